@@ -1,0 +1,193 @@
+// Hot loops pass bytes around as reused spans: making one Buffer view costs more than handling a whole record.
+
+const EMPTY: Buffer = Buffer.alloc(0);
+/** Below this many bytes, a loop beats the call into `Buffer.copy`. */
+const NATIVE_COPY_MIN = 96;
+
+/** A range of a buffer. Whoever hands one out may point it elsewhere on the next call. */
+export class Span {
+  buffer: Buffer = EMPTY;
+  start = 0;
+  end = 0;
+
+  static of(content: Buffer | string): Span {
+    const buffer = typeof content === 'string' ? Buffer.from(content) : content;
+    return new Span().point(buffer, 0, buffer.length);
+  }
+
+  get length(): number {
+    return this.end - this.start;
+  }
+
+  point(buffer: Buffer, start: number, end: number): this {
+    this.buffer = buffer;
+    this.start = start;
+    this.end = end;
+    return this;
+  }
+
+  /** Shares the span's memory. */
+  view(): Buffer {
+    return this.buffer.subarray(this.start, this.end);
+  }
+
+  text(encoding: BufferEncoding = 'utf8'): string {
+    return this.buffer.toString(encoding, this.start, this.end);
+  }
+
+  equalsAt(other: Buffer, at: number): boolean {
+    const { buffer, start } = this;
+    for (let index = this.end - start - 1; index >= 0; index--) {
+      if (buffer[start + index] !== other[at + index]) return false;
+    }
+    return true;
+  }
+
+  /** Reads and steps over a zigzag varint, the form that both Avro and Kafka use. Exact below 2^52 in size. */
+  takeVarint(): number {
+    const { buffer } = this;
+    let at = this.start;
+    let byte = buffer[at++]!;
+    const negative = byte & 1;
+    let size = (byte & 0x7f) >> 1;
+    for (let scale = 64; byte & 0x80; scale *= 128) {
+      byte = buffer[at++]!;
+      size += (byte & 0x7f) * scale;
+    }
+    this.start = at;
+    return negative ? -size - 1 : size;
+  }
+
+  takeBigVarint(): bigint {
+    let zigzag = 0n;
+    for (let shift = 0n, byte = 0x80; byte & 0x80; shift += 7n) {
+      byte = this.buffer[this.start++] ?? 0;
+      zigzag |= BigInt(byte & 0x7f) << shift;
+    }
+    return (zigzag >> 1n) ^ -(zigzag & 1n);
+  }
+}
+
+export function varintSize(value: number): number {
+  let size = 1;
+  const magnitude = value < 0 ? -value - 1 : value;
+  for (let limit = 64; magnitude >= limit; limit *= 128) size++;
+  return size;
+}
+
+/** A span that grows as it is written to. */
+export class ByteWriter extends Span {
+  constructor(capacity = 256) {
+    super();
+    this.buffer = Buffer.allocUnsafe(capacity);
+  }
+
+  clear(): this {
+    this.end = 0;
+    return this;
+  }
+
+  /** Makes room for `size` more bytes, steps over them, and returns where they start. It may replace `buffer`. */
+  claim(size: number): number {
+    const at = this.end;
+    if (at + size > this.buffer.length) {
+      const larger = Buffer.allocUnsafe(Math.max(at + size, this.buffer.length * 2));
+      this.buffer.copy(larger, 0, 0, at);
+      this.buffer = larger;
+    }
+    this.end = at + size;
+    return at;
+  }
+
+  byte(value: number): this {
+    const at = this.claim(1);
+    this.buffer[at] = value;
+    return this;
+  }
+
+  int16(value: number): this {
+    const at = this.claim(2);
+    this.buffer.writeInt16BE(value, at);
+    return this;
+  }
+
+  int32(value: number): this {
+    const at = this.claim(4);
+    this.buffer.writeInt32BE(value, at);
+    return this;
+  }
+
+  int64(value: number): this {
+    const at = this.claim(8);
+    writeInt64(this.buffer, at, value);
+    return this;
+  }
+
+  /** Writes any safe integer as a zigzag varint. */
+  varint(value: number): this {
+    let at = this.claim(10);
+    const { buffer } = this;
+    let rest = value < 0 ? -value - 1 : value;
+    let byte = ((rest & 0x3f) << 1) | (value < 0 ? 1 : 0);
+    for (rest = Math.floor(rest / 64); rest > 0; rest = Math.floor(rest / 128)) {
+      buffer[at++] = byte | 0x80;
+      byte = rest & 0x7f;
+    }
+    buffer[at++] = byte;
+    this.end = at;
+    return this;
+  }
+
+  bigVarint(value: bigint): this {
+    let rest = (value << 1n) ^ (value >> 63n);
+    for (; rest > 0x7fn; rest >>= 7n) this.byte(Number(rest & 0x7fn) | 0x80);
+    return this.byte(Number(rest));
+  }
+
+  /** Writes a safe integer in decimal digits. */
+  decimal(value: number): this {
+    if (value < 0) this.byte(0x2d);
+    let rest = Math.abs(value);
+    let digits = 1;
+    for (let limit = 10; rest >= limit; limit *= 10) digits++;
+    const at = this.claim(digits);
+    while (digits > 0) {
+      const tens = Math.floor(rest / 10);
+      this.buffer[at + --digits] = 0x30 + (rest - tens * 10);
+      rest = tens;
+    }
+    return this;
+  }
+
+  range(source: Buffer, start: number, end: number): this {
+    let at = this.claim(end - start);
+    const { buffer } = this;
+    if (end - start >= NATIVE_COPY_MIN) source.copy(buffer, at, start, end);
+    else for (let from = start; from < end; from++) buffer[at++] = source[from]!;
+    return this;
+  }
+
+  span(source: Span): this {
+    return this.range(source.buffer, source.start, source.end);
+  }
+
+  /** Writes a span behind its length, or -1 for none. */
+  sized(source: Span | null): this {
+    return source === null ? this.varint(-1) : this.varint(source.length).span(source);
+  }
+
+  utf8(text: string): this {
+    const at = this.claim(Buffer.byteLength(text));
+    this.buffer.write(text, at);
+    return this;
+  }
+}
+
+export function readInt64(buffer: Buffer, at: number): number {
+  return buffer.readInt32BE(at) * 2 ** 32 + buffer.readUInt32BE(at + 4);
+}
+
+export function writeInt64(buffer: Buffer, at: number, value: number): void {
+  buffer.writeInt32BE(Math.floor(value / 2 ** 32), at);
+  buffer.writeUInt32BE(value >>> 0, at + 4);
+}

@@ -1,0 +1,84 @@
+interface Policy {
+  /** Whether starting the part again can help. */
+  readonly retry: boolean;
+  readonly exitCode: 1 | 2;
+}
+
+const transient: Policy = { retry: true, exitCode: 1 };
+const failure: Policy = { retry: false, exitCode: 1 };
+const misuse: Policy = { retry: false, exitCode: 2 };
+
+const policies = {
+  BAD_CONFIG: misuse,
+  BAD_USAGE: misuse,
+  BAD_SCHEMA: failure,
+  BAD_INPUT: failure,
+  BAD_RECORD: failure,
+  LOG_UNREACHABLE: transient,
+  LOG_REFUSED: failure,
+  LOG_CORRUPT: failure,
+  FENCED: transient,
+  TOPIC_MISMATCH: failure,
+  NEWER_FORMAT: failure,
+  REGISTRY_UNREACHABLE: transient,
+  REGISTRY_REFUSED: failure,
+  DATABASE_UNREACHABLE: transient,
+  DATABASE_REFUSED: failure,
+  TABLE_UNSUPPORTED: failure,
+  SLOT_LOST: failure,
+  SLOT_TAKEN: failure,
+  CONNECTOR_DEAD: failure,
+  JOIN_CHANGED: failure,
+  INDEX_REFUSED: failure,
+  INDEX_UNAVAILABLE: failure,
+  LISTEN_FAILED: failure,
+  MISSING_PROGRAM: failure,
+} as const satisfies Record<string, Policy>;
+
+export type ErrorCode = keyof typeof policies;
+
+/** A failure that a user can act on. The message names the cause and the place; it never holds a row or a secret. */
+export class EvertError extends Error {
+  override readonly name = 'EvertError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly fix: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is EvertError {
+  return error instanceof EvertError && error.code === code;
+}
+
+export function isTransient(error: unknown): boolean {
+  return error instanceof EvertError && policies[error.code].retry;
+}
+
+export function exitCodeOf(error: unknown): number {
+  return error instanceof EvertError ? policies[error.code].exitCode : 1;
+}
+
+export function messageOf(error: unknown): string {
+  // Node reports a refused connection to a name with several addresses as an AggregateError with no message.
+  if (error instanceof AggregateError && error.message === '') return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The cause and the fix, as one line. */
+export function explain(error: unknown): string {
+  return error instanceof EvertError ? `${error.message}. ${error.fix}` : messageOf(error);
+}
+
+export function assertFormat(what: string, found: unknown, supported: number): void {
+  if (found === supported) return;
+  throw new EvertError(
+    'NEWER_FORMAT',
+    `${what} has format version ${String(found)}, and this release reads version ${supported}`,
+    'Upgrade Evert to the release that wrote it.',
+  );
+}

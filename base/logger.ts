@@ -1,0 +1,13 @@
+/** Takes one line about what a part is doing. Lines hold positions and counts, never rows or secrets. */
+export type Logger = (part: string, message: string) => void;
+
+export const stderrLogger: Logger = (part, message) => {
+  process.stderr.write(`${new Date().toISOString()} ${part}: ${message}\n`);
+};
+
+/** How often long work says how far it is. */
+export const PROGRESS_EVERY_MS = 2000;
+
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}

@@ -1,0 +1,56 @@
+// The only import of the driver. Its API is that of node:sqlite, which Node 20 lacks.
+import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from '@photostructure/sqlite';
+import { assertFormat } from './errors.ts';
+
+export type Database = DatabaseSyncInstance;
+export type Statement = StatementSyncInstance;
+
+const BUSY_TIMEOUT_MS = 30_000;
+
+export function openDatabase(path: string, options: { readOnly?: boolean; timeout?: number } = {}): Database {
+  return new DatabaseSync(path, { timeout: BUSY_TIMEOUT_MS, ...options });
+}
+
+export function isBusy(error: unknown): boolean {
+  return error instanceof Error && error.message.includes('database is locked');
+}
+
+/** Runs `work` in a transaction. A write takes the lock first, so that it cannot fail halfway for the lack of it. */
+export function inTransaction<T>(database: Database, mode: 'read' | 'write', work: () => T): T {
+  database.exec(mode === 'write' ? 'BEGIN IMMEDIATE' : 'BEGIN');
+  try {
+    const result = work();
+    database.exec('COMMIT');
+    return result;
+  } catch (error) {
+    if (database.isTransaction) database.exec('ROLLBACK');
+    throw error;
+  }
+}
+
+/** Creates the tables of a new file, or checks the format version of an existing one. */
+export function ensureFormat(database: Database, what: string, version: number, createSql: string): void {
+  const stored = (): number => database.prepare('PRAGMA user_version').get().user_version;
+  if (stored() === 0) {
+    inTransaction(database, 'write', () => {
+      if (stored() === 0) database.exec(`${createSql}; PRAGMA user_version = ${version}`);
+    });
+  }
+  assertFormat(what, stored(), version);
+}
+
+export function toBuffer(blob: Uint8Array): Buffer {
+  return Buffer.from(blob.buffer, blob.byteOffset, blob.byteLength);
+}
+
+/** SQLite does not wait for the lock that this switch needs, and several processes may open a new file at once. */
+export function useWriteAheadLog(database: Database): void {
+  for (const deadlineMs = Date.now() + BUSY_TIMEOUT_MS; ; ) {
+    try {
+      database.exec('PRAGMA journal_mode = WAL');
+      return;
+    } catch (error) {
+      if (!isBusy(error) || Date.now() > deadlineMs) throw error;
+    }
+  }
+}

@@ -1,0 +1,54 @@
+import { setTimeout } from 'node:timers/promises';
+
+export const SECOND_MS = 1000;
+export const MINUTE_MS = 60 * SECOND_MS;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+/** A span that never ends. It is a finite number so that it survives JSON. */
+export const FOREVER_MS = Number.MAX_SAFE_INTEGER;
+
+/** Waits, and returns early without an error when the signal aborts. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => undefined);
+}
+
+/** Asks until the answer is not undefined. Throws the signal's reason once it aborts. */
+export async function pollUntil<T>(ask: () => Promise<T | undefined>, signal: AbortSignal, everyMs = 50): Promise<T> {
+  for (;;) {
+    signal.throwIfAborted();
+    const answer = await ask();
+    if (answer !== undefined) return answer;
+    await pause(everyMs, signal);
+  }
+}
+
+/** Returns a test that passes at most once in each period, and not in the first. */
+export function every(periodMs: number): () => boolean {
+  let lastMs = Date.now();
+  return () => {
+    if (Date.now() - lastMs < periodMs) return false;
+    lastMs = Date.now();
+    return true;
+  };
+}
+
+/** Lets one side sleep until the other has news. */
+export class Bell {
+  private readonly sleepers = new Set<() => void>();
+
+  ring(): void {
+    for (const wake of this.sleepers) wake();
+  }
+
+  wait(timeoutMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        this.sleepers.delete(wake);
+        resolve();
+      };
+      const timer = globalThis.setTimeout(wake, timeoutMs);
+      this.sleepers.add(wake);
+    });
+  }
+}

@@ -1,0 +1,10 @@
+// Plain JavaScript, because it runs before anything is installed.
+import { execSync } from 'node:child_process';
+import { statSync } from 'node:fs';
+
+const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const installed = changedAt('node_modules/.package-lock.json') >= changedAt('package-lock.json');
+
+// Every native module that we use ships prebuilt, so no install script needs to run.
+if (!installed) execSync('npm ci --include=dev --ignore-scripts', { stdio: ['ignore', 2, 2] });
+execSync('npm run --silent build', { stdio: ['ignore', 2, 2] });

@@ -1,0 +1,60 @@
+import { execFileSync } from 'node:child_process';
+import { chownSync, mkdtempSync, realpathSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import pg from 'pg';
+import { IS_ROOT, majorVersion, type Program, requireProgram } from './programs.ts';
+import { freePort, type Server, startServer } from './server-process.ts';
+
+const POSTGRES: Program = {
+  title: 'PostgreSQL 14 or later',
+  command: 'postgres',
+  folders: ['/usr/lib/postgresql/*/bin', '/opt/homebrew/opt/*/bin', '/usr/local/opt/*/bin'],
+  isSuitable: (path) => majorVersion(path, '--version') >= 14,
+  packages: {
+    'apt-get': 'postgresql',
+    dnf: 'postgresql-server postgresql-contrib',
+    brew: 'postgresql@17',
+    micromamba: 'postgresql',
+  },
+};
+
+/** Postgres refuses to run as root. */
+const NOBODY = { uid: 65534, gid: 65534 };
+
+export function postgresProgram(name: string): string {
+  return join(dirname(realpathSync(requireProgram(POSTGRES))), name);
+}
+
+export async function startPostgres(): Promise<Server> {
+  const folder = mkdtempSync(join(tmpdir(), 'evert-postgres-'));
+  const user = IS_ROOT ? NOBODY : {};
+  if (IS_ROOT) chownSync(folder, NOBODY.uid, NOBODY.gid);
+  const initArgs = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
+  execFileSync(postgresProgram('initdb'), initArgs, { ...user, cwd: folder, stdio: 'pipe' });
+
+  const port = await freePort();
+  const settings = {
+    port,
+    listen_addresses: '127.0.0.1',
+    unix_socket_directories: '',
+    wal_level: 'logical',
+    max_replication_slots: 100,
+    max_wal_senders: 40,
+    fsync: 'off',
+  };
+  const address = `postgres://postgres@127.0.0.1:${port}/postgres`;
+  return startServer({
+    ...user,
+    program: postgresProgram('postgres'),
+    args: ['-D', 'data', ...Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`])],
+    folder,
+    address,
+    stopSignal: 'SIGQUIT',
+    probe: async () => {
+      const client = new pg.Client(address);
+      await client.connect();
+      await client.end();
+    },
+  });
+}

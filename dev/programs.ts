@@ -1,0 +1,76 @@
+// Finds the programs that the development servers need, and installs those that are missing.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, readdirSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { EvertError } from '../base/errors.ts';
+import { stderrLogger } from '../base/logger.ts';
+
+export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'evert');
+export const IS_ROOT = process.getuid?.() === 0;
+
+export interface Program {
+  readonly title: string;
+  readonly command: string;
+  /** Where installers put it without adding it to PATH. One `*` stands for any folder name. */
+  readonly folders: readonly string[];
+  isSuitable(path: string): boolean;
+  readonly packages: Readonly<Record<'apt-get' | 'dnf' | 'brew' | 'micromamba', string>>;
+}
+
+// Not under the home folder: as root, Postgres runs as another user, who must be able to read its programs.
+const CONDA_PREFIX = IS_ROOT ? '/opt/evert-dev' : join(CACHE, 'conda');
+
+function expand(folder: string): string[] {
+  const [parent = '', rest] = folder.split('/*');
+  if (rest === undefined) return [folder];
+  if (!existsSync(parent)) return [];
+  const newestFirst = readdirSync(parent).sort((a, b) => b.localeCompare(a, 'en', { numeric: true }));
+  return newestFirst.map((name) => join(parent, name, rest));
+}
+
+function candidates(command: string, folders: readonly string[] = []): string[] {
+  const all = [...(process.env.PATH ?? '').split(delimiter), ...folders.flatMap(expand), join(CONDA_PREFIX, 'bin')];
+  return all.map((folder) => join(folder, command)).filter((path) => existsSync(path));
+}
+
+export function majorVersion(path: string, flag: string): number {
+  const { stdout, stderr } = spawnSync(path, [flag], { encoding: 'utf8' });
+  return Number(/(?:version "|PostgreSQL\) |Maven )(\d+)/.exec(`${stdout}${stderr}`)?.[1] ?? 0);
+}
+
+function installCommands({ packages }: Program): [manager: string, commands: string[][]][] {
+  const asRoot = IS_ROOT ? [] : ['sudo'];
+  const apt = [...asRoot, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get'];
+  const conda = ['micromamba', existsSync(CONDA_PREFIX) ? 'install' : 'create', '-y', '-p', CONDA_PREFIX];
+  return [
+    [
+      'apt-get',
+      [
+        [...apt, 'update'],
+        [...apt, 'install', '-y', packages['apt-get']],
+      ],
+    ],
+    ['dnf', [[...asRoot, 'dnf', 'install', '-y', ...packages.dnf.split(' ')]]],
+    ['brew', [['brew', 'install', packages.brew]]],
+    ['micromamba', [[...conda, '-c', 'conda-forge', packages.micromamba]]],
+  ];
+}
+
+export function requireProgram(program: Program): string {
+  const find = (): string | undefined => candidates(program.command, program.folders).find(program.isSuitable);
+  let path = find();
+  for (const [manager, commands] of installCommands(program)) {
+    if (path || candidates(manager).length === 0) continue;
+    stderrLogger('dev', `installing ${program.title} with ${manager}`);
+    try {
+      for (const [command, ...args] of commands) execFileSync(command!, args, { stdio: ['inherit', 2, 2] });
+    } catch {
+      stderrLogger('dev', `${manager} could not install ${program.title}`);
+    }
+    path = find();
+  }
+  if (path) return path;
+  const choices = Object.entries(program.packages).map(([manager, name]) => `"${manager} install ${name}"`);
+  throw new EvertError('MISSING_PROGRAM', `${program.title} is missing`, `Run one of ${choices.join(', ')}.`);
+}

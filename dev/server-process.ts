@@ -1,0 +1,65 @@
+import { type SpawnOptions, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync, rmSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { join } from 'node:path';
+import { messageOf } from '../base/errors.ts';
+import { pause } from '../base/time.ts';
+
+const START_TIMEOUT_MS = 120_000;
+
+export interface Server {
+  /** A connection URL, or a list of brokers. */
+  readonly address: string;
+  stop(): Promise<void>;
+}
+
+export async function freePort(): Promise<number> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid'> {
+  readonly program: string;
+  readonly args: readonly string[];
+  /** Deleted when the server stops. */
+  readonly folder: string;
+  readonly address: string;
+  readonly stopSignal: NodeJS.Signals;
+  /** Rejects until the server answers. */
+  probe(): Promise<unknown>;
+}
+
+/** Starts a throw-away server, and waits until it answers. */
+export async function startServer(command: ServerCommand): Promise<Server> {
+  const { program, args, folder, address, uid, gid } = command;
+  const logPath = join(folder, 'server.log');
+  const output = openSync(logPath, 'w');
+  // In its own process group, so that Ctrl-C stops its clients first.
+  const child = spawn(program, args, { cwd: folder, uid, gid, detached: true, stdio: ['ignore', output, output] });
+  closeSync(output);
+  const exited = once(child, 'exit');
+  const kill = (): void => void child.kill(command.stopSignal);
+  process.once('exit', kill);
+  const stop = async (): Promise<void> => {
+    process.off('exit', kill);
+    kill();
+    await exited;
+    rmSync(folder, { recursive: true, force: true });
+  };
+
+  for (const deadlineMs = Date.now() + START_TIMEOUT_MS; ; await pause(100)) {
+    try {
+      await command.probe();
+      return { address, stop };
+    } catch (error) {
+      if (child.exitCode === null && Date.now() < deadlineMs) continue;
+      const lastOutput = readFileSync(logPath, 'utf8').slice(-3000);
+      await stop();
+      throw new Error(`${program} did not start: ${messageOf(error)}\n${lastOutput}`);
+    }
+  }
+}

@@ -1,0 +1,158 @@
+import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
+import { readInt64, writeInt64 } from '../../base/bytes.ts';
+import { EvertError } from '../../base/errors.ts';
+import { toBuffer } from '../../base/sqlite.ts';
+import { Bell } from '../../base/time.ts';
+import * as format from '../batch-format.ts';
+import {
+  type Batch,
+  type Closing,
+  FETCH_BYTES_MAX,
+  type Fetched,
+  type Log,
+  PARTITION_FETCH_BYTES,
+  type PartitionRange,
+  type Position,
+  type Reader,
+  type TopicSettings,
+  type Writer,
+} from '../log.ts';
+import { assertPartitions, beyondEnd } from '../offsets.ts';
+import { cleanUp } from './cleaner.ts';
+import { Storage } from './storage.ts';
+
+/** How soon a waiting reader learns of another process's commit. */
+const POLL_MS = 20;
+
+/** A log in one SQLite file, shared by the processes of one machine. A transaction is one short SQLite write. */
+export class EmbeddedLog implements Log {
+  private readonly storage: Storage;
+  private readonly written = new Bell();
+  private readonly poller: NodeJS.Timeout;
+
+  constructor(directory: string) {
+    this.storage = new Storage(directory);
+    let seen = this.storage.foreignVersion();
+    this.poller = setInterval(() => {
+      const version = this.storage.foreignVersion();
+      if (version !== seen) this.written.ring();
+      seen = version;
+    }, POLL_MS).unref();
+  }
+
+  async ensureTopic(topic: string, settings: TopicSettings): Promise<void> {
+    const { storage } = this;
+    const wanted = JSON.stringify(settings);
+    if (JSON.stringify(storage.settings(topic)) === wanted) return;
+    storage.write(() => {
+      assertPartitions(topic, storage.settings(topic)?.partitions ?? settings.partitions, settings.partitions);
+      storage.sql('INSERT OR REPLACE INTO topics VALUES (?, ?)').run(topic, wanted);
+      for (let number = 0; number < settings.partitions; number++) {
+        storage.sql('INSERT OR IGNORE INTO partitions (topic, number) VALUES (?, ?)').run(topic, number);
+      }
+    });
+  }
+
+  async ranges(topic: string): Promise<PartitionRange[] | undefined> {
+    const partitions = this.storage.partitions(topic);
+    return partitions.length === 0 ? undefined : partitions.map(({ start, end }) => ({ start, end }));
+  }
+
+  reader(): Reader {
+    let turn = 0;
+    const fetch: Reader['fetch'] = async (positions, waitMs, partitionBytesMax = PARTITION_FETCH_BYTES) => {
+      await setImmediate(); // SQLite is synchronous, so a loop of fetches would otherwise starve the process.
+      const first = turn++ % positions.length;
+      const rotated = [...positions.slice(first), ...positions.slice(0, first)];
+      for (const deadlineMs = Date.now() + waitMs; ; ) {
+        const results = this.storage.read(() => this.readAll(rotated, partitionBytesMax));
+        if (Date.now() >= deadlineMs || results.some(({ offset, next }) => next > offset)) return results;
+        await this.written.wait(deadlineMs - Date.now());
+      }
+    };
+    return { fetch, close: () => undefined };
+  }
+
+  async writer(id: string): Promise<Writer> {
+    const { storage } = this;
+    const token = randomUUID();
+    storage.sql('INSERT OR REPLACE INTO writers VALUES (?, ?)').run(id, token);
+    const commit = async (batches: readonly Batch[], closing?: Closing): Promise<void> => {
+      storage.write(() => {
+        if (!storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
+          throw new EvertError('FENCED', `writer ${id} is fenced`, 'Another process has taken over.');
+        }
+        const ends = new Map(batches.map((batch) => [`${batch.topic}/${batch.partition}`, this.insert(batch)]));
+        if (closing) this.insert({ ...closing, bytes: closing.build([...ends.values()]) });
+      });
+      this.written.ring();
+    };
+    const close = (): void => {
+      if (storage.isOpen) storage.sql('DELETE FROM writers WHERE id = ? AND token = ?').run(id, token);
+    };
+    return { commit, close };
+  }
+
+  async append(batch: Batch): Promise<void> {
+    this.storage.write(() => this.insert(batch));
+    this.written.ring();
+  }
+
+  async trim(topic: string, offsets: readonly number[]): Promise<void> {
+    const { storage } = this;
+    for (const stored of storage.partitions(topic)) {
+      const offset = offsets[stored.partition] ?? 0;
+      if (offset > stored.start) storage.write(() => storage.discardBelow(stored, offset));
+    }
+  }
+
+  maintain(signal: AbortSignal): Promise<void> {
+    return cleanUp(this.storage, Date.now(), signal);
+  }
+
+  close(): void {
+    clearInterval(this.poller);
+    this.storage.close();
+    this.written.ring();
+  }
+
+  private insert(batch: Batch): Position {
+    const { storage } = this;
+    const { topic, partition, bytes } = batch;
+    const { id, end } = storage.partition(batch);
+    writeInt64(bytes, format.BASE_OFFSET_AT, end);
+    if (storage.settings(topic)?.stamp === 'arrival') format.stampArrival(bytes, Date.now());
+    const offset = format.nextOffset(bytes);
+    storage
+      .sql('INSERT INTO batches (partition_id, next_offset, max_time_ms, bytes) VALUES (?, ?, ?, ?)')
+      .run(id, offset, readInt64(bytes, format.MAX_TIME_AT), format.seal(bytes));
+    storage.sql('UPDATE partitions SET end_offset = ? WHERE id = ?').run(offset, id);
+    return { topic, partition, offset };
+  }
+
+  private readAll(positions: readonly Position[], partitionBytesMax: number): Fetched[] {
+    const results: Fetched[] = [];
+    let totalBytes = 0;
+    for (const from of positions) {
+      if (totalBytes >= FETCH_BYTES_MAX) break;
+      const { id, start, end } = this.storage.partition(from);
+      if (from.offset > end) throw beyondEnd(from, end);
+      const expired = from.offset < start;
+      const batches: Buffer[] = [];
+      let next = Math.max(from.offset, start);
+      for (const limit = totalBytes + partitionBytesMax; !expired && next < end && totalBytes < limit; ) {
+        const row = this.storage
+          .sql('SELECT bytes FROM batches WHERE partition_id = ? AND next_offset > ? ORDER BY next_offset LIMIT 1')
+          .get(id, next);
+        const batch = row && format.verify(toBuffer(row.bytes), from);
+        next = batch ? format.nextOffset(batch) : end;
+        if (batch) batches.push(batch);
+        totalBytes += batch?.length ?? 0;
+      }
+      const { topic, partition, offset } = from;
+      results.push({ topic, partition, offset, batches, next, readableEnd: end, expired });
+    }
+    return results;
+  }
+}

@@ -1,0 +1,109 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  type Database,
+  ensureFormat,
+  inTransaction,
+  openDatabase,
+  type Statement,
+  useWriteAheadLog,
+} from '../../base/sqlite.ts';
+import type { Partition, TopicSettings } from '../log.ts';
+import { missingTopic } from '../offsets.ts';
+
+const FORMAT_VERSION = 1;
+
+const TABLES = `
+  CREATE TABLE topics (name TEXT PRIMARY KEY, settings TEXT NOT NULL) STRICT;
+  CREATE TABLE partitions (
+    id INTEGER PRIMARY KEY, topic TEXT NOT NULL, number INTEGER NOT NULL,
+    start_offset INTEGER NOT NULL DEFAULT 0, end_offset INTEGER NOT NULL DEFAULT 0,
+    compacted_offset INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (topic, number)
+  ) STRICT;
+  CREATE TABLE batches (
+    partition_id INTEGER NOT NULL, next_offset INTEGER NOT NULL, max_time_ms INTEGER NOT NULL,
+    tombstones_until_ms INTEGER, bytes BLOB NOT NULL,
+    UNIQUE (partition_id, next_offset)
+  ) STRICT;
+  CREATE TABLE writers (id TEXT PRIMARY KEY, token TEXT NOT NULL) STRICT`;
+
+export interface StoredPartition extends Partition {
+  readonly id: number;
+  readonly start: number;
+  readonly end: number;
+  /** Below this offset no key has more than one record. */
+  readonly compacted: number;
+}
+
+const PARTITIONS = `SELECT id, topic, number AS partition, start_offset AS start, end_offset AS end,
+  compacted_offset AS compacted FROM partitions`;
+
+export function storagePath(directory: string): string {
+  return join(directory, 'log.sqlite');
+}
+
+/** The SQLite file of the embedded log. */
+export class Storage {
+  private readonly database: Database;
+  private readonly statements = new Map<string, Statement>();
+
+  constructor(directory: string) {
+    mkdirSync(directory, { recursive: true });
+    this.database = openDatabase(storagePath(directory));
+    this.database.exec('PRAGMA page_size = 16384');
+    useWriteAheadLog(this.database);
+    this.database.exec('PRAGMA synchronous = FULL');
+    ensureFormat(this.database, `the embedded log in ${directory}`, FORMAT_VERSION, TABLES);
+  }
+
+  sql(text: string): Statement {
+    let statement = this.statements.get(text);
+    if (!statement) {
+      statement = this.database.prepare(text);
+      this.statements.set(text, statement);
+    }
+    return statement;
+  }
+
+  read<T>(work: () => T): T {
+    return inTransaction(this.database, 'read', work);
+  }
+
+  write<T>(work: () => T): T {
+    return inTransaction(this.database, 'write', work);
+  }
+
+  settings(topic: string): TopicSettings | undefined {
+    const row = this.sql('SELECT settings FROM topics WHERE name = ?').get(topic);
+    return row && JSON.parse(row.settings);
+  }
+
+  partitions(topic: string): StoredPartition[] {
+    return this.sql(`${PARTITIONS} WHERE topic = ? ORDER BY number`).all(topic);
+  }
+
+  partition({ topic, partition }: Partition): StoredPartition {
+    const stored = this.sql(`${PARTITIONS} WHERE topic = ? AND number = ?`).get(topic, partition);
+    if (!stored) throw missingTopic(topic);
+    return stored;
+  }
+
+  discardBelow({ id }: StoredPartition, offset: number): void {
+    this.sql('DELETE FROM batches WHERE partition_id = ? AND next_offset <= ?').run(id, offset);
+    this.sql('UPDATE partitions SET start_offset = max(start_offset, ?) WHERE id = ?').run(offset, id);
+  }
+
+  /** Changes whenever another connection commits. */
+  foreignVersion(): number {
+    return this.sql('PRAGMA data_version').get().data_version;
+  }
+
+  get isOpen(): boolean {
+    return this.database.isOpen;
+  }
+
+  close(): void {
+    if (this.isOpen) this.database.close();
+  }
+}

@@ -1,0 +1,134 @@
+import { EvertError, messageOf } from '../../base/errors.ts';
+import { pause } from '../../base/time.ts';
+import type { Partition } from '../log.ts';
+import { Connection, ConnectionLost, type KafkaOptions, protocolError } from './connection.ts';
+import { groupBy } from './requests.ts';
+
+export const CODE = {
+  offsetOutOfRange: 1,
+  unknownTopic: 3,
+  leaderNotAvailable: 5,
+  topicExists: 36,
+  concurrentTransactions: 51,
+} as const;
+
+/** The writer has lost its epoch, to a successor or to a transaction that ran out of time. */
+const FENCING_CODES = new Set([45, 47, 48, 49, 59, 90]);
+const RETRY_FOR_MS = 25_000;
+const BACKOFF_MS_MAX = 500;
+
+export function codeOf(error: unknown): number | undefined {
+  const { code } = error as { code?: unknown };
+  return typeof code === 'number' ? code : undefined;
+}
+
+function isRetriable(error: unknown): boolean {
+  return error instanceof ConnectionLost || (error as { retriable?: boolean }).retriable === true;
+}
+
+export function throwIfFailed(errorCode: number, detail: string): void {
+  if (errorCode === 0) return;
+  const error = protocolError(errorCode);
+  error.message += ` (${detail})`;
+  throw error;
+}
+
+/**
+ * Connections to the brokers, and what is known of who leads what.
+ * A broker answers a socket's requests in turn, so whoever waits in a request needs a Cluster of their own.
+ */
+export class Cluster {
+  private readonly connections = new Map<string, Connection>();
+  private readonly leaders = new Map<string, (string | undefined)[]>();
+  private readonly known: string[];
+  private readonly closing = new AbortController();
+
+  constructor(
+    private readonly options: KafkaOptions,
+    private readonly onClose?: () => void,
+  ) {
+    this.known = [...options.brokers];
+  }
+
+  to(address: string): Connection {
+    if (this.closing.signal.aborted) throw new ConnectionLost('the log is closed');
+    let connection = this.connections.get(address);
+    if (!connection || connection.lost) {
+      connection = new Connection(address, this.options);
+      this.connections.set(address, connection);
+    }
+    return connection;
+  }
+
+  /** Asks each known broker in turn until one answers. */
+  async askAny<Reply>(ask: (connection: Connection) => Promise<Reply>): Promise<Reply> {
+    for (let left = this.known.length; ; left--) {
+      try {
+        return await ask(this.to(this.known[0]!));
+      } catch (error) {
+        if (!(error instanceof ConnectionLost) || left <= 1) throw error;
+        this.known.push(this.known.shift()!);
+      }
+    }
+  }
+
+  /** The address of each partition's leader, fresh from a broker. */
+  async lookUp(topic: string): Promise<(string | undefined)[]> {
+    const metadata = await this.askAny((connection) => connection.call((broker) => broker.metadata([topic])));
+    const addresses = new Map(metadata.brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
+    for (const address of addresses.values()) if (!this.known.includes(address)) this.known.push(address);
+    const leaders = metadata.topicMetadata[0]!.partitionMetadata.sort((a, b) => a.partitionId - b.partitionId).map(
+      ({ leader }) => addresses.get(leader),
+    );
+    this.leaders.set(topic, leaders);
+    return leaders;
+  }
+
+  async byLeader<Item extends Partition>(items: readonly Item[]): Promise<Map<string, Item[]>> {
+    const leaders = new Map<string, (string | undefined)[]>();
+    for (const { topic } of items) {
+      if (!leaders.has(topic)) leaders.set(topic, this.leaders.get(topic) ?? (await this.lookUp(topic)));
+    }
+    return groupBy(items, ({ topic, partition }) => {
+      const leader = leaders.get(topic)![partition];
+      if (!leader) throwIfFailed(CODE.leaderNotAvailable, `${topic}, partition ${partition}`);
+      return leader!;
+    });
+  }
+
+  /** Repeats `attempt` through lost connections and moved leaders, for a bounded time. */
+  async retrying<Result>(what: string, attempt: () => Promise<Result>, forMs = RETRY_FOR_MS): Promise<Result> {
+    const deadlineMs = Date.now() + forMs;
+    for (let backoffMs = 1; ; backoffMs = Math.min(backoffMs * 2, BACKOFF_MS_MAX)) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!isRetriable(error) || Date.now() > deadlineMs || this.closing.signal.aborted) throw translate(what, error);
+        // This one only says that the last commit's markers are still being written, which takes milliseconds.
+        if (codeOf(error) === CODE.concurrentTransactions) backoffMs = Math.min(backoffMs, 10);
+        else this.leaders.clear();
+        await pause(backoffMs, this.closing.signal);
+      }
+    }
+  }
+
+  close(): void {
+    this.closing.abort();
+    for (const connection of this.connections.values()) connection.close();
+    this.onClose?.();
+  }
+}
+
+function translate(what: string, cause: unknown): unknown {
+  if (isRetriable(cause)) {
+    const fix = 'Check log.kafka.brokers, the network and the brokers.';
+    return new EvertError('LOG_UNREACHABLE', `could not ${what} on Kafka: ${messageOf(cause)}`, fix, { cause });
+  }
+  if (FENCING_CODES.has(codeOf(cause) ?? 0)) {
+    const fix = 'Another process has taken over, or this one stalled for too long.';
+    return new EvertError('FENCED', `could not ${what} on Kafka: this writer is fenced`, fix, { cause });
+  }
+  if (!(cause instanceof Error && cause.name.startsWith('KafkaJS'))) return cause;
+  const fix = "Check the credentials, the ACLs and the topic's settings.";
+  return new EvertError('LOG_REFUSED', `Kafka refused to ${what}: ${cause.message}`, fix, { cause });
+}

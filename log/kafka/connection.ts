@@ -1,0 +1,162 @@
+// All that Evert needs from inside kafkajs, which is pinned to one version for that reason.
+// kafkajs does sockets, TLS, SASL and the small requests. Its producer and consumer are not used:
+// they can lose or double records within a transaction, and they make several objects per record.
+import { createRequire } from 'node:module';
+import net from 'node:net';
+import tls from 'node:tls';
+import kafkajs, { type Broker, type ISocketFactory, type KafkaConfig } from 'kafkajs';
+
+export interface KafkaOptions {
+  readonly brokers: readonly string[];
+  readonly ssl?: KafkaConfig['ssl'];
+  readonly sasl?: KafkaConfig['sasl'];
+}
+
+export interface Producer {
+  readonly transactionalId: string;
+  readonly producerId: string;
+  readonly producerEpoch: number;
+}
+
+interface ByTopic<Partition> {
+  readonly topics: { topic: string; partitions: Partition[] }[];
+}
+
+/** The calls of kafkajs's Broker that its typings leave out. None of them retries. */
+export interface BrokerCalls extends Pick<Broker, 'connect' | 'metadata'> {
+  findGroupCoordinator(request: {
+    groupId: string;
+    coordinatorType: number;
+  }): Promise<{ coordinator: { host: string; port: number } }>;
+  initProducerId(request: {
+    transactionalId: string;
+    transactionTimeout: number;
+  }): Promise<Omit<Producer, 'transactionalId'>>;
+  addPartitionsToTxn(request: Producer & ByTopic<number>): Promise<unknown>;
+  endTxn(request: Producer & { transactionResult: boolean }): Promise<unknown>;
+  listOffsets(
+    request: ByTopic<{ partition: number; timestamp: number }> & { isolationLevel: number },
+  ): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
+  deleteRecords(request: ByTopic<{ partition: number; offset: string }>): Promise<unknown>;
+  readonly connectionPool: { send(exchange: unknown): Promise<unknown> };
+}
+
+/** A request whose bytes are written and read by us. */
+export interface RawRequest<Reply> {
+  readonly apiName: string;
+  readonly apiKey: number;
+  readonly apiVersion: number;
+  readonly body: Buffer;
+  read(payload: Buffer): { reply: Reply; throttleMs: number };
+}
+
+const CONNECT_TIMEOUT_MS = 5000;
+const REQUEST_TIMEOUT_MS = 15_000;
+const require = createRequire(import.meta.url);
+
+// kafkajs re-arms this timer with a negative delay for ever, which wakes an idle process 800 times a second.
+const queue = require('kafkajs/src/network/requestQueue').prototype;
+const scheduleCheck = queue.scheduleCheckPendingRequests;
+queue.scheduleCheckPendingRequests = function (this: { pending: unknown[] }): void {
+  if (this.pending.length > 0) scheduleCheck.call(this);
+};
+
+/** The error that kafkajs has for a code of the Kafka protocol. */
+export const protocolError: (code: number) => Error = require('kafkajs/src/protocol/error').createErrorFromCode;
+
+export class ConnectionLost extends Error {}
+
+function isConnectionError(error: unknown): boolean {
+  return error instanceof Error && /^KafkaJS(Connection|LockTimeout)/.test(error.name);
+}
+
+/** The connection to one broker. Once it has failed it stays failed: make a new one. */
+export class Connection {
+  lost: ConnectionLost | undefined;
+  private readonly sockets = new Set<net.Socket>();
+  private readonly waiting = new Set<(error: Error) => void>();
+  private readonly broker: Promise<BrokerCalls>;
+
+  constructor(
+    private readonly address: string,
+    options: KafkaOptions,
+  ) {
+    this.broker = this.connect(options);
+    this.broker.catch(() => undefined); // Each call reports it.
+  }
+
+  call<Reply>(request: (broker: BrokerCalls) => Promise<Reply>): Promise<Reply> {
+    if (this.lost) return Promise.reject(this.lost);
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => this.close(`no answer within ${REQUEST_TIMEOUT_MS} ms`), REQUEST_TIMEOUT_MS);
+      const finish = (): void => {
+        clearTimeout(timer);
+        this.waiting.delete(fail);
+      };
+      const fail = (error: Error): void => {
+        finish();
+        reject(error);
+      };
+      this.waiting.add(fail);
+      this.broker
+        .then(request)
+        .then(resolve, (error: Error) => (isConnectionError(error) ? this.close(error.message) : fail(error)))
+        .finally(finish);
+    });
+  }
+
+  send<Reply>({ body, read, ...api }: RawRequest<Reply>): Promise<Reply> {
+    const request = { ...api, encode: async () => ({ buf: body, buffer: body }) };
+    const response = {
+      decode: async (payload: Buffer) => {
+        const { reply, throttleMs } = read(payload);
+        return { reply, clientSideThrottleTime: throttleMs };
+      },
+      parse: async ({ reply }: { reply: Reply }) => reply,
+    };
+    return this.call((broker) => broker.connectionPool.send({ request, response }) as Promise<Reply>);
+  }
+
+  close(cause = 'the connection was closed'): void {
+    this.lost ??= new ConnectionLost(`${this.address}: ${cause}`);
+    for (const fail of this.waiting) fail(this.lost);
+    // With an error, so that kafkajs drops its own timers too.
+    for (const socket of this.sockets) socket.destroy(this.lost);
+  }
+
+  private async connect({ ssl, sasl }: KafkaOptions): Promise<BrokerCalls> {
+    const kafka = new kafkajs.Kafka({
+      clientId: 'evert',
+      brokers: [this.address],
+      ssl,
+      sasl,
+      socketFactory: this.openSocket,
+      connectionTimeout: CONNECT_TIMEOUT_MS,
+      enforceRequestTimeout: false, // Its check polls ten times a second; `call` has a timer instead.
+      logLevel: kafkajs.logLevel.NOTHING,
+    });
+    // An assigner is the one public way to kafkajs's Cluster. No group is joined.
+    let cluster: unknown;
+    const takeCluster: kafkajs.PartitionAssigner = (parts) => {
+      cluster = parts.cluster;
+      return kafkajs.PartitionAssigners.roundRobin(parts);
+    };
+    kafka.consumer({ groupId: 'unused', allowAutoTopicCreation: false, partitionAssigners: [takeCluster] });
+    const { brokerPool } = cluster as { brokerPool: { createSeedBroker(): Promise<void>; seedBroker: BrokerCalls } };
+    await brokerPool.createSeedBroker();
+    await brokerPool.seedBroker.connect();
+    return brokerPool.seedBroker;
+  }
+
+  private readonly openSocket: ISocketFactory = ({ host, port, ssl, onConnect }) => {
+    if (this.lost) throw this.lost;
+    const servername = net.isIP(host) ? undefined : host;
+    const socket = ssl
+      ? tls.connect({ host, port, servername, ...ssl }, onConnect)
+      : net.connect(port, host, onConnect);
+    this.sockets.add(socket);
+    socket.on('error', (error: NodeJS.ErrnoException) => this.close(error.message || error.code));
+    socket.on('close', () => this.close('the broker closed the connection'));
+    return socket.setNoDelay(true).setKeepAlive(true, 60_000);
+  };
+}

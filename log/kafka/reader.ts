@@ -1,0 +1,89 @@
+import { type Fetched, PARTITION_FETCH_BYTES, type PartitionRange, type Position, type Reader } from '../log.ts';
+import { beyondEnd, missingTopic } from '../offsets.ts';
+import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
+import { committedBatches } from './committed-batches.ts';
+import { type FetchedPartition, fetchRequest } from './requests.ts';
+
+interface PendingFetch {
+  readonly asked: ReadonlyMap<string, number>;
+  readonly reply: Promise<FetchedPartition[]>;
+  settled: boolean;
+}
+
+function partitionKey({ topic, partition }: Omit<Position, 'offset'>): string {
+  return `${topic}/${partition}`;
+}
+
+function offsetsByPartition(positions: readonly Position[]): Map<string, number> {
+  return new Map(positions.map((position) => [partitionKey(position), position.offset]));
+}
+
+export class KafkaReader implements Reader {
+  /** By broker. A request outlives the call that sent it, so that an idle broker does not hold up a busy one. */
+  private readonly pending = new Map<string, PendingFetch>();
+  private turn = 0;
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly ranges: (topic: string) => Promise<PartitionRange[] | undefined>,
+  ) {}
+
+  fetch(positions: readonly Position[], waitMs: number, partitionBytesMax = PARTITION_FETCH_BYTES): Promise<Fetched[]> {
+    // A full reply leaves out the partitions that were asked for last, so each gets its turn at the front.
+    const first = this.turn++ % positions.length;
+    const rotated = [...positions.slice(first), ...positions.slice(0, first)];
+    return this.cluster.retrying('fetch', async () => {
+      for (const [address, ofBroker] of await this.cluster.byLeader(rotated)) {
+        if (!this.pending.has(address)) this.send(address, ofBroker, waitMs, partitionBytesMax);
+      }
+      await new Promise<void>((resolve) => {
+        this.onSettled = resolve;
+        if ([...this.pending.values()].some(({ settled }) => settled)) resolve();
+      });
+      return this.collect(offsetsByPartition(positions));
+    });
+  }
+
+  close(): void {
+    this.cluster.close();
+  }
+
+  private onSettled: () => void = () => undefined;
+
+  private send(address: string, positions: Position[], waitMs: number, partitionBytesMax: number): void {
+    const reply = this.cluster.to(address).send(fetchRequest(positions, waitMs, partitionBytesMax));
+    const pending = { asked: offsetsByPartition(positions), reply, settled: false };
+    const settle = (): void => {
+      pending.settled = true;
+      this.onSettled();
+    };
+    reply.then(settle, settle);
+    this.pending.set(address, pending);
+  }
+
+  private async collect(wanted: ReadonlyMap<string, number>): Promise<Fetched[]> {
+    const results: Fetched[] = [];
+    for (const [address, { asked, reply, settled }] of this.pending) {
+      if (!settled) continue;
+      this.pending.delete(address);
+      for (const answer of await reply) {
+        const offset = asked.get(partitionKey(answer));
+        if (offset === undefined || offset !== wanted.get(partitionKey(answer))) continue;
+        const from = { topic: answer.topic, partition: answer.partition, offset };
+        if (answer.errorCode === CODE.offsetOutOfRange) results.push(await this.outOfRange(from));
+        else {
+          throwIfFailed(answer.errorCode, `${from.topic}, partition ${from.partition}`);
+          results.push(committedBatches(from, answer));
+        }
+      }
+    }
+    return results;
+  }
+
+  private async outOfRange(from: Position): Promise<Fetched> {
+    const range = (await this.ranges(from.topic))?.[from.partition];
+    if (!range) throw missingTopic(from.topic);
+    if (from.offset >= range.start) throw beyondEnd(from, range.end);
+    return { ...from, batches: [], next: range.start, readableEnd: range.end, expired: true };
+  }
+}

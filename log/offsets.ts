@@ -1,0 +1,56 @@
+import { EvertError } from '../base/errors.ts';
+import type { Log, Offsets, PartitionRange, Position } from './log.ts';
+
+export function positionsOf(topic: string, offsets: readonly number[]): Position[] {
+  return offsets.map((offset, partition) => ({ topic, partition, offset }));
+}
+
+/** A copy of `offsets`, moved on to `ends`. Topics that it does not have are passed over. */
+export function advance(offsets: Offsets, ends: readonly Position[]): Offsets {
+  const moved = structuredClone(offsets);
+  for (const { topic, partition, offset } of ends) {
+    const ofTopic = moved[topic];
+    if (ofTopic) ofTopic[partition] = offset;
+  }
+  return moved;
+}
+
+/** How many offsets lie between where a reader is and where it should be. */
+export function lagBehind(at: readonly number[] | undefined, target: readonly number[]): number {
+  return target.reduce((lag, offset, partition) => lag + Math.max(0, offset - (at?.[partition] ?? 0)), 0);
+}
+
+export function missingTopic(topic: string): EvertError {
+  return new EvertError('TOPIC_MISMATCH', `topic ${topic} does not exist`, 'Run the part that writes it first.');
+}
+
+export function beyondEnd({ topic, partition, offset }: Position, end: number): EvertError {
+  return new EvertError(
+    'TOPIC_MISMATCH',
+    `partition ${partition} of ${topic} ends at offset ${end}, below offset ${offset} that was read before`,
+    'The topic was re-created or has lost data. Rebuild the indexes that read it, and give its joins new names.',
+  );
+}
+
+export function assertPartitions(topic: string, found: number, wanted: number): void {
+  if (found === wanted) return;
+  throw new EvertError(
+    'TOPIC_MISMATCH',
+    `topic ${topic} has ${found} partitions, and the config says ${wanted}`,
+    `Set partitions: ${found}, or choose a new name: a key's partition depends on the count.`,
+  );
+}
+
+export async function requireRanges(log: Log, topic: string): Promise<PartitionRange[]> {
+  const ranges = await log.ranges(topic);
+  if (!ranges) throw missingTopic(topic);
+  return ranges;
+}
+
+export async function endOffsets(log: Log, topic: string): Promise<number[]> {
+  return (await requireRanges(log, topic)).map((range) => range.end);
+}
+
+export async function startOffsets(log: Log, topic: string): Promise<number[]> {
+  return (await requireRanges(log, topic)).map((range) => range.start);
+}

@@ -1,0 +1,110 @@
+import { ByteWriter, Span, varintSize, writeInt64 } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import * as format from './batch-format.ts';
+import { type Headers, NO_HEADERS } from './headers.ts';
+import type { Batch } from './log.ts';
+
+/** Stays under a broker's default limit, for topics that were made by others. */
+const BATCH_BYTES_TARGET = 1_000_000;
+const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - 1024;
+
+class BatchBuilder {
+  readonly bytes: ByteWriter;
+  private count = 0;
+  private maxTimeMs: number;
+
+  constructor(
+    private readonly baseTimeMs: number,
+    capacity: number,
+  ) {
+    this.bytes = new ByteWriter(capacity);
+    this.bytes.claim(format.HEADER_BYTES);
+    this.maxTimeMs = baseTimeMs;
+  }
+
+  add(timeMs: number, key: Span | null, value: Span | null, headers: Headers, contentBytes: number): void {
+    const timeDeltaMs = timeMs - this.baseTimeMs;
+    const length = 1 + varintSize(timeDeltaMs) + varintSize(this.count) + contentBytes;
+    this.bytes
+      .varint(length)
+      .byte(0)
+      .varint(timeDeltaMs)
+      .varint(this.count++);
+    this.bytes.sized(key).sized(value).varint(headers.count).span(headers);
+    if (timeMs > this.maxTimeMs) this.maxTimeMs = timeMs;
+  }
+
+  /** The log seals the batch, once it has added what it alone knows. */
+  finish(): Buffer {
+    const batch = this.bytes.view().fill(0, 0, format.HEADER_BYTES);
+    batch.writeInt32BE(-1, format.LEADER_EPOCH_AT);
+    batch[format.MAGIC_AT] = format.MAGIC;
+    batch.writeInt32BE(this.count - 1, format.LAST_OFFSET_DELTA_AT);
+    writeInt64(batch, format.BASE_TIME_AT, this.baseTimeMs);
+    writeInt64(batch, format.MAX_TIME_AT, this.maxTimeMs);
+    batch.fill(0xff, format.PRODUCER_ID_AT, format.COUNT_AT); // No producer, epoch or sequence yet.
+    batch.writeInt32BE(this.count, format.COUNT_AT);
+    return batch;
+  }
+}
+
+function sizedBytes(span: Span | null): number {
+  return span === null ? 1 : varintSize(span.length) + span.length;
+}
+
+/** Gathers the records for one topic into batches, until they are taken for a commit. */
+export class Outbox {
+  sizeBytes = 0;
+  private readonly open: (BatchBuilder | undefined)[];
+  private finished: Batch[] = [];
+  /** Batches tend to be as large as the last one, which saves growing each from nothing. */
+  private capacityHint = 1024;
+
+  constructor(
+    readonly topic: string,
+    readonly partitions: number,
+  ) {
+    this.open = Array.from({ length: partitions }, () => undefined);
+  }
+
+  add(partition: number, timeMs: number, key: Span | null, value: Span | null, headers: Headers = NO_HEADERS): void {
+    const contentBytes = sizedBytes(key) + sizedBytes(value) + varintSize(headers.count) + headers.length;
+    if (contentBytes > RECORD_BYTES_MAX) {
+      throw new EvertError(
+        'LOG_REFUSED',
+        `a record of ${contentBytes} bytes for ${this.topic} is over the limit of ${RECORD_BYTES_MAX}`,
+        'Keep large values out of captured rows and events.',
+      );
+    }
+    let builder = this.open[partition];
+    if (builder === undefined || builder.bytes.end + contentBytes > BATCH_BYTES_TARGET) {
+      this.finish(partition);
+      builder = new BatchBuilder(timeMs, this.capacityHint);
+      this.open[partition] = builder;
+    }
+    builder.add(timeMs, key, value, headers, contentBytes);
+    this.sizeBytes += contentBytes;
+  }
+
+  take(): Batch[] {
+    for (let partition = 0; partition < this.partitions; partition++) this.finish(partition);
+    const batches = this.finished;
+    this.capacityHint = Math.min(BATCH_BYTES_TARGET, 1024 + Math.ceil((1.25 * this.sizeBytes) / this.partitions));
+    this.finished = [];
+    this.sizeBytes = 0;
+    return batches;
+  }
+
+  private finish(partition: number): void {
+    const builder = this.open[partition];
+    if (builder) this.finished.push({ topic: this.topic, partition, bytes: builder.finish() });
+    this.open[partition] = undefined;
+  }
+}
+
+/** A batch of one JSON record, for a topic of one partition. */
+export function jsonBatch(topic: string, key: string, value: unknown): Batch {
+  const outbox = new Outbox(topic, 1);
+  outbox.add(0, Date.now(), Span.of(key), Span.of(JSON.stringify(value)));
+  return outbox.take()[0]!;
+}

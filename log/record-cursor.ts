@@ -1,0 +1,93 @@
+import { readInt64, Span } from '../base/bytes.ts';
+import {
+  ARRIVAL_TIME_FLAG,
+  BASE_OFFSET_AT,
+  BASE_TIME_AT,
+  damaged,
+  HEADER_BYTES,
+  hasFlag,
+  inflate,
+  MAX_TIME_AT,
+} from './batch-format.ts';
+import type { Headers } from './headers.ts';
+import type { Fetched } from './log.ts';
+
+type Records = Pick<Fetched, 'topic' | 'partition' | 'offset' | 'batches'>;
+
+/** Walks the records of a fetch with no object per record: its fields describe the current one until `next`. */
+export class RecordCursor {
+  offset = -1;
+  timeMs = 0;
+  /** Whether `timeMs` is the log's clock at arrival, not the writer's. */
+  stampedOnArrival = false;
+  key: Span | null = null;
+  value: Span | null = null;
+  readonly headers: Headers = Object.assign(new Span(), { count: 0 });
+  /** The whole record, as it lies in its batch. */
+  readonly raw = new Span();
+
+  private readonly rest = new Span();
+  private readonly keySpan = new Span();
+  private readonly valueSpan = new Span();
+  private batchIndex = 0;
+  private baseOffset = 0;
+  private baseTimeMs = 0;
+
+  constructor(readonly source: Records) {}
+
+  next(): boolean {
+    do {
+      while (this.rest.length === 0) if (!this.openBatch()) return false;
+      this.readRecord();
+    } while (this.offset < this.source.offset);
+    return true;
+  }
+
+  /** Makes `next` give the current record again. */
+  putBack(): void {
+    this.rest.start = this.raw.start;
+  }
+
+  /** Where the current record is, for messages. */
+  place(): string {
+    return `offset ${this.offset} of ${this.source.topic}, partition ${this.source.partition}`;
+  }
+
+  private openBatch(): boolean {
+    const stored = this.source.batches[this.batchIndex];
+    if (!stored) return false;
+    this.batchIndex++;
+    const batch = inflate(stored, this.source);
+    this.stampedOnArrival = hasFlag(batch, ARRIVAL_TIME_FLAG);
+    this.baseOffset = readInt64(batch, BASE_OFFSET_AT);
+    this.baseTimeMs = readInt64(batch, this.stampedOnArrival ? MAX_TIME_AT : BASE_TIME_AT);
+    this.rest.point(batch, HEADER_BYTES, batch.length);
+    return true;
+  }
+
+  private readRecord(): void {
+    const { rest } = this;
+    const start = rest.start;
+    const length = rest.takeVarint();
+    const end = rest.start + length;
+    rest.start++; // A record's attributes are unused.
+    const timeDeltaMs = rest.takeVarint();
+    this.timeMs = this.stampedOnArrival ? this.baseTimeMs : this.baseTimeMs + timeDeltaMs;
+    this.offset = this.baseOffset + rest.takeVarint();
+    this.key = this.takeSized(this.keySpan);
+    this.value = this.takeSized(this.valueSpan);
+    this.headers.count = rest.takeVarint();
+    if (!(rest.start <= end && end <= rest.end)) throw damaged(rest.buffer, this.source, 'a record overruns it');
+    this.headers.point(rest.buffer, rest.start, end);
+    this.raw.point(rest.buffer, start, end);
+    rest.start = end;
+  }
+
+  private takeSized(into: Span): Span | null {
+    const { rest } = this;
+    const length = rest.takeVarint();
+    if (length < 0) return null;
+    rest.start += length;
+    return into.point(rest.buffer, rest.start - length, rest.start);
+  }
+}

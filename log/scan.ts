@@ -1,0 +1,29 @@
+import { FETCH_WAIT_MS, type Fetched, type Log } from './log.ts';
+import { positionsOf } from './offsets.ts';
+
+export interface ScanRange {
+  readonly from: readonly number[];
+  /** Without it, the scan follows the topic until the signal aborts. */
+  readonly until?: readonly number[];
+  readonly signal?: AbortSignal;
+}
+
+/** Reads every partition of a topic. The last fetch of a partition may reach past `until`. */
+export async function* scan(log: Log, topic: string, { from, until, signal }: ScanRange): AsyncGenerator<Fetched> {
+  const reader = log.reader();
+  const offsets = [...from];
+  try {
+    while (!signal?.aborted) {
+      const behind = positionsOf(topic, offsets).filter(
+        ({ partition, offset }) => !until || offset < until[partition]!,
+      );
+      if (behind.length === 0) return;
+      for (const fetched of await reader.fetch(behind, FETCH_WAIT_MS)) {
+        offsets[fetched.partition] = fetched.next;
+        yield fetched;
+      }
+    }
+  } finally {
+    reader.close();
+  }
+}

@@ -1,0 +1,127 @@
+// The config as the rest of Evert sees it: checked, with defaults filled in and names resolved.
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import type { KafkaOptions } from '../log/kafka/connection.ts';
+import type { Names } from '../log/names.ts';
+import type { StampRules } from '../schema/event-stamp.ts';
+import type { RegistryOptions } from '../schema/outside-registry.ts';
+import type { Schema } from '../schema/schema.ts';
+import type { FieldPath } from '../schema/types.ts';
+import type { FieldType } from './file-format.ts';
+import type { Place } from './place.ts';
+
+interface Declared<Kind extends string> {
+  readonly kind: Kind;
+  readonly name: string;
+  readonly place: Place;
+}
+
+export interface TableConfig extends Declared<'table'> {
+  readonly connector: string;
+  readonly from: string;
+  readonly topic: string;
+  readonly partitions: number;
+  readonly historyMs: number;
+}
+
+export interface ConnectorConfig extends Declared<'connector'> {
+  readonly url: string;
+  readonly heartbeatMs: number;
+  readonly tables: readonly TableConfig[];
+}
+
+export interface StreamConfig extends Declared<'stream'>, StampRules {
+  readonly topic: string;
+  readonly external: boolean;
+  readonly partitions: number;
+  readonly retentionMs: number;
+  readonly schema: Schema;
+  readonly key?: FieldPath;
+}
+
+export interface LookupConfig extends Declared<'lookup'> {
+  readonly table: TableConfig;
+  readonly on: string;
+  /** `["*"]` is all of them. */
+  readonly fields: readonly string[];
+  readonly required: boolean;
+}
+
+export interface JoinConfig extends Declared<'join'> {
+  readonly stream: StreamConfig;
+  readonly lookups: readonly LookupConfig[];
+  readonly key?: string;
+  readonly topic: string;
+  readonly partitions: number;
+  readonly retentionMs: number;
+  readonly cacheBytes: number;
+}
+
+/** What has a topic. These share one set of names. */
+export type SourceConfig = TableConfig | StreamConfig | JoinConfig;
+
+export interface IndexConfig extends Declared<'index'> {
+  readonly from: SourceConfig;
+  readonly fields: readonly { readonly path: string; readonly type: FieldType }[];
+}
+
+/** What `evert run` runs. */
+export type PartConfig = ConnectorConfig | JoinConfig | IndexConfig;
+
+export interface Config {
+  readonly names: Names;
+  readonly dataDirectory: string;
+  readonly kafka?: KafkaOptions;
+  readonly registry?: RegistryOptions;
+  readonly listen: { readonly host: string; readonly port: number };
+  readonly connectors: Catalog<ConnectorConfig>;
+  readonly sources: Catalog<SourceConfig>;
+  readonly indexes: Catalog<IndexConfig>;
+}
+
+/** Things by name. One that needs an unset variable is kept as that error, and throws it when it is asked for. */
+export class Catalog<Item extends Declared<string>> {
+  private readonly items = new Map<string, Item | EvertError>();
+
+  constructor(private readonly what: string) {}
+
+  add(item: Item): void {
+    const twin = this.items.get(matchName(item.name, this.names()) ?? '');
+    if (twin && !(twin instanceof EvertError)) {
+      throw item.place.error(
+        `the name "${item.name}" is taken by the ${twin.kind} at ${twin.place}`,
+        'Rename one of them.',
+      );
+    }
+    if (!twin) this.items.set(item.name, item);
+  }
+
+  withhold(name: string, error: EvertError): void {
+    this.items.set(name, error);
+  }
+
+  names(): string[] {
+    return [...this.items.keys()];
+  }
+
+  has(name: string): boolean {
+    return matchName(name, this.names()) !== undefined;
+  }
+
+  /** With a place, a wrong name is a mistake in the config; without, in the command. */
+  get(name: string, place?: Place): Item {
+    const item = this.items.get(matchName(name, this.names()) ?? '');
+    if (item instanceof EvertError) throw item;
+    if (item) return item;
+    const [problem, fix] = [`there is no ${this.what} "${name}"`, suggest(name, this.names())];
+    throw place ? place.error(problem, fix) : new EvertError('BAD_USAGE', problem, fix);
+  }
+
+  all(): Item[] {
+    return this.names().map((name) => this.get(name));
+  }
+
+  usable(): Item[] {
+    return [...this.items.values()].filter((item): item is Item => !(item instanceof EvertError));
+  }
+}

@@ -1,0 +1,81 @@
+import { readFileSync, statSync } from 'node:fs';
+import { dirname, relative, resolve } from 'node:path';
+import { LineCounter, parseDocument } from 'yaml';
+import type { z } from 'zod';
+import { EvertError, messageOf } from '../base/errors.ts';
+import { Place, positionIn } from './place.ts';
+import { substituteVariables, type Unset } from './variables.ts';
+
+const FILE_BYTES_MAX = 2 ** 20;
+const MISTAKES_SHOWN_MAX = 20;
+
+const KINDS: Readonly<Record<string, string>> = {
+  string: 'a text',
+  array: 'a list',
+  object: 'a mapping of keys to values',
+  record: 'a mapping of names to values',
+};
+
+export function displayPath(path: string): string {
+  const short = relative('.', path);
+  return short.startsWith('..') ? resolve(path) : short;
+}
+
+export function readText(path: string): string {
+  if (statSync(path).size > FILE_BYTES_MAX) throw new Error(`it is larger than ${FILE_BYTES_MAX} bytes`);
+  return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
+}
+
+export function whyUnreadable(error: unknown): string {
+  const { code } = error as NodeJS.ErrnoException;
+  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'it is not saved as UTF-8';
+  return code === 'ENOENT' ? 'there is no such file' : messageOf(error);
+}
+
+function parseYaml(path: string): { place: Place; value: unknown } {
+  const name = displayPath(path);
+  const lines = new LineCounter();
+  try {
+    const document = parseDocument(readText(path), { lineCounter: lines, prettyErrors: false, merge: true });
+    const file = { name, directory: dirname(resolve(path)), document, lines };
+    const [mistake] = document.errors;
+    if (!mistake) return { place: new Place(file), value: document.toJS() };
+    const fix = 'Correct the YAML. Within { } or [ ], put quotes around ${VARIABLE} and *.';
+    throw new EvertError('BAD_CONFIG', `${positionIn(file, mistake.pos[0])}: ${mistake.message}`, fix);
+  } catch (error) {
+    if (error instanceof EvertError) throw error;
+    throw new EvertError(
+      'BAD_CONFIG',
+      `cannot read ${name}: ${whyUnreadable(error)}`,
+      'Check the file, or name another with --config.',
+    );
+  }
+}
+
+function describe(issue: z.core.$ZodIssue, file: Place): EvertError {
+  const place = file.at(...issue.path);
+  const path = issue.path.join('.') || 'the file';
+  if (issue.code === 'invalid_type') {
+    const kind = KINDS[issue.expected] ?? issue.expected;
+    const isMissing = issue.input === undefined;
+    return place.error(isMissing ? `${path} is missing` : `${path} is not ${kind}`, `Give it ${kind}.`);
+  }
+  const fix = issue.code === 'custom' ? issue.params?.fix : undefined;
+  return place.error(`${path}: ${issue.message}`, fix ?? 'Give it a value.');
+}
+
+/** Reads one config file, and reports all of its mistakes at once. */
+export function readConfigFile<Content>(
+  path: string,
+  format: z.ZodType<Content>,
+  env: NodeJS.ProcessEnv,
+): { place: Place; content: Content; unset: Unset[] } {
+  const { place, value } = parseYaml(path);
+  const { substituted, unset } = substituteVariables(value, place, env);
+  const result = format.safeParse(substituted, { reportInput: true });
+  if (result.success) return { place, content: result.data, unset };
+  const mistakes = result.error.issues.slice(0, MISTAKES_SHOWN_MAX).map((issue) => describe(issue, place));
+  const last = mistakes.pop()!;
+  const lines = [...mistakes.map(({ message, fix }) => `${message}. ${fix}`), last.message];
+  throw new EvertError('BAD_CONFIG', lines.join('\n'), last.fix);
+}

@@ -1,0 +1,119 @@
+// The kinds of value that a config holds. Each issue's message is a problem, and its `fix` what to do about it.
+import { z } from 'zod';
+import { matchName, suggest } from '../base/nearest.ts';
+import { DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
+
+type Context = z.core.$RefinementCtx;
+
+function complain(context: Context, message: string, fix: string, path: PropertyKey[] = []): never {
+  context.addIssue({ code: 'custom', message, params: { fix }, path });
+  return z.NEVER;
+}
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A mapping with fixed keys, in any letter case. A key with no value counts as left out. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape) {
+  const valid = Object.keys(shape);
+  return z.preprocess((value, context) => {
+    if (!isMapping(value)) return value ?? {};
+    const spelled: Record<string, unknown> = {};
+    for (const [key, inner] of Object.entries(value)) {
+      const name = matchName(key, valid);
+      if (name === undefined) complain(context, `unknown key "${key}"`, suggest(key, valid), [key]);
+      else if (name in spelled) complain(context, `"${name}" is given twice`, 'Keep one of them.', [key]);
+      else spelled[name] = inner ?? undefined;
+    }
+    return spelled;
+  }, z.object(shape));
+}
+
+/** A mapping whose keys the user chooses. */
+export function named<Value extends z.ZodType>(value: Value, pattern: RegExp, rule: string, countMax = 1000) {
+  return z.preprocess(
+    (entries, context) => {
+      const names = isMapping(entries) ? Object.keys(entries) : [];
+      if (names.length > countMax)
+        complain(context, `there are ${names.length} entries here`, `The limit is ${countMax}.`);
+      for (const name of names)
+        if (!pattern.test(name)) complain(context, `"${name}" is not a valid name`, rule, [name]);
+      return entries;
+    },
+    z.record(z.string(), value),
+  );
+}
+
+/** A scalar, which may have come from a variable and so is always read from its text. */
+export function scalar<T>(what: string, fix: string, parse: (text: string) => T | undefined) {
+  return z.unknown().transform((value, context): T => {
+    if (value === undefined) return complain(context, `${what} is missing`, fix);
+    const parsed = typeof value === 'object' ? undefined : parse(String(value).trim());
+    return parsed ?? complain(context, `this is not ${what}`, fix);
+  });
+}
+
+export function matching(what: string, pattern: RegExp, fix: string) {
+  return scalar(what, fix, (text) => (pattern.test(text) ? text : undefined));
+}
+
+export function wholeNumber(least: number, most: number) {
+  return scalar(`a whole number from ${least} to ${most}`, 'Write it in digits.', (text) =>
+    /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined,
+  );
+}
+
+export function oneOf<const Word extends string>(what: string, words: readonly Word[]) {
+  return z.string().transform((text, context): Word => {
+    return (matchName(text, words) as Word) ?? complain(context, `unknown ${what} "${text}"`, suggest(text, words));
+  });
+}
+
+export const flag = scalar('true or false', 'Write true or false.', (text) =>
+  /^(true|yes|on)$/i.test(text) ? true : /^(false|no|off)$/i.test(text) ? false : undefined,
+);
+
+function measure(text: string, units: readonly (readonly [RegExp, number])[]): number | undefined {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text) ?? [];
+  const scale = units.find(([pattern]) => pattern.test(unit))?.[1];
+  return scale === undefined ? undefined : Math.round(Number(amount) * scale);
+}
+
+const TIME_UNITS = [
+  [/^(ms|milliseconds?)$/i, 1],
+  [/^(s|secs?|seconds?)$/i, SECOND_MS],
+  // A capital M could be months.
+  [/^m$/, MINUTE_MS],
+  [/^(mins?|minutes?)$/i, MINUTE_MS],
+  [/^(h|hours?)$/i, HOUR_MS],
+  [/^(d|days?)$/i, DAY_MS],
+  [/^(w|weeks?)$/i, 7 * DAY_MS],
+] as const;
+
+export function duration(least: string, most: string) {
+  const parse = (text: string): number | undefined =>
+    /^forever$/i.test(text) ? FOREVER_MS : measure(text, TIME_UNITS);
+  return scalar(`a duration from ${least} to ${most}`, 'Write a number and one of ms, s, m, h, d, w.', (text) => {
+    const ms = parse(text);
+    return ms !== undefined && ms >= parse(least)! && ms <= parse(most)! ? ms : undefined;
+  });
+}
+
+const SIZE_UNITS = [
+  [/^ki?b$/i, 2 ** 10],
+  [/^mi?b$/i, 2 ** 20],
+  [/^gi?b$/i, 2 ** 30],
+] as const;
+
+export const size = scalar('a size up to 64GB', 'Write a number and one of KB, MB, GB.', (text) => {
+  const bytes = measure(text, SIZE_UNITS);
+  return bytes !== undefined && bytes <= 64 * 2 ** 30 ? bytes : undefined;
+});
+
+/** A list, which may also be written as one text with commas. */
+export function list<Item extends z.ZodType>(item: Item) {
+  const split = (value: unknown): unknown =>
+    typeof value === 'string' ? value.split(',').map((part) => part.trim()) : value;
+  return z.preprocess(split, z.array(item).min(1, 'the list is empty'));
+}

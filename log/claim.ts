@@ -1,0 +1,124 @@
+import { explain, isTransient } from '../base/errors.ts';
+import { pause } from '../base/time.ts';
+import { type LocalLock, tryLock } from './local-lock.ts';
+import type { Batch, Position, Writer } from './log.ts';
+import { jsonBatch } from './outbox.ts';
+import { BEAT_EVERY_MS, type PartName, PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from './progress.ts';
+import type { Site } from './site.ts';
+
+const STANDBY_POLL_MS = 500;
+
+/**
+ * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
+ * Locks and beats only keep two owners from taking turns; it is the log's fencing that makes one owner safe.
+ */
+export class Claim<Cut> {
+  /** Shown by `evert status`. */
+  note: string | undefined;
+  /** Aborts when the part is asked to stop, or a commit has failed. */
+  readonly signal: AbortSignal;
+
+  private readonly ending = new AbortController();
+  private readonly beats = setInterval(() => this.beat(), BEAT_EVERY_MS / 4);
+  private commits: Promise<void> = Promise.resolve();
+  private queued = 0;
+  private writtenAtMs = 0;
+  private readonly end = (): void => this.ending.abort();
+
+  private constructor(
+    private readonly site: Site,
+    private readonly topic: string,
+    private readonly writer: Writer,
+    private readonly lock: LocalLock,
+    private readonly stop: AbortSignal,
+    /** The last cut that was committed. */
+    public cut: Cut | undefined,
+  ) {
+    this.signal = this.ending.signal;
+    stop.addEventListener('abort', this.end);
+    if (stop.aborted) this.end();
+    this.beat();
+  }
+
+  /** Stands by while the part has another owner. Returns nothing when asked to stop first. */
+  static async take<Cut>(site: Site, part: PartName, stop: AbortSignal): Promise<Claim<Cut> | undefined> {
+    const { log } = site;
+    const feed = site.feed<Cut>(part);
+    await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
+    for (let tries = 0; !stop.aborted; tries++) {
+      const lock = site.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(site.lockPath(part));
+      if (!lock) {
+        if (tries === 1) site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
+        await pause(STANDBY_POLL_MS, stop);
+        continue;
+      }
+      let writer: Writer | undefined;
+      try {
+        // Fence first and read second, or the old owner could commit in between.
+        writer = await log.writer(site.names.internal(part.kind, part.name));
+        const latest = await feed.refresh(log, { settled: true });
+        return new Claim(site, feed.topic, writer, lock, stop, latest?.cut);
+      } catch (error) {
+        writer?.close();
+        lock.release();
+        throw error;
+      }
+    }
+    return undefined;
+  }
+
+  /**
+   * Waits for the commit before, and returns once this one is under way, so that the next can be prepared meanwhile.
+   * `cutAt` is given the new ends of the partitions written.
+   */
+  async commit(batches: readonly Batch[], cutAt: (ends: readonly Position[]) => Cut): Promise<void> {
+    await this.commits;
+    this.enqueue('running', batches, cutAt);
+  }
+
+  /** Waits until all commits are durable. */
+  settle(): Promise<void> {
+    return this.commits;
+  }
+
+  /** Leaves word of how the part ended, if the writer still can. */
+  async release(error?: unknown): Promise<void> {
+    clearInterval(this.beats);
+    this.stop.removeEventListener('abort', this.end);
+    this.end();
+    this.note = error === undefined ? undefined : explain(error);
+    const failedState = isTransient(error) ? 'retrying' : 'failed';
+    this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
+    await this.commits.catch(() => undefined);
+    this.writer.close();
+    this.lock.release();
+  }
+
+  private beat(): void {
+    if (this.queued > 0 || Date.now() - this.writtenAtMs < BEAT_EVERY_MS) return;
+    this.enqueue('running', [], () => this.cut);
+  }
+
+  private enqueue(
+    state: Progress<Cut>['state'],
+    batches: readonly Batch[],
+    cutAt: (ends: readonly Position[]) => Cut | undefined,
+  ): void {
+    const { topic } = this;
+    let cut: Cut | undefined;
+    const build = (ends: readonly Position[]): Buffer => {
+      cut = cutAt(ends);
+      this.writtenAtMs = Date.now();
+      const { writtenAtMs, note } = this;
+      const progress: Progress<Cut> = { version: PROGRESS_FORMAT, writtenAtMs, owner: this.site.id, state, note, cut };
+      return jsonBatch(topic, 'cut', progress).bytes;
+    };
+    this.queued++;
+    this.commits = this.commits.then(async () => {
+      await this.writer.commit(batches, { topic, partition: 0, build });
+      this.cut = cut;
+      this.queued--;
+    });
+    this.commits.catch(this.end);
+  }
+}

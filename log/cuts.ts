@@ -1,0 +1,75 @@
+// What each part writes with every commit: its durable position, and what its readers may rely on.
+import type { Offsets } from './log.ts';
+
+/** How a value is brought to the text of a key. */
+export type KeyKind = 'integer' | 'uuid' | 'text';
+
+export interface KeyPart {
+  readonly field: string;
+  readonly kind: KeyKind;
+}
+
+export interface TableCut {
+  /** The Postgres table that the topic follows. */
+  readonly origin: string;
+  readonly schemaId: number;
+  readonly key: readonly KeyPart[];
+  readonly historyMs: number;
+  readonly offsets: readonly number[];
+  /** A snapshot is under way, so the cut promises nothing yet. */
+  readonly loading: boolean;
+  /** Spans of time in which the log cannot know the rows, each up to but without its end. */
+  readonly unknown: readonly (readonly [fromMs: number, untilMs: number])[];
+}
+
+/** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */
+export interface ConnectorCut {
+  /** Made once for the life of the topics. Local state with another id came from another log. */
+  readonly captureId: string;
+  /** Null until a snapshot has ended. */
+  readonly lsn: string | null;
+  readonly timeMs: number;
+  /** By topic. */
+  readonly tables: Readonly<Record<string, TableCut>>;
+  /** How much of a transaction too large for one commit is in the log already. The rest of the cut predates it. */
+  readonly resume?: { readonly commitLsn: string; readonly changes: number };
+}
+
+export interface JoinCounts {
+  joined: number;
+  /** Events that a required lookup did not match. */
+  dropped: number;
+  marked: number;
+  deadLetters: number;
+  misses: { 'null-key': number; 'no-row': number; deleted: number };
+}
+
+/** Every input below `inputs` has had its whole effect, which lies below `outputs`. */
+export interface JoinCut {
+  readonly fingerprint: string;
+  readonly inputs: Offsets;
+  readonly outputs: Offsets;
+  /** The least of the tables' watermarks: no event at or after this time has been looked up. */
+  readonly watermarkMs: number;
+  readonly counts: JoinCounts;
+}
+
+export interface GenerationCut {
+  readonly offsets: readonly number[];
+  readonly documents: number;
+  /** Records that could not be made into a document. */
+  readonly rejected: number;
+  /** Whether it has caught up at least once on its owner's disk. */
+  readonly ready: boolean;
+}
+
+/** A report only: a generation's durable position is stored with its documents. */
+export interface IndexCut {
+  /** How many entries of the index's ledger the owner has carried out. */
+  readonly revision: number;
+  /** By the generation's id. */
+  readonly generations: Readonly<Record<string, GenerationCut>>;
+}
+
+/** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */
+export const TOMBSTONE_MS = 7 * 24 * 60 * 60 * 1000;

@@ -1,0 +1,89 @@
+import { assertFormat } from '../base/errors.ts';
+import { DAY_MS, SECOND_MS } from '../base/time.ts';
+import type { Fetched, Log, TopicSettings } from './log.ts';
+import type { Names } from './names.ts';
+import { RecordCursor } from './record-cursor.ts';
+
+export const PROGRESS_FORMAT = 1;
+export const BEAT_EVERY_MS = SECOND_MS;
+export const DEAD_AFTER_MS = 10 * SECOND_MS;
+
+export const PROGRESS_SETTINGS: TopicSettings = {
+  partitions: 1,
+  stamp: 'writer',
+  cleanup: { kind: 'compact', lagMs: 0, tombstoneMs: DAY_MS },
+};
+
+export type PartKind = 'connector' | 'join' | 'index';
+
+export interface PartName {
+  readonly kind: PartKind;
+  readonly name: string;
+}
+
+/** A record of a part's progress topic. */
+export interface Progress<Cut> {
+  readonly version: typeof PROGRESS_FORMAT;
+  readonly writtenAtMs: number;
+  readonly owner: string;
+  readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
+  /** What the part is waiting for, or why it failed. */
+  readonly note?: string;
+  readonly cut?: Cut;
+}
+
+/** Each part has its own, so that a dead part's open transaction holds up no other's readers. */
+export function progressTopic(names: Names, { kind, name }: PartName): string {
+  return names.internal('progress', kind, name);
+}
+
+/** Whether the record's writer may still be at work. */
+export function isFresh({ state, writtenAtMs }: Progress<unknown>): boolean {
+  return (state === 'running' || state === 'retrying') && Date.now() - writtenAtMs < DEAD_AFTER_MS;
+}
+
+/** Follows a progress topic. Each record stands alone, so only the newest counts. */
+export class ProgressFeed<Cut> {
+  latest: Progress<Cut> | undefined;
+  readonly partition = 0;
+  offset = 0;
+
+  constructor(readonly topic: string) {}
+
+  accept(fetched: Fetched): void {
+    let json: Buffer | undefined;
+    for (const record = new RecordCursor(fetched); record.next(); ) json = record.value?.view();
+    this.offset = fetched.next;
+    if (!json) return;
+    const progress: Progress<Cut> = JSON.parse(json.toString());
+    assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
+    this.latest = progress;
+  }
+
+  /**
+   * Moves to the newest committed record, looking back from the topic's end.
+   * An owner asks for `settled`, and so waits out a transaction that is still being closed.
+   */
+  async refresh(log: Log, { settled = false } = {}): Promise<Progress<Cut> | undefined> {
+    const [range] = (await log.ranges(this.topic)) ?? [];
+    if (!range || range.end <= this.offset) return this.latest;
+    const floor = Math.max(range.start, this.offset);
+    const before = this.latest;
+    const reader = log.reader();
+    try {
+      for (let window = 16, from = range.end; this.latest === before && from > floor; window *= 16) {
+        from = Math.max(floor, range.end - window);
+        this.offset = from;
+        for (let end = range.end; this.offset < end; ) {
+          for (const fetched of await reader.fetch([this], settled ? 100 : 0)) {
+            this.accept(fetched);
+            if (!settled) end = Math.min(end, fetched.readableEnd);
+          }
+        }
+      }
+    } finally {
+      reader.close();
+    }
+    return this.latest;
+  }
+}

@@ -1,0 +1,44 @@
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { digest } from '../base/digest.ts';
+import type { Logger } from '../base/logger.ts';
+import { isLocked } from './local-lock.ts';
+import type { Log } from './log.ts';
+import type { Names } from './names.ts';
+import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic } from './progress.ts';
+
+/** Where parts run: one deployment's view of the log, and one data folder on one machine. */
+export class Site {
+  readonly id: string;
+
+  constructor(
+    readonly log: Log,
+    readonly names: Names,
+    private readonly dataDirectory: string,
+    readonly logger: Logger,
+  ) {
+    this.id = `${hostname()}/${digest(dataDirectory, 8)}`;
+  }
+
+  /** The part's own folder. All that is in it comes back from the log. */
+  stateDirectory({ kind, name }: PartName): string {
+    return join(this.dataDirectory, 'state', this.names.topic(`${kind}.${name}`));
+  }
+
+  lockPath({ kind, name }: PartName): string {
+    return join(this.dataDirectory, 'locks', this.names.topic(`${kind}.${name}`));
+  }
+
+  feed<Cut>(part: PartName): ProgressFeed<Cut> {
+    return new ProgressFeed(progressTopic(this.names, part));
+  }
+
+  isOwnedElsewhere(latest: Progress<unknown> | undefined): boolean {
+    return latest !== undefined && latest.owner !== this.id && isFresh(latest);
+  }
+
+  /** Here the lock tells at once. An owner elsewhere is known by its beats alone. */
+  hasOwner(part: PartName, latest: Progress<unknown> | undefined): boolean {
+    return isLocked(this.lockPath(part)) || this.isOwnedElsewhere(latest);
+  }
+}

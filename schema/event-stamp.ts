@@ -1,0 +1,77 @@
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
+import { clockOf, floorDivide } from './instants.ts';
+import { keyWriter } from './key-text.ts';
+import type { RecordLayout } from './layout.ts';
+import { describeType, type FieldPath } from './types.ts';
+
+export interface StampRules {
+  readonly time?: FieldPath;
+  readonly id?: FieldPath;
+  readonly maxSkewMs: number;
+}
+
+/** Makes the function that reads a field as milliseconds since 1970. */
+export function timeReader({ type, names }: FieldPath): (at: Span) => number {
+  const digits = type.type === 'long' && !type.logicalType ? 3 : clockOf(type)?.digits;
+  if (digits === 3) return (at) => at.takeVarint();
+  if (digits === 6) return (at) => Math.floor(at.takeVarint() / 1000);
+  if (digits === 9) return (at) => Number(floorDivide(at.takeBigVarint(), 1_000_000n));
+  throw new EvertError(
+    'BAD_SCHEMA',
+    `field ${names.join('.')} is of type ${describeType(type)}, which is not a time`,
+    'Name a timestamp, or a long of milliseconds.',
+  );
+}
+
+/** Fixes the time and the id of an event, as the first stage that reads it from its stream must. */
+export class EventStamp {
+  timeMs = 0;
+  /** The event claimed a time too far past its arrival, and has its arrival time instead. */
+  skewed = false;
+  readonly id = new ByteWriter();
+
+  private readonly readTime: (body: Span) => number | undefined = () => undefined;
+  private readonly writeId: (body: Span) => boolean = () => false;
+  private readonly topic: Span;
+
+  constructor(
+    topic: string,
+    layout: RecordLayout,
+    private readonly rules: StampRules,
+  ) {
+    this.topic = Span.of(`${topic}/`);
+    if (rules.time) {
+      const [find, read] = [layout.finder(rules.time), timeReader(rules.time)];
+      this.readTime = (body) => {
+        const at = find(body);
+        return at ? read(at) : undefined;
+      };
+    }
+    if (rules.id) {
+      const [find, write] = [layout.finder(rules.id), keyWriter(rules.id.type, rules.id.names.join('.'))];
+      this.writeId = (body) => {
+        const at = find(body);
+        if (at) write(at, this.id);
+        return at !== null;
+      };
+    }
+  }
+
+  /** The layout must have located `body`. Where the log has not stamped the arrival, `nowMs` stands in for it. */
+  fixTime(record: RecordCursor, body: Span, nowMs: number): void {
+    const claimedMs = this.readTime(body) ?? record.timeMs;
+    const arrivalMs = record.stampedOnArrival ? record.timeMs : nowMs;
+    this.skewed = claimedMs > arrivalMs + this.rules.maxSkewMs;
+    // A record's time cannot be negative.
+    this.timeMs = this.skewed ? arrivalMs : Math.max(0, claimedMs);
+  }
+
+  fixId(record: RecordCursor, body: Span): Span {
+    this.id.clear();
+    if (!this.writeId(body))
+      this.id.span(this.topic).decimal(record.source.partition).byte(0x2f).decimal(record.offset);
+    return this.id;
+  }
+}

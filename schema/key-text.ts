@@ -1,0 +1,71 @@
+// A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
+import type { ByteWriter, Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import type { KeyKind } from '../log/cuts.ts';
+import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
+import { type AvroType, describeType } from './types.ts';
+
+/** Reads the Avro value that `at` starts with, and appends its text. */
+export type KeyWriter = (at: Span, out: ByteWriter) => void;
+
+/** A varint of this many bytes is exact as a number. */
+const EXACT_VARINT_BYTES = 7;
+
+export function keyKindOf(type: AvroType): KeyKind {
+  if (type.logicalType === 'uuid') return 'uuid';
+  return (type.type === 'int' || type.type === 'long') && type.logicalType === undefined ? 'integer' : 'text';
+}
+
+const writeInteger: KeyWriter = (at, out) => {
+  const { start } = at;
+  const value = at.takeVarint();
+  if (at.start - start <= EXACT_VARINT_BYTES) out.decimal(value);
+  else out.utf8(String(at.point(at.buffer, start, at.end).takeBigVarint()));
+};
+
+function takeString(at: Span): Span {
+  const length = at.takeVarint();
+  return at.point(at.buffer, at.start, at.start + length);
+}
+
+function isPlainInteger({ buffer, start, end }: Span): boolean {
+  for (let at = start; at < end; at++) if (buffer[at]! < 0x30 || buffer[at]! > 0x39) return false;
+  return buffer[start] !== 0x30;
+}
+
+// Text that is no integer or no UUID stays as it is, and so matches no row.
+const STRING_WRITERS: Record<KeyKind, KeyWriter> = {
+  text: (at, out) => out.span(takeString(at)),
+  integer: (at, out) => {
+    const text = takeString(at);
+    if (isPlainInteger(text) || !/^\s*[+-]?\d{1,200}\s*$/.test(text.text())) out.span(text);
+    else out.utf8(String(BigInt(text.text())));
+  },
+  uuid: (at, out) => {
+    const text = takeString(at);
+    const groups = /^\{?(\w{8})-?(\w{4})-?(\w{4})-?(\w{4})-?(\w{12})\}?$/.exec(text.text());
+    if (groups) out.utf8(groups.slice(1).join('-').toLowerCase());
+    else out.span(text);
+  },
+};
+
+/** `kind` is that of the key which the text must match. */
+export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type)): KeyWriter {
+  const clock = clockOf(type);
+  // In one precision, so that a time in milliseconds matches the same time in microseconds.
+  if (clock && clock.digits <= 6) {
+    const scale = 10n ** BigInt(6 - clock.digits);
+    return (at, out) => out.utf8(formatTimestamp(at.takeBigVarint() * scale, { ...clock, digits: 6 }));
+  }
+  if (isDate(type)) return (at, out) => out.utf8(formatDate(at.takeVarint()));
+  if (type.type === 'int' || type.type === 'long') return writeInteger;
+  if (type.type === 'string') return STRING_WRITERS[kind];
+  if (type.type === 'boolean') return (at, out) => out.utf8(at.buffer[at.start] ? 'true' : 'false');
+  if (type.type === 'enum') return (at, out) => out.utf8(type.symbols[at.takeVarint()]!);
+  if (type.type === 'bytes' && !type.logicalType) return (at, out) => out.utf8(takeString(at).text('base64'));
+  throw new EvertError(
+    'BAD_SCHEMA',
+    `field ${field} is of type ${describeType(type)}, which cannot be a key`,
+    'Use a whole number, a string, a UUID, an enum, a boolean, a date, a timestamp or bytes.',
+  );
+}

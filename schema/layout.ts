@@ -1,0 +1,131 @@
+// Finds fields in Avro bytes without decoding them. A record is its fields end to end, so skipping is all it takes.
+import { Span } from '../base/bytes.ts';
+import { type AvroType, type FieldPath, type RecordType, withoutNull } from './types.ts';
+
+/** Steps over one value, and says whether it was well formed. It may step past the end; callers check that last. */
+type Skip = (rest: Span) => boolean;
+
+const VARINT_BYTES_MAX = 10;
+
+const skipVarint: Skip = (rest) => {
+  const { buffer, start } = rest;
+  let at = start;
+  while (buffer[at++]! & 0x80);
+  rest.start = at;
+  return at - start <= VARINT_BYTES_MAX;
+};
+
+const skipSized: Skip = (rest) => {
+  const length = rest.takeVarint();
+  rest.start += length;
+  return length >= 0 && rest.start <= rest.end;
+};
+
+function skipFixed(size: number): Skip {
+  return (rest) => {
+    rest.start += size;
+    return true;
+  };
+}
+
+function skipBlocks(skipItem: Skip): Skip {
+  return (rest) => {
+    // Items of no size, such as nulls, could otherwise be counted without end.
+    let allowed = rest.length;
+    for (let count = rest.takeVarint(); count !== 0; count = rest.takeVarint()) {
+      if (count < 0) skipVarint(rest); // A negative count is followed by the block's size.
+      allowed -= Math.abs(count);
+      if (!(allowed >= 0)) return false;
+      for (let left = Math.abs(count); left > 0; left--) if (!skipItem(rest)) return false;
+    }
+    return true;
+  };
+}
+
+function skipAll(skips: readonly Skip[]): Skip {
+  return (rest) => {
+    for (const skip of skips) if (!skip(rest)) return false;
+    return true;
+  };
+}
+
+function skipperOf(type: AvroType): Skip {
+  switch (type.type) {
+    case 'null':
+      return skipFixed(0);
+    case 'boolean':
+      return skipFixed(1);
+    case 'float':
+      return skipFixed(4);
+    case 'double':
+      return skipFixed(8);
+    case 'fixed':
+      return skipFixed(type.size);
+    case 'int':
+    case 'long':
+      return skipVarint;
+    case 'bytes':
+    case 'string':
+      return skipSized;
+    case 'enum':
+      return (rest) => type.symbols[rest.takeVarint()] !== undefined;
+    case 'array':
+      return skipBlocks(skipperOf(type.items));
+    case 'map':
+      return skipBlocks(skipAll([skipSized, skipperOf(type.values)]));
+    case 'record':
+      return skipAll(type.fields.map((field) => skipperOf(field.type)));
+    case 'union': {
+      const skips = type.branches.map(skipperOf);
+      return (rest) => skips[rest.takeVarint()]?.(rest) ?? false;
+    }
+  }
+}
+
+/** Gives a span that starts at a field's value, or null when the field or a record around it is null. */
+export type FieldFinder = (body: Span) => Span | null;
+
+export class RecordLayout {
+  /** Where each field starts, counted from the start of the body; one more entry holds the end. */
+  readonly starts: Int32Array;
+  private readonly skips: readonly Skip[];
+  private readonly rest = new Span();
+
+  constructor(readonly record: RecordType) {
+    this.skips = record.fields.map((field) => skipperOf(field.type));
+    this.starts = new Int32Array(record.fields.length + 1);
+  }
+
+  /** Fills `starts`, and says whether the body is exactly the record's first `fieldCount` fields. */
+  locate(body: Span, fieldCount = this.skips.length): boolean {
+    const { skips, starts } = this;
+    const rest = this.rest.point(body.buffer, body.start, body.end);
+    for (let index = 0; index < fieldCount; index++) {
+      if (!skips[index]!(rest)) return false;
+      starts[index + 1] = rest.start - body.start;
+    }
+    return rest.start === rest.end;
+  }
+
+  /** The finder works on the body that was last located. */
+  finder({ names }: FieldPath): FieldFinder {
+    const steps: Skip[] = [];
+    let type: AvroType = this.record;
+    let outerIndex = 0;
+    for (const [depth, name] of names.entries()) {
+      const { fields } = type as RecordType;
+      const index = fields.findIndex((field) => field.name === name);
+      if (depth === 0) outerIndex = index;
+      else steps.push(...fields.slice(0, index).map((field) => skipperOf(field.type)));
+      const declared: AvroType = fields[index]!.type;
+      type = withoutNull(declared);
+      if (declared.type === 'union') {
+        const present = declared.branches.indexOf(type);
+        steps.push((rest) => rest.takeVarint() === present);
+      }
+    }
+    const enter = skipAll(steps);
+    const found = new Span();
+    return (body) => (enter(found.point(body.buffer, body.start + this.starts[outerIndex]!, body.end)) ? found : null);
+  }
+}

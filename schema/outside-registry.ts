@@ -1,0 +1,62 @@
+import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
+import type { SchemaRegistryAPIClient } from '@kafkajs/confluent-schema-registry/dist/api/index.js';
+import { EvertError, messageOf } from '../base/errors.ts';
+import type { Registry } from './registry.ts';
+import { Schema } from './schema.ts';
+
+export interface RegistryOptions {
+  readonly url: string;
+  readonly auth?: { readonly username: string; readonly password: string };
+}
+
+const TIMEOUT_MS = 10_000;
+
+function statusOf(error: unknown): number | undefined {
+  return (error as { status?: number }).status;
+}
+
+/**
+ * Any Confluent-compatible registry. Only the library's REST client is used:
+ * its `register` overrides the subject's compatibility level, and its codecs round large longs.
+ */
+export class OutsideRegistry implements Registry {
+  private readonly api: SchemaRegistryAPIClient;
+  private readonly host: string;
+
+  constructor({ url, auth }: RegistryOptions) {
+    // biome-ignore lint/complexity/useLiteralKeys: the typings call the client private
+    this.api = new SchemaRegistry({ host: url, auth, clientId: 'evert' })['api'];
+    this.host = new URL(url).host;
+  }
+
+  async register(subject: string, schema: Schema): Promise<number> {
+    try {
+      const response = await this.api.Subject.register({ subject, body: { schema: schema.text }, timeout: TIMEOUT_MS });
+      return (response.data() as { id: number }).id;
+    } catch (error) {
+      throw this.translate(`register a schema for ${subject}`, error);
+    }
+  }
+
+  async find(id: number): Promise<Schema | undefined> {
+    let text: string;
+    try {
+      text = ((await this.api.Schema.find({ id, timeout: TIMEOUT_MS })).data() as { schema: string }).schema;
+    } catch (error) {
+      if (statusOf(error) === 404) return undefined;
+      throw this.translate(`find schema ${id}`, error);
+    }
+    return new Schema(text);
+  }
+
+  private translate(what: string, cause: unknown): EvertError {
+    const message = `the registry at ${this.host} could not ${what}: ${messageOf(cause)}`;
+    // The client reports a failed connection as status 400.
+    const status = statusOf(cause) ?? 400;
+    return status > 400 && status < 500 && status !== 408 && status !== 429
+      ? new EvertError('REGISTRY_REFUSED', message, "Check registry.auth, and the subject's compatibility level.", {
+          cause,
+        })
+      : new EvertError('REGISTRY_UNREACHABLE', message, 'Check registry.url and the network.', { cause });
+  }
+}

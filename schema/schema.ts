@@ -1,0 +1,78 @@
+import avro from 'avsc';
+import { type ByteWriter, Span } from '../base/bytes.ts';
+import { EvertError, messageOf } from '../base/errors.ts';
+import { type AvroType, formatType, parseType, type RecordType } from './types.ts';
+
+const SCHEMA_BYTES_MAX = 2 ** 19;
+
+// avsc's own long is a double: it throws on large values, and silently flips the sign of some negative ones.
+const exactLong = avro.types.LongType.__with({
+  fromBuffer: (buffer: Buffer) => buffer.readBigInt64LE(),
+  toBuffer: (value: bigint) => {
+    const buffer = Buffer.allocUnsafe(8);
+    buffer.writeBigInt64LE(value);
+    return buffer;
+  },
+  fromJSON: BigInt,
+  toJSON: Number,
+  isValid: (value: unknown) => typeof value === 'bigint' && value === BigInt.asIntN(64, value),
+  compare: (a: bigint, b: bigint) => Number(a > b) - Number(a < b),
+});
+
+function compile(json: unknown): avro.Type {
+  const typeHook = (schema: avro.Schema): avro.Type | undefined =>
+    schema === 'long' || (schema as { type?: unknown }).type === 'long' ? exactLong : undefined;
+  return avro.Type.forSchema(json as avro.Schema, { typeHook, wrapUnions: true });
+}
+
+/** The schema of a record. In its values a long is a bigint, and a union is null or `{ branch: value }`. */
+export class Schema {
+  readonly type: RecordType;
+  readonly codec: avro.Type;
+
+  /** `text` is kept as it was written, because that is what a registry compares. */
+  constructor(readonly text: string) {
+    try {
+      if (text.length > SCHEMA_BYTES_MAX) throw new Error(`it is longer than ${SCHEMA_BYTES_MAX} characters`);
+      const json: unknown = JSON.parse(text);
+      const type = parseType(json);
+      if (type.type !== 'record') throw new Error(`it describes a ${type.type}, not a record`);
+      this.type = type;
+      this.codec = compile(json);
+    } catch (error) {
+      const cause = messageOf(error).replace(
+        /position (\d+).*/,
+        (_, at) => `line ${text.slice(0, at).split('\n').length}`,
+      );
+      throw new EvertError(
+        'BAD_SCHEMA',
+        `the Avro schema is not usable: ${cause.replace(/\.$/, '')}`,
+        'Correct the schema.',
+      );
+    }
+  }
+
+  static of(type: AvroType): Schema {
+    return new Schema(formatType(type));
+  }
+
+  /** Reads bytes of `writer` as values of this schema. Throws when some could not be read so. */
+  decoderFor(writer: Schema): (body: Span) => unknown {
+    // Names are not compared: a topic holds one kind of record, whatever each writer calls it.
+    const reader = Schema.of({ ...this.type, name: writer.type.name }).codec;
+    const resolver = reader.createResolver(writer.codec);
+    return (body) => reader.decode(body.buffer, body.start, resolver).value;
+  }
+
+  encode(value: unknown, out: ByteWriter): void {
+    const end = this.codec.encode(value, out.buffer, out.end);
+    // avsc does not throw when the buffer is too short; it returns a negative number.
+    if (end >= 0) out.end = end;
+    else out.span(Span.of(this.codec.toBuffer(value)));
+  }
+
+  /** The bytes must have passed a `RecordLayout`: avsc checks little as it reads. */
+  decode(body: Span): Record<string, unknown> {
+    return this.codec.decode(body.buffer, body.start).value;
+  }
+}

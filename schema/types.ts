@@ -1,0 +1,139 @@
+// An Avro schema as a tree, with names resolved and logical types kept, which avsc's own tree drops.
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+
+const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
+const DEPTH_MAX = 32;
+const NODES_MAX = 20_000;
+
+interface Logical {
+  readonly logicalType?: string;
+  readonly precision?: number;
+  readonly scale?: number;
+}
+
+export interface Field {
+  readonly name: string;
+  readonly type: AvroType;
+  readonly default?: unknown;
+  readonly aliases?: readonly string[];
+}
+
+export interface RecordType {
+  readonly type: 'record';
+  readonly name: string;
+  readonly fields: readonly Field[];
+}
+
+export type AvroType = Logical &
+  (
+    | { readonly type: (typeof PRIMITIVES)[number] }
+    | { readonly type: 'fixed'; readonly name: string; readonly size: number }
+    | { readonly type: 'enum'; readonly name: string; readonly symbols: readonly string[]; readonly default?: string }
+    | { readonly type: 'array'; readonly items: AvroType }
+    | { readonly type: 'map'; readonly values: AvroType }
+    | { readonly type: 'union'; readonly branches: readonly AvroType[] }
+    | RecordType
+  );
+
+// biome-ignore lint/suspicious/noExplicitAny: schema JSON, whose shape avsc checks before the tree is used
+type SchemaJson = any;
+
+export function parseType(root: unknown): AvroType {
+  const named = new Map<string, SchemaJson>();
+  let nodes = 0;
+
+  const parse = (json: SchemaJson, namespace: string, depth: number): AvroType => {
+    // A name is expanded at each use, so a type that holds itself ends here too.
+    if (depth > DEPTH_MAX || ++nodes > NODES_MAX) {
+      throw new Error(`it is recursive, or nests more than ${DEPTH_MAX} deep, or has more than ${NODES_MAX} parts`);
+    }
+    const inner = (child: SchemaJson, within = namespace): AvroType => parse(child, within, depth + 1);
+    if (Array.isArray(json)) return { type: 'union', branches: json.map((branch) => inner(branch)) };
+    if (typeof json === 'string') {
+      const primitive = PRIMITIVES.find((name) => name === json);
+      if (primitive) return { type: primitive };
+      const definition = named.get(json.includes('.') ? json : `${namespace}.${json}`) ?? named.get(json);
+      if (definition) return parse(definition, namespace, depth);
+      throw new Error(`"${json}" is not a type. ${suggest(json, [...PRIMITIVES, ...named.keys()])}`);
+    }
+    if (json?.type === undefined) throw new Error('a type is missing');
+    const { logicalType, precision, scale } = json;
+    const logical = logicalType === undefined ? {} : { logicalType, precision, scale };
+    if (json.type === 'array') return { type: 'array', items: inner(json.items) };
+    if (json.type === 'map') return { type: 'map', values: inner(json.values) };
+    if (!['record', 'enum', 'fixed'].includes(json.type)) return { ...inner(json.type), ...logical };
+
+    if (typeof json.name !== 'string') throw new Error(`a type "${json.type}" has no name`);
+    const prefix = json.namespace ?? namespace;
+    const name: string = json.name.includes('.') || !prefix ? json.name : `${prefix}.${json.name}`;
+    named.set(name, { ...json, name, namespace: '' });
+    if (json.type === 'fixed') return { type: 'fixed', name, size: json.size, ...logical };
+    if (json.type === 'enum') return { type: 'enum', name, symbols: json.symbols, default: json.default };
+    if (!Array.isArray(json.fields)) throw new Error(`record ${name} has no list of fields`);
+    const fields = json.fields.map((field: SchemaJson) => ({
+      name: field?.name,
+      type: inner(field?.type, name.split('.').slice(0, -1).join('.')),
+      default: field.default,
+      aliases: field.aliases,
+    }));
+    return { type: 'record', name, fields };
+  };
+  return parse(root, '', 0);
+}
+
+/** The tree as a schema in JSON, in which each named type is defined once. */
+export function formatType(root: AvroType): string {
+  const defined = new Set<string>();
+  const format = (node: AvroType): unknown => {
+    if (node.type === 'union') return node.branches.map(format);
+    if (node.type === 'array') return { ...node, items: format(node.items) };
+    if (node.type === 'map') return { ...node, values: format(node.values) };
+    if (!('name' in node)) return node.logicalType === undefined ? node.type : node;
+    if (defined.has(node.name)) return node.name;
+    defined.add(node.name);
+    if (node.type !== 'record') return node;
+    return { ...node, fields: node.fields.map((field) => ({ ...field, type: format(field.type) })) };
+  };
+  return JSON.stringify(format(root));
+}
+
+export function nullable(type: AvroType): AvroType {
+  return { type: 'union', branches: [{ type: 'null' }, type] };
+}
+
+/** The one type that a union with null holds, or else the type itself. */
+export function withoutNull(type: AvroType): AvroType {
+  const others = type.type === 'union' ? type.branches.filter((branch) => branch.type !== 'null') : [];
+  return others.length === 1 ? others[0]! : type;
+}
+
+export function describeType(type: AvroType): string {
+  return type.logicalType ?? type.type;
+}
+
+export interface FieldPath {
+  /** As the schema spells them, outermost first. */
+  readonly names: readonly string[];
+  /** Without null. */
+  readonly type: AvroType;
+}
+
+/** Finds a field by a dotted name, in any letter case where only one matches. */
+export function findField(record: RecordType, path: string, owner: string): FieldPath {
+  const names: string[] = [];
+  let type: AvroType = record;
+  for (const word of path.split('.')) {
+    const within = [owner, ...names].join('.');
+    if (type.type !== 'record') {
+      throw new EvertError('BAD_SCHEMA', `${within} has no fields, so no "${word}"`, `Write "${names.join('.')}".`);
+    }
+    const valid = type.fields.map((field) => field.name);
+    const name = matchName(word, valid);
+    if (name === undefined)
+      throw new EvertError('BAD_SCHEMA', `${within} has no field "${word}"`, suggest(word, valid));
+    type = withoutNull(type.fields[valid.indexOf(name)]!.type);
+    names.push(name);
+  }
+  return { names, type };
+}

@@ -28,15 +28,19 @@ export function inTransaction<T>(database: Database, mode: 'read' | 'write', wor
   }
 }
 
+/** 0 for a file that has no tables yet. */
+export function storedFormat(database: Database): number {
+  return database.prepare('PRAGMA user_version').get().user_version;
+}
+
 /** Creates the tables of a new file, or checks the format version of an existing one. */
 export function ensureFormat(database: Database, what: string, version: number, createSql: string): void {
-  const stored = (): number => database.prepare('PRAGMA user_version').get().user_version;
-  if (stored() === 0) {
+  if (storedFormat(database) === 0) {
     inTransaction(database, 'write', () => {
-      if (stored() === 0) database.exec(`${createSql}; PRAGMA user_version = ${version}`);
+      if (storedFormat(database) === 0) database.exec(`${createSql}; PRAGMA user_version = ${version}`);
     });
   }
-  assertFormat(what, stored(), version);
+  assertFormat(what, storedFormat(database), version);
 }
 
 export function toBuffer(blob: Uint8Array): Buffer {

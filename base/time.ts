@@ -9,7 +9,7 @@ export const FOREVER_MS = Number.MAX_SAFE_INTEGER;
 
 /** Waits, and returns early without an error when the signal aborts. */
 export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await setTimeout(ms, undefined, { signal }).catch(() => undefined);
+  await setTimeout(Math.max(0, ms), undefined, { signal }).catch(() => undefined);
 }
 
 /** Asks until the answer is not undefined. Throws the signal's reason once it aborts. */
@@ -22,9 +22,9 @@ export async function pollUntil<T>(ask: () => Promise<T | undefined>, signal: Ab
   }
 }
 
-/** Returns a test that passes at most once in each period, and not in the first. */
-export function every(periodMs: number): () => boolean {
-  let lastMs = Date.now();
+/** Returns a test that passes at most once in each period, and in the first only if asked to. */
+export function every(periodMs: number, { first = false } = {}): () => boolean {
+  let lastMs = first ? 0 : Date.now();
   return () => {
     if (Date.now() - lastMs < periodMs) return false;
     lastMs = Date.now();

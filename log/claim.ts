@@ -7,6 +7,7 @@ import { BEAT_EVERY_MS, type PartName, PROGRESS_FORMAT, PROGRESS_SETTINGS, type 
 import type { Site } from './site.ts';
 
 const STANDBY_POLL_MS = 500;
+const STANDBY_NOTICE_TRIES = 2;
 
 /**
  * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
@@ -15,6 +16,7 @@ const STANDBY_POLL_MS = 500;
 export class Claim<Cut> {
   /** Shown by `evert status`. */
   note: string | undefined;
+  waitsFor: string | undefined;
   /** Aborts when the part is asked to stop, or a commit has failed. */
   readonly signal: AbortSignal;
 
@@ -40,15 +42,36 @@ export class Claim<Cut> {
     this.beat();
   }
 
-  /** Stands by while the part has another owner. Returns nothing when asked to stop first. */
-  static async take<Cut>(site: Site, part: PartName, stop: AbortSignal): Promise<Claim<Cut> | undefined> {
+  /** Stands by while the part has another owner, then does its work until `stop` aborts. */
+  static async hold<Cut>(
+    site: Site,
+    part: PartName,
+    stop: AbortSignal,
+    work: (claim: Claim<Cut>) => Promise<void>,
+  ): Promise<void> {
+    const claim = await Claim.take<Cut>(site, part, stop);
+    if (!claim) return;
+    try {
+      // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
+      await work(claim).catch((error: unknown) => {
+        if (!claim.signal.aborted) throw error;
+      });
+      await claim.settle();
+    } catch (error) {
+      await claim.release(error);
+      throw error;
+    }
+    await claim.release();
+  }
+
+  private static async take<Cut>(site: Site, part: PartName, stop: AbortSignal): Promise<Claim<Cut> | undefined> {
     const { log } = site;
     const feed = site.feed<Cut>(part);
     await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
     for (let tries = 0; !stop.aborted; tries++) {
       const lock = site.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(site.lockPath(part));
       if (!lock) {
-        if (tries === 1) site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
+        if (tries === STANDBY_NOTICE_TRIES) site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
         await pause(STANDBY_POLL_MS, stop);
         continue;
       }
@@ -57,7 +80,8 @@ export class Claim<Cut> {
         // Fence first and read second, or the old owner could commit in between.
         writer = await log.writer(site.names.internal(part.kind, part.name));
         const latest = await feed.refresh(log, { settled: true });
-        return new Claim(site, feed.topic, writer, lock, stop, latest?.cut);
+        // An index's cut only reports on its last owner's disk.
+        return new Claim(site, feed.topic, writer, lock, stop, part.kind === 'index' ? undefined : latest?.cut);
       } catch (error) {
         writer?.close();
         lock.release();
@@ -82,11 +106,12 @@ export class Claim<Cut> {
   }
 
   /** Leaves word of how the part ended, if the writer still can. */
-  async release(error?: unknown): Promise<void> {
+  private async release(error?: unknown): Promise<void> {
     clearInterval(this.beats);
     this.stop.removeEventListener('abort', this.end);
     this.end();
     this.note = error === undefined ? undefined : explain(error);
+    this.waitsFor = undefined;
     const failedState = isTransient(error) ? 'retrying' : 'failed';
     this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
     await this.commits.catch(() => undefined);
@@ -109,8 +134,9 @@ export class Claim<Cut> {
     const build = (ends: readonly Position[]): Buffer => {
       cut = cutAt(ends);
       this.writtenAtMs = Date.now();
-      const { writtenAtMs, note } = this;
-      const progress: Progress<Cut> = { version: PROGRESS_FORMAT, writtenAtMs, owner: this.site.id, state, note, cut };
+      const { writtenAtMs, note, waitsFor } = this;
+      const owner = this.site.id;
+      const progress: Progress<Cut> = { version: PROGRESS_FORMAT, writtenAtMs, owner, state, note, waitsFor, cut };
       return jsonBatch(topic, 'cut', progress).bytes;
     };
     this.queued++;

@@ -10,14 +10,14 @@ export interface KeyPart {
 }
 
 export interface TableCut {
-  /** The Postgres table that the topic follows. */
-  readonly origin: string;
+  /** The OID of the Postgres table that the topic follows. */
+  readonly origin: number;
   readonly schemaId: number;
   readonly key: readonly KeyPart[];
   readonly historyMs: number;
   readonly offsets: readonly number[];
-  /** A snapshot is under way, so the cut promises nothing yet. */
-  readonly loading: boolean;
+  /** The point that the table's rows were copied at. Null while they are, and the cut promises nothing for it. */
+  readonly snapshot: { readonly lsn: string; readonly timeMs: number } | null;
   /** Spans of time in which the log cannot know the rows, each up to but without its end. */
   readonly unknown: readonly (readonly [fromMs: number, untilMs: number])[];
 }
@@ -26,12 +26,12 @@ export interface TableCut {
 export interface ConnectorCut {
   /** Made once for the life of the topics. Local state with another id came from another log. */
   readonly captureId: string;
-  /** Null until a snapshot has ended. */
+  /** Null until the slot exists. */
   readonly lsn: string | null;
   readonly timeMs: number;
   /** By topic. */
   readonly tables: Readonly<Record<string, TableCut>>;
-  /** How much of a transaction too large for one commit is in the log already. The rest of the cut predates it. */
+  /** Where a commit in the middle of a Postgres transaction ended. The rest of the cut is the last whole one. */
   readonly resume?: { readonly commitLsn: string; readonly changes: number };
 }
 

@@ -44,12 +44,9 @@ export class Ledger<Entry> {
     }
   }
 
-  /** Keeps `entries` current, and yields whenever it may have grown. */
-  async *follow(signal: AbortSignal): AsyncGenerator<void> {
-    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) {
-      this.accept(fetched);
-      yield;
-    }
+  /** Keeps `entries` current until the signal aborts. */
+  async follow(signal: AbortSignal): Promise<void> {
+    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) this.accept(fetched);
   }
 
   /** Appends what `decide` makes of the current entries, asking again whenever another writer was first. */

@@ -6,7 +6,7 @@ import type { Batch } from './log.ts';
 
 /** Stays under a broker's default limit, for topics that were made by others. */
 const BATCH_BYTES_TARGET = 1_000_000;
-const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - 1024;
+export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - 1024;
 
 class BatchBuilder {
   readonly bytes: ByteWriter;

@@ -24,5 +24,9 @@ export function murmur2({ buffer, start, end }: Span): number {
 
 /** The partition that Kafka's Java client chooses for this key. */
 export function partitionFor(key: Span, partitions: number): number {
-  return (murmur2(key) & 0x7fffffff) % partitions;
+  return partitionOfHash(murmur2(key), partitions);
+}
+
+export function partitionOfHash(hash: number, partitions: number): number {
+  return (hash & 0x7fffffff) % partitions;
 }

@@ -27,8 +27,10 @@ export interface Progress<Cut> {
   readonly writtenAtMs: number;
   readonly owner: string;
   readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
-  /** What the part is waiting for, or why it failed. */
+  /** What the part is busy with, or why it failed. */
   readonly note?: string;
+  /** The connector without whose next cut the part cannot go on. */
+  readonly waitsFor?: string;
   readonly cut?: Cut;
 }
 

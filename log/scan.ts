@@ -1,5 +1,6 @@
 import { FETCH_WAIT_MS, type Fetched, type Log } from './log.ts';
-import { positionsOf } from './offsets.ts';
+import { positionsOf, requireRanges } from './offsets.ts';
+import { RecordCursor } from './record-cursor.ts';
 
 export interface ScanRange {
   readonly from: readonly number[];
@@ -26,4 +27,16 @@ export async function* scan(log: Log, topic: string, { from, until, signal }: Sc
   } finally {
     reader.close();
   }
+}
+
+/** Reads all that the topic holds now. */
+export async function* scanAll(log: Log, topic: string, signal?: AbortSignal): AsyncGenerator<Fetched> {
+  const ranges = await requireRanges(log, topic);
+  yield* scan(log, topic, { from: ranges.map(({ start }) => start), until: ranges.map(({ end }) => end), signal });
+}
+
+/** Offsets alone cannot tell: aborted transactions take some up. */
+export async function hasRecords(log: Log, topic: string): Promise<boolean> {
+  for await (const fetched of scanAll(log, topic)) if (new RecordCursor(fetched).next()) return true;
+  return false;
 }

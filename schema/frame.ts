@@ -13,6 +13,11 @@ export function startFrame(out: ByteWriter, schemaId: number): ByteWriter {
   return out.clear().byte(0).int32(schemaId);
 }
 
+export function setSchemaId(value: Span, schemaId: number): Span {
+  value.buffer.writeUInt32BE(schemaId, value.start + 1);
+  return value;
+}
+
 export function bodyOf(value: Span, into: Span): Span {
   return into.point(value.buffer, value.start + FRAME_BYTES, value.end);
 }

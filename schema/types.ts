@@ -98,6 +98,11 @@ export function formatType(root: AvroType): string {
   return JSON.stringify(format(root));
 }
 
+/** Avro names have only ASCII letters, digits and "_". Accents are dropped, and anything else becomes "_". */
+export function avroName(name: string): string {
+  return name.normalize('NFKD').replace(/\p{M}/gu, '').replace(/\W/gu, '_').replace(/^\d/, '_$&');
+}
+
 export function nullable(type: AvroType): AvroType {
   return { type: 'union', branches: [{ type: 'null' }, type] };
 }

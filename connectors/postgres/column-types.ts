@@ -1,0 +1,105 @@
+// From the text that Postgres prints for a value to its Avro bytes. The snapshot and the stream both come here.
+import type { ByteWriter } from '../../base/bytes.ts';
+import { DAY_MS } from '../../base/time.ts';
+import { daysOf, INT_MAX, INT_MIN, LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
+import type { AvroType } from '../../schema/types.ts';
+
+/** Throws a RangeError for a value that Avro cannot hold. */
+export type Encode = (text: Buffer, start: number, end: number, out: ByteWriter) => void;
+
+export interface ColumnType {
+  readonly avro: AvroType;
+  readonly encode: Encode;
+}
+
+const MINUS = 0x2d;
+const POINT = 0x2e;
+const PLUS = 0x2b;
+const EXACT_DIGITS = 15;
+
+function digitsAt(text: Buffer, start: number, end: number): number {
+  let value = 0;
+  for (let at = start; at < end; at++) value = value * 10 + text[at]! - 0x30;
+  return value;
+}
+
+const integer: Encode = (text, start, end, out) => {
+  if (end - start > EXACT_DIGITS) out.bigVarint(BigInt(text.toString('latin1', start, end)));
+  else out.varint(text[start] === MINUS ? -digitsAt(text, start + 1, end) : digitsAt(text, start, end));
+};
+
+const string: Encode = (text, start, end, out) => {
+  out.varint(end - start).range(text, start, end);
+};
+
+function float(sizeBytes: 4 | 8): Encode {
+  return (text, start, end, out) => {
+    const value = Number(text.toString('latin1', start, end));
+    const at = out.claim(sizeBytes);
+    if (sizeBytes === 4) out.buffer.writeFloatLE(value, at);
+    else out.buffer.writeDoubleLE(value, at);
+  };
+}
+
+const bytes: Encode = (text, start, end, out) => {
+  const value = Buffer.from(text.toString('latin1', start + 2, end), 'hex');
+  out.varint(value.length).range(value, 0, value.length);
+};
+
+const INSTANT = /^(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:\+00)?)?( BC)?$/;
+
+/** Undefined for infinity. */
+function parseInstant(text: string): { days: number; micros: number } | undefined {
+  const match = INSTANT.exec(text);
+  if (!match) return undefined;
+  const [year = 0, month = 0, day = 0, hours = 0, minutes = 0, seconds = 0] = match.slice(1, 7).map((part) => Number(part ?? 0));
+  const micros = ((hours * 60 + minutes) * 60 + seconds) * 1e6 + Number((match[7] ?? '').padEnd(6, '0'));
+  return { days: daysOf(match[8] ? 1 - year : year, month, day)!, micros };
+}
+
+const date: Encode = (text, start, end, out) => {
+  out.varint(parseInstant(text.toString('latin1', start, end))?.days ?? (text[start] === MINUS ? INT_MIN : INT_MAX));
+};
+
+const anyTimestamp: Encode = (text, start, end, out) => {
+  const instant = parseInstant(text.toString('latin1', start, end));
+  const infinity = text[start] === MINUS ? LONG_MIN : LONG_MAX;
+  const micros = instant ? BigInt(instant.days) * BigInt(DAY_MS * 1000) + BigInt(instant.micros) : infinity;
+  if (instant && micros >= LONG_MAX) throw new RangeError('it is later than the year 294246');
+  out.bigVarint(micros);
+};
+
+/** Reads `2026-01-31 09:30:00.25+00` in place, for the years whose microseconds are exact as a number. */
+const timestamp: Encode = (text, start, end, out) => {
+  const year = digitsAt(text, start, start + 4);
+  const isCommon = year > 1700 && year < 2250 && text[start + 4] === MINUS && text[end - 1]! <= 0x39;
+  if (!isCommon) return anyTimestamp(text, start, end, out);
+  const pair = (at: number): number => digitsAt(text, start + at, start + at + 2);
+  const ms = Date.UTC(year, pair(5) - 1, pair(8), pair(11), pair(14), pair(17));
+  const fractionEnd = text[end - 3] === PLUS ? end - 3 : end;
+  const hasFraction = fractionEnd > start + 19 && text[start + 19] === POINT;
+  const micros = hasFraction ? digitsAt(text, start + 20, fractionEnd) * 10 ** (start + 26 - fractionEnd) : 0;
+  out.varint(ms * 1000 + micros);
+};
+
+const TEXT: ColumnType = { avro: { type: 'string' }, encode: string };
+const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
+
+/** By the OIDs of Postgres's built-in types, which never change. */
+const COLUMN_TYPES = new Map<number, ColumnType>([
+  [16, { avro: { type: 'boolean' }, encode: (text, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0) }],
+  [17, { avro: { type: 'bytes' }, encode: bytes }],
+  [20, { avro: { type: 'long' }, encode: integer }],
+  [21, INT],
+  [23, INT],
+  [700, { avro: { type: 'float' }, encode: float(4) }],
+  [701, { avro: { type: 'double' }, encode: float(8) }],
+  [1082, { avro: { type: 'int', logicalType: 'date' }, encode: date }],
+  [1114, { avro: { type: 'long', logicalType: 'local-timestamp-micros' }, encode: timestamp }],
+  [1184, { avro: { type: 'long', logicalType: 'timestamp-micros' }, encode: timestamp }],
+  [2950, { avro: { type: 'string', logicalType: 'uuid' }, encode: string }],
+]);
+
+export function columnType(oid: number): ColumnType {
+  return COLUMN_TYPES.get(oid) ?? TEXT;
+}

@@ -1,0 +1,74 @@
+import pg from 'pg';
+import { EvertError, messageOf } from '../../base/errors.ts';
+
+/** Postgres prints values by these, so the snapshot and the stream must have the same, whatever the server's are. */
+export const SESSION_SETTINGS = `
+  SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
+  SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET row_security = off;
+  SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local`;
+
+/** Lost connections, a server that is starting, stopping or full, deadlocks, and a slot or a lock that is in use. */
+const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03)/;
+
+export function clientConfig(url: string): pg.ClientConfig {
+  return {
+    connectionString: url,
+    application_name: 'evert',
+    connectionTimeoutMillis: 10_000,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  };
+}
+
+export function databaseError(what: string, cause: unknown): EvertError {
+  if (cause instanceof EvertError) return cause;
+  const message = `could not ${what} on Postgres: ${messageOf(cause)}`;
+  const isRefusal = cause instanceof pg.DatabaseError && !TRANSIENT_STATES.test(cause.code ?? '');
+  return isRefusal
+    ? new EvertError('DATABASE_REFUSED', message, cause.hint ?? "Check the URL and the role's privileges.", { cause })
+    : new EvertError('DATABASE_UNREACHABLE', message, 'Check the URL, the network and the server.', { cause });
+}
+
+interface Options {
+  readonly signal?: AbortSignal;
+  readonly replication?: 'database';
+}
+
+/** One connection, whose failures say what was being done. */
+export class Database {
+  private constructor(readonly client: pg.Client) {}
+
+  private static async connect(url: string, { replication }: Options): Promise<Database> {
+    try {
+      const client = new pg.Client({ ...clientConfig(url), replication } as pg.ClientConfig);
+      client.on('error', () => undefined); // The next query reports it.
+      await client.connect();
+      await client.query(SESSION_SETTINGS);
+      return new Database(client);
+    } catch (error) {
+      throw databaseError('connect', error);
+    }
+  }
+
+  /** Lends a connection to `work`. When the signal aborts, the query under way fails. */
+  static async use<T>(url: string, options: Options, work: (database: Database) => Promise<T>): Promise<T> {
+    const database = await Database.connect(url, options);
+    const close = (): Promise<void> => database.client.end();
+    options.signal?.addEventListener('abort', close);
+    try {
+      options.signal?.throwIfAborted();
+      return await work(database);
+    } finally {
+      options.signal?.removeEventListener('abort', close);
+      await close();
+    }
+  }
+
+  async query<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row[]> {
+    try {
+      return (await this.client.query<Row>(sql, values)).rows;
+    } catch (error) {
+      throw databaseError(what, error);
+    }
+  }
+}

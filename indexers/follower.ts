@@ -1,0 +1,118 @@
+import { setImmediate } from 'node:timers/promises';
+import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { every, HOUR_MS, pause } from '../base/time.ts';
+import { type GenerationCut, TOMBSTONE_MS } from '../log/cuts.ts';
+import { FETCH_WAIT_MS, type Fetched } from '../log/log.ts';
+import { lagBehind, positionsOf, requireRanges } from '../log/offsets.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import type { Site } from '../log/site.ts';
+import { schemaIdOf } from '../schema/frame.ts';
+import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
+import { type Document, DocumentReader } from './documents.ts';
+import type { Generation } from './generations.ts';
+import type { IndexFolder } from './sqlite/files.ts';
+import { SqliteWriter } from './sqlite/writer.ts';
+
+/** SQLite blocks the thread, so this is about how long a query waits behind a rebuild. */
+const DOCUMENTS_A_WRITE = 4000;
+const LINGER_MS = 25;
+
+/** Keeps one generation level with its topic. */
+export class Follower {
+  private readonly writer: SqliteWriter;
+  private readonly readers: BySchema<DocumentReader>;
+  private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
+  private documents: Document[] = [];
+  private offsets: number[] = [];
+  private rejected: number;
+
+  constructor(
+    private readonly site: Site,
+    registry: Registry,
+    private readonly index: string,
+    private readonly generation: Generation,
+    folder: IndexFolder,
+  ) {
+    const { id, definition } = generation;
+    this.readers = new BySchema(registry, (writer) => new DocumentReader(definition, writer));
+    this.writer = new SqliteWriter(folder.pathOf(id), definition);
+    if (definition.kind === 'table' && Date.now() - this.writer.checkpoint.syncedAtMs > TOMBSTONE_MS) {
+      this.log('is so far behind that it may have missed a delete, and is built again');
+      this.writer.close();
+      folder.removeGenerations((other) => other === id);
+      this.writer = new SqliteWriter(folder.pathOf(id), definition);
+    }
+    this.rejected = this.writer.checkpoint.rejected;
+  }
+
+  get cut(): GenerationCut {
+    const { offsets, documents, rejected, ready } = this.writer.checkpoint;
+    return { offsets, documents, rejected, ready };
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { log } = this.site;
+    const { topic } = this.generation.definition;
+    const reader = log.reader();
+    const isReportDue = every(PROGRESS_EVERY_MS);
+    try {
+      const ranges = await requireRanges(log, topic);
+      const target = ranges.map(({ end }) => end);
+      this.offsets = ranges.map(({ start }, partition) => this.writer.checkpoint.offsets[partition] ?? start);
+      for (let waitMs = 0; !signal.aborted; waitMs = FETCH_WAIT_MS) {
+        const results = await reader.fetch(positionsOf(topic, this.offsets), waitMs);
+        for (const fetched of results) {
+          await this.take(fetched, signal);
+          const lag = lagBehind(this.offsets, target);
+          if (lag > 0 && isReportDue()) this.log(`has ${formatCount(this.cut.documents)} documents, and ${formatCount(lag)} records to go`);
+        }
+        this.save(lagBehind(this.offsets, target) === 0);
+        if (results.every(({ next, readableEnd }) => next >= readableEnd)) await pause(LINGER_MS, signal);
+      }
+    } finally {
+      reader.close();
+      this.writer.close();
+    }
+  }
+
+  private async take(fetched: Fetched, signal: AbortSignal): Promise<void> {
+    const { partition, offset, next, topic } = fetched;
+    if (fetched.expired) this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      if (signal.aborted) return;
+      const schemaId = schemaIdOf(record.value);
+      this.add(record, this.readers.get(schemaId) ?? (await this.readers.load(schemaId)));
+      this.offsets[partition] = record.offset + 1;
+      if (this.documents.length < DOCUMENTS_A_WRITE) continue;
+      this.save(false);
+      await setImmediate();
+    }
+    this.offsets[partition] = next;
+  }
+
+  private add(record: RecordCursor, reader: DocumentReader | Unreadable): void {
+    const rowKey = this.generation.definition.kind === 'table' ? record.key?.text() : undefined;
+    const document = reader instanceof Unreadable ? undefined : reader.read(record);
+    if (document) this.documents.push(document);
+    // A row that cannot be read is removed too, or its old version would stay.
+    else if (rowKey !== undefined) this.documents.push({ id: rowKey, values: null });
+    if (document || (rowKey !== undefined && record.value === null)) return;
+    this.rejected++;
+    const { reason } = reader instanceof Unreadable ? reader : MALFORMED;
+    if (this.isRejectNoticeDue()) this.log(`leaves out the record at ${record.place()}: ${reason}`);
+  }
+
+  private save(isCaughtUp: boolean): void {
+    const { checkpoint } = this.writer;
+    const ready = checkpoint.ready || isCaughtUp;
+    const syncedAtMs = isCaughtUp ? Date.now() : checkpoint.syncedAtMs;
+    const hasMoved = this.offsets.some((offset, partition) => offset !== checkpoint.offsets[partition]);
+    if (!hasMoved && ready === checkpoint.ready && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+    this.writer.write(this.documents, { offsets: [...this.offsets], rejected: this.rejected, ready, syncedAtMs });
+    this.documents = [];
+  }
+
+  private log(message: string): void {
+    this.site.logger(this.index, `generation ${this.generation.number} ${message}`);
+  }
+}

@@ -1,0 +1,58 @@
+import type { Fetched, Position } from '../log/log.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import type { Joiner } from './joiner.ts';
+import type { TableTask } from './table-task.ts';
+
+/** One to work on, and the next on its way. */
+const FETCHES_HELD_MAX = 2;
+
+/** One partition of a stream or of a step's topic, with the records that are fetched and not yet joined. */
+export class Input implements Position {
+  /** Every record below this has had its effect on the outboxes. */
+  doneOffset: number;
+  heldBytes = 0;
+  /** The table without whose next cut the first record held cannot be joined. */
+  awaited: TableTask | undefined;
+  private readonly held: { readonly records: RecordCursor; readonly next: number; readonly sizeBytes: number }[] = [];
+
+  constructor(
+    readonly number: number,
+    readonly topic: string,
+    readonly partition: number,
+    /** Where to fetch from. */
+    public offset: number,
+  ) {
+    this.doneOffset = offset;
+  }
+
+  get hasRoom(): boolean {
+    return this.held.length < FETCHES_HELD_MAX;
+  }
+
+  accept(fetched: Fetched): void {
+    if (fetched.next === this.offset) return;
+    const sizeBytes = fetched.batches.reduce((sum, batch) => sum + batch.length, 0);
+    this.held.push({ records: new RecordCursor(fetched), next: fetched.next, sizeBytes });
+    this.heldBytes += sizeBytes;
+    this.offset = fetched.next;
+  }
+
+  /** Joins what it holds, up to the first record that must wait. */
+  async drain(joiner: Joiner): Promise<void> {
+    this.awaited = undefined;
+    while (this.held.length > 0) {
+      const { records, next, sizeBytes } = this.held[0]!;
+      const pause = joiner.run(this.number, records, Date.now());
+      if (pause === 'needs-schema') await joiner.loadSchema(this.number, records);
+      else if (pause === 'needs-cut') {
+        this.doneOffset = records.offset;
+        this.awaited = joiner.awaited;
+        return;
+      } else {
+        this.doneOffset = next;
+        this.heldBytes -= sizeBytes;
+        this.held.shift();
+      }
+    }
+  }
+}

@@ -1,0 +1,181 @@
+// One version of each key, outside the JavaScript heap: a million rows as objects would keep the collector busy.
+// Entries lie end to end in an arena, and an open-addressed table finds them.
+import { ByteWriter, Span } from '../base/bytes.ts';
+import type { Version } from './version.ts';
+
+// An entry is four 32-bit words, two doubles, the key and the row, padded to a cell. Positions count cells.
+const CELL_BYTES = 8;
+const HASH = 0;
+const KEY_AND_FLAGS = 1;
+const ROW_LENGTH = 2;
+const SEQUENCE = 3;
+const FROM_CELL = 2;
+const UNTIL_CELL = 3;
+const HEADER_BYTES = 32;
+
+const USED = 1;
+const REPLACED = 2;
+const FLAG_BITS = 2;
+/** Position 0 marks an empty slot. */
+const FIRST = 1;
+const CAPACITY_BYTES_MAX = 2 ** 30;
+/** A sweep frees at least the rest, which is what pays for it. */
+const KEPT_SHARE = 0.75;
+
+export class VersionCache {
+  private readonly capacityBytes: number;
+  private readonly arena = new ByteWriter(0);
+  private words: Int32Array = new Int32Array(0);
+  private doubles: Float64Array = new Float64Array(0);
+  private slots = new Int32Array(256);
+  private count = 0;
+  private liveBytes = 0;
+
+  constructor(
+    capacityBytes: number,
+    /** Whether every key of the store is here, so that a miss needs no read. */
+    private complete: boolean,
+  ) {
+    this.capacityBytes = Math.min(capacityBytes, CAPACITY_BYTES_MAX);
+    // Pages that are never touched take no memory.
+    this.allocate(this.capacityBytes + 2 ** 16);
+    this.arena.end = FIRST * CELL_BYTES;
+  }
+
+  /** Where the next entry will lie. */
+  get end(): number {
+    return this.arena.end / CELL_BYTES;
+  }
+
+  /** Says whether it knows the key's version, or that it has none. `into.row` is good until the next `trim`. */
+  get(key: Span, hash: number, into: Version): boolean {
+    const at = this.slots[this.slotOf(key, hash)]!;
+    if (at === 0) {
+      into.becomeAbsent();
+      return this.complete;
+    }
+    this.words[at * 2 + KEY_AND_FLAGS]! |= USED;
+    this.read(at, into);
+    return true;
+  }
+
+  /** Never evicts, so that what was put can still be read while it is on its way to the disk. */
+  put(key: Span, hash: number, { sequence, fromMs, untilMs, row }: Version): void {
+    const { arena, end: at } = this;
+    const sizeBytes = entryBytes(key.length, row.length);
+    if (arena.end + sizeBytes > arena.buffer.length) this.allocate(2 * (arena.end + sizeBytes));
+    if (this.count * 2 >= this.slots.length) this.index(this.slots.length * 2);
+    const { words, doubles, slots } = this;
+    const slot = this.slotOf(key, hash);
+    const replaced = slots[slot]!;
+    if (replaced === 0) this.count++;
+    else {
+      words[replaced * 2 + KEY_AND_FLAGS]! |= REPLACED;
+      this.liveBytes -= this.sizeAt(replaced);
+    }
+    slots[slot] = at;
+    words[at * 2 + HASH] = hash;
+    words[at * 2 + KEY_AND_FLAGS] = key.length << FLAG_BITS;
+    words[at * 2 + ROW_LENGTH] = row.length;
+    words[at * 2 + SEQUENCE] = sequence;
+    doubles[at + FROM_CELL] = fromMs;
+    doubles[at + UNTIL_CELL] = untilMs;
+    arena.end += HEADER_BYTES;
+    arena.span(key).span(row);
+    arena.end = at * CELL_BYTES + sizeBytes;
+    this.liveBytes += sizeBytes;
+  }
+
+  /** Visits the entries that were put since `end` was `position`, and not replaced. */
+  visitSince(position: number, into: Version, visit: (key: Span) => void): void {
+    const key = new Span();
+    for (let at = position; at < this.end; at += this.sizeAt(at) / CELL_BYTES) {
+      if (this.words[at * 2 + KEY_AND_FLAGS]! & REPLACED) continue;
+      this.read(at, into);
+      visit(key.point(this.arena.buffer, at * CELL_BYTES + HEADER_BYTES, into.row.start));
+    }
+  }
+
+  /** Gets back within the capacity. The oldest entries go first, but those read since the last sweep go last. */
+  trim(): void {
+    const roomBytes = this.capacityBytes - this.slots.byteLength;
+    if (this.arena.end <= roomBytes) return;
+    const keptBytes = Math.max(0, roomBytes * KEPT_SHARE);
+    if (this.liveBytes > keptBytes) this.complete = false;
+    this.sweep(keptBytes);
+    if (this.liveBytes > keptBytes) this.sweep(keptBytes);
+    this.index(this.slots.length);
+  }
+
+  private sweep(keptBytes: number): void {
+    const { words, end } = this;
+    let to = FIRST;
+    for (let at = FIRST, cells = 0; at < end; at += cells) {
+      const flags = words[at * 2 + KEY_AND_FLAGS]!;
+      cells = this.sizeAt(at) / CELL_BYTES;
+      if (flags & REPLACED) continue;
+      if (this.liveBytes > keptBytes && !(flags & USED)) {
+        this.liveBytes -= cells * CELL_BYTES;
+        this.count--;
+        continue;
+      }
+      words[at * 2 + KEY_AND_FLAGS] = flags & ~USED;
+      words.copyWithin(to * 2, at * 2, (at + cells) * 2);
+      to += cells;
+    }
+    this.arena.end = to * CELL_BYTES;
+  }
+
+  private index(slotCount: number): void {
+    const { words, end } = this;
+    const slots = slotCount === this.slots.length ? this.slots.fill(0) : new Int32Array(slotCount);
+    for (let at = FIRST; at < end; at += this.sizeAt(at) / CELL_BYTES) {
+      if (words[at * 2 + KEY_AND_FLAGS]! & REPLACED) continue;
+      let slot = firstSlot(words[at * 2 + HASH]!, slotCount);
+      while (slots[slot] !== 0) slot = (slot + 1) & (slotCount - 1);
+      slots[slot] = at;
+    }
+    this.slots = slots;
+  }
+
+  /** The slot that holds the key, or the empty one where it belongs. */
+  private slotOf(key: Span, hash: number): number {
+    const { slots, words } = this;
+    for (let slot = firstSlot(hash, slots.length); ; slot = (slot + 1) & (slots.length - 1)) {
+      const at = slots[slot]!;
+      if (at === 0) return slot;
+      if (words[at * 2 + HASH] !== hash || words[at * 2 + KEY_AND_FLAGS]! >> FLAG_BITS !== key.length) continue;
+      if (key.equalsAt(this.arena.buffer, at * CELL_BYTES + HEADER_BYTES)) return slot;
+    }
+  }
+
+  private read(at: number, into: Version): void {
+    const { words, doubles } = this;
+    const rowStart = at * CELL_BYTES + HEADER_BYTES + (words[at * 2 + KEY_AND_FLAGS]! >> FLAG_BITS);
+    into.sequence = words[at * 2 + SEQUENCE]!;
+    into.fromMs = doubles[at + FROM_CELL]!;
+    into.untilMs = doubles[at + UNTIL_CELL]!;
+    into.row.point(this.arena.buffer, rowStart, rowStart + words[at * 2 + ROW_LENGTH]!);
+  }
+
+  private sizeAt(at: number): number {
+    return entryBytes(this.words[at * 2 + KEY_AND_FLAGS]! >> FLAG_BITS, this.words[at * 2 + ROW_LENGTH]!);
+  }
+
+  private allocate(sizeBytes: number): void {
+    const buffer = Buffer.allocUnsafeSlow(sizeBytes - (sizeBytes % CELL_BYTES));
+    this.arena.buffer.copy(buffer, 0, 0, this.arena.end);
+    this.arena.buffer = buffer;
+    this.words = new Int32Array(buffer.buffer);
+    this.doubles = new Float64Array(buffer.buffer);
+  }
+}
+
+function entryBytes(keyLength: number, rowLength: number): number {
+  return (HEADER_BYTES + keyLength + rowLength + CELL_BYTES - 1) & -CELL_BYTES;
+}
+
+/** Takes the high bits: the keys of one partition agree in the low bits of their hash. */
+function firstSlot(hash: number, slotCount: number): number {
+  return Math.imul(hash, 0x9e3779b1) >>> (Math.clz32(slotCount) + 1);
+}

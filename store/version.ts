@@ -1,0 +1,50 @@
+import { type ByteWriter, Span } from '../base/bytes.ts';
+
+const HEADER_BYTES = 20;
+
+/** One state of one row, and the time for which it held. It is reused: each read overwrites it. */
+export class Version {
+  /** Counts the key's versions from 0. */
+  sequence = 0;
+  fromMs = 0;
+  /** Infinity while it is the newest. */
+  untilMs = 0;
+  /** Empty for a deleted row. */
+  readonly row = new Span();
+
+  get isNewest(): boolean {
+    return this.untilMs === Infinity;
+  }
+
+  /** False for the stand-in of a key that has no versions. */
+  get exists(): boolean {
+    return this.fromMs !== Infinity;
+  }
+
+  /** Whether the key has no version that is nearer to the time. */
+  answers(timeMs: number): boolean {
+    return timeMs < this.untilMs && (timeMs >= this.fromMs || this.sequence === 0);
+  }
+
+  becomeAbsent(): void {
+    this.sequence = 0;
+    this.fromMs = Infinity;
+    this.untilMs = Infinity;
+    this.row.end = this.row.start;
+  }
+
+  encode(out: ByteWriter): Buffer {
+    out.clear().claim(HEADER_BYTES);
+    out.buffer.writeUInt32BE(this.sequence, 0);
+    out.buffer.writeDoubleBE(this.fromMs, 4);
+    out.buffer.writeDoubleBE(this.untilMs, 12);
+    return out.span(this.row).view();
+  }
+
+  decode(stored: Buffer): void {
+    this.sequence = stored.readUInt32BE(0);
+    this.fromMs = stored.readDoubleBE(4);
+    this.untilMs = stored.readDoubleBE(12);
+    this.row.point(stored, HEADER_BYTES, stored.length);
+  }
+}

@@ -31,6 +31,7 @@ const policies = {
   JOIN_CHANGED: failure,
   INDEX_REFUSED: failure,
   INDEX_UNAVAILABLE: failure,
+  INTERRUPTED: failure,
   LISTEN_FAILED: failure,
   MISSING_PROGRAM: failure,
 } as const satisfies Record<string, Policy>;

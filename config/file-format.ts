@@ -76,10 +76,15 @@ const kafka = section({
   }).optional(),
 });
 
-const listen = scalar('a loopback address', 'The server has no access control: write 127.0.0.1:PORT.', (address) => {
-  const [, host = '127.0.0.1', port] = /^(?:(localhost|127(?:\.\d{1,3}){3}|\[::1\]):)?(\d{1,5})$/i.exec(address) ?? [];
-  return Number(port) < 65_536 ? { host: host.replace(/[[\]]/g, ''), port: Number(port) } : undefined;
-});
+export const listen = scalar(
+  'a loopback address',
+  'The server has no access control: write 127.0.0.1:PORT.',
+  (address) => {
+    const [, host = '127.0.0.1', port] =
+      /^(?:(localhost|127(?:\.\d{1,3}){3}|\[::1\]):)?(\d{1,5})$/i.exec(address) ?? [];
+    return Number(port) < 65_536 ? { host: host.replace(/[[\]]/g, ''), port: Number(port) } : undefined;
+  },
+);
 
 const registryUrl = scalar('an HTTP address with no password in it', 'Write http://HOST:PORT, and use auth.', (url) =>
   /^https?:\/\/[^@]+$/i.test(url) && URL.canParse(url) ? url : undefined,

@@ -4,6 +4,7 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import kafkajs from 'kafkajs';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
 import { classPathOf, java } from './java.ts';
 import { freePort, type Server, startServer } from './server-process.ts';
@@ -59,4 +60,16 @@ export async function startKafka(): Promise<Server> {
     await log.writer('first').finally(() => log.close());
   };
   return startServer({ program, args, folder, address, stopSignal: 'SIGKILL', probe });
+}
+
+export async function deleteNamespace(brokers: string, namespace: string): Promise<void> {
+  const admin = new kafkajs.Kafka({ brokers: brokers.split(','), logLevel: kafkajs.logLevel.NOTHING }).admin();
+  await admin.connect();
+  try {
+    await admin.deleteTopics({
+      topics: (await admin.listTopics()).filter((topic) => topic.startsWith(`${namespace}.`)),
+    });
+  } finally {
+    await admin.disconnect();
+  }
 }

@@ -30,7 +30,10 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
       return isTime || (source.type === 'long' && !source.logicalType);
     case 'number':
       // Postgres's numeric arrives as a string.
-      return source.logicalType === 'decimal' || (!isTime && ['int', 'long', 'float', 'double', 'string'].includes(source.type));
+      return (
+        source.logicalType === 'decimal' ||
+        (!isTime && ['int', 'long', 'float', 'double', 'string'].includes(source.type))
+      );
   }
 }
 

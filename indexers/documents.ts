@@ -46,7 +46,12 @@ export class DocumentReader {
 
   private idOf(record: RecordCursor, body: Span): string {
     const { kind } = this.definition;
-    const id = kind === 'table' ? record.key?.text() : kind === 'join' ? headerValues(record.headers, HEADER.id).at(-1) : undefined;
+    const id =
+      kind === 'table'
+        ? record.key?.text()
+        : kind === 'join'
+          ? headerValues(record.headers, HEADER.id).at(-1)
+          : undefined;
     return id ?? this.stamp.fixId(record, body).text();
   }
 
@@ -65,12 +70,18 @@ export class DocumentReader {
     if (!field) return () => null;
     const { type } = field;
     if (!canIndex(type, as)) {
-      throw new EvertError('BAD_SCHEMA', `its ${path} is of type ${describeType(type)}, not ${as}`, 'Rebuild the index.');
+      throw new EvertError(
+        'BAD_SCHEMA',
+        `its ${path} is of type ${describeType(type)}, not ${as}`,
+        'Rebuild the index.',
+      );
     }
     const find = this.layout.finder(field);
     const single = Schema.of({ type: 'record', name: 'evert.IndexedValue', fields: [{ name: 'value', type }] });
     const isPlainMs = as === 'time' && type.type === 'long' && !clockOf(type);
-    const toJson = isPlainMs ? (ms: unknown) => formatTimestamp(ms as bigint, { digits: 3, local: false }) : jsonWriter(type);
+    const toJson = isPlainMs
+      ? (ms: unknown) => formatTimestamp(ms as bigint, { digits: 3, local: false })
+      : jsonWriter(type);
     return (body) => {
       const at = find(body);
       return at && (toJson(single.decode(at).value) as Scalar);

@@ -15,7 +15,8 @@ function asNumber(text: string): FilterValue | undefined {
 /** Microseconds. A date, and a time with no zone, are taken as UTC. */
 function asTime(text: string): FilterValue | undefined {
   if (/^-?infinity$/i.test(text)) return text.startsWith('-') ? -Infinity : Infinity;
-  const zoned = typeof parseDate(text) === 'number' || !/(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)$/i.test(text) ? `${text}Z` : text;
+  const zoned =
+    typeof parseDate(text) === 'number' || !/(Z|UTC|GMT|[+-]\d\d:?(\d\d)?)$/i.test(text) ? `${text}Z` : text;
   const nanos = parseTimestamp(zoned, NANOS);
   if (typeof nanos === 'string') return undefined;
   const micros = nanos / 1000n;

@@ -24,6 +24,8 @@ export class Follower {
   private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
   private documents: Document[] = [];
   private offsets: number[] = [];
+  /** Where the topic ended at the start. */
+  private target: readonly number[] = [];
   private rejected: number;
 
   constructor(
@@ -50,23 +52,25 @@ export class Follower {
     return { offsets, documents, rejected, ready };
   }
 
+  /** How far it is, while it catches up. */
+  get progress(): string | undefined {
+    const lag = lagBehind(this.offsets, this.target);
+    if (lag === 0) return undefined;
+    return `generation ${this.generation.number} has ${formatCount(this.cut.documents)} documents, and ${formatCount(lag)} records to go`;
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     const { log } = this.site;
     const { topic } = this.generation.definition;
     const reader = log.reader();
-    const isReportDue = every(PROGRESS_EVERY_MS);
     try {
       const ranges = await requireRanges(log, topic);
-      const target = ranges.map(({ end }) => end);
+      this.target = ranges.map(({ end }) => end);
       this.offsets = ranges.map(({ start }, partition) => this.writer.checkpoint.offsets[partition] ?? start);
       for (let waitMs = 0; !signal.aborted; waitMs = FETCH_WAIT_MS) {
         const results = await reader.fetch(positionsOf(topic, this.offsets), waitMs);
-        for (const fetched of results) {
-          await this.take(fetched, signal);
-          const lag = lagBehind(this.offsets, target);
-          if (lag > 0 && isReportDue()) this.log(`has ${formatCount(this.cut.documents)} documents, and ${formatCount(lag)} records to go`);
-        }
-        this.save(lagBehind(this.offsets, target) === 0);
+        for (const fetched of results) await this.take(fetched, signal);
+        this.save(lagBehind(this.offsets, this.target) === 0);
         if (results.every(({ next, readableEnd }) => next >= readableEnd)) await pause(LINGER_MS, signal);
       }
     } finally {
@@ -77,7 +81,8 @@ export class Follower {
 
   private async take(fetched: Fetched, signal: AbortSignal): Promise<void> {
     const { partition, offset, next, topic } = fetched;
-    if (fetched.expired) this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
+    if (fetched.expired)
+      this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
     for (const record = new RecordCursor(fetched); record.next(); ) {
       if (signal.aborted) return;
       const schemaId = schemaIdOf(record.value);

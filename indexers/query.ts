@@ -40,20 +40,42 @@ function within(name: string, value: number, most: number): number {
 }
 
 export function checkQuery(index: string, { fields }: Definition, text: string, options: SearchOptions): Query {
-  if (text.length > TEXT_LENGTH_MAX) throw misuse(`the text is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
+  if (text.length > TEXT_LENGTH_MAX)
+    throw misuse(`the text is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
   const words = text.trim() === '' ? undefined : [...new Set(queryTokens(text))];
   const filterable = fields.flatMap(({ path, type }) => (type === 'text' ? [] : [path]));
   if (words && filterable.length === fields.length) {
-    throw misuse(`index ${index} has no text field to search`, `Leave the text blank, and filter on ${filterable.join(', ')}.`);
+    throw misuse(
+      `index ${index} has no text field to search`,
+      `Leave the text blank, and filter on ${filterable.join(', ')}.`,
+    );
   }
   const filters = Object.entries(options.filter ?? {}).map(([name, given]) => {
     const path = matchName(name, filterable);
-    if (path === undefined) throw misuse(`index ${index} has no field "${name}" to filter on`, suggest(name, filterable));
+    if (path === undefined)
+      throw misuse(`index ${index} has no field "${name}" to filter on`, suggest(name, filterable));
     const field = fields.findIndex((other) => other.path === path);
     const { type } = fields[field]!;
     const value = filterValue(type, given);
     if (value === undefined) throw misuse(`the filter on ${path} is not a ${type}`, 'Correct the value.');
     return { field, value };
   });
-  return { words, filters, limit: within('limit', options.limit ?? 10, LIMIT_MAX), offset: within('offset', options.offset ?? 0, OFFSET_MAX) };
+  return {
+    words,
+    filters,
+    limit: within('limit', options.limit ?? 10, LIMIT_MAX),
+    offset: within('offset', options.offset ?? 0, OFFSET_MAX),
+  };
+}
+
+/** From `FIELD=VALUE`, as a command line or a URL gives it. */
+export function parseFilters(texts: readonly string[]): Record<string, string> {
+  const filters = new Map<string, string>();
+  for (const text of texts) {
+    const [, field, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+    if (field === undefined || value === undefined) throw misuse('a filter has no "="', 'Write FIELD=VALUE.');
+    if (filters.has(field)) throw misuse(`there are two filters on ${field}`, 'Keep one of them.');
+    filters.set(field, value);
+  }
+  return Object.fromEntries(filters);
 }

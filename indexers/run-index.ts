@@ -1,9 +1,9 @@
 // The owner of an index: it carries out what the ledger says, and reports how far each generation is.
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { formatCount } from '../base/logger.ts';
+import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { TaskGroup } from '../base/tasks.ts';
-import { pause } from '../base/time.ts';
+import { every, pause } from '../base/time.ts';
 import { Claim } from '../log/claim.ts';
 import type { IndexCut } from '../log/cuts.ts';
 import type { Site } from '../log/site.ts';
@@ -18,7 +18,13 @@ const TICK_MS = 100;
 /** Gives the definition of the first generation, once the source is there to build it from. */
 export type Define = (claim: Claim<IndexCut>) => Promise<Definition>;
 
-export function runIndex(site: Site, registry: Registry, index: string, define: Define, stop: AbortSignal): Promise<void> {
+export function runIndex(
+  site: Site,
+  registry: Registry,
+  index: string,
+  define: Define,
+  stop: AbortSignal,
+): Promise<void> {
   return Claim.hold<IndexCut>(site, { kind: 'index', name: index }, stop, async (claim) => {
     const generations = new Generations(site, index);
     if (!(await generations.read()).live) {
@@ -47,6 +53,7 @@ class Owner {
 
   async run(): Promise<void> {
     const { generations, tasks, claim } = this;
+    const isReportDue = every(PROGRESS_EVERY_MS);
     tasks.start((signal) => generations.ledger.follow(signal));
     for (let revision = -1, reported: IndexCut | undefined; !tasks.signal.aborted; await pause(TICK_MS, tasks.signal)) {
       if (revision !== generations.revision) {
@@ -54,6 +61,7 @@ class Owner {
         await this.carryOut();
       }
       for (const generation of generations.state.generations) await this.noteIfBuilt(generation);
+      if (isReportDue()) this.report();
       const cuts = [...this.followers].map(([id, { follower }]) => [id, follower.cut]);
       const cut: IndexCut = { revision, generations: Object.fromEntries(cuts) };
       if (!isDeepStrictEqual(cut, reported)) await claim.commit([], () => cut);
@@ -77,6 +85,12 @@ class Owner {
       const follower = new Follower(this.site, this.registry, this.index, generation, folder);
       followers.set(generation.id, { follower, stop: this.tasks.start((signal) => follower.run(signal)) });
     }
+  }
+
+  private report(): void {
+    this.claim.note =
+      [...this.followers.values()].flatMap(({ follower }) => follower.progress ?? []).join('; ') || undefined;
+    if (this.claim.note) this.site.logger(this.index, this.claim.note);
   }
 
   private async noteIfBuilt({ id, number, isBuilt }: Generation): Promise<void> {

@@ -1,7 +1,18 @@
 // One tokenizer for documents and queries, in front of the engine: the engines' own disagree, and choke on users' text.
 
 /** Letters that Unicode does not take apart into a base and an accent. */
-const FOLDED: Readonly<Record<string, string>> = { ł: 'l', ø: 'o', ß: 'ss', æ: 'ae', œ: 'oe', đ: 'd', ð: 'd', þ: 'th', ı: 'i', ς: 'σ' };
+const FOLDED: Readonly<Record<string, string>> = {
+  ł: 'l',
+  ø: 'o',
+  ß: 'ss',
+  æ: 'ae',
+  œ: 'oe',
+  đ: 'd',
+  ð: 'd',
+  þ: 'th',
+  ı: 'i',
+  ς: 'σ',
+};
 const FOLDED_LETTERS = new RegExp(`[${Object.keys(FOLDED).join('')}]`, 'g');
 /** Scripts that are written with no spaces between words. */
 const UNSPACED = String.raw`\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}ー`;
@@ -10,7 +21,11 @@ const ASCII_WORD = /[a-z\d]+(?:\+\+|#)?/g;
 const NOT_ASCII = /[^ -~]/;
 
 function fold(text: string): string {
-  const bare = text.normalize('NFKD').replace(/[\u0300-\u036f]/g, '').normalize('NFC').toLowerCase();
+  const bare = text
+    .normalize('NFKD')
+    .replace(/[\u0300-\u036f]/g, '')
+    .normalize('NFC')
+    .toLowerCase();
   return bare.replace(/['‘’ʼ]/g, '').replace(FOLDED_LETTERS, (letter) => FOLDED[letter]!);
 }
 

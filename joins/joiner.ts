@@ -8,10 +8,11 @@ import { murmur2, partitionFor, partitionOfHash } from '../log/partitioner.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
 import { bodyOf, FRAME_BYTES, schemaIdOf, setSchemaId, startFrame } from '../schema/frame.ts';
-import { type FieldFinder, RecordLayout } from '../schema/layout.ts';
+import { KeyReader } from '../schema/key-text.ts';
+import { RecordLayout } from '../schema/layout.ts';
 import { type Projection, projection } from '../schema/projection.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
-import type { JoinPlan, KeySource, Step } from './plan.ts';
+import type { JoinPlan, Step } from './plan.ts';
 import type { TableTask } from './table-task.ts';
 
 /** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
@@ -24,26 +25,6 @@ const SKEWED = Span.of('skewed');
 const TOO_LARGE = 'it would be too large for the log once joined';
 
 type MissReason = keyof JoinCounts['misses'];
-
-/** Gives a key's text from the record being built. */
-class KeyReader {
-  private readonly text = new ByteWriter();
-  private readonly find: FieldFinder;
-
-  constructor(
-    layout: RecordLayout,
-    private readonly source: KeySource,
-  ) {
-    this.find = layout.finder(source.field);
-  }
-
-  read(body: Span): Span | null {
-    const at = this.find(body);
-    if (at === null) return null;
-    this.source.write(at, this.text.clear());
-    return this.text;
-  }
-}
 
 export interface StepParts {
   readonly step: Step;

@@ -4,18 +4,13 @@ import { matchName } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import type { KeyPart } from '../log/cuts.ts';
 import type { Names } from '../log/names.ts';
-import { type KeyWriter, keyKindOf, keyWriter } from '../schema/key-text.ts';
+import { type KeySource, keyKindOf, keyWriter } from '../schema/key-text.ts';
 import { Schema } from '../schema/schema.ts';
-import { avroName, describeType, type Field, type FieldPath, findField, nullable, type RecordType } from '../schema/types.ts';
+import { avroName, describeType, type Field, findField, nullable, type RecordType } from '../schema/types.ts';
 
 export interface TableShape {
   readonly schema: Schema;
   readonly key: readonly KeyPart[];
-}
-
-export interface KeySource {
-  readonly field: FieldPath;
-  readonly write: KeyWriter;
 }
 
 /** One lookup. Its tasks are its table's partitions. */
@@ -85,7 +80,12 @@ function rowFields({ fields, table, place }: LookupConfig, { schema }: TableShap
   return [...new Set(chosen)];
 }
 
-function lookupKey({ on, table, place }: LookupConfig, input: RecordType, owner: string, { key }: TableShape): KeySource {
+function lookupKey(
+  { on, table, place }: LookupConfig,
+  input: RecordType,
+  owner: string,
+  { key }: TableShape,
+): KeySource {
   if (key.length > 1) {
     const columns = key.map((part) => part.field).join(', ');
     const fix = 'Look up a table whose key is one column.';

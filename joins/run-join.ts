@@ -37,7 +37,13 @@ export function assertSamePlan({ join, fingerprint }: JoinPlan, cut: JoinCut | u
   );
 }
 
-async function runPlan(site: Site, registry: Registry, join: JoinConfig, claim: Claim<JoinCut>, tables: Tables): Promise<void> {
+async function runPlan(
+  site: Site,
+  registry: Registry,
+  join: JoinConfig,
+  claim: Claim<JoinCut>,
+  tables: Tables,
+): Promise<void> {
   const shapes = new Map<LookupConfig, TableShape>();
   for (const lookup of join.lookups) {
     const { schemaId, key } = tables.cutOf(lookup.table)!;
@@ -74,7 +80,11 @@ function ensureTopic(log: Log, topic: string, partitions: number, retentionMs: n
 }
 
 /** Where the cut stopped. A partition that it does not name, such as one added to the stream, is read from its start. */
-async function startOf(log: Log, { join, steps }: JoinPlan, cut: JoinCut | undefined): Promise<Pick<JoinCut, 'inputs' | 'outputs'>> {
+async function startOf(
+  log: Log,
+  { join, steps }: JoinPlan,
+  cut: JoinCut | undefined,
+): Promise<Pick<JoinCut, 'inputs' | 'outputs'>> {
   const [inputs, outputs]: [Offsets, Offsets] = [{}, { [join.topic]: await endOffsets(log, join.topic) }];
   for (const topic of [join.stream.topic, ...steps.map((step) => step.topic)]) {
     const starts = await startOffsets(log, topic);
@@ -82,7 +92,11 @@ async function startOf(log: Log, { join, steps }: JoinPlan, cut: JoinCut | undef
   }
   if (!cut && (await hasRecords(log, join.topic))) {
     const problem = `topic ${join.topic} has records, and the log has no word of join ${join.name} writing them`;
-    throw new EvertError('TOPIC_MISMATCH', problem, 'Give the join a topic of its own, or its events would be doubled.');
+    throw new EvertError(
+      'TOPIC_MISMATCH',
+      problem,
+      'Give the join a topic of its own, or its events would be doubled.',
+    );
   }
   return { inputs, outputs };
 }

@@ -74,6 +74,6 @@ export class TableTask {
 }
 
 function unreadableRow(record: RecordCursor, reason: string): EvertError {
-  const fix = 'Only the connector may write to a table\'s topic. Capture the table under a new name.';
+  const fix = "Only the connector may write to a table's topic. Capture the table under a new name.";
   return new EvertError('BAD_RECORD', `the row at ${record.place()} cannot be read: ${reason}`, fix);
 }

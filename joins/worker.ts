@@ -89,7 +89,9 @@ export class Worker {
       const { topic, partition, offset, next } = fetched;
       const input = this.byPartition.get(`${topic}/${partition}`);
       if (input && fetched.expired) {
-        this.log(`offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were joined`);
+        this.log(
+          `offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were joined`,
+        );
       }
       input?.accept(fetched);
     }

@@ -71,7 +71,8 @@ export class Claim<Cut> {
     for (let tries = 0; !stop.aborted; tries++) {
       const lock = site.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(site.lockPath(part));
       if (!lock) {
-        if (tries === STANDBY_NOTICE_TRIES) site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
+        if (tries === STANDBY_NOTICE_TRIES)
+          site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
         await pause(STANDBY_POLL_MS, stop);
         continue;
       }

@@ -1,7 +1,8 @@
 import { assertFormat } from '../base/errors.ts';
 import { DAY_MS, SECOND_MS } from '../base/time.ts';
-import type { Fetched, Log, TopicSettings } from './log.ts';
+import { FETCH_WAIT_MS, type Fetched, type Log, type TopicSettings } from './log.ts';
 import type { Names } from './names.ts';
+import { endOffsets } from './offsets.ts';
 import { RecordCursor } from './record-cursor.ts';
 
 export const PROGRESS_FORMAT = 1;
@@ -29,7 +30,7 @@ export interface Progress<Cut> {
   readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
   /** What the part is busy with, or why it failed. */
   readonly note?: string;
-  /** The connector without whose next cut the part cannot go on. */
+  /** The connector or join without which the part cannot go on. */
   readonly waitsFor?: string;
   readonly cut?: Cut;
 }
@@ -60,6 +61,22 @@ export class ProgressFeed<Cut> {
     const progress: Progress<Cut> = JSON.parse(json.toString());
     assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
     this.latest = progress;
+  }
+
+  /** Yields the newest record written from now on, and again whenever it is replaced or half a second has passed. */
+  async *watch(log: Log, signal: AbortSignal): AsyncGenerator<Progress<Cut> | undefined> {
+    await log.ensureTopic(this.topic, PROGRESS_SETTINGS);
+    [this.offset = 0] = await endOffsets(log, this.topic);
+    const reader = log.reader();
+    try {
+      for (;;) {
+        signal.throwIfAborted();
+        for (const fetched of await reader.fetch([this], FETCH_WAIT_MS)) this.accept(fetched);
+        yield this.latest;
+      }
+    } finally {
+      reader.close();
+    }
   }
 
   /**

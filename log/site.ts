@@ -7,6 +7,8 @@ import type { Log } from './log.ts';
 import type { Names } from './names.ts';
 import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic } from './progress.ts';
 
+export type PartState = Progress<unknown>['state'] | 'not-started' | 'dead';
+
 /** Where parts run: one deployment's view of the log, and one data folder on one machine. */
 export class Site {
   readonly id: string;
@@ -35,6 +37,13 @@ export class Site {
 
   isOwnedElsewhere(latest: Progress<unknown> | undefined): boolean {
     return latest !== undefined && latest.owner !== this.id && isFresh(latest);
+  }
+
+  /** A part that was killed or has frozen is dead: its last record still says that it runs. */
+  stateOf(part: PartName, latest: Progress<unknown> | undefined): PartState {
+    if (latest === undefined) return 'not-started';
+    if (latest.state === 'stopped' || latest.state === 'failed') return latest.state;
+    return isFresh(latest) && (latest.state === 'retrying' || this.hasOwner(part, latest)) ? latest.state : 'dead';
   }
 
   /** Here the lock tells at once. An owner elsewhere is known by its beats alone. */

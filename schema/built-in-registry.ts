@@ -26,18 +26,14 @@ export class BuiltInRegistry implements Registry {
   }
 
   async register(subject: string, schema: Schema): Promise<number> {
-    const { entries } = this.ledger;
+    await this.ledger.append(() => this.nextVersion(subject, schema));
     const text = compactSchema(schema);
-    const known = (): SubjectVersion | undefined =>
-      entries.find((entry) => entry.subject === subject && entry.schema === text);
-    await this.ledger.append(() => {
-      if (known()) return undefined;
-      const latest = entries.findLast((entry) => entry.subject === subject);
-      if (latest) assertCompatible(latest, schema);
-      const id = entries.find((entry) => entry.schema === text)?.id ?? entries.length + 1;
-      return { subject, version: (latest?.version ?? 0) + 1, id, schema: text };
-    });
-    return known()!.id;
+    return this.ledger.entries.find((entry) => entry.schema === text)!.id;
+  }
+
+  async assertFits(subject: string, schema: Schema): Promise<void> {
+    await this.ledger.refresh();
+    this.nextVersion(subject, schema);
   }
 
   async find(id: number): Promise<Schema | undefined> {
@@ -51,6 +47,17 @@ export class BuiltInRegistry implements Registry {
   async versions(): Promise<readonly SubjectVersion[]> {
     await this.ledger.refresh();
     return this.ledger.entries;
+  }
+
+  /** Undefined when the subject has the schema already. */
+  private nextVersion(subject: string, schema: Schema): SubjectVersion | undefined {
+    const { entries } = this.ledger;
+    const text = compactSchema(schema);
+    const versions = entries.filter((entry) => entry.subject === subject);
+    if (versions.some((entry) => entry.schema === text)) return undefined;
+    if (versions.length > 0) assertCompatible(versions.at(-1)!, schema);
+    const id = entries.find((entry) => entry.schema === text)?.id ?? entries.length + 1;
+    return { subject, version: versions.length + 1, id, schema: text };
   }
 }
 

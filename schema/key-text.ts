@@ -1,9 +1,10 @@
 // A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
-import type { ByteWriter, Span } from '../base/bytes.ts';
+import { ByteWriter, type Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import type { KeyKind } from '../log/cuts.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
-import { type AvroType, describeType } from './types.ts';
+import type { FieldFinder, RecordLayout } from './layout.ts';
+import { type AvroType, describeType, type FieldPath } from './types.ts';
 
 /** Reads the Avro value that `at` starts with, and appends its text. */
 export type KeyWriter = (at: Span, out: ByteWriter) => void;
@@ -68,4 +69,29 @@ export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type))
     `field ${field} is of type ${describeType(type)}, which cannot be a key`,
     'Use a whole number, a string, a UUID, an enum, a boolean, a date, a timestamp or bytes.',
   );
+}
+
+export interface KeySource {
+  readonly field: FieldPath;
+  readonly write: KeyWriter;
+}
+
+/** Gives a key's text from the record that the layout last located. */
+export class KeyReader {
+  private readonly text = new ByteWriter();
+  private readonly find: FieldFinder;
+
+  constructor(
+    layout: RecordLayout,
+    private readonly source: KeySource,
+  ) {
+    this.find = layout.finder(source.field);
+  }
+
+  read(body: Span): Span | null {
+    const at = this.find(body);
+    if (at === null) return null;
+    this.source.write(at, this.text.clear());
+    return this.text;
+  }
 }

@@ -38,6 +38,21 @@ export class OutsideRegistry implements Registry {
     }
   }
 
+  async assertFits(subject: string, schema: Schema): Promise<void> {
+    let verdict: { is_compatible: boolean };
+    try {
+      verdict = (
+        await this.api.Subject.compatible({ subject, body: { schema: schema.text }, timeout: TIMEOUT_MS })
+      ).data();
+    } catch (error) {
+      if (statusOf(error) === 404) return;
+      throw this.translate(`check a schema for ${subject}`, error);
+    }
+    if (verdict.is_compatible) return;
+    const problem = `the registry at ${this.host} finds the new schema of ${subject} incompatible`;
+    throw new EvertError('REGISTRY_REFUSED', problem, "Follow the subject's compatibility level, or use a new name.");
+  }
+
   async find(id: number): Promise<Schema | undefined> {
     let text: string;
     try {

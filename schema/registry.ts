@@ -5,6 +5,8 @@ import type { Schema } from './schema.ts';
 export interface Registry {
   /** Returns the schema's id. Safe to repeat. Refuses a schema that does not fit the subject's earlier ones. */
   register(subject: string, schema: Schema): Promise<number>;
+  /** Throws what `register` would, and stores nothing. */
+  assertFits(subject: string, schema: Schema): Promise<void>;
   /** Undefined when the registry has no such id. */
   find(id: number): Promise<Schema | undefined>;
 }

@@ -53,7 +53,10 @@ export class Capture {
 
   /** The result is good until the next call. */
   headers(operation: Operation, lsn: Span, transaction?: Span): Headers {
-    const headers = this.headerBytes.startFrom(NO_HEADERS).add(HEADER.operation, OPERATIONS[operation]).add(HEADER.lsn, lsn);
+    const headers = this.headerBytes
+      .startFrom(NO_HEADERS)
+      .add(HEADER.operation, OPERATIONS[operation])
+      .add(HEADER.lsn, lsn);
     return transaction ? headers.add(HEADER.transaction, transaction) : headers;
   }
 
@@ -61,7 +64,10 @@ export class Capture {
   commit(): Promise<void> {
     const { draft } = this;
     return this.send(() => {
-      const tables = Object.entries(draft.tables).map(([topic, cut]) => [topic, { ...cut, offsets: this.ends[topic]! }]);
+      const tables = Object.entries(draft.tables).map(([topic, cut]) => [
+        topic,
+        { ...cut, offsets: this.ends[topic]! },
+      ]);
       return { ...draft, tables: Object.fromEntries(tables) };
     });
   }

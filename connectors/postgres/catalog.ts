@@ -83,17 +83,24 @@ function whyUnsupported(table: TableFacts, key: readonly ColumnFacts[]): [proble
   const inexact = key.find(({ typeName }) => NO_KEY_TEXT.test(typeName));
   if (table.kind === 'p') return ['is partitioned', 'Capture each of its partitions as a table.'];
   if (table.kind !== 'r') return ['is not a table', 'Capture the tables that it is made from.'];
-  if (table.persistence !== 'p') return ['is not logged, so its changes cannot be read', `Run ALTER TABLE ${sqlName} SET LOGGED.`];
+  if (table.persistence !== 'p')
+    return ['is not logged, so its changes cannot be read', `Run ALTER TABLE ${sqlName} SET LOGGED.`];
   if (key.length === 0) {
     return ["has no primary key, so publishing it would break the application's updates", 'Add a primary key.'];
   }
   if (!table.isKeyImmediate) return ['has a deferrable primary key', 'Make the key NOT DEFERRABLE.'];
   if (generated) return [`has the generated column "${generated.name}" in its key`, 'Use a key of stored columns.'];
   if (inexact) {
-    return [`has "${inexact.name}" of type ${inexact.typeName} in its key`, 'Use a type with one text for each value, such as numeric(20,0).'];
+    return [
+      `has "${inexact.name}" of type ${inexact.typeName} in its key`,
+      'Use a type with one text for each value, such as numeric(20,0).',
+    ];
   }
   if (identity === 'n' || (identity === 'i' && !table.isKeyIdentity)) {
-    return ['has a replica identity that lacks its primary key', `Run ALTER TABLE ${sqlName} REPLICA IDENTITY DEFAULT.`];
+    return [
+      'has a replica identity that lacks its primary key',
+      `Run ALTER TABLE ${sqlName} REPLICA IDENTITY DEFAULT.`,
+    ];
   }
   if (!table.isReadable) return ['cannot be read by this role', `Run GRANT SELECT ON ${sqlName} TO the role.`];
   if (table.hasRowSecurity) return ['hides rows from this role by row-level security', 'Give the role BYPASSRLS.'];

@@ -61,7 +61,11 @@ export class Changes {
     this.resume = resume && { ...resume, commitLsn: parseLsn(resume.commitLsn) };
     for (const writer of capture.tables) {
       const snapshot = capture.cutOf(writer).snapshot!;
-      this.tables.set(writer.source.oid, { writer, snapshotLsn: parseLsn(snapshot.lsn), snapshotTimeMs: snapshot.timeMs });
+      this.tables.set(writer.source.oid, {
+        writer,
+        snapshotLsn: parseLsn(snapshot.lsn),
+        snapshotTimeMs: snapshot.timeMs,
+      });
     }
   }
 
@@ -108,7 +112,8 @@ export class Changes {
   private begin(buffer: Buffer, at: number): void {
     const { commitLsn, commitTimeMs, id } = pgoutput.readBegin(buffer, at);
     const { resume } = this;
-    const storedChanges = !resume || commitLsn > resume.commitLsn ? 0 : commitLsn < resume.commitLsn ? Infinity : resume.changes;
+    const storedChanges =
+      !resume || commitLsn > resume.commitLsn ? 0 : commitLsn < resume.commitLsn ? Infinity : resume.changes;
     const [lsnText, idText] = [Span.of(formatLsn(commitLsn)), Span.of(String(id))];
     const timeMs = Math.max(this.timeMs, commitTimeMs);
     this.open = { commitLsn, timeMs, lsnText, idText, storedChanges, changes: 0, isOurs: false };
@@ -136,7 +141,8 @@ export class Changes {
     const newKey = encoder.writeKey(this.after, this.newKey);
     const operation = buffer[at] === TAG.insert ? 'insert' : 'update';
     const isKeyMoved = oldKey && !(oldKey.length === newKey.length && oldKey.equalsAt(newKey.buffer, newKey.start));
-    const finish = (carry?: Carry): undefined => this.finishRow(table, operation, isKeyMoved ? oldKey : undefined, newKey, carry);
+    const finish = (carry?: Carry): undefined =>
+      this.finishRow(table, operation, isKeyMoved ? oldKey : undefined, newKey, carry);
     if (!this.after.hasUnchanged) return finish();
     return this.mirrorOf(table).then(async (mirror) => finish(await mirror.carryFrom(oldKey ?? newKey)));
   }
@@ -179,7 +185,11 @@ export class Changes {
     const isIdentityWhole = identity.length === keyNames.length || identity.length === columns.length;
     if (!isIdentityWhole || !keyNames.every((name) => identity.includes(name))) {
       const problem = `the primary key or the replica identity of ${sqlName} has changed`;
-      throw new EvertError('TABLE_UNSUPPORTED', problem, 'Give the connector a new name, so that it copies its tables again.');
+      throw new EvertError(
+        'TABLE_UNSUPPORTED',
+        problem,
+        'Give the connector a new name, so that it copies its tables again.',
+      );
     }
     const encoder = new RowEncoder(config.name, columns, keyNames);
     const schemaId = await capture.registry.register(subjectOf(config.topic), encoder.schema);

@@ -52,7 +52,9 @@ const INSTANT = /^(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:\+00
 function parseInstant(text: string): { days: number; micros: number } | undefined {
   const match = INSTANT.exec(text);
   if (!match) return undefined;
-  const [year = 0, month = 0, day = 0, hours = 0, minutes = 0, seconds = 0] = match.slice(1, 7).map((part) => Number(part ?? 0));
+  const [year = 0, month = 0, day = 0, hours = 0, minutes = 0, seconds = 0] = match
+    .slice(1, 7)
+    .map((part) => Number(part ?? 0));
   const micros = ((hours * 60 + minutes) * 60 + seconds) * 1e6 + Number((match[7] ?? '').padEnd(6, '0'));
   return { days: daysOf(match[8] ? 1 - year : year, month, day)!, micros };
 }

@@ -13,12 +13,16 @@ export function checkConnector(site: Site, config: ConnectorConfig): Promise<Sou
     const tables = await describeTables(database, config.tables);
     const latest = await site.feed<ConnectorCut>(config).refresh(site.log);
     // An owner at work moves the slot on between our two looks.
-    if (!site.hasOwner(config, latest)) await (await Slot.of(database, site.names, config.name)).assertFits(latest?.cut);
+    if (!site.hasOwner(config, latest))
+      await (await Slot.of(database, site.names, config.name)).assertFits(latest?.cut);
     return tables;
   });
 }
 
-export function slotSize(site: Site, config: ConnectorConfig): Promise<{ name: string; retainedBytes: number } | undefined> {
+export function slotSize(
+  site: Site,
+  config: ConnectorConfig,
+): Promise<{ name: string; retainedBytes: number } | undefined> {
   return Database.use(config.url, {}, async (database) => {
     const slot = await Slot.of(database, site.names, config.name);
     const state = await slot.state();
@@ -32,5 +36,7 @@ export async function coversPresent(config: ConnectorConfig): Promise<(cut: Conn
     database.query<{ lsn: string }>('read the position', 'SELECT pg_current_wal_insert_lsn() AS lsn'),
   );
   return ({ lsn, tables }) =>
-    lsn !== null && parseLsn(lsn) > parseLsn(present!.lsn) && config.tables.every(({ topic }) => tables[topic]?.snapshot);
+    lsn !== null &&
+    parseLsn(lsn) > parseLsn(present!.lsn) &&
+    config.tables.every(({ topic }) => tables[topic]?.snapshot);
 }

@@ -38,7 +38,8 @@ export class Mirror {
 
   async load(log: Log, signal: AbortSignal): Promise<void> {
     for await (const fetched of scanAll(log, this.topic, signal)) {
-      for (const record = new RecordCursor(fetched); record.next(); ) if (record.key) this.write(record.key, record.value);
+      for (const record = new RecordCursor(fetched); record.next(); )
+        if (record.key) this.write(record.key, record.value);
     }
     signal.throwIfAborted();
   }
@@ -55,7 +56,9 @@ export class Mirror {
 
   /** The caller must delete each page's keys, which is what leads to the next. */
   *staleKeys(): Generator<Span[]> {
-    const select = this.database.prepare('SELECT rowid, key FROM rows WHERE round < ? AND rowid > ? ORDER BY rowid LIMIT ?');
+    const select = this.database.prepare(
+      'SELECT rowid, key FROM rows WHERE round < ? AND rowid > ? ORDER BY rowid LIMIT ?',
+    );
     for (let page = select.all(this.round, 0, KEYS_A_PAGE); page.length > 0; ) {
       yield page.map(({ key }) => Span.of(toBuffer(key).subarray(1)));
       page = select.all(this.round, page.at(-1).rowid, KEYS_A_PAGE);
@@ -84,7 +87,11 @@ export class Mirror {
 
   private missing(what: string): EvertError {
     const problem = `an update left a large value unchanged, and ${this.topic} does not have that ${what}`;
-    return new EvertError('TOPIC_MISMATCH', problem, 'Give the connector a new name, so that it copies its tables again.');
+    return new EvertError(
+      'TOPIC_MISMATCH',
+      problem,
+      'Give the connector a new name, so that it copies its tables again.',
+    );
   }
 }
 

@@ -1,7 +1,7 @@
 // The replication connection. With its defaults the library confirms rows that we have not stored, and its parser
 // rounds values, so it gets a plugin that takes raw bytes, and confirms only what we tell it to.
 import type { Duplex } from 'node:stream';
-import pg from 'pg';
+import type pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
 import { ByteWriter } from '../../base/bytes.ts';
 import { Bell } from '../../base/time.ts';
@@ -29,7 +29,9 @@ export class Replication {
     slot: string,
     private readonly durable: () => Lsn,
   ) {
-    this.service = new LogicalReplicationService(clientConfig(url), { acknowledge: { auto: false, timeoutSeconds: 0 } });
+    this.service = new LogicalReplicationService(clientConfig(url), {
+      acknowledge: { auto: false, timeoutSeconds: 0 },
+    });
     const fail = (error: unknown): void => {
       this.failure ??= databaseError('stream changes', error);
       this.arrived.ring();

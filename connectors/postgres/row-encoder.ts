@@ -45,7 +45,10 @@ export class RowEncoder {
     this.schema = Schema.of({ type: 'record', name: `evert.tables.${avroName(table)}`, fields });
     const keyIndexes = keyNames.map((name) => columns.findIndex((column) => column.name === name));
     this.key = keyIndexes.map((index) => ({ field: names[index]!, kind: keyKindOf(types[index]!.avro) }));
-    this.keyColumns = keyIndexes.map((index) => ({ index, write: keyWriter(types[index]!.avro, names[index]!, 'text') }));
+    this.keyColumns = keyIndexes.map((index) => ({
+      index,
+      write: keyWriter(types[index]!.avro, names[index]!, 'text'),
+    }));
   }
 
   writeKey(cells: Cells, out: ByteWriter): Span {

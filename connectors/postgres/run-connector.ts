@@ -21,7 +21,12 @@ const LINGER_MS = 25;
 const BACKLOG_ROWS = 20_000;
 
 /** Captures a database's tables until `stop` aborts. */
-export function runConnector(site: Site, registry: Registry, config: ConnectorConfig, stop: AbortSignal): Promise<void> {
+export function runConnector(
+  site: Site,
+  registry: Registry,
+  config: ConnectorConfig,
+  stop: AbortSignal,
+): Promise<void> {
   return Claim.hold<ConnectorCut>(site, config, stop, (claim) =>
     Database.use(config.url, { signal: claim.signal }, async (database) => {
       const slot = await Slot.of(database, site.names, config.name);

@@ -85,7 +85,9 @@ export class Slot {
     if (published?.length === tables.length && tables.every(({ oid }) => published.includes(oid))) return;
     const name = pg.escapeIdentifier(this.name);
     const list = tables.map(({ sqlName }) => `ONLY ${sqlName}`).join(', ');
-    const sql = published ? `ALTER PUBLICATION ${name} SET TABLE ${list}` : `CREATE PUBLICATION ${name} FOR TABLE ${list}`;
+    const sql = published
+      ? `ALTER PUBLICATION ${name} SET TABLE ${list}`
+      : `CREATE PUBLICATION ${name} FOR TABLE ${list}`;
     await this.database.query(`run ${sql}`, sql);
   }
 }

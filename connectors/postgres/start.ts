@@ -25,7 +25,14 @@ export interface ConnectorParts {
   readonly slot: Slot;
 }
 
-export async function startCapture({ site, registry, config, claim, database, slot }: ConnectorParts): Promise<Capture> {
+export async function startCapture({
+  site,
+  registry,
+  config,
+  claim,
+  database,
+  slot,
+}: ConnectorParts): Promise<Capture> {
   const sources = await describeTables(database, config.tables);
   await slot.assertFits(claim.cut);
   const last = claim.cut ?? { captureId: randomUUID(), lsn: null, timeMs: 0, tables: {} };
@@ -82,6 +89,9 @@ function toBeCopied(
   stored: Pick<TableCut, 'schemaId' | 'offsets'>,
 ): TableCut {
   // The end of the copy closes the open span.
-  const unknown = known && !known.snapshot ? known.unknown : [...(known?.unknown ?? []), [known ? lastTimeMs : 0, FOREVER_MS] as const];
+  const unknown =
+    known && !known.snapshot
+      ? known.unknown
+      : [...(known?.unknown ?? []), [known ? lastTimeMs : 0, FOREVER_MS] as const];
   return { ...stored, origin: oid, key: encoder.key, historyMs: config.historyMs, snapshot: null, unknown };
 }

@@ -25,9 +25,15 @@ export class SqliteReader {
   search({ words, filters, limit, offset }: Query): SearchResult {
     const { database } = this;
     if (words?.length === 0) return { total: 0, hits: [] };
-    const conditions = [...(words ? ['words MATCH ?'] : []), ...filters.map(({ field }) => `documents.${columnOf(field)} = ?`)];
+    const conditions = [
+      ...(words ? ['words MATCH ?'] : []),
+      ...filters.map(({ field }) => `documents.${columnOf(field)} = ?`),
+    ];
     // A token has no quote in it, so within quotes it is never FTS5's syntax.
-    const values = [...(words ? [words.map((word) => `"${word}"`).join(' ')] : []), ...filters.map(({ value }) => value)];
+    const values = [
+      ...(words ? [words.map((word) => `"${word}"`).join(' ')] : []),
+      ...filters.map(({ value }) => value),
+    ];
     const joined = words ? 'words CROSS JOIN documents ON documents.number = words.rowid' : 'documents';
     const where = conditions.length > 0 ? `WHERE ${conditions.join(' AND ')}` : '';
     return inTransaction(database, 'read', () => {
@@ -37,7 +43,10 @@ export class SqliteReader {
         : readCheckpoint(database)!.documents;
       const order = words ? 'bm25(words), id' : 'id';
       const select = database.prepare(`SELECT id, json FROM ${joined} ${where} ORDER BY ${order} LIMIT ? OFFSET ?`);
-      return { total, hits: select.all(...values, limit, offset).map(({ id, json }) => ({ id, doc: JSON.parse(json) })) };
+      return {
+        total,
+        hits: select.all(...values, limit, offset).map(({ id, json }) => ({ id, doc: JSON.parse(json) })),
+      };
     });
   }
 

@@ -1,4 +1,11 @@
-import { type Database, ensureFormat, inTransaction, openDatabase, type Statement, useWriteAheadLog } from '../../base/sqlite.ts';
+import {
+  type Database,
+  ensureFormat,
+  inTransaction,
+  openDatabase,
+  type Statement,
+  useWriteAheadLog,
+} from '../../base/sqlite.ts';
 import type { Definition } from '../definition.ts';
 import { type Document, documentJson } from '../documents.ts';
 import { filterValue, withoutNul } from '../field-values.ts';
@@ -44,18 +51,23 @@ export class SqliteWriter {
     this.checkpoint = readCheckpoint(database) ?? empty;
     this.filtered = fieldNumbers(definition, 'filtered');
     this.searched = fieldNumbers(definition, 'searched');
-    const marks = (numbers: readonly number[], from: number): string => numbers.map((_, index) => `, ?${from + index}`).join('');
+    const marks = (numbers: readonly number[], from: number): string =>
+      numbers.map((_, index) => `, ?${from + index}`).join('');
     const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
     const [names, values] = [`json${columns(this.filtered)}`, `?2${marks(this.filtered, 3)}`];
     this.statements = {
       insert: database.prepare(`INSERT OR IGNORE INTO documents (id, ${names}) VALUES (?1, ${values})`),
-      update: database.prepare(`UPDATE documents SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`),
+      update: database.prepare(
+        `UPDATE documents SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`,
+      ),
       remove: database.prepare('DELETE FROM documents WHERE id = ? RETURNING number'),
       save: database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?)'),
     };
     if (this.searched.length === 0) return;
     this.words = {
-      insert: database.prepare(`INSERT INTO words (rowid${columns(this.searched)}) VALUES (?1${marks(this.searched, 2)})`),
+      insert: database.prepare(
+        `INSERT INTO words (rowid${columns(this.searched)}) VALUES (?1${marks(this.searched, 2)})`,
+      ),
       remove: database.prepare('DELETE FROM words WHERE rowid = ?'),
     };
   }
@@ -96,7 +108,9 @@ export class SqliteWriter {
     });
     const row = [withoutNul(id), JSON.stringify(documentJson(fields, values)), ...filters];
     const { changes, lastInsertRowid } = insert.run(...row);
-    return changes > 0 ? { number: Number(lastInsertRowid), added: 1 } : { number: update.get(...row)?.number, added: 0 };
+    return changes > 0
+      ? { number: Number(lastInsertRowid), added: 1 }
+      : { number: update.get(...row)?.number, added: 0 };
   }
 
   private writeWords(stale: ReadonlySet<number>, fresh: ReadonlyMap<number, Document['values']>): void {
@@ -104,7 +118,10 @@ export class SqliteWriter {
     for (const [number, values] of [...fresh].sort(([a], [b]) => a - b)) {
       if (stale.has(number)) this.words.remove.run(number);
       if (!values) continue;
-      this.words.insert.run(number, ...this.searched.map((field) => documentTokens(String(values[field] ?? '')).join(' ')));
+      this.words.insert.run(
+        number,
+        ...this.searched.map((field) => documentTokens(String(values[field] ?? '')).join(' ')),
+      );
     }
   }
 }

@@ -1,0 +1,162 @@
+import { addAbortSignal } from 'node:stream';
+import { Command, InvalidArgumentError } from 'commander';
+import { formatCount } from '../base/logger.ts';
+import type { Config } from '../config/config.ts';
+import { listen } from '../config/file-format.ts';
+import { parseFilters } from '../indexers/query.ts';
+import { check } from '../pipeline/check.ts';
+import type { IndexControl, IndexOutcome } from '../pipeline/index-control.ts';
+import { indexStatus } from '../pipeline/status.ts';
+import { tail } from '../pipeline/tail.ts';
+import { runAndServe } from '../server/serve.ts';
+import * as render from './render.ts';
+import { inSession, print } from './session.ts';
+
+function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number.');
+}
+
+function address(text: string): Config['listen'] {
+  const { data } = listen.safeParse(text);
+  if (data) return data;
+  throw new InvalidArgumentError('Give a loopback address, such as 127.0.0.1:7400.');
+}
+
+export function program(): Command {
+  const root = new Command('evert')
+    .description('Postgres changes into a log, joins on it, and search indexes from it.')
+    .option('-c, --config <file>', 'the config file', 'evert.yaml')
+    .option('--json', 'print the result as JSON')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+  addRunning(root);
+  addRecords(root);
+  addIndexes(root);
+  return root;
+}
+
+function addRunning(root: Command): void {
+  root
+    .command('check')
+    .description('check the config, the database, the topics and the schemas, and change nothing')
+    .action((_, command) =>
+      inSession(command, async ({ pipeline, report }) => {
+        const result = await check(pipeline.deployment);
+        await report(result, render.checkReport);
+        if (!result.ok) process.exitCode = result.findings.some(({ code }) => code === 'BAD_CONFIG') ? 2 : 1;
+      }),
+    );
+  root
+    .command('run')
+    .description('run every connector, join and index, or the named ones')
+    .argument('[name...]')
+    .option('--until-caught-up', 'exit once all that is in the inputs now has gone through every part')
+    .option('--listen <address>', 'serve HTTP here, in place of server.listen', address)
+    .action((names, { untilCaughtUp, listen }, command) =>
+      inSession(command, ({ pipeline, signal }) => runAndServe(pipeline, { names, untilCaughtUp, signal }, listen)),
+    );
+  root
+    .command('status')
+    .description('show the state, lag and watermark of each part, and why it waits')
+    .action((_, command) =>
+      inSession(command, async ({ pipeline, report }) => report(await pipeline.status(), render.status)),
+    );
+}
+
+function addRecords(root: Command): void {
+  root
+    .command('produce')
+    .description('append JSON Lines to a stream')
+    .argument('<stream>')
+    .argument('[file]', 'standard input if left out', '-')
+    .action((stream, file, _, command) =>
+      inSession(command, async ({ pipeline: { producer }, signal, report }) => {
+        const events = await (file === '-'
+          ? producer.lines(stream, addAbortSignal(signal, process.stdin), 'stdin')
+          : producer.file(stream, file, signal));
+        await report({ events }, () => `stored ${formatCount(events)} ${events === 1 ? 'event' : 'events'}`);
+      }),
+    );
+  root
+    .command('tail')
+    .description('print the records of a table, stream or join as JSON Lines')
+    .argument('<name>')
+    .option('--from-start', 'begin with the oldest record, not the next one')
+    .option('--until-caught-up', 'exit at the records that are there now')
+    .option('--headers', "include each record's headers")
+    .action((name, options, command) =>
+      inSession(command, async ({ pipeline: { deployment }, signal }) => {
+        for await (const records of tail(deployment, deployment.config.sources.get(name).topic, {
+          ...options,
+          signal,
+        })) {
+          await print(records.map((record) => JSON.stringify(record)).join('\n'));
+        }
+        if (options.untilCaughtUp) signal.throwIfAborted();
+      }),
+    );
+}
+
+function addIndexes(root: Command): void {
+  root
+    .command('search')
+    .description('find the documents that have all the words')
+    .argument('<index>')
+    .argument('[text...]', 'blank matches every document')
+    .option(
+      '--filter <field=value>',
+      'keep documents whose field equals the value; may be repeated',
+      (next, all: string[] = []) => [...all, next],
+    )
+    .option('--limit <count>', 'how many hits to show (default: 10)', wholeNumber)
+    .option('--offset <count>', 'how many hits to skip', wholeNumber)
+    .action((index, words, { filter = [], limit, offset }, command) =>
+      inSession(command, async ({ pipeline, signal, report }) => {
+        const options = { filter: parseFilters(filter), limit, offset };
+        await report(await pipeline.search(index, words.join(' '), options, signal), render.hits);
+      }),
+    );
+
+  const index = root.command('index').description("list and change an index's generations");
+  index
+    .command('list')
+    .description('show the generations of one index, or of all')
+    .argument('[index]')
+    .action((name, _, command) =>
+      inSession(command, async ({ pipeline: { deployment }, report }) => {
+        const { indexes } = deployment.config;
+        const statuses = (name === undefined ? indexes.all() : [indexes.get(name)]).map((one) =>
+          indexStatus(deployment, one),
+        );
+        const listed = (await Promise.all(statuses)).map(({ name, generations = [] }) => ({ name, generations }));
+        await report({ indexes: listed }, render.generations);
+      }),
+    );
+  const step = (
+    name: string,
+    description: string,
+    act: (control: IndexControl, generation?: number) => Promise<IndexOutcome>,
+  ): Command =>
+    index
+      .command(name)
+      .description(description)
+      .argument('[index]', 'may be left out when there is one')
+      .action((indexName, { generation }, command) =>
+        inSession(command, async ({ pipeline, signal, report }) =>
+          report(await act(pipeline.index(indexName, signal), generation), render.outcome),
+        ),
+      );
+  step('rebuild', 'build a generation to the config beside the live one', (control) => control.rebuild());
+  step('cutover', 'make the newest generation live', (control, number) => control.cutover(number)).option(
+    '--generation <number>',
+    'make this one live',
+    wholeNumber,
+  );
+  step('rollback', 'undo the last cutover', (control) => control.rollback());
+  step('drop', 'delete the generation that is not live', (control, number) => control.drop(number)).option(
+    '--generation <number>',
+    'delete this one',
+    wholeNumber,
+  );
+}

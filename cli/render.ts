@@ -1,0 +1,79 @@
+// Results as text for people. With --json they are printed as they are.
+import { formatCount } from '../base/logger.ts';
+import type { SearchResult } from '../indexers/query.ts';
+import type { CheckReport } from '../pipeline/check.ts';
+import type { IndexOutcome } from '../pipeline/index-control.ts';
+import type { GenerationStatus, PartStatus } from '../pipeline/status.ts';
+
+function table(rows: readonly (readonly string[])[]): string {
+  const widthOf = (column: number): number => rows.reduce((width, row) => Math.max(width, row[column]!.length), 0);
+  const widths = (rows[0] ?? []).map((_, column) => widthOf(column));
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]!))
+        .join('  ')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+export function checkReport({ ok, findings }: CheckReport): string {
+  const rows = findings.flatMap(({ ok, kind, name, message, fix }) => [
+    [ok ? 'ok' : 'FAILED', `${kind} ${name}`, message],
+    ...(fix ? [['', '', fix]] : []),
+  ]);
+  return `${table(rows)}\n${ok ? 'Ready to run.' : 'Not ready to run.'}`.trimStart();
+}
+
+function detailsOf({ note, slot, counts, generations = [] }: PartStatus): string {
+  const misses = Object.values(counts?.misses ?? {}).reduce((sum, count) => sum + count, 0);
+  const troubles = Object.entries({
+    misses,
+    dropped: counts?.dropped,
+    marked: counts?.marked,
+    'dead letters': counts?.deadLetters,
+  });
+  const details = [
+    note,
+    slot && `slot holds ${(slot.retainedBytes / 2 ** 20).toFixed(1)} MB`,
+    counts && `${formatCount(counts.joined)} joined`,
+    ...troubles.map(([name, count]) => count && `${formatCount(count)} ${name}`),
+    ...generations.map(
+      ({ generation, state, documents }) => `generation ${generation} ${state} (${formatCount(documents)} documents)`,
+    ),
+  ];
+  return details.filter(Boolean).join('; ');
+}
+
+export function status({ parts }: { parts: readonly PartStatus[] }): string {
+  const rows = parts.map((part) => {
+    const { kind, name, state, lag, watermark = '' } = part;
+    return [`${kind} ${name}`, state, lag === undefined ? '' : formatCount(lag), watermark, detailsOf(part)];
+  });
+  return table([['PART', 'STATE', 'LAG', 'WATERMARK', 'DETAILS'], ...rows]);
+}
+
+export function generations({
+  indexes,
+}: {
+  indexes: readonly { name: string; generations: readonly GenerationStatus[] }[];
+}): string {
+  const rows = indexes.flatMap(({ name, generations }) =>
+    generations.map(({ generation, state, documents, rejected, lag, createdAt, fields }) => {
+      const counts = [documents, rejected, lag].map(formatCount);
+      return [name, String(generation), state, ...counts, createdAt, Object.keys(fields).join(', ')];
+    }),
+  );
+  return table([['INDEX', 'GENERATION', 'STATE', 'DOCUMENTS', 'REJECTED', 'LAG', 'CREATED', 'FIELDS'], ...rows]);
+}
+
+export function outcome({ index, generation, status }: IndexOutcome): string {
+  return `generation ${generation} of ${index} is ${status.replace('-', ' ')}`;
+}
+
+/** Ids and documents are printed as JSON, so that nothing in them acts on the terminal. */
+export function hits({ total, hits }: SearchResult): string {
+  const rows = hits.map(({ id, doc }) => [JSON.stringify(id).slice(1, -1), JSON.stringify(doc)]);
+  return `${table(rows)}\n${formatCount(hits.length)} of ${formatCount(total)} hits`.trimStart();
+}

@@ -1,0 +1,36 @@
+import { randomBytes } from 'node:crypto';
+import pg from 'pg';
+import { pollUntil } from '../base/time.ts';
+
+export interface ScratchDatabase {
+  readonly url: string;
+  readonly client: pg.Client;
+  /** Its replication slots go with it. */
+  drop(): Promise<void>;
+}
+
+/** A new database beside the one that the URL names, which is left as it is. */
+export async function createScratchDatabase(serverUrl: string): Promise<ScratchDatabase> {
+  const name = `evert_scratch_${randomBytes(4).toString('hex')}`;
+  const admin = new pg.Client(serverUrl);
+  await admin.connect();
+  await admin.query(`CREATE DATABASE ${name}`).catch(async (error: unknown) => {
+    await admin.end();
+    throw error;
+  });
+  const url = Object.assign(new URL(serverUrl), { pathname: name }).href;
+  const client = new pg.Client(url);
+  await client.connect();
+  const drop = async (): Promise<void> => {
+    await client.end();
+    const endStreams =
+      'SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = $1 AND active';
+    await pollUntil(
+      async () => (await admin.query(endStreams, [name])).rowCount === 0 || undefined,
+      AbortSignal.timeout(10_000),
+    );
+    await admin.query(`DROP DATABASE ${name} WITH (FORCE)`);
+    await admin.end();
+  };
+  return { url, client, drop };
+}

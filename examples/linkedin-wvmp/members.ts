@@ -1,0 +1,26 @@
+// The application's side: it writes to Postgres, and knows nothing of Evert.
+import { readFileSync } from 'node:fs';
+import type pg from 'pg';
+import type { Generator, Job } from './generate.ts';
+
+const ROWS_AN_INSERT = 5000;
+
+export async function createMembers(database: pg.Client, generator: Generator, count: number): Promise<void> {
+  await database.query(readFileSync(new URL('schema.sql', import.meta.url), 'utf8'));
+  for (let first = 1; first <= count; first += ROWS_AN_INSERT) {
+    const length = Math.min(ROWS_AN_INSERT, count - first + 1);
+    const rows = Array.from({ length }, (_, index) => generator.profile(first + index));
+    await database.query('INSERT INTO profiles SELECT * FROM json_populate_recordset(NULL::profiles, $1)', [
+      JSON.stringify(rows),
+    ]);
+  }
+}
+
+export async function changeJob(
+  database: pg.Client,
+  id: number,
+  { headline, title, company, industry }: Job,
+): Promise<void> {
+  const sql = 'UPDATE profiles SET headline = $2, title = $3, company = $4, industry = $5 WHERE id = $1';
+  await database.query(sql, [id, headline, title, company, industry]);
+}

@@ -1,0 +1,68 @@
+// The public API. Nothing else in the package can be imported.
+import { type Logger, stderrLogger } from './base/logger.ts';
+import { loadConfig } from './config/load.ts';
+import type { SearchOptions, SearchResult } from './indexers/query.ts';
+import { type CheckReport, check } from './pipeline/check.ts';
+import type { IndexOutcome } from './pipeline/index-control.ts';
+import { Pipeline } from './pipeline/pipeline.ts';
+import type { PartStatus } from './pipeline/status.ts';
+import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
+import { runAndServe, type ServeOptions } from './server/serve.ts';
+
+export { EvertError } from './base/errors.ts';
+export type {
+  CheckReport,
+  IndexOutcome,
+  PartStatus,
+  SearchOptions,
+  SearchResult,
+  ServeOptions as RunOptions,
+  TailOptions,
+  TailRecord,
+};
+
+export interface OpenOptions {
+  /** Where `${VARIABLE}` is looked up. The process's environment by default. */
+  readonly env?: Readonly<Record<string, string | undefined>>;
+  /** Takes the lines that otherwise go to standard error. */
+  readonly logger?: Logger;
+}
+
+export interface Index {
+  rebuild(): Promise<IndexOutcome>;
+  cutover(generation?: number): Promise<IndexOutcome>;
+  rollback(): Promise<IndexOutcome>;
+  drop(generation?: number): Promise<IndexOutcome>;
+}
+
+/** Each method does what the command of its name does, and gives what that prints with `--json`. */
+export interface Evert {
+  check(): Promise<CheckReport>;
+  run(options?: ServeOptions): Promise<void>;
+  status(): Promise<{ parts: PartStatus[] }>;
+  /** Stores all of the events in one transaction, or none. */
+  produce(stream: string, events: Iterable<unknown>): Promise<{ events: number }>;
+  tail(name: string, options?: TailOptions): AsyncIterable<TailRecord>;
+  search(index: string, text: string, options?: SearchOptions): Promise<SearchResult>;
+  index(name: string): Index;
+  /** Call it once the other calls have ended. */
+  close(): void;
+}
+
+export async function open(configFile = 'evert.yaml', options: OpenOptions = {}): Promise<Evert> {
+  const config = loadConfig(configFile, options.env);
+  const pipeline = await Pipeline.open(config, { logger: options.logger ?? stderrLogger });
+  return {
+    check: () => check(pipeline.deployment),
+    run: (runOptions = {}) => runAndServe(pipeline, runOptions),
+    status: () => pipeline.status(),
+    produce: async (stream, events) => ({ events: await pipeline.producer.events(stream, events) }),
+    async *tail(name, tailOptions = {}) {
+      for await (const records of tail(pipeline.deployment, config.sources.get(name).topic, tailOptions))
+        yield* records;
+    },
+    search: (index, text, searchOptions = {}) => pipeline.search(index, text, searchOptions),
+    index: (name) => pipeline.index(name),
+    close: () => pipeline.close(),
+  };
+}

@@ -1,0 +1,85 @@
+// Waits on parts by their cuts alone, so it is the same whichever process runs them.
+import { EvertError } from '../base/errors.ts';
+import { SECOND_MS } from '../base/time.ts';
+import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
+import { coversPresent } from '../connectors/postgres/inspect.ts';
+import { type Generation, Generations } from '../indexers/generations.ts';
+import type { ConnectorCut, IndexCut, JoinCut } from '../log/cuts.ts';
+import { endOffsets, lagBehind } from '../log/offsets.ts';
+import type { PartName } from '../log/progress.ts';
+import type { Deployment } from './deployment.ts';
+import { upstreamPart } from './parts.ts';
+
+/** Time for a part that is being started beside us to show itself. */
+const GRACE_MS = 4 * SECOND_MS;
+
+export class CatchUp {
+  /** `running` are the parts that this process runs. It learns of their failures at first hand. */
+  constructor(
+    private readonly deployment: Deployment,
+    private readonly running: readonly PartConfig[],
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Waits until what is in the inputs now has gone through every part. They come upstream first. */
+  async all(): Promise<void> {
+    for (const part of this.running) {
+      if (part.kind === 'connector') await this.connector(part);
+      else if (part.kind === 'join') await this.join(part);
+      else await this.index(part);
+    }
+  }
+
+  /** Waits for the generations that `choose` picks, or for all of them. */
+  async index(index: IndexConfig, choose?: (generation: Generation) => boolean): Promise<void> {
+    const generations = new Generations(this.deployment.site, index.name);
+    const targets = new Map<string, number[]>();
+    await this.until<IndexCut>(index, async (cut) => {
+      const chosen = (await generations.read()).generations.filter((generation) => choose?.(generation) ?? true);
+      for (const { id, definition } of chosen) {
+        if (!targets.has(id)) targets.set(id, await endOffsets(this.deployment.log, definition.topic));
+      }
+      return chosen.every(({ id, isBuilt }) => {
+        const { ready, offsets } = cut.generations[id] ?? {};
+        return isBuilt && ready && lagBehind(offsets, targets.get(id)!) === 0;
+      });
+    });
+  }
+
+  /** Only a cut written from now on counts: an older one may tell of a disk that is gone. */
+  async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>): Promise<void> {
+    const { site } = this.deployment;
+    let lastAliveMs = Date.now();
+    for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal)) {
+      if (latest?.cut && (await isEnough(latest.cut))) return;
+      const upstream = latest?.waitsFor;
+      if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
+      if (Date.now() - lastAliveMs < GRACE_MS) continue;
+      const fix = `Start it with \`evert run ${upstream}\`. \`evert status\` says how it ended.`;
+      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${upstream}, which is not running`, fix);
+    }
+  }
+
+  private async connector(connector: ConnectorConfig): Promise<void> {
+    await this.until<ConnectorCut>(connector, await coversPresent(connector));
+  }
+
+  /** Each topic's end is taken once the one before is done, so it includes what that one sent on. */
+  private async join(join: JoinConfig): Promise<void> {
+    const targets = new Map<string, number[]>();
+    await this.until<JoinCut>(join, async ({ inputs }) => {
+      for (const [topic, offsets] of Object.entries(inputs)) {
+        if (!targets.has(topic)) targets.set(topic, await endOffsets(this.deployment.log, topic));
+        if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
+      }
+      return true;
+    });
+  }
+
+  private async isAlive(name: string): Promise<boolean> {
+    const { site, config } = this.deployment;
+    const part = upstreamPart(config, name);
+    if (this.running.some((own) => own.kind === part.kind && own.name === name)) return true;
+    return ['running', 'retrying'].includes(site.stateOf(part, await site.feed(part).refresh(site.log)));
+  }
+}

@@ -1,0 +1,59 @@
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Logger } from '../base/logger.ts';
+import type { Config, StreamConfig } from '../config/config.ts';
+import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
+import { storagePath } from '../log/embedded/storage.ts';
+import type { Log } from '../log/log.ts';
+import { missingTopic } from '../log/offsets.ts';
+import { Site } from '../log/site.ts';
+import { BuiltInRegistry } from '../schema/built-in-registry.ts';
+import type { Registry } from '../schema/registry.ts';
+
+export interface DeploymentOptions {
+  readonly logger: Logger;
+  /** Do not create the embedded log where there is none. */
+  readonly leaveNoTrace?: boolean;
+}
+
+/** A config, connected to its log and its registry. */
+export class Deployment {
+  private constructor(
+    readonly config: Config,
+    readonly site: Site,
+    readonly registry: Registry,
+    private readonly scratch: string | undefined,
+  ) {}
+
+  /** The clients of Kafka and of an outside registry are loaded only when used, because that takes a while. */
+  static async open(config: Config, { logger, leaveNoTrace }: DeploymentOptions): Promise<Deployment> {
+    const { kafka, registry, names, dataDirectory } = config;
+    const directory = join(dataDirectory, 'log');
+    const needsScratch = leaveNoTrace && !kafka && !existsSync(storagePath(directory));
+    const scratch = needsScratch ? mkdtempSync(join(tmpdir(), 'evert-')) : undefined;
+    const log: Log = kafka
+      ? await (await import('../log/kafka/kafka-log.ts')).KafkaLog.open(kafka)
+      : new EmbeddedLog(scratch ?? directory);
+    const schemas = registry
+      ? new (await import('../schema/outside-registry.ts')).OutsideRegistry(registry)
+      : new BuiltInRegistry(log, names);
+    return new Deployment(config, new Site(log, names, dataDirectory, logger), schemas, scratch);
+  }
+
+  get log(): Log {
+    return this.site.log;
+  }
+
+  /** Our streams are stamped on arrival, which is what makes an event's time the same on every replay. */
+  async ensureStream({ topic, external, partitions, retentionMs }: StreamConfig): Promise<void> {
+    const cleanup = { kind: 'delete', retentionMs } as const;
+    if (!external) await this.log.ensureTopic(topic, { partitions, stamp: 'arrival', cleanup });
+    else if (!(await this.log.ranges(topic))) throw missingTopic(topic);
+  }
+
+  close(): void {
+    this.log.close();
+    if (this.scratch) rmSync(this.scratch, { recursive: true });
+  }
+}

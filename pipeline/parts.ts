@@ -1,0 +1,41 @@
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import type { Config, PartConfig, SourceConfig, StreamConfig, TableConfig } from '../config/config.ts';
+import type { PartName } from '../log/progress.ts';
+
+/** The parts with these names, or all of them, upstream ones first. */
+export function selectParts({ connectors, sources, indexes }: Config, names: readonly string[] = []): PartConfig[] {
+  const isChosen = (name: string): boolean => names.length === 0 || matchName(name, names) !== undefined;
+  // A source that lacks a variable may be a join, and says what it lacks when it is asked for.
+  const notJoins = sources.usable().flatMap(({ kind, name }) => (kind === 'join' ? [] : [name]));
+  const joins = sources.names().filter((name) => !notJoins.includes(name));
+  const valid = [...connectors.names(), ...joins, ...indexes.names()];
+  const unknown = names.find((name) => matchName(name, [...new Set(valid)]) === undefined);
+  if (unknown !== undefined) {
+    throw new EvertError('BAD_USAGE', `there is no connector, join or index "${unknown}"`, suggest(unknown, valid));
+  }
+  return [
+    ...connectors.names().flatMap((name) => (isChosen(name) ? [connectors.get(name)] : [])),
+    ...joins.flatMap((name) => (isChosen(name) ? [sources.get(name) as PartConfig] : [])),
+    ...indexes.names().flatMap((name) => (isChosen(name) ? [indexes.get(name)] : [])),
+  ];
+}
+
+/** The tables that a source's records depend on. */
+export function tablesOf(source: SourceConfig): TableConfig[] {
+  if (source.kind === 'join') return source.lookups.map(({ table }) => table);
+  return source.kind === 'table' ? [source] : [];
+}
+
+/** The part that a progress record's `waitsFor` names. */
+export function upstreamPart({ connectors }: Config, name: string): PartName {
+  return { kind: connectors.has(name) ? 'connector' : 'join', name };
+}
+
+/** The streams that a run creates: those that its parts read, or all of them when it runs everything. */
+export function streamsOf({ sources }: Config, parts: readonly PartConfig[], isEverything: boolean): StreamConfig[] {
+  const read = parts.flatMap((part) =>
+    part.kind === 'join' ? [part.stream] : part.kind === 'index' ? [part.from] : [],
+  );
+  return [...new Set(isEverything ? sources.all() : read)].filter((source) => source.kind === 'stream');
+}

@@ -1,0 +1,122 @@
+import { createReadStream, statSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { EvertError } from '../base/errors.ts';
+import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { every } from '../base/time.ts';
+import type { StreamConfig } from '../config/config.ts';
+import { sourceOfKind } from '../config/load.ts';
+import { displayPath, whyUnreadable } from '../config/read-file.ts';
+import { Appender } from '../connectors/events/appender.ts';
+import { EventEncoder } from '../connectors/events/event-encoder.ts';
+import { JsonLines } from '../connectors/events/json-lines.ts';
+import { subjectOf } from '../schema/registry.ts';
+import type { Deployment } from './deployment.ts';
+
+const COMMIT_BYTES = 4 * 2 ** 20;
+
+/** Appends events to streams. */
+export class Producer {
+  private readonly appender: Appender;
+  private readonly schemaIds = new Map<StreamConfig, number>();
+
+  constructor(private readonly deployment: Deployment) {
+    this.appender = new Appender(deployment.site);
+  }
+
+  /** Stores all of the events, or none. */
+  async events(name: string, events: Iterable<unknown>): Promise<number> {
+    const encoder = await this.encoderFor(this.streamNamed(name));
+    for (const event of events) encoder.add(event, () => `event ${encoder.count + 1}`);
+    await this.appender.append(encoder.outbox.take());
+    return encoder.count;
+  }
+
+  /** Checks the whole file first, so that a bad line stores nothing. */
+  async file(name: string, path: string, signal?: AbortSignal): Promise<number> {
+    const stream = this.streamNamed(name);
+    const source = displayPath(path);
+    const open = (): Readable => createReadStream(path, { highWaterMark: 2 ** 20, signal });
+    try {
+      // A pipe can be read only once.
+      if (statSync(path).isFile()) {
+        const checker = new EventEncoder(stream, 0);
+        await this.read(open(), source, checker, 'checked', () => void checker.outbox.take());
+      }
+    } catch (error) {
+      throw withOutcome(error, source, 0);
+    }
+    return this.lines(name, open(), source);
+  }
+
+  /** Stores events as they come. At a bad line, those before it are stored. */
+  async lines(name: string, input: Readable, source: string): Promise<number> {
+    const encoder = await this.encoderFor(this.streamNamed(name));
+    const { outbox } = encoder;
+    let storing: Promise<void> | undefined;
+    // What arrives during one commit goes in the next, so a trickle is stored at once and a flood in large batches.
+    const storeAll = async (): Promise<void> => {
+      do await this.appender.append(outbox.take());
+      while (outbox.sizeBytes > 0);
+      storing = undefined;
+    };
+    const store = (): Promise<void> => {
+      storing ??= storeAll();
+      storing.catch((error: Error) => input.destroy(error));
+      return storing;
+    };
+    const pace = (): Promise<void> | undefined => {
+      const stored = outbox.sizeBytes > 0 ? store() : undefined;
+      return outbox.sizeBytes >= COMMIT_BYTES ? stored : undefined;
+    };
+    const failure = await this.read(input, source, encoder, 'stored', pace).catch((error: unknown) => error);
+    await store();
+    if (failure) throw withOutcome(failure, source, encoder.count);
+    return encoder.count;
+  }
+
+  close(): void {
+    this.appender.close();
+  }
+
+  private async read(
+    input: Readable,
+    source: string,
+    encoder: EventEncoder,
+    verb: string,
+    afterChunk: () => Promise<void> | undefined,
+  ): Promise<void> {
+    const lines = new JsonLines(source);
+    const add = (event: unknown): void => encoder.add(event, lines.place);
+    const isReportDue = every(PROGRESS_EVERY_MS);
+    for await (const chunk of input) {
+      lines.push(chunk, add);
+      await afterChunk();
+      if (isReportDue()) this.deployment.site.logger(source, `${formatCount(encoder.count)} events ${verb} so far`);
+    }
+    lines.push(undefined, add);
+  }
+
+  private streamNamed(name: string): StreamConfig {
+    const misuse = (problem: string, fix: string): Error => new EvertError('BAD_USAGE', problem, fix);
+    const stream = sourceOfKind(this.deployment.config, 'stream', name, misuse);
+    if (stream.external)
+      throw misuse(`stream ${stream.name} is external`, 'Write to it with the producer that owns it.');
+    return stream;
+  }
+
+  private async encoderFor(stream: StreamConfig): Promise<EventEncoder> {
+    if (!this.schemaIds.has(stream)) {
+      await this.deployment.ensureStream(stream);
+      this.schemaIds.set(stream, await this.deployment.registry.register(subjectOf(stream.topic), stream.schema));
+    }
+    return new EventEncoder(stream, this.schemaIds.get(stream)!);
+  }
+}
+
+function withOutcome(error: unknown, source: string, stored: number): EvertError {
+  const outcome = stored === 0 ? 'Nothing was stored.' : `The first ${formatCount(stored)} events were stored.`;
+  if (error instanceof EvertError) return new EvertError(error.code, error.message, `${error.fix} ${outcome}`);
+  if ((error as Error).name === 'AbortError')
+    return new EvertError('INTERRUPTED', `stopped before the end of ${source}`, outcome);
+  return new EvertError('BAD_INPUT', `cannot read ${source}: ${whyUnreadable(error)}`, outcome);
+}

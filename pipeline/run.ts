@@ -1,0 +1,54 @@
+import { EvertError } from '../base/errors.ts';
+import { TaskGroup } from '../base/tasks.ts';
+import { MINUTE_MS, pause } from '../base/time.ts';
+import type { PartConfig, StreamConfig } from '../config/config.ts';
+import { subjectOf } from '../schema/registry.ts';
+import { CatchUp } from './catch-up.ts';
+import { Checker } from './check.ts';
+import type { Deployment } from './deployment.ts';
+import { supervise } from './supervise.ts';
+
+export interface RunOptions {
+  /** Return once all that was in the inputs at the start has gone through every part. */
+  readonly untilCaughtUp?: boolean;
+  /** Stops the parts cleanly. */
+  readonly signal?: AbortSignal;
+}
+
+/** Checks every part before it starts any, so that a mistake leaves nothing half made. */
+export async function prepare(
+  deployment: Deployment,
+  parts: readonly PartConfig[],
+  streams: readonly StreamConfig[],
+): Promise<void> {
+  const checker = new Checker(deployment);
+  for (const item of [...streams, ...parts]) await checker.check(item);
+  for (const stream of streams) {
+    await deployment.ensureStream(stream);
+    if (!stream.external) await deployment.registry.register(subjectOf(stream.topic), stream.schema);
+  }
+}
+
+/** Runs the parts until the signal aborts or one fails for good, which stops them all. */
+export function runParts(deployment: Deployment, parts: readonly PartConfig[], options: RunOptions): Promise<void> {
+  return TaskGroup.run(options.signal, async (tasks) => {
+    for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal));
+    tasks.start((signal) => maintain(deployment, signal));
+    if (!options.untilCaughtUp) return tasks.ended();
+    await new CatchUp(deployment, parts, tasks.signal).all().catch((error: unknown) => {
+      if (!options.signal?.aborted) throw error;
+      throw new EvertError(
+        'INTERRUPTED',
+        'stopped before it had caught up',
+        'Run it again, and it goes on from there.',
+      );
+    });
+  });
+}
+
+async function maintain({ log }: Deployment, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    await log.maintain(signal);
+    await pause(MINUTE_MS, signal);
+  }
+}

@@ -1,0 +1,58 @@
+import { explain, isTransient } from '../base/errors.ts';
+import { MINUTE_MS, pause, pollUntil, SECOND_MS } from '../base/time.ts';
+import type { IndexConfig, PartConfig } from '../config/config.ts';
+import { runConnector } from '../connectors/postgres/run-connector.ts';
+import type { Definition } from '../indexers/definition.ts';
+import { runIndex } from '../indexers/run-index.ts';
+import { runJoin } from '../joins/run-join.ts';
+import type { Claim } from '../log/claim.ts';
+import type { Deployment } from './deployment.ts';
+import { tablesOf } from './parts.ts';
+import { Shapes, tableCut } from './shapes.ts';
+
+const RETRY_FOR_MS = 10 * MINUTE_MS;
+const BACKOFF_MS_MAX = 5 * SECOND_MS;
+/** Longer than any one attempt can take to fail, so a part that has run this long has worked. */
+const HEALTHY_AFTER_MS = 2 * MINUTE_MS;
+const SOURCE_POLL_MS = 250;
+
+/** Runs a part until `stop` aborts, and starts it again after failures that can pass. */
+export async function supervise(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
+  for (let failures = 0, failingSinceMs = 0; !stop.aborted; failures++) {
+    const startedAtMs = Date.now();
+    try {
+      return await runPart(deployment, part, stop);
+    } catch (error) {
+      if (Date.now() - startedAtMs > HEALTHY_AFTER_MS) failures = 0;
+      if (failures === 0) failingSinceMs = Date.now();
+      if (!isTransient(error) || Date.now() - failingSinceMs > RETRY_FOR_MS) throw error;
+      if (!stop.aborted) deployment.site.logger(part.name, `${explain(error)} Trying again.`);
+      await pause(Math.min(BACKOFF_MS_MAX, 200 * 2 ** failures), stop);
+    }
+  }
+}
+
+async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
+  const { site, registry } = deployment;
+  if (part.kind === 'connector') return runConnector(site, registry, part, stop);
+  if (part.kind === 'index')
+    return runIndex(site, registry, part.name, (claim) => awaitSource(deployment, part, claim), stop);
+  await deployment.ensureStream(part.stream);
+  return runJoin(site, registry, part, stop);
+}
+
+/** A first generation is live from the start, so it must not be built from half of a snapshot. */
+function awaitSource(deployment: Deployment, index: IndexConfig, claim: Claim<unknown>): Promise<Definition> {
+  const { from } = index;
+  const ask = async (): Promise<Definition | undefined> => {
+    claim.waitsFor = undefined;
+    for (const table of tablesOf(from))
+      if (!(await tableCut(deployment, table))?.snapshot) claim.waitsFor = table.connector;
+    if (claim.waitsFor) return undefined;
+    if (from.kind === 'stream') await deployment.ensureStream(from);
+    if (await deployment.log.ranges(from.topic)) return new Shapes(deployment).definition(index);
+    claim.waitsFor = from.name;
+    return undefined;
+  };
+  return pollUntil(ask, claim.signal, SOURCE_POLL_MS);
+}

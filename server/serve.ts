@@ -1,0 +1,39 @@
+import type { Config } from '../config/config.ts';
+import { selectParts, streamsOf } from '../pipeline/parts.ts';
+import type { Pipeline } from '../pipeline/pipeline.ts';
+import { prepare, type RunOptions, runParts } from '../pipeline/run.ts';
+import { BuiltInRegistry } from '../schema/built-in-registry.ts';
+import { apiRoutes } from './api-routes.ts';
+import { listen } from './http.ts';
+import { registryRoutes } from './registry-routes.ts';
+
+export interface ServeOptions extends RunOptions {
+  /** The connectors, joins and indexes to run. All of them by default. */
+  readonly names?: readonly string[];
+}
+
+/**
+ * Runs parts, with the HTTP server beside them if there is an index among them or they are all.
+ * Giving an address asks for the server in any case.
+ */
+export async function runAndServe(
+  pipeline: Pipeline,
+  options: ServeOptions,
+  address?: Config['listen'],
+): Promise<void> {
+  const { deployment } = pipeline;
+  const { config, registry, site } = deployment;
+  const isEverything = !options.names?.length;
+  const parts = selectParts(config, options.names);
+  await prepare(deployment, parts, streamsOf(config, parts, isEverything));
+  const indexes = parts.flatMap(({ kind, name }) => (kind === 'index' ? [name] : []));
+  if (!address && (options.untilCaughtUp || !(isEverything || indexes.length > 0)))
+    return runParts(deployment, parts, options);
+  const routes = [
+    ...apiRoutes(pipeline, indexes),
+    ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
+  ];
+  const server = await listen(address ?? config.listen, routes, site.logger);
+  site.logger('server', `listening on ${server.url}`);
+  await runParts(deployment, parts, options).finally(server.close);
+}

@@ -45,10 +45,11 @@ export function recordsOf(fetched, encoding = 'utf8') {
   return records;
 }
 
-export async function readAll(log, topic, from) {
+export async function readAll(log, topic, from, encoding) {
   const records = [];
   const range = { from: from ?? (await startOffsets(log, topic)), until: await endOffsets(log, topic) };
-  for await (const fetched of scan(log, topic, range)) for (const record of recordsOf(fetched)) records.push(record);
+  for await (const fetched of scan(log, topic, range))
+    for (const record of recordsOf(fetched, encoding)) records.push(record);
   return records.sort((a, b) => a.partition - b.partition || a.offset - b.offset);
 }
 

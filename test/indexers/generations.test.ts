@@ -1,0 +1,117 @@
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { DAY_MS } from '../../base/time.ts';
+import { range } from '../support/basics.ts';
+import { LOG_KINDS } from '../support/logs.ts';
+import { EVENTS, newProject } from '../support/project.ts';
+
+const people = (fields) => ({ indexes: { people: { from: 'users', fields } } });
+const states = async (project) =>
+  (await project.json('index', 'list')).indexes[0].generations.map(({ generation, state }) => [generation, state]);
+
+afterEach(() => vi.useRealTimers());
+
+describe.each(LOG_KINDS)('generations on the %s log', (kind) => {
+  test('S1: a row that changes during a rebuild shows in both, through cutover and rollback', async () => {
+    const project = await newProject(kind, { joins: {}, ...people({ name: 'text' }) });
+    await project.sql(`INSERT INTO users SELECT id, 'user ' || id, 'Oslo' FROM generate_series(1, 60000) id`);
+    const url = await project.spawn(['run']).url();
+    const search = async (text) => (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json();
+    expect((await search('user')).total).toBe(60_000);
+
+    project.configure(people({ name: 'text', city: 'text' }));
+    const rebuilding = project.json('index', 'rebuild');
+    await expect
+      .poll(async () => (await project.status('people')).generations[1]?.state, { interval: 10 })
+      .toBe('building');
+    await project.sql(`UPDATE users SET name = 'changed' WHERE id = 1; DELETE FROM users WHERE id = 2`);
+    expect(await rebuilding).toEqual({ index: 'people', generation: 2, status: 'built' });
+    await expect.poll(() => search('changed')).toEqual({ total: 1, hits: [{ id: '1', doc: { name: 'changed' } }] });
+
+    expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'live' });
+    expect(await search('changed')).toEqual({ total: 1, hits: [{ id: '1', doc: { name: 'changed', city: 'Oslo' } }] });
+    expect((await search('oslo')).total).toBe(59_999);
+    expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'already-live' });
+
+    await project.sql(`UPDATE users SET name = 'later' WHERE id = 3`);
+    await expect.poll(async () => (await search('later')).total).toBe(1);
+    expect(await project.json('index', 'rollback')).toMatchObject({ generation: 1, status: 'live' });
+    expect((await search('later')).hits).toEqual([{ id: '3', doc: { name: 'later' } }]);
+    expect(await project.json('index', 'rollback')).toMatchObject({ generation: 1, status: 'already-live' });
+    expect(await states(project)).toEqual([
+      [1, 'live'],
+      [2, 'standby'],
+    ]);
+
+    expect(await project.cli('index', 'drop', '--generation', '1')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('live generation'),
+    });
+    expect(await project.json('index', 'drop')).toMatchObject({ generation: 2, status: 'dropped' });
+    expect(await states(project)).toEqual([[1, 'live']]);
+    const folder = join(project.folder, '.evert', 'state', project.topic('index.people'));
+    expect(readdirSync(folder).filter((name) => name.endsWith('.sqlite'))).toHaveLength(1);
+  });
+
+  test('with no run beside them the commands do the work, and deleted state comes back', async () => {
+    const project = await newProject(kind, { joins: {}, ...people({ name: 'text' }) });
+    await project.sql(`INSERT INTO users VALUES (1, 'Ada', 'Oslo')`);
+    await project.catchUp();
+    project.configure(people({ city: 'text' }));
+    await project.catchUp();
+    expect((await project.json('search', 'people', 'ada')).total).toBe(1);
+    expect(await project.cli('index', 'rollback')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('no generation to go back to'),
+    });
+    await project.json('index', 'rebuild');
+    await project.json('index', 'cutover');
+    rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
+    expect(await project.json('search', 'people', 'oslo')).toEqual({
+      total: 1,
+      hits: [{ id: '1', doc: { city: 'Oslo' } }],
+    });
+  });
+});
+
+test('an event is one document: by its id where the stream names one, else by its position', async () => {
+  const streams = { ...EVENTS, orders: { schema: 'event.avsc', id: 'n', key: 'n' } };
+  const fields = { n: 'number', at: 'time' };
+  const indexes = {
+    all: { from: 'events', fields },
+    once: { from: 'orders', fields },
+    joined: { from: 'enriched', fields: { 'user.name': 'keyword' } },
+  };
+  const project = await newProject('embedded', { streams, indexes });
+  await project.sql(`INSERT INTO users VALUES (1, 'Ada')`);
+  const events = range(10).map((n) => ({ n: n % 4, userId: n % 2, at: '2026-01-31T09:30:00+01:00' }));
+  await project.produce(events);
+  await project.produce(events, 'orders');
+  await project.catchUp();
+  expect((await project.search('all', '')).total).toBe(10);
+  expect(await project.search('once', '', { limit: 1 })).toEqual({
+    total: 4,
+    hits: [{ id: '0', doc: { n: 0, at: '2026-01-31T08:30:00.000Z' } }],
+  });
+  expect((await project.search('all', '', { filter: { N: '1.0', at: '2026-01-31 08:30' } })).total).toBe(3);
+  expect(await project.search('joined', '', { filter: { 'user.name': 'Ada' } })).toMatchObject({
+    total: 5,
+    hits: { 0: { doc: { user: { name: 'Ada' } } } },
+  });
+});
+
+test('a generation that is further behind than tombstones are kept is built again', async () => {
+  const project = await newProject('embedded', { joins: {}, ...people({ name: 'text' }) });
+  await project.sql(`INSERT INTO users VALUES (1, 'gone'), (2, 'kept')`);
+  await project.catchUp();
+  await project.sql('DELETE FROM users WHERE id = 1');
+  await project.catchUp('db');
+  const log = await project.log();
+  for (const _ of range(2)) {
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 8 * DAY_MS, shouldAdvanceTime: true });
+    await log.maintain(new AbortController().signal);
+  }
+  expect((await project.read('users')).map(({ key }) => key)).toEqual(['2']);
+  expect((await project.search('people', '')).hits.map(({ id }) => id)).toEqual(['2']);
+});

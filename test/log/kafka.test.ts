@@ -1,0 +1,103 @@
+import { execFileSync } from 'node:child_process';
+import { describe, expect, inject, test, vi } from 'vitest';
+import { Span } from '../../base/bytes.ts';
+import { kafkaCommand } from '../../dev/kafka.ts';
+import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
+import { partitionFor } from '../../log/partitioner.ts';
+import { range, unique } from '../support/basics.ts';
+import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from '../support/logs.ts';
+
+const { pauses } = vi.hoisted(() => ({ pauses: [] }));
+vi.mock('../../base/time.ts', async (original) => {
+  const time = await original();
+  const pause = (ms, signal) => {
+    pauses.push(ms);
+    return time.pause(ms, signal);
+  };
+  return { ...time, pause };
+});
+
+function tool(name, topic, args, input) {
+  const common = ['--bootstrap-server', inject('brokers').join(), '--topic', topic];
+  return execFileSync(...kafkaCommand(`org.apache.kafka.tools.${name}`, [...common, ...args]), {
+    input,
+    stdio: 'pipe',
+  }).toString();
+}
+
+describe("Kafka's own tools", () => {
+  test('its console consumer reads our transactions', async () => {
+    const log = await openTestLog('kafka');
+    const topic = await newTopic(log);
+    const headers = new HeaderWriter().startFrom(NO_HEADERS).add(Span.of('h'), Span.of('é'));
+    const writer = await log.writer(unique('writer'));
+    await writer.commit(batchesOf(topic, [{ timeMs: 1700000000123, key: 'a', value: 'één', headers }]));
+    await writer.commit(batchesOf(topic, [{ timeMs: 1700000000456, key: 'b', value: null }]));
+    const shown = ['key', 'timestamp', 'headers'].flatMap((what) => ['--formatter-property', `print.${what}=true`]);
+    const args = ['--from-beginning', '--max-messages', '2', '--isolation-level', 'read_committed', ...shown];
+    expect(tool('consumer.ConsoleConsumer', topic, args).trim().split('\n')).toEqual([
+      'CreateTime:1700000000123\th:é\ta\téén',
+      'CreateTime:1700000000456\tNO_HEADERS\tb\tnull',
+    ]);
+  });
+
+  test.each(['none', 'gzip'])(
+    'we read its console producer, with compression %s, and hash keys as it does',
+    async (codec) => {
+      const log = await openTestLog('kafka');
+      const topic = await newTopic(log, { partitions: 7 });
+      const keys = range(300).map((n) => `${'k'.repeat(n % 9)}${n}`);
+      const args = ['--reader-property', 'parse.key=true', '--compression-codec', codec];
+      tool('ConsoleProducer', topic, args, keys.map((key) => `${key}\tvalue of ${key}\n`).join(''));
+      const found = (await readAll(log, topic)).map(({ key, value, partition }) => [key, value, partition]);
+      expect(found.sort()).toEqual(keys.map((key) => [key, `value of ${key}`, partitionFor(Span.of(key), 7)]).sort());
+    },
+  );
+});
+
+test('K3: no aborted record is delivered, whatever the order of the aborts, and a zero key is no marker', async () => {
+  const log = await openTestLog('kafka');
+  const topic = await newTopic(log);
+  const begin = async () =>
+    (await stockClient('producer', { transactionalId: unique('stock'), idempotent: true })).transaction();
+  const [first, second, third] = [await begin(), await begin(), await begin()];
+  const send = (transaction, value) => transaction.send({ topic, messages: [{ key: Buffer.alloc(4), value }] });
+  await send(first, 'aborted 1');
+  await send(second, 'aborted 2');
+  await send(third, 'kept 1');
+  await send(first, 'aborted 3');
+  await send(second, 'aborted 4');
+  await second.abort();
+  await send(third, 'kept 2');
+  await first.abort();
+  await third.commit();
+  expect(await valuesIn(log, topic)).toEqual(['kept 1', 'kept 2']);
+  expect(await valuesIn(log, topic, [3])).toEqual(['kept 2']);
+});
+
+test('K4: transactions back to back all succeed, and never back off for long', async () => {
+  const log = await openTestLog('kafka');
+  const topic = await newTopic(log);
+  const writer = await log.writer(unique('writer'));
+  await writer.commit(batchesOf(topic, [{ value: 'first' }]));
+  pauses.length = 0;
+  for (const n of range(200)) await writer.commit(batchesOf(topic, [{ value: `${n}` }]));
+  expect(pauses.filter((ms) => ms > 20)).toEqual([]);
+  expect(await valuesIn(log, topic)).toEqual(['first', ...range(200).map(String)]);
+});
+
+test('K6: an idle connection sets no timers', async () => {
+  const log = await openTestLog('kafka');
+  await log.ranges(await newTopic(log));
+  const idle = new Promise((resolve) => setTimeout(resolve, 500));
+  const timers = vi.spyOn(globalThis, 'setTimeout');
+  await idle;
+  const fromKafkajs = timers.mock.calls.filter(([, delayMs]) => !(delayMs > 50));
+  timers.mockRestore();
+  expect(fromKafkajs).toEqual([]);
+});
+
+test("K7: keys go to the partitions that Java's client chooses", () => {
+  expect(partitionFor(Span.of('100:48069'), 12)).toBe(9);
+  expect(partitionFor(Span.of('TT0124'), 15)).toBe(10);
+});

@@ -1,0 +1,41 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { onTestFinished } from 'vitest';
+
+/** A relay to one broker that can be cut. It rewrites the broker's address in replies, so clients keep to it. */
+export async function kafkaProxy(broker) {
+  const [host, port] = broker.split(':');
+  const sockets = new Set();
+  const addressBytes = (somePort) =>
+    Buffer.concat([Buffer.from(host), Buffer.from([0, 0, somePort >> 8, somePort & 0xff])]);
+  const proxy = {
+    isCut: false,
+    cut() {
+      proxy.isCut = true;
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+  const server = createServer((client) => {
+    if (proxy.isCut) return client.destroy();
+    const upstream = connect(Number(port), host).setNoDelay(true);
+    for (const [socket, other] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
+      sockets.add(socket);
+      socket.on('error', () => undefined).on('close', () => sockets.delete(socket) && other.destroy());
+    }
+    client.setNoDelay(true).pipe(upstream);
+    upstream.on('data', (chunk) => {
+      const at = chunk.indexOf(addressBytes(Number(port)));
+      if (at >= 0) addressBytes(server.address().port).copy(chunk, at);
+      client.write(chunk);
+    });
+  });
+  await once(server.listen(0, host), 'listening');
+  onTestFinished(() => {
+    proxy.cut();
+    server.close();
+  });
+  return Object.assign(proxy, { address: `${host}:${server.address().port}` });
+}

@@ -1,5 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, renameSync, rmSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { digest } from '../base/digest.ts';
 import { stderrLogger } from '../base/logger.ts';
@@ -49,4 +58,11 @@ export function classPathOf(pom: string): string {
     }
   }
   return join(jars, '*');
+}
+
+/** Returns the path. */
+export function writeProperties(path: string, settings: object): string {
+  const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}\n`);
+  writeFileSync(path, lines.join(''));
+  return path;
 }

@@ -1,12 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import kafkajs from 'kafkajs';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
-import { classPathOf, java } from './java.ts';
+import { classPathOf, java, writeProperties } from './java.ts';
 import { freePort, type Server, startServer } from './server-process.ts';
 
 const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
@@ -43,11 +43,7 @@ export async function startKafka(): Promise<Server> {
     'log.initial.task.delay.ms': 1000,
     'log.retention.check.interval.ms': 2000,
   };
-  const properties = join(folder, 'server.properties');
-  writeFileSync(
-    properties,
-    Object.entries(settings).reduce((text, [name, value]) => `${text}${name}=${value}\n`, ''),
-  );
+  const properties = writeProperties(join(folder, 'server.properties'), settings);
   const clusterId = `--cluster-id=${randomBytes(16).toString('base64url')}`;
   execFileSync(...kafkaCommand('kafka.tools.StorageTool', ['format', clusterId, '--config', properties]), {
     stdio: 'pipe',

@@ -26,7 +26,7 @@ export function postgresProgram(name: string): string {
   return join(dirname(realpathSync(requireProgram(POSTGRES))), name);
 }
 
-export async function startPostgres(): Promise<Server> {
+export async function startPostgres(moreSettings: object = {}): Promise<Server> {
   const folder = mkdtempSync(join(tmpdir(), 'evert-postgres-'));
   const user = IS_ROOT ? NOBODY : {};
   if (IS_ROOT) chownSync(folder, NOBODY.uid, NOBODY.gid);
@@ -42,6 +42,7 @@ export async function startPostgres(): Promise<Server> {
     max_replication_slots: 100,
     max_wal_senders: 40,
     fsync: 'off',
+    ...moreSettings,
   };
   const address = `postgres://postgres@127.0.0.1:${port}/postgres`;
   return startServer({

@@ -106,7 +106,7 @@ test.each(LOG_KINDS)(
       ...range(3).map((n) => editProfiles(project, n + 2, world)),
     ];
 
-    let rebuilding;
+    let rebuilding: Promise<unknown> | undefined;
     const faults = [
       () => restart(['join']),
       () => restart(['capture']),

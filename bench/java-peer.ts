@@ -1,0 +1,24 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { digest } from '../base/digest.ts';
+import { classPathOf, java } from '../dev/java.ts';
+import { CACHE } from '../dev/programs.ts';
+import { Subject } from './subject.ts';
+
+/** The collector with the best throughput, and a heap that is larger than our whole process. */
+const JVM_OPTIONS = ['-Xms1g', '-Xmx1g', '-XX:+UseParallelGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=error'];
+
+/** Starts a JVM on a peer's jars and its one source file, which is compiled when it has changed. */
+export function startJava(sourceFile: string, mainClass: string, args: readonly string[]): Subject {
+  const source = fileURLToPath(new URL(sourceFile, import.meta.url));
+  const jars = classPathOf(join(dirname(source), 'pom.xml'));
+  const classes = join(CACHE, `classes-${digest([jars, readFileSync(source, 'utf8')])}`);
+  if (!existsSync(classes)) {
+    const javac = join(dirname(realpathSync(java())), 'javac');
+    execFileSync(javac, ['-proc:none', '-cp', jars, '-d', classes, source], { stdio: ['ignore', 2, 2] });
+  }
+  const classPath = [classes, dirname(source), jars].join(delimiter);
+  return new Subject(java(), [...JVM_OPTIONS, '-cp', classPath, mainClass, ...args]);
+}

@@ -1,0 +1,62 @@
+// One timed run of a join, by us or by Kafka Streams, on topics of its own.
+import { JoinData, type JoinShape } from './join-data.ts';
+import { type FeedOptions, JOIN, JoinFeed } from './join-feed.ts';
+import type { Stage } from './stage.ts';
+import { type StreamsOptions, startStreams } from './streams/streams-peer.ts';
+import type { Sample, Subject } from './subject.ts';
+
+export const HOT_CACHE_BYTES = 256 * 2 ** 20;
+/** A profile takes about this much in its topic. */
+const PROFILE_BYTES = 120;
+
+let lastData: JoinData | undefined;
+
+/** 5M views of 1M profiles unless `change` says otherwise. The last data is kept, since making it takes a while. */
+export function joinData(stage: Stage, change: Partial<JoinShape> = {}): JoinData {
+  const sizes = { profiles: stage.sized(1e6), views: stage.sized(5e6), warmUpViews: stage.sized(1e6) };
+  const shape: JoinShape = { ...sizes, partitions: 8, keys: 'skewed', ...change };
+  if (JSON.stringify(shape) !== JSON.stringify(lastData?.shape)) {
+    stage.say(`generating ${JSON.stringify(shape)}`);
+    lastData = new JoinData(shape);
+  }
+  return lastData!;
+}
+
+export function coldCacheBytes({ shape }: JoinData): number {
+  return (shape.profiles * PROFILE_BYTES) / 10;
+}
+
+export async function withFeed<T>(
+  stage: Stage,
+  data: JoinData,
+  options: FeedOptions,
+  work: (feed: JoinFeed) => Promise<T>,
+): Promise<T> {
+  const feed = await JoinFeed.open(stage, data, options);
+  return work(feed).finally(() => feed.close());
+}
+
+/** The untimed load makes the contender read the table, and warms its compiler up. */
+export async function warmAndTime(
+  feed: JoinFeed,
+  data: JoinData,
+  subject: Subject,
+  keepsHistory = true,
+): Promise<Sample> {
+  try {
+    await feed.time(subject, data.warmUp, true);
+    return await feed.time(subject, data.timed, keepsHistory);
+  } finally {
+    await subject.stop('SIGTERM');
+  }
+}
+
+export function ourJoin(stage: Stage, data: JoinData, options: FeedOptions, ...flags: string[]): Promise<Sample> {
+  return withFeed(stage, data, options, (feed) => warmAndTime(feed, data, feed.project.run(JOIN, ...flags)));
+}
+
+export function streamsJoin(stage: Stage, data: JoinData, options: StreamsOptions): Promise<Sample> {
+  return withFeed(stage, data, options, (feed) =>
+    warmAndTime(feed, data, startStreams(stage, feed.project, options), options.store === 'versioned'),
+  );
+}

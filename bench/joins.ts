@@ -1,0 +1,103 @@
+// The benchmarks against Kafka Streams, and against a query for each event.
+import { strict as assert } from 'node:assert';
+import pg from 'pg';
+import { createScratchDatabase } from '../dev/scratch-database.ts';
+import type { JoinData } from './join-data.ts';
+import { JOIN } from './join-feed.ts';
+import { coldCacheBytes, HOT_CACHE_BYTES, joinData, ourJoin, streamsJoin, withFeed } from './join-runs.ts';
+import { fillProfiles } from './profiles.ts';
+import { OURS, type Report } from './report.ts';
+import { inRounds } from './rounds.ts';
+import type { Stage } from './stage.ts';
+import { startStreams } from './streams/streams-peer.ts';
+import { ownClock, type Sample } from './subject.ts';
+import { awaitOffsets } from './topics.ts';
+
+const POOL_SIZE = 16;
+
+async function compareJoins(stage: Stage, report: Report, name: string, data: JoinData, cacheBytes: number) {
+  const samples = await inRounds(stage, name, {
+    [OURS]: () => ourJoin(stage, data, { cacheBytes }),
+    'Kafka Streams, plain store': () => streamsJoin(stage, data, { store: 'plain', cacheBytes }),
+    'Kafka Streams, versioned store': () => streamsJoin(stage, data, { store: 'versioned', cacheBytes }),
+  });
+  report.compare(name, 'perCpuSecond', samples);
+}
+
+export function joinHot(stage: Stage, report: Report): Promise<void> {
+  return compareJoins(stage, report, 'join-hot', joinData(stage), HOT_CACHE_BYTES);
+}
+
+export function joinCold(stage: Stage, report: Report): Promise<void> {
+  const data = joinData(stage, { keys: 'uniform' });
+  return compareJoins(stage, report, 'join-cold', data, coldCacheBytes(data));
+}
+
+/** A few views, spread over every partition, show that the table is whole. */
+export async function restore(stage: Stage, report: Report): Promise<void> {
+  const data = joinData(stage, { keys: 'uniform', views: 0, warmUpViews: 2000 });
+  const { warmUp: probe, shape } = data;
+  const cacheBytes = HOT_CACHE_BYTES;
+  const start: number[] = Array(shape.partitions).fill(0);
+  const samples = await inRounds(stage, 'restore', {
+    [OURS]: () =>
+      withFeed(stage, data, { cacheBytes }, async (feed) => {
+        await feed.commit(probe.views, [], probe.endMs);
+        const subject = feed.project.run(JOIN);
+        await subject.said(/runs tasks/);
+        const stop = subject.clock();
+        await awaitOffsets(stage.log, subject, feed.project.topic(JOIN), start, probe.count);
+        const sample = stop(shape.profiles);
+        await feed.check(probe, start, true).finally(() => subject.stop('SIGTERM'));
+        return sample;
+      }),
+    'Kafka Streams': () =>
+      withFeed(stage, data, { cacheBytes }, async (feed) => {
+        const subject = startStreams(stage, feed.project, { store: 'plain', cacheBytes, restores: true });
+        await subject.said(/^restoring$/m);
+        const stop = subject.clock();
+        await subject.said(/^running$/m);
+        const sample = stop(shape.profiles);
+        await feed.time(subject, probe, true).finally(() => subject.stop());
+        return sample;
+      }),
+  });
+  report.compare('restore', 'perSecond', samples);
+}
+
+/** The queries alone, on a share of the events: it neither reads nor writes Kafka. */
+async function queryEach(pool: pg.Pool, data: JoinData, count: number): Promise<Sample> {
+  const text = 'SELECT name, title, company, industry FROM profiles WHERE id = $1';
+  const ids = Array.from({ length: count }, () => data.pickViewer());
+  const stop = ownClock();
+  let found = 0;
+  const work = async (): Promise<void> => {
+    const client = await pool.connect();
+    while (ids.length > 0) {
+      const { rows } = await client.query({ name: 'viewer', text, values: [ids.pop()] });
+      found += rows.length;
+    }
+    client.release();
+  };
+  await Promise.all(Array.from({ length: POOL_SIZE }, work));
+  assert.equal(found, count);
+  return stop(count);
+}
+
+export async function lookup(stage: Stage, report: Report): Promise<void> {
+  const data = joinData(stage);
+  const database = await createScratchDatabase(stage.postgres.address);
+  const pool = new pg.Pool({ connectionString: database.url, max: POOL_SIZE });
+  try {
+    await fillProfiles(database.client, data.shape.profiles);
+    await queryEach(pool, data, stage.sized(20_000));
+    const samples = await inRounds(stage, 'lookup', {
+      [OURS]: () => ourJoin(stage, data, { cacheBytes: HOT_CACHE_BYTES }),
+      'a SELECT for each event': () => queryEach(pool, data, stage.sized(100_000)),
+    });
+    report.compare('lookup', 'perSecond', samples);
+  } finally {
+    await pool.end();
+    await database.drop();
+  }
+}

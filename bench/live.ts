@@ -1,0 +1,124 @@
+// The whole example, running: what it costs at rest, and how long things take to come through under load.
+import { strict as assert } from 'node:assert';
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
+import { pause, SECOND_MS } from '../base/time.ts';
+import { createScratchDatabase, type ScratchDatabase } from '../dev/scratch-database.ts';
+import { Generator } from '../examples/linkedin-wvmp/generate.ts';
+import { endOffsets } from '../log/offsets.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { scan } from '../log/scan.ts';
+import { Producer } from '../pipeline/produce.ts';
+import { fillProfiles } from './profiles.ts';
+import type { Report } from './report.ts';
+import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
+import type { Subject } from './subject.ts';
+
+const VIEWS_A_SECOND = 10_000;
+const SEND_EVERY_MS = 20;
+const PROBE_EVERY_MS = 100;
+
+interface Live {
+  readonly database: ScratchDatabase;
+  readonly project: Project;
+  readonly subject: Subject;
+  readonly url: string;
+  readonly profiles: number;
+}
+
+async function withExample(
+  stage: Stage,
+  indexes: readonly string[],
+  work: (live: Live) => Promise<void>,
+): Promise<void> {
+  const database = await createScratchDatabase(stage.postgres.address);
+  const profiles = stage.sized(1e5);
+  await fillProfiles(database.client, profiles);
+  const config = parse(readFileSync(new URL('../examples/linkedin-wvmp/evert.yaml', import.meta.url), 'utf8'));
+  config.connectors['members-db'].postgres = database.url;
+  config.streams['page-views'].schema = PAGE_VIEW_SCHEMA;
+  const project = await stage.project(config);
+  const subject = project.run('members-db', 'enriched-views', ...indexes);
+  const [, url = ''] = await subject.said(/listening on (\S+)\n/);
+  await subject.until(async () => (await fetch(`${url}/v1/health`)).ok, 250);
+  await work({ database, project, subject, url, profiles });
+  await subject.stop('SIGTERM');
+  await Promise.all([database.drop(), project.remove()]);
+}
+
+export function idle(stage: Stage, report: Report): Promise<void> {
+  return withExample(stage, ['people', 'views'], async ({ subject }) => {
+    await pause(stage.sized(20 * SECOND_MS));
+    const shares: number[] = [];
+    for (let round = 0; round < stage.rounds; round++) {
+      const stop = subject.clock();
+      await pause(10 * SECOND_MS);
+      const { perSecond, perCpuSecond } = stop(1);
+      shares.push((100 * perSecond) / perCpuSecond);
+    }
+    report.measure('idle', '% of a core', shares);
+  });
+}
+
+/** Sends views at a steady rate, and returns how long each took from its making to its committed output. */
+async function viewDelays({ project, profiles }: Live, durationMs: number): Promise<number[]> {
+  const { log } = project.deployment;
+  const [producer, generator] = [new Producer(project.deployment), new Generator(3)];
+  const topic = project.topic('enriched-views');
+  const count = Math.round((durationMs / SECOND_MS) * VIEWS_A_SECOND);
+  const delays: number[] = [];
+  const from = await endOffsets(log, topic);
+  const receive = async (): Promise<void> => {
+    for await (const fetched of scan(log, topic, { from, signal: AbortSignal.timeout(durationMs + 60_000) })) {
+      for (const record = new RecordCursor(fetched); record.next(); ) delays.push(Date.now() - record.timeMs);
+      if (delays.length >= count) return;
+    }
+  };
+  const receiving = receive();
+  for (let [sent, startMs] = [0, Date.now()]; sent < count; await pause(SEND_EVERY_MS)) {
+    const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_A_SECOND));
+    const views = Array.from({ length: due - sent }, () => generator.view(profiles, Date.now()));
+    sent += await producer.events('page-views', views);
+  }
+  await receiving;
+  producer.close();
+  assert.equal(delays.length, count);
+  return delays;
+}
+
+/** Gives members a name that nobody had, and returns how long each took to be found by it. */
+async function searchDelays({ database, url, profiles }: Live, durationMs: number): Promise<number[]> {
+  const probe = async (id: number): Promise<number> => {
+    const name = `probe${id}x${Date.now()}`;
+    await database.client.query('UPDATE profiles SET name = $2 WHERE id = $1', [id, name]);
+    const committedMs = Date.now();
+    for (; Date.now() - committedMs < 60_000; await pause(10)) {
+      const { total } = (await (await fetch(`${url}/v1/indexes/people/search?q=${name}`)).json()) as { total: number };
+      if (total === 1) return Date.now() - committedMs;
+    }
+    throw new Error('an edit never reached the index');
+  };
+  const probes: Promise<number>[] = [];
+  for (const endMs = Date.now() + durationMs; Date.now() < endMs; await pause(PROBE_EVERY_MS)) {
+    probes.push(probe((probes.length % profiles) + 1));
+  }
+  return Promise.all(probes);
+}
+
+export function latency(stage: Stage, report: Report): Promise<void> {
+  return withExample(stage, ['people'], async (live) => {
+    const durationMs = Math.max(3 * SECOND_MS, stage.sized(15 * SECOND_MS));
+    const round = (): Promise<number[][]> =>
+      Promise.all([viewDelays(live, durationMs), searchDelays(live, durationMs)]);
+    await round();
+    const rounds: number[][][] = [];
+    while (rounds.length < stage.rounds) rounds.push(await round());
+    for (const [index, name] of ['a view to its enriched record', 'a commit to a search hit'].entries()) {
+      const sorted = rounds.map((delays) => delays[index]!.sort((a, b) => a - b));
+      for (const percent of [50, 99]) {
+        const values = sorted.map((delays) => delays[Math.floor((delays.length * percent) / 100)]!);
+        report.measure(`latency: ${name}, p${percent}`, 'ms', values);
+      }
+    }
+  });
+}

@@ -1,0 +1,83 @@
+// The servers and the folder that the contenders share.
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { stringify } from 'yaml';
+import { stderrLogger } from '../base/logger.ts';
+import { loadConfig } from '../config/load.ts';
+import { deleteNamespace, startKafka } from '../dev/kafka.ts';
+import { startPostgres } from '../dev/postgres.ts';
+import type { Server } from '../dev/server-process.ts';
+import { KafkaLog } from '../log/kafka/kafka-log.ts';
+import { Deployment } from '../pipeline/deployment.ts';
+import { Subject } from './subject.ts';
+
+const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+export const PAGE_VIEW_SCHEMA = fileURLToPath(new URL('../examples/linkedin-wvmp/page-view.avsc', import.meta.url));
+export const PROFILES_SQL = readFileSync(new URL('../examples/linkedin-wvmp/schema.sql', import.meta.url), 'utf8');
+
+/** One config of Evert's, in a namespace and a folder of its own. */
+export interface Project {
+  readonly folder: string;
+  readonly deployment: Deployment;
+  topic(name: string): string;
+  run(...args: string[]): Subject;
+  remove(): Promise<void>;
+}
+
+export class Stage {
+  private readonly folder = mkdtempSync(join(tmpdir(), 'evert-bench-'));
+
+  private constructor(
+    readonly postgres: Server,
+    readonly kafka: Server,
+    readonly log: KafkaLog,
+    /** The share of each benchmark's full size that is run. */
+    private readonly scale: number,
+    readonly rounds: number,
+  ) {}
+
+  static async open(scale: number, rounds: number): Promise<Stage> {
+    // Senders are frozen while a backlog is written, and no checkpoint should fall in a timed window.
+    const settings = { wal_sender_timeout: 0, max_wal_size: '8GB', shared_buffers: '1GB', autovacuum: 'off' };
+    const [postgres, kafka] = [await startPostgres(settings), await startKafka()];
+    return new Stage(postgres, kafka, await KafkaLog.open({ brokers: kafka.address.split(',') }), scale, rounds);
+  }
+
+  sized(fullSize: number): number {
+    return Math.round(fullSize * this.scale);
+  }
+
+  say(message: string): void {
+    stderrLogger('bench', message);
+  }
+
+  async project(parts: object, kafka: object = {}): Promise<Project> {
+    const folder = mkdtempSync(join(this.folder, 'project-'));
+    const namespace = `bench-${randomBytes(4).toString('hex')}`;
+    const file = join(folder, 'evert.yaml');
+    const log = { kafka: { brokers: this.kafka.address, ...kafka } };
+    writeFileSync(file, stringify({ namespace, log, server: { listen: '127.0.0.1:0' }, ...parts }));
+    const deployment = await Deployment.open(loadConfig(file), { logger: stderrLogger });
+    return {
+      folder,
+      deployment,
+      topic: (name) => `${namespace}.${name}`,
+      run: (...args) => new Subject(process.execPath, [CLI, 'run', ...args], { cwd: folder }),
+      remove: async () => {
+        deployment.close();
+        await deleteNamespace(this.kafka.address, namespace);
+        rmSync(folder, { recursive: true });
+      },
+    };
+  }
+
+  async close(): Promise<void> {
+    await Subject.stopAll();
+    this.log.close();
+    await Promise.all([this.postgres.stop(), this.kafka.stop()]);
+    rmSync(this.folder, { recursive: true });
+  }
+}

@@ -1,0 +1,45 @@
+import { join } from 'node:path';
+import { writeProperties } from '../../dev/java.ts';
+import { startJava } from '../java-peer.ts';
+import { JOIN } from '../join-feed.ts';
+import type { Project, Stage } from '../stage.ts';
+import type { Subject } from '../subject.ts';
+
+export interface StreamsOptions {
+  readonly store: 'plain' | 'versioned';
+  readonly cacheBytes: number;
+  /** Restore the table from its topic, twice. */
+  readonly restores?: boolean;
+}
+
+export function startStreams(stage: Stage, project: Project, { store, cacheBytes, restores }: StreamsOptions): Subject {
+  const settings = {
+    'application.id': project.topic('streams'),
+    'bootstrap.servers': stage.kafka.address,
+    'state.dir': join(project.folder, 'streams'),
+    'processing.guarantee': 'exactly_once_v2',
+    // The table's own topic is its changelog, where the store allows that.
+    'topology.optimization': 'all',
+    'num.stream.threads': 1,
+    'commit.interval.ms': 1000,
+    'transaction.timeout.ms': 60_000,
+    // It gets the budget twice, on the heap and in RocksDB, since its versioned store has no use for the first.
+    'statestore.cache.max.bytes': cacheBytes,
+    'peer.cache.bytes': cacheBytes,
+    'buffered.records.per.partition': 20_000,
+    'consumer.max.poll.records': 10_000,
+    'consumer.receive.buffer.bytes': -1,
+    'main.consumer.session.timeout.ms': 6000,
+    'main.consumer.heartbeat.interval.ms': 1000,
+    'producer.batch.size': 2 ** 18,
+    'producer.linger.ms': 100,
+    'producer.send.buffer.bytes': -1,
+    'peer.store': store,
+    'peer.table': project.topic('profiles'),
+    'peer.stream': project.topic('views'),
+    'peer.output': project.topic(JOIN),
+    ...(restores && { 'peer.restore': true }),
+  };
+  const file = writeProperties(join(project.folder, 'streams.properties'), settings);
+  return startJava('streams/JoinPeer.java', 'JoinPeer', [file]);
+}

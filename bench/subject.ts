@@ -1,0 +1,91 @@
+// A process under test, and what Linux says that it has used.
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { MINUTE_MS, pollUntil } from '../base/time.ts';
+
+const TICKS_A_SECOND = 100;
+const WAIT_MS_MAX = 10 * MINUTE_MS;
+const OUTPUT_KEPT = 20_000;
+
+export interface Sample {
+  readonly perSecond: number;
+  readonly perCpuSecond: number;
+  readonly peakMegabytes: number;
+}
+
+export class Subject {
+  private static readonly running = new Set<Subject>();
+  private readonly child: ChildProcess;
+  private readonly exited: Promise<unknown>;
+  private output = '';
+
+  constructor(program: string, args: readonly string[], options: { cwd?: string; env?: NodeJS.ProcessEnv } = {}) {
+    this.child = spawn(program, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
+    this.exited = once(this.child, 'exit');
+    for (const stream of [this.child.stdout!, this.child.stderr!]) {
+      stream.on('data', (chunk) => {
+        this.output = (this.output + chunk).slice(-OUTPUT_KEPT);
+      });
+    }
+    Subject.running.add(this);
+  }
+
+  static async stopAll(): Promise<void> {
+    await Promise.all([...Subject.running].map((subject) => subject.stop()));
+  }
+
+  /** Of all its threads. */
+  get cpuSeconds(): number {
+    const [, afterName = ''] = readFileSync(`/proc/${this.child.pid}/stat`, 'utf8').split(') ');
+    const fields = afterName.split(' ');
+    return (Number(fields[11]) + Number(fields[12])) / TICKS_A_SECOND;
+  }
+
+  get peakMegabytes(): number {
+    return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${this.child.pid}/status`, 'utf8'))![1]) / 1024;
+  }
+
+  /** Opens a timed window, and returns the function that closes it. */
+  clock(): (records: number) => Sample {
+    const [startMs, startCpu] = [performance.now(), this.cpuSeconds];
+    return (records) => ({
+      perSecond: records / ((performance.now() - startMs) / 1000),
+      perCpuSecond: records / (this.cpuSeconds - startCpu),
+      peakMegabytes: this.peakMegabytes,
+    });
+  }
+
+  /** Asks until the answer is true, and fails with the process's last words if it ends first. */
+  async until(isDone: () => boolean | Promise<boolean>, everyMs = 20): Promise<void> {
+    const ask = async (): Promise<true | undefined> => {
+      if (this.child.exitCode !== null) throw new Error(`${this.child.spawnfile} has ended:\n${this.output}`);
+      return (await isDone()) || undefined;
+    };
+    await pollUntil(ask, AbortSignal.timeout(WAIT_MS_MAX), everyMs);
+  }
+
+  async said(pattern: RegExp): Promise<RegExpExecArray> {
+    await this.until(() => pattern.test(this.output), 5);
+    return pattern.exec(this.output)!;
+  }
+
+  async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    this.child.kill(signal);
+    await this.exited;
+    Subject.running.delete(this);
+  }
+}
+
+/** As `Subject.clock`, for work that the benchmark does itself. Its memory is the whole benchmark's. */
+export function ownClock(): (records: number) => Sample {
+  const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
+  return (records) => {
+    const { user, system } = process.cpuUsage(startCpu);
+    return {
+      perSecond: records / ((performance.now() - startMs) / 1000),
+      perCpuSecond: records / ((user + system) / 1e6),
+      peakMegabytes: process.memoryUsage.rss() / 2 ** 20,
+    };
+  };
+}

@@ -10,6 +10,7 @@ import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
 import { runAndServe, type ServeOptions } from './server/serve.ts';
 
 export { EvertError } from './base/errors.ts';
+export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
 export type {
   CheckReport,
   IndexOutcome,
@@ -58,8 +59,7 @@ export async function open(configFile = 'evert.yaml', options: OpenOptions = {})
     status: () => pipeline.status(),
     produce: async (stream, events) => ({ events: await pipeline.producer.events(stream, events) }),
     async *tail(name, tailOptions = {}) {
-      for await (const records of tail(pipeline.deployment, config.sources.get(name).topic, tailOptions))
-        yield* records;
+      for await (const records of tail(pipeline.deployment, config.sources.get(name), tailOptions)) yield* records;
     },
     search: (index, text, searchOptions = {}) => pipeline.search(index, text, searchOptions),
     index: (name) => pipeline.index(name),

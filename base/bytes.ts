@@ -35,6 +35,10 @@ export class Span {
     return this.buffer.toString(encoding, this.start, this.end);
   }
 
+  equals(other: Span): boolean {
+    return this.length === other.length && this.equalsAt(other.buffer, other.start);
+  }
+
   equalsAt(other: Buffer, at: number): boolean {
     const { buffer, start } = this;
     for (let index = this.end - start - 1; index >= 0; index--) {

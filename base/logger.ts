@@ -5,6 +5,11 @@ export const stderrLogger: Logger = (part, message) => {
   process.stderr.write(`${new Date().toISOString()} ${part}: ${message}\n`);
 };
 
+export const LOGGERS = {
+  text: stderrLogger,
+  json: (part, message) => void process.stderr.write(`${JSON.stringify({ time: new Date(), part, message })}\n`),
+} as const satisfies Record<string, Logger>;
+
 /** How often long work says how far it is. */
 export const PROGRESS_EVERY_MS = 2000;
 

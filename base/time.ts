@@ -4,6 +4,7 @@ export const SECOND_MS = 1000;
 export const MINUTE_MS = 60 * SECOND_MS;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
+export const WEEK_MS = 7 * DAY_MS;
 /** A span that never ends. It is a finite number so that it survives JSON. */
 export const FOREVER_MS = Number.MAX_SAFE_INTEGER;
 

@@ -40,7 +40,7 @@ async function withExample(
   const project = await stage.project(config);
   const subject = project.run('members-db', 'enriched-views', ...indexes);
   const [, url = ''] = await subject.said(/listening on (\S+)\n/);
-  await subject.until(async () => (await fetch(`${url}/v1/health`)).ok, 250);
+  await subject.until(async () => (await fetch(`${url}/v1/ready`)).ok, 250);
   await work({ database, project, subject, url, profiles });
   await subject.stop('SIGTERM');
   await Promise.all([database.drop(), project.remove()]);

@@ -1,37 +1,33 @@
 import { addAbortSignal } from 'node:stream';
-import { Command, InvalidArgumentError } from 'commander';
-import { formatCount } from '../base/logger.ts';
-import type { Config } from '../config/config.ts';
-import { listen } from '../config/file-format.ts';
+import { Command, Option } from 'commander';
+import { formatCount, LOGGERS } from '../base/logger.ts';
 import { parseFilters } from '../indexers/query.ts';
 import { check } from '../pipeline/check.ts';
 import type { IndexControl, IndexOutcome } from '../pipeline/index-control.ts';
 import { indexStatus } from '../pipeline/status.ts';
 import { tail } from '../pipeline/tail.ts';
 import { runAndServe } from '../server/serve.ts';
+import { address, repeated, wholeNumber } from './arguments.ts';
+import { addJoinCommands } from './join-commands.ts';
 import * as render from './render.ts';
 import { inSession, print } from './session.ts';
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a whole number.');
-}
-
-function address(text: string): Config['listen'] {
-  const { data } = listen.safeParse(text);
-  if (data) return data;
-  throw new InvalidArgumentError('Give a loopback address, such as 127.0.0.1:7400.');
-}
 
 export function program(): Command {
   const root = new Command('evert')
     .description('Postgres changes into a log, joins on it, and search indexes from it.')
     .option('-c, --config <file>', 'the config file', 'evert.yaml')
     .option('--json', 'print the result as JSON')
+    .addOption(
+      new Option('--log-format <format>', 'of the lines on standard error')
+        .choices(Object.keys(LOGGERS))
+        .default('text')
+        .env('EVERT_LOG_FORMAT'),
+    )
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   addRunning(root);
   addRecords(root);
+  addJoinCommands(root);
   addIndexes(root);
   return root;
 }
@@ -53,8 +49,11 @@ function addRunning(root: Command): void {
     .argument('[name...]')
     .option('--until-caught-up', 'exit once all that is in the inputs now has gone through every part')
     .option('--listen <address>', 'serve HTTP here, in place of server.listen', address)
-    .action((names, { untilCaughtUp, listen }, command) =>
-      inSession(command, ({ pipeline, signal }) => runAndServe(pipeline, { names, untilCaughtUp, signal }, listen)),
+    .option('--workers <count>', 'how many threads share the tasks of each join (default: 1)', wholeNumber)
+    .action((names, { untilCaughtUp, listen, workers }, command) =>
+      inSession(command, ({ pipeline, signal }) =>
+        runAndServe(pipeline, { names, untilCaughtUp, workers, signal }, listen),
+      ),
     );
   root
     .command('status')
@@ -87,7 +86,7 @@ function addRecords(root: Command): void {
     .option('--headers', "include each record's headers")
     .action((name, options, command) =>
       inSession(command, async ({ pipeline: { deployment }, signal }) => {
-        for await (const records of tail(deployment, deployment.config.sources.get(name).topic, {
+        for await (const records of tail(deployment, deployment.config.sources.get(name), {
           ...options,
           signal,
         })) {
@@ -104,11 +103,7 @@ function addIndexes(root: Command): void {
     .description('find the documents that have all the words')
     .argument('<index>')
     .argument('[text...]', 'blank matches every document')
-    .option(
-      '--filter <field=value>',
-      'keep documents whose field equals the value; may be repeated',
-      (next, all: string[] = []) => [...all, next],
-    )
+    .option('--filter <field=value>', 'keep documents whose field equals the value; may be repeated', repeated)
     .option('--limit <count>', 'how many hits to show (default: 10)', wholeNumber)
     .option('--offset <count>', 'how many hits to skip', wholeNumber)
     .action((index, words, { filter = [], limit, offset }, command) =>

@@ -5,7 +5,7 @@ import type { CheckReport } from '../pipeline/check.ts';
 import type { IndexOutcome } from '../pipeline/index-control.ts';
 import type { GenerationStatus, PartStatus } from '../pipeline/status.ts';
 
-function table(rows: readonly (readonly string[])[]): string {
+export function table(rows: readonly (readonly string[])[]): string {
   const widthOf = (column: number): number => rows.reduce((width, row) => Math.max(width, row[column]!.length), 0);
   const widths = (rows[0] ?? []).map((_, column) => widthOf(column));
   return rows
@@ -19,8 +19,9 @@ function table(rows: readonly (readonly string[])[]): string {
 }
 
 export function checkReport({ ok, findings }: CheckReport): string {
-  const rows = findings.flatMap(({ ok, kind, name, message, fix }) => [
+  const rows = findings.flatMap(({ ok, kind, name, message, fix, warning }) => [
     [ok ? 'ok' : 'FAILED', `${kind} ${name}`, message],
+    ...(warning ? [['warning', '', warning]] : []),
     ...(fix ? [['', '', fix]] : []),
   ]);
   return `${table(rows)}\n${ok ? 'Ready to run.' : 'Not ready to run.'}`.trimStart();
@@ -31,6 +32,7 @@ function detailsOf({ note, slot, counts, generations = [] }: PartStatus): string
   const troubles = Object.entries({
     misses,
     dropped: counts?.dropped,
+    filtered: counts?.filtered,
     marked: counts?.marked,
     'dead letters': counts?.deadLetters,
   });

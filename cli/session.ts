@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
 import { EvertError } from '../base/errors.ts';
-import { stderrLogger } from '../base/logger.ts';
+import { LOGGERS, type Logger } from '../base/logger.ts';
 import { loadConfig } from '../config/load.ts';
 import { Pipeline } from '../pipeline/pipeline.ts';
 
-export interface Session {
-  readonly pipeline: Pipeline;
+export interface Invocation {
+  readonly configFile: string;
+  readonly isJson: boolean;
+  readonly logger: Logger;
   /** Aborts at the first SIGINT or SIGTERM. A second ends the process at once, which is safe too. */
   readonly signal: AbortSignal;
   /** Prints a result as JSON if that was asked for, and else as `text` puts it. */
@@ -19,16 +21,29 @@ export async function print(text: string): Promise<void> {
   if (!process.stdout.write(`${text}\n`)) await once(process.stdout, 'drain');
 }
 
-export async function inSession(command: Command, work: (session: Session) => Promise<void>): Promise<void> {
-  const { config, json } = command.optsWithGlobals<{ config: string; json?: boolean }>();
+export function invocation(command: Command): Invocation {
+  const {
+    config,
+    json = false,
+    logFormat,
+  } = command.optsWithGlobals<{ config: string; json?: boolean; logFormat: keyof typeof LOGGERS }>();
   const stopping = new AbortController();
   const stop = (): void => {
     for (const signal of SIGNALS) process.off(signal, stop);
     stopping.abort(new EvertError('INTERRUPTED', 'stopped before the end', 'Run the command again.'));
   };
   for (const signal of SIGNALS) process.on(signal, stop);
-  const leaveNoTrace = ['check', 'status', 'list'].includes(command.name());
-  const pipeline = await Pipeline.open(loadConfig(config), { logger: stderrLogger, leaveNoTrace });
-  const report: Session['report'] = (result, text) => print(json ? JSON.stringify(result) : text(result));
-  await work({ pipeline, signal: stopping.signal, report }).finally(() => pipeline.close());
+  const report: Invocation['report'] = (result, text) => print(json ? JSON.stringify(result) : text(result));
+  return { configFile: config, isJson: json, logger: LOGGERS[logFormat], signal: stopping.signal, report };
+}
+
+/** For a command that needs the log. */
+export async function inSession(
+  command: Command,
+  work: (session: Invocation & { pipeline: Pipeline }) => Promise<void>,
+): Promise<void> {
+  const given = invocation(command);
+  const leaveNoTrace = ['check', 'status', 'list', 'explain'].includes(command.name());
+  const pipeline = await Pipeline.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
+  await work({ ...given, pipeline }).finally(() => pipeline.close());
 }

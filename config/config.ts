@@ -2,11 +2,14 @@
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { KafkaOptions } from '../log/kafka/connection.ts';
+import type { BrokerSettings } from '../log/log.ts';
 import type { Names } from '../log/names.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
 import type { RegistryOptions } from '../schema/outside-registry.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { FieldPath } from '../schema/types.ts';
+import type { Format } from '../schema/value-reader.ts';
+import type { Expression, SelectItem } from '../sql/tree.ts';
 import type { FieldType } from './file-format.ts';
 import type { Place } from './place.ts';
 
@@ -16,7 +19,12 @@ interface Declared<Kind extends string> {
   readonly place: Place;
 }
 
-export interface TableConfig extends Declared<'table'> {
+interface Written {
+  readonly topicSettings?: BrokerSettings;
+}
+
+/** A table that one of this config's connectors captures. */
+export interface TableConfig extends Declared<'table'>, Written {
   readonly connector: string;
   readonly from: string;
   readonly topic: string;
@@ -24,33 +32,63 @@ export interface TableConfig extends Declared<'table'> {
   readonly historyMs: number;
 }
 
+/** A table that another deployment captures, or whose topic another program writes. */
+export interface SharedTable extends Declared<'table'> {
+  readonly connector?: undefined;
+  readonly topic: string;
+  readonly external: boolean;
+  readonly format: Format;
+  readonly envelope?: 'debezium';
+  readonly schema?: Schema;
+  readonly key?: readonly string[];
+}
+
+export type AnyTable = TableConfig | SharedTable;
+
 export interface ConnectorConfig extends Declared<'connector'> {
   readonly url: string;
   readonly heartbeatMs: number;
   readonly tables: readonly TableConfig[];
 }
 
-export interface StreamConfig extends Declared<'stream'>, StampRules {
+export interface StreamConfig extends Declared<'stream'>, StampRules, Written {
+  readonly format: Format;
   readonly topic: string;
   readonly external: boolean;
   readonly partitions: number;
   readonly retentionMs: number;
   readonly schema: Schema;
-  readonly key?: FieldPath;
+  readonly key?: readonly FieldPath[];
 }
 
-export interface LookupConfig extends Declared<'lookup'> {
-  readonly table: TableConfig;
-  readonly on: string;
-  /** `["*"]` is all of them. */
-  readonly fields: readonly string[];
+export interface LookupConfig {
+  readonly name: string;
+  readonly place: Place;
+  readonly table: AnyTable;
+  /** With no columns named, in the order of the table's key. */
+  readonly on: readonly { readonly column?: string; readonly path: readonly string[] }[];
+  /** `["*"]` is all of them. A statement has no list, and takes those that it uses. */
+  readonly fields?: readonly string[];
   readonly required: boolean;
+  readonly global: boolean;
+  readonly lookaheadMs: number;
 }
 
-export interface JoinConfig extends Declared<'join'> {
-  readonly stream: StreamConfig;
+export interface JoinConfig extends Declared<'join'>, Written {
+  readonly version: number;
+  readonly stream: StreamConfig | JoinConfig;
+  /** What SQL calls the stream. */
+  readonly streamAlias: string;
+  readonly isStatement: boolean;
   readonly lookups: readonly LookupConfig[];
-  readonly key?: string;
+  readonly where?: Expression;
+  readonly select?: readonly SelectItem[];
+  readonly key?: readonly string[];
+  /** A number is an event time. */
+  readonly start: 'earliest' | 'latest' | number;
+  readonly beyondHistory: 'nearest' | 'null' | 'fail';
+  readonly maxWaitMs: number;
+  readonly standbys: number;
   readonly topic: string;
   readonly partitions: number;
   readonly retentionMs: number;
@@ -58,7 +96,7 @@ export interface JoinConfig extends Declared<'join'> {
 }
 
 /** What has a topic. These share one set of names. */
-export type SourceConfig = TableConfig | StreamConfig | JoinConfig;
+export type SourceConfig = AnyTable | StreamConfig | JoinConfig;
 
 export interface IndexConfig extends Declared<'index'> {
   readonly from: SourceConfig;
@@ -69,6 +107,8 @@ export interface IndexConfig extends Declared<'index'> {
 export type PartConfig = ConnectorConfig | JoinConfig | IndexConfig;
 
 export interface Config {
+  /** What it was loaded from, so that a thread can load it again. */
+  readonly origin: { readonly path: string; readonly env: NodeJS.ProcessEnv };
   readonly names: Names;
   readonly dataDirectory: string;
   readonly kafka?: KafkaOptions;
@@ -124,4 +164,19 @@ export class Catalog<Item extends Declared<string>> {
   usable(): Item[] {
     return [...this.items.values()].filter((item): item is Item => !(item instanceof EvertError));
   }
+}
+
+export function sourceOfKind<Kind extends SourceConfig['kind']>(
+  { sources }: Config,
+  kinds: readonly Kind[],
+  name: string,
+  fail = (problem: string, fix: string): Error => new EvertError('BAD_USAGE', problem, fix),
+): Extract<SourceConfig, { kind: Kind }> {
+  const fits = (source?: SourceConfig): source is Extract<SourceConfig, { kind: Kind }> =>
+    kinds.some((kind) => kind === source?.kind);
+  const source = sources.has(name) ? sources.get(name) : undefined;
+  if (fits(source)) return source;
+  const valid = sources.usable().flatMap((other) => (fits(other) ? [other.name] : []));
+  const problem = source ? `"${name}" is a ${source.kind}, not a ${kinds[0]}` : `there is no ${kinds[0]} "${name}"`;
+  throw fail(problem, suggest(name, valid));
 }

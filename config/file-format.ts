@@ -1,5 +1,8 @@
 // Every key of evert.yaml, with its checks and its default.
 import { z } from 'zod';
+import { WRITTEN_CODECS } from '../log/compression.ts';
+import { parseTimeMs } from '../schema/instants.ts';
+import { FORMATS } from '../schema/value-reader.ts';
 import { duration, flag, list, matching, named, oneOf, scalar, section, size, wholeNumber } from './values.ts';
 
 export const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
@@ -7,13 +10,34 @@ export type FieldType = (typeof FIELD_TYPES)[number];
 
 const NAME = /^[a-z\d][\w-]{0,63}$/i;
 const NAME_RULE = 'Use up to 64 letters, digits, "-" and "_", and start with a letter or a digit.';
-const FIELD_RULE = 'Use letters, digits and "_", and do not start with a digit.';
+export const LOOKUP_NAME = /^[a-z]\w{0,63}$/i;
+export const LOOKUPS_MAX = 16;
+export const FIELD_RULE = 'Use letters, digits and "_", and do not start with a digit.';
 
 const text = z.string().min(1, 'the text is empty');
 const topic = matching('a topic name', /^\w[\w.-]{0,199}$/, 'Use up to 200 letters, digits, ".", "-" and "_".');
 const partitions = wholeNumber(1, 1024);
 
+const anyText = scalar('a text', 'Write it on one line, or in quotes.', (value) => value || undefined);
+const topicSettings = named(
+  anyText,
+  /^[a-z][a-z\d.]*$/,
+  'Use the name that Kafka has for it, such as segment.bytes.',
+  100,
+).optional();
+const format = oneOf('format', FORMATS).default('avro');
+
+const sharedTable = section({
+  topic: topic.optional(),
+  external: flag.default(false),
+  format,
+  envelope: oneOf('envelope', ['debezium']).optional(),
+  schema: text.optional(),
+  key: list(text).optional(),
+});
+
 const table = section({
+  topicSettings,
   from: text.optional(),
   topic: topic.optional(),
   partitions: partitions.default(8),
@@ -28,7 +52,9 @@ const connector = section({
 
 const stream = section({
   schema: text,
-  key: text.optional(),
+  format,
+  topicSettings,
+  key: list(text).optional(),
   time: text.optional(),
   id: text.optional(),
   topic: topic.optional(),
@@ -38,20 +64,61 @@ const stream = section({
   maxSkew: duration('0s', '30m').prefault('5s'),
 });
 
-const lookup = section({ table: text, on: text, fields: list(text), required: flag.default(false) });
-
-const join = section({
-  stream: text,
-  lookup: named(lookup, /^[a-z]\w{0,63}$/i, FIELD_RULE, 16).refine(
-    (all) => Object.keys(all).length > 0,
-    'there is no lookup',
-  ),
-  key: text.optional(),
-  topic: topic.optional(),
-  partitions: partitions.optional(),
-  retention: duration('1s', 'forever').prefault('forever'),
-  cache: size.prefault('256MB'),
+const lookup = section({
+  table: text.optional(),
+  on: z
+    .union([list(text), z.record(text, text)], 'this is not a field, a list of them, or columns with their fields')
+    .optional(),
+  fields: list(text).optional(),
+  required: flag.optional(),
+  global: flag.default(false),
+  lookahead: duration('0s', '1h').prefault('0s'),
 });
+
+const namedExpressions = z.record(text, anyText);
+const select = z.union(
+  [
+    text,
+    z
+      .array(z.union([text, namedExpressions]))
+      .min(1)
+      .max(1000),
+    namedExpressions,
+  ],
+  'this is not SQL, a list of it, or names with their expressions',
+);
+
+const start = scalar(
+  'earliest, latest or a time with its zone',
+  'Write it as 2026-01-31T09:30:00Z, or as a date.',
+  (value) => {
+    if (/^(earliest|latest)$/i.test(value)) return value.toLowerCase() as 'earliest' | 'latest';
+    const timeMs = /^\d+$/.test(value) && value.length < 12 ? undefined : parseTimeMs(value);
+    return typeof timeMs === 'number' ? timeMs : undefined;
+  },
+);
+
+const join = section(
+  {
+    stream: text.optional(),
+    lookup: named(lookup, LOOKUP_NAME, FIELD_RULE, LOOKUPS_MAX).default({}),
+    where: anyText.optional(),
+    select: select.optional(),
+    sql: text.optional(),
+    key: list(text).optional(),
+    version: wholeNumber(1, 9999).default(1),
+    start: start.prefault('earliest'),
+    beyondHistory: oneOf('choice', ['nearest', 'null', 'fail']).default('nearest'),
+    maxWait: duration('100ms', 'forever').prefault('forever'),
+    standbys: wholeNumber(0, 8).default(0),
+    topic: topic.optional(),
+    topicSettings,
+    partitions: partitions.optional(),
+    retention: duration('1s', 'forever').prefault('forever'),
+    cache: size.prefault('256MB'),
+  },
+  ['beyondHistory'],
+);
 
 const indexField = z.preprocess(
   (field) => (typeof field === 'string' ? { type: field } : field),
@@ -68,7 +135,15 @@ const index = section({
 
 const kafka = section({
   brokers: list(matching('a broker address', /^[\w.-]+:\d{1,5}$/, 'Write HOST:PORT.')),
-  tls: flag.default(false),
+  tls: z
+    .preprocess(
+      (value) => (flag.safeParse(value).success ? (flag.parse(value) ? {} : undefined) : value),
+      section({ ca: text.optional(), cert: text.optional(), key: text.optional() }).optional(),
+    )
+    .optional(),
+  compression: oneOf('codec', WRITTEN_CODECS).default('lz4'),
+  replicationFactor: wholeNumber(1, 9).optional(),
+  topicSettings,
   sasl: section({
     mechanism: oneOf('mechanism', ['plain', 'scram-sha-256', 'scram-sha-512']),
     username: text,
@@ -92,6 +167,7 @@ const registryUrl = scalar('an HTTP address with no password in it', 'Write http
 
 const partSections = {
   connectors: named(connector, NAME, NAME_RULE).default({}),
+  tables: named(sharedTable, NAME, NAME_RULE).default({}),
   streams: named(stream, NAME, NAME_RULE).default({}),
   joins: named(join, NAME, NAME_RULE).default({}),
   indexes: named(index, NAME, NAME_RULE).default({}),

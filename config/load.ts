@@ -1,50 +1,71 @@
 import { resolve } from 'node:path';
 import { globSync } from 'tinyglobby';
 import type { EvertError } from '../base/errors.ts';
-import { suggest } from '../base/nearest.ts';
+import { matchName } from '../base/nearest.ts';
 import type { KafkaOptions } from '../log/kafka/connection.ts';
 import { Names } from '../log/names.ts';
 import { timeReader } from '../schema/event-stamp.ts';
-import { keyWriter } from '../schema/key-text.ts';
+import { keySource } from '../schema/key-text.ts';
 import { Schema } from '../schema/schema.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
 import { Catalog, type Config, type SourceConfig, type TableConfig } from './config.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
+import { addJoin, upstreamName } from './joins.ts';
 import type { Place } from './place.ts';
 import { displayPath, readConfigFile, readText, whyUnreadable } from './read-file.ts';
 
 type Entry<Section extends keyof Parts> = Parts[Section][string];
 
-export function loadConfig(path: string, env: NodeJS.ProcessEnv = process.env): Config {
-  const main = readConfigFile(path, mainFile, env);
+interface Placed<Section extends keyof Parts> {
+  readonly section: Section;
+  readonly name: string;
+  readonly entry: Entry<Section>;
+  readonly place: Place;
+}
+
+/** `ignored` are top-level keys that are passed over, with the variables in them. */
+export function loadConfig(
+  path: string,
+  env: NodeJS.ProcessEnv = process.env,
+  ignored: readonly string[] = [],
+): Config {
+  const main = readConfigFile(path, mainFile, env, ignored);
   const included = includedPaths(main.content, main.place).filter((other) => other !== resolve(path));
   const files = [main, ...included.map((other) => readConfigFile(other, includedFile, env))];
-  const config = emptyConfig(main.content, main.place);
+  const config = emptyConfig(main.content, main.place, { path: resolve(path), env });
   const unset = files.flatMap((file) => file.unset);
   const catalogOf = (section: string) =>
     section === 'connectors' ? config.connectors : section === 'indexes' ? config.indexes : config.sources;
   for (const { section, name, error } of unset) catalogOf(section).withhold(name, error);
 
+  const placed = <Section extends keyof Parts>(section: Section): Placed<Section>[] =>
+    files.flatMap(({ content, place }) =>
+      Object.entries(content[section]).map(([name, entry]) => ({
+        section,
+        name,
+        entry,
+        place: place.at(section, name),
+      })),
+    );
   const addAll = <Section extends keyof Parts>(
-    section: Section,
+    entries: readonly Placed<Section>[],
     add: (config: Config, name: string, entry: Entry<Section>, place: Place) => void,
   ): void => {
-    for (const { content, place } of files) {
-      for (const [name, entry] of Object.entries(content[section])) {
-        try {
-          add(config, name, entry, place.at(section, name));
-        } catch (error) {
-          // Whatever reads from something that lacks a variable lacks it too.
-          if (!unset.some((known) => known.error === error)) throw error;
-          catalogOf(section).withhold(name, error as EvertError);
-        }
+    for (const { section, name, entry, place } of entries) {
+      try {
+        add(config, name, entry, place);
+      } catch (error) {
+        // Whatever reads from something that lacks a variable lacks it too.
+        if (!unset.some((known) => known.error === error)) throw error;
+        catalogOf(section).withhold(name, error as EvertError);
       }
     }
   };
-  addAll('connectors', addConnector);
-  addAll('streams', addStream);
-  addAll('joins', addJoin);
-  addAll('indexes', addIndex);
+  addAll(placed('connectors'), addConnector);
+  addAll(placed('tables'), addSharedTable);
+  addAll(placed('streams'), addStream);
+  addAll(upstreamFirst(placed('joins')), addJoin);
+  addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
   return config;
 }
@@ -58,12 +79,19 @@ function includedPaths({ include }: Settings, place: Place): string[] {
   return [...new Set(paths)];
 }
 
-function emptyConfig({ namespace, data, log, registry, server }: Settings, place: Place): Config {
+function emptyConfig(
+  { namespace, data, log, registry, server }: Settings,
+  place: Place,
+  origin: Config['origin'],
+): Config {
   const { kafka } = log;
+  const pemFiles = Object.entries(kafka?.tls ?? {}).filter(([, file]) => file !== undefined);
+  const pems = pemFiles.map(([name, file]) => [name, readNamedFile(file, place.at('log', 'kafka', 'tls', name))]);
   return {
+    origin,
     names: new Names(namespace),
     dataDirectory: resolve(place.file.directory, data),
-    kafka: kafka && { brokers: kafka.brokers, ssl: kafka.tls, sasl: kafka.sasl as KafkaOptions['sasl'] },
+    kafka: kafka && { ...kafka, ssl: kafka.tls && Object.fromEntries(pems), sasl: kafka.sasl as KafkaOptions['sasl'] },
     registry,
     listen: server.listen,
     connectors: new Catalog('connector'),
@@ -74,7 +102,7 @@ function emptyConfig({ namespace, data, log, registry, server }: Settings, place
 
 function addConnector(config: Config, name: string, entry: Entry<'connectors'>, place: Place): void {
   const tables = Object.entries(entry.tables).map(
-    ([tableName, { from, topic, partitions, history }]): TableConfig => ({
+    ([tableName, { from, topic, partitions, history, topicSettings }]): TableConfig => ({
       kind: 'table',
       name: tableName,
       place: place.at('tables', tableName),
@@ -83,35 +111,34 @@ function addConnector(config: Config, name: string, entry: Entry<'connectors'>, 
       topic: topic ?? config.names.topic(tableName),
       partitions,
       historyMs: history,
+      topicSettings,
     }),
   );
   for (const table of tables) config.sources.add(table);
   config.connectors.add({ kind: 'connector', name, place, url: entry.postgres, heartbeatMs: entry.heartbeat, tables });
 }
 
-function readSchema(file: string, place: Place): Schema {
+function readNamedFile(file: string, place: Place): string {
   const path = resolve(place.file.directory, file);
-  let text: string;
   try {
-    text = readText(path);
+    return readText(path);
   } catch (error) {
     throw place.error(`cannot read ${displayPath(path)}: ${whyUnreadable(error)}`, 'Paths are relative to this file.');
   }
-  return place.check(() => new Schema(text));
+}
+
+function readSchema(file: string, place: Place): Schema {
+  return place.check(() => new Schema(readNamedFile(file, place)));
 }
 
 function addStream(config: Config, name: string, entry: Entry<'streams'>, place: Place): void {
   const schema = readSchema(entry.schema, place.at('schema'));
-  const field = (key: 'key' | 'time' | 'id', assertUsable: (found: FieldPath) => unknown): FieldPath | undefined => {
-    const path = entry[key];
-    if (path === undefined) return undefined;
-    return place.at(key).check(() => {
+  const field = (key: string, path: string, assertUsable: (found: FieldPath) => unknown): FieldPath =>
+    place.at(key).check(() => {
       const found = findField(schema.type, path, name);
       assertUsable(found);
       return found;
     });
-  };
-  const asKey = ({ type, names }: FieldPath): unknown => keyWriter(type, names.join('.'));
   config.sources.add({
     kind: 'stream',
     name,
@@ -122,47 +149,40 @@ function addStream(config: Config, name: string, entry: Entry<'streams'>, place:
     retentionMs: entry.retention,
     maxSkewMs: entry.maxSkew,
     schema,
-    key: field('key', asKey),
-    id: field('id', asKey),
-    time: field('time', timeReader),
+    format: entry.format,
+    topicSettings: entry.topicSettings,
+    key: entry.key?.map((path) => field('key', path, keySource)),
+    id: entry.id === undefined ? undefined : field('id', entry.id, keySource),
+    time: entry.time === undefined ? undefined : field('time', entry.time, timeReader),
   });
 }
 
-export function sourceOfKind<Kind extends SourceConfig['kind']>(
-  { sources }: Config,
-  kind: Kind,
-  name: string,
-  fail: (problem: string, fix: string) => Error,
-): Extract<SourceConfig, { kind: Kind }> {
-  const source = sources.has(name) ? sources.get(name) : undefined;
-  if (source?.kind === kind) return source as Extract<SourceConfig, { kind: Kind }>;
-  const valid = sources.usable().flatMap((other) => (other.kind === kind ? [other.name] : []));
-  throw fail(
-    source ? `"${name}" is a ${source.kind}, not a ${kind}` : `there is no ${kind} "${name}"`,
-    suggest(name, valid),
-  );
+function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, place: Place): void {
+  const { topic = config.names.topic(name), external, format, envelope, key } = entry;
+  const schema = entry.schema === undefined ? undefined : readSchema(entry.schema, place.at('schema'));
+  if (!external && (schema || key || envelope || format !== 'avro')) {
+    throw place.error(
+      'the log describes a table that Evert captures',
+      'For a topic that another program writes, add external: true.',
+    );
+  }
+  config.sources.add({ kind: 'table', name, place, topic, external, format, envelope, schema, key });
 }
 
-function addJoin(config: Config, name: string, entry: Entry<'joins'>, place: Place): void {
-  const refer = <Kind extends SourceConfig['kind']>(kind: Kind, source: string, from: Place) =>
-    sourceOfKind(config, kind, source, (problem, fix) => from.at(kind).error(problem, fix));
-  const stream = refer('stream', entry.stream, place);
-  const lookups = Object.entries(entry.lookup).map(([as, lookup]) => {
-    const at = place.at('lookup', as);
-    return { ...lookup, kind: 'lookup' as const, name: as, place: at, table: refer('table', lookup.table, at) };
-  });
-  config.sources.add({
-    kind: 'join',
-    name,
-    place,
-    stream,
-    lookups,
-    key: entry.key,
-    topic: entry.topic ?? config.names.topic(name),
-    partitions: entry.partitions ?? stream.partitions,
-    retentionMs: entry.retention,
-    cacheBytes: entry.cache,
-  });
+/** Puts each join after the one that it reads. */
+function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
+  const ordered = new Set<Placed<'joins'>>();
+  const names = joins.map(({ name }) => name);
+  const visit = (join: Placed<'joins'>, readers: readonly string[]): void => {
+    if (readers.includes(join.name))
+      throw join.place.error(`joins ${readers.join(', ')} read their own output`, 'Break the circle.');
+    if (ordered.has(join)) return;
+    const upstream = joins[names.indexOf(matchName(upstreamName(join.entry, join.place) ?? '', names) ?? '')];
+    if (upstream) visit(upstream, [...readers, join.name]);
+    ordered.add(join);
+  };
+  for (const join of joins) visit(join, []);
+  return [...ordered];
 }
 
 function addIndex(config: Config, name: string, entry: Entry<'indexes'>, place: Place): void {

@@ -4,6 +4,7 @@ import { LineCounter, parseDocument } from 'yaml';
 import type { z } from 'zod';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { Place, positionIn } from './place.ts';
+import { isMapping } from './values.ts';
 import { substituteVariables, type Unset } from './variables.ts';
 
 const FILE_BYTES_MAX = 2 ** 20;
@@ -32,7 +33,7 @@ export function whyUnreadable(error: unknown): string {
   return code === 'ENOENT' ? 'there is no such file' : messageOf(error);
 }
 
-function parseYaml(path: string): { place: Place; value: unknown } {
+export function parseYaml(path: string): { place: Place; value: unknown } {
   const name = displayPath(path);
   const lines = new LineCounter();
   try {
@@ -69,8 +70,11 @@ export function readConfigFile<Content>(
   path: string,
   format: z.ZodType<Content>,
   env: NodeJS.ProcessEnv,
+  ignored: readonly string[] = [],
 ): { place: Place; content: Content; unset: Unset[] } {
   const { place, value } = parseYaml(path);
+  if (isMapping(value))
+    for (const key of Object.keys(value)) if (ignored.includes(key.toLowerCase())) delete value[key];
   const { substituted, unset } = substituteVariables(value, place, env);
   const result = format.safeParse(substituted, { reportInput: true });
   if (result.success) return { place, content: result.data, unset };

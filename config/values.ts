@@ -14,8 +14,8 @@ export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** A mapping with fixed keys, in any letter case. A key with no value counts as left out. */
-export function section<Shape extends z.ZodRawShape>(shape: Shape) {
+/** A mapping with fixed keys, in any letter case. A key with no value counts as left out, unless "null" is a word for it. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape, takingNull: readonly string[] = []) {
   const valid = Object.keys(shape);
   return z.preprocess((value, context) => {
     if (!isMapping(value)) return value ?? {};
@@ -24,7 +24,7 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape) {
       const name = matchName(key, valid);
       if (name === undefined) complain(context, `unknown key "${key}"`, suggest(key, valid), [key]);
       else if (name in spelled) complain(context, `"${name}" is given twice`, 'Keep one of them.', [key]);
-      else spelled[name] = inner ?? undefined;
+      else spelled[name] = inner ?? (takingNull.includes(name) ? 'null' : undefined);
     }
     return spelled;
   }, z.object(shape));

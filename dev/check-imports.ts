@@ -11,6 +11,7 @@ const LAYERS = [
   ['connectors', 'joins', 'indexers'],
   ['store'],
   ['config'],
+  ['sql'],
   ['schema'],
   ['log'],
   ['base'],

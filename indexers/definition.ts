@@ -15,6 +15,10 @@ export interface Definition {
   /** A table's documents go by their key, a join's by the event's id, and a stream's by `idField` or position. */
   readonly kind: 'table' | 'stream' | 'join';
   readonly idField?: string;
+  /** For a stream of JSON, the Avro schema that its events are read by. */
+  readonly jsonSchema?: string;
+  /** For a table of another deployment, whose registry has its schemas. */
+  readonly namespace?: string;
   readonly fields: readonly IndexField[];
 }
 
@@ -37,7 +41,7 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
   }
 }
 
-export function defineIndex({ from, fields, place }: IndexConfig, record: RecordType): Definition {
+export function defineIndex({ from, fields, place }: IndexConfig, record: RecordType, namespace?: string): Definition {
   const paths = new Set<string>();
   const resolved = fields.map(({ path, type }): IndexField => {
     const at = place.at('fields', path);
@@ -52,5 +56,12 @@ export function defineIndex({ from, fields, place }: IndexConfig, record: Record
     return { path: spelled, type };
   });
   const id = from.kind === 'stream' ? from.id : undefined;
-  return { topic: from.topic, kind: from.kind, ...(id && { idField: id.names.join('.') }), fields: resolved };
+  return {
+    topic: from.topic,
+    kind: from.kind,
+    ...(id && { idField: id.names.join('.') }),
+    ...(from.kind === 'stream' && from.format === 'json' && { jsonSchema: from.schema.text }),
+    ...(namespace !== undefined && { namespace }),
+    fields: resolved,
+  };
 }

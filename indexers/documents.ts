@@ -1,4 +1,4 @@
-import { Span } from '../base/bytes.ts';
+import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError, hasCode } from '../base/errors.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
@@ -9,6 +9,7 @@ import { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
 import { describeType, type FieldPath, findField } from '../schema/types.ts';
+import { jsonValueReader, type ValueReader } from '../schema/value-reader.ts';
 import { canIndex, type Definition, type IndexField } from './definition.ts';
 import type { Scalar } from './field-values.ts';
 
@@ -26,12 +27,15 @@ export class DocumentReader {
   private readonly readers: readonly FieldReader[];
   private readonly stamp: EventStamp;
   private readonly body = new Span();
+  private readonly fromJson: ValueReader | undefined;
+  private readonly converted = new ByteWriter();
 
   constructor(
     private readonly definition: Definition,
     private readonly writer: Schema,
   ) {
     const { topic, idField, fields } = definition;
+    this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
     this.layout = new RecordLayout(writer.type);
     this.readers = fields.map((field) => this.fieldReader(field));
     this.stamp = new EventStamp(topic, this.layout, { id: idField ? this.find(idField) : undefined, maxSkewMs: 0 });
@@ -39,7 +43,8 @@ export class DocumentReader {
 
   /** Undefined when the record's bytes do not fit the schema. */
   read(record: RecordCursor): Document | undefined {
-    const body = bodyOf(record.value!, this.body);
+    if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return undefined;
+    const body = this.fromJson ? this.converted : bodyOf(record.value!, this.body);
     if (!this.layout.locate(body)) return undefined;
     return { id: this.idOf(record, body), values: this.readers.map((read) => read(body)) };
   }

@@ -8,6 +8,7 @@ import { RecordCursor } from '../log/record-cursor.ts';
 import type { Site } from '../log/site.ts';
 import { schemaIdOf } from '../schema/frame.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
+import { Schema } from '../schema/schema.ts';
 import { type Document, DocumentReader } from './documents.ts';
 import type { Generation } from './generations.ts';
 import type { IndexFolder } from './sqlite/files.ts';
@@ -21,6 +22,7 @@ const LINGER_MS = 25;
 export class Follower {
   private readonly writer: SqliteWriter;
   private readonly readers: BySchema<DocumentReader>;
+  private readonly jsonReader: DocumentReader | undefined;
   private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
   private documents: Document[] = [];
   private offsets: number[] = [];
@@ -36,7 +38,10 @@ export class Follower {
     folder: IndexFolder,
   ) {
     const { id, definition } = generation;
-    this.readers = new BySchema(registry, (writer) => new DocumentReader(definition, writer));
+    this.readers = new BySchema(registry.of(definition.namespace), (writer) => new DocumentReader(definition, writer));
+    this.jsonReader = definition.jsonSchema
+      ? new DocumentReader(definition, new Schema(definition.jsonSchema))
+      : undefined;
     this.writer = new SqliteWriter(folder.pathOf(id), definition);
     if (definition.kind === 'table' && Date.now() - this.writer.checkpoint.syncedAtMs > TOMBSTONE_MS) {
       this.log('is so far behind that it may have missed a delete, and is built again');
@@ -86,7 +91,7 @@ export class Follower {
     for (const record = new RecordCursor(fetched); record.next(); ) {
       if (signal.aborted) return;
       const schemaId = schemaIdOf(record.value);
-      this.add(record, this.readers.get(schemaId) ?? (await this.readers.load(schemaId)));
+      this.add(record, this.jsonReader ?? this.readers.get(schemaId) ?? (await this.readers.load(schemaId)));
       this.offsets[partition] = record.offset + 1;
       if (this.documents.length < DOCUMENTS_A_WRITE) continue;
       this.save(false);

@@ -7,6 +7,7 @@ import { every, pause } from '../base/time.ts';
 import { Claim } from '../log/claim.ts';
 import type { IndexCut } from '../log/cuts.ts';
 import type { Site } from '../log/site.ts';
+import { TableNotes } from '../log/table-notes.ts';
 import type { Registry } from '../schema/registry.ts';
 import type { Definition } from './definition.ts';
 import { Follower } from './follower.ts';
@@ -37,6 +38,7 @@ export function runIndex(
 
 class Owner {
   private readonly folder: IndexFolder;
+  private readonly tablesRead = new Set<string>();
   private readonly followers = new Map<string, { follower: Follower; stop(): Promise<void> }>();
 
   constructor(
@@ -84,6 +86,22 @@ class Owner {
       if (followers.has(generation.id)) continue;
       const follower = new Follower(this.site, this.registry, this.index, generation, folder);
       followers.set(generation.id, { follower, stop: this.tasks.start((signal) => follower.run(signal)) });
+    }
+    await this.noteColumns(generations);
+  }
+
+  /** So that `evert check`, wherever the table is captured, can tell what a change to it would break. */
+  private async noteColumns(generations: readonly Generation[]): Promise<void> {
+    const definitions = generations.flatMap(({ definition }) => (definition.kind === 'table' ? definition : []));
+    for (const { topic } of definitions) this.tablesRead.add(topic);
+    for (const topic of this.tablesRead) {
+      const columns = definitions.flatMap((other) =>
+        other.topic === topic ? other.fields.map(({ path }) => [path, null]) : [],
+      );
+      await new TableNotes(this.site, topic).noteReader(
+        { kind: 'index', name: this.index },
+        columns.length > 0 ? Object.fromEntries(columns) : null,
+      );
     }
   }
 

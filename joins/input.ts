@@ -6,13 +6,14 @@ import type { TableTask } from './table-task.ts';
 /** One to work on, and the next on its way. */
 const FETCHES_HELD_MAX = 2;
 
-/** One partition of a stream or of a step's topic, with the records that are fetched and not yet joined. */
+/** One partition of a stream or of a hop's topic, with the records that are fetched and not yet joined. */
 export class Input implements Position {
   /** Every record below this has had its effect on the outboxes. */
   doneOffset: number;
   heldBytes = 0;
   /** The table without whose next cut the first record held cannot be joined. */
   awaited: TableTask | undefined;
+  private end = 0;
   private readonly held: { readonly records: RecordCursor; readonly next: number; readonly sizeBytes: number }[] = [];
 
   constructor(
@@ -29,7 +30,12 @@ export class Input implements Position {
     return this.held.length < FETCHES_HELD_MAX;
   }
 
+  get lag(): number {
+    return Math.max(0, this.end - this.doneOffset);
+  }
+
   accept(fetched: Fetched): void {
+    this.end = fetched.readableEnd;
     if (fetched.next === this.offset) return;
     const sizeBytes = fetched.batches.reduce((sum, batch) => sum + batch.length, 0);
     this.held.push({ records: new RecordCursor(fetched), next: fetched.next, sizeBytes });
@@ -43,7 +49,7 @@ export class Input implements Position {
     while (this.held.length > 0) {
       const { records, next, sizeBytes } = this.held[0]!;
       const pause = joiner.run(this.number, records, Date.now());
-      if (pause === 'needs-schema') await joiner.loadSchema(this.number, records);
+      if (pause === 'needs-schema') await joiner.loadSchema(records);
       else if (pause === 'needs-cut') {
         this.doneOffset = records.offset;
         this.awaited = joiner.awaited;

@@ -1,43 +1,48 @@
-// The hot loop. An Avro record is its fields end to end, so the output is the event's bytes and then each row's.
+// The hot loop. An Avro record is its fields end to end, so the joined record is the event's bytes and then each row's.
 // Nothing here awaits, reads a clock, or makes an object for a record.
 import { ByteWriter, Span } from '../base/bytes.ts';
-import type { JoinCounts } from '../log/cuts.ts';
-import { HEADER, HeaderWriter } from '../log/headers.ts';
+import type { JoinCounts, MissReason } from '../log/cuts.ts';
 import { Outbox, RECORD_BYTES_MAX } from '../log/outbox.ts';
 import { murmur2, partitionFor, partitionOfHash } from '../log/partitioner.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
-import { EventStamp } from '../schema/event-stamp.ts';
-import { bodyOf, FRAME_BYTES, schemaIdOf, setSchemaId, startFrame } from '../schema/frame.ts';
+import { bodyOf, FRAME_BYTES, setSchemaId, startFrame } from '../schema/frame.ts';
 import { KeyReader } from '../schema/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
-import { type Projection, projection } from '../schema/projection.ts';
-import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
-import type { JoinPlan, Step } from './plan.ts';
+import { type Registry, Unreadable } from '../schema/registry.ts';
+import { compile } from '../sql/compile.ts';
+import { asCondition } from '../sql/logic.ts';
+import { type Compiled, Incomputable } from '../sql/values.ts';
+import { Intake } from './intake.ts';
+import { Lookup } from './lookup.ts';
+import { type ColumnWriter, columnWriter } from './output.ts';
+import type { JoinPlan } from './plan.ts';
 import type { TableTask } from './table-task.ts';
 
 /** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
 export type Pause = 'done' | 'needs-schema' | 'needs-cut';
+type Fate = 'joined' | 'dropped' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;
 
-/** An input is a step's topic, by the step's number, or the stream. */
-export const STREAM = -1;
-const NULL_BRANCH = 0;
-const SKEWED = Span.of('skewed');
-const TOO_LARGE = 'it would be too large for the log once joined';
+const TOO_LARGE = new Unreadable('it would be too large for the log once joined');
 
-type MissReason = keyof JoinCounts['misses'];
-
-export interface StepParts {
-  readonly step: Step;
-  readonly schemaId: number;
-  readonly tasks: readonly TableTask[];
+export interface JoinerParts {
+  readonly plan: JoinPlan;
+  readonly registry: Registry;
+  readonly outputSchemaId: number;
+  readonly deadLetterTopic: string;
+  /** By step. The tables are by partition, and only those of the worker's own tasks. */
+  readonly hopSchemaIds: readonly (number | undefined)[];
+  readonly tables: readonly (readonly (TableTask | undefined)[])[];
 }
 
-interface Stage extends StepParts {
+interface Stage {
+  readonly lookup: Lookup;
+  readonly isRequired: boolean;
   readonly key: KeyReader;
+  readonly tables: readonly (TableTask | undefined)[];
+  readonly partitions: number;
   readonly fieldCount: number;
-  readonly readers: BySchema<Projection>;
-  readonly outbox: Outbox;
-  readonly labels: Readonly<Record<MissReason | 'before-history' | 'unknown', Span>>;
+  /** Only the first lookup on a key has one: those that follow find their rows in the same place. */
+  readonly hop: Outbox | undefined;
 }
 
 export class Joiner {
@@ -47,165 +52,156 @@ export class Joiner {
   /** The first dead letter since this was last cleared, for the log. */
   deadLetterNotice: string | undefined;
 
+  private readonly intake: Intake;
   private readonly stages: readonly Stage[];
-  private readonly layout: RecordLayout;
-  private readonly stamp: EventStamp;
+  private readonly filters: readonly (readonly Compiled[])[];
+  private readonly columns: readonly ColumnWriter[] | undefined;
+  private readonly outputLayout: RecordLayout;
   private readonly outputKey: KeyReader | undefined;
   private readonly output: Outbox;
   private readonly deadLetters: Outbox;
-  private readonly value = new ByteWriter(1024);
-  private readonly body = new Span();
-  private readonly headers = new HeaderWriter();
+  private readonly selected = new ByteWriter(1024);
+  private readonly selectedBody = new Span();
+  private readonly startMs: number;
+  /** What the lookups have said of the present record. It counts only once the record has not had to wait. */
+  private readonly misses: MissReason[] = [];
+  private missCount = 0;
+  private markCount = 0;
 
   constructor(
-    { join, output, key, deadLetterTopic }: JoinPlan,
-    steps: readonly StepParts[],
-    private readonly outputSchemaId: number,
-    registry: Registry,
+    private readonly parts: JoinerParts,
     readonly counts: JoinCounts,
   ) {
-    const layout = new RecordLayout(output.type);
-    this.layout = layout;
-    this.stamp = new EventStamp(join.stream.topic, layout, join.stream);
-    this.outputKey = key && new KeyReader(layout, key);
+    const { plan, registry, hopSchemaIds, tables } = parts;
+    const { join } = plan;
+    this.intake = new Intake(plan, registry, hopSchemaIds);
+    const { layout } = this.intake;
+    this.stages = plan.steps.map(({ lookup, key, input, hop, partitions = 1 }, number) => ({
+      lookup: new Lookup(join, lookup),
+      isRequired: lookup.required,
+      key: new KeyReader(layout, key),
+      tables: tables[number]!,
+      partitions,
+      fieldCount: input.type.fields.length,
+      hop: hop && new Outbox(hop.topic, hop.partitions),
+    }));
+    this.filters = plan.filters.map((parts) => parts.map((part) => asCondition('WHERE', compile(part, layout))));
+    this.columns = plan.columns?.map((column) => columnWriter(column, layout));
+    this.outputLayout = this.columns ? new RecordLayout(plan.output.type) : layout;
+    this.outputKey = plan.key && new KeyReader(this.outputLayout, plan.key);
     this.output = new Outbox(join.topic, join.partitions);
-    this.deadLetters = new Outbox(deadLetterTopic, 1);
-    this.stages = steps.map((parts) => {
-      const { lookup, input, on, topic } = parts.step;
-      const label = (reason: string): Span => Span.of(`${lookup.name}:${reason}`);
-      return {
-        ...parts,
-        key: new KeyReader(layout, on),
-        fieldCount: input.type.fields.length,
-        readers: new BySchema(registry, (writer) => projection(writer, input)),
-        outbox: new Outbox(topic, parts.tasks.length),
-        labels: {
-          'null-key': label('null-key'),
-          'no-row': label('no-row'),
-          deleted: label('deleted'),
-          'before-history': label('before-history'),
-          unknown: label('unknown'),
-        },
-      };
-    });
-    this.outboxes = [...this.stages.map((stage) => stage.outbox), this.output, this.deadLetters];
+    this.deadLetters = new Outbox(parts.deadLetterTopic, 1);
+    this.outboxes = [...this.stages.flatMap(({ hop }) => hop ?? []), this.output, this.deadLetters];
+    this.startMs = typeof join.start === 'number' ? join.start : 0;
   }
 
   /** Fetches the schema that `run` paused for. */
-  async loadSchema(input: number, record: RecordCursor): Promise<void> {
-    await this.stages[Math.max(input, 0)]!.readers.load(schemaIdOf(record.value));
+  loadSchema(record: RecordCursor): Promise<void> {
+    return this.intake.loadSchema(record);
   }
 
   run(input: number, record: RecordCursor, nowMs: number): Pause {
-    const first = Math.max(input, 0);
-    const { readers, fieldCount } = this.stages[first]!;
-    const { value, body, layout } = this;
+    const { intake, counts } = this;
     while (record.next()) {
-      const read = readers.get(schemaIdOf(record.value));
-      if (read === undefined) {
+      const first = intake.read(input, record, nowMs);
+      if (first === 'needs-schema') {
         record.putBack();
-        return 'needs-schema';
+        return first;
       }
-      if (read instanceof Unreadable) this.reject(record, read.reason, nowMs);
-      else if (!read(bodyOf(record.value!, body), startFrame(value, 0))) this.reject(record, MALFORMED.reason, nowMs);
-      else {
-        layout.locate(bodyOf(value, body), fieldCount);
-        if (this.handle(record, first, this.begin(record, input === STREAM, nowMs), nowMs)) continue;
+      if (typeof first === 'number' && intake.timeMs < this.startMs) continue;
+      const fate = typeof first === 'number' ? this.attempt(record, first, nowMs) : first;
+      if (fate === 'must-wait') {
         record.putBack();
         return 'needs-cut';
       }
+      if (fate instanceof Unreadable) {
+        intake.reject(input, record, fate.reason, this.deadLetters);
+        counts.deadLetters++;
+        this.deadLetterNotice ??= `the record at ${record.place()} went to ${this.deadLetters.topic}: ${fate.reason}`;
+        continue;
+      }
+      if (fate === 'joined') counts.joined++;
+      else if (fate !== 'forwarded') counts[fate]++;
+      counts.marked += this.markCount;
+      for (let at = 0; at < this.missCount; at++) counts.misses[this.misses[at]!]++;
     }
     return 'done';
   }
 
-  /** Starts the output's headers, and returns the event's time. */
-  private begin(record: RecordCursor, isFromStream: boolean, nowMs: number): number {
-    const { stamp, headers, body } = this;
-    headers.startFrom(record.headers);
-    stamp.skewed = false;
-    if (!isFromStream) return record.timeMs;
-    stamp.fixTime(record, body, nowMs);
-    headers.add(HEADER.id, stamp.fixId(record, body));
-    return stamp.timeMs;
+  private attempt(record: RecordCursor, first: number, nowMs: number): Fate {
+    this.missCount = 0;
+    this.markCount = this.intake.isSkewed ? 1 : 0;
+    try {
+      return this.handle(record, first, nowMs);
+    } catch (error) {
+      if (error instanceof Incomputable) return new Unreadable(`its SQL cannot be computed: ${error.message}`);
+      throw error;
+    }
   }
 
-  /** Takes the record through as many steps as its partition allows. False when it must wait, and nothing was done. */
-  private handle(record: RecordCursor, first: number, timeMs: number, nowMs: number): boolean {
-    const { stages, value, body, layout, counts } = this;
-    const { partition } = record.source;
-    let target = this.output;
-    let targetPartition = -1;
-    let schemaId = this.outputSchemaId;
+  /** Takes the record through as many steps as this worker's tables allow. */
+  private handle(record: RecordCursor, first: number, nowMs: number): Fate {
+    const { stages } = this;
+    const { value, body, layout, headers, timeMs } = this.intake;
     for (let number = first; number < stages.length; number++) {
+      if (!this.passes(number)) return 'filtered';
       const stage = stages[number]!;
       const key = stage.key.read(body);
-      const hash = key === null ? 0 : murmur2(key);
-      const home = key === null ? partition : partitionOfHash(hash, stage.tasks.length);
-      const task = stage.tasks[home]!;
-      const isEarly = key !== null && timeMs >= task.watermarkMs;
-      if (isEarly && home === partition && number === first) {
-        this.awaited = task;
-        return false;
+      let outcome: ReturnType<Lookup['decide']> = 'null-key';
+      if (key !== null) {
+        const hash = murmur2(key);
+        const home = partitionOfHash(hash, stage.partitions);
+        const table = stage.tables[home];
+        if (!table)
+          return this.send(
+            stage.hop!,
+            home,
+            record.key,
+            setSchemaId(value, this.parts.hopSchemaIds[number]!),
+            'forwarded',
+          );
+        outcome = stage.lookup.decide(table, key, hash, timeMs, nowMs);
+        if (outcome === 'must-wait') {
+          this.awaited = table;
+          return outcome;
+        }
+        if (stage.lookup.mark) this.markCount++;
       }
-      if (isEarly || home !== partition) {
-        target = stage.outbox;
-        targetPartition = home;
-        schemaId = stage.schemaId;
-        break;
-      }
-      if (!(key === null ? this.miss(stage, 'null-key') : this.look(stage, task, key, hash, timeMs))) {
-        counts.dropped++;
-        return true;
+      stage.lookup.write(outcome, value, headers);
+      if (outcome !== 'found') {
+        this.misses[this.missCount++] = outcome;
+        if (stage.isRequired) return 'dropped';
       }
       layout.starts[stage.fieldCount + 1] = value.length - FRAME_BYTES;
       bodyOf(value, body);
     }
-    if (this.stamp.skewed) this.mark(SKEWED);
-    let { key } = record;
-    if (target === this.output) {
-      if (this.outputKey) key = this.outputKey.read(body);
-      targetPartition = key === null ? partition % target.partitions : partitionFor(key, target.partitions);
-    }
-    if (value.length + (key?.length ?? 0) + this.headers.length > RECORD_BYTES_MAX - 32) {
-      this.reject(record, TOO_LARGE, nowMs);
-      return true;
-    }
-    target.add(targetPartition, timeMs, key, setSchemaId(value, schemaId), this.headers);
-    if (target === this.output) counts.joined++;
+    return this.passes(stages.length) ? this.emit(record) : 'filtered';
+  }
+
+  private passes(afterSteps: number): boolean {
+    const filters = this.filters[afterSteps]!;
+    for (let at = 0; at < filters.length; at++) if (filters[at]!.evaluate(this.intake.body) !== true) return false;
     return true;
   }
 
-  /** Appends the row or a null, and says whether the event goes on. */
-  private look(stage: Stage, task: TableTask, key: Span, hash: number, timeMs: number): boolean {
-    const version = task.store.find(key, hash, timeMs);
-    if (task.isUnknown(timeMs)) this.mark(stage.labels.unknown);
-    else if (timeMs < task.horizonMs) this.mark(stage.labels['before-history']);
-    else if (timeMs < version.fromMs) return this.miss(stage, 'no-row');
-    if (version.row.length === 0) return this.miss(stage, version.exists ? 'deleted' : 'no-row');
-    this.value.span(version.row);
-    return true;
+  private emit(record: RecordCursor): Fate {
+    const { columns, outputKey, output } = this;
+    let { value, body } = this.intake;
+    if (columns) {
+      value = startFrame(this.selected, 0);
+      for (const column of columns) column.write(body, value);
+      body = bodyOf(value, this.selectedBody);
+      if (outputKey) this.outputLayout.locate(body);
+    }
+    const key = outputKey ? outputKey.read(body) : record.key;
+    const partition = key === null ? record.source.partition % output.partitions : partitionFor(key, output.partitions);
+    return this.send(output, partition, key, setSchemaId(value, this.parts.outputSchemaId), 'joined');
   }
 
-  private miss(stage: Stage, reason: MissReason): boolean {
-    this.counts.misses[reason]++;
-    this.headers.add(HEADER.miss, stage.labels[reason]);
-    this.value.byte(NULL_BRANCH);
-    return !stage.step.lookup.required;
-  }
-
-  private mark(label: Span): void {
-    this.counts.marked++;
-    this.headers.add(HEADER.mark, label);
-  }
-
-  private reject(record: RecordCursor, reason: string, nowMs: number): void {
-    const { topic, partition } = record.source;
-    const position = Span.of(`${topic}/${partition}/${record.offset}`);
-    this.headers.startFrom(record.headers).add(HEADER.error, Span.of(reason)).add(HEADER.position, position);
-    // The position still leads to a record that is itself too large to copy.
-    const value = record.raw.length > RECORD_BYTES_MAX - 2 ** 16 ? null : record.value;
-    this.deadLetters.add(0, nowMs, record.key, value, this.headers);
-    this.counts.deadLetters++;
-    this.deadLetterNotice ??= `the record at ${record.place()} went to ${this.deadLetters.topic}: ${reason}`;
+  private send(to: Outbox, partition: number, key: Span | null, value: Span, fate: Fate): Fate {
+    const { headers, timeMs } = this.intake;
+    if (value.length + (key?.length ?? 0) + headers.length > RECORD_BYTES_MAX - 32) return TOO_LARGE;
+    to.add(partition, timeMs, key, value, headers);
+    return fate;
   }
 }

@@ -1,103 +1,221 @@
-// From a declared join and the shapes of its tables to the steps that carry it out. It reads and writes nothing.
+// From a declared join and the shapes of its inputs to the steps that carry it out. It reads and writes nothing.
 import { digest } from '../base/digest.ts';
+import { EvertError } from '../base/errors.ts';
 import { matchName } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
-import type { KeyPart } from '../log/cuts.ts';
+import type { Place } from '../config/place.ts';
+import type { JoinSignature } from '../log/cuts.ts';
 import type { Names } from '../log/names.ts';
-import { type KeySource, keyKindOf, keyWriter } from '../schema/key-text.ts';
+import type { Columns } from '../log/table-notes.ts';
+import { type KeySource, keyKindOf, keySource } from '../schema/key-text.ts';
+import { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
-import { avroName, describeType, type Field, findField, nullable, type RecordType } from '../schema/types.ts';
+import { avroName, describeType, findField, formatType, nullable, type RecordType } from '../schema/types.ts';
+import { compile } from '../sql/compile.ts';
+import { asCondition } from '../sql/logic.ts';
+import { badSql, conjuncts, type Expression, fieldsIn, mapFields, type SelectItem } from '../sql/tree.ts';
+import type { TableShape } from '../store/table-source.ts';
+import { assertNames, type Column, columnWriter } from './output.ts';
+import { type Hop, route, type Stop } from './route.ts';
+import { type JoinInputs, Scope } from './scope.ts';
 
-export interface TableShape {
-  readonly schema: Schema;
-  readonly key: readonly KeyPart[];
-}
-
-/** One lookup. Its tasks are its table's partitions. */
-export interface Step {
-  readonly lookup: LookupConfig;
-  /** Takes the records that arrive in another partition than their row's. */
-  readonly topic: string;
+/** One lookup. */
+export interface Step extends Stop {
+  readonly hop?: Hop;
   /** The event, and the results of the steps before. */
   readonly input: Schema;
-  readonly on: KeySource;
+  readonly key: readonly KeySource[];
   /** The fields that are taken from the row. */
   readonly row: Schema;
+  readonly needs: Columns;
 }
 
-export interface JoinPlan {
+export interface JoinPlan extends JoinSignature {
   readonly join: JoinConfig;
+  readonly event: Schema;
   readonly steps: readonly Step[];
+  /** The event and every result, in the order of the steps. */
+  readonly joined: RecordType;
+  /** The parts of `where`, by the number of steps after which each can be tested. */
+  readonly filters: readonly (readonly Expression[])[];
+  /** Undefined when the output is the joined record itself. */
+  readonly columns?: readonly Column[];
   readonly output: Schema;
-  readonly key?: KeySource;
-  readonly deadLetterTopic: string;
-  /** Differs between two plans when one cannot go on from where the other stopped. */
-  readonly fingerprint: string;
+  /** Of the output. */
+  readonly key?: readonly KeySource[];
+  /** The traits of any earlier plan whose output this one still holds. */
+  readonly covers: readonly string[];
 }
 
-export function deadLetterTopic(names: Names, join: JoinConfig): string {
-  return names.internal('dead-letters', join.name);
-}
+export function planJoin(names: Names, join: JoinConfig, inputs: JoinInputs): JoinPlan {
+  const at = (key: string): Place => join.place.at(join.isStatement ? 'sql' : key);
+  const scope = new Scope(join, inputs);
+  const items = at('select').check(() => (join.select ?? [{ star: true }]).map((item) => resolveItem(scope, item)));
+  const where = at('where').check(() => join.where && mapFields(join.where, scope.resolve));
+  const stops = join.lookups.map((lookup, index) =>
+    stopOf(scope, lookup, join.lookups.slice(0, index), inputs.shapeOf(lookup)),
+  );
 
-export function planJoin(names: Names, join: JoinConfig, shapeOf: (lookup: LookupConfig) => TableShape): JoinPlan {
-  const { stream, place } = join;
   const name = `evert.joins.${avroName(join.name)}`;
-  let record: RecordType = { type: 'record', name, fields: stream.schema.type.fields };
-  const steps = join.lookups.map((lookup): Step => {
-    const shape = shapeOf(lookup);
-    const input = Schema.of(record);
-    const taken = record.fields.map((field) => field.name);
-    if (matchName(lookup.name, taken) !== undefined) {
-      throw lookup.place.error(`the output already has a field "${lookup.name}"`, 'Give the lookup another name.');
-    }
-    const row = Schema.of({ type: 'record', name: `${name}.${lookup.name}Row`, fields: rowFields(lookup, shape) });
-    record = { ...record, fields: [...record.fields, { name: lookup.name, type: nullable(row.type), default: null }] };
-    const topic = names.internal('repartition', join.name, lookup.name);
-    return { lookup, topic, input, row, on: lookupKey(lookup, input.type, stream.name, shape) };
+  let joined: RecordType = { type: 'record', name, fields: inputs.event.type.fields };
+  const steps = route(names, join, stops).map((stop): Step => {
+    const { lookup } = stop;
+    const input = Schema.of(joined);
+    const row = Schema.of({ type: 'record', name: `${name}.${lookup.name}Row`, fields: scope.rowFields(lookup) });
+    joined = { ...joined, fields: [...joined.fields, { name: lookup.name, type: nullable(row.type), default: null }] };
+    const shape = inputs.shapeOf(lookup);
+    const keyColumns = shape.schema.type.fields.filter((field) => shape.key.some((part) => part.field === field.name));
+    const needs = Object.fromEntries(
+      [...keyColumns, ...scope.neededFields(lookup)].map((field) => [field.name, formatType(field.type)]),
+    );
+    return { ...stop, input, row, needs, key: lookupKey(stop, input.type, shape) };
   });
-  const key = place.at('key').check(() => {
-    if (join.key === undefined) return undefined;
-    const field = findField(record, join.key, join.name);
-    return { field, write: keyWriter(field.type, join.key) };
-  });
-  const fingerprint = digest({
-    stream: [stream.topic, stream.time?.names, stream.id?.names],
-    steps: steps.map(({ lookup, on, row }) => {
-      const fields = lookup.fields.includes('*') ? '*' : row.type.fields.map((field) => field.name);
-      return [lookup.name, lookup.table.topic, on.field.names, fields, lookup.required];
-    }),
-    output: [join.topic, key?.field.names],
-  });
-  return { join, steps, output: Schema.of(record), key, deadLetterTopic: deadLetterTopic(names, join), fingerprint };
-}
 
-function rowFields({ fields, table, place }: LookupConfig, { schema }: TableShape): readonly Field[] {
-  if (fields.includes('*')) return schema.type.fields;
-  const chosen = fields.map((path, index) => {
-    const { names } = place.at('fields', index).check(() => findField(schema.type, path, table.name));
-    return schema.type.fields.find((field) => field.name === names[0])!;
-  });
-  return [...new Set(chosen)];
-}
-
-function lookupKey(
-  { on, table, place }: LookupConfig,
-  input: RecordType,
-  owner: string,
-  { key }: TableShape,
-): KeySource {
-  if (key.length > 1) {
-    const columns = key.map((part) => part.field).join(', ');
-    const fix = 'Look up a table whose key is one column.';
-    throw place.at('table').error(`the key of ${table.name} has several columns (${columns})`, fix);
+  const layout = new RecordLayout(joined);
+  const filters = [...steps, 'end'].map((): Expression[] => []);
+  for (const part of conjuncts(where)) {
+    at('where').check(() => asCondition('WHERE', compile(part, layout)));
+    const uses = ({ lookup }: Step): boolean => fieldsIn(part).some(([first]) => first === lookup.name);
+    filters[steps.findLastIndex(uses) + 1]!.push(part);
   }
-  const { field: column, kind } = key[0]!;
-  return place.at('on').check(() => {
-    const field = findField(input, on, owner);
-    if (field.type.type !== 'string' && kind !== 'text' && keyKindOf(field.type) !== kind) {
-      const problem = `${on} is of type ${describeType(field.type)}, and can never equal the ${kind} ${table.name}.${column}`;
-      throw place.at('on').error(problem, "Name the field that holds the table's key.");
-    }
-    return { field, write: keyWriter(field.type, on, kind) };
+  const columns = items.flatMap((item) => columnsOf(item, join, inputs.event.type, scope));
+  const output = at('select').check(() => {
+    assertNames(columns);
+    return Schema.of({ type: 'record', name, fields: columns.map((column) => columnWriter(column, layout).field) });
   });
+  const key = join.place
+    .at('key')
+    .check(() => join.key?.map((path) => keySource(findField(output.type, path, join.name))));
+  const isJoinedItself = columns.every(({ isVerbatim }) => isVerbatim) && output.text === formatType(joined);
+  const plan = {
+    join,
+    event: inputs.event,
+    steps,
+    joined,
+    filters,
+    columns: isJoinedItself ? undefined : columns,
+    output,
+    key,
+  };
+  return { ...plan, ...signature(plan, scope, where, items, columns) };
+}
+
+/** A star comes out as `*`, as the empty name for the stream's, or with its lookup's own name. */
+function resolveItem(scope: Scope, item: SelectItem): SelectItem {
+  if ('star' in item) {
+    if (item.of === undefined) return item;
+    const lookup = scope.lookupNamed(item.of);
+    if (!lookup && !scope.isStream(item.of))
+      throw badSql(`there is nothing called "${item.of}"`, 'Name the stream or a lookup.');
+    return { star: true, of: lookup ? scope.resolve([lookup.name])[0] : '' };
+  }
+  const expression = mapFields(item.expression, scope.resolve);
+  const name = item.name ?? (expression.kind === 'field' ? expression.path.at(-1) : undefined);
+  if (name === undefined) throw badSql('a computed field has no name', 'Give it one with AS.');
+  return { name, expression };
+}
+
+function columnsOf(item: SelectItem, join: JoinConfig, event: RecordType, scope: Scope): Column[] {
+  const column = (...path: string[]): Column => ({
+    name: path.at(-1)!,
+    expression: { kind: 'field', path },
+    isVerbatim: path.length === 1,
+  });
+  if (!('star' in item)) {
+    const { name = '', expression } = item;
+    const isLookup =
+      expression.kind === 'field' && expression.path.join() === name && scope.lookupNamed(name) !== undefined;
+    return [{ name, expression, isVerbatim: isLookup }];
+  }
+  if (item.of) return scope.rowFields(scope.lookupNamed(item.of)!).map(({ name }) => column(item.of!, name));
+  return [...event.fields, ...(item.of === '' ? [] : join.lookups)].map(({ name }) => column(name));
+}
+
+function stopOf(scope: Scope, lookup: LookupConfig, before: readonly LookupConfig[], shape: TableShape): Stop {
+  const { on, table, place } = lookup;
+  const columns = shape.key.map((part) => part.field);
+  const pairs = columns.map((name, index) =>
+    on.find(({ column }, at) => (column === undefined ? at === index : matchName(column, columns) === name)),
+  );
+  if (on.length !== columns.length || pairs.includes(undefined)) {
+    throw place
+      .at('on')
+      .error(
+        `the key of ${table.name} is (${columns.join(', ')})`,
+        'Give one field for each of these columns, and no others.',
+      );
+  }
+  return {
+    lookup,
+    on: pairs.map((pair) => place.at('on').check(() => scope.resolve(pair!.path, before).join('.'))),
+    kinds: shape.key.map(({ kind }) => kind).join(),
+    partitions: lookup.global || shape.foreign ? undefined : shape.partitions,
+  };
+}
+
+function lookupKey({ lookup: { table, place }, on }: Stop, input: RecordType, { key }: TableShape): KeySource[] {
+  return key.map(({ field: column, kind }, index) =>
+    place.at('on').check(() => {
+      const field = findField(input, on[index]!, 'the record');
+      if (field.type.type !== 'string' && kind !== 'text' && keyKindOf(field.type) !== kind) {
+        const problem = `${on[index]} is of type ${describeType(field.type)}, and can never equal the ${kind} ${table.name}.${column}`;
+        throw badSql(problem, "Name the field that holds the table's key.");
+      }
+      return keySource(field, kind);
+    }),
+  );
+}
+
+function signature(
+  { join, steps, key }: Pick<JoinPlan, 'join' | 'steps' | 'key'>,
+  scope: Scope,
+  where: Expression | undefined,
+  items: readonly SelectItem[],
+  columns: readonly Column[],
+): Pick<JoinPlan, 'fingerprint' | 'traits' | 'covers'> {
+  const { stream, start } = join;
+  const identify = ({ lookup, on }: Step): string =>
+    JSON.stringify([lookup.name, lookup.table.topic, on, lookup.required, lookup.lookaheadMs]);
+  const fingerprint = digest({
+    stream: stream.kind === 'stream' ? [stream.topic, stream.time?.names, stream.id?.names] : stream.topic,
+    required: steps
+      .filter(({ lookup }) => lookup.required)
+      .map(identify)
+      .sort(),
+    where,
+    start: typeof start === 'number' ? start : undefined,
+    output: [join.topic, key?.map(({ field }) => field.names)],
+  });
+  // What a star stands for changes with the schemas, so the star is the trait, and its fields are only covered.
+  const named = ({ name, expression }: Pick<Column, 'expression'> & { name?: string }): unknown => [name, expression];
+  const ofItem = (item: SelectItem): unknown[] =>
+    !('star' in item)
+      ? [named(item)]
+      : item.of !== undefined
+        ? [item]
+        : [{ star: true, of: '' }, ...columns.filter(({ name }) => scope.lookupNamed(name)).map(named)];
+  const ofStep = (step: Step, withOpenEnded: boolean): unknown[] => {
+    const { lookup, row, hop } = step;
+    const isOpenEnded = scope.isOpenEnded(lookup);
+    const fields = [
+      ...(isOpenEnded ? ['*'] : []),
+      ...(isOpenEnded && !withOpenEnded ? [] : row.type.fields.map(({ name }) => name)),
+    ];
+    return [identify(step), ...(hop ? [hop.topic] : []), ...fields.map((field) => [lookup.name, field])];
+  };
+  const traits = [...items.flatMap(ofItem), ...steps.flatMap((step) => ofStep(step, false))];
+  const covers = [...traits, ...columns.map(named), ...steps.flatMap((step) => ofStep(step, true))];
+  const short = (trait: unknown): string => digest(trait, 8);
+  return { fingerprint, traits: traits.map(short), covers: covers.map(short) };
+}
+
+/** An edit that only adds output can go on from a cut. */
+export function assertContinues({ join, fingerprint, covers }: JoinPlan, cut: JoinSignature | undefined): void {
+  if (cut === undefined || (cut.fingerprint === fingerprint && cut.traits.every((trait) => covers.includes(trait))))
+    return;
+  throw new EvertError(
+    'JOIN_CHANGED',
+    `${join.place}: join ${join.name} has changed by more than added output since it last wrote ${join.topic}`,
+    `Undo the change, or set version: ${join.version + 1}, which has an output topic and state of its own.`,
+  );
 }

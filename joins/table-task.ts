@@ -1,32 +1,33 @@
-import { ByteWriter, Span } from '../base/bytes.ts';
-import { EvertError } from '../base/errors.ts';
+import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { ConnectorCut, TableCut } from '../log/cuts.ts';
-import type { Fetched } from '../log/log.ts';
+import type { Fetched, Position } from '../log/log.ts';
+import type { PartName } from '../log/progress.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import { bodyOf, schemaIdOf } from '../schema/frame.ts';
-import type { Projection } from '../schema/projection.ts';
-import { type BySchema, MALFORMED, Unreadable } from '../schema/registry.ts';
 import type { TableStore } from '../store/table-store.ts';
+import type { RowLoader } from './rows.ts';
 
-/** The index of the second branch of a union, as Avro writes it. */
-const PRESENT = 2;
+/** Old versions take up at most this much more room than the history needs. */
+const PRUNING_SHARE = 1 / 8;
 
-/** One partition of a lookup's table, and the times for which it can answer. */
+/** One partition of a lookup's table, or all of them, and the times for which it can answer. */
 export class TableTask {
   /** The store has every change earlier than this. */
   watermarkMs = -Infinity;
-  /** The broker may have compacted away versions from before this. */
+  /** Versions from before this may be gone. */
   horizonMs = 0;
-  private unknown: TableCut['unknown'] = [];
+  /** The first event that could not be looked up, and when that was. */
+  blocked: { readonly eventMs: number; readonly sinceMs: number } | undefined;
+  private table: Pick<TableCut, 'unknown' | 'historyMs'> = { unknown: [], historyMs: FOREVER_MS };
   /** The cut that the store is heading for. Always aiming at the newest, a busy table would never reach one. */
   private target: ConnectorCut | undefined;
-  private readonly row = new ByteWriter();
 
   constructor(
     readonly topic: string,
-    readonly partition: number,
+    readonly partitions: readonly number[],
     readonly store: TableStore,
-    private readonly projections: BySchema<Projection>,
+    private readonly load: RowLoader,
+    /** Undefined for a topic that has no cuts. */
+    readonly connector: PartName | undefined,
   ) {}
 
   /** Whether the store has rows to read before its next cut counts. */
@@ -34,46 +35,61 @@ export class TableTask {
     return this.target !== undefined;
   }
 
+  positions(): Position[] {
+    return this.partitions.map((partition) => ({
+      topic: this.topic,
+      partition,
+      offset: this.store.offsetOf(partition),
+    }));
+  }
+
+  lagBehind(offsets: readonly number[]): number {
+    return this.positions().reduce((lag, { partition, offset }) => lag + Math.max(0, offsets[partition]! - offset), 0);
+  }
+
   isUnknown(timeMs: number): boolean {
-    for (const span of this.unknown) if (timeMs >= span[0] && timeMs < span[1]) return true;
+    for (const span of this.table.unknown) if (timeMs >= span[0] && timeMs < span[1]) return true;
     return false;
   }
 
-  /** Stores each row as the very bytes that the join appends to an event. */
-  async apply(fetched: Fetched): Promise<void> {
-    const { store, row, projections } = this;
-    if (fetched.next < store.offset) return;
-    const body = new Span();
-    for (const record = new RecordCursor({ ...fetched, offset: store.offset }); record.next(); ) {
-      const { key, value } = record;
-      if (!key) throw unreadableRow(record, 'it has no key');
-      row.clear();
-      if (value) {
-        const schemaId = schemaIdOf(value);
-        const project = projections.get(schemaId) ?? (await projections.load(schemaId));
-        if (project instanceof Unreadable) throw unreadableRow(record, project.reason);
-        if (!project(bodyOf(value, body), row.byte(PRESENT))) throw unreadableRow(record, MALFORMED.reason);
-      }
-      store.change(key, record.timeMs, row);
-    }
-    await store.save(fetched.next, fetched.next >= fetched.readableEnd);
+  /** Notes that an event must wait, and says whether that has gone on for too long. A restore is always waited for. */
+  hasWaited(eventMs: number, nowMs: number, maxWaitMs: number): boolean {
+    this.blocked ??= { eventMs, sinceMs: nowMs };
+    return nowMs - this.blocked.sinceMs >= maxWaitMs && this.watermarkMs > -Infinity && !this.isBehind;
   }
 
-  /** Takes on the newest cut whose offset the store has reached. */
+  async apply(results: readonly Fetched[]): Promise<void> {
+    const { store } = this;
+    const own = results.filter(
+      ({ topic, partition, next }) =>
+        topic === this.topic && this.partitions.includes(partition) && next >= store.offsetOf(partition),
+    );
+    for (const fetched of own)
+      await this.load(new RecordCursor({ ...fetched, offset: store.offsetOf(fetched.partition) }), store);
+    const isAtEnd = own.length === this.partitions.length && own.every(({ next, readableEnd }) => next >= readableEnd);
+    await store.save(Object.fromEntries(own.map(({ partition, next }) => [partition, next])), isAtEnd);
+    const { historyMs } = this.table;
+    if (historyMs < FOREVER_MS) await store.prune(this.horizonMs, Math.max(SECOND_MS, historyMs * PRUNING_SHARE));
+  }
+
+  /** Takes on the newest cut whose offsets the store has reached. */
   advance(latest: ConnectorCut, nowMs: number): void {
     for (const cut of [this.target, latest]) {
       const table = cut?.tables[this.topic];
       if (!cut || !table?.snapshot) continue;
-      this.target = this.store.offset < table.offsets[this.partition]! ? cut : undefined;
-      if (this.target) return;
+      this.target = this.lagBehind(table.offsets) > 0 ? cut : undefined;
+      if (this.target) break;
       this.watermarkMs = cut.timeMs;
       this.horizonMs = Math.max(this.horizonMs, nowMs - table.historyMs);
-      this.unknown = table.unknown;
+      this.table = table;
     }
+    if (this.blocked && this.watermarkMs > this.blocked.eventMs) this.blocked = undefined;
   }
-}
 
-function unreadableRow(record: RecordCursor, reason: string): EvertError {
-  const fix = "Only the connector may write to a table's topic. Capture the table under a new name.";
-  return new EvertError('BAD_RECORD', `the row at ${record.place()} cannot be read: ${reason}`, fix);
+  /** With no cuts, all that can be known is that the store has reached where its topic ended at the start. */
+  advanceTo(ends: readonly number[]): void {
+    if (this.lagBehind(ends) > 0) return;
+    this.watermarkMs = Infinity;
+    this.blocked = undefined;
+  }
 }

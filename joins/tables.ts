@@ -1,129 +1,94 @@
-import { join as joinPath } from 'node:path';
-import { digest } from '../base/digest.ts';
-import type { JoinConfig, LookupConfig, TableConfig } from '../config/config.ts';
-import type { ConnectorCut, TableCut } from '../log/cuts.ts';
+import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
-import { lagBehind } from '../log/offsets.ts';
 import type { ProgressFeed } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
-import { projection } from '../schema/projection.ts';
-import { BySchema, type Registry } from '../schema/registry.ts';
-import { TableStore } from '../store/table-store.ts';
-import type { Step } from './plan.ts';
-import { TableTask } from './table-task.ts';
+import type { Basis } from './basis.ts';
+import type { JoinPlan } from './plan.ts';
+import { TableCopy } from './table-copy.ts';
+import type { TableTask } from './table-task.ts';
 
-interface Followed {
-  readonly table: TableConfig;
-  readonly tasks: TableTask[];
-  /** What the plan was made from. */
-  readonly basis: string;
-}
-
-/** The local tables of one join, and the cuts of the connectors that fill them. */
+/** The local tables of one worker, and the cuts of the parts that it reads from. They outlast a term. */
 export class Tables {
-  private readonly feeds = new Map<string, ProgressFeed<ConnectorCut>>();
-  private readonly followed: Followed[] = [];
-  /** By topic and partition. Two lookups on one table share its fetches. */
-  private readonly readers = new Map<string, TableTask[]>();
+  /** By step. */
+  copies: readonly TableCopy[] = [];
+  private readonly feeds = new Map<string, ProgressFeed<unknown>>();
+  private basis: Basis | undefined;
 
   constructor(
     private readonly site: Site,
-    private readonly registry: Registry,
-    private readonly join: JoinConfig,
-  ) {
-    for (const { table } of join.lookups) {
-      this.feeds.set(table.connector, site.feed({ kind: 'connector', name: table.connector }));
-    }
-  }
+    private readonly directory: string,
+  ) {}
 
-  /** Reads the newest cuts, and returns a table that they do not describe yet. */
-  async findUndescribed(): Promise<TableConfig | undefined> {
-    for (const feed of this.feeds.values()) await feed.refresh(this.site.log);
-    return this.join.lookups.find(({ table }) => !this.cutOf(table))?.table;
-  }
-
-  cutOf(table: TableConfig): TableCut | undefined {
-    return this.latest(table)?.tables[table.topic];
-  }
-
-  async open({ lookup, row }: Step): Promise<TableTask[]> {
-    const { site, join } = this;
-    const { table } = lookup;
-    const tasks: TableTask[] = [];
-    this.followed.push({ table, tasks, basis: this.basisOf(table) });
-    const projections = new BySchema(this.registry, (writer) => projection(writer, row));
-    const partitions = this.cutOf(table)!.offsets.length;
-    for (let partition = 0; partition < partitions; partition++) {
-      const store = await TableStore.open({
-        directory: this.directoryOf(lookup, partition),
-        source: digest([this.latest(table)!.captureId, table.topic, row.text]),
-        cacheBytes: Math.floor(join.cacheBytes / join.lookups.length / partitions),
-        onDiscard: (reason) => site.logger(join.name, `restoring partition ${partition} of ${table.name}: ${reason}`),
-      });
-      const task = new TableTask(table.topic, partition, store, projections);
-      tasks.push(task);
-      const key = `${table.topic}/${partition}`;
-      this.readers.set(key, [...(this.readers.get(key) ?? []), task]);
-    }
-    return tasks;
-  }
-
-  positions(): Position[] {
-    const tables = [...this.readers.values()].map((tasks) => {
-      const { topic, partition } = tasks[0]!;
-      return { topic, partition, offset: Math.min(...tasks.map(({ store }) => store.offset)) };
-    });
-    return [...this.feeds.values(), ...tables];
-  }
-
-  /** Takes in what was fetched for `positions`. False when a table has changed, so that the plan must be made anew. */
-  async accept(results: readonly Fetched[]): Promise<boolean> {
-    for (const feed of this.feeds.values()) {
-      for (const fetched of results) if (fetched.topic === feed.topic) feed.accept(fetched);
-    }
-    if (this.followed.some(({ table, basis }) => basis !== this.basisOf(table))) return false;
-    const applying = results.flatMap((fetched) =>
-      (this.readers.get(`${fetched.topic}/${fetched.partition}`) ?? []).map((task) => task.apply(fetched)),
+  /** Keeps the copies that still serve, with their caches. */
+  async adopt(basis: Basis, { join, steps }: JoinPlan): Promise<void> {
+    const copies = steps.map(
+      (step) => new TableCopy(this.site, join, this.directory, step, basis.shapeOf(step.lookup)),
     );
+    const kept = copies.map((copy) => this.copies.find(({ identity }) => identity === copy.identity) ?? copy);
+    for (const copy of this.copies) if (!kept.includes(copy)) await copy.close();
+    this.copies = kept;
+    this.basis = basis;
+    this.feeds.clear();
+    for (const part of [basis.upstream?.part, ...copies.map(({ source }) => source.connector)]) {
+      const feed = part && this.site.feed(part);
+      if (feed) this.feeds.set(feed.topic, feed);
+    }
+    for (const feed of this.feeds.values()) await feed.refresh(this.site.log);
+  }
+
+  async hold(tasks: readonly number[]): Promise<void> {
+    for (const copy of this.copies) await copy.hold(tasks);
+  }
+
+  get tasks(): TableTask[] {
+    return this.copies.flatMap(({ tasks }) => [...tasks.values()]);
+  }
+
+  /** Two lookups on one table share its fetches. */
+  positions(): Position[] {
+    const furthestFirst = this.tasks.flatMap((task) => task.positions()).sort((a, b) => b.offset - a.offset);
+    const least = new Map(furthestFirst.map((position) => [`${position.topic}/${position.partition}`, position]));
+    return [...this.feeds.values(), ...least.values()];
+  }
+
+  /** Takes in what was fetched for `positions`. False when a schema has changed, so that the plan must be made anew. */
+  async accept(results: readonly Fetched[]): Promise<boolean> {
+    for (const fetched of results) this.feeds.get(fetched.topic)?.accept(fetched);
+    if (this.hasChanged()) return false;
     // All must have ended before a failure closes the stores.
-    for (const outcome of await Promise.allSettled(applying)) if (outcome.status === 'rejected') throw outcome.reason;
+    const outcomes = await Promise.allSettled(this.tasks.map((task) => task.apply(results)));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     const nowMs = Date.now();
-    for (const { table, tasks } of this.followed) for (const task of tasks) task.advance(this.latest(table)!, nowMs);
+    for (const copy of this.copies) copy.advance(this.cutOf(copy), nowMs);
     return true;
   }
 
+  /** Of the tasks that are held, and never past the clock. */
   get watermarkMs(): number {
-    return Math.max(0, Math.min(...this.followed.flatMap(({ tasks }) => tasks.map((task) => task.watermarkMs))));
+    return Math.max(0, Math.min(Date.now(), ...this.tasks.map((task) => task.watermarkMs)));
   }
 
-  /** How many changes the stores have yet to read. */
   get lag(): number {
-    const lagOf = ({ table, tasks }: Followed): number =>
-      lagBehind(
-        tasks.map(({ store }) => store.offset),
-        this.cutOf(table)?.offsets ?? [],
-      );
-    return this.followed.reduce((sum, followed) => sum + lagOf(followed), 0);
-  }
-
-  connectorOf(task: TableTask): string {
-    return this.followed.find(({ tasks }) => tasks.includes(task))!.table.connector;
+    return this.copies.reduce((sum, copy) => sum + copy.lag(this.cutOf(copy)), 0);
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.followed.flatMap(({ tasks }) => tasks.map(({ store }) => store.close())));
+    await Promise.all(this.copies.map((copy) => copy.close()));
   }
 
-  private latest({ connector }: TableConfig): ConnectorCut | undefined {
-    return this.feeds.get(connector)!.latest?.cut;
+  private cutOf({ source: { connector } }: TableCopy): ConnectorCut | undefined {
+    return connector && (this.feeds.get(this.site.feed(connector).topic)!.latest?.cut as ConnectorCut | undefined);
   }
 
-  private basisOf(table: TableConfig): string {
-    const cut = this.cutOf(table);
-    return JSON.stringify([cut?.schemaId, cut?.key]);
-  }
-
-  private directoryOf(lookup: LookupConfig, partition: number): string {
-    return joinPath(this.site.stateDirectory(this.join), lookup.name, String(partition));
+  private hasChanged(): boolean {
+    const basis = this.basis!;
+    const { upstream } = basis;
+    const upstreamCut =
+      upstream && (this.feeds.get(this.site.feed(upstream.part).topic)!.latest?.cut as JoinCut | undefined);
+    const isAltered = (copy: TableCopy): boolean => {
+      const { lookup } = copy.step;
+      return this.cutOf(copy)?.tables[lookup.table.topic]?.schemaId !== basis.shapeOf(lookup).cut?.schemaId;
+    };
+    return upstreamCut?.schemaId !== upstream?.schemaId || this.copies.some(isAltered);
   }
 }

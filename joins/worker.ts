@@ -1,14 +1,15 @@
 import { setImmediate } from 'node:timers/promises';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every, pause, SECOND_MS } from '../base/time.ts';
+import type { JoinConfig } from '../config/config.ts';
 import type { Claim } from '../log/claim.ts';
 import type { JoinCut } from '../log/cuts.ts';
-import { FETCH_WAIT_MS, type Fetched, type Offsets, type Reader } from '../log/log.ts';
+import { sumCounts } from '../log/join-feed.ts';
+import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
 import type { Site } from '../log/site.ts';
-import { Input } from './input.ts';
-import { type Joiner, STREAM } from './joiner.ts';
-import type { JoinPlan } from './plan.ts';
+import type { Input } from './input.ts';
+import type { Joiner } from './joiner.ts';
 import type { Tables } from './tables.ts';
 
 /** A trickle is gathered for this long, because a commit costs the same whatever it holds. */
@@ -22,10 +23,11 @@ const TRIM_EVERY_MS = 30 * SECOND_MS;
 /** Fewer changes than this are the flow of a live table, not a restore. */
 const RESTORE_LAG = 10_000;
 
-/** Runs all the tasks of one join: one fetch and one transaction serve them all. */
+/** Runs a worker's tasks for one term: one fetch and one transaction serve them all. */
 export class Worker {
-  private readonly inputs: readonly Input[];
   private readonly byPartition = new Map<string, Input>();
+  /** The cut that the term began with. */
+  private readonly start: JoinCut;
   private committedAtMs = 0;
   /** The sum of the inputs' offsets at the last commit. They only rise, so it tells whether any has moved. */
   private committedSum = -1;
@@ -33,26 +35,23 @@ export class Worker {
 
   constructor(
     private readonly site: Site,
+    private readonly join: JoinConfig,
     private readonly claim: Claim<JoinCut>,
-    private readonly plan: JoinPlan,
     private readonly tables: Tables,
     private readonly joiner: Joiner,
-    private readonly start: Pick<JoinCut, 'inputs' | 'outputs'>,
+    private readonly inputs: readonly Input[],
   ) {
-    const topics = [plan.join.stream.topic, ...plan.steps.map((step) => step.topic)];
-    this.inputs = topics.flatMap((topic, index) =>
-      start.inputs[topic]!.map((offset, partition) => new Input(STREAM + index, topic, partition, offset)),
-    );
-    for (const input of this.inputs) this.byPartition.set(`${input.topic}/${input.partition}`, input);
+    this.start = claim.cut!;
+    for (const input of inputs) this.byPartition.set(`${input.topic}/${input.partition}`, input);
   }
 
-  /** Returns when the claim ends, or a table has changed its shape. */
-  async run(): Promise<void> {
+  /** Returns when the claim or the term ends, or a schema has changed. */
+  async run(termEnding: AbortSignal): Promise<void> {
     const { site, claim } = this;
     const reader = site.log.reader();
     const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
     try {
-      for (let fetching = this.fetch(reader, 0); !claim.signal.aborted; ) {
+      for (let fetching = this.fetch(reader, 0); !claim.signal.aborted && !termEnding.aborted; ) {
         const results = await fetching;
         const lingerUntilMs = Date.now() + LINGER_MS;
         if (!(await this.tables.accept(results))) return;
@@ -73,6 +72,7 @@ export class Worker {
       }
     } finally {
       reader.close();
+      this.reportDeadLetter();
     }
   }
 
@@ -98,27 +98,36 @@ export class Worker {
   }
 
   private async drain(): Promise<void> {
-    for (const input of this.inputs) await input.drain(this.joiner);
-    const starved = this.inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited;
-    this.claim.waitsFor = starved && this.tables.connectorOf(starved);
+    for (const input of this.inputs) {
+      await input.drain(this.joiner);
+      // Lets the commit that is under way take its next step, and the group hear from us.
+      if (this.outputBytes > 2 ** 20) await setImmediate();
+      if (this.outputBytes >= 2 * COMMIT_BYTES) await this.commitIfDue(true);
+    }
+    this.claim.waitsFor = this.inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
+  }
+
+  private get outputBytes(): number {
+    return this.joiner.outboxes.reduce((total, outbox) => total + outbox.sizeBytes, 0);
   }
 
   private async commitIfDue(hasBacklog: boolean): Promise<void> {
-    const { joiner, claim } = this;
+    const { joiner, claim, start } = this;
     const { watermarkMs } = this.tables;
     const ageMs = Date.now() - this.committedAtMs;
     const sum = this.inputs.reduce((total, input) => total + input.doneOffset, 0);
-    const sizeBytes = joiner.outboxes.reduce((total, outbox) => total + outbox.sizeBytes, 0);
     const isDue =
       sum === this.committedSum
         ? watermarkMs > this.committedWatermarkMs && ageMs >= WATERMARK_AFTER_MS
-        : !hasBacklog || sizeBytes >= COMMIT_BYTES || ageMs >= COMMIT_AFTER_MS;
+        : !hasBacklog || this.outputBytes >= COMMIT_BYTES || ageMs >= COMMIT_AFTER_MS;
     if (!isDue) return;
-    const inputs: Offsets = {};
-    for (const { topic, doneOffset } of this.inputs) inputs[topic] = [...(inputs[topic] ?? []), doneOffset];
-    const rest = { fingerprint: this.plan.fingerprint, inputs, watermarkMs, counts: structuredClone(joiner.counts) };
+    const inputs = advance(
+      start.inputs,
+      this.inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
+    );
+    const rest = { ...start, inputs, watermarkMs, counts: sumCounts([start.counts, joiner.counts]) };
     const batches = joiner.outboxes.flatMap((outbox) => outbox.take());
-    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance((claim.cut ?? this.start).outputs, ends) }));
+    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
     this.committedAtMs = Date.now();
     this.committedSum = sum;
     this.committedWatermarkMs = watermarkMs;
@@ -130,17 +139,23 @@ export class Worker {
     claim.note = lag > RESTORE_LAG ? `restoring its tables, with ${formatCount(lag)} changes to go` : undefined;
     if (claim.note) this.log(claim.note);
     else if (hasBacklog) this.log(`catching up, with ${formatCount(joiner.counts.joined)} events joined so far`);
-    if (joiner.deadLetterNotice) this.log(joiner.deadLetterNotice);
-    joiner.deadLetterNotice = undefined;
+    this.reportDeadLetter();
   }
 
-  /** A step's topic has no retention: its records go once a committed cut has passed them. */
+  private reportDeadLetter(): void {
+    if (this.joiner.deadLetterNotice) this.log(this.joiner.deadLetterNotice);
+    this.joiner.deadLetterNotice = undefined;
+  }
+
+  /** The join's own inputs have no retention: their records go once a committed cut has passed them. */
   private async trim(): Promise<void> {
-    const { cut } = this.claim;
-    for (const { topic } of this.plan.steps) if (cut) await this.site.log.trim(topic, cut.inputs[topic]!);
+    for (const [topic, offsets] of Object.entries(this.claim.cut!.inputs)) {
+      if (topic !== this.join.stream.topic && offsets.some((offset) => offset > 0))
+        await this.site.log.trim(topic, offsets);
+    }
   }
 
   private log(message: string): void {
-    this.site.logger(this.plan.join.name, message);
+    this.site.logger(this.join.name, message);
   }
 }

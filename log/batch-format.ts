@@ -1,8 +1,8 @@
 // The fixed header of a Kafka record batch, message format 2.
-import { gunzipSync } from 'node:zlib';
 import { crc32c } from '@node-rs/crc32';
 import { readInt64, writeInt64 } from '../base/bytes.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
+import { CODECS, DEFLATE, INFLATE, type WrittenCodec } from './compression.ts';
 import type { Partition } from './log.ts';
 
 export const BASE_OFFSET_AT = 0;
@@ -29,8 +29,8 @@ export const TRANSACTIONAL_FLAG = 0x10;
 export const CONTROL_FLAG = 0x20;
 
 export const BATCH_BYTES_MAX = 8 * 2 ** 20;
-const INFLATED_BYTES_MAX = 64 * 2 ** 20;
-const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'];
+/** A batch that is smaller gains too little from compression. */
+const DEFLATE_BYTES_MIN = 1024;
 
 export function hasFlag(batch: Buffer, flag: number): boolean {
   return (batch.readInt16BE(ATTRIBUTES_AT) & flag) !== 0;
@@ -85,17 +85,20 @@ export function verify(batch: Buffer, where: Partition): Buffer {
 export function inflate(batch: Buffer, where: Partition): Buffer {
   const codec = CODECS[batch.readInt16BE(ATTRIBUTES_AT) & CODEC_BITS];
   if (codec === 'none') return batch;
-  if (codec !== 'gzip') {
-    throw new EvertError(
-      'LOG_REFUSED',
-      `${placeOf(batch, where)} is compressed with ${codec ?? 'an unknown codec'}, which Evert does not read`,
-      "Set the producer's or the topic's compression.type to gzip or to no compression.",
-    );
-  }
+  if (codec === undefined) throw damaged(batch, where, 'its codec is unknown');
   try {
-    const records = gunzipSync(batch.subarray(HEADER_BYTES), { maxOutputLength: INFLATED_BYTES_MAX });
-    return Buffer.concat([batch.subarray(0, HEADER_BYTES), records]);
+    return Buffer.concat([batch.subarray(0, HEADER_BYTES), ...INFLATE[codec](batch.subarray(HEADER_BYTES))]);
   } catch (error) {
     throw damaged(batch, where, messageOf(error));
   }
+}
+
+/** The batch with its records compressed, where that makes it smaller. It is not sealed. */
+export function deflate(batch: Buffer, codec: WrittenCodec = 'none'): Buffer {
+  if (codec === 'none' || batch.length < DEFLATE_BYTES_MIN) return batch;
+  const records = DEFLATE[codec](batch.subarray(HEADER_BYTES));
+  if (records.length >= batch.length - HEADER_BYTES) return batch;
+  const deflated = Buffer.concat([batch.subarray(0, HEADER_BYTES), records]);
+  setFlag(deflated, CODECS.indexOf(codec));
+  return deflated;
 }

@@ -1,13 +1,53 @@
+import { digest } from '../base/digest.ts';
 import { explain, isTransient } from '../base/errors.ts';
 import { pause } from '../base/time.ts';
-import { type LocalLock, tryLock } from './local-lock.ts';
+import { tryLock } from './local-lock.ts';
 import type { Batch, Position, Writer } from './log.ts';
 import { jsonBatch } from './outbox.ts';
-import { BEAT_EVERY_MS, type PartName, PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from './progress.ts';
+import {
+  BEAT_EVERY_MS,
+  nameOnly,
+  type PartName,
+  PROGRESS_FORMAT,
+  PROGRESS_SETTINGS,
+  type Progress,
+  versionedName,
+} from './progress.ts';
 import type { Site } from './site.ts';
 
 const STANDBY_POLL_MS = 500;
 const STANDBY_NOTICE_TRIES = 2;
+
+export function progressBatch<Cut>(
+  site: Site,
+  topic: string,
+  content: Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>,
+): Batch {
+  const waitsFor = content.waitsFor && nameOnly(content.waitsFor);
+  const progress: Progress<Cut> = {
+    version: PROGRESS_FORMAT,
+    writtenAtMs: Date.now(),
+    owner: site.id,
+    ...content,
+    waitsFor,
+  };
+  // Compaction keeps the last record of each set of tasks, and so the last word on each task.
+  return jsonBatch(topic, content.tasks ? `tasks ${digest(content.tasks.own)}` : 'cut', progress);
+}
+
+/** What a claim is made from. */
+export interface Grant<Cut> {
+  readonly topic: string;
+  readonly writer: Writer;
+  /** The last cut that was committed. */
+  readonly cut: Cut | undefined;
+  /** Where the claim is to some of a part's tasks. */
+  readonly share?: Required<Pick<Progress<Cut>, 'seat' | 'tasks'>> & {
+    consumed(cut: Cut): Position[];
+    /** Whether the worker goes on, with another share. */
+    staysOn(error: unknown): boolean;
+  };
+}
 
 /**
  * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
@@ -16,7 +56,9 @@ const STANDBY_NOTICE_TRIES = 2;
 export class Claim<Cut> {
   /** Shown by `evert status`. */
   note: string | undefined;
-  waitsFor: string | undefined;
+  waitsFor: PartName | undefined;
+  /** The last cut that was committed. */
+  cut: Cut | undefined;
   /** Aborts when the part is asked to stop, or a commit has failed. */
   readonly signal: AbortSignal;
 
@@ -29,13 +71,10 @@ export class Claim<Cut> {
 
   private constructor(
     private readonly site: Site,
-    private readonly topic: string,
-    private readonly writer: Writer,
-    private readonly lock: LocalLock,
+    private readonly grant: Grant<Cut>,
     private readonly stop: AbortSignal,
-    /** The last cut that was committed. */
-    public cut: Cut | undefined,
   ) {
+    this.cut = grant.cut;
     this.signal = this.ending.signal;
     stop.addEventListener('abort', this.end);
     if (stop.aborted) this.end();
@@ -49,22 +88,6 @@ export class Claim<Cut> {
     stop: AbortSignal,
     work: (claim: Claim<Cut>) => Promise<void>,
   ): Promise<void> {
-    const claim = await Claim.take<Cut>(site, part, stop);
-    if (!claim) return;
-    try {
-      // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
-      await work(claim).catch((error: unknown) => {
-        if (!claim.signal.aborted) throw error;
-      });
-      await claim.settle();
-    } catch (error) {
-      await claim.release(error);
-      throw error;
-    }
-    await claim.release();
-  }
-
-  private static async take<Cut>(site: Site, part: PartName, stop: AbortSignal): Promise<Claim<Cut> | undefined> {
     const { log } = site;
     const feed = site.feed<Cut>(part);
     await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
@@ -79,17 +102,36 @@ export class Claim<Cut> {
       let writer: Writer | undefined;
       try {
         // Fence first and read second, or the old owner could commit in between.
-        writer = await log.writer(site.names.internal(part.kind, part.name));
+        writer = await log.writer(site.names.internal(part.kind, versionedName(part)));
         const latest = await feed.refresh(log, { settled: true });
         // An index's cut only reports on its last owner's disk.
-        return new Claim(site, feed.topic, writer, lock, stop, part.kind === 'index' ? undefined : latest?.cut);
-      } catch (error) {
+        const cut = part.kind === 'index' ? undefined : latest?.cut;
+        return await Claim.use(site, { topic: feed.topic, writer, cut }, stop, work);
+      } finally {
         writer?.close();
         lock.release();
-        throw error;
       }
     }
-    return undefined;
+  }
+
+  static async use<Cut>(
+    site: Site,
+    grant: Grant<Cut>,
+    stop: AbortSignal,
+    work: (claim: Claim<Cut>) => Promise<void>,
+  ): Promise<void> {
+    const claim = new Claim(site, grant, stop);
+    try {
+      // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
+      await work(claim).catch((error: unknown) => {
+        if (!claim.signal.aborted) throw error;
+      });
+      await claim.settle();
+    } catch (error) {
+      await claim.release(error);
+      throw error;
+    }
+    await claim.release();
   }
 
   /**
@@ -114,10 +156,9 @@ export class Claim<Cut> {
     this.note = error === undefined ? undefined : explain(error);
     this.waitsFor = undefined;
     const failedState = isTransient(error) ? 'retrying' : 'failed';
-    this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
+    if (!this.grant.share?.staysOn(error))
+      this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
     await this.commits.catch(() => undefined);
-    this.writer.close();
-    this.lock.release();
   }
 
   private beat(): void {
@@ -130,19 +171,18 @@ export class Claim<Cut> {
     batches: readonly Batch[],
     cutAt: (ends: readonly Position[]) => Cut | undefined,
   ): void {
-    const { topic } = this;
+    const { topic, writer, share } = this.grant;
     let cut: Cut | undefined;
     const build = (ends: readonly Position[]): Buffer => {
       cut = cutAt(ends);
       this.writtenAtMs = Date.now();
-      const { writtenAtMs, note, waitsFor } = this;
-      const owner = this.site.id;
-      const progress: Progress<Cut> = { version: PROGRESS_FORMAT, writtenAtMs, owner, state, note, waitsFor, cut };
-      return jsonBatch(topic, 'cut', progress).bytes;
+      const { note, waitsFor, site } = this;
+      return progressBatch(site, topic, { state, seat: share?.seat, tasks: share?.tasks, note, waitsFor, cut }).bytes;
     };
+    const consumed = share && (() => share.consumed(cut!));
     this.queued++;
     this.commits = this.commits.then(async () => {
-      await this.writer.commit(batches, { topic, partition: 0, build });
+      await writer.commit(batches, { topic, partition: 0, build, consumed });
       this.cut = cut;
       this.queued--;
     });

@@ -35,22 +35,39 @@ export interface ConnectorCut {
   readonly resume?: { readonly commitLsn: string; readonly changes: number };
 }
 
+export const MISS_REASONS = ['null-key', 'no-row', 'deleted', 'beyond-history'] as const;
+export type MissReason = (typeof MISS_REASONS)[number];
+
 export interface JoinCounts {
   joined: number;
   /** Events that a required lookup did not match. */
   dropped: number;
+  /** Events that `where` left out. */
+  filtered: number;
   marked: number;
   deadLetters: number;
-  misses: { 'null-key': number; 'no-row': number; deleted: number };
+  misses: Record<MissReason, number>;
 }
 
-/** Every input below `inputs` has had its whole effect, which lies below `outputs`. */
-export interface JoinCut {
+/** What a join is, as far as going on from a cut depends on it. */
+export interface JoinSignature {
+  /** Stands for all that decides which events come out, and under which keys. */
   readonly fingerprint: string;
+  /** One for each thing that the output holds. A later plan may have more, and no fewer. */
+  readonly traits: readonly string[];
+}
+
+/**
+ * Every input below `inputs` has had its whole effect, which lies below `outputs`.
+ * A worker's cut has 0 for the inputs of other workers' tasks.
+ */
+export interface JoinCut extends JoinSignature {
+  readonly schemaId: number;
   readonly inputs: Offsets;
   readonly outputs: Offsets;
-  /** The least of the tables' watermarks: no event at or after this time has been looked up. */
+  /** The least of the tables' watermarks. */
   readonly watermarkMs: number;
+  /** They belong to the first of the worker's tasks, and move with it. */
   readonly counts: JoinCounts;
 }
 

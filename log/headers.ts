@@ -33,17 +33,39 @@ export class HeaderWriter extends ByteWriter implements Headers {
   }
 }
 
-/** Every header as text, in order. A name can come more than once. */
-export function listHeaders(headers: Headers): [name: string, value: string][] {
+function visitHeaders(
+  headers: Headers,
+  visit: (name: string, value: string, start: number, end: number) => void,
+): void {
   const rest = new Span().point(headers.buffer, headers.start, headers.end);
   const takeText = (): string => {
     const length = Math.max(0, rest.takeVarint());
     rest.start += length;
     return rest.buffer.toString('utf8', rest.start - length, rest.start);
   };
+  for (let left = headers.count; left > 0 && rest.length > 0; left--) {
+    const { start } = rest;
+    visit(takeText(), takeText(), start, rest.start);
+  }
+}
+
+/** Every header as text, in order. A name can come more than once. */
+export function listHeaders(headers: Headers): [name: string, value: string][] {
   const found: [string, string][] = [];
-  while (found.length < headers.count && rest.length > 0) found.push([takeText(), takeText()]);
+  visitHeaders(headers, (name, value) => found.push([name, value]));
   return found;
+}
+
+/** Starts `into` with the headers that are wanted, byte for byte. */
+export function keepHeaders(
+  headers: Headers,
+  isWanted: (name: string, value: string) => boolean,
+  into: HeaderWriter,
+): void {
+  into.startFrom(NO_HEADERS);
+  visitHeaders(headers, (name, value, start, end) => {
+    if (isWanted(name, value)) into.range(headers.buffer, start, end).count++;
+  });
 }
 
 export function headerValues(headers: Headers, name: Span): string[] {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { assertFormat, EvertError } from '../base/errors.ts';
-import { FOREVER_MS, pause } from '../base/time.ts';
-import type { Fetched, Log } from './log.ts';
+import { pause } from '../base/time.ts';
+import { type Fetched, keptTopic, type Log } from './log.ts';
 import { jsonBatch } from './outbox.ts';
 import { RecordCursor } from './record-cursor.ts';
 import { scan } from './scan.ts';
@@ -32,8 +32,7 @@ export class Ledger<Entry> {
   ) {}
 
   async create(): Promise<void> {
-    const cleanup = { kind: 'delete', retentionMs: FOREVER_MS } as const;
-    await this.log.ensureTopic(this.topic, { partitions: 1, stamp: 'writer', cleanup });
+    await this.log.ensureTopic(this.topic, keptTopic());
   }
 
   async refresh(): Promise<void> {

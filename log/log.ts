@@ -1,4 +1,12 @@
+import { FOREVER_MS } from '../base/time.ts';
+import type { Group } from './group.ts';
+
+/** A topic's settings, by the names that Kafka gives them. */
+export type BrokerSettings = Readonly<Record<string, string | number>>;
+
 export interface TopicSettings {
+  /** What the user asks of a broker besides. */
+  readonly extra?: BrokerSettings;
   readonly partitions: number;
   /** Whose clock stamps a record: its writer's, or the log's at arrival. */
   readonly stamp: 'writer' | 'arrival';
@@ -51,6 +59,8 @@ export interface Reader {
 /** The last batch of a transaction, which can name the offsets that the others were given. */
 export interface Closing extends Partition {
   build(ends: readonly Position[]): Buffer;
+  /** How far a group's member has read, asked after `build`. It must name at least one partition. */
+  consumed?(): readonly Position[];
 }
 
 export interface Writer {
@@ -70,6 +80,10 @@ export interface Log {
   reader(): Reader;
   /** Settles the open transaction of an earlier writer with this id, whose later commits fail with FENCED. */
   writer(id: string): Promise<Writer>;
+  /** `member` is also its writer's id. It stays the same across a restart, which then moves no task. */
+  group(name: string, member: string): Group;
+  /** Does nothing when there is no such topic. */
+  deleteTopic(topic: string): Promise<void>;
   /** Stores a batch outside any transaction. A retry may store it twice. */
   append(batch: Batch): Promise<void>;
   /** Lets the log discard the records below these offsets. */
@@ -85,3 +99,8 @@ export const PARTITION_FETCH_BYTES = 2 ** 20;
 export const FETCH_BYTES_MAX = 16 * 2 ** 20;
 /** How long loops wait in one fetch, and so how soon they notice a request to stop. */
 export const FETCH_WAIT_MS = 500;
+
+/** For a topic of Evert's own whose records stay until Evert itself lets them go. */
+export function keptTopic(partitions = 1): TopicSettings {
+  return { partitions, stamp: 'writer', cleanup: { kind: 'delete', retentionMs: FOREVER_MS } };
+}

@@ -2,6 +2,11 @@
 export class Names {
   constructor(readonly namespace: string | undefined) {}
 
+  /** Those of another deployment, whose namespace is empty if it has none. Undefined means this one. */
+  of(namespace: string | undefined): Names {
+    return namespace === undefined ? this : new Names(namespace || undefined);
+  }
+
   topic(name: string): string {
     return this.namespace === undefined ? name : `${this.namespace}.${name}`;
   }

@@ -18,8 +18,22 @@ export const PROGRESS_SETTINGS: TopicSettings = {
 export type PartKind = 'connector' | 'join' | 'index';
 
 export interface PartName {
-  readonly kind: PartKind;
+  /** `retry` sends a join's dead letters through again. */
+  readonly kind: PartKind | 'retry';
   readonly name: string;
+  /** Each version of a join is a part of its own. */
+  readonly version?: number;
+  /** For a part of another deployment. Empty if that has no namespace. */
+  readonly namespace?: string;
+}
+
+/** Without the rest of its config, so that it can be stored. */
+export function nameOnly({ kind, name, version, namespace }: PartName): PartName {
+  return { kind, name, version, namespace };
+}
+
+export function versionedName({ name, version = 1 }: Pick<PartName, 'name' | 'version'>): string {
+  return version > 1 ? `${name}.v${version}` : name;
 }
 
 /** A record of a part's progress topic. */
@@ -27,17 +41,21 @@ export interface Progress<Cut> {
   readonly version: typeof PROGRESS_FORMAT;
   readonly writtenAtMs: number;
   readonly owner: string;
+  /** Which of its owner's workers wrote it. */
+  readonly seat?: number;
+  /** The tasks that the cut is about, where several workers share the part. */
+  readonly tasks?: { readonly own: readonly number[]; readonly count: number };
   readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
   /** What the part is busy with, or why it failed. */
   readonly note?: string;
   /** The connector or join without which the part cannot go on. */
-  readonly waitsFor?: string;
+  readonly waitsFor?: PartName;
   readonly cut?: Cut;
 }
 
 /** Each part has its own, so that a dead part's open transaction holds up no other's readers. */
-export function progressTopic(names: Names, { kind, name }: PartName): string {
-  return names.internal('progress', kind, name);
+export function progressTopic(names: Names, part: PartName): string {
+  return names.of(part.namespace).internal('progress', part.kind, versionedName(part));
 }
 
 /** Whether the record's writer may still be at work. */
@@ -50,17 +68,31 @@ export class ProgressFeed<Cut> {
   latest: Progress<Cut> | undefined;
   readonly partition = 0;
   offset = 0;
+  private latestOffset = -1;
 
   constructor(readonly topic: string) {}
 
   accept(fetched: Fetched): void {
-    let json: Buffer | undefined;
-    for (const record = new RecordCursor(fetched); record.next(); ) json = record.value?.view();
+    const newest = new Map<string | undefined, { json: Buffer; offset: number }>();
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      if (record.value) newest.set(record.key?.text(), { json: record.value.view(), offset: record.offset });
+    }
     this.offset = fetched.next;
-    if (!json) return;
-    const progress: Progress<Cut> = JSON.parse(json.toString());
-    assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
+    for (const { json, offset } of [...newest.values()].sort((a, b) => a.offset - b.offset)) {
+      const progress: Progress<Cut> = JSON.parse(json.toString());
+      assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
+      this.take(progress, offset);
+    }
+  }
+
+  protected take(progress: Progress<Cut>, offset: number): void {
     this.latest = progress;
+    this.latestOffset = offset;
+  }
+
+  /** Whether the records from this offset on have told all that there is to know. */
+  protected isKnownFrom(offset: number): boolean {
+    return this.latestOffset >= offset;
   }
 
   /** Yields the newest record written from now on, and again whenever it is replaced or half a second has passed. */
@@ -87,10 +119,9 @@ export class ProgressFeed<Cut> {
     const [range] = (await log.ranges(this.topic)) ?? [];
     if (!range || range.end <= this.offset) return this.latest;
     const floor = Math.max(range.start, this.offset);
-    const before = this.latest;
     const reader = log.reader();
     try {
-      for (let window = 16, from = range.end; this.latest === before && from > floor; window *= 16) {
+      for (let window = 16, from = range.end; !this.isKnownFrom(from) && from > floor; window *= 16) {
         from = Math.max(floor, range.end - window);
         this.offset = from;
         for (let end = range.end; this.offset < end; ) {

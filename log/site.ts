@@ -2,16 +2,19 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { digest } from '../base/digest.ts';
 import type { Logger } from '../base/logger.ts';
+import { Metrics } from '../base/metrics.ts';
+import { JoinFeed } from './join-feed.ts';
 import { isLocked } from './local-lock.ts';
 import type { Log } from './log.ts';
 import type { Names } from './names.ts';
-import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic } from './progress.ts';
+import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic, versionedName } from './progress.ts';
 
 export type PartState = Progress<unknown>['state'] | 'not-started' | 'dead';
 
 /** Where parts run: one deployment's view of the log, and one data folder on one machine. */
 export class Site {
   readonly id: string;
+  readonly metrics = new Metrics();
 
   constructor(
     readonly log: Log,
@@ -23,16 +26,17 @@ export class Site {
   }
 
   /** The part's own folder. All that is in it comes back from the log. */
-  stateDirectory({ kind, name }: PartName): string {
-    return join(this.dataDirectory, 'state', this.names.topic(`${kind}.${name}`));
+  stateDirectory(part: PartName): string {
+    return join(this.dataDirectory, 'state', this.fileName(part));
   }
 
-  lockPath({ kind, name }: PartName): string {
-    return join(this.dataDirectory, 'locks', this.names.topic(`${kind}.${name}`));
+  lockPath(part: PartName, seat = 0): string {
+    return join(this.dataDirectory, 'locks', `${this.fileName(part)}.${seat}`);
   }
 
   feed<Cut>(part: PartName): ProgressFeed<Cut> {
-    return new ProgressFeed(progressTopic(this.names, part));
+    const topic = progressTopic(this.names, part);
+    return part.kind === 'join' ? (new JoinFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);
   }
 
   isOwnedElsewhere(latest: Progress<unknown> | undefined): boolean {
@@ -48,6 +52,10 @@ export class Site {
 
   /** Here the lock tells at once. An owner elsewhere is known by its beats alone. */
   hasOwner(part: PartName, latest: Progress<unknown> | undefined): boolean {
-    return isLocked(this.lockPath(part)) || this.isOwnedElsewhere(latest);
+    return isLocked(this.lockPath(part, latest?.seat)) || this.isOwnedElsewhere(latest);
+  }
+
+  private fileName(part: PartName): string {
+    return this.names.of(part.namespace).topic(`${part.kind}.${versionedName(part)}`);
   }
 }

@@ -1,14 +1,15 @@
 // Waits on parts by their cuts alone, so it is the same whichever process runs them.
 import { EvertError } from '../base/errors.ts';
-import { SECOND_MS } from '../base/time.ts';
+import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
 import { coversPresent } from '../connectors/postgres/inspect.ts';
 import { type Generation, Generations } from '../indexers/generations.ts';
 import type { ConnectorCut, IndexCut, JoinCut } from '../log/cuts.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
-import type { PartName } from '../log/progress.ts';
+import { type PartName, progressTopic } from '../log/progress.ts';
+import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
-import { upstreamPart } from './parts.ts';
+import { tablesOf } from './parts.ts';
 
 /** Time for a part that is being started beside us to show itself. */
 const GRACE_MS = 4 * SECOND_MS;
@@ -25,8 +26,7 @@ export class CatchUp {
   async all(): Promise<void> {
     for (const part of this.running) {
       if (part.kind === 'connector') await this.connector(part);
-      else if (part.kind === 'join') await this.join(part);
-      else await this.index(part);
+      else await this.assertTablesCome(part).then(() => (part.kind === 'join' ? this.join(part) : this.index(part)));
     }
   }
 
@@ -47,16 +47,16 @@ export class CatchUp {
   }
 
   /** Only a cut written from now on counts: an older one may tell of a disk that is gone. */
-  async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>): Promise<void> {
+  async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<void> {
     const { site } = this.deployment;
     let lastAliveMs = Date.now();
     for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal)) {
       if (latest?.cut && (await isEnough(latest.cut))) return;
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
-      if (Date.now() - lastAliveMs < GRACE_MS) continue;
-      const fix = `Start it with \`evert run ${upstream}\`. \`evert status\` says how it ended.`;
-      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${upstream}, which is not running`, fix);
+      if (Date.now() - lastAliveMs < GRACE_MS + patienceMs) continue;
+      const fix = `Start it with \`evert run ${upstream!.name}\`. \`evert status\` says how it ended.`;
+      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${upstream!.name}, which is not running`, fix);
     }
   }
 
@@ -67,19 +67,31 @@ export class CatchUp {
   /** Each topic's end is taken once the one before is done, so it includes what that one sent on. */
   private async join(join: JoinConfig): Promise<void> {
     const targets = new Map<string, number[]>();
-    await this.until<JoinCut>(join, async ({ inputs }) => {
-      for (const [topic, offsets] of Object.entries(inputs)) {
-        if (!targets.has(topic)) targets.set(topic, await endOffsets(this.deployment.log, topic));
-        if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
-      }
-      return true;
-    });
+    await this.until<JoinCut>(
+      join,
+      async ({ inputs }) => {
+        for (const [topic, offsets] of Object.entries(inputs)) {
+          if (!targets.has(topic)) targets.set(topic, await endOffsets(this.deployment.log, topic));
+          if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
+        }
+        return true;
+      },
+      join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0,
+    );
   }
 
-  private async isAlive(name: string): Promise<boolean> {
-    const { site, config } = this.deployment;
-    const part = upstreamPart(config, name);
-    if (this.running.some((own) => own.kind === part.kind && own.name === name)) return true;
+  private async assertTablesCome(part: JoinConfig | IndexConfig): Promise<void> {
+    const { site, registry } = this.deployment;
+    for (const table of tablesOf(part.kind === 'join' ? part : part.from)) {
+      if ((await connectorOf(site, table)) || (await findTable(site, registry, table))) continue;
+      const fix = 'Start the deployment that does. For a topic that another program writes, set external: true.';
+      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);
+    }
+  }
+
+  private async isAlive(part: PartName): Promise<boolean> {
+    const { site } = this.deployment;
+    if (this.running.some((own) => progressTopic(site.names, own) === progressTopic(site.names, part))) return true;
     return ['running', 'retrying'].includes(site.stateOf(part, await site.feed(part).refresh(site.log)));
   }
 }

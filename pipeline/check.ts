@@ -6,17 +6,20 @@ import type {
   IndexConfig,
   JoinConfig,
   PartConfig,
-  SourceConfig,
   StreamConfig,
+  TableConfig,
 } from '../config/config.ts';
+import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { checkConnector } from '../connectors/postgres/inspect.ts';
 import { Generations } from '../indexers/generations.ts';
-import { assertSamePlan } from '../joins/run-join.ts';
+import { assertContinues } from '../joins/plan.ts';
 import type { JoinCut } from '../log/cuts.ts';
 import { assertPartitions, missingTopic } from '../log/offsets.ts';
 import { subjectOf } from '../schema/registry.ts';
 import type { Deployment } from './deployment.ts';
+import { historyWarning } from './history-gap.ts';
 import { selectParts } from './parts.ts';
+import { brokenReaders } from './readers.ts';
 import { Shapes } from './shapes.ts';
 
 export interface Finding {
@@ -24,6 +27,7 @@ export interface Finding {
   readonly name: string;
   readonly ok: boolean;
   readonly message: string;
+  readonly warning?: string;
   readonly code?: ErrorCode;
   readonly fix?: string;
 }
@@ -43,10 +47,22 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   for (const item of [...streams, ...selectParts(config)]) {
     const { kind, name } = item;
     try {
-      findings.push({ kind, name, ok: true, message: await checker.check(item) });
+      findings.push({ kind, name, ok: true, message: await checker.check(item), warning: checker.warnings.get(item) });
     } catch (error) {
       if (!(error instanceof EvertError)) throw error;
       findings.push({ kind, name, ok: false, message: error.message, code: error.code, fix: error.fix });
+    }
+  }
+  for (const [connector, tables] of checker.captured) {
+    for (const { part, message, fix } of await brokenReaders(deployment.site, connector, tables)) {
+      findings.push({
+        kind: part.kind as Finding['kind'],
+        name: part.name,
+        ok: false,
+        message,
+        code: 'BREAKS_READER',
+        fix,
+      });
     }
   }
   return { ok: findings.every(({ ok }) => ok), findings };
@@ -54,10 +70,12 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
 
 /** Give it connectors first: what follows is checked against the tables that they found. */
 export class Checker {
+  readonly warnings = new Map<PartConfig | StreamConfig, string | undefined>();
+  readonly captured = new Map<ConnectorConfig, SourceTable[]>();
   private readonly shapes: Shapes;
 
   constructor(private readonly deployment: Deployment) {
-    this.shapes = new Shapes(deployment);
+    this.shapes = Shapes.inLog(deployment);
   }
 
   /** Throws the first problem, or returns a line about what was found. */
@@ -69,9 +87,10 @@ export class Checker {
 
   private async connector(connector: ConnectorConfig): Promise<string> {
     const tables = await checkConnector(this.deployment.site, connector);
-    for (const { config, encoder } of tables) {
-      this.shapes.describe(config, encoder);
-      await this.topic(config);
+    this.captured.set(connector, tables);
+    for (const table of tables) {
+      this.shapes.describe(table);
+      await this.topic(table.config);
     }
     return `can capture ${tables.map(({ sqlName }) => sqlName).join(', ')}`;
   }
@@ -87,7 +106,9 @@ export class Checker {
     const state = await this.topic(join);
     const plan = await this.shapes.plan(join);
     if (!plan) return UNCHECKED;
-    assertSamePlan(plan, (await site.feed<JoinCut>(join).refresh(site.log))?.cut);
+    const cut = (await site.feed<JoinCut>(join).refresh(site.log))?.cut;
+    assertContinues(plan, cut);
+    if (!cut) this.warnings.set(join, await historyWarning(this.deployment, join));
     await registry.assertFits(subjectOf(join.topic), plan.output);
     return state;
   }
@@ -101,7 +122,7 @@ export class Checker {
     return `generation ${live.number} is live, and the config has changed since: rebuild and cut over to apply it`;
   }
 
-  private async topic(source: SourceConfig): Promise<string> {
+  private async topic(source: TableConfig | StreamConfig | JoinConfig): Promise<string> {
     const { topic, partitions } = source;
     const ranges = await this.deployment.log.ranges(topic);
     const isExternal = source.kind === 'stream' && source.external;

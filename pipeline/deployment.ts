@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
+import { eventTopic } from '../config/topics.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
 import type { Log } from '../log/log.ts';
@@ -45,11 +46,9 @@ export class Deployment {
     return this.site.log;
   }
 
-  /** Our streams are stamped on arrival, which is what makes an event's time the same on every replay. */
-  async ensureStream({ topic, external, partitions, retentionMs }: StreamConfig): Promise<void> {
-    const cleanup = { kind: 'delete', retentionMs } as const;
-    if (!external) await this.log.ensureTopic(topic, { partitions, stamp: 'arrival', cleanup });
-    else if (!(await this.log.ranges(topic))) throw missingTopic(topic);
+  async ensureStream(stream: StreamConfig): Promise<void> {
+    if (!stream.external) await this.log.ensureTopic(stream.topic, eventTopic(stream));
+    else if (!(await this.log.ranges(stream.topic))) throw missingTopic(stream.topic);
   }
 
   close(): void {

@@ -35,7 +35,7 @@ export class IndexControl {
   /** Builds a generation to the config's definition beside the live one, and returns when it has caught up. */
   async rebuild(): Promise<IndexOutcome> {
     const { name, from } = this.config;
-    const definition = await new Shapes(this.deployment).definition(this.config);
+    const definition = await Shapes.inLog(this.deployment).definition(this.config);
     if (!definition || !(await this.deployment.log.ranges(from.topic))) {
       throw new EvertError('INDEX_REFUSED', `${from.name} is not in the log yet`, 'Run `evert run` first.');
     }

@@ -1,7 +1,6 @@
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { Config, PartConfig, SourceConfig, StreamConfig, TableConfig } from '../config/config.ts';
-import type { PartName } from '../log/progress.ts';
+import type { AnyTable, Config, PartConfig, SourceConfig, StreamConfig } from '../config/config.ts';
 
 /** The parts with these names, or all of them, upstream ones first. */
 export function selectParts({ connectors, sources, indexes }: Config, names: readonly string[] = []): PartConfig[] {
@@ -22,14 +21,9 @@ export function selectParts({ connectors, sources, indexes }: Config, names: rea
 }
 
 /** The tables that a source's records depend on. */
-export function tablesOf(source: SourceConfig): TableConfig[] {
-  if (source.kind === 'join') return source.lookups.map(({ table }) => table);
+export function tablesOf(source: SourceConfig): AnyTable[] {
+  if (source.kind === 'join') return [...tablesOf(source.stream), ...source.lookups.map(({ table }) => table)];
   return source.kind === 'table' ? [source] : [];
-}
-
-/** The part that a progress record's `waitsFor` names. */
-export function upstreamPart({ connectors }: Config, name: string): PartName {
-  return { kind: connectors.has(name) ? 'connector' : 'join', name };
 }
 
 /** The streams that a run creates: those that its parts read, or all of them when it runs everything. */

@@ -3,8 +3,7 @@ import type { Readable } from 'node:stream';
 import { EvertError } from '../base/errors.ts';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
-import type { StreamConfig } from '../config/config.ts';
-import { sourceOfKind } from '../config/load.ts';
+import { type StreamConfig, sourceOfKind } from '../config/config.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
 import { Appender } from '../connectors/events/appender.ts';
 import { EventEncoder } from '../connectors/events/event-encoder.ts';
@@ -97,10 +96,13 @@ export class Producer {
   }
 
   private streamNamed(name: string): StreamConfig {
-    const misuse = (problem: string, fix: string): Error => new EvertError('BAD_USAGE', problem, fix);
-    const stream = sourceOfKind(this.deployment.config, 'stream', name, misuse);
+    const stream = sourceOfKind(this.deployment.config, ['stream'], name);
     if (stream.external)
-      throw misuse(`stream ${stream.name} is external`, 'Write to it with the producer that owns it.');
+      throw new EvertError(
+        'BAD_USAGE',
+        `stream ${stream.name} is external`,
+        'Write to it with the producer that owns it.',
+      );
     return stream;
   }
 

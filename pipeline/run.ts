@@ -7,10 +7,15 @@ import { CatchUp } from './catch-up.ts';
 import { Checker } from './check.ts';
 import type { Deployment } from './deployment.ts';
 import { supervise } from './supervise.ts';
+import { runThread } from './threads.ts';
+
+const WORKERS_MAX = 64;
 
 export interface RunOptions {
   /** Return once all that was in the inputs at the start has gone through every part. */
   readonly untilCaughtUp?: boolean;
+  /** How many threads share the tasks of each join. 1 by default. */
+  readonly workers?: number;
   /** Stops the parts cleanly. */
   readonly signal?: AbortSignal;
 }
@@ -23,6 +28,7 @@ export async function prepare(
 ): Promise<void> {
   const checker = new Checker(deployment);
   for (const item of [...streams, ...parts]) await checker.check(item);
+  for (const [{ name }, warning] of checker.warnings) if (warning) deployment.site.logger(name, `warning: ${warning}`);
   for (const stream of streams) {
     await deployment.ensureStream(stream);
     if (!stream.external) await deployment.registry.register(subjectOf(stream.topic), stream.schema);
@@ -31,7 +37,18 @@ export async function prepare(
 
 /** Runs the parts until the signal aborts or one fails for good, which stops them all. */
 export function runParts(deployment: Deployment, parts: readonly PartConfig[], options: RunOptions): Promise<void> {
+  const { workers = 1 } = options;
+  if (!Number.isInteger(workers) || workers < 1 || workers > WORKERS_MAX) {
+    throw new EvertError(
+      'BAD_USAGE',
+      `workers is not a whole number from 1 to ${WORKERS_MAX}`,
+      'Give at most one for each core.',
+    );
+  }
+  const joins = parts.flatMap(({ kind, name }) => (kind === 'join' ? name : []));
   return TaskGroup.run(options.signal, async (tasks) => {
+    for (let more = workers - 1; more > 0 && joins.length > 0; more--)
+      tasks.start((signal) => runThread(deployment, joins, signal));
     for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal));
     tasks.start((signal) => maintain(deployment, signal));
     if (!options.untilCaughtUp) return tasks.ended();

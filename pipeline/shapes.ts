@@ -1,52 +1,53 @@
-import type { IndexConfig, JoinConfig, TableConfig } from '../config/config.ts';
+import type { AnyTable, IndexConfig, JoinConfig, SourceConfig } from '../config/config.ts';
+import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { type Definition, defineIndex } from '../indexers/definition.ts';
-import { type JoinPlan, planJoin, type TableShape } from '../joins/plan.ts';
-import type { ConnectorCut, TableCut } from '../log/cuts.ts';
-import { requireSchema } from '../schema/registry.ts';
+import { type JoinPlan, planJoin } from '../joins/plan.ts';
+import type { Names } from '../log/names.ts';
+import type { Schema } from '../schema/schema.ts';
+import { findTable, type TableShape, type TableSource } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
-import { tablesOf } from './parts.ts';
 
-export async function tableCut({ site }: Deployment, { connector, topic }: TableConfig): Promise<TableCut | undefined> {
-  return (await site.feed<ConnectorCut>({ kind: 'connector', name: connector }).refresh(site.log))?.cut?.tables[topic];
-}
+type KnownTable = TableShape & Partial<TableSource>;
 
 /** Works out joins' plans and indexes' definitions. Each is undefined while the shape of a table is not known. */
 export class Shapes {
-  private readonly tables = new Map<TableConfig, TableShape | undefined>();
+  private readonly tables = new Map<AnyTable, KnownTable | undefined>();
 
-  constructor(private readonly deployment: Deployment) {}
+  constructor(
+    private readonly names: Names,
+    private readonly find: (table: AnyTable) => Promise<TableSource | undefined>,
+  ) {}
+
+  static inLog({ config, site, registry }: Deployment): Shapes {
+    return new Shapes(config.names, (table) => findTable(site, registry, table));
+  }
 
   /** A table that is not described here is looked for in the log. */
-  describe(table: TableConfig, shape: TableShape): void {
-    this.tables.set(table, shape);
+  describe({ config, encoder }: SourceTable): void {
+    this.tables.set(config, { schema: encoder.schema, key: encoder.key, partitions: config.partitions });
+  }
+
+  async table(table: AnyTable): Promise<KnownTable | undefined> {
+    if (!this.tables.has(table)) this.tables.set(table, await this.find(table));
+    return this.tables.get(table);
   }
 
   async plan(join: JoinConfig): Promise<JoinPlan | undefined> {
-    if (!(await this.load(tablesOf(join)))) return undefined;
-    return planJoin(this.deployment.config.names, join, ({ table }) => this.tables.get(table)!);
+    const event = await this.schemaOf(join.stream);
+    for (const { table } of join.lookups) if (!(await this.table(table))) return undefined;
+    return event && planJoin(this.names, join, { event, shapeOf: ({ table }) => this.tables.get(table)! });
   }
 
   async definition(index: IndexConfig): Promise<Definition | undefined> {
-    const { from } = index;
-    if (!(await this.load(tablesOf(from)))) return undefined;
-    const schema =
-      from.kind === 'join'
-        ? (await this.plan(from))!.output
-        : from.kind === 'table'
-          ? this.tables.get(from)!.schema
-          : from.schema;
-    return defineIndex(index, schema.type);
+    const { from, place } = index;
+    const [schema, table] = [await this.schemaOf(from), from.kind === 'table' ? await this.table(from) : undefined];
+    if (table?.foreign)
+      throw place.at('from').error(`${from.name} is not captured by Evert`, 'Index a join that looks it up.');
+    return schema && defineIndex(index, schema.type, table?.connector?.namespace);
   }
 
-  private async load(tables: readonly TableConfig[]): Promise<boolean> {
-    for (const table of tables) {
-      if (this.tables.has(table)) continue;
-      const cut = await tableCut(this.deployment, table);
-      this.tables.set(
-        table,
-        cut && { schema: await requireSchema(this.deployment.registry, cut.schemaId, table.topic), key: cut.key },
-      );
-    }
-    return tables.every((table) => this.tables.get(table));
+  private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {
+    if (source.kind === 'stream') return source.schema;
+    return source.kind === 'join' ? (await this.plan(source))?.output : (await this.table(source))?.schema;
   }
 }

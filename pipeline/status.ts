@@ -8,7 +8,6 @@ import { lagBehind } from '../log/offsets.ts';
 import type { PartKind, PartName, Progress } from '../log/progress.ts';
 import type { PartState } from '../log/site.ts';
 import type { Deployment } from './deployment.ts';
-import { upstreamPart } from './parts.ts';
 
 export interface GenerationStatus {
   readonly generation: number;
@@ -57,7 +56,7 @@ export async function status(deployment: Deployment): Promise<{ parts: PartStatu
 
 async function readPart<Cut>(
   deployment: Deployment,
-  part: PartName,
+  part: PartName & { kind: PartKind },
 ): Promise<{ basics: PartStatus; cut: Cut | undefined }> {
   const { site } = deployment;
   const latest = await site.feed<Cut>(part).refresh(site.log);
@@ -67,12 +66,9 @@ async function readPart<Cut>(
   return { basics: { kind: part.kind, name: part.name, state, note }, cut: latest?.cut };
 }
 
-async function noteOf(
-  { site, config }: Deployment,
-  latest: Progress<unknown> | undefined,
-): Promise<string | undefined> {
+async function noteOf({ site }: Deployment, latest: Progress<unknown> | undefined): Promise<string | undefined> {
   if (latest?.note || !latest?.waitsFor) return latest?.note;
-  const upstream = upstreamPart(config, latest.waitsFor);
+  const upstream = latest.waitsFor;
   const progress = await site.feed(upstream).refresh(site.log);
   const state = site.stateOf(upstream, progress);
   return `waiting for ${upstream.kind} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;

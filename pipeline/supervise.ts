@@ -6,9 +6,10 @@ import type { Definition } from '../indexers/definition.ts';
 import { runIndex } from '../indexers/run-index.ts';
 import { runJoin } from '../joins/run-join.ts';
 import type { Claim } from '../log/claim.ts';
+import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { tablesOf } from './parts.ts';
-import { Shapes, tableCut } from './shapes.ts';
+import { Shapes } from './shapes.ts';
 
 const RETRY_FOR_MS = 10 * MINUTE_MS;
 const BACKOFF_MS_MAX = 5 * SECOND_MS;
@@ -37,7 +38,7 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
   if (part.kind === 'connector') return runConnector(site, registry, part, stop);
   if (part.kind === 'index')
     return runIndex(site, registry, part.name, (claim) => awaitSource(deployment, part, claim), stop);
-  await deployment.ensureStream(part.stream);
+  if (part.stream.kind === 'stream') await deployment.ensureStream(part.stream);
   return runJoin(site, registry, part, stop);
 }
 
@@ -45,14 +46,17 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
 function awaitSource(deployment: Deployment, index: IndexConfig, claim: Claim<unknown>): Promise<Definition> {
   const { from } = index;
   const ask = async (): Promise<Definition | undefined> => {
-    claim.waitsFor = undefined;
-    for (const table of tablesOf(from))
-      if (!(await tableCut(deployment, table))?.snapshot) claim.waitsFor = table.connector;
-    if (claim.waitsFor) return undefined;
+    const { site, registry } = deployment;
+    for (const table of tablesOf(from)) {
+      const found = await findTable(site, registry, table);
+      if (found?.foreign || found?.cut?.snapshot) continue;
+      claim.waitsFor = await connectorOf(site, table);
+      return undefined;
+    }
     if (from.kind === 'stream') await deployment.ensureStream(from);
-    if (await deployment.log.ranges(from.topic)) return new Shapes(deployment).definition(index);
-    claim.waitsFor = from.name;
-    return undefined;
+    const exists = await deployment.log.ranges(from.topic);
+    claim.waitsFor = !exists && from.kind === 'join' ? from : undefined;
+    return exists && Shapes.inLog(deployment).definition(index);
   };
   return pollUntil(ask, claim.signal, SOURCE_POLL_MS);
 }

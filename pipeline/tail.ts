@@ -1,14 +1,18 @@
 import { Span } from '../base/bytes.ts';
+import type { SourceConfig } from '../config/config.ts';
 import { listHeaders } from '../log/headers.ts';
 import { requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
+import { parseJsonExactly } from '../schema/from-json.ts';
 import { formatTimestamp } from '../schema/instants.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { BySchema, MALFORMED, Unreadable } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
+import { NOT_JSON } from '../schema/value-reader.ts';
+import { connectorOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 
 export interface TailOptions {
@@ -40,6 +44,14 @@ function decoder(schema: Schema): Decode {
   return (value) => (layout.locate(bodyOf(value, body)) ? (toJson(schema.decode(body)) as JsonObject) : MALFORMED);
 }
 
+const decodeJson: Decode = (value) => {
+  try {
+    return parseJsonExactly(value.text()) as JsonObject;
+  } catch {
+    return NOT_JSON;
+  }
+};
+
 function headersOf(record: RecordCursor): Record<string, string> {
   const joined = new Map<string, string>();
   for (const [name, value] of listHeaders(record.headers))
@@ -49,19 +61,22 @@ function headersOf(record: RecordCursor): Record<string, string> {
 
 /** Yields the records of one fetch at a time. */
 export async function* tail(
-  { log, registry }: Deployment,
-  topic: string,
+  { log, registry, site }: Deployment,
+  source: SourceConfig,
   options: TailOptions,
 ): AsyncGenerator<TailRecord[]> {
+  const { topic } = source;
   const ranges = await requireRanges(log, topic);
   const from = ranges.map(({ start, end }) => (options.fromStart ? start : end));
   const until = options.untilCaughtUp ? ranges.map(({ end }) => end) : undefined;
-  const decoders = new BySchema(registry, decoder);
+  const writer = source.kind === 'table' ? await connectorOf(site, source) : undefined;
+  const decoders = new BySchema(registry.of(writer?.namespace), decoder);
+  const isJson = 'format' in source && source.format === 'json';
   for await (const fetched of scan(log, topic, { from, until, signal: options.signal })) {
     const records: TailRecord[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const schemaId = schemaIdOf(record.value);
-      const decode = decoders.get(schemaId) ?? (await decoders.load(schemaId));
+      const decode = isJson ? decodeJson : (decoders.get(schemaId) ?? (await decoders.load(schemaId)));
       const value = record.value && (decode instanceof Unreadable ? decode : decode(record.value));
       records.push({
         key: record.key?.text() ?? null,

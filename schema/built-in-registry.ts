@@ -21,7 +21,10 @@ export function compactSchema({ text }: Schema): string {
 export class BuiltInRegistry implements Registry {
   private readonly ledger: Ledger<SubjectVersion>;
 
-  constructor(log: Log, names: Names) {
+  constructor(
+    private readonly log: Log,
+    private readonly names: Names,
+  ) {
     this.ledger = new Ledger(log, names.internal('schemas'));
   }
 
@@ -41,6 +44,15 @@ export class BuiltInRegistry implements Registry {
     if (!known()) await this.ledger.refresh();
     const entry = known();
     return entry && new Schema(entry.schema);
+  }
+
+  async latest(subject: string): Promise<Schema | undefined> {
+    const entry = (await this.versions()).findLast((version) => version.subject === subject);
+    return entry && new Schema(entry.schema);
+  }
+
+  of(namespace: string | undefined): Registry {
+    return namespace === undefined ? this : new BuiltInRegistry(this.log, this.names.of(namespace));
   }
 
   /** Every version of every subject, oldest first. */

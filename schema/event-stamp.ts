@@ -60,7 +60,7 @@ export class EventStamp {
   }
 
   /** The layout must have located `body`. Where the log has not stamped the arrival, `nowMs` stands in for it. */
-  fixTime(record: RecordCursor, body: Span, nowMs: number): void {
+  fixTime(record: Pick<RecordCursor, 'timeMs' | 'stampedOnArrival'>, body: Span, nowMs: number): void {
     const claimedMs = this.readTime(body) ?? record.timeMs;
     const arrivalMs = record.stampedOnArrival ? record.timeMs : nowMs;
     this.skewed = claimedMs > arrivalMs + this.rules.maxSkewMs;
@@ -68,7 +68,7 @@ export class EventStamp {
     this.timeMs = this.skewed ? arrivalMs : Math.max(0, claimedMs);
   }
 
-  fixId(record: RecordCursor, body: Span): Span {
+  fixId(record: { readonly source: { readonly partition: number }; readonly offset: number }, body: Span): Span {
     this.id.clear();
     if (!this.writeId(body))
       this.id.span(this.topic).decimal(record.source.partition).byte(0x2f).decimal(record.offset);

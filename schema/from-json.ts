@@ -16,6 +16,8 @@ export class Misfit extends Error {
 }
 
 type Read = (json: unknown) => unknown;
+/** What to do with a field that the schema lacks. */
+type Unknown = 'refuse' | 'ignore';
 
 const INTEGER = /^[+-]?\d{1,19}$/;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$|^(NaN|[+-]?Infinity)$/i;
@@ -107,10 +109,14 @@ function bytesReader(size?: number): Read {
   };
 }
 
-function unionReader(type: AvroType & { type: 'union' }): Read {
+function unionReader(type: AvroType & { type: 'union' }, unknown: Unknown): Read {
   const takesNull = type.branches.some((branch) => branch.type === 'null');
   const others = type.branches.filter((branch) => branch.type !== 'null');
-  const branches = others.map((branch) => ({ type: branch.type, name: branchName(branch), read: jsonReader(branch) }));
+  const branches = others.map((branch) => ({
+    type: branch.type,
+    name: branchName(branch),
+    read: jsonReader(branch, unknown),
+  }));
   // A number may be written as a string, but a string is first of all a string.
   const stringFirst = branches.toSorted((a, b) => Number(b.type === 'string') - Number(a.type === 'string'));
   return (json) => {
@@ -126,15 +132,16 @@ function unionReader(type: AvroType & { type: 'union' }): Read {
   };
 }
 
-function recordReader({ fields }: RecordType): Read {
+function recordReader({ fields }: RecordType, unknown: Unknown): Read {
   const names = fields.map(({ name }) => name);
-  const readers = new Map(fields.map(({ name, type }) => [name, jsonReader(type)]));
+  const readers = new Map(fields.map(({ name, type }) => [name, jsonReader(type, unknown)]));
   const required = fields.filter((field) => field.default === undefined);
   return (json) => {
     if (!isObject(json)) refuse('is not an object');
     const record: Record<string, unknown> = Object.create(null);
     for (const key in json) {
       const name = readers.has(key) ? key : matchName(key, names);
+      if (name === undefined && unknown === 'ignore') continue;
       if (name === undefined) refuse(`has an unknown field "${key.slice(0, 100)}"`, suggest(key, names));
       if (name in record) refuse(`has field ${name} twice, in different letter case`, 'Keep one of them.');
       record[name] = within(name, readers.get(name)!, json[key]);
@@ -150,7 +157,7 @@ function recordReader({ fields }: RecordType): Read {
 }
 
 /** Makes the function that checks plain JSON against a type, and gives avsc's value for it. Throws a Misfit. */
-export function jsonReader(type: AvroType): Read {
+export function jsonReader(type: AvroType, unknown: Unknown = 'refuse'): Read {
   switch (type.type) {
     case 'null':
       return (json) => (json === null ? null : refuse('is not null'));
@@ -181,20 +188,20 @@ export function jsonReader(type: AvroType): Read {
         (typeof json === 'string' && matchName(json, type.symbols)) ||
         refuse('is not one of its symbols', suggest(String(json), type.symbols));
     case 'array': {
-      const item = jsonReader(type.items);
+      const item = jsonReader(type.items, unknown);
       return (json) =>
         Array.isArray(json) ? json.map((value, index) => within(`${index}`, item, value)) : refuse('is not an array');
     }
     case 'map': {
-      const entry = jsonReader(type.values);
+      const entry = jsonReader(type.values, unknown);
       return (json) =>
         isObject(json)
           ? Object.fromEntries(Object.entries(json).map(([key, value]) => [key, within('*', entry, value)]))
           : refuse('is not an object');
     }
     case 'union':
-      return unionReader(type);
+      return unionReader(type, unknown);
     case 'record':
-      return recordReader(type);
+      return recordReader(type, unknown);
   }
 }

@@ -93,3 +93,11 @@ export function parseTimestamp(text: string, { digits, local }: Clock): bigint |
   const seconds = BigInt(days) * SECONDS_A_DAY + BigInt(part(4) * 3600 + part(5) * 60 + part(6) - zoneSeconds);
   return seconds * 10n ** BigInt(digits) + BigInt(fraction.padEnd(digits, '0'));
 }
+
+/** Reads milliseconds since 1970, a date in UTC, or a time with its zone. Returns what is wrong with anything else. */
+export function parseTimeMs(text: string): number | string {
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  const micros = parseTimestamp(DATE_PATTERN.test(text) ? `${text}Z` : text, { digits: 6, local: false });
+  if (typeof micros === 'string') return micros;
+  return micros >= 0n && micros < 8n * 10n ** 18n ? Number(micros / 1000n) : 'is before 1970, or too far ahead';
+}

@@ -76,22 +76,31 @@ export interface KeySource {
   readonly write: KeyWriter;
 }
 
-/** Gives a key's text from the record that the layout last located. */
+export function keySource(field: FieldPath, kind?: KeyKind): KeySource {
+  return { field, write: keyWriter(field.type, field.names.join('.'), kind) };
+}
+
+/** Gives a key's text from the record that the layout last located. A key of several parts is a JSON array. */
 export class KeyReader {
   private readonly text = new ByteWriter();
-  private readonly find: FieldFinder;
+  private readonly parts: readonly { readonly find: FieldFinder; readonly write: KeyWriter }[];
 
-  constructor(
-    layout: RecordLayout,
-    private readonly source: KeySource,
-  ) {
-    this.find = layout.finder(source.field);
+  constructor(layout: RecordLayout, sources: readonly KeySource[]) {
+    this.parts = sources.map(({ field, write }) => ({ find: layout.finder(field), write }));
   }
 
+  /** Null when any part is. */
   read(body: Span): Span | null {
-    const at = this.find(body);
+    if (this.parts.length === 1) return this.readPart(0, body);
+    const texts = this.parts.map((_, index) => this.readPart(index, body)?.text());
+    return texts.includes(undefined) ? null : this.text.clear().utf8(JSON.stringify(texts));
+  }
+
+  private readPart(index: number, body: Span): Span | null {
+    const { find, write } = this.parts[index]!;
+    const at = find(body);
     if (at === null) return null;
-    this.source.write(at, this.text.clear());
+    write(at, this.text.clear());
     return this.text;
   }
 }

@@ -128,4 +128,16 @@ export class RecordLayout {
     const found = new Span();
     return (body) => (enter(found.point(body.buffer, body.start + this.starts[outerIndex]!, body.end)) ? found : null);
   }
+
+  /** As `finder`, but the span also ends with the value. */
+  slicer(field: FieldPath): FieldFinder {
+    const [find, skip] = [this.finder(field), skipperOf(field.type)];
+    return (body) => {
+      const at = find(body);
+      if (at === null) return null;
+      const { start } = at;
+      skip(at);
+      return at.point(at.buffer, start, at.start);
+    };
+  }
 }

@@ -53,13 +53,28 @@ export class OutsideRegistry implements Registry {
     throw new EvertError('REGISTRY_REFUSED', problem, "Follow the subject's compatibility level, or use a new name.");
   }
 
-  async find(id: number): Promise<Schema | undefined> {
+  find(id: number): Promise<Schema | undefined> {
+    return this.fetch(`find schema ${id}`, this.api.Schema.find({ id, timeout: TIMEOUT_MS }));
+  }
+
+  latest(subject: string): Promise<Schema | undefined> {
+    return this.fetch(
+      `find the schema of ${subject}`,
+      this.api.Subject.latestVersion({ subject, timeout: TIMEOUT_MS }),
+    );
+  }
+
+  of(): Registry {
+    return this;
+  }
+
+  private async fetch(what: string, response: Promise<{ data(): unknown }>): Promise<Schema | undefined> {
     let text: string;
     try {
-      text = ((await this.api.Schema.find({ id, timeout: TIMEOUT_MS })).data() as { schema: string }).schema;
+      text = ((await response).data() as { schema: string }).schema;
     } catch (error) {
       if (statusOf(error) === 404) return undefined;
-      throw this.translate(`find schema ${id}`, error);
+      throw this.translate(what, error);
     }
     return new Schema(text);
   }

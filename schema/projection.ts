@@ -7,14 +7,24 @@ import { formatType } from './types.ts';
 /** Appends a record as the target schema's bytes, and says whether the record was well formed. */
 export type Projection = (body: Span, out: ByteWriter) => boolean;
 
-/** Copies the fields' bytes where their types agree, and lets avsc resolve the two schemas where they do not. */
-export function projection(writer: Schema, target: Schema): Projection {
-  const layout = new RecordLayout(writer.type);
-  const indexes = target.type.fields.map((wanted) =>
+/** Where each of the target's fields lies among the writer's, or -1 unless it has the same type there. */
+function matchFields(writer: Schema, target: Schema): number[] {
+  return target.type.fields.map((wanted) =>
     writer.type.fields.findIndex(
       ({ name, type }) => name === wanted.name && formatType(type) === formatType(wanted.type),
     ),
   );
+}
+
+export function hasSameFields(writer: Schema, target: Schema): boolean {
+  const indexes = matchFields(writer, target);
+  return indexes.length === writer.type.fields.length && indexes.every((index, at) => index === at);
+}
+
+/** Copies the fields' bytes where their types agree, and lets avsc resolve the two schemas where they do not. */
+export function projection(writer: Schema, target: Schema): Projection {
+  const layout = new RecordLayout(writer.type);
+  const indexes = matchFields(writer, target);
   return indexes.includes(-1) ? resolving(writer, target, layout) : splicing(indexes, layout);
 }
 

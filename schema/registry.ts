@@ -9,6 +9,10 @@ export interface Registry {
   assertFits(subject: string, schema: Schema): Promise<void>;
   /** Undefined when the registry has no such id. */
   find(id: number): Promise<Schema | undefined>;
+  /** Undefined when the registry has no such subject. */
+  latest(subject: string): Promise<Schema | undefined>;
+  /** The registry that the deployment in this namespace writes with. Undefined means our own. */
+  of(namespace: string | undefined): Registry;
 }
 
 export function subjectOf(topic: string): string {

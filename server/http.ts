@@ -21,6 +21,14 @@ export interface Route {
   handle(request: Request): Promise<unknown>;
 }
 
+/** An answer that is not JSON. */
+export class TextReply {
+  constructor(
+    readonly contentType: string,
+    readonly text: string,
+  ) {}
+}
+
 /** An answer other than 200. */
 export class Refusal extends Error {
   constructor(
@@ -56,8 +64,9 @@ export async function listen(
       (body) => ({ status: 200, body }),
       (error: unknown) => refusalOf(error, logger),
     );
-    const text = JSON.stringify(reply.body);
-    response.writeHead(reply.status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) });
+    const { contentType, text } =
+      reply.body instanceof TextReply ? reply.body : new TextReply('application/json', JSON.stringify(reply.body));
+    response.writeHead(reply.status, { 'content-type': contentType, 'content-length': Buffer.byteLength(text) });
     response.end(text);
   });
   server.maxConnections = CONNECTIONS_MAX;

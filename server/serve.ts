@@ -30,7 +30,11 @@ export async function runAndServe(
   if (!address && (options.untilCaughtUp || !(isEverything || indexes.length > 0)))
     return runParts(deployment, parts, options);
   const routes = [
-    ...apiRoutes(pipeline, indexes),
+    ...apiRoutes(
+      pipeline,
+      indexes,
+      parts.flatMap(({ kind, name }) => (kind === 'join' ? [name] : [])),
+    ),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
   const server = await listen(address ?? config.listen, routes, site.logger);

@@ -1,54 +1,89 @@
-// Opens a partition's LevelDB, and empties it when it cannot be trusted. The compacted topic is its backup.
+// Opens a table's LevelDB, and empties it when it cannot be trusted. The compacted topic is its backup.
 import { rm } from 'node:fs/promises';
 import { ClassicLevel } from 'classic-level';
-import { TOMBSTONE_MS } from '../log/cuts.ts';
+import { areFilesIntact } from './file-checksums.ts';
 
 export type Level = ClassicLevel<Buffer, Buffer>;
 
 const TABLE_FORMAT = 1;
-export const CHECKPOINT_KEY = Buffer.from('c');
+const DAMAGED = 'its files are damaged';
 
 /** Written in the same batch as the rows that it describes. */
 export interface Checkpoint {
   readonly format: number;
+  /** Counts the writes. */
+  readonly number: number;
   /** Names the log and the fields that the rows came from. */
   readonly source: string;
-  readonly offset: number;
+  /** By partition, the offset of the next change. */
+  readonly offsets: Readonly<Record<number, number>>;
   /** No tombstone that the table still needs is older than this. */
   readonly syncedAtMs: number;
+  readonly prunedAtMs: number;
+}
+
+export interface FileOptions {
+  readonly directory: string;
+  /** A store that was filled from another source is emptied. */
+  readonly source: string;
+  /** How long the topic keeps a tombstone, and where its partitions end. */
+  readonly tombstoneMs: number;
+  readonly ends: readonly number[];
+  onDiscard(reason: string): void;
 }
 
 // Uncompressed blocks are read straight from the mapped file, and our own cache holds the hot rows.
 const OPTIONS = { keyEncoding: 'buffer', valueEncoding: 'buffer', compression: false, cacheSize: 2 ** 18 } as const;
 
-function whyUnusable(checkpoint: Checkpoint, source: string): string | undefined {
+/** Each write deletes the checkpoint before it. LevelDB skips a damaged write in silence, and that then leaves two. */
+export function checkpointKey({ number }: Checkpoint): Buffer {
+  return Buffer.from(`c${number}`);
+}
+
+export function isDamage(error: unknown): boolean {
+  const { code, cause } = error as { code?: string; cause?: { code?: string } };
+  return (cause?.code ?? code) === 'LEVEL_CORRUPTION';
+}
+
+function whyUnusable(checkpoint: Checkpoint, { source, tombstoneMs, ends }: FileOptions): string | undefined {
   if (checkpoint.format !== TABLE_FORMAT) return 'another release wrote it';
   if (checkpoint.source !== source) return 'it holds other fields, or the rows of another log';
-  if (Date.now() - checkpoint.syncedAtMs > TOMBSTONE_MS) return 'it is so far behind that it may have missed a delete';
+  if (ends.some((end, partition) => (checkpoint.offsets[partition] ?? 0) > end)) return 'it is ahead of its topic';
+  if (Date.now() - checkpoint.syncedAtMs > tombstoneMs) return 'it is so far behind that it may have missed a delete';
   return undefined;
 }
 
-export async function openTableFiles(
-  directory: string,
-  source: string,
-  onDiscard: (reason: string) => void,
-): Promise<{ level: Level; checkpoint: Checkpoint }> {
-  const level: Level = new ClassicLevel(directory, OPTIONS);
-  let reason: string | undefined;
-  try {
-    await level.open();
-    const stored = level.getSync(CHECKPOINT_KEY);
-    const empty: Checkpoint = { format: TABLE_FORMAT, source, offset: 0, syncedAtMs: Date.now() };
-    const checkpoint: Checkpoint = stored ? JSON.parse(stored.toString()) : empty;
-    reason = whyUnusable(checkpoint, source);
-    if (reason === undefined) return { level, checkpoint };
-  } catch (error) {
-    const { code, cause } = error as { code?: string; cause?: { code?: string } };
-    if ((cause?.code ?? code) !== 'LEVEL_CORRUPTION') throw cause ?? error;
-    reason = 'its files are damaged';
+/** The checkpoint, or why there is none to trust. */
+async function readCheckpoint(level: Level, options: FileOptions): Promise<Checkpoint | string> {
+  await level.open();
+  const [stored, second] = await level.values({ gte: Buffer.from('c'), lt: Buffer.from('d'), limit: 2 }).all();
+  if (second || (!stored && (await level.keys({ limit: 1 }).all()).length > 0)) return DAMAGED;
+  const empty = {
+    format: TABLE_FORMAT,
+    number: 0,
+    source: options.source,
+    offsets: {},
+    syncedAtMs: Date.now(),
+    prunedAtMs: 0,
+  };
+  const checkpoint: Checkpoint = stored ? JSON.parse(stored.toString()) : empty;
+  return whyUnusable(checkpoint, options) ?? checkpoint;
+}
+
+export async function openTableFiles(options: FileOptions): Promise<{ level: Level; checkpoint: Checkpoint }> {
+  const { directory } = options;
+  let found: Checkpoint | string = DAMAGED;
+  if (await areFilesIntact(directory)) {
+    const level: Level = new ClassicLevel(directory, OPTIONS);
+    found = await readCheckpoint(level, options).catch((error: Error) => {
+      // LevelDB reports a file that is missing as an error of input and output.
+      if (isDamage(error) || error instanceof SyntaxError || /No such file/.test(String(error.cause))) return DAMAGED;
+      throw error.cause ?? error;
+    });
+    if (typeof found !== 'string') return { level, checkpoint: found };
+    await level.close();
   }
-  await level.close();
-  onDiscard(reason);
+  options.onDiscard(found);
   await rm(directory, { recursive: true });
-  return openTableFiles(directory, source, onDiscard);
+  return openTableFiles(options);
 }

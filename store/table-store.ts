@@ -1,102 +1,156 @@
-import { ByteWriter, type Span } from '../base/bytes.ts';
+import { ByteWriter, Span } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import { murmur2 } from '../log/partitioner.ts';
-import { CHECKPOINT_KEY, type Checkpoint, type Level, openTableFiles } from './table-files.ts';
+import { recordChecksums } from './file-checksums.ts';
+import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
 import { Version } from './version.ts';
 import { VersionCache } from './version-cache.ts';
 
-export interface StoreOptions {
-  readonly directory: string;
-  /** A store that was filled from another source is emptied. */
-  readonly source: string;
+export interface StoreOptions extends FileOptions {
   readonly cacheBytes: number;
-  onDiscard(reason: string): void;
+  /** Without it, a row has one version, which answers for every time. */
+  readonly keepsHistory: boolean;
 }
 
 // The newest version lies under the row's key, so it is one point read. Older ones lie under key and sequence.
 const NEWEST_PREFIX = 0x6e;
 const OLDER_PREFIX = 0x6f;
+const SEQUENCE_BYTES = 4;
+const VERSIONS_A_PRUNING = 2000;
 
-/** One partition of a table in LevelDB, with every version of each row. */
+/** Rows of a table in LevelDB, with their versions. */
 export class TableStore {
+  readonly reads = { cached: 0, fromDisk: 0 };
   private readonly cache: VersionCache;
   private readonly version = new Version();
   private readonly keyBytes = new ByteWriter();
   private readonly valueBytes = new ByteWriter();
   private pending: { readonly batch: ReturnType<Level['batch']>; readonly cacheEnd: number } | undefined;
+  private prunedUpTo: Buffer | undefined;
 
   private constructor(
     private readonly level: Level,
     private checkpoint: Checkpoint,
-    cacheBytes: number,
+    private readonly options: StoreOptions,
   ) {
-    this.cache = new VersionCache(cacheBytes, checkpoint.offset === 0);
+    this.cache = new VersionCache(options.cacheBytes, checkpoint.number === 0);
   }
 
-  static async open({ directory, source, cacheBytes, onDiscard }: StoreOptions): Promise<TableStore> {
-    const { level, checkpoint } = await openTableFiles(directory, source, onDiscard);
-    return new TableStore(level, checkpoint, cacheBytes);
+  static async open(options: StoreOptions): Promise<TableStore> {
+    const { level, checkpoint } = await openTableFiles(options);
+    return new TableStore(level, checkpoint, options);
   }
 
-  /** The offset of the next change. */
-  get offset(): number {
-    return this.checkpoint.offset;
+  /** The offset of the partition's next change. */
+  offsetOf(partition: number): number {
+    return this.checkpoint.offsets[partition] ?? 0;
+  }
+
+  /** Takes in the changes that have not been saved. The result is good until the next call. */
+  newest(key: Span, hash = murmur2(key)): Version {
+    if (!(this.cache.get(key, hash, this.version) && this.version.isNewest)) this.readNewest(key);
+    return this.version;
   }
 
   /** Adds a version; an empty row is a delete. Call `save` before the next `find`. */
   change(key: Span, timeMs: number, row: Span): void {
-    const { cache, version } = this;
+    const { cache } = this;
     this.pending ??= { batch: this.level.batch(), cacheEnd: cache.end };
     const hash = murmur2(key);
-    if (!(cache.get(key, hash, version) && version.isNewest)) this.readNewest(key);
-    if (version.exists) {
-      // Most changes are to columns that the join does not use.
-      if (row.length === version.row.length && row.equalsAt(version.row.buffer, version.row.start)) return;
-      version.untilMs = Math.max(timeMs, version.fromMs);
+    const version = this.newest(key, hash);
+    // Most changes are to columns that the join does not use.
+    if (row.equals(version.row)) return;
+    if (!this.options.keepsHistory) version.fromMs = 0;
+    else if (!version.exists) version.fromMs = timeMs;
+    else if (timeMs > version.fromMs) {
+      // A version that lasted less than a millisecond can never be asked for, and is just replaced.
+      version.untilMs = timeMs;
       this.pending.batch.put(this.olderKey(key, version.sequence), version.encode(this.valueBytes));
       version.sequence++;
-      version.fromMs = version.untilMs;
-    } else version.fromMs = timeMs;
+      version.fromMs = timeMs;
+    }
     version.untilMs = Infinity;
     version.row.point(row.buffer, row.start, row.end);
     cache.put(key, hash, version);
   }
 
-  /** Stores the changes together with the offset that they reach. */
-  async save(offset: number, isAtEnd: boolean): Promise<void> {
+  /** Stores the changes together with the offsets that they reach. */
+  async save(reached: Checkpoint['offsets'], isAtEnd: boolean): Promise<void> {
     const { cache, version, checkpoint } = this;
     const syncedAtMs = isAtEnd ? Date.now() : checkpoint.syncedAtMs;
-    if (offset === checkpoint.offset && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+    const hasMoved = Object.entries(reached).some(([partition, offset]) => offset !== this.offsetOf(Number(partition)));
+    if (!hasMoved && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
     const { batch = this.level.batch(), cacheEnd = cache.end } = this.pending ?? {};
     this.pending = undefined;
-    cache.visitSince(cacheEnd, version, (key) => batch.put(this.newestKey(key), version.encode(this.valueBytes)));
-    this.checkpoint = { ...checkpoint, offset, syncedAtMs };
-    await batch.put(CHECKPOINT_KEY, Buffer.from(JSON.stringify(this.checkpoint))).write();
+    cache.visitSince(cacheEnd, version, (key) => {
+      if (version.row.length === 0 && !this.options.keepsHistory) batch.del(this.newestKey(key));
+      else batch.put(this.newestKey(key), version.encode(this.valueBytes));
+    });
+    await this.write(batch, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
     cache.trim();
   }
 
   /**
-   * The version that held at the time, or the key's first if that came later. `hash` is the key's murmur2.
+   * The version that held at the time, or the key's first that is kept if that came later. `hash` is the key's murmur2.
    * The result is good until the next call.
    */
   find(key: Span, hash: number, timeMs: number): Version {
     const { cache, version } = this;
     const isCached = cache.get(key, hash, version);
-    if (isCached && version.answers(timeMs)) return version;
-    if (!(isCached && version.isNewest)) this.readNewest(key);
-    // A late event most often wants the version just before the newest.
-    for (let low = 0, high = version.sequence - 1, probe = high; !version.answers(timeMs); probe = (low + high) >>> 1) {
-      version.decode(this.level.getSync(this.olderKey(key, probe))!);
-      if (timeMs < version.fromMs) high = probe - 1;
-      else low = probe + 1;
+    if (isCached && version.answers(timeMs)) {
+      this.reads.cached++;
+      return version;
     }
+    this.reads.fromDisk++;
+    if (!(isCached && version.isNewest)) this.readNewest(key);
+    if (!version.answers(timeMs)) this.searchOlder(key, timeMs);
     cache.put(key, hash, version);
     cache.trim();
     return version;
   }
 
-  close(): Promise<void> {
-    return this.level.close();
+  /** Removes some of the versions that ended before the horizon, in a pass that begins once in each period. */
+  async prune(horizonMs: number, periodMs: number): Promise<void> {
+    if (!this.prunedUpTo && Date.now() - this.checkpoint.prunedAtMs < periodMs) return;
+    const range = { gt: this.prunedUpTo ?? Buffer.of(OLDER_PREFIX), lt: Buffer.of(OLDER_PREFIX + 1) };
+    const entries = await this.level.iterator({ ...range, limit: VERSIONS_A_PRUNING }).all();
+    const { version } = this;
+    const batch = this.level.batch();
+    for (const [olderKey, stored] of entries) {
+      version.decode(stored);
+      if (version.untilMs >= horizonMs) continue;
+      batch.del(olderKey);
+      const [key, next] = [Span.of(olderKey.subarray(1, -SEQUENCE_BYTES)), version.sequence + 1];
+      this.readNewest(key);
+      if (version.sequence === next && version.row.length === 0) batch.del(this.newestKey(key));
+    }
+    this.prunedUpTo = entries.length === VERSIONS_A_PRUNING ? entries.at(-1)![0] : undefined;
+    await this.write(batch, this.prunedUpTo ? {} : { prunedAtMs: Date.now() });
+  }
+
+  async close(): Promise<void> {
+    await this.level.close();
+    await recordChecksums(this.options.directory);
+  }
+
+  private write(batch: ReturnType<Level['batch']>, change: Partial<Checkpoint>): Promise<void> {
+    batch.del(checkpointKey(this.checkpoint));
+    this.checkpoint = { ...this.checkpoint, ...change, number: this.checkpoint.number + 1 };
+    return batch.put(checkpointKey(this.checkpoint), Buffer.from(JSON.stringify(this.checkpoint))).write();
+  }
+
+  /** Leaves the answer in `version`, which holds the newest at the start. */
+  private searchOlder(key: Span, timeMs: number): void {
+    const { version } = this;
+    // A late event most often wants the version just before the newest.
+    for (let low = 0, high = version.sequence - 1, probe = high; low <= high; probe = (low + high) >>> 1) {
+      const stored = this.level.getSync(this.olderKey(key, probe));
+      if (stored && timeMs < Version.untilMsOf(stored)) {
+        version.decode(stored);
+        if (version.answers(timeMs)) return;
+        high = probe - 1;
+      } else low = probe + 1; // It is too early, or has been pruned.
+    }
   }
 
   private readNewest(key: Span): void {

@@ -12,6 +12,10 @@ export class Version {
   /** Empty for a deleted row. */
   readonly row = new Span();
 
+  static untilMsOf(stored: Buffer): number {
+    return stored.readDoubleBE(12);
+  }
+
   get isNewest(): boolean {
     return this.untilMs === Infinity;
   }
@@ -44,7 +48,7 @@ export class Version {
   decode(stored: Buffer): void {
     this.sequence = stored.readUInt32BE(0);
     this.fromMs = stored.readDoubleBE(4);
-    this.untilMs = stored.readDoubleBE(12);
+    this.untilMs = Version.untilMsOf(stored);
     this.row.point(stored, HEADER_BYTES, stored.length);
   }
 }

@@ -140,7 +140,7 @@ export class Changes {
     if (buffer[at] === TAG.delete) return this.finishRow(table, 'delete', oldKey);
     const newKey = encoder.writeKey(this.after, this.newKey);
     const operation = buffer[at] === TAG.insert ? 'insert' : 'update';
-    const isKeyMoved = oldKey && !(oldKey.length === newKey.length && oldKey.equalsAt(newKey.buffer, newKey.start));
+    const isKeyMoved = oldKey && !oldKey.equals(newKey);
     const finish = (carry?: Carry): undefined =>
       this.finishRow(table, operation, isKeyMoved ? oldKey : undefined, newKey, carry);
     if (!this.after.hasUnchanged) return finish();

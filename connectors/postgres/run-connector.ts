@@ -1,4 +1,5 @@
 import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import type { Reading } from '../../base/metrics.ts';
 import { every, pause } from '../../base/time.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import { Claim } from '../../log/claim.ts';
@@ -36,7 +37,13 @@ export function runConnector(
         const uncopied = capture.tables.filter((table) => !capture.cutOf(table).snapshot);
         if (uncopied.length > 0) await snapshotTables(config.url, capture, uncopied);
         await claim.settle();
-        await stream(parts, capture);
+        const changes = new Changes(capture, slot.name);
+        const labels = { connector: config.name };
+        const readings = (): Reading[] => [
+          { name: 'evert_connector_changes_total', labels, value: changes.count },
+          { name: 'evert_connector_watermark_age_seconds', labels, value: (Date.now() - claim.cut!.timeMs) / 1000 },
+        ];
+        await site.metrics.during(readings, () => stream(parts, capture, changes));
       } finally {
         capture.close();
       }
@@ -44,9 +51,8 @@ export function runConnector(
   );
 }
 
-async function stream(parts: ConnectorParts, capture: Capture): Promise<void> {
+async function stream(parts: ConnectorParts, capture: Capture, changes: Changes): Promise<void> {
   const { config, claim, slot } = parts;
-  const changes = new Changes(capture, slot.name);
   // From the committed cut alone: Postgres may discard whatever has been confirmed.
   const replication = new Replication(config.url, slot.name, () => parseLsn(claim.cut!.lsn!));
   const ending = new AbortController();

@@ -3,11 +3,13 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { FOREVER_MS } from '../../base/time.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
+import { tableTopic } from '../../config/topics.ts';
 import type { Claim } from '../../log/claim.ts';
-import { type ConnectorCut, type TableCut, TOMBSTONE_MS } from '../../log/cuts.ts';
+import type { ConnectorCut, TableCut } from '../../log/cuts.ts';
 import type { Offsets } from '../../log/log.ts';
 import { beyondEnd, endOffsets, positionsOf } from '../../log/offsets.ts';
 import type { Site } from '../../log/site.ts';
+import { TableNotes } from '../../log/table-notes.ts';
 import { type Registry, subjectOf } from '../../schema/registry.ts';
 import { Capture } from './capture.ts';
 import { describeTables, type SourceTable } from './catalog.ts';
@@ -39,9 +41,10 @@ export async function startCapture({
   const published = (await slot.published()) ?? [];
   const [tables, ends]: [Record<string, TableCut>, Offsets] = [{}, {}];
   for (const source of sources) {
-    const { topic, partitions, historyMs } = source.config;
-    const cleanup = { kind: 'compact', lagMs: historyMs, tombstoneMs: TOMBSTONE_MS } as const;
-    await site.log.ensureTopic(topic, { partitions, stamp: 'writer', cleanup });
+    const { topic, historyMs } = source.config;
+    // First, so that no other deployment ever takes the topic for one without cuts.
+    await new TableNotes(site, topic).noteWriter(config);
+    await site.log.ensureTopic(topic, tableTopic(source.config));
     const offsets = await endOffsets(site.log, topic);
     ends[topic] = offsets;
     const known = last.tables[topic];

@@ -15,9 +15,9 @@ const STEP_BYTES = 2 ** 20;
 
 export async function cleanUp(storage: Storage, nowMs: number, signal: AbortSignal): Promise<void> {
   for (const { name } of storage.sql('SELECT name FROM topics').all()) {
-    const { cleanup } = storage.settings(name)!;
+    const cleanup = storage.settings(name)?.cleanup;
     for (const partition of storage.partitions(name)) {
-      if (signal.aborted) return;
+      if (signal.aborted || !cleanup) return;
       if (cleanup.kind === 'compact') await new Pass(storage, partition, cleanup, nowMs, signal).run();
       else await expire(storage, partition, nowMs - cleanup.retentionMs);
     }

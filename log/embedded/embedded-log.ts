@@ -5,6 +5,7 @@ import { EvertError } from '../../base/errors.ts';
 import { toBuffer } from '../../base/sqlite.ts';
 import { Bell } from '../../base/time.ts';
 import * as format from '../batch-format.ts';
+import type { Group } from '../group.ts';
 import {
   type Batch,
   type Closing,
@@ -20,6 +21,7 @@ import {
 } from '../log.ts';
 import { assertPartitions, beyondEnd } from '../offsets.ts';
 import { cleanUp } from './cleaner.ts';
+import { EmbeddedGroup } from './embedded-group.ts';
 import { Storage } from './storage.ts';
 
 /** How soon a waiting reader learns of another process's commit. */
@@ -75,12 +77,29 @@ export class EmbeddedLog implements Log {
   }
 
   async writer(id: string): Promise<Writer> {
+    return this.openWriter(id, () => true);
+  }
+
+  group(name: string, member: string): Group {
+    return new EmbeddedGroup(this.storage, name, member, (isAllowed) => this.openWriter(member, isAllowed));
+  }
+
+  async deleteTopic(topic: string): Promise<void> {
+    const { storage } = this;
+    storage.write(() => {
+      for (const partition of storage.partitions(topic)) storage.discardBelow(partition, partition.end);
+      storage.sql('DELETE FROM partitions WHERE topic = ?').run(topic);
+      storage.sql('DELETE FROM topics WHERE name = ?').run(topic);
+    });
+  }
+
+  private openWriter(id: string, isAllowed: () => boolean): Writer {
     const { storage } = this;
     const token = randomUUID();
     storage.sql('INSERT OR REPLACE INTO writers VALUES (?, ?)').run(id, token);
     const commit = async (batches: readonly Batch[], closing?: Closing): Promise<void> => {
       storage.write(() => {
-        if (!storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
+        if (!isAllowed() || !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
           throw new EvertError('FENCED', `writer ${id} is fenced`, 'Another process has taken over.');
         }
         const ends = new Map(batches.map((batch) => [`${batch.topic}/${batch.partition}`, this.insert(batch)]));

@@ -26,7 +26,12 @@ const TABLES = `
     tombstones_until_ms INTEGER, bytes BLOB NOT NULL,
     UNIQUE (partition_id, next_offset)
   ) STRICT;
-  CREATE TABLE writers (id TEXT PRIMARY KEY, token TEXT NOT NULL) STRICT`;
+  CREATE TABLE writers (id TEXT PRIMARY KEY, token TEXT NOT NULL) STRICT;
+  CREATE TABLE members (
+    group_name TEXT NOT NULL, id TEXT NOT NULL, seen_at_ms INTEGER NOT NULL, offer TEXT NOT NULL,
+    deal TEXT NOT NULL DEFAULT '', share TEXT NOT NULL DEFAULT '',
+    PRIMARY KEY (group_name, id)
+  ) STRICT`;
 
 export interface StoredPartition extends Partition {
   readonly id: number;

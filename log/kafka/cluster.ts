@@ -2,18 +2,22 @@ import { EvertError, messageOf } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import type { Partition } from '../log.ts';
 import { Connection, ConnectionLost, type KafkaOptions, protocolError } from './connection.ts';
-import { groupBy } from './requests.ts';
+import { groupBy } from './wire.ts';
 
 export const CODE = {
   offsetOutOfRange: 1,
   unknownTopic: 3,
   leaderNotAvailable: 5,
+  illegalGeneration: 22,
+  unknownMember: 25,
+  rebalancing: 27,
   topicExists: 36,
   concurrentTransactions: 51,
+  fencedInstance: 82,
 } as const;
 
-/** The writer has lost its epoch, to a successor or to a transaction that ran out of time. */
-const FENCING_CODES = new Set([45, 47, 48, 49, 59, 90]);
+/** The writer has lost its epoch or its place in a group, to a successor or by running out of time. */
+const FENCING_CODES = new Set([22, 25, 27, 45, 47, 48, 49, 59, 82, 90]);
 const RETRY_FOR_MS = 25_000;
 const BACKOFF_MS_MAX = 500;
 
@@ -44,7 +48,7 @@ export class Cluster {
   private readonly closing = new AbortController();
 
   constructor(
-    private readonly options: KafkaOptions,
+    readonly options: KafkaOptions,
     private readonly onClose?: () => void,
   ) {
     this.known = [...options.brokers];

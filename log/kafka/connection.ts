@@ -5,11 +5,17 @@ import { createRequire } from 'node:module';
 import net from 'node:net';
 import tls from 'node:tls';
 import kafkajs, { type Broker, type ISocketFactory, type KafkaConfig } from 'kafkajs';
+import type { WrittenCodec } from '../compression.ts';
+import type { BrokerSettings } from '../log.ts';
 
 export interface KafkaOptions {
   readonly brokers: readonly string[];
   readonly ssl?: KafkaConfig['ssl'];
   readonly sasl?: KafkaConfig['sasl'];
+  readonly compression?: WrittenCodec;
+  /** For the topics that are created. */
+  readonly replicationFactor?: number;
+  readonly topicSettings?: BrokerSettings;
 }
 
 export interface Producer {
@@ -33,11 +39,16 @@ export interface BrokerCalls extends Pick<Broker, 'connect' | 'metadata'> {
     transactionTimeout: number;
   }): Promise<Omit<Producer, 'transactionalId'>>;
   addPartitionsToTxn(request: Producer & ByTopic<number>): Promise<unknown>;
+  addOffsetsToTxn(request: Producer & { groupId: string }): Promise<unknown>;
   endTxn(request: Producer & { transactionResult: boolean }): Promise<unknown>;
   listOffsets(
     request: ByTopic<{ partition: number; timestamp: number }> & { isolationLevel: number },
   ): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
   deleteRecords(request: ByTopic<{ partition: number; offset: string }>): Promise<unknown>;
+  describeConfigs(request: {
+    resources: { type: number; name: string }[];
+  }): Promise<{ resources: { configEntries: { configName: string; configValue: string }[] }[] }>;
+  deleteTopics(request: { topics: string[]; timeout: number }): Promise<unknown>;
   readonly connectionPool: { send(exchange: unknown): Promise<unknown> };
 }
 

@@ -1,40 +1,19 @@
-import { DAY_MS, FOREVER_MS, MINUTE_MS } from '../../base/time.ts';
-import { BATCH_BYTES_MAX, seal } from '../batch-format.ts';
+import { seal } from '../batch-format.ts';
+import type { Group } from '../group.ts';
 import type { Batch, Log, PartitionRange, Reader, TopicSettings, Writer } from '../log.ts';
-import { assertPartitions, positionsOf } from '../offsets.ts';
-import { Cluster, CODE, codeOf, throwIfFailed } from './cluster.ts';
-import type { Connection, KafkaOptions } from './connection.ts';
+import { positionsOf } from '../offsets.ts';
+import { Cluster } from './cluster.ts';
+import type { KafkaOptions } from './connection.ts';
+import { KafkaGroup } from './kafka-group.ts';
 import { produce } from './produce.ts';
 import { KafkaReader } from './reader.ts';
-import { alterTopicRequest, brokersRequest, createTopicRequest, type TopicConfig } from './requests.ts';
+import { deleteTopic, setUpTopic, unlessUnknown } from './topics.ts';
 import { KafkaWriter } from './writer.ts';
 
 const FIRST_CONTACT_MS = 2000;
 const EARLIEST = -2;
 const LATEST = -1;
 const READ_UNCOMMITTED = 0;
-
-function cleanupConfig({ cleanup }: TopicSettings): TopicConfig {
-  if (cleanup.kind === 'delete') {
-    return { 'cleanup.policy': 'delete', 'retention.ms': cleanup.retentionMs >= FOREVER_MS ? -1 : cleanup.retentionMs };
-  }
-  return {
-    'cleanup.policy': 'compact',
-    'min.compaction.lag.ms': cleanup.lagMs,
-    'delete.retention.ms': cleanup.tombstoneMs,
-  };
-}
-
-function creationConfig(settings: TopicSettings): TopicConfig {
-  const { cleanup, stamp } = settings;
-  return {
-    ...cleanupConfig(settings),
-    'message.timestamp.type': stamp === 'arrival' ? 'LogAppendTime' : 'CreateTime',
-    'max.message.bytes': BATCH_BYTES_MAX,
-    // The broker never compacts the segment that it is writing, so segments must end about as often as history does.
-    ...(cleanup.kind === 'compact' && { 'segment.ms': Math.min(DAY_MS, Math.max(cleanup.lagMs, 10 * MINUTE_MS)) }),
-  };
-}
 
 export class KafkaLog implements Log {
   private readonly clusters = new Set<Cluster>();
@@ -59,15 +38,7 @@ export class KafkaLog implements Log {
   }
 
   async ensureTopic(topic: string, settings: TopicSettings): Promise<void> {
-    await this.shared.retrying(`set up topic ${topic}`, async () => {
-      const controller = await this.controller();
-      let outcome = await controller.send(createTopicRequest(topic, settings.partitions, creationConfig(settings)));
-      if (outcome.errorCode === CODE.topicExists) {
-        assertPartitions(topic, (await this.shared.lookUp(topic)).length, settings.partitions);
-        outcome = await controller.send(alterTopicRequest(topic, cleanupConfig(settings)));
-      }
-      throwIfFailed(outcome.errorCode, outcome.message);
-    });
+    await this.shared.retrying(`set up topic ${topic}`, () => setUpTopic(this.shared, topic, settings));
     // Brokers learn of a new topic a moment after the controller.
     await this.shared.retrying(`set up topic ${topic}`, async () => {
       await this.offsetsAt(topic, (await this.shared.lookUp(topic)).length, LATEST);
@@ -76,9 +47,7 @@ export class KafkaLog implements Log {
 
   ranges(topic: string): Promise<PartitionRange[] | undefined> {
     return this.shared.retrying(`list the offsets of ${topic}`, async () => {
-      const leaders = await this.shared.lookUp(topic).catch((error: unknown) => {
-        if (codeOf(error) !== CODE.unknownTopic) throw error;
-      });
+      const leaders = await this.shared.lookUp(topic).catch(unlessUnknown);
       if (!leaders) return undefined;
       const starts = await this.offsetsAt(topic, leaders.length, EARLIEST);
       const ends = await this.offsetsAt(topic, leaders.length, LATEST);
@@ -92,6 +61,14 @@ export class KafkaLog implements Log {
 
   writer(id: string): Promise<Writer> {
     return KafkaWriter.open(this.newCluster(), id);
+  }
+
+  group(name: string, member: string): Group {
+    return new KafkaGroup(() => this.newCluster(), name, member);
+  }
+
+  deleteTopic(topic: string): Promise<void> {
+    return this.shared.retrying(`delete topic ${topic}`, () => deleteTopic(this.shared, topic));
   }
 
   async append(batch: Batch): Promise<void> {
@@ -122,14 +99,6 @@ export class KafkaLog implements Log {
     this.clusters.add(cluster);
     if (this.closed) cluster.close();
     return cluster;
-  }
-
-  private controller(): Promise<Connection> {
-    return this.shared.askAny(async (connection) => {
-      const { brokers, controllerId } = await connection.send(brokersRequest());
-      const controller = brokers.find(({ nodeId }) => nodeId === controllerId);
-      return controller ? this.shared.to(controller.address) : connection;
-    });
   }
 
   private async offsetsAt(topic: string, count: number, timestamp: number): Promise<number[]> {

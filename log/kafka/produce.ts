@@ -1,7 +1,8 @@
 import { offsetSpan } from '../batch-format.ts';
 import type { Batch, Position } from '../log.ts';
 import { type Cluster, throwIfFailed } from './cluster.ts';
-import { groupBy, produceRequest } from './requests.ts';
+import { produceRequest } from './requests.ts';
+import { groupBy } from './wire.ts';
 
 /**
  * Stores sealed batches, and returns the new end of each partition.

@@ -1,3 +1,4 @@
+import { pause } from '../../base/time.ts';
 import { type Fetched, PARTITION_FETCH_BYTES, type PartitionRange, type Position, type Reader } from '../log.ts';
 import { beyondEnd, missingTopic } from '../offsets.ts';
 import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
@@ -29,6 +30,7 @@ export class KafkaReader implements Reader {
   ) {}
 
   fetch(positions: readonly Position[], waitMs: number, partitionBytesMax = PARTITION_FETCH_BYTES): Promise<Fetched[]> {
+    if (positions.length === 0) return pause(waitMs).then(() => []);
     // A full reply leaves out the partitions that were asked for last, so each gets its turn at the front.
     const first = this.turn++ % positions.length;
     const rotated = [...positions.slice(first), ...positions.slice(0, first)];

@@ -1,43 +1,20 @@
 import { EvertError } from '../../base/errors.ts';
 import * as format from '../batch-format.ts';
-import type { Batch, Closing, Partition, Writer } from '../log.ts';
-import { type Cluster, CODE, codeOf } from './cluster.ts';
-import type { BrokerCalls, Producer } from './connection.ts';
+import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
+import type { Cluster } from './cluster.ts';
+import type { Producer } from './connection.ts';
+import { Coordinator } from './coordinator.ts';
 import { produce } from './produce.ts';
-import { groupBy } from './requests.ts';
+import { groupBy } from './wire.ts';
 
 /** The longest that a killed writer's open transaction holds up readers, if no successor settles it. */
 const TRANSACTION_TIMEOUT_MS = 30_000;
-const TRANSACTION_COORDINATOR = 1;
 
-class Coordinator {
-  private address: string | undefined;
-
-  constructor(
-    private readonly cluster: Cluster,
-    private readonly transactionalId: string,
-  ) {}
-
-  /** Every request to the coordinator is safe to repeat, so a lost reply is asked for again. */
-  ask<Reply>(what: string, request: (broker: BrokerCalls) => Promise<Reply>): Promise<Reply> {
-    return this.cluster.retrying(what, async () => {
-      this.address ??= await this.find();
-      try {
-        return await this.cluster.to(this.address).call(request);
-      } catch (error) {
-        if (codeOf(error) !== CODE.concurrentTransactions) this.address = undefined;
-        throw error;
-      }
-    });
-  }
-
-  private async find(): Promise<string> {
-    const request = { groupId: this.transactionalId, coordinatorType: TRANSACTION_COORDINATOR };
-    const { coordinator } = await this.cluster.askAny((to) =>
-      to.call((broker) => broker.findGroupCoordinator(request)),
-    );
-    return `${coordinator.host}:${coordinator.port}`;
-  }
+/** Makes a transaction depend on its writer's place in a group. */
+export interface Membership {
+  readonly groupId: string;
+  /** Throws unless the member's term still lasts. */
+  commitOffsets(producer: Producer, consumed: readonly Position[]): Promise<void>;
 }
 
 export class KafkaWriter implements Writer {
@@ -48,15 +25,16 @@ export class KafkaWriter implements Writer {
     private readonly cluster: Cluster,
     private readonly coordinator: Coordinator,
     private readonly producer: Producer,
+    private readonly membership: Membership | undefined,
   ) {}
 
-  static async open(cluster: Cluster, transactionalId: string): Promise<KafkaWriter> {
-    const coordinator = new Coordinator(cluster, transactionalId);
+  static async open(cluster: Cluster, transactionalId: string, membership?: Membership): Promise<KafkaWriter> {
+    const coordinator = new Coordinator(cluster, 'transaction', transactionalId);
     try {
-      const { producerId, producerEpoch } = await coordinator.ask('start a writer', (broker) =>
+      const { producerId, producerEpoch } = await coordinator.call('start a writer', (broker) =>
         broker.initProducerId({ transactionalId, transactionTimeout: TRANSACTION_TIMEOUT_MS }),
       );
-      return new KafkaWriter(cluster, coordinator, { transactionalId, producerId, producerEpoch });
+      return new KafkaWriter(cluster, coordinator, { transactionalId, producerId, producerEpoch }, membership);
     } catch (error) {
       cluster.close();
       throw error;
@@ -72,12 +50,19 @@ export class KafkaWriter implements Writer {
       topic,
       partitions: [...new Set(ofTopic.map(({ partition }) => partition))],
     }));
-    await this.coordinator.ask('begin a transaction', (broker) =>
+    await this.coordinator.call('begin a transaction', (broker) =>
       broker.addPartitionsToTxn({ ...this.producer, topics }),
     );
     const ends = await this.send(batches);
     if (closing) await this.send([{ topic: closing.topic, partition: closing.partition, bytes: closing.build(ends) }]);
-    await this.coordinator.ask('commit', (broker) => broker.endTxn({ ...this.producer, transactionResult: true }));
+    const { membership, producer } = this;
+    // After the closing batch: a successor who reads to the end of its partition then waits for this transaction.
+    if (membership) {
+      const { groupId } = membership;
+      await this.coordinator.call('commit offsets', (broker) => broker.addOffsetsToTxn({ ...producer, groupId }));
+      await membership.commitOffsets(producer, closing!.consumed!());
+    }
+    await this.coordinator.call('commit', (broker) => broker.endTxn({ ...this.producer, transactionResult: true }));
     this.inDoubt = false;
   }
 
@@ -86,8 +71,10 @@ export class KafkaWriter implements Writer {
   }
 
   private send(batches: readonly Batch[]): ReturnType<typeof produce> {
-    for (const batch of batches) this.sign(batch);
-    return produce(this.cluster, this.producer.transactionalId, batches);
+    const { compression } = this.cluster.options;
+    const deflated = batches.map((batch) => ({ ...batch, bytes: format.deflate(batch.bytes, compression) }));
+    for (const batch of deflated) this.sign(batch);
+    return produce(this.cluster, this.producer.transactionalId, deflated);
   }
 
   private sign({ topic, partition, bytes }: Batch): void {

@@ -19,8 +19,6 @@ describe.each(LOG_KINDS)('lookups on the %s log', (kind) => {
     await project.produce(eventsNow(100));
     await project.catchUp();
     expect(await joined(project)).toEqual(range(100).map((n) => ({ n, name: `user ${n}` })));
-    const forwarded = await readAll(await project.log(), project.topic('_evert.repartition.enriched.user'));
-    expect(forwarded.length > 0).toBe(stream.key !== 'userId');
     const identify = ({ key, value, partition }) => [value.n, key, stream.key && partition];
     expect((await project.read('enriched')).map(identify).sort()).toEqual(
       (await project.read('events')).map(identify).sort(),

@@ -83,7 +83,7 @@ test.each(LOG_KINDS)(
     await project.catchUp();
 
     const world = { isBusy: true, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
-    const parts = { capture: ['members-db'], join: ['enriched-views'], indexes: ['people', 'views'] };
+    const parts = { capture: ['members-db'], join: ['enriched-views', '--workers', '2'], indexes: ['people', 'views'] };
     const processes = {};
     const start = async (name) => {
       processes[name] = project.spawn(['run', ...parts[name]]);

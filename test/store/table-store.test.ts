@@ -1,5 +1,6 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { ClassicLevel } from 'classic-level';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { DAY_MS } from '../../base/time.ts';
@@ -15,13 +16,16 @@ async function openStore(directory, options = {}) {
     directory,
     source: 's',
     cacheBytes: 2 ** 20,
+    keepsHistory: true,
+    tombstoneMs: 7 * DAY_MS,
+    ends: [1000],
     onDiscard: (why) => discards.push(why),
     ...options,
   });
   onTestFinished(() => store.close());
   const rowAt = (key, timeMs) => {
     const version = store.find(Span.of(key), murmur2(Span.of(key)), timeMs);
-    return timeMs < version.fromMs ? undefined : version.row.text();
+    return timeMs < version.fromMs ? undefined : version.row.text() || undefined;
   };
   return { store, discards, rowAt };
 }
@@ -42,15 +46,17 @@ test.each([0, 3000, 20_000, 2 ** 22])(
         store.change(Span.of(key), timeMs, Span.of(row));
         versions.set(key, [...(versions.get(key) ?? []), { timeMs, row }]);
       }
-      await store.save(round + 1, true);
+      await store.save({ 0: round + 1 }, true);
       if (round % 25 === 24) {
         await store.close();
         ({ store, rowAt } = await openStore(directory, { cacheBytes }));
-        expect(store.offset).toBe(round + 1);
+        expect(store.offsetOf(0)).toBe(round + 1);
       }
       for (const _ of range(300)) {
         const [key, atMs] = [randomKey(), random(2) ? timeMs : 990 + random(timeMs - 980)];
-        expect(rowAt(key, atMs)).toBe(versions.get(key)?.findLast((version) => version.timeMs <= atMs)?.row);
+        expect(rowAt(key, atMs)).toBe(
+          versions.get(key)?.findLast((version) => version.timeMs <= atMs)?.row || undefined,
+        );
       }
     }
   },
@@ -60,14 +66,15 @@ test('changes that were not saved are gone with their offset', async () => {
   const directory = scratchFolder();
   const { store } = await openStore(directory);
   store.change(Span.of('a'), 1, Span.of('saved'));
-  await store.save(1, true);
+  await store.save({ 0: 1 }, true);
   store.change(Span.of('a'), 2, Span.of('not saved'));
   await store.close();
   const again = await openStore(directory);
-  expect([again.store.offset, again.rowAt('a', 5)]).toEqual([1, 'saved']);
+  expect([again.store.offsetOf(0), again.rowAt('a', 5)]).toEqual([1, 'saved']);
 });
 
 test.each([
+  ['ahead of its topic', () => ({ ends: [0] })],
   ['another log', () => ({ source: 'other' })],
   ['missed a delete', () => void vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 8 * DAY_MS })],
   [
@@ -85,9 +92,58 @@ test.each([
   const directory = scratchFolder();
   const { store } = await openStore(directory);
   store.change(Span.of('a'), 1, Span.of('old'));
-  await store.save(1, true);
+  await store.save({ 0: 1 }, true);
   await store.close();
   const again = await openStore(directory, spoil(directory));
   expect(again.discards).toEqual([expect.stringContaining(reason)]);
-  expect([again.store.offset, again.rowAt('a', 5)]).toEqual([0, undefined]);
+  expect([again.store.offsetOf(0), again.rowAt('a', 5)]).toEqual([0, undefined]);
+});
+
+test.each([
+  ['a byte of a sorted file changes', '.ldb', (path, bytes) => writeFileSync(path, bytes.fill('y', 500, 501))],
+  ['a sorted file is gone', '.ldb', (path) => rmSync(path)],
+  [
+    'a write in the middle of its journal is damaged',
+    '.log',
+    (path, bytes) => writeFileSync(path, bytes.fill('y', 40_000, 40_001)),
+  ],
+])('starts again from nothing when %s, which LevelDB itself may not notice', async (_, ending, spoil) => {
+  const directory = scratchFolder();
+  for (const round of range(2)) {
+    const { store } = await openStore(directory);
+    for (const write of range(100)) {
+      store.change(Span.of(`${round}-${write}`), 1, Span.of('x'.repeat(1000)));
+      await store.save({ 0: 100 * round + write + 1 }, true);
+    }
+    await store.close();
+  }
+  const path = join(
+    directory,
+    readdirSync(directory).find((name) => name.endsWith(ending)),
+  );
+  spoil(path, readFileSync(path));
+  const again = await openStore(directory);
+  expect([again.discards, again.store.offsetOf(0)]).toEqual([['its files are damaged'], 0]);
+});
+
+test('pruning removes what ended before the horizon, and leaves every later answer as it was', async () => {
+  const [directory, random] = [scratchFolder(), seeded(5)];
+  const { store } = await openStore(directory);
+  const changes = range(9000).map((timeMs) => ({ key: `k${random(900)}`, timeMs, row: random(4) ? `v${timeMs}` : '' }));
+  for (const { key, timeMs, row } of changes) store.change(Span.of(key), timeMs, Span.of(row));
+  await store.save({ 0: 1 }, true);
+  for (const _ of range(10)) await store.prune(8000, DAY_MS);
+  await store.close();
+
+  const level = new ClassicLevel(directory);
+  const kept = (await level.values().all()).flatMap((value) => /v\d+$/.exec(value) ?? []);
+  await level.close();
+  const at = (key, timeMs) => changes.findLast((change) => change.key === key && change.timeMs <= timeMs);
+  const needed = changes.filter((change) => change.row && (change.timeMs >= 8000 || change === at(change.key, 7999)));
+  expect(kept.sort()).toEqual(needed.map(({ row }) => row).sort());
+  const { rowAt } = await openStore(directory);
+  for (const _ of range(1000)) {
+    const [key, timeMs] = [`k${random(900)}`, 8000 + random(1000)];
+    expect(rowAt(key, timeMs)).toBe(at(key, timeMs)?.row || undefined);
+  }
 });

@@ -1,0 +1,35 @@
+/** Every metric, with what it means. A name that ends in `_total` is a counter. */
+export const METRICS = {
+  evert_join_events_total: 'Events that have had their effect, by outcome.',
+  evert_join_misses_total: 'Lookups that found no row, by reason.',
+  evert_join_marks_total: 'Marks that were put on events.',
+  evert_join_lag_records: 'Offsets of the inputs that have not been joined.',
+  evert_join_wait_seconds: 'How long the oldest waiting event has waited for a table.',
+  evert_join_watermark_age_seconds: 'How far the tables are behind the clock.',
+  evert_join_ready: 'Whether the worker has its share of the tasks, and their tables are loaded.',
+  evert_join_tasks: 'Tasks that are held, by role.',
+  evert_join_cache_reads_total: 'Reads of rows, by whether the cache had them.',
+  evert_join_restore_remaining_records: 'Changes that the local tables have yet to read.',
+  evert_connector_changes_total: 'Changed rows that have been captured.',
+  evert_connector_watermark_age_seconds: 'How far the last cut is behind the clock.',
+} as const;
+
+export interface Reading {
+  readonly name: keyof typeof METRICS;
+  readonly labels: Readonly<Record<string, string | number>>;
+  readonly value: number;
+}
+
+/** The parts of this process say how they are when they are asked, so that counting costs their loops nothing. */
+export class Metrics {
+  private readonly sources = new Set<() => readonly Reading[]>();
+
+  async during<T>(source: () => readonly Reading[], work: () => Promise<T>): Promise<T> {
+    this.sources.add(source);
+    return work().finally(() => this.sources.delete(source));
+  }
+
+  read(): Reading[] {
+    return [...this.sources].flatMap((source) => source());
+  }
+}

@@ -1,0 +1,25 @@
+import { InvalidArgumentError } from 'commander';
+import type { Config } from '../config/config.ts';
+import { listen } from '../config/file-format.ts';
+import { parseTimeMs } from '../schema/instants.ts';
+
+export function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number.');
+}
+
+export function address(text: string): Config['listen'] {
+  const { data } = listen.safeParse(text);
+  if (data) return data;
+  throw new InvalidArgumentError('Give a loopback address, such as 127.0.0.1:7400.');
+}
+
+export function time(text: string): number {
+  const timeMs = parseTimeMs(text);
+  if (typeof timeMs === 'number') return timeMs;
+  throw new InvalidArgumentError(`It ${timeMs}.`);
+}
+
+export function repeated(next: string, all: readonly string[] = []): string[] {
+  return [...all, next];
+}

@@ -1,0 +1,119 @@
+import { type Command, Option } from 'commander';
+import { formatCount } from '../base/logger.ts';
+import { sourceOfKind } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
+import { listDeadLetters, retryDeadLetters } from '../pipeline/dead-letters.ts';
+import { explainLookup } from '../pipeline/explain.ts';
+import { dropJoin, listJoins } from '../pipeline/join-control.ts';
+import { outline } from '../pipeline/outline.ts';
+import { runTestFiles } from '../pipeline/testing/test-files.ts';
+import { repeated, time, wholeNumber } from './arguments.ts';
+import * as render from './render-joins.ts';
+import { inSession, invocation, print } from './session.ts';
+
+export function addJoinCommands(root: Command): void {
+  addDeclaring(root);
+  addVersions(root);
+  addDeadLetters(root);
+}
+
+function addDeclaring(root: Command): void {
+  root
+    .command('plan')
+    .description('show the topics, tasks, repartitions and output schemas')
+    .addOption(new Option('--format <format>', 'how to show it').choices(['text', 'mermaid']).default('text'))
+    .addOption(new Option('--mermaid', 'the same as --format mermaid').implies({ format: 'mermaid' }))
+    .option('--resources', 'list the topics, groups, transactional ids and ACLs that it needs on Kafka')
+    .action(async (options, command) => {
+      const { configFile, logger, report } = invocation(command);
+      const { resources, ...plan } = await outline(loadConfig(configFile), logger);
+      await (options.resources
+        ? report(resources, render.resources)
+        : report(plan, options.format === 'mermaid' ? render.mermaid : render.plan));
+    });
+  root
+    .command('test')
+    .description('run files of given rows and events against the joins, with no servers')
+    .argument('[file...]', 'every *.test.yaml beside or below the config if left out')
+    .action(async (files, _, command) => {
+      const { configFile, signal, report } = invocation(command);
+      const tests = await runTestFiles(configFile, files, signal);
+      const ok = tests.every((test) => test.ok);
+      await report({ ok, tests }, render.tests);
+      if (!ok) process.exitCode = 1;
+    });
+  root
+    .command('explain')
+    .description('show which version of a row an event gets, or why none')
+    .argument('<join>')
+    .requiredOption('--key <value>', "the table's key; repeat it for a key of several columns", repeated)
+    .option('--time <time>', "the event's time (default: the newest that the log knows)", time)
+    .option('--lookup <name>', 'may be left out when there is one')
+    .action((name, { key, time: timeMs, lookup }, command) =>
+      inSession(command, async ({ pipeline: { deployment }, signal, report }) => {
+        const join = sourceOfKind(deployment.config, ['join'], name);
+        await report(await explainLookup(deployment, join, { key, timeMs, lookup }, signal), render.explanation);
+      }),
+    );
+}
+
+function addVersions(root: Command): void {
+  const join = root.command('join').description("list and drop a join's versions");
+  join
+    .command('list')
+    .description('show the versions that are in the log')
+    .argument('[join]')
+    .action((name, _, command) =>
+      inSession(command, async ({ pipeline, report }) =>
+        report({ joins: await listJoins(pipeline.deployment, name) }, render.versions),
+      ),
+    );
+  join
+    .command('drop')
+    .description("delete an old version's output, topics and local state")
+    .argument('<join>')
+    .option('--version <number>', 'may be left out when there is one old version', wholeNumber)
+    .action((name, { version }, command) =>
+      inSession(command, async ({ pipeline, report }) =>
+        report(
+          await dropJoin(pipeline.deployment, name, version),
+          (dropped) => `version ${dropped.version} of ${dropped.join} is dropped`,
+        ),
+      ),
+    );
+}
+
+function addDeadLetters(root: Command): void {
+  const letters = root
+    .command('dead-letters')
+    .description('list the records that a join could not take, or send them through again');
+  letters
+    .command('list')
+    .description('show those that have not been sent through again; with --json, a line each')
+    .argument('<join>')
+    .action((name, _, command) =>
+      inSession(command, async ({ pipeline: { deployment }, signal, isJson }) => {
+        for await (const some of listDeadLetters(
+          deployment.site,
+          sourceOfKind(deployment.config, ['join'], name),
+          signal,
+        )) {
+          await print(some.map((letter) => (isJson ? JSON.stringify(letter) : render.deadLetter(letter))).join('\n'));
+        }
+      }),
+    );
+  letters
+    .command('retry')
+    .description('hand each to the join once more')
+    .argument('<join>')
+    .action((name, _, command) =>
+      inSession(command, async ({ pipeline: { deployment }, signal, report }) => {
+        const retried = await retryDeadLetters(
+          deployment.site,
+          sourceOfKind(deployment.config, ['join'], name),
+          signal,
+        );
+        await report({ retried }, () => `sent ${formatCount(retried)} through again`);
+      }),
+    );
+}

@@ -1,0 +1,147 @@
+// The results of the commands for joins, as text.
+import { formatCount } from '../base/logger.ts';
+import type { DeadLetter } from '../pipeline/dead-letters.ts';
+import type { Explanation } from '../pipeline/explain.ts';
+import type { JoinListing } from '../pipeline/join-control.ts';
+import type { JoinOutline, LookupOutline, Outline } from '../pipeline/outline.ts';
+import type { Resources } from '../pipeline/resources.ts';
+import type { TestResult } from '../pipeline/testing/test-files.ts';
+import { type AvroType, describeType, parseType, withoutNull } from '../schema/types.ts';
+import { table } from './render.ts';
+
+const counted = (count: number, noun: string): string => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+const indent = (text: string): string => text.replace(/^(?=.)/gm, '  ');
+
+function fieldRows(record: AvroType, prefix = ''): string[][] {
+  if (record.type !== 'record') return [];
+  return record.fields.flatMap(({ name, type }) => {
+    const inner = withoutNull(type);
+    return [
+      [prefix + name, `${describeType(inner)}${inner === type ? '' : ' or null'}`],
+      ...fieldRows(inner, `${prefix}${name}.`),
+    ];
+  });
+}
+
+function lookupLines({ name, table: from, on, required, global, repartition }: LookupOutline): string[] {
+  const lookup = `${required ? 'required' : 'left'} lookup ${name} in ${from} on ${on.join(', ')}${global ? ', held whole' : ''}`;
+  return [...(repartition ? [`repartition through ${repartition}`] : []), lookup];
+}
+
+function joinText({ name, stream, topic, tasks, repartitions, lookups, output }: JoinOutline): string {
+  const fields =
+    output === null
+      ? 'its fields are not known until the columns of its tables are'
+      : table(fieldRows(parseType(output)));
+  const steps = [`read ${stream}`, ...lookups.flatMap(lookupLines), `write ${topic}`, indent(fields)];
+  return `join ${name}: ${counted(tasks, 'task')}, ${counted(repartitions, 'repartition')}\n${indent(steps.join('\n'))}`;
+}
+
+export function plan({ topics, joins, indexes }: Outline): string {
+  const rows = topics.map(({ name, kind, topic, partitions }) => [name, kind, topic, String(partitions ?? '?')]);
+  const indexLines = indexes.map(({ name, from }) => `index ${name}: from ${from}`).join('\n');
+  return [table([['NAME', 'KIND', 'TOPIC', 'PARTITIONS'], ...rows]), ...joins.map(joinText), indexLines]
+    .join('\n\n')
+    .trimEnd();
+}
+
+/** Names hold no quote or bracket, and nodes go by numbers, so none of them is taken for Mermaid's syntax. */
+export function mermaid({ topics, joins, indexes }: Outline): string {
+  const [ids, nodes, edges] = [new Map<string, string>(), [] as string[], [] as string[]];
+  const node = (key: string, shape: string): string => {
+    if (!ids.has(key)) nodes.push(`n${ids.set(key, `n${ids.size}`).size - 1}${shape}`);
+    return ids.get(key)!;
+  };
+  const source = (name: string): string => node(name, `["${name}"]`);
+  for (const { name, connector } of topics) {
+    const id = source(name);
+    if (connector) edges.push(`${node(`connector ${connector}`, `[("${connector}")]`)} --> ${id}`);
+  }
+  for (const { name, stream, lookups } of joins) {
+    let from = source(stream);
+    for (const lookup of lookups) {
+      const id = node(`${name} ${lookup.name}`, `{{"${lookup.name} on ${lookup.on.join(', ')}"}}`);
+      edges.push(`${from} -->${lookup.repartition ? '|repartition|' : ''} ${id}`, `${source(lookup.table)} -.-> ${id}`);
+      from = id;
+    }
+    edges.push(`${from} --> ${source(name)}`);
+  }
+  for (const { name, from } of indexes) edges.push(`${source(from)} --> ${node(`index ${name}`, `[/"${name}"/]`)}`);
+  return `flowchart LR\n${indent([...nodes, ...edges].join('\n'))}`;
+}
+
+export function resources({ topics, groups, transactionalIds, acls }: Resources): string {
+  const settingsText = (settings: object): string =>
+    Object.entries(settings)
+      .map((entry) => entry.join('='))
+      .join(' ');
+  return [
+    [
+      ['TOPIC', 'PARTITIONS', 'SETTINGS'],
+      ...topics.map(({ name, partitions, settings }) => [name, String(partitions), settingsText(settings)]),
+    ],
+    [['GROUP'], ...groups.map((name) => [name])],
+    [['TRANSACTIONAL ID'], ...transactionalIds.map((name) => [name])],
+    [
+      ['ACL ON', 'NAME', 'PATTERN', 'OPERATIONS'],
+      ...acls.map(({ resource, name, pattern, operations }) => [resource, name, pattern, operations.join(', ')]),
+    ],
+  ]
+    .map(table)
+    .join('\n\n');
+}
+
+export function tests({ tests: results }: { tests: readonly TestResult[] }): string {
+  const lines = results.flatMap(({ ok, file, name, differences }) => [
+    `${ok ? 'ok    ' : 'FAILED'}  ${file}: ${name}`,
+    ...differences.map(indent),
+  ]);
+  return `${lines.join('\n')}\n${results.filter(({ ok }) => ok).length} of ${counted(results.length, 'test')} passed`;
+}
+
+const MARKS: Readonly<Record<string, string>> = {
+  'before-history': "the time is older than the table's history",
+  unknown: 'the log cannot know that time, as before the first copy',
+  lookahead: 'there was no row at the time, and this is the first within the lookahead',
+};
+
+export function explanation({
+  lookup,
+  table: name,
+  key,
+  time,
+  outcome,
+  mark,
+  row,
+  from,
+  until,
+  watermark,
+}: Explanation): string {
+  const verdicts: Partial<Record<Explanation['outcome'], string>> = {
+    found: `${JSON.stringify(row)}\nThis version ${from ? `held from ${from} until ${until ?? 'now'}` : 'is the newest'}.`,
+    'no-row': from ? `no row: the first version is from ${from}.` : 'no row: the log has none with this key.',
+    deleted: `no row: it was deleted at ${from}${until ? `, and came back at ${until}` : ''}.`,
+    'beyond-history': 'no row: beyondHistory allows none.',
+    waiting: `not known yet: the log has the changes up to ${watermark ?? 'no time at all'}, so the event waits.`,
+  };
+  const marked = mark ? `\nIt is marked ${mark}: ${MARKS[mark]}.` : '';
+  return `${lookup} (${name} ${JSON.stringify(key)}) at ${time}: ${verdicts[outcome]}${marked}`;
+}
+
+export function versions({ joins }: { joins: readonly JoinListing[] }): string {
+  const rows = joins.map(({ name, version, current, state, topic, counts, createdAt }) => {
+    return [
+      name,
+      `${version}${current ? ' (current)' : ''}`,
+      state,
+      topic,
+      formatCount(counts?.joined ?? 0),
+      createdAt,
+    ];
+  });
+  return table([['JOIN', 'VERSION', 'STATE', 'TOPIC', 'JOINED', 'CREATED'], ...rows]);
+}
+
+export function deadLetter({ time, position, reason }: DeadLetter): string {
+  return `${time}  ${position}  ${reason}`;
+}

@@ -1,0 +1,28 @@
+// The settings of the topics that a config names.
+import { TOMBSTONE_MS } from '../log/cuts.ts';
+import type { TopicSettings } from '../log/log.ts';
+import type { JoinConfig, StreamConfig, TableConfig } from './config.ts';
+
+export function tableTopic({ partitions, historyMs, topicSettings: extra }: TableConfig): TopicSettings {
+  return {
+    partitions,
+    extra,
+    stamp: 'writer',
+    cleanup: { kind: 'compact', lagMs: historyMs, tombstoneMs: TOMBSTONE_MS },
+  };
+}
+
+/** Our streams are stamped on arrival, which is what makes an event's time the same on every replay. */
+export function eventTopic({
+  kind,
+  partitions,
+  retentionMs,
+  topicSettings: extra,
+}: StreamConfig | JoinConfig): TopicSettings {
+  return {
+    partitions,
+    extra,
+    stamp: kind === 'stream' ? 'arrival' : 'writer',
+    cleanup: { kind: 'delete', retentionMs },
+  };
+}

@@ -1,0 +1,44 @@
+// What a running join's plan is made from, as the log has it now.
+import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import type { JoinCut } from '../log/cuts.ts';
+import type { PartName } from '../log/progress.ts';
+import type { Site } from '../log/site.ts';
+import { type Registry, requireSchema } from '../schema/registry.ts';
+import { connectorOf, findTable, type TableSource } from '../store/table-source.ts';
+import type { JoinInputs } from './scope.ts';
+
+export interface Basis extends JoinInputs {
+  shapeOf(lookup: LookupConfig): TableSource;
+  /** The join whose output is read. */
+  readonly upstream?: { readonly part: PartName; readonly schemaId: number };
+}
+
+export interface Missing {
+  readonly waitsFor?: PartName;
+  readonly note?: string;
+}
+
+export async function readBasis(
+  site: Site,
+  registry: Registry,
+  { stream, lookups }: JoinConfig,
+): Promise<Basis | Missing> {
+  const sources = new Map<LookupConfig, TableSource>();
+  for (const lookup of lookups) {
+    const source = await findTable(site, registry, lookup.table);
+    if (source) sources.set(lookup, source);
+    else {
+      const waitsFor = await connectorOf(site, lookup.table);
+      return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${lookup.table.topic}` };
+    }
+  }
+  const shapeOf = (lookup: LookupConfig): TableSource => sources.get(lookup)!;
+  if (stream.kind === 'stream') return { event: stream.schema, shapeOf };
+  const schemaId = (await site.feed<JoinCut>(stream).refresh(site.log))?.cut?.schemaId;
+  if (schemaId === undefined) return { waitsFor: stream };
+  return {
+    event: await requireSchema(registry, schemaId, stream.topic),
+    shapeOf,
+    upstream: { part: stream, schemaId },
+  };
+}

@@ -1,0 +1,81 @@
+// Takes a table's records into its store, as the very bytes that the join appends to an event.
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
+import { bodyOf, schemaIdOf } from '../schema/frame.ts';
+import { KeyReader, keySource } from '../schema/key-text.ts';
+import { RecordLayout } from '../schema/layout.ts';
+import { projection } from '../schema/projection.ts';
+import { BySchema, MALFORMED, Unreadable } from '../schema/registry.ts';
+import type { Schema } from '../schema/schema.ts';
+import { findField } from '../schema/types.ts';
+import { readValue, valueReader } from '../schema/value-reader.ts';
+import type { TableSource } from '../store/table-source.ts';
+import type { TableStore } from '../store/table-store.ts';
+import { PRESENT } from './output.ts';
+
+export type RowSink = Pick<TableStore, 'change' | 'newest'>;
+export type RowLoader = (records: RecordCursor, into: RowSink) => Promise<void>;
+
+const NO_ROW = new Span();
+/** No key in UTF-8 starts with this byte. */
+const ALIAS_PREFIX = 0xff;
+
+function unreadableRow(record: RecordCursor, reason: string, fix: string): EvertError {
+  return new EvertError('BAD_RECORD', `the row at ${record.place()} cannot be read: ${reason}`, fix);
+}
+
+function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
+  const projections = new BySchema(registry, (writer) => projection(writer, taken));
+  const fix = "Only the connector may write to a table's topic. Capture the table under a new name.";
+  const [row, body] = [new ByteWriter(), new Span()];
+  return async (record, into) => {
+    while (record.next()) {
+      const { key, value } = record;
+      if (!key) throw unreadableRow(record, 'it has no key', fix);
+      if (value) {
+        const schemaId = schemaIdOf(value);
+        const project = projections.get(schemaId) ?? (await projections.load(schemaId));
+        if (project instanceof Unreadable) throw unreadableRow(record, project.reason, fix);
+        if (!project(bodyOf(value, body), row.clear().byte(PRESENT)))
+          throw unreadableRow(record, MALFORMED.reason, fix);
+      }
+      into.change(key, record.timeMs, value ? row : NO_ROW);
+    }
+  };
+}
+
+/** The key is taken from the row. The record's own, in whatever form, is kept as an alias for when its tombstone comes. */
+function foreignRows({ registry, schema, key, foreign }: TableSource, taken: Schema): RowLoader {
+  const [reader, layout, project] = [
+    valueReader(registry, schema, foreign),
+    new RecordLayout(schema.type),
+    projection(schema, taken),
+  ];
+  const keyReader = new KeyReader(
+    layout,
+    key.map(({ field }) => keySource(findField(schema.type, field, ''))),
+  );
+  const fix = "Correct the table's schema, format, envelope or key in the config.";
+  const [whole, row, alias, aliased] = [new ByteWriter(), new ByteWriter(), new ByteWriter(), new ByteWriter()];
+  return async (record, into) => {
+    while (record.next()) {
+      let reading = record.value ? reader.read(record.value, whole.clear()) : 'deleted';
+      if (reading === 'needs-schema') reading = await readValue(reader, record.value, whole.clear());
+      if (reading === 'read' && !layout.locate(whole)) reading = MALFORMED;
+      if (reading instanceof Unreadable) throw unreadableRow(record, reading.reason, fix);
+      const rowKey = reading === 'read' ? keyReader.read(whole) : NO_ROW;
+      if (!rowKey) throw unreadableRow(record, 'its key column is null', fix);
+      if (record.key) {
+        aliased.clear().span(into.newest(alias.clear().byte(ALIAS_PREFIX).span(record.key)).row);
+        if (aliased.length > 0 && !aliased.equals(rowKey)) into.change(aliased, record.timeMs, NO_ROW);
+        into.change(alias, record.timeMs, rowKey);
+      }
+      if (reading === 'read' && project(whole, row.clear().byte(PRESENT))) into.change(rowKey, record.timeMs, row);
+    }
+  };
+}
+
+export function rowLoader(source: TableSource, taken: Schema): RowLoader {
+  return source.foreign ? foreignRows(source, taken) : capturedRows(source, taken);
+}

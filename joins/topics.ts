@@ -1,0 +1,22 @@
+// The names of a join's own topics and of its workers.
+import { digest } from '../base/digest.ts';
+import type { Names } from '../log/names.ts';
+import { type PartName, versionedName } from '../log/progress.ts';
+
+export function deadLetterTopic(names: Names, join: PartName): string {
+  return names.internal('dead-letters', versionedName(join));
+}
+
+/** Dead letters that have been sent through again. */
+export function retryTopic(names: Names, join: PartName): string {
+  return names.internal('retries', versionedName(join));
+}
+
+export function groupName(names: Names, join: PartName): string {
+  return names.internal('join', versionedName(join));
+}
+
+/** The same after a restart, so the worker fences its own last run, and gets its tasks back at once. */
+export function memberName(names: Names, join: PartName, owner: string, seat: number): string {
+  return `${groupName(names, join)}.w${digest(owner, 8)}-${seat}`;
+}

@@ -1,0 +1,79 @@
+// The codecs of Kafka's record batches.
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { Decompress } from 'fzstd';
+import { compressFrameSync, decompressFrameSync } from 'lz4-napi';
+import { compressSync, uncompressSync } from 'snappy';
+
+export const INFLATED_BYTES_MAX = 64 * 2 ** 20;
+
+/** In the order of their numbers in a batch's attributes. */
+export const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
+export const WRITTEN_CODECS = ['none', 'gzip', 'snappy', 'lz4'] as const;
+export type WrittenCodec = (typeof WRITTEN_CODECS)[number];
+
+const JAVA_SNAPPY_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
+const JAVA_SNAPPY_HEADER_BYTES = 16;
+const LZ4_RATIO_MAX = 255;
+
+/** Counts inflated bytes, if it can be before they are made. */
+function budget(): (bytes: number) => void {
+  let total = 0;
+  return (bytes) => {
+    total += bytes;
+    if (total > INFLATED_BYTES_MAX) throw new Error(`it inflates to more than ${INFLATED_BYTES_MAX} bytes`);
+  };
+}
+
+/** Java's client frames its blocks, each behind its length. The others write one bare block. */
+function snappyBlocks(bytes: Buffer): Buffer[] {
+  if (!bytes.subarray(0, JAVA_SNAPPY_MAGIC.length).equals(JAVA_SNAPPY_MAGIC)) return [bytes];
+  const blocks: Buffer[] = [];
+  for (let at = JAVA_SNAPPY_HEADER_BYTES; at < bytes.length; at += 4 + bytes.readUInt32BE(at)) {
+    blocks.push(bytes.subarray(at + 4, at + 4 + bytes.readUInt32BE(at)));
+  }
+  return blocks;
+}
+
+function inflateSnappy(bytes: Buffer): Buffer[] {
+  const spend = budget();
+  return snappyBlocks(bytes).map((block) => {
+    // A block starts with its inflated size, seven bits to a byte.
+    for (let at = 0; at === 0 || block[at - 1]! & 0x80; at++) spend((block[at]! & 0x7f) * 128 ** at);
+    return uncompressSync(block) as Buffer;
+  });
+}
+
+function inflateLz4(frame: Buffer): Buffer[] {
+  const spend = budget();
+  const [flags = 0, blockCode = 0] = frame.subarray(4, 6);
+  const blockBytesMax = 2 ** (8 + 2 * ((blockCode >> 4) & 7));
+  const [headerBytes, checksumBytes] = [7 + (flags & 0x08 ? 8 : 0), flags & 0x10 ? 4 : 0];
+  for (let at = headerBytes, size = 1; size > 0; at += 4 + size + checksumBytes) {
+    size = frame.readUInt32LE(at) & 0x7fffffff;
+    spend(Math.min(blockBytesMax, size * LZ4_RATIO_MAX));
+  }
+  return [decompressFrameSync(frame)];
+}
+
+function inflateZstd(frame: Buffer): Uint8Array[] {
+  const [spend, chunks] = [budget(), [] as Uint8Array[]];
+  const stream = new Decompress((chunk) => {
+    spend(chunk.length);
+    chunks.push(chunk);
+  });
+  stream.push(frame, true);
+  return chunks;
+}
+
+export const INFLATE: Record<Exclude<(typeof CODECS)[number], 'none'>, (bytes: Buffer) => Uint8Array[]> = {
+  gzip: (bytes) => [gunzipSync(bytes, { maxOutputLength: INFLATED_BYTES_MAX })],
+  snappy: inflateSnappy,
+  lz4: inflateLz4,
+  zstd: inflateZstd,
+};
+
+export const DEFLATE: Record<Exclude<WrittenCodec, 'none'>, (bytes: Buffer) => Buffer> = {
+  gzip: (bytes) => gzipSync(bytes, { level: 1 }),
+  snappy: (bytes) => compressSync(bytes),
+  lz4: (bytes) => compressFrameSync(bytes),
+};

@@ -1,0 +1,81 @@
+import { type JoinCounts, type JoinCut, MISS_REASONS } from './cuts.ts';
+import type { Offsets } from './log.ts';
+import { isFresh, type Progress, ProgressFeed } from './progress.ts';
+
+export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
+  const sum = (read: (counts: JoinCounts) => number): number => all.reduce((total, counts) => total + read(counts), 0);
+  const misses = MISS_REASONS.map((reason) => [reason, sum(({ misses }) => misses[reason])]);
+  return {
+    joined: sum(({ joined }) => joined),
+    dropped: sum(({ dropped }) => dropped),
+    filtered: sum(({ filtered }) => filtered),
+    marked: sum(({ marked }) => marked),
+    deadLetters: sum(({ deadLetters }) => deadLetters),
+    misses: Object.fromEntries(misses),
+  };
+}
+
+/** Offsets only rise, so the greatest is the newest. */
+function greatest(all: readonly Offsets[]): Offsets {
+  const merged: Offsets = {};
+  for (const [topic, offsets] of all.flatMap(Object.entries<number[]>)) {
+    const into = merged[topic] ?? [];
+    for (const [partition, offset] of offsets.entries()) into[partition] = Math.max(offset, into[partition] ?? 0);
+    merged[topic] = into;
+  }
+  return merged;
+}
+
+interface Placed {
+  readonly progress: Progress<JoinCut>;
+  readonly offset: number;
+}
+
+/** Follows the progress of a join, whose workers each write of their own tasks. `latest` is all of it as one. */
+export class JoinFeed extends ProgressFeed<JoinCut> {
+  private readonly byTask: (Placed | undefined)[] = [];
+  private newest: Placed | undefined;
+
+  ofTask(task: number): Progress<JoinCut> | undefined {
+    return this.byTask[task]?.progress;
+  }
+
+  countsOf(tasks: readonly number[]): JoinCounts {
+    return sumCounts(
+      tasks.flatMap((task) => (this.ofTask(task)?.tasks?.own[0] === task ? this.ofTask(task)!.cut!.counts : [])),
+    );
+  }
+
+  protected override take(progress: Progress<JoinCut>, offset: number): void {
+    const placed = { progress, offset };
+    const { own = [], count = 0 } = progress.tasks ?? {};
+    this.byTask.length = Math.max(this.byTask.length, count);
+    for (const task of own) if (offset > (this.byTask[task]?.offset ?? -1)) this.byTask[task] = placed;
+    if (offset > (this.newest?.offset ?? -1)) this.newest = placed;
+    this.latest = this.merge(this.newest!.progress);
+  }
+
+  protected override isKnownFrom(offset: number): boolean {
+    return this.byTask.length > 0 && [...this.byTask].every((placed) => placed && placed.offset >= offset);
+  }
+
+  private merge(newest: Progress<JoinCut>): Progress<JoinCut> {
+    const placed = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
+    const cuts = placed.map(({ progress }) => progress.cut!);
+    if (cuts.length === 0) return newest;
+    const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
+    const cut: JoinCut = {
+      ...cuts.at(-1)!,
+      inputs: greatest(cuts.map(({ inputs }) => inputs)),
+      outputs: greatest(cuts.map(({ outputs }) => outputs)),
+      watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
+      counts: this.countsOf([...this.byTask.keys()]),
+    };
+    return {
+      ...newest,
+      note: live.find(({ note }) => note)?.note,
+      waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
+      cut,
+    };
+  }
+}

@@ -1,0 +1,121 @@
+import { randomUUID } from 'node:crypto';
+import kafkajs from 'kafkajs';
+import { EvertError } from '../../base/errors.ts';
+import { MINUTE_MS, pause } from '../../base/time.ts';
+import { deal, type Group, MEMBER_BEAT_MS, type Offer, type Share, type Term, taskCountOf } from '../group.ts';
+import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
+import type { RawRequest } from './connection.ts';
+import { Coordinator } from './coordinator.ts';
+import * as requests from './group-requests.ts';
+import { KafkaWriter, type Membership } from './writer.ts';
+
+const { MemberMetadata, MemberAssignment } = kafkajs.AssignerProtocol;
+const FORGOTTEN: readonly number[] = [CODE.unknownMember, CODE.fencedInstance];
+const TERM_OVER: readonly number[] = [...FORGOTTEN, CODE.illegalGeneration, CODE.rebalancing];
+const LEAVE_FOR_MS = 1000;
+
+function jsonBytes(value: unknown): Buffer {
+  return Buffer.from(JSON.stringify(value));
+}
+
+/** The leader's work. */
+function assign(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
+  const offerOf = (metadata: Buffer): Offer => JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
+  const offers = new Map(members.map(({ instanceId, metadata }) => [instanceId, offerOf(metadata)]));
+  const shares = deal(offers);
+  return members.map(({ memberId, instanceId }) => {
+    const share = shares.get(instanceId)!;
+    const topics = Object.entries(offers.get(instanceId)!.topics);
+    const assignment = Object.fromEntries(
+      topics.map(([topic, count]) => [topic, share.active.filter((task) => task < count)]),
+    );
+    return [memberId, MemberAssignment.encode({ version: 0, assignment, userData: jsonBytes(share) })];
+  });
+}
+
+/** A consumer group with static members. It places the tasks, and its generation fences a worker that has lost them. */
+export class KafkaGroup implements Group {
+  private readonly cluster: Cluster;
+  private readonly coordinator: Coordinator;
+  private seat: requests.Seat;
+  private beating = new AbortController();
+
+  constructor(
+    private readonly newCluster: () => Cluster,
+    groupId: string,
+    instanceId: string,
+  ) {
+    this.cluster = newCluster();
+    this.coordinator = new Coordinator(this.cluster, 'group', groupId);
+    this.seat = { groupId, instanceId, memberId: '', generation: -1 };
+  }
+
+  async next(offer: Offer): Promise<Term> {
+    this.beating.abort();
+    for (const deadlineMs = Date.now() + 2 * MINUTE_MS; Date.now() < deadlineMs; ) {
+      const share = await this.join(offer);
+      // After a restart a member is given its old share, which may not know of new partitions.
+      if (!share || share.taskCount < taskCountOf(offer)) continue;
+      const ending = new AbortController();
+      this.beating = new AbortController();
+      void this.beat(this.seat, this.beating.signal, ending);
+      return { ...share, ending: ending.signal, writer: await this.openWriter(this.seat) };
+    }
+    const fix = 'Look for a worker that keeps restarting, or for two with the same host name and data folder.';
+    throw new EvertError('LOG_UNREACHABLE', `group ${this.seat.groupId} does not settle`, fix);
+  }
+
+  async leave(): Promise<void> {
+    this.beating.abort();
+    // If this fails, the session runs out instead.
+    const leaving = this.send('leave', requests.leaveRequest(this.seat)).catch(() => undefined);
+    const patience = new AbortController();
+    await Promise.race([leaving, pause(LEAVE_FOR_MS, patience.signal)]);
+    patience.abort();
+    this.cluster.close();
+  }
+
+  private async join(offer: Offer): Promise<Share | undefined> {
+    // The coordinator deals again only for metadata that it has not seen.
+    const userData = jsonBytes({ ...offer, nonce: randomUUID() });
+    const metadata = MemberMetadata.encode({ version: 0, topics: Object.keys(offer.topics), userData });
+    const { errorCode, memberId, generation, members } = await this.send(
+      'join',
+      requests.joinRequest(this.seat, metadata),
+    );
+    if (FORGOTTEN.includes(errorCode)) this.seat = { ...this.seat, memberId: '' };
+    if (errorCode !== 0) return undefined;
+    this.seat = { ...this.seat, memberId, generation };
+    const synced = await this.send('sync', requests.syncRequest(this.seat, members.length > 0 ? assign(members) : []));
+    if (synced.errorCode !== 0 || synced.assignment.length === 0) return undefined;
+    return JSON.parse(MemberAssignment.decode(synced.assignment)!.userData.toString());
+  }
+
+  /** Goes on after the term is asked to end, so that the member is not dropped while it winds up. */
+  private async beat(seat: requests.Seat, signal: AbortSignal, ending: AbortController): Promise<void> {
+    for (await pause(MEMBER_BEAT_MS, signal); !signal.aborted; await pause(MEMBER_BEAT_MS, signal)) {
+      const reply = await this.send('beat', requests.heartbeatRequest(seat)).catch(() => undefined);
+      if (reply?.errorCode !== 0) ending.abort();
+      if (!reply) return;
+    }
+  }
+
+  /** Throws for any error but those that end a term. */
+  private send<Reply extends { errorCode: number }>(what: string, request: RawRequest<Reply>): Promise<Reply> {
+    return this.coordinator.ask(what, async (connection) => {
+      const reply = await connection.send(request);
+      if (!TERM_OVER.includes(reply.errorCode)) throwIfFailed(reply.errorCode, 'the group');
+      return reply;
+    });
+  }
+
+  private openWriter(seat: requests.Seat): Promise<KafkaWriter> {
+    const cluster = this.newCluster();
+    const coordinator = new Coordinator(cluster, 'group', seat.groupId);
+    const commitOffsets: Membership['commitOffsets'] = (producer, consumed) =>
+      coordinator.ask('commit offsets', async (connection) => {
+        throwIfFailed(await connection.send(requests.commitOffsetsRequest(seat, producer, consumed)), 'the group');
+      });
+    return KafkaWriter.open(cluster, seat.instanceId, { groupId: seat.groupId, commitOffsets });
+  }
+}

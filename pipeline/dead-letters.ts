@@ -1,0 +1,88 @@
+import type { JoinConfig } from '../config/config.ts';
+import { deadLetterTopic, retryTopic } from '../joins/topics.ts';
+import { Claim } from '../log/claim.ts';
+import { HEADER, headerValues } from '../log/headers.ts';
+import type { Fetched } from '../log/log.ts';
+import { Outbox } from '../log/outbox.ts';
+import type { PartName } from '../log/progress.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { scan } from '../log/scan.ts';
+import type { Site } from '../log/site.ts';
+
+export interface DeadLetter {
+  /** Its offset in the dead-letter topic. */
+  readonly offset: number;
+  /** Where the record was read: `TOPIC/PARTITION/OFFSET`. */
+  readonly position: string;
+  readonly reason: string;
+  readonly time: string;
+  readonly key: string | null;
+  /** In base64. */
+  readonly value: string | null;
+}
+
+/** The letters below this offset have been sent through again. */
+interface RetryCut {
+  readonly offset: number;
+}
+
+export function retryPart({ name, version }: JoinConfig): PartName {
+  return { kind: 'retry', name, version };
+}
+
+async function* lettersFrom(
+  site: Site,
+  join: JoinConfig,
+  cut: RetryCut | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<Fetched> {
+  const topic = deadLetterTopic(site.names, join);
+  const [range] = (await site.log.ranges(topic)) ?? [];
+  if (range) yield* scan(site.log, topic, { from: [cut?.offset ?? range.start], until: [range.end], signal });
+  signal.throwIfAborted();
+}
+
+/** Yields the letters that have not been sent through again, a fetch at a time. */
+export async function* listDeadLetters(
+  site: Site,
+  join: JoinConfig,
+  signal: AbortSignal,
+): AsyncGenerator<DeadLetter[]> {
+  const latest = await site.feed<RetryCut>(retryPart(join)).refresh(site.log);
+  for await (const fetched of lettersFrom(site, join, latest?.cut, signal)) {
+    const letters: DeadLetter[] = [];
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      const [position = '', reason = ''] = [HEADER.position, HEADER.error].map((name) =>
+        headerValues(record.headers, name).at(-1),
+      );
+      const content = { key: record.key?.text() ?? null, value: record.value?.text('base64') ?? null };
+      letters.push({
+        offset: record.offset,
+        position,
+        reason,
+        time: new Date(record.timeMs).toISOString(),
+        ...content,
+      });
+    }
+    if (letters.length > 0) yield letters;
+  }
+}
+
+/** Hands each letter to the join once. One that fails again comes back as a new letter. */
+export async function retryDeadLetters(site: Site, join: JoinConfig, signal: AbortSignal): Promise<number> {
+  const outbox = new Outbox(retryTopic(site.names, join), 1);
+  const [{ end } = { end: 0 }] = (await site.log.ranges(deadLetterTopic(site.names, join))) ?? [];
+  let count = 0;
+  await Claim.hold<RetryCut>(site, retryPart(join), signal, async (claim) => {
+    for await (const fetched of lettersFrom(site, join, claim.cut, claim.signal)) {
+      // A running join may already be adding the letters that failed again.
+      for (const record = new RecordCursor(fetched); record.next() && record.offset < end; count++) {
+        outbox.add(0, record.timeMs, record.key, record.value, record.headers);
+      }
+      const offset = Math.max(fetched.offset, Math.min(end, fetched.next));
+      await claim.commit(outbox.take(), () => ({ offset }));
+    }
+  });
+  signal.throwIfAborted();
+  return count;
+}

@@ -1,0 +1,82 @@
+// How many of the events that a new join will read are older than what the log knows of its tables.
+import { ByteWriter } from '../base/bytes.ts';
+import { formatCount } from '../base/logger.ts';
+import type { JoinConfig } from '../config/config.ts';
+import type { PartitionRange } from '../log/log.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { EventStamp } from '../schema/event-stamp.ts';
+import { RecordLayout } from '../schema/layout.ts';
+import { readValue, valueReader } from '../schema/value-reader.ts';
+import { findTable } from '../store/table-source.ts';
+import type { Deployment } from './deployment.ts';
+
+/** A larger stream is sampled at this many places. */
+const PROBES = 64;
+
+const CONSEQUENCES = {
+  nearest: 'they will take the nearest version that is kept, and be marked',
+  null: 'their lookups will be null, and be marked',
+  fail: 'the join will stop at the first of them',
+};
+
+async function horizonOf({ site, registry }: Deployment, { lookups }: JoinConfig): Promise<number> {
+  let horizonMs = 0;
+  for (const { table } of lookups) {
+    const { cut, foreign } = (await findTable(site, registry, table)) ?? {};
+    // A table that has not been copied yet will be known from now on.
+    const knownFromMs = cut?.snapshot
+      ? Math.max(Date.now() - cut.historyMs, ...cut.unknown.map(([from, until]) => (from === 0 ? until : 0)))
+      : Date.now();
+    if (!foreign) horizonMs = Math.max(horizonMs, knownFromMs);
+  }
+  return horizonMs;
+}
+
+function timeReader({ registry }: Deployment, { stream }: JoinConfig): (record: RecordCursor) => Promise<number> {
+  if (stream.kind === 'join') return async (record) => record.timeMs;
+  const [reader, layout, body] = [
+    valueReader(registry, stream.schema, stream),
+    new RecordLayout(stream.schema.type),
+    new ByteWriter(),
+  ];
+  const stamp = new EventStamp(stream.topic, layout, stream);
+  return async (record) => {
+    if ((await readValue(reader, record.value, body.clear())) !== 'read' || !layout.locate(body)) return record.timeMs;
+    stamp.fixTime(record, body, Date.now());
+    return stamp.timeMs;
+  };
+}
+
+/** Undefined when there is nothing to warn of. */
+export async function historyWarning(deployment: Deployment, join: JoinConfig): Promise<string | undefined> {
+  const { topic } = join.stream;
+  const ranges: readonly PartitionRange[] = (await deployment.log.ranges(topic)) ?? [];
+  const horizonMs = await horizonOf(deployment, join);
+  const startMs = join.start === 'latest' ? Infinity : join.start === 'earliest' ? 0 : join.start;
+  if (startMs >= horizonMs) return undefined;
+  const [timeOf, reader] = [timeReader(deployment, join), deployment.log.reader()];
+  const stride = ranges.reduce((sum, { start, end }) => sum + end - start, 0) / PROBES;
+  let [all, early, isExact] = [0, 0, true];
+  try {
+    for (const [partition, { start, end }] of ranges.entries()) {
+      for (let offset = start; offset < end; ) {
+        const [fetched] = await reader.fetch([{ topic, partition, offset }], 0, 2 ** 18);
+        if (!fetched || fetched.next === offset) break;
+        const next = Math.min(end, Math.max(fetched.next, Math.floor(offset + stride)));
+        const weight = Math.max(1, (next - offset) / (fetched.next - offset));
+        isExact &&= weight === 1;
+        for (const record = new RecordCursor(fetched); record.next(); ) {
+          const timeMs = await timeOf(record);
+          if (timeMs >= startMs) all += weight;
+          if (timeMs >= startMs && timeMs < horizonMs) early += weight;
+        }
+        offset = next;
+      }
+    }
+  } finally {
+    reader.close();
+  }
+  if (early === 0) return undefined;
+  const share = `${isExact ? '' : 'about '}${formatCount(Math.round(early))} of its ${formatCount(Math.round(all))} events`;
+  return `${share} lie before the kept history, which begins at ${new Date(horizonMs).toISOString()}: ${CONSEQUENCES[join.beyondHistory]}`;
+}

@@ -1,0 +1,53 @@
+// Which joins and indexes, in any deployment, would break on a connector's tables as Postgres has them now.
+import { WEEK_MS } from '../base/time.ts';
+import type { ConnectorConfig } from '../config/config.ts';
+import type { SourceTable } from '../connectors/postgres/catalog.ts';
+import type { ConnectorCut } from '../log/cuts.ts';
+import { type PartName, versionedName } from '../log/progress.ts';
+import type { Site } from '../log/site.ts';
+import { type Columns, TableNotes } from '../log/table-notes.ts';
+import { formatType, type RecordType } from '../schema/types.ts';
+
+export interface Breakage {
+  readonly part: PartName;
+  readonly message: string;
+  readonly fix: string;
+}
+
+function faultsOf(columns: Columns, record: RecordType | undefined): string[] {
+  if (!record) return ['is no longer captured'];
+  return Object.entries(columns).flatMap(([name, type]) => {
+    const field = record.fields.find((other) => other.name === name);
+    if (!field) return [`has lost the column ${name}`];
+    return type === null || type === formatType(field.type) ? [] : [`has another type for the column ${name}`];
+  });
+}
+
+/** A reader that has not run for a week is taken to be gone. One whose progress may not be read is not. */
+async function isInUse(site: Site, part: PartName): Promise<boolean> {
+  const latest = await site
+    .feed(part)
+    .refresh(site.log)
+    .catch(() => undefined);
+  return !latest || Date.now() - latest.writtenAtMs < WEEK_MS;
+}
+
+export async function brokenReaders(
+  site: Site,
+  connector: ConnectorConfig,
+  tables: readonly SourceTable[],
+): Promise<Breakage[]> {
+  const captured = Object.keys((await site.feed<ConnectorCut>(connector).refresh(site.log))?.cut?.tables ?? {});
+  const broken: Breakage[] = [];
+  for (const topic of captured) {
+    const record = tables.find(({ config }) => config.topic === topic)?.encoder.schema.type;
+    for (const { part, columns } of (await new TableNotes(site, topic).read()).readers) {
+      const faults = faultsOf(columns!, record);
+      if (faults.length === 0 || !(await isInUse(site, part))) continue;
+      const where = part.namespace ? ` in namespace ${part.namespace}` : '';
+      const message = `${part.kind} ${versionedName(part)}${where} reads ${topic}, which ${faults.join(' and ')}`;
+      broken.push({ part, message, fix: 'Keep the table as it was until its owners have changed or dropped it.' });
+    }
+  }
+  return broken;
+}

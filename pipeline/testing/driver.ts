@@ -1,0 +1,189 @@
+// Runs a config's joins on given rows and events: the real engine, on a throw-away embedded log.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join as joinPath } from 'node:path';
+import { Span } from '../../base/bytes.ts';
+import { EvertError } from '../../base/errors.ts';
+import { matchName } from '../../base/nearest.ts';
+import { FOREVER_MS } from '../../base/time.ts';
+import { type AnyTable, type Config, type JoinConfig, type StreamConfig, sourceOfKind } from '../../config/config.ts';
+import { loadConfig } from '../../config/load.ts';
+import { EventEncoder } from '../../connectors/events/event-encoder.ts';
+import { progressBatch } from '../../log/claim.ts';
+import type { ConnectorCut, TableCut } from '../../log/cuts.ts';
+import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
+import { keptTopic } from '../../log/log.ts';
+import { PROGRESS_SETTINGS } from '../../log/progress.ts';
+import { TableNotes } from '../../log/table-notes.ts';
+import { parseTimeMs } from '../../schema/instants.ts';
+import { subjectOf } from '../../schema/registry.ts';
+import type { JsonObject } from '../../schema/to-json.ts';
+import { listDeadLetters } from '../dead-letters.ts';
+import { Deployment } from '../deployment.ts';
+import { runParts } from '../run.ts';
+import { tail } from '../tail.ts';
+import { type GivenChange, type TableDescription, writeGivenTable } from './given-table.ts';
+
+export interface DriverOptions {
+  /** What the rows themselves do not tell of a table. */
+  readonly tables?: Readonly<Record<string, TableDescription>>;
+  readonly env?: Readonly<Record<string, string | undefined>>;
+}
+
+export interface At {
+  /** Milliseconds since 1970, or ISO 8601. 0 by default. An event's own time field comes first. */
+  readonly at?: number | string;
+}
+
+export interface JoinedRecord {
+  readonly key: string | null;
+  readonly value: JsonObject;
+  readonly time: string;
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+export interface Driver {
+  upsert(table: string, row: Readonly<Record<string, unknown>>, options?: At): void;
+  /** `key` is an object with the key's columns. */
+  delete(table: string, key: Readonly<Record<string, unknown>>, options?: At): void;
+  send(stream: string, event: unknown, options?: At): void;
+  /** The join's output for all that has been given, in the order of the events. A dead letter is thrown. */
+  drain(join: string): Promise<JoinedRecord[]>;
+}
+
+interface Given {
+  readonly changes: (GivenChange & { readonly table: AnyTable })[];
+  readonly events: { readonly stream: StreamConfig; readonly event: unknown; readonly timeMs: number }[];
+}
+
+const ORDER_HEADER = 'evert.test';
+const CONNECTOR = { kind: 'connector', name: 'test' } as const;
+/** No server is used, so their variables need not be set. */
+const SERVER_KEYS = ['log', 'registry', 'server'];
+
+function timeOf({ at = 0 }: At = {}): number {
+  const timeMs = parseTimeMs(String(at));
+  if (typeof timeMs === 'number') return timeMs;
+  throw new EvertError('BAD_INPUT', `at ${timeMs}`, 'Give milliseconds, or a time with its zone.');
+}
+
+function chainOf(join: JoinConfig): JoinConfig[] {
+  return join.stream.kind === 'join' ? [...chainOf(join.stream), join] : [join];
+}
+
+/** The log is given its times by the test, and every table comes from one connector that has seen all of time. */
+function loadForTest(configFile: string, env: DriverOptions['env']): Config {
+  const config = loadConfig(configFile, env, SERVER_KEYS);
+  for (const source of config.sources.usable()) {
+    if (source.kind === 'stream') Object.assign(source, { external: true, maxSkewMs: FOREVER_MS });
+    if (source.kind === 'join' && source.start === 'latest') Object.assign(source, { start: 'earliest' });
+    if (source.kind === 'table' && source.connector) Object.assign(source, { connector: CONNECTOR.name });
+  }
+  return config;
+}
+
+async function writeTables(
+  deployment: Deployment,
+  joins: readonly JoinConfig[],
+  { changes }: Given,
+  { tables = {} }: DriverOptions,
+): Promise<void> {
+  const { site, log } = deployment;
+  const lookups = joins.flatMap((join) => join.lookups);
+  const cuts: Record<string, TableCut> = {};
+  for (const table of new Set(lookups.map((lookup) => lookup.table))) {
+    const own = lookups.filter((lookup) => lookup.table === table);
+    const onColumns = own[0]!.on.flatMap(({ column }) => column ?? []);
+    const description = {
+      ...(onColumns.length > 0 && { key: onColumns }),
+      ...tables[matchName(table.name, Object.keys(tables)) ?? ''],
+    };
+    const used = own.flatMap(({ fields = [] }) => fields.filter((name) => name !== '*'));
+    await new TableNotes(site, table.topic).noteWriter(CONNECTOR);
+    cuts[table.topic] = await writeGivenTable(
+      deployment,
+      table,
+      description,
+      changes.filter((change) => change.table === table),
+      used,
+    );
+  }
+  const cut: ConnectorCut = { captureId: '', lsn: '0/0', timeMs: FOREVER_MS, tables: cuts };
+  const { topic } = site.feed(CONNECTOR);
+  await log.ensureTopic(topic, PROGRESS_SETTINGS);
+  await log.append(progressBatch(site, topic, { state: 'stopped', cut }));
+}
+
+async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, { events }: Given): Promise<void> {
+  await log.ensureTopic(stream.topic, keptTopic(stream.partitions));
+  const encoder = new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema));
+  for (const { event, timeMs } of events.filter((given) => given.stream === stream)) {
+    const headers = new HeaderWriter().startFrom(NO_HEADERS).add(Span.of(ORDER_HEADER), Span.of(String(encoder.count)));
+    encoder.add(event, () => `event ${encoder.count + 1} of ${stream.name}`, timeMs, headers);
+  }
+  for (const batch of encoder.outbox.take()) await log.append(batch);
+}
+
+async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): Promise<JoinedRecord[]> {
+  await runParts(deployment, joins, { untilCaughtUp: true });
+  for (const join of joins) {
+    for await (const [letter] of listDeadLetters(deployment.site, join, new AbortController().signal)) {
+      throw new EvertError(
+        'BAD_RECORD',
+        `an event became a dead letter of ${join.name}: ${letter!.reason}`,
+        'Correct the event or the join.',
+      );
+    }
+  }
+  const numbered: [number, JoinedRecord][] = [];
+  for await (const records of tail(deployment, joins.at(-1)!, {
+    fromStart: true,
+    untilCaughtUp: true,
+    headers: true,
+  })) {
+    for (const { key, value, time, headers: { [ORDER_HEADER]: number, ...headers } = {} } of records) {
+      numbered.push([Number(number), { key, value: value!, time, headers }]);
+    }
+  }
+  return numbered.sort(([a], [b]) => a - b).map(([, record]) => record);
+}
+
+/** A way to test the joins of a config, with no servers. */
+export function createDriver(configFile = 'evert.yaml', options: DriverOptions = {}): Driver {
+  const config = loadForTest(configFile, options.env);
+  const given: Given = { changes: [], events: [] };
+  const change =
+    (isDelete: boolean): Driver['upsert'] =>
+    (table, row, at) => {
+      given.changes.push({
+        table: sourceOfKind(config, ['table'], table),
+        row: { ...row },
+        isDelete,
+        timeMs: timeOf(at),
+      });
+    };
+  return {
+    upsert: change(false),
+    delete: change(true),
+    send(stream, event, at) {
+      given.events.push({
+        stream: sourceOfKind(config, ['stream'], stream),
+        event: structuredClone(event),
+        timeMs: timeOf(at),
+      });
+    },
+    async drain(name) {
+      const joins = chainOf(sourceOfKind(config, ['join'], name));
+      const dataDirectory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
+      const deployment = await Deployment.open({ ...config, dataDirectory }, { logger: () => undefined });
+      try {
+        await writeTables(deployment, joins, given, options);
+        await writeEvents(deployment, joins[0]!.stream as StreamConfig, given);
+        return await runJoins(deployment, joins);
+      } finally {
+        deployment.close();
+        rmSync(dataDirectory, { recursive: true });
+      }
+    },
+  };
+}

@@ -1,0 +1,118 @@
+import { type ByteWriter, Span } from '../base/bytes.ts';
+import { bodyOf, schemaIdOf } from './frame.ts';
+import { jsonReader, Misfit, parseJsonExactly } from './from-json.ts';
+import { RecordLayout } from './layout.ts';
+import { hasSameFields, type Projection, projection } from './projection.ts';
+import { BySchema, MALFORMED, type Registry, Unreadable } from './registry.ts';
+import { Schema } from './schema.ts';
+import { findField, type RecordType } from './types.ts';
+
+export const FORMATS = ['avro', 'json'] as const;
+export type Format = (typeof FORMATS)[number];
+
+/** `deleted` is an envelope with no row in it. */
+export type Reading = 'read' | 'deleted' | 'needs-schema' | Unreadable;
+
+/** Brings the values of a topic, whoever wrote them, to the bytes of one schema. */
+export interface ValueReader {
+  /** Appends the record. The caller must locate it, which is also what checks a copy. */
+  read(value: Span | null, out: ByteWriter): Reading;
+  /** Fetches the schema that `read` needs. */
+  load(value: Span | null): Promise<unknown>;
+}
+
+export interface Encoding {
+  readonly format: Format;
+  readonly envelope?: 'debezium';
+}
+
+export const NOT_JSON = new Unreadable('it is not JSON in UTF-8');
+
+/** The row within Debezium's envelope, if the record is one. */
+export function debeziumRow(record: RecordType): Schema | undefined {
+  const names = record.fields.map(({ name }) => name);
+  if (!['before', 'after', 'op'].every((name) => names.includes(name))) return undefined;
+  return Schema.of(findField(record, 'after', record.name).type);
+}
+
+function compileAvro(writer: Schema, target: Schema, { envelope }: Encoding): (body: Span, out: ByteWriter) => Reading {
+  const checked = (project: Projection) => (body: Span, out: ByteWriter) => (project(body, out) ? 'read' : MALFORMED);
+  const row = envelope && debeziumRow(writer.type);
+  if (envelope && !row) return () => new Unreadable("it is not in Debezium's envelope");
+  if (!row && !hasSameFields(writer, target)) return checked(projection(writer, target));
+  if (!row) {
+    return (body, out) => {
+      out.span(body);
+      return 'read';
+    };
+  }
+  const layout = new RecordLayout(writer.type);
+  const [findAfter, project] = [layout.slicer(findField(writer.type, 'after', '')), checked(projection(row, target))];
+  return (body, out) => {
+    if (!layout.locate(body)) return MALFORMED;
+    const after = findAfter(body);
+    return after ? project(after, out) : 'deleted';
+  };
+}
+
+function avroReader(registry: Registry, target: Schema, encoding: Encoding): ValueReader {
+  const readers = new BySchema(registry, (writer) => compileAvro(writer, target, encoding));
+  const body = new Span();
+  return {
+    read(value, out) {
+      const read = readers.get(schemaIdOf(value));
+      if (read === undefined) return 'needs-schema';
+      return read instanceof Unreadable ? read : read(bodyOf(value!, body), out);
+    },
+    load: (value) => readers.load(schemaIdOf(value)),
+  };
+}
+
+/** Kafka Connect puts a payload beside its schema, unless it is told not to. */
+function payloadOf(json: unknown): unknown {
+  const keys = Object.keys(json ?? {});
+  return keys.length === 2 && keys.includes('schema') && keys.includes('payload')
+    ? (json as { payload: unknown }).payload
+    : json;
+}
+
+export function jsonValueReader(target: Schema, envelope?: Encoding['envelope']): ValueReader {
+  const [decoder, check] = [new TextDecoder('utf-8', { fatal: true }), jsonReader(target.type, 'ignore')];
+  const read: ValueReader['read'] = (value, out) => {
+    let json: unknown;
+    try {
+      json = payloadOf(parseJsonExactly(decoder.decode(value?.view())));
+    } catch {
+      return NOT_JSON;
+    }
+    if (envelope) json = json === null ? null : (json as { after?: unknown }).after;
+    if (envelope && json === null) return 'deleted';
+    try {
+      target.encode(check(json), out);
+      return 'read';
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      return new Unreadable(`${error.path.length > 0 ? `its field ${error.path.join('.')}` : 'it'} ${error.message}`);
+    }
+  };
+  return { read, load: async () => undefined };
+}
+
+export function valueReader(registry: Registry, target: Schema, encoding: Encoding = { format: 'avro' }): ValueReader {
+  return encoding.format === 'json'
+    ? jsonValueReader(target, encoding.envelope)
+    : avroReader(registry, target, encoding);
+}
+
+/** For those who can wait for each record. */
+export async function readValue(
+  reader: ValueReader,
+  value: Span | null,
+  out: ByteWriter,
+): Promise<Exclude<Reading, 'needs-schema'>> {
+  for (;;) {
+    const reading = reader.read(value, out);
+    if (reading !== 'needs-schema') return reading;
+    await reader.load(value);
+  }
+}

@@ -1,0 +1,184 @@
+// Casts as Postgres makes them in a session whose time zone is UTC.
+import { suggest } from '../base/nearest.ts';
+import { floorDivide, formatDate, formatTimestamp, parseDate, parseTimestamp } from '../schema/instants.ts';
+import { Decimal } from './decimal.ts';
+import { badSql, unsupported } from './tree.ts';
+import { type Compiled, fail, Incomputable, inRange, type SqlType, type Value, type Values } from './values.ts';
+
+export const DAY_MICROS = 86_400_000_000n;
+export const UNIT_MICROS: Readonly<Record<string, bigint>> = {
+  millisecond: 1000n,
+  second: 1_000_000n,
+  minute: 60_000_000n,
+  hour: 3_600_000_000n,
+  day: DAY_MICROS,
+  week: 7n * DAY_MICROS,
+};
+
+const TYPE_NAMES: Readonly<Record<string, SqlType>> = {
+  int4: 'integer',
+  int8: 'bigint',
+  numeric: 'numeric',
+  float8: 'double precision',
+  text: 'text',
+  varchar: 'text',
+  uuid: 'uuid',
+  bool: 'boolean',
+  timestamptz: 'timestamptz',
+  timestamp: 'timestamp',
+  date: 'date',
+  interval: 'interval',
+};
+
+/** Within each, a type becomes a later one without being asked. */
+const WIDENINGS: readonly (readonly SqlType[])[] = [
+  ['integer', 'bigint', 'numeric', 'double precision'],
+  ['date', 'timestamp', 'timestamptz'],
+];
+
+function parseTime(text: string): bigint | undefined {
+  const readings = [true, false].map((local) => parseTimestamp(text.trim(), { digits: 6, local }));
+  return readings.find((micros) => typeof micros === 'bigint');
+}
+
+function parseInterval(text: string): bigint | undefined {
+  const parts = [...text.toLowerCase().matchAll(/([+-]?\d+)\s*([a-z]+?)s?\b|\S/g)];
+  if (parts.length === 0 || !parts.every(([, , unit = '']) => Object.hasOwn(UNIT_MICROS, unit))) return undefined;
+  return parts.reduce((sum, [, count, unit]) => sum + BigInt(count!) * UNIT_MICROS[unit!]!, 0n);
+}
+
+function parseDouble(text: string): number | undefined {
+  const [, sign, word] = /^\s*([+-]?)(nan|inf|infinity)\s*$/i.exec(text) ?? [];
+  if (word) return /nan/i.test(word) ? NaN : sign === '-' ? -Infinity : Infinity;
+  return Decimal.parse(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
+const parseInteger = (type: 'integer' | 'bigint') => (text: string) =>
+  /^\s*[+-]?\d{1,100}\s*$/.test(text) ? inRange(type, BigInt(text)) : undefined;
+
+const FROM_TEXT: Partial<Record<SqlType, (text: string) => Value | undefined>> = {
+  integer: parseInteger('integer'),
+  bigint: parseInteger('bigint'),
+  numeric: Decimal.parse,
+  'double precision': parseDouble,
+  text: (text) => text,
+  uuid: (text) =>
+    /^([\da-f]{8})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{4})-?([\da-f]{12})$/i
+      .exec(text)
+      ?.slice(1)
+      .join('-')
+      .toLowerCase(),
+  boolean: (text) =>
+    /^\s*(t|true|y|yes|on|1)\s*$/i.test(text) ? true : /^\s*(f|false|n|no|off|0)\s*$/i.test(text) ? false : undefined,
+  timestamptz: parseTime,
+  timestamp: parseTime,
+  date: (text) => {
+    const days = parseDate(text.trim());
+    return typeof days === 'number' ? BigInt(days) : undefined;
+  },
+  interval: parseInterval,
+};
+
+function timeText(micros: bigint): string {
+  return formatTimestamp(micros, { digits: 6, local: true })
+    .replace('T', ' ')
+    .replace(/\.?0*$/, '');
+}
+
+function doubleText(value: number): string {
+  const size = Math.abs(value);
+  const isPlain = size === 0 || !Number.isFinite(size) || (size >= 1e-4 && size < 1e15);
+  return Object.is(value, -0)
+    ? '-0'
+    : isPlain
+      ? String(value)
+      : value.toExponential().replace(/e([+-])(\d)$/, 'e$10$2');
+}
+
+/** Halves go to the even neighbour. */
+export function roundDouble(value: number): number {
+  return Math.abs(value % 1) === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
+}
+
+type Casts = { [From in SqlType]?: Partial<Record<SqlType, (value: Values[From]) => Value>> };
+
+const same = (value: Value): Value => value;
+const finite = (value: number): number => (Number.isFinite(value) ? value : fail('a number is NaN or infinite'));
+const toDay = (micros: bigint): bigint => floorDivide(micros, DAY_MICROS);
+const toMidnight = (days: bigint): bigint => days * DAY_MICROS;
+const FROM_INTEGER: Casts['bigint'] = {
+  integer: (value) => inRange('integer', value),
+  bigint: same,
+  numeric: (value) => new Decimal(value),
+  'double precision': Number,
+  text: String,
+};
+
+const CASTS: Casts = {
+  integer: { ...FROM_INTEGER, boolean: (value) => value !== 0n },
+  bigint: FROM_INTEGER,
+  numeric: {
+    integer: (value) => inRange('integer', value.rounded().unscaled),
+    bigint: (value) => inRange('bigint', value.rounded().unscaled),
+    'double precision': (value) => Number(String(value)),
+    text: String,
+  },
+  'double precision': {
+    integer: (value) => inRange('integer', BigInt(roundDouble(finite(value)))),
+    bigint: (value) => inRange('bigint', BigInt(roundDouble(finite(value)))),
+    numeric: (value) => Decimal.parse(String(Number(finite(value).toPrecision(15))))!,
+    text: doubleText,
+  },
+  uuid: { text: same },
+  boolean: { integer: BigInt, text: String },
+  timestamptz: { timestamp: same, date: toDay, text: (micros) => `${timeText(micros)}+00` },
+  timestamp: { timestamptz: same, date: toDay, text: timeText },
+  date: { timestamp: toMidnight, timestamptz: toMidnight, text: (days) => formatDate(Number(days)) },
+};
+
+export function typeNamed(name: string): SqlType {
+  if (Object.hasOwn(TYPE_NAMES, name)) return TYPE_NAMES[name]!;
+  throw unsupported(`the type ${name}`, suggest(name, new Set(Object.values(TYPE_NAMES))));
+}
+
+export function constant(type: SqlType, value: Value): Compiled {
+  return { type, evaluate: () => value, isConstant: true };
+}
+
+export function cast(operand: Compiled, type: SqlType): Compiled {
+  const { type: from, evaluate } = operand;
+  if (from === type) return operand;
+  const parse = from === 'text' || from === 'unknown' ? FROM_TEXT[type] : undefined;
+  const fromText = parse && ((text: string) => parse(text) ?? fail(`a text is not a valid ${type}`));
+  const convert = (fromText ?? CASTS[from]?.[type]) as ((value: Value) => Value) | undefined;
+  if (!convert) throw unsupported(`a cast from ${from} to ${type}`);
+  const converted: Compiled['evaluate'] = (body) => {
+    const value = evaluate(body);
+    return value === null ? null : convert(value);
+  };
+  if (!operand.isConstant) return { type, evaluate: converted };
+  try {
+    return constant(type, converted(undefined as never));
+  } catch (error) {
+    if (!(error instanceof Incomputable)) throw error;
+    const fix = type === 'interval' ? `Use whole numbers of ${Object.keys(UNIT_MICROS).join('s, ')}s.` : 'Correct it.';
+    throw badSql(`'${evaluate(undefined as never)}' is not a valid ${type}`, fix);
+  }
+}
+
+export function widensTo(from: SqlType, to: SqlType): boolean {
+  if (from === to || from === 'unknown') return true;
+  return WIDENINGS.some((chain) => chain.includes(from) && chain.indexOf(from) < chain.indexOf(to));
+}
+
+/** Brings values that must have one type to it. */
+export function unify(what: string, operands: readonly Compiled[]): Compiled[] {
+  const types = [...new Set(operands.map(({ type }) => type))].filter((type) => type !== 'unknown');
+  const common = types.length === 0 ? 'text' : types.find((type) => types.every((other) => widensTo(other, type)));
+  if (common && common !== 'opaque') return operands.map((operand) => cast(operand, common));
+  const fix = types.includes('opaque') ? 'Name a field within it.' : 'Cast one side, as in price::numeric or id::text.';
+  throw badSql(
+    `${what} cannot take ${types.join(' and ').replace('opaque', 'a record, an array, a map or bytes')}`,
+    fix,
+  );
+}

@@ -1,0 +1,147 @@
+// From the tree of Postgres's own parser to ours. What has no place in ours is refused by name.
+import type { A_Const, A_Expr, CaseExpr, ColumnRef, FuncCall, Node, ResTarget, TypeCast } from 'libpg-query';
+import { badSql, type Expression, type SelectItem, unsupported } from './tree.ts';
+
+const NODES_MAX = 5000;
+const DEPTH_MAX = 100;
+
+const REFUSED_NODES: Readonly<Record<string, string>> = {
+  SubLink: 'a subquery',
+  A_ArrayExpr: 'ARRAY',
+  A_Indirection: 'a subscript',
+  RowExpr: 'ROW',
+  ParamRef: 'a parameter',
+  CollateClause: 'COLLATE',
+};
+
+const call = (name: string, ...args: Expression[]): Expression => ({ kind: 'call', name, args });
+const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
+
+function lastName(names: readonly Node[] = []): string {
+  const last = names.at(-1);
+  return last && 'String' in last ? (last.String.sval ?? '') : '*';
+}
+
+function pathOf({ fields = [] }: ColumnRef): string[] {
+  return fields.map((field) => lastName([field]));
+}
+
+function literal({ ival, fval, sval, boolval, bsval }: A_Const): Expression {
+  if (bsval) throw unsupported('a bit string');
+  if (ival || fval) return { kind: 'literal', type: 'number', text: fval?.fval ?? String(ival?.ival ?? 0) };
+  if (boolval) return { kind: 'literal', type: 'boolean', text: String(boolval.boolval ?? false) };
+  return sval ? { kind: 'literal', type: 'unknown', text: sval.sval ?? '' } : NULL;
+}
+
+/** One for each text, because it counts the nodes. */
+export class Converter {
+  private nodes = 0;
+  private depth = 0;
+
+  expression = (node: Node | undefined): Expression => {
+    if (++this.nodes > NODES_MAX || ++this.depth > DEPTH_MAX) {
+      throw badSql(`the SQL has more than ${NODES_MAX} parts, or nests more than ${DEPTH_MAX} deep`, 'Simplify it.');
+    }
+    const converted = node ? this.convert(node) : NULL;
+    this.depth--;
+    return converted;
+  };
+
+  selectItem = (node: Node): SelectItem => {
+    const { name, val } = (node as { ResTarget: ResTarget }).ResTarget;
+    const path = val && 'ColumnRef' in val ? pathOf(val.ColumnRef) : [];
+    if (path.at(-1) !== '*') return { name, expression: this.expression(val) };
+    if (path.length > 2) throw unsupported(path.join('.'), 'Name the fields one by one.');
+    return { star: true, of: path.at(-2) };
+  };
+
+  private all(nodes: readonly Node[] = []): Expression[] {
+    return nodes.map(this.expression);
+  }
+
+  private convert(node: Node): Expression {
+    if ('ColumnRef' in node) return { kind: 'field', path: pathOf(node.ColumnRef) };
+    if ('A_Const' in node) return literal(node.A_Const);
+    if ('A_Expr' in node) return this.operator(node.A_Expr);
+    if ('BoolExpr' in node)
+      return call(node.BoolExpr.boolop!.replace('_EXPR', '').toLowerCase(), ...this.all(node.BoolExpr.args));
+    if ('NullTest' in node) return this.test(node.NullTest.nulltesttype!, node.NullTest.arg);
+    if ('BooleanTest' in node) return this.test(node.BooleanTest.booltesttype!, node.BooleanTest.arg);
+    if ('CaseExpr' in node) return this.choice(node.CaseExpr);
+    if ('CoalesceExpr' in node) return call('coalesce', ...this.all(node.CoalesceExpr.args));
+    if ('MinMaxExpr' in node)
+      return call(node.MinMaxExpr.op!.slice(3).toLowerCase(), ...this.all(node.MinMaxExpr.args));
+    if ('TypeCast' in node) return this.cast(node.TypeCast);
+    if ('FuncCall' in node) return this.functionCall(node.FuncCall);
+    if ('SQLValueFunction' in node) {
+      const word = node.SQLValueFunction.op!.replace('SVFOP_', '');
+      throw unsupported(
+        word,
+        'A replay must give the same result. If it is the name of a field, put it in double quotes.',
+      );
+    }
+    const [kind = ''] = Object.keys(node);
+    throw unsupported(REFUSED_NODES[kind] ?? kind);
+  }
+
+  private test(test: string, operand: Node | undefined): Expression {
+    const positive = call(`is ${test.split('_').at(-1)!.toLowerCase()}`, this.expression(operand));
+    return test.includes('NOT') ? call('not', positive) : positive;
+  }
+
+  private operator({ kind, name, lexpr, rexpr }: A_Expr): Expression {
+    const sign = lastName(name);
+    const compare = (by: string, other: Node | undefined): Expression =>
+      call(by, this.expression(lexpr), this.expression(other));
+    const items = rexpr && 'List' in rexpr ? (rexpr.List.items ?? []) : [];
+    switch (kind) {
+      case 'AEXPR_OP':
+        return lexpr ? compare(sign, rexpr) : call(sign, this.expression(rexpr));
+      case 'AEXPR_DISTINCT':
+        return compare('is distinct from', rexpr);
+      case 'AEXPR_NOT_DISTINCT':
+        return call('not', compare('is distinct from', rexpr));
+      case 'AEXPR_NULLIF':
+        return compare('nullif', rexpr);
+      case 'AEXPR_IN':
+        return call(sign === '=' ? 'or' : 'and', ...items.map((item) => compare(sign, item)));
+      case 'AEXPR_BETWEEN':
+        return call('and', compare('>=', items[0]), compare('<=', items[1]));
+      case 'AEXPR_NOT_BETWEEN':
+        return call('or', compare('<', items[0]), compare('>', items[1]));
+      case 'AEXPR_LIKE':
+      case 'AEXPR_ILIKE': {
+        const match = compare(kind === 'AEXPR_LIKE' ? 'like' : 'ilike', rexpr);
+        return sign.startsWith('!') ? call('not', match) : match;
+      }
+      default:
+        throw unsupported(kind!.replace(/^AEXPR_(OP_)?/, '').replaceAll('_', ' '));
+    }
+  }
+
+  /** Its arguments are each condition and its result, and then the ELSE. */
+  private choice({ arg, args = [], defresult }: CaseExpr): Expression {
+    const branches = args.flatMap((node) => {
+      const { expr, result } = 'CaseWhen' in node ? node.CaseWhen : {};
+      const condition = arg ? call('=', this.expression(arg), this.expression(expr)) : this.expression(expr);
+      return [condition, this.expression(result)];
+    });
+    return call('case', ...branches, this.expression(defresult));
+  }
+
+  private cast({ arg, typeName }: TypeCast): Expression {
+    const type = lastName(typeName?.names);
+    if (typeName?.typmods || typeName?.arrayBounds)
+      throw unsupported(`a cast to ${type} with a size or a unit`, 'Leave that out.');
+    return { kind: 'cast', type, operand: this.expression(arg) };
+  }
+
+  private functionCall(node: FuncCall): Expression {
+    const name = lastName(node.funcname);
+    if (node.over) throw unsupported('a window function');
+    if (node.agg_star || node.agg_distinct || node.agg_filter || node.agg_order)
+      throw unsupported(`the aggregate ${name}`);
+    if (name === 'like_escape') throw unsupported('ESCAPE', 'Use the backslash, which is the default.');
+    return call(name, ...this.all(node.args));
+  }
+}

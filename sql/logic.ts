@@ -1,0 +1,130 @@
+// What has rules of its own for NULL or for its arguments' types: comparisons, conditions and choices.
+import type { Span } from '../base/bytes.ts';
+import { cast, unify } from './casts.ts';
+import type { Decimal } from './decimal.ts';
+import { compareText } from './text.ts';
+import { badSql } from './tree.ts';
+import type { Compiled, SqlType, Value } from './values.ts';
+
+type Build = (args: readonly Compiled[], name: string) => Compiled;
+type Compare = (a: Value, b: Value) => number;
+
+const byOrder: Compare = (a, b) => (a === b ? 0 : a! < b! ? -1 : 1);
+const COMPARERS: Partial<Record<SqlType, Compare>> = {
+  numeric: (a, b) => (a as Decimal).compare(b as Decimal),
+  text: (a, b) => compareText(a as string, b as string),
+  // NaN equals itself, and is above all else.
+  'double precision': (a, b) =>
+    Number.isNaN(a) || Number.isNaN(b) ? +Number.isNaN(a) - +Number.isNaN(b) : byOrder(a, b),
+};
+
+export function asCondition(what: string, operand: Compiled): Compiled {
+  if (operand.type === 'boolean' || operand.type === 'unknown') return cast(operand, 'boolean');
+  throw badSql(`${what} needs true or false, and is given ${operand.type}`, 'Compare it with something.');
+}
+
+/** `decide` is given both values, and a way to compare them if neither is null. */
+function pairwise(decide: (a: Value, b: Value, compare: Compare) => Value, gives?: SqlType): Build {
+  return (args, name) => {
+    const [a, b] = unify(name.toUpperCase(), args) as [Compiled, Compiled];
+    const compare = COMPARERS[a.type] ?? byOrder;
+    return { type: gives ?? a.type, evaluate: (body) => decide(a.evaluate(body), b.evaluate(body), compare) };
+  };
+}
+
+function comparison(holds: (order: number) => boolean): Build {
+  return pairwise((a, b, compare) => (a === null || b === null ? null : holds(compare(a, b))), 'boolean');
+}
+
+function connective(decisive: boolean): Build {
+  return (args, name) => {
+    const conditions = args.map((arg) => asCondition(name.toUpperCase(), arg));
+    const evaluate = (body: Span): Value => {
+      let result: Value = !decisive;
+      for (const condition of conditions) {
+        const value = condition.evaluate(body);
+        if (value === decisive) return decisive;
+        if (value === null) result = null;
+      }
+      return result;
+    };
+    return { type: 'boolean', evaluate };
+  };
+}
+
+function truthTest(wanted: boolean | null): Build {
+  return ([operand], name) => {
+    const { evaluate } = name === 'is null' ? operand! : asCondition(name.toUpperCase(), operand!);
+    return { type: 'boolean', evaluate: (body) => evaluate(body) === wanted };
+  };
+}
+
+function extreme(sign: number): Build {
+  return (args, name) => {
+    const operands = unify(name, args);
+    const { type } = operands[0]!;
+    const compare = COMPARERS[type] ?? byOrder;
+    const better = (best: Value, next: Value): Value =>
+      best === null || (next !== null && compare(next, best) * sign > 0) ? next : best;
+    return { type, evaluate: (body) => operands.map((operand) => operand.evaluate(body)).reduce(better) };
+  };
+}
+
+const coalesce: Build = (args, name) => {
+  const operands = unify(name, args);
+  const evaluate = (body: Span): Value => {
+    let value: Value = null;
+    for (let at = 0; value === null && at < operands.length; at++) value = operands[at]!.evaluate(body);
+    return value;
+  };
+  return { type: operands[0]!.type, evaluate };
+};
+
+const choice: Build = (args) => {
+  const isCondition = (_: Compiled, at: number): boolean => at % 2 === 0 && at < args.length - 1;
+  const conditions = args.filter(isCondition).map((arg) => asCondition('WHEN', arg));
+  const results = unify(
+    'CASE',
+    args.filter((arg, at) => !isCondition(arg, at)),
+  );
+  // With no match the index is -1, which is the ELSE.
+  const evaluate = (body: Span): Value =>
+    results.at(conditions.findIndex((when) => when.evaluate(body) === true))!.evaluate(body);
+  return { type: results[0]!.type, evaluate };
+};
+
+const concat: Build = (args) => {
+  const textOf = (arg: Compiled): Compiled['evaluate'] => {
+    const { evaluate } = cast(arg, 'text');
+    return arg.type === 'boolean' ? (body) => (evaluate(body) as string | null)?.[0] ?? null : evaluate;
+  };
+  const parts = args.map(textOf);
+  return { type: 'text', evaluate: (body) => parts.map((part) => part(body) ?? '').join('') };
+};
+
+export const LOGIC: ReadonlyMap<string, Build> = new Map(
+  Object.entries({
+    '=': comparison((order) => order === 0),
+    '<>': comparison((order) => order !== 0),
+    '<': comparison((order) => order < 0),
+    '<=': comparison((order) => order <= 0),
+    '>': comparison((order) => order > 0),
+    '>=': comparison((order) => order >= 0),
+    'is distinct from': pairwise(
+      (a, b, compare) => (a === null || b === null ? a !== b : compare(a, b) !== 0),
+      'boolean',
+    ),
+    nullif: pairwise((a, b, compare) => (a !== null && b !== null && compare(a, b) === 0 ? null : a)),
+    and: connective(false),
+    or: connective(true),
+    'is null': truthTest(null),
+    'is unknown': truthTest(null),
+    'is true': truthTest(true),
+    'is false': truthTest(false),
+    greatest: extreme(1),
+    least: extreme(-1),
+    coalesce,
+    case: choice,
+    concat,
+  }),
+);

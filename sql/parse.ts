@@ -1,0 +1,121 @@
+import { hasSqlDetails, loadModule, type Node, parseSync, type SelectStmt } from 'libpg-query';
+import { Converter } from './convert.ts';
+import { badSql, conjuncts, type Expression, type SelectItem, unsupported } from './tree.ts';
+
+await loadModule();
+
+const TEXT_LENGTH_MAX = 20_000;
+
+const REFUSED_CLAUSES: Partial<Record<keyof SelectStmt, string>> = {
+  withClause: 'WITH',
+  larg: 'UNION, INTERSECT or EXCEPT',
+  distinctClause: 'DISTINCT',
+  intoClause: 'INTO',
+  groupClause: 'GROUP BY',
+  havingClause: 'HAVING',
+  windowClause: 'WINDOW',
+  sortClause: 'ORDER BY',
+  limitCount: 'LIMIT',
+  limitOffset: 'OFFSET',
+  lockingClause: 'FOR UPDATE',
+  valuesLists: 'VALUES',
+};
+
+export interface Relation {
+  readonly name: string;
+  readonly alias: string;
+}
+
+export interface Joined extends Relation {
+  readonly isInner: boolean;
+  /** Each of its columns that the ON names, and what that must equal. */
+  readonly on: readonly { readonly column: string; readonly path: readonly string[] }[];
+}
+
+export interface Statement {
+  readonly from: Relation;
+  readonly joins: readonly Joined[];
+  readonly where?: Expression;
+  readonly select: readonly SelectItem[];
+}
+
+function parseSelect(text: string): SelectStmt {
+  if (text.length > TEXT_LENGTH_MAX)
+    throw badSql(`the SQL is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
+  let statements: (Node | undefined)[];
+  try {
+    statements = (parseSync(text).stmts ?? []).map(({ stmt }) => stmt);
+  } catch (error) {
+    const fix = 'Correct it. A name with a "-", or one that is a keyword such as user or order, needs double quotes.';
+    throw badSql(`the SQL is not valid: ${hasSqlDetails(error) ? error.message : 'it cannot be parsed'}`, fix);
+  }
+  const [statement] = statements;
+  if (statements.length !== 1 || !statement || !('SelectStmt' in statement))
+    throw unsupported('anything but one SELECT', 'Write one.');
+  for (const [clause, name] of Object.entries(REFUSED_CLAUSES))
+    if (clause in statement.SelectStmt) throw unsupported(name);
+  return statement.SelectStmt;
+}
+
+/** What stands between SELECT and FROM. */
+export function parseSelectItems(text: string): SelectItem[] {
+  const { targetList = [], fromClause, whereClause } = parseSelect(`SELECT ${text}`);
+  if (fromClause || whereClause)
+    throw unsupported('FROM or WHERE in an expression', 'Put a whole statement under sql.');
+  return targetList.map(new Converter().selectItem);
+}
+
+export function parseExpression(text: string): Expression {
+  const [item, second] = parseSelectItems(text);
+  // A stray word would be taken for an alias.
+  if (item && !second && 'expression' in item && item.name === undefined) return item.expression;
+  throw badSql('the SQL is not one expression', 'Look for a missing operator, or a comma too many.');
+}
+
+function relationOf(node: Node): Relation {
+  if (!('RangeVar' in node))
+    throw unsupported('a subquery, a function or a nested join in FROM', 'Name a stream or a table.');
+  const { relname = '', schemaname, alias } = node.RangeVar;
+  if (schemaname || alias?.colnames)
+    throw unsupported('a schema or a list of columns in FROM', 'Use the name in the config.');
+  return { name: relname, alias: alias?.aliasname ?? relname };
+}
+
+function equalities({ alias }: Relation, condition: Expression): Joined['on'] {
+  return conjuncts(condition).map((part) => {
+    const paths =
+      part.kind === 'call' && part.name === '='
+        ? part.args.flatMap((arg) => (arg.kind === 'field' ? [arg.path] : []))
+        : [];
+    const own = paths.filter((path) => path.length === 2 && path[0] === alias);
+    if (paths.length === 2 && own.length === 1)
+      return { column: own[0]![1]!, path: paths.find((path) => path !== own[0])! };
+    throw unsupported(
+      'this ON',
+      `Write ${alias}.KEY = FIELD for each column of the key, and put other conditions in WHERE.`,
+    );
+  });
+}
+
+export function parseStatement(text: string): Statement {
+  const { targetList = [], fromClause = [], whereClause } = parseSelect(text);
+  if (fromClause.length !== 1)
+    throw unsupported('a FROM of none or of several relations', 'Write FROM STREAM LEFT JOIN TABLE ON ….');
+  const converter = new Converter();
+  const joins: Joined[] = [];
+  let left = fromClause[0]!;
+  for (; 'JoinExpr' in left; left = left.JoinExpr.larg!) {
+    const { jointype = '', isNatural, usingClause, quals, rarg } = left.JoinExpr;
+    if (!['JOIN_INNER', 'JOIN_LEFT'].includes(jointype))
+      throw unsupported(`${jointype.slice(5)} JOIN`, 'Use JOIN or LEFT JOIN.');
+    if (!quals) throw unsupported(isNatural ? 'NATURAL JOIN' : usingClause ? 'USING' : 'CROSS JOIN', 'Use ON.');
+    const relation = relationOf(rarg!);
+    joins.unshift({
+      ...relation,
+      isInner: jointype === 'JOIN_INNER',
+      on: equalities(relation, converter.expression(quals)),
+    });
+  }
+  const where = whereClause && converter.expression(whereClause);
+  return { from: relationOf(left), joins, where, select: targetList.map(converter.selectItem) };
+}

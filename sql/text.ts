@@ -1,0 +1,58 @@
+// Text as Postgres sees it: counted in characters, and ordered by their code points.
+import { fail } from './values.ts';
+
+const ANY_RUN = Symbol('%');
+const ANY_ONE = Symbol('_');
+
+export function compareText(a: string, b: string): number {
+  return a === b ? 0 : Buffer.compare(Buffer.from(a), Buffer.from(b));
+}
+
+function likeTokens(pattern: string): (string | symbol)[] {
+  return (pattern.match(/\\.?|./gsu) ?? []).map((token) => {
+    if (token === '\\') fail('a LIKE pattern ends with a backslash');
+    return token === '%' ? ANY_RUN : token === '_' ? ANY_ONE : token.replace(/^\\/, '');
+  });
+}
+
+/** It goes back only to the last %, so no pattern makes it slow, as a regular expression could. */
+export function isLike(text: string, pattern: string): boolean {
+  const [characters, tokens] = [[...text], likeTokens(pattern)];
+  let [next, afterRun, runEnd] = [0, -1, 0];
+  for (let at = 0; at < characters.length; ) {
+    if (tokens[next] === ANY_RUN) [afterRun, runEnd] = [++next, at];
+    else if (tokens[next] === ANY_ONE || tokens[next] === characters[at]) [next, at] = [next + 1, at + 1];
+    else if (afterRun < 0) return false;
+    else [next, at] = [afterRun, ++runEnd];
+  }
+  return tokens.slice(next).every((token) => token === ANY_RUN);
+}
+
+export function substring(text: string, from: bigint, count?: bigint): string {
+  if (count !== undefined && count < 0n) fail('the length of a substring is negative');
+  const end = count === undefined ? undefined : Math.max(0, Number(from + count - 1n));
+  return [...text].slice(Math.max(0, Number(from - 1n)), end).join('');
+}
+
+export function trim(text: string, unwanted: string, sides: 'start' | 'end' | 'both'): string {
+  const [characters, set] = [[...text], new Set(unwanted)];
+  const isKept = (character: string): boolean => !set.has(character);
+  if (!characters.some(isKept)) return '';
+  const start = sides === 'end' ? 0 : characters.findIndex(isKept);
+  return characters.slice(start, sides === 'start' ? undefined : characters.findLastIndex(isKept) + 1).join('');
+}
+
+export function position(text: string, part: string): bigint {
+  const at = text.indexOf(part);
+  return at < 0 ? 0n : BigInt([...text.slice(0, at)].length + 1);
+}
+
+export function splitPart(text: string, separator: string, number: bigint): string {
+  if (number === 0n) fail('the position in split_part is zero');
+  return (separator === '' ? [text] : text.split(separator)).at(Number(number > 0n ? number - 1n : number)) ?? '';
+}
+
+/** Character by character, so that the length stays: the upper case of ß is ß. */
+export function changeCase(text: string, to: 'toLowerCase' | 'toUpperCase'): string {
+  return text.replace(/[ -~]+|./gsu, (run) => (run[to]().length === run.length ? run[to]() : run));
+}

@@ -1,0 +1,43 @@
+// SQL as Evert keeps it: plain JSON, so that two expressions can be compared and fingerprinted.
+import { EvertError } from '../base/errors.ts';
+
+export type Expression =
+  | { readonly kind: 'field'; readonly path: readonly string[] }
+  /** A quoted literal and NULL take their type from where they stand. */
+  | { readonly kind: 'literal'; readonly type: 'unknown' | 'number' | 'boolean'; readonly text: string | null }
+  | { readonly kind: 'cast'; readonly type: string; readonly operand: Expression }
+  /** Operators too, by their signs. */
+  | { readonly kind: 'call'; readonly name: string; readonly args: readonly Expression[] };
+
+export type SelectItem =
+  | { readonly name?: string; readonly expression: Expression }
+  /** `*`, or `of.*`. */
+  | { readonly star: true; readonly of?: string };
+
+export function badSql(problem: string, fix: string): EvertError {
+  return new EvertError('BAD_SCHEMA', problem, fix);
+}
+
+export function unsupported(what: string, fix = 'docs/joins.md lists what is.'): EvertError {
+  return badSql(`${what} is not supported`, fix);
+}
+
+export function mapFields(expression: Expression, change: (path: readonly string[]) => readonly string[]): Expression {
+  if (expression.kind === 'field') return { kind: 'field', path: change(expression.path) };
+  if (expression.kind === 'cast') return { ...expression, operand: mapFields(expression.operand, change) };
+  return expression.kind === 'call'
+    ? { ...expression, args: expression.args.map((arg) => mapFields(arg, change)) }
+    : expression;
+}
+
+export function fieldsIn(expression: Expression): (readonly string[])[] {
+  if (expression.kind === 'field') return [expression.path];
+  if (expression.kind === 'cast') return fieldsIn(expression.operand);
+  return expression.kind === 'call' ? expression.args.flatMap(fieldsIn) : [];
+}
+
+/** The conditions that must all hold. */
+export function conjuncts(expression: Expression | undefined): Expression[] {
+  if (!expression) return [];
+  return expression.kind === 'call' && expression.name === 'and' ? expression.args.flatMap(conjuncts) : [expression];
+}

@@ -1,0 +1,117 @@
+// The types that an expression can have, and the ways between them and Avro.
+import type { ByteWriter, Span } from '../base/bytes.ts';
+import { clockOf, floorDivide, isDate } from '../schema/instants.ts';
+import type { AvroType } from '../schema/types.ts';
+import { Decimal } from './decimal.ts';
+
+/** Times and intervals are in microseconds, and dates in days. */
+export interface Values {
+  integer: bigint;
+  bigint: bigint;
+  numeric: Decimal;
+  'double precision': number;
+  text: string;
+  uuid: string;
+  boolean: boolean;
+  timestamptz: bigint;
+  timestamp: bigint;
+  date: bigint;
+  interval: bigint;
+  /** A quoted literal or NULL, until its place gives it a type. */
+  unknown: string;
+  /** A record, an array, a map or bytes: all that can be asked of it is whether it is null. */
+  opaque: true;
+}
+
+export type SqlType = keyof Values;
+export type Value = Values[SqlType] | null;
+
+/** An expression that has been checked. It is given the bytes of the record that its layout last located. */
+export interface Compiled {
+  readonly type: SqlType;
+  readonly evaluate: (body: Span) => Value;
+  /** Whether it needs no record. */
+  readonly isConstant?: boolean;
+}
+
+/** A value that has no result, as in a division by zero. The message never holds the value. */
+export class Incomputable extends Error {}
+
+export function fail(problem: string): never {
+  throw new Incomputable(problem);
+}
+
+export function inRange(type: 'integer' | 'bigint', value: bigint): bigint {
+  return value === BigInt.asIntN(type === 'integer' ? 32 : 64, value) ? value : fail(`${type} out of range`);
+}
+
+const EXACT_VARINT_BYTES = 7;
+
+function takeInteger(at: Span): bigint {
+  const { start } = at;
+  const value = at.takeVarint();
+  return at.start - start <= EXACT_VARINT_BYTES ? BigInt(value) : at.point(at.buffer, start, at.end).takeBigVarint();
+}
+
+function takeBytes(at: Span, length = at.takeVarint()): Span {
+  return at.point(at.buffer, at.start, at.start + length);
+}
+
+function takeDecimal(at: Span, type: AvroType): Decimal {
+  const bytes = takeBytes(at, type.type === 'fixed' ? type.size : undefined);
+  return new Decimal(BigInt.asIntN(bytes.length * 8, BigInt(`0x0${bytes.text('hex')}`)), type.scale ?? 0);
+}
+
+/** The SQL type of a field, and the function that reads its value. */
+export function fromAvro(type: AvroType): [SqlType, (at: Span) => Value] {
+  const clock = clockOf(type);
+  if (clock) {
+    const perSecond = 10n ** BigInt(clock.digits);
+    return [clock.local ? 'timestamp' : 'timestamptz', (at) => floorDivide(takeInteger(at) * 1_000_000n, perSecond)];
+  }
+  if (isDate(type)) return ['date', takeInteger];
+  if (type.logicalType === 'decimal') return ['numeric', (at) => takeDecimal(at, type)];
+  switch (type.type) {
+    case 'int':
+      return ['integer', takeInteger];
+    case 'long':
+      return ['bigint', takeInteger];
+    case 'float':
+      return ['double precision', (at) => at.buffer.readFloatLE(at.start)];
+    case 'double':
+      return ['double precision', (at) => at.buffer.readDoubleLE(at.start)];
+    case 'boolean':
+      return ['boolean', (at) => at.buffer[at.start] !== 0];
+    case 'enum':
+      return ['text', (at) => type.symbols[at.takeVarint()]!];
+    case 'string':
+      if (type.logicalType === 'uuid') return ['uuid', (at) => takeBytes(at).text().toLowerCase()];
+      return ['text', (at) => takeBytes(at).text()];
+    default:
+      return ['opaque', () => true];
+  }
+}
+
+type Write = (value: Value, out: ByteWriter) => void;
+
+const writeInteger: Write = (value, out) => out.bigVarint(inRange('bigint', value as bigint));
+const writeText: Write = (value, out) => out.varint(Buffer.byteLength(String(value))).utf8(String(value));
+const writeDouble: Write = (value, out) => {
+  const at = out.claim(8);
+  out.buffer.writeDoubleLE(value as number, at);
+};
+
+/** As a captured column of the type is stored. */
+export const TO_AVRO: Partial<Record<SqlType, [AvroType, Write]>> = {
+  integer: [{ type: 'int' }, writeInteger],
+  bigint: [{ type: 'long' }, writeInteger],
+  numeric: [{ type: 'string' }, writeText],
+  'double precision': [{ type: 'double' }, writeDouble],
+  text: [{ type: 'string' }, writeText],
+  unknown: [{ type: 'string' }, writeText],
+  uuid: [{ type: 'string', logicalType: 'uuid' }, writeText],
+  boolean: [{ type: 'boolean' }, (value, out) => out.byte(Number(value))],
+  timestamptz: [{ type: 'long', logicalType: 'timestamp-micros' }, writeInteger],
+  timestamp: [{ type: 'long', logicalType: 'local-timestamp-micros' }, writeInteger],
+  date: [{ type: 'int', logicalType: 'date' }, writeInteger],
+};

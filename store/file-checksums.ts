@@ -1,0 +1,37 @@
+// LevelDB does not check its sorted files as it reads them. They never change, so each is given a checksum of ours.
+import { createReadStream, existsSync } from 'node:fs';
+import { readdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { crc32c } from '@node-rs/crc32';
+
+const LIST = 'checksums';
+
+async function checksumOf(path: string): Promise<string> {
+  let checksum = 0;
+  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) checksum = crc32c(chunk, checksum);
+  return String(checksum);
+}
+
+async function readList(directory: string): Promise<Map<string, string>> {
+  const text = existsSync(join(directory, LIST)) ? await readFile(join(directory, LIST), 'utf8') : '';
+  return new Map([...text.matchAll(/^(\S+) (\d+)$/gm)].map(([, name, checksum]) => [name!, checksum!]));
+}
+
+/** The database must be closed. */
+export async function areFilesIntact(directory: string): Promise<boolean> {
+  for (const [name, checksum] of await readList(directory)) {
+    if (existsSync(join(directory, name)) && (await checksumOf(join(directory, name))) !== checksum) return false;
+  }
+  return true;
+}
+
+/** The database must have been closed cleanly: a kill can leave half of a file, whose number is then used again. */
+export async function recordChecksums(directory: string): Promise<void> {
+  const known = await readList(directory);
+  let text = '';
+  for (const name of (await readdir(directory)).filter((file) => file.endsWith('.ldb'))) {
+    text += `${name} ${known.get(name) ?? (await checksumOf(join(directory, name)))}\n`;
+  }
+  await writeFile(join(directory, `${LIST}.draft`), text);
+  await rename(join(directory, `${LIST}.draft`), join(directory, LIST));
+}

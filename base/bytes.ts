@@ -1,14 +1,18 @@
 // Hot loops pass bytes around as reused spans: making one Buffer view costs more than handling a whole record.
 
 const EMPTY: Buffer = Buffer.alloc(0);
-/** Below this many bytes, a loop beats the call into `Buffer.copy`. */
-const NATIVE_COPY_MIN = 96;
+/** Below this many bytes, a loop of words beats the call into `Buffer.copy`. */
+const NATIVE_COPY_MIN = 320;
+/** The largest size whose zigzag form is still a small integer to V8, which keeps it out of floating point. */
+const SMALL_MAX = 2 ** 29;
 
 /** A range of a buffer. Whoever hands one out may point it elsewhere on the next call. */
 export class Span {
   buffer: Buffer = EMPTY;
   start = 0;
   end = 0;
+  private viewed: Buffer | undefined = undefined;
+  private dataView: DataView | undefined = undefined;
 
   static of(content: Buffer | string): Span {
     const buffer = typeof content === 'string' ? Buffer.from(content) : content;
@@ -17,6 +21,16 @@ export class Span {
 
   get length(): number {
     return this.end - this.start;
+  }
+
+  /** The whole buffer, to be read and written four bytes at a time. */
+  words(): DataView {
+    const { buffer } = this;
+    if (this.viewed !== buffer) {
+      this.viewed = buffer;
+      this.dataView = new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+    }
+    return this.dataView!;
   }
 
   point(buffer: Buffer, start: number, end: number): this {
@@ -52,6 +66,20 @@ export class Span {
     const { buffer } = this;
     let at = this.start;
     let byte = buffer[at++]!;
+    let zigzag = byte & 0x7f;
+    for (let shift = 7; byte & 0x80; shift += 7) {
+      if (shift === 28) return this.takeLongVarint();
+      byte = buffer[at++]!;
+      zigzag |= (byte & 0x7f) << shift;
+    }
+    this.start = at;
+    return (zigzag >> 1) ^ -(zigzag & 1);
+  }
+
+  private takeLongVarint(): number {
+    const { buffer } = this;
+    let at = this.start;
+    let byte = buffer[at++]!;
     const negative = byte & 1;
     let size = (byte & 0x7f) >> 1;
     for (let scale = 64; byte & 0x80; scale *= 128) {
@@ -73,10 +101,55 @@ export class Span {
 }
 
 export function varintSize(value: number): number {
+  if (value >= 0 && value < 8192) return value < 64 ? 1 : 2;
   let size = 1;
   const magnitude = value < 0 ? -value - 1 : value;
   for (let limit = 64; magnitude >= limit; limit *= 128) size++;
   return size;
+}
+
+/** Writes any safe integer as a zigzag varint, and returns where it ends. */
+export function putVarint(buffer: Buffer, from: number, value: number): number {
+  if (value < 0 || value >= SMALL_MAX) return putLongVarint(buffer, from, value);
+  let at = from;
+  let zigzag = value << 1;
+  for (; zigzag > 0x7f; zigzag >>= 7) buffer[at++] = zigzag | 0x80;
+  buffer[at] = zigzag;
+  return at + 1;
+}
+
+function putLongVarint(buffer: Buffer, from: number, value: number): number {
+  let at = from;
+  let rest = value < 0 ? -value - 1 : value;
+  let byte = ((rest & 0x3f) << 1) | (value < 0 ? 1 : 0);
+  for (rest = Math.floor(rest / 64); rest > 0; rest = Math.floor(rest / 128)) {
+    buffer[at++] = byte | 0x80;
+    byte = rest & 0x7f;
+  }
+  buffer[at] = byte;
+  return at + 1;
+}
+
+/** Copies a range of the source's buffer to where the target has room, and returns where it ends. */
+export function putRange(target: Span, at: number, source: Span, start: number, end: number): number {
+  const size = end - start;
+  if (size >= NATIVE_COPY_MIN) source.buffer.copy(target.buffer, at, start, end);
+  else if (size < 8) {
+    const from = source.buffer;
+    const to = target.buffer;
+    for (let index = 0; index < size; index++) to[at + index] = from[start + index]!;
+  } else {
+    const from = source.words();
+    const to = target.words();
+    const last = size - 8;
+    // The last step overlaps the one before.
+    for (let next = 0, index = 0; index < last || next === 0; next += 8) {
+      index = next < last ? next : last;
+      to.setInt32(at + index, from.getInt32(start + index, true), true);
+      to.setInt32(at + index + 4, from.getInt32(start + index + 4, true), true);
+    }
+  }
+  return at + size;
 }
 
 /** A span that grows as it is written to. */
@@ -94,13 +167,15 @@ export class ByteWriter extends Span {
   /** Makes room for `size` more bytes, steps over them, and returns where they start. It may replace `buffer`. */
   claim(size: number): number {
     const at = this.end;
-    if (at + size > this.buffer.length) {
-      const larger = Buffer.allocUnsafe(Math.max(at + size, this.buffer.length * 2));
-      this.buffer.copy(larger, 0, 0, at);
-      this.buffer = larger;
-    }
+    if (at + size > this.buffer.length) this.grow(at + size);
     this.end = at + size;
     return at;
+  }
+
+  private grow(capacity: number): void {
+    const larger = Buffer.allocUnsafe(Math.max(capacity, this.buffer.length * 2));
+    this.buffer.copy(larger, 0, 0, this.end);
+    this.buffer = larger;
   }
 
   byte(value: number): this {
@@ -117,7 +192,7 @@ export class ByteWriter extends Span {
 
   int32(value: number): this {
     const at = this.claim(4);
-    this.buffer.writeInt32BE(value, at);
+    this.words().setInt32(at, value);
     return this;
   }
 
@@ -129,16 +204,8 @@ export class ByteWriter extends Span {
 
   /** Writes any safe integer as a zigzag varint. */
   varint(value: number): this {
-    let at = this.claim(10);
-    const { buffer } = this;
-    let rest = value < 0 ? -value - 1 : value;
-    let byte = ((rest & 0x3f) << 1) | (value < 0 ? 1 : 0);
-    for (rest = Math.floor(rest / 64); rest > 0; rest = Math.floor(rest / 128)) {
-      buffer[at++] = byte | 0x80;
-      byte = rest & 0x7f;
-    }
-    buffer[at++] = byte;
-    this.end = at;
+    const at = this.claim(10);
+    this.end = putVarint(this.buffer, at, value);
     return this;
   }
 
@@ -150,29 +217,37 @@ export class ByteWriter extends Span {
 
   /** Writes a safe integer in decimal digits. */
   decimal(value: number): this {
-    if (value < 0) this.byte(0x2d);
-    let rest = Math.abs(value);
+    if (value < 0 || value >= SMALL_MAX) return this.longDecimal(value);
+    let rest = value | 0;
     let digits = 1;
-    for (let limit = 10; rest >= limit; limit *= 10) digits++;
+    for (let limit = 10; rest >= limit; limit = (limit * 10) | 0) digits++;
     const at = this.claim(digits);
+    const { buffer } = this;
     while (digits > 0) {
-      const tens = Math.floor(rest / 10);
-      this.buffer[at + --digits] = 0x30 + (rest - tens * 10);
+      const tens = (rest / 10) | 0;
+      buffer[at + --digits] = 0x30 + rest - tens * 10;
       rest = tens;
     }
     return this;
   }
 
-  range(source: Buffer, start: number, end: number): this {
-    let at = this.claim(end - start);
-    const { buffer } = this;
-    if (end - start >= NATIVE_COPY_MIN) source.copy(buffer, at, start, end);
-    else for (let from = start; from < end; from++) buffer[at++] = source[from]!;
+  private longDecimal(value: number): this {
+    if (value < 0) return this.byte(0x2d).decimal(-value);
+    const high = Math.floor(value / 1e8);
+    const low = value - high * 1e8;
+    this.decimal(high);
+    for (let limit = 1e7; limit > 1 && low < limit; limit /= 10) this.byte(0x30);
+    return this.decimal(low);
+  }
+
+  /** Appends a range of the source's buffer, wherever the source itself points. */
+  range(source: Span, start: number, end: number): this {
+    putRange(this, this.claim(end - start), source, start, end);
     return this;
   }
 
   span(source: Span): this {
-    return this.range(source.buffer, source.start, source.end);
+    return this.range(source, source.start, source.end);
   }
 
   /** Writes a span behind its length, or -1 for none. */

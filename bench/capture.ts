@@ -18,7 +18,7 @@ const PARTITIONS = 8;
 const NO_OFFSETS: readonly number[] = Array(PARTITIONS).fill(0);
 
 function captureProject(stage: Stage, { url }: ScratchDatabase): Promise<Project> {
-  return stage.project({ connectors: { db: { postgres: url, tables: { profiles: {} } } } });
+  return stage.project({ connectors: { db: { postgres: url, tables: { profiles: {} } } } }, { compression: 'none' });
 }
 
 function ensureTable(stage: Stage, topic: string): Promise<void> {

@@ -20,6 +20,9 @@ export interface FeedOptions {
   readonly cacheBytes: number;
   readonly compression?: string;
   readonly indexes?: object;
+  readonly standbys?: number;
+  /** The profiles are left for the caller to commit. */
+  readonly startsEmpty?: boolean;
 }
 
 export class JoinFeed {
@@ -38,7 +41,7 @@ export class JoinFeed {
   static async open(
     stage: Stage,
     data: JoinData,
-    { cacheBytes, compression, indexes }: FeedOptions,
+    { cacheBytes, compression = 'none', indexes, standbys, startsEmpty }: FeedOptions,
   ): Promise<JoinFeed> {
     const { partitions } = data.shape;
     const lookup = { viewer: { table: 'profiles', on: 'viewerId', fields: TAKEN_FIELDS } };
@@ -46,7 +49,7 @@ export class JoinFeed {
       // No database answers here, so a join that sent it a query would fail.
       connectors: { db: { postgres: '${NO_DATABASE}', tables: { profiles: { partitions } } } },
       streams: { views: { schema: PAGE_VIEW_SCHEMA, key: 'viewerId', time: 'timestamp', external: true } },
-      joins: { [JOIN]: { stream: 'views', lookup, partitions, cache: `${Math.round(cacheBytes / 1024)}KB` } },
+      joins: { [JOIN]: { stream: 'views', lookup, partitions, standbys, cache: `${Math.round(cacheBytes / 1024)}KB` } },
       indexes,
     };
     const project = await stage.project(parts, { compression });
@@ -63,7 +66,7 @@ export class JoinFeed {
     assert.deepEqual({ profile, view: await registry.register(subjectOf('views'), views.schema) }, SCHEMA_IDS);
 
     const feed = new JoinFeed(stage, project, data, await stage.log.writer(project.topic('feed')));
-    await feed.commit([], data.snapshot, data.snapshotMs + 1);
+    await feed.commit([], startsEmpty ? [] : data.snapshot, startsEmpty ? 1 : data.snapshotMs + 1);
     return feed;
   }
 

@@ -6,7 +6,7 @@ import { joinCold, joinHot, lookup, restore } from './joins.ts';
 import { idle, latency } from './live.ts';
 import { rebuild } from './rebuild.ts';
 import { Report } from './report.ts';
-import { catchUp, compression, floor, growth, workers } from './scaling.ts';
+import { catchUp, compression, failover, floor, growth, workers } from './scaling.ts';
 import { Stage } from './stage.ts';
 
 type Benchmarks = Record<string, (stage: Stage, report: Report) => Promise<void>>;
@@ -20,7 +20,7 @@ const AGAINST_PEERS: Benchmarks = {
   snapshot,
   capture,
 };
-const OURS_ALONE: Benchmarks = { floor, workers, 'catch-up': catchUp, compression, growth, latency, idle };
+const OURS_ALONE: Benchmarks = { floor, workers, 'catch-up': catchUp, compression, growth, failover, latency, idle };
 const ALL = { ...AGAINST_PEERS, ...OURS_ALONE };
 const QUICK = { scale: 0.1, rounds: 1 };
 const FULL = { scale: 1, rounds: 3 };

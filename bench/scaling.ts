@@ -110,3 +110,28 @@ export async function compression(stage: Stage, report: Report): Promise<void> {
     report.measure(`compression: ${codec}, on the broker`, 'bytes each', sizes);
   }
 }
+
+/** From the kill of one of two workers until views of every partition have been joined again. */
+export async function failover(stage: Stage, report: Report): Promise<void> {
+  const data = joinData(stage, { keys: 'uniform', views: 2000, warmUpViews: 2000 });
+  const time = (standbys: number, signal: NodeJS.Signals): Promise<number> =>
+    withFeed(stage, data, { ...HOT, standbys, startsEmpty: true }, async (feed) => {
+      const [survivor, victim] = [feed.project.run(JOIN), feed.project.run(JOIN)];
+      for (const subject of [survivor, victim]) await subject.said(/runs tasks (\d+, ){3}\d+ of 8/);
+      await feed.commit([], data.snapshot, data.snapshotMs + 1);
+      await feed.time(survivor, data.warmUp, true);
+      const startMs = performance.now();
+      await victim.stop(signal);
+      await feed.time(survivor, data.timed, true);
+      const seconds = (performance.now() - startMs) / 1000;
+      await survivor.stop('SIGTERM');
+      return seconds;
+    });
+  for (const signal of ['SIGKILL', 'SIGTERM'] as const) {
+    for (const standbys of [0, 1]) {
+      const seconds: number[] = [];
+      while (seconds.length < stage.rounds) seconds.push(await time(standbys, signal));
+      report.measure(`failover: after ${signal}, with ${standbys === 0 ? 'no' : 'a'} standby`, 's', seconds);
+    }
+  }
+}

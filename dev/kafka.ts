@@ -1,9 +1,10 @@
-import { execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import kafkajs from 'kafkajs';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
 import { classPathOf, java, writeProperties } from './java.ts';
@@ -11,31 +12,29 @@ import { freePort, type Server, startServer } from './server-process.ts';
 
 const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
 
+export interface ClusterOptions {
+  readonly size?: number;
+  /** One more listener, such as `SASL_SSL://127.0.0.1:9093`. */
+  readonly listener?: string;
+  readonly settings?: object;
+  readonly formatArgs?: readonly string[];
+}
+
 /** The command that runs one of Kafka's main classes. */
 export function kafkaCommand(mainClass: string, args: readonly string[]): [program: string, args: string[]] {
   const options = ['-Xmx1g', '-XX:+UseSerialGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
   return [java(), [...options, '-cp', classPathOf(POM), mainClass, ...args]];
 }
 
-/** Starts a throw-away broker in KRaft mode, unless KAFKA_BROKERS names a cluster. */
-export async function startKafka(): Promise<Server> {
-  if (process.env.KAFKA_BROKERS) return { address: process.env.KAFKA_BROKERS, stop: async () => undefined };
-  const folder = mkdtempSync(join(tmpdir(), 'evert-kafka-'));
-  const address = `127.0.0.1:${await freePort()}`;
-  const controller = `127.0.0.1:${await freePort()}`;
-  const settings = {
+function commonSettings(size: number): object {
+  return {
     'process.roles': 'broker,controller',
-    'node.id': 1,
-    'controller.quorum.voters': `1@${controller}`,
     'controller.listener.names': 'CONTROLLER',
-    listeners: `PLAINTEXT://${address},CONTROLLER://${controller}`,
-    'advertised.listeners': `PLAINTEXT://${address}`,
-    'log.dirs': join(folder, 'data'),
     'auto.create.topics.enable': false,
-    'offsets.topic.replication.factor': 1,
+    'offsets.topic.replication.factor': size,
     'offsets.topic.num.partitions': 4,
-    'transaction.state.log.replication.factor': 1,
-    'transaction.state.log.min.isr': 1,
+    'transaction.state.log.replication.factor': size,
+    'transaction.state.log.min.isr': Math.min(2, size),
     'transaction.state.log.num.partitions': 4,
     'group.initial.rebalance.delay.ms': 0,
     // So that tests need not wait long for compaction and retention.
@@ -43,19 +42,50 @@ export async function startKafka(): Promise<Server> {
     'log.initial.task.delay.ms': 1000,
     'log.retention.check.interval.ms': 2000,
   };
-  const properties = writeProperties(join(folder, 'server.properties'), settings);
-  const clusterId = `--cluster-id=${randomBytes(16).toString('base64url')}`;
-  execFileSync(...kafkaCommand('kafka.tools.StorageTool', ['format', clusterId, '--config', properties]), {
-    stdio: 'pipe',
-  });
+}
 
-  const [program, args] = kafkaCommand('kafka.Kafka', [properties]);
-  const probe = async (): Promise<void> => {
-    const log = await KafkaLog.open({ brokers: [address] });
-    // The first writer makes the broker create its transaction log.
-    await log.writer('first').finally(() => log.close());
+/** Starts throw-away brokers in KRaft mode, each of them a controller too. */
+export async function startBrokers({
+  size = 1,
+  listener,
+  settings,
+  formatArgs = [],
+}: ClusterOptions = {}): Promise<Server[]> {
+  const nodes: { address: string; controller: string }[] = [];
+  while (nodes.length < size)
+    nodes.push({ address: `127.0.0.1:${await freePort()}`, controller: `127.0.0.1:${await freePort()}` });
+  const clusterId = `--cluster-id=${randomBytes(16).toString('base64url')}`;
+  const start = async ({ address, controller }: (typeof nodes)[number], id: number): Promise<Server> => {
+    const folder = mkdtempSync(join(tmpdir(), 'evert-kafka-'));
+    const advertised = [`PLAINTEXT://${address}`, ...(listener ? [listener] : [])].join();
+    const properties = writeProperties(join(folder, 'server.properties'), {
+      ...commonSettings(size),
+      'node.id': id,
+      'controller.quorum.voters': nodes.map((node, number) => `${number}@${node.controller}`).join(),
+      'listener.security.protocol.map': 'CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL',
+      listeners: `${advertised},CONTROLLER://${controller}`,
+      'advertised.listeners': advertised,
+      'log.dirs': join(folder, 'data'),
+      ...settings,
+    });
+    await promisify(execFile)(
+      ...kafkaCommand('kafka.tools.StorageTool', ['format', clusterId, '--config', properties, ...formatArgs]),
+    );
+    const [program, args] = kafkaCommand('kafka.Kafka', [properties]);
+    const probe = async (): Promise<void> => {
+      const log = await KafkaLog.open({ brokers: [address] });
+      // The first writer makes the brokers create their transaction log.
+      await log.writer(`first-${id}`).finally(() => log.close());
+    };
+    return startServer({ program, args, folder, address, stopSignal: 'SIGKILL', probe });
   };
-  return startServer({ program, args, folder, address, stopSignal: 'SIGKILL', probe });
+  return Promise.all(nodes.map(start));
+}
+
+/** Starts one broker, unless KAFKA_BROKERS names a cluster. */
+export async function startKafka(): Promise<Server> {
+  if (process.env.KAFKA_BROKERS) return { address: process.env.KAFKA_BROKERS, stop: async () => undefined };
+  return (await startBrokers())[0]!;
 }
 
 export async function deleteNamespace(brokers: string, namespace: string): Promise<void> {

@@ -42,7 +42,7 @@ export function columnWriter({ name, expression, isVerbatim }: Column, layout: R
     const { starts, record } = layout;
     const index = record.fields.findIndex((field) => field.name === found.names[0]);
     const write = (body: Span, out: ByteWriter) =>
-      out.range(body.buffer, body.start + starts[index]!, body.start + starts[index + 1]!);
+      out.range(body, body.start + starts[index]!, body.start + starts[index + 1]!);
     return { field: { ...record.fields[index]!, name }, write };
   }
   if (isUnion)

@@ -183,6 +183,7 @@ export class Claim<Cut> {
     this.queued++;
     this.commits = this.commits.then(async () => {
       await writer.commit(batches, { topic, partition: 0, build, consumed });
+      for (const batch of batches) batch.recycle?.();
       this.cut = cut;
       this.queued--;
     });

@@ -5,8 +5,6 @@ export interface Headers extends Span {
   count: number;
 }
 
-export const NO_HEADERS: Headers = Object.assign(new Span(), { count: 0 });
-
 /** The names of the headers that Evert writes. */
 export const HEADER = {
   id: Span.of('evert.id'),
@@ -29,9 +27,11 @@ export class HeaderWriter extends ByteWriter implements Headers {
 
   add(name: Span, value: Span): this {
     this.count++;
-    return this.sized(name).sized(value);
+    return this.varint(name.length).span(name).varint(value.length).span(value);
   }
 }
+
+export const NO_HEADERS: Headers = new HeaderWriter(0);
 
 function visitHeaders(
   headers: Headers,
@@ -64,7 +64,7 @@ export function keepHeaders(
 ): void {
   into.startFrom(NO_HEADERS);
   visitHeaders(headers, (name, value, start, end) => {
-    if (isWanted(name, value)) into.range(headers.buffer, start, end).count++;
+    if (isWanted(name, value)) into.range(headers, start, end).count++;
   });
 }
 

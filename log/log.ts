@@ -37,6 +37,8 @@ export interface PartitionRange {
 /** One record batch in Kafka's format, which both logs store. */
 export interface Batch extends Partition {
   readonly bytes: Buffer;
+  /** May be called once the bytes are no longer needed. */
+  recycle?(): void;
 }
 
 export interface Fetched extends Position {

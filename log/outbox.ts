@@ -1,4 +1,4 @@
-import { ByteWriter, Span, varintSize, writeInt64 } from '../base/bytes.ts';
+import { ByteWriter, putRange, putVarint, Span, varintSize, writeInt64 } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import * as format from './batch-format.ts';
 import { type Headers, NO_HEADERS } from './headers.ts';
@@ -8,29 +8,37 @@ import type { Batch } from './log.ts';
 const BATCH_BYTES_TARGET = 1_000_000;
 export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - 1024;
 
+/** A record's length, attributes, time and offset take at most this. */
+const RECORD_START_BYTES_MAX = 24;
+
+function putSized(into: Span, at: number, span: Span | null): number {
+  if (span === null) return putVarint(into.buffer, at, -1);
+  return putRange(into, putVarint(into.buffer, at, span.end - span.start), span, span.start, span.end);
+}
+
 class BatchBuilder {
-  readonly bytes: ByteWriter;
   private count = 0;
   private maxTimeMs: number;
 
   constructor(
     private readonly baseTimeMs: number,
-    capacity: number,
+    readonly bytes: ByteWriter,
   ) {
-    this.bytes = new ByteWriter(capacity);
-    this.bytes.claim(format.HEADER_BYTES);
+    bytes.clear().claim(format.HEADER_BYTES);
     this.maxTimeMs = baseTimeMs;
   }
 
   add(timeMs: number, key: Span | null, value: Span | null, headers: Headers, contentBytes: number): void {
+    const { bytes, count } = this;
     const timeDeltaMs = timeMs - this.baseTimeMs;
-    const length = 1 + varintSize(timeDeltaMs) + varintSize(this.count) + contentBytes;
-    this.bytes
-      .varint(length)
-      .byte(0)
-      .varint(timeDeltaMs)
-      .varint(this.count++);
-    this.bytes.sized(key).sized(value).varint(headers.count).span(headers);
+    let at = bytes.claim(RECORD_START_BYTES_MAX + contentBytes);
+    const { buffer } = bytes;
+    at = putVarint(buffer, at, 1 + varintSize(timeDeltaMs) + varintSize(count) + contentBytes);
+    buffer[at] = 0;
+    at = putVarint(buffer, putVarint(buffer, at + 1, timeDeltaMs), count);
+    at = putVarint(buffer, putSized(bytes, putSized(bytes, at, key), value), headers.count);
+    bytes.end = putRange(bytes, at, headers, headers.start, headers.end);
+    this.count = count + 1;
     if (timeMs > this.maxTimeMs) this.maxTimeMs = timeMs;
   }
 
@@ -57,6 +65,8 @@ export class Outbox {
   sizeBytes = 0;
   private readonly open: (BatchBuilder | undefined)[];
   private finished: Batch[] = [];
+  /** The memory of batches that have been stored. New memory costs page faults, and wakes the collector. */
+  private readonly spare: ByteWriter[] = [];
   /** Batches tend to be as large as the last one, which saves growing each from nothing. */
   private capacityHint = 1024;
 
@@ -79,7 +89,7 @@ export class Outbox {
     let builder = this.open[partition];
     if (builder === undefined || builder.bytes.end + contentBytes > BATCH_BYTES_TARGET) {
       this.finish(partition);
-      builder = new BatchBuilder(timeMs, this.capacityHint);
+      builder = new BatchBuilder(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
       this.open[partition] = builder;
     }
     builder.add(timeMs, key, value, headers, contentBytes);
@@ -97,7 +107,13 @@ export class Outbox {
 
   private finish(partition: number): void {
     const builder = this.open[partition];
-    if (builder) this.finished.push({ topic: this.topic, partition, bytes: builder.finish() });
+    if (builder)
+      this.finished.push({
+        topic: this.topic,
+        partition,
+        bytes: builder.finish(),
+        recycle: () => void this.spare.push(builder.bytes),
+      });
     this.open[partition] = undefined;
   }
 }

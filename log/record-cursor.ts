@@ -9,7 +9,7 @@ import {
   inflate,
   MAX_TIME_AT,
 } from './batch-format.ts';
-import type { Headers } from './headers.ts';
+import { type Headers, HeaderWriter } from './headers.ts';
 import type { Fetched } from './log.ts';
 
 type Records = Pick<Fetched, 'topic' | 'partition' | 'offset' | 'batches'>;
@@ -22,7 +22,8 @@ export class RecordCursor {
   stampedOnArrival = false;
   key: Span | null = null;
   value: Span | null = null;
-  readonly headers: Headers = Object.assign(new Span(), { count: 0 });
+  /** Of the writer's class, so that the code which copies headers sees one shape. */
+  readonly headers: Headers = new HeaderWriter(0);
   /** The whole record, as it lies in its batch. */
   readonly raw = new Span();
 

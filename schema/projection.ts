@@ -38,7 +38,7 @@ function splicing(indexes: readonly number[], layout: RecordLayout): Projection 
   const { starts } = layout;
   return (body, out) => {
     if (!layout.locate(body)) return false;
-    for (const { from, until } of runs) out.range(body.buffer, body.start + starts[from]!, body.start + starts[until]!);
+    for (const { from, until } of runs) out.range(body, body.start + starts[from]!, body.start + starts[until]!);
     return true;
   };
 }

@@ -39,9 +39,10 @@ export class Version {
 
   encode(out: ByteWriter): Buffer {
     out.clear().claim(HEADER_BYTES);
-    out.buffer.writeUInt32BE(this.sequence, 0);
-    out.buffer.writeDoubleBE(this.fromMs, 4);
-    out.buffer.writeDoubleBE(this.untilMs, 12);
+    const words = out.words();
+    words.setUint32(0, this.sequence);
+    words.setFloat64(4, this.fromMs);
+    words.setFloat64(12, this.untilMs);
     return out.span(this.row).view();
   }
 

@@ -1,10 +1,10 @@
-import { ByteWriter, Span } from '../../base/bytes.ts';
+import { ByteWriter, type Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { every, MINUTE_MS } from '../../base/time.ts';
 import { subjectOf } from '../../schema/registry.ts';
 import type { Capture, Operation } from './capture.ts';
 import { Cells } from './cells.ts';
-import { formatLsn, type Lsn, parseLsn } from './lsn.ts';
+import { formatLsn, type Lsn, parseLsn, writeLsn } from './lsn.ts';
 import type { Mirror } from './mirror.ts';
 import * as pgoutput from './pgoutput.ts';
 import { type Carry, RowEncoder } from './row-encoder.ts';
@@ -27,8 +27,6 @@ interface Transaction {
   readonly commitLsn: Lsn;
   /** The running maximum of commit times, which by themselves can step back. */
   readonly timeMs: number;
-  readonly lsnText: Span;
-  readonly idText: Span;
   /** How many of its changes an earlier run has committed. */
   readonly storedChanges: number;
   changes: number;
@@ -46,6 +44,9 @@ export class Changes {
   private readonly after = new Cells();
   private readonly oldKey = new ByteWriter();
   private readonly newKey = new ByteWriter();
+  /** Of the open transaction. */
+  private readonly lsnText = new ByteWriter();
+  private readonly idText = new ByteWriter();
   private readonly isClockNoticeDue = every(MINUTE_MS / 6);
   private open: Transaction | undefined;
   private lsn: Lsn;
@@ -114,9 +115,10 @@ export class Changes {
     const { resume } = this;
     const storedChanges =
       !resume || commitLsn > resume.commitLsn ? 0 : commitLsn < resume.commitLsn ? Infinity : resume.changes;
-    const [lsnText, idText] = [Span.of(formatLsn(commitLsn)), Span.of(String(id))];
+    writeLsn(buffer, at + 1, this.lsnText.clear());
+    this.idText.clear().decimal(id);
     const timeMs = Math.max(this.timeMs, commitTimeMs);
-    this.open = { commitLsn, timeMs, lsnText, idText, storedChanges, changes: 0, isOurs: false };
+    this.open = { commitLsn, timeMs, storedChanges, changes: 0, isOurs: false };
   }
 
   /** The table, unless it is not ours, or its snapshot or an earlier run has this change already. */
@@ -141,10 +143,15 @@ export class Changes {
     const newKey = encoder.writeKey(this.after, this.newKey);
     const operation = buffer[at] === TAG.insert ? 'insert' : 'update';
     const isKeyMoved = oldKey && !oldKey.equals(newKey);
-    const finish = (carry?: Carry): undefined =>
-      this.finishRow(table, operation, isKeyMoved ? oldKey : undefined, newKey, carry);
-    if (!this.after.hasUnchanged) return finish();
-    return this.mirrorOf(table).then(async (mirror) => finish(await mirror.carryFrom(oldKey ?? newKey)));
+    const goneKey = isKeyMoved ? oldKey : undefined;
+    if (!this.after.hasUnchanged) return this.finishRow(table, operation, goneKey, newKey);
+    return this.carry(table, oldKey ?? newKey).then((carry) =>
+      this.finishRow(table, operation, goneKey, newKey, carry),
+    );
+  }
+
+  private async carry(table: Streamed, key: Span): Promise<Carry> {
+    return (await this.mirrorOf(table)).carryFrom(key);
   }
 
   private finishRow(table: Streamed, operation: Operation, goneKey?: Span, key?: Span, carry?: Carry): undefined {
@@ -152,7 +159,7 @@ export class Changes {
     const { writer } = table;
     const { encoder, schemaId } = table.format!;
     const timeMs = Math.max(open.timeMs, table.snapshotTimeMs);
-    const headers = this.capture.headers(operation, open.lsnText, open.idText);
+    const headers = this.capture.headers(operation, this.lsnText, this.idText);
     if (goneKey) writer.write(timeMs, goneKey, null, headers);
     if (key) writer.write(timeMs, key, encoder.encode(this.after, schemaId, carry), headers);
     open.changes++;
@@ -172,7 +179,7 @@ export class Changes {
     for (const table of oids.flatMap((oid) => this.tableToChange(oid) ?? [])) {
       (await this.mirrorOf(table)).age();
       const timeMs = Math.max(open.timeMs, table.snapshotTimeMs);
-      const headers = this.capture.headers('truncate', open.lsnText, open.idText);
+      const headers = this.capture.headers('truncate', this.lsnText, this.idText);
       await this.capture.removeStale(table.writer, timeMs, headers, () => this.commit());
     }
     open.changes++;

@@ -1,11 +1,11 @@
 // From the text that Postgres prints for a value to its Avro bytes. The snapshot and the stream both come here.
-import type { ByteWriter } from '../../base/bytes.ts';
+import { type ByteWriter, Span } from '../../base/bytes.ts';
 import { DAY_MS } from '../../base/time.ts';
 import { daysOf, INT_MAX, INT_MIN, LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
 import type { AvroType } from '../../schema/types.ts';
 
 /** Throws a RangeError for a value that Avro cannot hold. */
-export type Encode = (text: Buffer, start: number, end: number, out: ByteWriter) => void;
+export type Encode = (source: Span, start: number, end: number, out: ByteWriter) => void;
 
 export interface ColumnType {
   readonly avro: AvroType;
@@ -23,17 +23,17 @@ function digitsAt(text: Buffer, start: number, end: number): number {
   return value;
 }
 
-const integer: Encode = (text, start, end, out) => {
+const integer: Encode = ({ buffer: text }, start, end, out) => {
   if (end - start > EXACT_DIGITS) out.bigVarint(BigInt(text.toString('latin1', start, end)));
   else out.varint(text[start] === MINUS ? -digitsAt(text, start + 1, end) : digitsAt(text, start, end));
 };
 
-const string: Encode = (text, start, end, out) => {
-  out.varint(end - start).range(text, start, end);
+const string: Encode = (source, start, end, out) => {
+  out.varint(end - start).range(source, start, end);
 };
 
 function float(sizeBytes: 4 | 8): Encode {
-  return (text, start, end, out) => {
+  return ({ buffer: text }, start, end, out) => {
     const value = Number(text.toString('latin1', start, end));
     const at = out.claim(sizeBytes);
     if (sizeBytes === 4) out.buffer.writeFloatLE(value, at);
@@ -41,9 +41,9 @@ function float(sizeBytes: 4 | 8): Encode {
   };
 }
 
-const bytes: Encode = (text, start, end, out) => {
+const bytes: Encode = ({ buffer: text }, start, end, out) => {
   const value = Buffer.from(text.toString('latin1', start + 2, end), 'hex');
-  out.varint(value.length).range(value, 0, value.length);
+  out.sized(Span.of(value));
 };
 
 const INSTANT = /^(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:\+00)?)?( BC)?$/;
@@ -59,11 +59,11 @@ function parseInstant(text: string): { days: number; micros: number } | undefine
   return { days: daysOf(match[8] ? 1 - year : year, month, day)!, micros };
 }
 
-const date: Encode = (text, start, end, out) => {
+const date: Encode = ({ buffer: text }, start, end, out) => {
   out.varint(parseInstant(text.toString('latin1', start, end))?.days ?? (text[start] === MINUS ? INT_MIN : INT_MAX));
 };
 
-const anyTimestamp: Encode = (text, start, end, out) => {
+const anyTimestamp: Encode = ({ buffer: text }, start, end, out) => {
   const instant = parseInstant(text.toString('latin1', start, end));
   const infinity = text[start] === MINUS ? LONG_MIN : LONG_MAX;
   const micros = instant ? BigInt(instant.days) * BigInt(DAY_MS * 1000) + BigInt(instant.micros) : infinity;
@@ -72,10 +72,11 @@ const anyTimestamp: Encode = (text, start, end, out) => {
 };
 
 /** Reads `2026-01-31 09:30:00.25+00` in place, for the years whose microseconds are exact as a number. */
-const timestamp: Encode = (text, start, end, out) => {
+const timestamp: Encode = (source, start, end, out) => {
+  const text = source.buffer;
   const year = digitsAt(text, start, start + 4);
   const isCommon = year > 1700 && year < 2250 && text[start + 4] === MINUS && text[end - 1]! <= 0x39;
-  if (!isCommon) return anyTimestamp(text, start, end, out);
+  if (!isCommon) return anyTimestamp(source, start, end, out);
   const pair = (at: number): number => digitsAt(text, start + at, start + at + 2);
   const ms = Date.UTC(year, pair(5) - 1, pair(8), pair(11), pair(14), pair(17));
   const fractionEnd = text[end - 3] === PLUS ? end - 3 : end;
@@ -89,7 +90,10 @@ const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
 
 /** By the OIDs of Postgres's built-in types, which never change. */
 const COLUMN_TYPES = new Map<number, ColumnType>([
-  [16, { avro: { type: 'boolean' }, encode: (text, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0) }],
+  [
+    16,
+    { avro: { type: 'boolean' }, encode: ({ buffer: text }, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0) },
+  ],
   [17, { avro: { type: 'bytes' }, encode: bytes }],
   [20, { avro: { type: 'long' }, encode: integer }],
   [21, INT],

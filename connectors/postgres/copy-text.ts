@@ -21,7 +21,7 @@ export class CopyParser {
     if (end > 0) {
       const lines = Buffer.concat([...this.unfinished, chunk.subarray(0, end)]);
       this.unfinished = [];
-      this.cells.buffer = lines;
+      this.cells.text.buffer = lines;
       for (let at = 0; at < lines.length; onRow(this.cells)) at = this.readRow(lines, at);
     }
     this.unfinished.push(Buffer.from(chunk.subarray(end)));

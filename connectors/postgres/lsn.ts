@@ -1,3 +1,5 @@
+import type { ByteWriter } from '../../base/bytes.ts';
+
 /** A position in Postgres's write-ahead log. Its text has several spellings, so only these are compared. */
 export type Lsn = bigint;
 
@@ -8,4 +10,17 @@ export function parseLsn(text: string): Lsn {
 
 export function formatLsn(lsn: Lsn): string {
   return `${(lsn >> 32n).toString(16)}/${(lsn & 0xffffffffn).toString(16)}`.toUpperCase();
+}
+
+/** Writes the text of the eight bytes at `at`, as `formatLsn` would, without making a string. */
+export function writeLsn(buffer: Buffer, at: number, out: ByteWriter): void {
+  writeHex(buffer.readInt32BE(at), out);
+  writeHex(buffer.readInt32BE(at + 4), out.byte(0x2f));
+}
+
+function writeHex(word: number, out: ByteWriter): void {
+  for (let shift = (31 - Math.clz32(word | 1)) & ~3; shift >= 0; shift -= 4) {
+    const digit = (word >>> shift) & 15;
+    out.byte(digit + (digit < 10 ? 0x30 : 0x37));
+  }
 }

@@ -82,7 +82,7 @@ function readRow(buffer: Buffer, from: number, cells: Cells): number {
   const { starts, ends } = cells;
   const count = buffer.readInt16BE(from);
   let at = from + 2;
-  cells.buffer = buffer;
+  cells.text.buffer = buffer;
   cells.hasUnchanged = false;
   for (let column = 0; column < count; column++) {
     const kind = buffer[at++];

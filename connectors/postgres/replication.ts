@@ -1,5 +1,6 @@
 // The replication connection. With its defaults the library confirms rows that we have not stored, and its parser
 // rounds values, so it gets a plugin that takes raw bytes, and confirms only what we tell it to.
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
@@ -12,6 +13,9 @@ import { TAG } from './pgoutput.ts';
 
 /** Well within any wal_sender_timeout. A paused socket reads no keepalive, so we do not wait to be asked. */
 const CONFIRM_EVERY_MS = 500;
+
+const FULL_CHUNK_BYTES = 2 ** 16;
+const REST_MS = 1;
 
 export class Replication {
   private readonly service: LogicalReplicationService;
@@ -38,6 +42,7 @@ export class Replication {
     };
     const start = async (client: pg.Client): Promise<void> => {
       this.socket = client.connection.stream;
+      this.socket.on('data', (chunk: Buffer) => this.rest(chunk.length));
       await client.query(SESSION_SETTINGS);
       const options = `proto_version '1', publication_names '${slot}', messages 'true'`;
       await client.query(`START_REPLICATION SLOT ${slot} LOGICAL ${formatLsn(durable())} (${options})`);
@@ -59,7 +64,7 @@ export class Replication {
     if (this.failure) throw this.failure;
     const { buffer, end } = this.queue;
     const taken = this.lastCommitEnd || (this.isFull ? end : 0);
-    if (taken > 0) this.queue = new ByteWriter(Math.min(2 * end, COMMIT_BYTES) + 2 ** 17).range(buffer, taken, end);
+    if (taken > 0) this.queue = new ByteWriter(Math.min(2 * end, COMMIT_BYTES) + 2 ** 17).range(this.queue, taken, end);
     this.lastCommitEnd = 0;
     this.socket?.resume();
     return buffer.subarray(0, taken);
@@ -73,10 +78,19 @@ export class Replication {
   }
 
   private enqueue(message: Buffer): void {
-    this.queue.int32(message.length).range(message, 0, message.length);
+    const at = this.queue.int32(message.length).claim(message.length);
+    this.queue.buffer.set(message, at);
     if (message[0] === TAG.commit) this.lastCommitEnd = this.queue.end;
     if (this.isFull) this.socket?.pause();
     if (message[0] === TAG.commit || this.isFull) this.arrived.ring();
+  }
+
+  /** Postgres sends each message by itself. Reading them as they come would cost a system call for each. */
+  private rest(chunkBytes: number): void {
+    if (chunkBytes >= FULL_CHUNK_BYTES) return;
+    const socket = this.socket as Socket & { _handle?: { readStop(): void; readStart(): void } };
+    socket._handle?.readStop();
+    setTimeout(() => socket._handle?.readStart(), REST_MS);
   }
 
   private confirm(): void {

@@ -61,7 +61,7 @@ export class RowEncoder {
   /** The result is good until the next call. */
   encode(cells: Cells, schemaId: number, carry?: Carry): Span {
     const { encoders, isKey } = this;
-    const { buffer, starts, ends } = cells;
+    const { text, starts, ends } = cells;
     const out = startFrame(this.value, schemaId);
     let index = 0;
     try {
@@ -69,7 +69,7 @@ export class RowEncoder {
         const start = starts[index]!;
         if (start === NULL_CELL) out.byte(0);
         else if (start === UNCHANGED_CELL) carry!(this.schema.type.fields[index]!, out);
-        else encoders[index]!(buffer, start, ends[index]!, isKey[index] ? out : out.byte(2));
+        else encoders[index]!(text, start, ends[index]!, isKey[index] ? out : out.byte(2));
       }
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
@@ -81,7 +81,7 @@ export class RowEncoder {
 
   private writeKeyPart(cells: Cells, { index, write }: (typeof this.keyColumns)[number], out: ByteWriter): Span {
     const value = this.keyValue.clear();
-    this.encoders[index]!(cells.buffer, cells.starts[index]!, cells.ends[index]!, value);
+    this.encoders[index]!(cells.text, cells.starts[index]!, cells.ends[index]!, value);
     write(this.at.point(value.buffer, 0, value.end), out.clear());
     return out;
   }

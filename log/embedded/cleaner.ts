@@ -1,6 +1,6 @@
 // Retention and compaction for the embedded log, by the rules of a Kafka broker.
 import { setImmediate } from 'node:timers/promises';
-import { ByteWriter } from '../../base/bytes.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
 import { toBuffer } from '../../base/sqlite.ts';
 import * as format from '../batch-format.ts';
 import type { TopicSettings } from '../log.ts';
@@ -118,7 +118,7 @@ class Pass {
     // A tombstone's time runs from its first compaction, so a reader that has just seen the old row still gets it.
     const tombstonesUntilMs = batch.tombstonesUntilMs ?? this.nowMs + this.settings.tombstoneMs;
     const dropTombstones = batch.tombstonesUntilMs !== null && tombstonesUntilMs <= this.nowMs;
-    const kept = new ByteWriter(batch.bytes.length).range(batch.bytes, 0, format.HEADER_BYTES);
+    const kept = new ByteWriter(batch.bytes.length).range(Span.of(batch.bytes), 0, format.HEADER_BYTES);
     let count = 0;
     let hasTombstones = false;
     for (const record = this.records(batch); record.next(); ) {

@@ -1,6 +1,7 @@
 // All that Evert needs from inside kafkajs, which is pinned to one version for that reason.
 // kafkajs does sockets, TLS, SASL and the small requests. Its producer and consumer are not used:
 // they can lose or double records within a transaction, and they make several objects per record.
+import { randomUUID } from 'node:crypto';
 import { createRequire } from 'node:module';
 import net from 'node:net';
 import tls from 'node:tls';
@@ -57,12 +58,13 @@ export interface RawRequest<Reply> {
   readonly apiName: string;
   readonly apiKey: number;
   readonly apiVersion: number;
-  readonly body: Buffer;
+  readonly body: readonly Buffer[];
   read(payload: Buffer): { reply: Reply; throttleMs: number };
 }
 
 const CONNECT_TIMEOUT_MS = 5000;
 const REQUEST_TIMEOUT_MS = 15_000;
+const TOKEN_BYTES = 36;
 const require = createRequire(import.meta.url);
 
 // kafkajs re-arms this timer with a negative delay for ever, which wakes an idle process 800 times a second.
@@ -86,6 +88,7 @@ export class Connection {
   lost: ConnectionLost | undefined;
   private readonly sockets = new Set<net.Socket>();
   private readonly waiting = new Set<(error: Error) => void>();
+  private readonly bodies = new Map<string, readonly Buffer[]>();
   private readonly broker: Promise<BrokerCalls>;
 
   constructor(
@@ -117,7 +120,10 @@ export class Connection {
   }
 
   send<Reply>({ body, read, ...api }: RawRequest<Reply>): Promise<Reply> {
-    const request = { ...api, encode: async () => ({ buf: body, buffer: body }) };
+    // kafkajs would copy the body twice, so it is given a token, which the socket swaps for the body.
+    const token = randomUUID();
+    this.bodies.set(token, body);
+    const request = { ...api, encode: async () => ({ buf: Buffer.from(token), buffer: Buffer.from(token) }) };
     const response = {
       decode: async (payload: Buffer) => {
         const { reply, throttleMs } = read(payload);
@@ -159,6 +165,22 @@ export class Connection {
     return brokerPool.seedBroker;
   }
 
+  private swapTokens(socket: net.Socket): void {
+    const write = socket.write.bind(socket);
+    socket.write = (frame: Buffer): boolean => {
+      const token = frame.toString('latin1', frame.length - TOKEN_BYTES);
+      const body = this.bodies.get(token);
+      if (!body) return write(frame);
+      this.bodies.delete(token);
+      const pieces = [frame.subarray(0, -TOKEN_BYTES), ...body];
+      frame.writeInt32BE(pieces.reduce((size, piece) => size + piece.length, -4));
+      socket.cork();
+      for (const piece of pieces) write(piece);
+      socket.uncork();
+      return true;
+    };
+  }
+
   private readonly openSocket: ISocketFactory = ({ host, port, ssl, onConnect }) => {
     if (this.lost) throw this.lost;
     const servername = net.isIP(host) ? undefined : host;
@@ -166,6 +188,7 @@ export class Connection {
       ? tls.connect({ host, port, servername, ...ssl }, onConnect)
       : net.connect(port, host, onConnect);
     this.sockets.add(socket);
+    this.swapTokens(socket);
     socket.on('error', (error: NodeJS.ErrnoException) => this.close(error.message || error.code));
     socket.on('close', () => this.close('the broker closed the connection'));
     return socket.setNoDelay(true).setKeepAlive(true, 60_000);

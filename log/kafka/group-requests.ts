@@ -123,5 +123,5 @@ export function commitOffsetsRequest(
     }
     return { reply: errorCode, throttleMs };
   };
-  return { apiName: 'TxnOffsetCommit', apiKey: 28, apiVersion: 3, body: body.byte(0).view(), read };
+  return { apiName: 'TxnOffsetCommit', apiKey: 28, apiVersion: 3, body: body.byte(0).pieces(), read };
 }

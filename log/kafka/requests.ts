@@ -13,7 +13,7 @@ export interface Produced extends Partition {
 
 /** Takes at most one batch for each partition. */
 export function produceRequest(transactionalId: string | null, batches: readonly Batch[]): RawRequest<Produced[]> {
-  const body = new RequestWriter(batches.reduce((size, { bytes }) => size + bytes.length + 300, 1024));
+  const body = new RequestWriter();
   body.string(transactionalId).int16(ALL_REPLICAS).int32(BROKER_TIMEOUT_MS);
   body.byTopic(batches, ({ bytes }) => body.bytes(bytes));
   const read = (payload: Buffer) => {
@@ -25,7 +25,7 @@ export function produceRequest(transactionalId: string | null, batches: readonly
     });
     return { reply, throttleMs: from.int32() };
   };
-  return { apiName: 'Produce', apiKey: 0, apiVersion: 7, body: body.view(), read };
+  return { apiName: 'Produce', apiKey: 0, apiVersion: 7, body: body.pieces(), read };
 }
 
 export interface AbortedTransaction {

@@ -5,13 +5,49 @@ import type { RawRequest } from './connection.ts';
 
 export const BROKER_TIMEOUT_MS = 10_000;
 
-export class RequestWriter extends ByteWriter {
+/** It wraps a ByteWriter: one more subclass would slow the methods that the hot loops share with it. */
+export class RequestWriter {
+  private out = new ByteWriter();
+  private readonly before: Buffer[] = [];
+
+  byte(value: number): this {
+    this.out.byte(value);
+    return this;
+  }
+
+  int16(value: number): this {
+    this.out.int16(value);
+    return this;
+  }
+
+  int32(value: number): this {
+    this.out.int32(value);
+    return this;
+  }
+
+  int64(value: number): this {
+    this.out.int64(value);
+    return this;
+  }
+
+  utf8(text: string): this {
+    this.out.utf8(text);
+    return this;
+  }
+
   string(text: string | null): this {
     return text === null ? this.int16(-1) : this.int16(Buffer.byteLength(text)).utf8(text);
   }
 
+  /** The content is not copied. */
   bytes(content: Buffer): this {
-    return this.int32(content.length).range(content, 0, content.length);
+    this.before.push(this.out.int32(content.length).view(), content);
+    this.out = new ByteWriter();
+    return this;
+  }
+
+  pieces(): Buffer[] {
+    return [...this.before, this.out.view()];
   }
 
   array<Item>(items: readonly Item[], write: (item: Item) => void): this {
@@ -96,5 +132,5 @@ export function request<Reply>(
     const throttleMs = from.int32();
     return { reply: readReply(from), throttleMs };
   };
-  return { apiName, apiKey, apiVersion, body: body.view(), read };
+  return { apiName, apiKey, apiVersion, body: body.pieces(), read };
 }

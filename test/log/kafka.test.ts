@@ -1,11 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { describe, expect, inject, test, vi } from 'vitest';
+import { describe, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { kafkaCommand } from '../../dev/kafka.ts';
+import { DEFLATE, INFLATE, INFLATED_BYTES_MAX } from '../../log/compression.ts';
 import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
+import { KafkaLog } from '../../log/kafka/kafka-log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { range, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from '../support/logs.ts';
+import { kafkaProxy } from '../support/proxy.ts';
 
 const { pauses } = vi.hoisted(() => ({ pauses: [] }));
 vi.mock('../../base/time.ts', async (original) => {
@@ -41,7 +44,7 @@ describe("Kafka's own tools", () => {
     ]);
   });
 
-  test.each(['none', 'gzip'])(
+  test.each(['none', 'gzip', 'snappy', 'lz4', 'zstd'])(
     'we read its console producer, with compression %s, and hash keys as it does',
     async (codec) => {
       const log = await openTestLog('kafka');
@@ -53,6 +56,47 @@ describe("Kafka's own tools", () => {
       expect(found.sort()).toEqual(keys.map((key) => [key, `value of ${key}`, partitionFor(Span.of(key), 7)]).sort());
     },
   );
+});
+
+test.each(['gzip', 'snappy', 'lz4'])(
+  'a broker takes what we compress with %s, and we read it back',
+  async (compression) => {
+    const log = await KafkaLog.open({ brokers: inject('brokers'), compression });
+    onTestFinished(() => log.close());
+    const topic = await newTopic(log);
+    const values = range(9000).map((n) => `${'value '.repeat(n % 50)}${n}`);
+    await (await log.writer(unique('writer'))).commit(
+      batchesOf(
+        topic,
+        values.map((value) => ({ value })),
+      ),
+    );
+    expect(await valuesIn(log, topic)).toEqual(values);
+    const [{ batches }] = await log.reader().fetch([{ topic, partition: 0, offset: 0 }], 0);
+    expect(batches[0].length).toBeLessThan(300_000);
+  },
+);
+
+test.each(['gzip', 'snappy', 'lz4'])('a %s batch that inflates past the limit is refused', (codec) => {
+  const bomb = DEFLATE[codec](Buffer.alloc(INFLATED_BYTES_MAX + 2 ** 20));
+  expect(() => INFLATE[codec](bomb)).toThrow(String(INFLATED_BYTES_MAX));
+});
+
+test('K5: when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {
+  const proxy = await kafkaProxy(inject('brokers')[0]);
+  const log = await openTestLog('kafka', { brokers: [proxy.address] });
+  const topic = await newTopic(log);
+  const writer = await log.writer(unique('writer'));
+  for (const [value, apiKey] of Object.entries({
+    'lost EndTxn': 26,
+    'lost Produce': 0,
+    'lost AddPartitionsToTxn': 24,
+  })) {
+    proxy.loseReplyTo = apiKey;
+    await writer.commit(batchesOf(topic, [{ value }]));
+    expect(proxy.loseReplyTo).toBeUndefined();
+  }
+  expect(await valuesIn(log, topic)).toEqual(['lost EndTxn', 'lost Produce', 'lost AddPartitionsToTxn']);
 });
 
 test('K3: no aborted record is delivered, whatever the order of the aborts, and a zero key is no marker', async () => {

@@ -1,62 +1,17 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import pg from 'pg';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { pause } from '../../base/time.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
-import { changeJob, createMembers } from '../../examples/linkedin-wvmp/members.ts';
+import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range } from '../support/basics.ts';
+import { editProfiles, example, PROFILES, sendViews } from '../support/load.ts';
 import { LOG_KINDS } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
-const PROFILES = 100_000;
 const VIEWS = 500_000;
-const VIEWS_A_SEND = 2500;
-/** Half of all edits and views are of these, so that many views fall just before or after an edit. */
-const BUSY_PROFILES = 300;
-const example = (name) => readFileSync(new URL(`../../examples/linkedin-wvmp/${name}`, import.meta.url), 'utf8');
-const someone = (generator) => generator.upTo(generator.upTo(2) === 1 ? BUSY_PROFILES : PROFILES);
-
-async function editProfiles(project, seed, world) {
-  const [generator, client] = [new Generator(seed), new pg.Client(project.database.url)];
-  await client.connect();
-  const insert = 'INSERT INTO profiles SELECT * FROM json_populate_record(NULL::profiles, $1) ON CONFLICT DO NOTHING';
-  while (world.isBusy) {
-    const ids = range(generator.upTo(3))
-      .map(() => someone(generator))
-      .sort((a, b) => a - b);
-    await client.query('BEGIN');
-    for (const id of ids) {
-      const kind = generator.upTo(10);
-      if (kind === 1) await client.query('DELETE FROM profiles WHERE id = $1', [id]);
-      else if (kind <= 3) await client.query(insert, [generator.profile(id)]);
-      else await changeJob(client, id, generator.job());
-    }
-    await client.query(generator.upTo(20) === 1 ? 'ROLLBACK' : 'COMMIT');
-    await pause(2);
-  }
-  await client.end();
-}
-
-function sendViews(project, oracle, world) {
-  const generator = new Generator(9);
-  const startMs = Date.now();
-  return project.use(async (evert) => {
-    while (world.sent < VIEWS) {
-      // The views last as long as the faults do.
-      while (world.sent >= world.allowed) await pause(50);
-      const views = range(VIEWS_A_SEND).map((index) => {
-        const timestamp = Math.max(startMs, Date.now() - generator.upTo(generator.upTo(10) === 1 ? 20_000 : 100) + 1);
-        const view = generator.view(PROFILES, timestamp);
-        return { ...view, viewerId: view.viewerId && someone(generator), sessionId: `${world.sent + index}` };
-      });
-      await Promise.all([evert.produce('page-views', views), oracle.noteSent(views), pause(100)]);
-      world.sent += VIEWS_A_SEND;
-    }
-  });
-}
 
 /** A query has failed if it went wrong while the server that it was sent to was meant to be up. */
 async function keepQuerying(world) {
@@ -82,7 +37,7 @@ test.each(LOG_KINDS)(
     const oracle = await startOracle(project);
     await project.catchUp();
 
-    const world = { isBusy: true, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
+    const world = { isBusy: true, views: VIEWS, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
     const parts = { capture: ['members-db'], join: ['enriched-views', '--workers', '2'], indexes: ['people', 'views'] };
     const processes = {};
     const start = async (name) => {

@@ -56,8 +56,8 @@ export async function readAll(log, topic, from, encoding) {
 export const valuesIn = async (log, topic, from) => (await readAll(log, topic, from)).map(({ value }) => value);
 
 /** One of kafkajs's own clients, as an independent party. */
-export async function stockClient(kind, options) {
-  const client = new kafkajs.Kafka({ brokers: inject('brokers'), logLevel: kafkajs.logLevel.NOTHING })[kind]({
+export async function stockClient(kind, options, brokers = inject('brokers')) {
+  const client = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING })[kind]({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
     ...options,
   });

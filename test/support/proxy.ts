@@ -10,6 +10,8 @@ export async function kafkaProxy(broker) {
     Buffer.concat([Buffer.from(host), Buffer.from([0, 0, somePort >> 8, somePort & 0xff])]);
   const proxy = {
     isCut: false,
+    /** The next request with this API key gets through, and its connection is cut in place of the reply. */
+    loseReplyTo: undefined,
     cut() {
       proxy.isCut = true;
       for (const socket of sockets) socket.destroy();
@@ -26,7 +28,14 @@ export async function kafkaProxy(broker) {
       socket.on('error', () => undefined).on('close', () => sockets.delete(socket) && other.destroy());
     }
     client.setNoDelay(true).pipe(upstream);
+    let isDoomed = false;
+    client.on('data', (chunk) => {
+      if (chunk.length < 6 || chunk.readInt32BE(0) !== chunk.length - 4 || chunk.readInt16BE(4) !== proxy.loseReplyTo)
+        return;
+      [isDoomed, proxy.loseReplyTo] = [true, undefined];
+    });
     upstream.on('data', (chunk) => {
+      if (isDoomed) return client.destroy();
       const at = chunk.indexOf(addressBytes(Number(port)));
       if (at >= 0) addressBytes(server.address().port).copy(chunk, at);
       client.write(chunk);

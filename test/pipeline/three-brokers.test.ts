@@ -1,0 +1,106 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { pause } from '../../base/time.ts';
+import { startBrokers } from '../../dev/kafka.ts';
+import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
+import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
+import { range, unique } from '../support/basics.ts';
+import { editProfiles, example, PROFILES, sendViews } from '../support/load.ts';
+import { batchesOf, newTopic, openTestLog, stockClient, valuesIn } from '../support/logs.ts';
+import { startOracle } from '../support/oracle.ts';
+import { newProject } from '../support/project.ts';
+
+const VIEWS = 100_000;
+let servers: Awaited<ReturnType<typeof startBrokers>> = [];
+const addresses = () => servers.map(({ address }) => address);
+
+beforeAll(async () => {
+  servers = await startBrokers({ size: 3 });
+}, 240_000);
+afterAll(() => Promise.all(servers.map((server) => server.stop())));
+
+test("K2: while a partition's leader moves, every record is stored once", async () => {
+  const log = await openTestLog('kafka', { brokers: addresses() });
+  const topic = await newTopic(log, { partitions: 3 });
+  const admin = await stockClient('admin', {}, addresses());
+  const first = async () =>
+    (await admin.fetchTopicMetadata({ topics: [topic] })).topics[0].partitions.find(
+      ({ partitionId }) => partitionId === 0,
+    );
+  expect((await first()).replicas).toHaveLength(3);
+  const writer = await log.writer(unique('writer'));
+  const [written, world] = [[], { isMoving: true }];
+  const writing = (async () => {
+    while (world.isMoving) {
+      const records = range(3).map((partition) => ({ partition, value: `${written.length + partition}` }));
+      await writer.commit(batchesOf(topic, records));
+      written.push(...records.map(({ value }) => value));
+    }
+  })();
+  for (const _ of range(3)) {
+    const { leader } = await first();
+    const replicas = range(3).filter((id) => id !== leader);
+    await admin.alterPartitionReassignments({ topics: [{ topic, partitionAssignment: [{ partition: 0, replicas }] }] });
+    await expect.poll(async () => (await first()).leader).not.toBe(leader);
+    const before = written.length;
+    await Promise.race([writing, expect.poll(() => written.length).toBeGreaterThan(before + 6)]);
+  }
+  world.isMoving = false;
+  await writing;
+  expect((await valuesIn(log, topic)).sort()).toEqual(written.sort());
+});
+
+test('workers are killed, frozen and added, a broker is killed, and the output is that of the SQL oracle', {
+  timeout: 480_000,
+}, async () => {
+  const { indexes: _, ...config } = parse(example('evert.yaml'));
+  config.joins['enriched-views'].standbys = 1;
+  const project = await newProject(
+    'kafka',
+    { ...config, log: { kafka: { brokers: addresses() } } },
+    { tables: 'SELECT' },
+  );
+  project.write('page-view.avsc', example('page-view.avsc'));
+  await createMembers(project.database.client, new Generator(1), PROFILES);
+  const oracle = await startOracle(project);
+  await project.catchUp();
+
+  const startWorker = () => project.spawn(['run', 'enriched-views']);
+  const workers = range(3).map(startWorker);
+  project.spawn(['run', 'members-db']);
+  const tasksOf = (worker) => [...worker.stderr().matchAll(/runs tasks ([\d, ]+) of/g)].at(-1)?.[1].split(', ') ?? [];
+  const shareAll = (...numbers) => {
+    const hands = () => numbers.map((number) => tasksOf(workers[number]));
+    return expect
+      .poll(() => [hands().flat().sort().join(''), hands().every(({ length }) => length > 1)], { timeout: 120_000 })
+      .toEqual(['01234567', true]);
+  };
+  await shareAll(0, 1, 2);
+  const world = { isBusy: true, views: VIEWS, sent: 0, allowed: 0 };
+  const load = [sendViews(project, oracle, world), editProfiles(project, 2, world)];
+  const faults = [
+    () => workers[0].kill().then(() => shareAll(1, 2)),
+    () => workers.push(startWorker()) && shareAll(1, 2, 3),
+    () => workers[1].child.kill('SIGSTOP') && shareAll(2, 3),
+    () => workers[1].child.kill('SIGCONT') && shareAll(1, 2, 3),
+    () => servers[1].stop(),
+    () => workers[2].kill().then(() => shareAll(1, 3)),
+  ];
+  try {
+    for (const [number, fault] of faults.entries()) {
+      world.allowed = ((number + 1) * VIEWS) / faults.length;
+      while (world.sent < world.allowed - VIEWS / faults.length / 3) await Promise.race([pause(20), ...load]);
+      await fault();
+    }
+    await load[0];
+  } finally {
+    Object.assign(world, { isBusy: false, allowed: VIEWS, sent: VIEWS });
+    await Promise.all(load);
+  }
+  await project.catchUp('enriched-views');
+
+  const verdict = await oracle.judge();
+  expect(verdict).toMatchObject({ sent: VIEWS, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
+  expect(verdict.unlikeNewest).toBeGreaterThan(VIEWS / 10);
+  expect((await project.status('enriched-views')).counts.joined).toBe(VIEWS);
+});

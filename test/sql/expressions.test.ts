@@ -1,0 +1,202 @@
+import pg from 'pg';
+import { expect, inject, onTestFinished, test } from 'vitest';
+import { ByteWriter } from '../../base/bytes.ts';
+import { explain } from '../../base/errors.ts';
+import { jsonReader } from '../../schema/from-json.ts';
+import { RecordLayout } from '../../schema/layout.ts';
+import { Schema } from '../../schema/schema.ts';
+import { nullable } from '../../schema/types.ts';
+import { cast } from '../../sql/casts.ts';
+import { compile } from '../../sql/compile.ts';
+import { parseExpression, parseStatement } from '../../sql/parse.ts';
+import { Incomputable, TO_AVRO } from '../../sql/values.ts';
+import { range, seeded } from '../support/basics.ts';
+
+const COLUMNS = {
+  i: ['integer', [0, 1, -1, 7, -30, 2147483647]],
+  big: ['bigint', ['0', '3', '-9007199254740993', '9223372036854775807', '12345']],
+  d: ['double precision', [0, 0.5, -2.5, 1e20, 0.00001234, 'NaN']],
+  t: ['text', ['', 'abc', 'a%c', ' 12 ', 'añ😀b', 'a,b,c', '1.50']],
+  b: ['boolean', [true, false]],
+  at: ['timestamptz', ['2026-03-01T23:59:59.5Z', '1969-12-31T12:00:00Z', '2024-02-29T00:00:00.000001Z']],
+  born: ['date', ['2026-03-01', '1999-12-31']],
+};
+const fields = Object.entries(COLUMNS).map(([name, [type]]) => ({ name, type: nullable(TO_AVRO[type][0]) }));
+const schema = Schema.of({ type: 'record', name: 'Row', fields });
+const layout = new RecordLayout(schema.type);
+
+/** By type, the forms of an expression. A letter in braces stands for one of that type. */
+const FORMS = {
+  I: [
+    'i',
+    'i',
+    'big',
+    'length({T})',
+    '({I} + {I})',
+    '({I} - {I})',
+    '({I} * {I})',
+    '({I} / {I})',
+    '({I} % {I})',
+    '(- {I})',
+    'abs({I})',
+    'position({T} in {T})',
+    '(born - {A}::date)',
+    '{N}::int',
+    '{T}::bigint',
+    'nullif({I}, 7)',
+    'greatest({I}, {I}, 2)',
+  ],
+  N: [
+    '(i * 1.25)',
+    '(big + 0.5)',
+    '({N} + {I})',
+    '({N} * {N})',
+    '({N} / {N})',
+    '({I} / 3.0)',
+    '({N} % 0.7)',
+    'round({N}, 1)',
+    'round({N})',
+    'floor({N})',
+    'ceil({N})',
+    'extract(dow from {A})',
+    'extract(epoch from {A})',
+    'extract(epoch from {A} - {A})',
+    'coalesce({N}, {I})',
+  ],
+  D: ['d', 'd', '({D} + {I})', '({D} * {N})', '({D} / {D})', 'round({D})', 'abs({D})', 'least({D}, {I})'],
+  T: [
+    't',
+    't',
+    '({T} || {T})',
+    "({T} || {I} || 'x')",
+    'upper({T})',
+    'trim({T})',
+    "trim(leading 'a ' from {T})",
+    'substring({T} from i % 5 for 2)',
+    'left({T}, i % 4)',
+    'right({T}, i % 4)',
+    "replace({T}, 'a', {T})",
+    "split_part({T}, ',', i % 3)",
+    'concat({T}, {B}, {N})',
+    '{A}::text',
+    'CASE WHEN {B} THEN {T} END',
+    "CASE {I} WHEN 1 THEN 'one' WHEN 7 THEN {T} ELSE 'other' END",
+  ],
+  B: [
+    'b',
+    'b',
+    '({B} AND {B})',
+    '({B} OR {B})',
+    '(NOT {B})',
+    '({I} < {N})',
+    '({D} >= {I})',
+    '({T} <= {T})',
+    '({A} > born)',
+    '({I} IS DISTINCT FROM {I})',
+    '({T} IS NOT NULL)',
+    '({B} IS NOT TRUE)',
+    '({I} IN (1, 7, {I}))',
+    '({I} NOT IN (0, NULL))',
+    '({I} BETWEEN -1 AND {I})',
+    "({T} LIKE '%a_%')",
+    "({T} NOT ILIKE 'A\\%%')",
+    "({A} < '2025-01-01')",
+    'starts_with({T}, {T})',
+  ],
+  A: [
+    'at',
+    'at',
+    "({A} + interval '1 day 2 hours')",
+    "date_trunc('week', {A})",
+    "date_trunc('quarter', {A})",
+    "date_trunc('hour', {A})",
+    'to_timestamp(i / 4.0)',
+    '(born + 40)::timestamptz',
+  ],
+};
+
+function randomSql(random, type, depth) {
+  const form = FORMS[type][random(depth === 0 ? 2 : FORMS[type].length)];
+  return form.replace(/\{(\w)\}/g, (_, inner) => randomSql(random, inner, depth - 1));
+}
+
+function evaluate(sql, row) {
+  const body = new ByteWriter();
+  schema.encode(jsonReader(schema.type)(row), body);
+  layout.locate(body);
+  const compiled = compile(parseExpression(sql), layout);
+  try {
+    return { type: compiled.type, text: cast(compiled, 'text').evaluate(body) };
+  } catch (error) {
+    if (error instanceof Incomputable) return 'an error';
+    throw error;
+  }
+}
+
+test('generated expressions have the type and the value that Postgres gives them', async () => {
+  const client = new pg.Client(inject('postgres'));
+  await client.connect();
+  onTestFinished(() => client.end());
+  const columns = Object.entries(COLUMNS).map(([name, [type]]) => `${name} ${type}`);
+  await client.query(`SET TimeZone = 'UTC'`);
+  const random = seeded(4);
+  const outcomes = { errors: 0, nulls: 0, values: 0 };
+  for (const _ of range(3000)) {
+    const pick = (values) => (random(7) === 0 ? null : values[random(values.length)]);
+    const row = Object.fromEntries(Object.entries(COLUMNS).map(([name, [, values]]) => [name, pick(values)]));
+    // The test server has no locale, and so changes the case of ASCII letters only.
+    const sql = randomSql(random, 'INDTBA'[random(6)], 1 + random(3));
+    if (sql.includes('upper') && row.t?.includes('ñ')) continue;
+    const query = `SELECT pg_typeof(${sql})::text AS type, (${sql})::text AS text FROM json_to_record($1) AS r(${columns})`;
+    const expected = await client.query(query, [row]).then(
+      ({ rows: [{ type, text }] }) => ({ type: type.replace('timestamp with time zone', 'timestamptz'), text }),
+      (error) => (error.code.startsWith('22') ? 'an error' : Promise.reject(new Error(`${error.message}: ${sql}`))),
+    );
+    expect(evaluate(sql, row), `${sql} of ${JSON.stringify(row)}`).toEqual(expected);
+    outcomes[expected === 'an error' ? 'errors' : expected.text === null ? 'nulls' : 'values']++;
+  }
+  expect(Math.min(...Object.values(outcomes))).toBeGreaterThan(100);
+});
+
+function complaint(work) {
+  try {
+    work();
+  } catch (error) {
+    return explain(error);
+  }
+}
+
+test.each([
+  ['bgi > 1', 'has no field "bgi". Did you mean "big"?'],
+  ['t > 1', '> cannot take text and integer. Cast one side'],
+  ["i = 'x'", "'x' is not a valid integer"],
+  ['i AND b', 'AND needs true or false, and is given integer'],
+  ['lowr(t)', 'the function lowr is not supported. Did you mean "lower"?'],
+  ['at > now()', 'now() is not supported'],
+  ['sum(i)', 'the aggregate sum is not supported'],
+  ["t ~ 'a'", 'the operator ~ is not supported'],
+  ['i IN (SELECT 1)', 'a subquery is not supported'],
+  ["at + interval '1 month'", "'1 month' is not a valid interval"],
+  ["date_trunc('fortnight', at)", 'date_trunc of fortnight is not supported'],
+  ['user.name', 'needs double quotes'],
+  ['b t', 'is not one expression'],
+  ['1; DROP TABLE t', 'anything but one SELECT is not supported'],
+  [`${'NOT '.repeat(200)}b`, 'nests more than 100 deep'],
+])('%s is refused before anything runs', (sql, said) => {
+  expect(complaint(() => compile(parseExpression(sql), layout))).toContain(said);
+});
+
+test.each([
+  ['RIGHT JOIN t ON t.id = s.a', 'RIGHT JOIN'],
+  ['FULL JOIN t ON t.id = s.a', 'FULL JOIN'],
+  ['CROSS JOIN t', 'CROSS JOIN'],
+  ['JOIN t USING (id)', 'USING'],
+  ['JOIN t ON t.id > s.a', 'this ON'],
+  [', t', 'a FROM of none or of several relations'],
+  ['GROUP BY 1', 'GROUP BY'],
+  ['ORDER BY 1', 'ORDER BY'],
+  ['LIMIT 1', 'LIMIT'],
+  ['UNION SELECT 1', 'UNION, INTERSECT or EXCEPT'],
+])('a statement with %s is refused by name', (rest, name) => {
+  expect(complaint(() => parseStatement(`SELECT * FROM s ${rest}`))).toContain(`${name} is not supported`);
+});

@@ -144,7 +144,7 @@ export function putRange(target: Span, at: number, source: Span, start: number, 
     const last = size - 8;
     // The last step overlaps the one before.
     for (let next = 0, index = 0; index < last || next === 0; next += 8) {
-      index = next < last ? next : last;
+      index = Math.min(next, last);
       to.setInt32(at + index, from.getInt32(start + index, true), true);
       to.setInt32(at + index + 4, from.getInt32(start + index + 4, true), true);
     }

@@ -87,7 +87,7 @@ class Streamer {
   ) {}
 
   async hold(): Promise<void> {
-    this.sender.freeze();
+    await this.sender.freeze();
     this.from = await endOffsets(this.stage.log, this.topic);
   }
 
@@ -104,7 +104,7 @@ class Streamer {
 async function ourStreamer(stage: Stage, { client }: ScratchDatabase, project: Project): Promise<Streamer> {
   const subject = project.run('db');
   await subject.said(/streaming from/);
-  return new Streamer(stage, subject, await Sender.of(client, subject, 'evert_'), project.topic('profiles'));
+  return new Streamer(stage, subject, new Sender(client, subject, 'evert_'), project.topic('profiles'));
 }
 
 /** Postgres's own client, which throws the changes away: no reader of a slot can be much faster. */
@@ -113,7 +113,7 @@ async function startBareReader({ client, url }: ScratchDatabase) {
   await client.query(`SELECT pg_create_logical_replication_slot('bare', 'pgoutput')`);
   const options = ['-o', 'proto_version=1', '-o', 'publication_names=bare', '-f', '/dev/null', '-F', '0'];
   const subject = new Subject(postgresProgram('pg_recvlogical'), ['-d', url, '-S', 'bare', '--start', ...options]);
-  const sender = await Sender.of(client, subject, 'bare');
+  const sender = new Sender(client, subject, 'bare');
   const time = async (rows: number): Promise<Sample> => {
     const [{ end }] = (await client.query('SELECT pg_current_wal_flush_lsn() AS end')).rows;
     const hasSent = `SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_recvlogical' AND sent_lsn >= $1`;
@@ -132,13 +132,15 @@ export function capture(stage: Stage, report: Report): Promise<void> {
     const debezium = await Debezium.start(stage, project);
     await ensureTable(stage, debezium.topicOf('debezium'));
     await debezium.capture('debezium', database.url, 'no_data');
-    const sender = await Sender.of(client, debezium.subject, 'debezium');
+    const sender = new Sender(client, debezium.subject, 'debezium');
     const theirs = new Streamer(stage, debezium.subject, sender, debezium.topicOf('debezium'));
     const bare = await startBareReader(database);
 
     let expected: Digest;
     const writeBacklog = async (rowsEach: number): Promise<void> => {
-      await Promise.all([ours.hold(), theirs.hold(), bare.sender.freeze()]);
+      await ours.hold();
+      await theirs.hold();
+      await bare.sender.freeze();
       await editProfiles(client, rows, rowsEach);
       await client.query('VACUUM profiles');
       expected = await digestProfiles(client, rows);

@@ -13,7 +13,7 @@ let lastData: JoinData | undefined;
 
 /** 5M views of 1M profiles unless `change` says otherwise. The last data is kept, since making it takes a while. */
 export function joinData(stage: Stage, change: Partial<JoinShape> = {}): JoinData {
-  const sizes = { profiles: stage.sized(1e6), views: stage.sized(5e6), warmUpViews: stage.sized(1e6) };
+  const sizes = { profiles: stage.sized(1e6), views: stage.sized(5e6), warmUpViews: stage.sized(5e5) };
   const shape: JoinShape = { ...sizes, partitions: 8, keys: 'skewed', ...change };
   if (JSON.stringify(shape) !== JSON.stringify(lastData?.shape)) {
     stage.say(`generating ${JSON.stringify(shape)}`);

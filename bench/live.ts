@@ -48,7 +48,7 @@ async function withExample(
 
 export function idle(stage: Stage, report: Report): Promise<void> {
   return withExample(stage, ['people', 'views'], async ({ subject }) => {
-    await pause(stage.sized(20 * SECOND_MS));
+    await pause(20 * SECOND_MS); // For the compiler to settle.
     const shares: number[] = [];
     for (let round = 0; round < stage.rounds; round++) {
       const stop = subject.clock();

@@ -47,9 +47,9 @@ export async function checkProfiles(log: Log, topic: string, from: readonly numb
 
 /** Changes the first `count` rows, in transactions of `rowsEach`. */
 export async function editProfiles(client: pg.Client, count: number, rowsEach: number): Promise<void> {
-  const rows = rowsEach === 1 ? 'id = first' : `id >= first AND id < first + ${rowsEach}`;
+  const rows = rowsEach === 1 ? 'id = low' : `id >= low AND id < low + ${rowsEach}`;
   await client.query('SET synchronous_commit = off');
-  await client.query(`DO $$ BEGIN FOR first IN 1..${count} BY ${rowsEach} LOOP
+  await client.query(`DO $$ BEGIN FOR low IN 1..${count} BY ${rowsEach} LOOP
     UPDATE profiles SET company = 'Firm ' || (random() * 1e6)::int WHERE ${rows}; COMMIT;
   END LOOP; END $$`);
   // Senders read only what has been flushed.

@@ -34,7 +34,7 @@ function peopleOf({ snapshot }: JoinData): Person[] {
 function bulkLoad(path: string, people: readonly Person[], nurses: number): Sample {
   const stop = ownClock();
   const database = openDatabase(path);
-  database.exec(`PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32768; BEGIN;
+  database.exec(`PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536; BEGIN;
     CREATE TABLE documents (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, json TEXT NOT NULL, company);
     CREATE VIRTUAL TABLE words USING fts5(name, headline, title, content='', contentless_delete=1)`);
   const addDocument = database.prepare('INSERT INTO documents VALUES (?, ?, ?, ?)');
@@ -64,7 +64,7 @@ export async function rebuild(stage: Stage, report: Report): Promise<void> {
         const searcher = new Searcher(project.deployment.site, 'people');
         const totals = [(await searcher.search('', {})).total, (await searcher.search('nurse', {})).total];
         searcher.close();
-        await subject.stop();
+        await subject.stop('SIGTERM');
         assert.deepEqual(totals, [people.length, nurses]);
         return sample;
       }),

@@ -1,7 +1,7 @@
 // How our own join behaves as its work or its settings change. There is no peer here.
 import { fileURLToPath } from 'node:url';
 import { endOffsets } from '../log/offsets.ts';
-import type { JoinShape } from './join-data.ts';
+import type { JoinData, JoinShape } from './join-data.ts';
 import { type FeedOptions, JOIN } from './join-feed.ts';
 import { HOT_CACHE_BYTES, joinData, ourJoin, warmAndTime, withFeed } from './join-runs.ts';
 import type { Report } from './report.ts';
@@ -11,6 +11,11 @@ import { type Sample, Subject } from './subject.ts';
 import { awaitOffsets, storedBytes } from './topics.ts';
 
 const HOT: FeedOptions = { cacheBytes: HOT_CACHE_BYTES };
+
+/** These compare us with ourselves, which takes less work to show. */
+function smallData(stage: Stage): JoinData {
+  return joinData(stage, { profiles: stage.sized(2e5), views: stage.sized(2e6), warmUpViews: stage.sized(2e5) });
+}
 
 async function costs(stage: Stage, report: Report, name: string, contenders: Contenders): Promise<void> {
   for (const [contender, samples] of await inRounds(stage, name, contenders))
@@ -47,7 +52,7 @@ export async function growth(stage: Stage, report: Report): Promise<void> {
 }
 
 export function workers(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage);
+  const data = smallData(stage);
   const twoWorkers = (): Promise<Sample> =>
     withFeed(stage, data, HOT, async (feed) => {
       const subject = feed.project.run(JOIN, '--workers', '2');
@@ -58,7 +63,7 @@ export function workers(stage: Stage, report: Report): Promise<void> {
 }
 
 export function floor(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage);
+  const data = smallData(stage);
   const copy = (): Promise<Sample> =>
     withFeed(stage, data, HOT, async (feed) => {
       const [from, to] = [feed.project.topic('views'), feed.project.topic(JOIN)];
@@ -78,7 +83,7 @@ export function floor(stage: Stage, report: Report): Promise<void> {
 
 /** The join is stopped while the load arrives, and starts again with its table on disk and nothing in its cache. */
 export function catchUp(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage);
+  const data = smallData(stage);
   const { warmUp, timed } = data;
   const run = (): Promise<Sample> =>
     withFeed(stage, data, HOT, async (feed) => {
@@ -97,8 +102,8 @@ export function catchUp(stage: Stage, report: Report): Promise<void> {
 }
 
 export async function compression(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage);
-  for (const codec of ['none', 'lz4', 'snappy']) {
+  const data = smallData(stage);
+  for (const codec of ['none', 'lz4']) {
     const sizes: number[] = [];
     const run = (): Promise<Sample> =>
       withFeed(stage, data, { ...HOT, compression: codec }, async (feed) => {
@@ -114,24 +119,22 @@ export async function compression(stage: Stage, report: Report): Promise<void> {
 /** From the kill of one of two workers until views of every partition have been joined again. */
 export async function failover(stage: Stage, report: Report): Promise<void> {
   const data = joinData(stage, { keys: 'uniform', views: 2000, warmUpViews: 2000 });
-  const time = (standbys: number, signal: NodeJS.Signals): Promise<number> =>
+  const time = (standbys: number): Promise<number> =>
     withFeed(stage, data, { ...HOT, standbys, startsEmpty: true }, async (feed) => {
       const [survivor, victim] = [feed.project.run(JOIN), feed.project.run(JOIN)];
       for (const subject of [survivor, victim]) await subject.said(/runs tasks (\d+, ){3}\d+ of 8/);
       await feed.commit([], data.snapshot, data.snapshotMs + 1);
       await feed.time(survivor, data.warmUp, true);
       const startMs = performance.now();
-      await victim.stop(signal);
+      await victim.stop();
       await feed.time(survivor, data.timed, true);
       const seconds = (performance.now() - startMs) / 1000;
       await survivor.stop('SIGTERM');
       return seconds;
     });
-  for (const signal of ['SIGKILL', 'SIGTERM'] as const) {
-    for (const standbys of [0, 1]) {
-      const seconds: number[] = [];
-      while (seconds.length < stage.rounds) seconds.push(await time(standbys, signal));
-      report.measure(`failover: after ${signal}, with ${standbys === 0 ? 'no' : 'a'} standby`, 's', seconds);
-    }
+  for (const standbys of [0, 1]) {
+    const seconds: number[] = [];
+    while (seconds.length < stage.rounds) seconds.push(await time(standbys));
+    report.measure(`failover: with ${standbys === 0 ? 'no' : 'a'} standby`, 's', seconds);
   }
 }

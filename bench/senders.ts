@@ -2,26 +2,29 @@
 import type pg from 'pg';
 import type { Subject } from './subject.ts';
 
+const STREAMING = `SELECT pid FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+  WHERE starts_with(slot_name, $1) AND database = current_database() AND NOT temporary AND state = 'streaming'
+    AND backend_start < now() - interval '2 seconds'`;
+
 export class Sender {
-  private constructor(private readonly pid: number) {}
+  private pid: number | undefined;
 
-  /** Waits until the subject streams from a slot whose name starts so. */
-  static async of(client: pg.Client, subject: Subject, slotPrefix: string): Promise<Sender> {
-    const sql = `SELECT pid FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
-      WHERE starts_with(slot_name, $1) AND database = current_database() AND NOT temporary AND state <> 'startup'`;
-    let pid: number | undefined;
-    await subject.until(async () => {
-      pid = (await client.query(sql, [slotPrefix])).rows[0]?.pid;
-      return pid !== undefined;
+  constructor(
+    private readonly client: pg.Client,
+    private readonly subject: Subject,
+    private readonly slotPrefix: string,
+  ) {}
+
+  /** Waits until the subject has settled on a connection: Debezium opens several as it starts. */
+  async freeze(): Promise<void> {
+    await this.subject.until(async () => {
+      this.pid = (await this.client.query(STREAMING, [this.slotPrefix])).rows[0]?.pid;
+      return this.pid !== undefined;
     }, 100);
-    return new Sender(pid!);
-  }
-
-  freeze(): void {
-    process.kill(this.pid, 'SIGSTOP');
+    process.kill(this.pid!, 'SIGSTOP');
   }
 
   thaw(): void {
-    process.kill(this.pid, 'SIGCONT');
+    process.kill(this.pid!, 'SIGCONT');
   }
 }

@@ -59,7 +59,9 @@ export class Subject {
   /** Asks until the answer is true, and fails with the process's last words if it ends first. */
   async until(isDone: () => boolean | Promise<boolean>, everyMs = 20): Promise<void> {
     const ask = async (): Promise<true | undefined> => {
-      if (this.child.exitCode !== null) throw new Error(`${this.child.spawnfile} has ended:\n${this.output}`);
+      // A JVM outlives its failed tasks.
+      const hasFailed = this.child.exitCode !== null || /Task threw|Exception in thread/.test(this.output);
+      if (hasFailed) throw new Error(`${this.child.spawnfile} has failed:\n${this.output}`);
       return (await isDone()) || undefined;
     };
     await pollUntil(ask, AbortSignal.timeout(WAIT_MS_MAX), everyMs);

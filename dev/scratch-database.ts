@@ -13,6 +13,7 @@ export interface ScratchDatabase {
 export async function createScratchDatabase(serverUrl: string): Promise<ScratchDatabase> {
   const name = `evert_scratch_${randomBytes(4).toString('hex')}`;
   const admin = new pg.Client(serverUrl);
+  admin.on('error', () => undefined); // The next query reports it.
   await admin.connect();
   await admin.query(`CREATE DATABASE ${name}`).catch(async (error: unknown) => {
     await admin.end();
@@ -20,6 +21,7 @@ export async function createScratchDatabase(serverUrl: string): Promise<ScratchD
   });
   const url = Object.assign(new URL(serverUrl), { pathname: name }).href;
   const client = new pg.Client(url);
+  client.on('error', () => undefined);
   await client.connect();
   const drop = async (): Promise<void> => {
     await client.end();

@@ -82,6 +82,13 @@ export class DocumentReader {
       );
     }
     const find = this.layout.finder(field);
+    if (type.type === 'string') {
+      return (body) => {
+        const at = find(body);
+        const length = at?.takeVarint() ?? 0;
+        return at?.buffer.toString('utf8', at.start, at.start + length) ?? null;
+      };
+    }
     const single = Schema.of({ type: 'record', name: 'evert.IndexedValue', fields: [{ name: 'value', type }] });
     const isPlainMs = as === 'time' && type.type === 'long' && !clockOf(type);
     const toJson = isPlainMs
@@ -94,17 +101,22 @@ export class DocumentReader {
   }
 }
 
-/** A dotted field is nested, as it is in its record. */
-export function documentJson(fields: readonly IndexField[], values: readonly (Scalar | null)[]): JsonObject {
+/** Makes the function that gives a document's JSON. A dotted field is nested, as it is in its record. */
+export function documentWriter(fields: readonly IndexField[]): (values: readonly (Scalar | null)[]) => string {
+  // One object serves every document: only its leaves change.
   const document: JsonObject = {};
-  for (const [index, { path }] of fields.entries()) {
+  const leaves = fields.map(({ path }) => {
     const names = path.split('.');
     let within = document;
     for (const name of names.slice(0, -1)) {
       if (!Object.hasOwn(within, name)) within[name] = {};
       within = within[name] as JsonObject;
     }
-    within[names.at(-1)!] = values[index]!;
-  }
-  return document;
+    within[names.at(-1)!] = null;
+    return { within, name: names.at(-1)! };
+  });
+  return (values) => {
+    for (let index = 0; index < leaves.length; index++) leaves[index]!.within[leaves[index]!.name] = values[index]!;
+    return JSON.stringify(document);
+  };
 }

@@ -34,5 +34,5 @@ export function filterValue(type: FieldType, value: Scalar): FilterValue | undef
 
 /** The SQLite driver ends a string at its first NUL. */
 export function withoutNul(text: string): string {
-  return text.replaceAll('\0', '\ufffd');
+  return text.includes('\0') ? text.replaceAll('\0', '\ufffd') : text;
 }

@@ -16,6 +16,8 @@ import { SqliteWriter } from './sqlite/writer.ts';
 
 /** SQLite blocks the thread, so this is about how long a query waits behind a rebuild. */
 const DOCUMENTS_A_WRITE = 4000;
+/** Until a generation answers queries, its commits are far apart: each writes every page that it has touched. */
+const BUILD_COMMIT_EVERY_MS = 5000;
 const LINGER_MS = 25;
 
 /** Keeps one generation level with its topic. */
@@ -24,6 +26,7 @@ export class Follower {
   private readonly readers: BySchema<DocumentReader>;
   private readonly jsonReader: DocumentReader | undefined;
   private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
+  private readonly isBuildCommitDue = every(BUILD_COMMIT_EVERY_MS);
   private documents: Document[] = [];
   private offsets: number[] = [];
   /** Where the topic ended at the start. */
@@ -118,8 +121,10 @@ export class Follower {
     const syncedAtMs = isCaughtUp ? Date.now() : checkpoint.syncedAtMs;
     const hasMoved = this.offsets.some((offset, partition) => offset !== checkpoint.offsets[partition]);
     if (!hasMoved && ready === checkpoint.ready && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
-    this.writer.write(this.documents, { offsets: [...this.offsets], rejected: this.rejected, ready, syncedAtMs });
+    this.writer.write(this.documents);
     this.documents = [];
+    if (ready || this.isBuildCommitDue())
+      this.writer.commit({ offsets: [...this.offsets], rejected: this.rejected, ready, syncedAtMs });
   }
 
   private log(message: string): void {

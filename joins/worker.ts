@@ -1,12 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
-import { every, pause, SECOND_MS } from '../base/time.ts';
+import { every, pause } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { Claim } from '../log/claim.ts';
 import type { JoinCut } from '../log/cuts.ts';
 import { sumCounts } from '../log/join-feed.ts';
 import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
+import { BEAT_EVERY_MS } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
 import type { Input } from './input.ts';
 import type { Joiner } from './joiner.ts';
@@ -17,7 +18,7 @@ const LINGER_MS = 25;
 const COMMIT_BYTES = 8 * 2 ** 20;
 const COMMIT_AFTER_MS = 200;
 /** Just under the claim's own beat, which would repeat the old watermark. */
-const WATERMARK_AFTER_MS = 0.7 * SECOND_MS;
+const WATERMARK_AFTER_MS = 0.75 * BEAT_EVERY_MS;
 const HELD_BYTES_MAX = 32 * 2 ** 20;
 const TRIM_EVERY_MS = 30 * SECOND_MS;
 /** Fewer changes than this are the flow of a live table, not a restore. */

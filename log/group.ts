@@ -3,7 +3,7 @@ import type { Writer } from './log.ts';
 
 /** A worker that is silent for this long loses its tasks. */
 export const SESSION_MS = 10_000;
-export const MEMBER_BEAT_MS = 500;
+export const MEMBER_BEAT_MS = 1000;
 
 /** What a worker tells the group. */
 export interface Offer {

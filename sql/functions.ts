@@ -152,7 +152,7 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
     '/': arithmetic(
       (a, b) => a / nonZero(b),
       (a, b) => a.over(nonZero(b)),
-      (a, b) => a / nonZero(b),
+      (a, b) => (Number.isNaN(a) ? a : a / nonZero(b)),
     ),
     '%': arithmetic(
       (a, b) => a % nonZero(b),

@@ -5,6 +5,7 @@ import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
 import { Version } from './version.ts';
 import { VersionCache } from './version-cache.ts';
+import { reusedViews } from './views.ts';
 
 export interface StoreOptions extends FileOptions {
   readonly cacheBytes: number;
@@ -25,6 +26,8 @@ export class TableStore {
   private readonly version = new Version();
   private readonly keyBytes = new ByteWriter();
   private readonly valueBytes = new ByteWriter();
+  private readonly keyView = reusedViews(this.keyBytes);
+  private readonly valueView = reusedViews(this.valueBytes);
   private pending: { readonly batch: ReturnType<Level['batch']>; readonly cacheEnd: number } | undefined;
   private prunedUpTo: Buffer | undefined;
 
@@ -65,7 +68,7 @@ export class TableStore {
     else if (timeMs > version.fromMs) {
       // A version that lasted less than a millisecond can never be asked for, and is just replaced.
       version.untilMs = timeMs;
-      this.pending.batch.put(this.olderKey(key, version.sequence), version.encode(this.valueBytes));
+      this.pending.batch.put(this.olderKey(key, version.sequence), this.encoded());
       version.sequence++;
       version.fromMs = timeMs;
     }
@@ -84,7 +87,7 @@ export class TableStore {
     this.pending = undefined;
     cache.visitSince(cacheEnd, version, (key) => {
       if (version.row.length === 0 && !this.options.keepsHistory) batch.del(this.newestKey(key));
-      else batch.put(this.newestKey(key), version.encode(this.valueBytes));
+      else batch.put(this.newestKey(key), this.encoded());
     });
     await this.write(batch, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
     cache.trim();
@@ -160,10 +163,17 @@ export class TableStore {
   }
 
   private newestKey(key: Span): Buffer {
-    return this.keyBytes.clear().byte(NEWEST_PREFIX).span(key).view();
+    this.keyBytes.clear().byte(NEWEST_PREFIX).span(key);
+    return this.keyView();
   }
 
   private olderKey(key: Span, sequence: number): Buffer {
-    return this.keyBytes.clear().byte(OLDER_PREFIX).span(key).int32(sequence).view();
+    this.keyBytes.clear().byte(OLDER_PREFIX).span(key).int32(sequence);
+    return this.keyView();
+  }
+
+  private encoded(): Buffer {
+    this.version.encode(this.valueBytes);
+    return this.valueView();
   }
 }

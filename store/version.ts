@@ -37,13 +37,13 @@ export class Version {
     this.row.end = this.row.start;
   }
 
-  encode(out: ByteWriter): Buffer {
+  encode(out: ByteWriter): void {
     out.clear().claim(HEADER_BYTES);
     const words = out.words();
     words.setUint32(0, this.sequence);
     words.setFloat64(4, this.fromMs);
     words.setFloat64(12, this.untilMs);
-    return out.span(this.row).view();
+    out.span(this.row);
   }
 
   decode(stored: Buffer): void {

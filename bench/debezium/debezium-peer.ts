@@ -62,6 +62,7 @@ export class Debezium {
       'publication.name': name,
       'publication.autocreate.mode': 'filtered',
       'table.include.list': 'public.profiles',
+      'message.prefix.exclude.list': '.*',
       'topic.prefix': this.project.topic(name),
       'snapshot.mode': snapshot,
       'snapshot.fetch.size': 20_000,

@@ -1,16 +1,12 @@
-import {
-  type Database,
-  ensureFormat,
-  inTransaction,
-  openDatabase,
-  type Statement,
-  useWriteAheadLog,
-} from '../../base/sqlite.ts';
+import { type Database, ensureFormat, openDatabase, type Statement, useWriteAheadLog } from '../../base/sqlite.ts';
 import type { Definition } from '../definition.ts';
-import { type Document, documentJson } from '../documents.ts';
+import { type Document, documentWriter } from '../documents.ts';
 import { filterValue, withoutNul } from '../field-values.ts';
 import { documentTokens } from '../tokens.ts';
 import { type Checkpoint, columnOf, fieldNumbers, INDEX_FORMAT } from './files.ts';
+
+/** FTS5 gathers this much before it writes a segment. Fewer segments are less to merge. */
+const PENDING_WORD_BYTES = 2 ** 24;
 
 function tablesOf(definition: Definition): string {
   const filtered = fieldNumbers(definition, 'filtered');
@@ -22,8 +18,15 @@ function tablesOf(definition: Definition): string {
     'CREATE TABLE checkpoint (one INTEGER PRIMARY KEY, json TEXT NOT NULL)',
     `CREATE TABLE documents (${['number INTEGER PRIMARY KEY', 'id TEXT NOT NULL UNIQUE', 'json TEXT NOT NULL', ...filtered.map(columnOf)].join()})`,
     ...keywords.map((column) => `CREATE INDEX by_${column} ON documents (${column})`),
-    ...(searched.length > 0 ? [words] : []),
+    ...(searched.length > 0
+      ? [words, `INSERT INTO words (words, rank) VALUES ('hashsize', ${PENDING_WORD_BYTES})`]
+      : []),
   ].join(';');
+}
+
+/** FTS5's own tokenizer makes the same of plain ASCII as ours, and sooner. */
+function wordsOf(text: string): string {
+  return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
 }
 
 export function readCheckpoint(database: Database): Checkpoint | undefined {
@@ -34,6 +37,8 @@ export function readCheckpoint(database: Database): Checkpoint | undefined {
 /** Writes one generation's file. */
 export class SqliteWriter {
   checkpoint: Checkpoint;
+  private count: number;
+  private readonly toJson: ReturnType<typeof documentWriter>;
   private readonly database: Database;
   private readonly filtered: readonly number[];
   private readonly searched: readonly number[];
@@ -43,12 +48,15 @@ export class SqliteWriter {
   constructor(path: string, definition: Definition) {
     const database = openDatabase(path);
     this.database = database;
+    database.exec('PRAGMA page_size = 8192');
     useWriteAheadLog(database);
     // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
-    database.exec('PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8192');
+    database.exec('PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192');
     ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(definition));
     const empty = { definition, offsets: [], documents: 0, rejected: 0, ready: false, syncedAtMs: Date.now() };
     this.checkpoint = readCheckpoint(database) ?? empty;
+    this.count = this.checkpoint.documents;
+    this.toJson = documentWriter(definition.fields);
     this.filtered = fieldNumbers(definition, 'filtered');
     this.searched = fieldNumbers(definition, 'searched');
     const marks = (numbers: readonly number[], from: number): string =>
@@ -72,25 +80,28 @@ export class SqliteWriter {
     };
   }
 
-  /** Applies the documents in order, and stores the checkpoint with them. */
-  write(documents: readonly Document[], change: Partial<Checkpoint>): void {
-    this.checkpoint = inTransaction(this.database, 'write', () => {
-      // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
-      const stale = new Set<number>();
-      const fresh = new Map<number, Document['values']>();
-      let count = this.checkpoint.documents;
-      for (const document of documents) {
-        const { number, added } = this.writeRow(document);
-        if (number === undefined) continue;
-        if (added < 1 && !fresh.has(number)) stale.add(number);
-        fresh.set(number, document.values);
-        count += added;
-      }
-      this.writeWords(stale, fresh);
-      const checkpoint = { ...this.checkpoint, ...change, documents: count };
-      this.statements.save.run(JSON.stringify(checkpoint));
-      return checkpoint;
-    });
+  /** Applies the documents in order. Queries see none of them before the next `commit`. */
+  write(documents: readonly Document[]): void {
+    if (!this.database.isTransaction) this.database.exec('BEGIN IMMEDIATE');
+    // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
+    const stale = new Set<number>();
+    const fresh = new Map<number, Document['values']>();
+    for (const document of documents) {
+      const { number, added } = this.writeRow(document);
+      if (number === undefined) continue;
+      if (added < 1 && !fresh.has(number)) stale.add(number);
+      fresh.set(number, document.values);
+      this.count += added;
+    }
+    this.writeWords(stale, fresh);
+  }
+
+  /** Stores the checkpoint together with what `write` has applied. */
+  commit(change: Partial<Checkpoint>): void {
+    const checkpoint = { ...this.checkpoint, ...change, documents: this.count };
+    this.statements.save.run(JSON.stringify(checkpoint));
+    this.database.exec('COMMIT');
+    this.checkpoint = checkpoint;
   }
 
   close(): void {
@@ -106,7 +117,7 @@ export class SqliteWriter {
       const value = values[number]!;
       return value === null ? null : (filterValue(fields[number]!.type, value) ?? null);
     });
-    const row = [withoutNul(id), JSON.stringify(documentJson(fields, values)), ...filters];
+    const row = [withoutNul(id), this.toJson(values), ...filters];
     const { changes, lastInsertRowid } = insert.run(...row);
     return changes > 0
       ? { number: Number(lastInsertRowid), added: 1 }
@@ -118,10 +129,7 @@ export class SqliteWriter {
     for (const [number, values] of [...fresh].sort(([a], [b]) => a - b)) {
       if (stale.has(number)) this.words.remove.run(number);
       if (!values) continue;
-      this.words.insert.run(
-        number,
-        ...this.searched.map((field) => documentTokens(String(values[field] ?? '')).join(' ')),
-      );
+      this.words.insert.run(number, ...this.searched.map((field) => wordsOf(String(values[field] ?? ''))));
     }
   }
 }

@@ -167,7 +167,7 @@ function complaint(work) {
 }
 
 test.each([
-  ['bgi > 1', 'has no field "bgi". Did you mean "big"?'],
+  ['borm > 1', 'has no field "borm". Did you mean "born"?'],
   ['t > 1', '> cannot take text and integer. Cast one side'],
   ["i = 'x'", "'x' is not a valid integer"],
   ['i AND b', 'AND needs true or false, and is given integer'],

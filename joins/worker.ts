@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
-import { every, pause } from '../base/time.ts';
+import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { Claim } from '../log/claim.ts';
 import type { JoinCut } from '../log/cuts.ts';

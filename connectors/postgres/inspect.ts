@@ -30,13 +30,17 @@ export function slotSize(
   });
 }
 
-/** Makes the test of whether a cut covers all that the database has committed by now. */
+/** Makes the test of whether a cut covers all that the database has committed by now, and so every earlier event. */
 export async function coversPresent(config: ConnectorConfig): Promise<(cut: ConnectorCut) => boolean> {
   const [present] = await Database.use(config.url, {}, (database) =>
-    database.query<{ lsn: string }>('read the position', 'SELECT pg_current_wal_insert_lsn() AS lsn'),
+    database.query<{ lsn: string; time: Date }>(
+      'read the position',
+      'SELECT pg_current_wal_insert_lsn() AS lsn, now() AS time',
+    ),
   );
-  return ({ lsn, tables }) =>
+  return ({ lsn, timeMs, tables }) =>
     lsn !== null &&
+    timeMs > present!.time.getTime() &&
     parseLsn(lsn) > parseLsn(present!.lsn) &&
     config.tables.every(({ topic }) => tables[topic]?.snapshot);
 }

@@ -19,6 +19,7 @@ const REST_MS = 1;
 
 export class Replication {
   private readonly service: LogicalReplicationService;
+  private readonly connecting: Promise<void>;
   private readonly timer: NodeJS.Timeout;
   private readonly arrived = new Bell();
   /** Messages, each behind its length. They are copied, because pg reuses its buffers. */
@@ -36,11 +37,17 @@ export class Replication {
     this.service = new LogicalReplicationService(clientConfig(url), {
       acknowledge: { auto: false, timeoutSeconds: 0 },
     });
+    let settle = (): void => undefined;
+    this.connecting = new Promise((resolve) => {
+      settle = resolve;
+    });
     const fail = (error: unknown): void => {
+      settle();
       this.failure ??= databaseError('stream changes', error);
       this.arrived.ring();
     };
     const start = async (client: pg.Client): Promise<void> => {
+      settle();
       this.socket = client.connection.stream;
       this.socket.on('data', (chunk: Buffer) => this.rest(chunk.length));
       await client.query(SESSION_SETTINGS);
@@ -72,6 +79,8 @@ export class Replication {
 
   async close(): Promise<void> {
     clearInterval(this.timer);
+    // The library would go on to connect after it was stopped, and hold the slot.
+    await this.connecting;
     this.confirm();
     this.socket?.resume();
     await this.service.stop();

@@ -17,11 +17,12 @@ const definition = {
 function newIndex() {
   const path = join(scratchFolder(), 'index.sqlite');
   const writer = new SqliteWriter(path, definition);
-  writer.write([], { ready: true });
+  const write = (documents) => [writer.write(documents), writer.commit({ ready: true })];
+  write([]);
   const reader = SqliteReader.open(path);
   onTestFinished(() => [reader.close(), writer.close()]);
   const search = (text, options) => reader.search(checkQuery('i', definition, text, { limit: 1000, ...options }));
-  return { writer, search };
+  return { write, search };
 }
 
 const TEXTS = [
@@ -57,24 +58,21 @@ test.each([
   ['words: NEAR(', []],
   ['developer"', [0, 1, 2]],
 ])('S9: %j is words, and never syntax', (text, numbers) => {
-  const { writer, search } = newIndex();
-  writer.write(
-    TEXTS.map((words, id) => ({ id: `${id}`, values: [words, null] })),
-    {},
-  );
+  const { write, search } = newIndex();
+  write(TEXTS.map((words, id) => ({ id: `${id}`, values: [words, null] })));
   expect(search(text).hits.map(({ doc }) => doc.words)).toEqual(numbers.map((number) => TEXTS[number]));
 });
 
 test('after any run of writes and deletes, it finds what a plain map has', () => {
   const random = seeded(3);
-  const { writer, search } = newIndex();
+  const { write, search } = newIndex();
   const model = new Map();
   for (const _ of range(150)) {
     const documents = range(random(30)).map(() => ({
       id: `${random(25)}`,
       values: random(3) === 0 ? null : [`w${random(4)} w${random(4)}`, `t${random(2)}`],
     }));
-    writer.write(documents, {});
+    write(documents);
     for (const { id, values } of documents) values ? model.set(id, values) : model.delete(id);
     const [word, tag] = [`w${random(4)}`, random(2) ? `t${random(2)}` : undefined];
     const expected = [...model]

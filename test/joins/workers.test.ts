@@ -106,7 +106,7 @@ test('J5: a worker reads only the tail on its own disk, and on an empty one rest
     return most;
   };
   const first = startWorker(project);
-  await watch(first, async (left) => left > 0 && left < ROWS * 0.7);
+  await watch(first, async (left, most) => most > ROWS * 0.8 && left < ROWS * 0.7);
   expect(await isReady(first)).toBe(false);
   await first.kill();
   const second = startWorker(project);

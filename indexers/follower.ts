@@ -2,9 +2,10 @@ import { setImmediate } from 'node:timers/promises';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every, HOUR_MS, pause } from '../base/time.ts';
 import { type GenerationCut, TOMBSTONE_MS } from '../log/cuts.ts';
-import { FETCH_WAIT_MS, type Fetched } from '../log/log.ts';
-import { lagBehind, positionsOf, requireRanges } from '../log/offsets.ts';
+import type { Fetched } from '../log/log.ts';
+import { advance, lagBehind, positionsOf, requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
+import { fetchPatiently } from '../log/scan.ts';
 import type { Site } from '../log/site.ts';
 import { schemaIdOf } from '../schema/frame.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
@@ -75,11 +76,24 @@ export class Follower {
       const ranges = await requireRanges(log, topic);
       this.target = ranges.map(({ end }) => end);
       this.offsets = ranges.map(({ start }, partition) => this.writer.checkpoint.offsets[partition] ?? start);
-      for (let waitMs = 0; !signal.aborted; waitMs = FETCH_WAIT_MS) {
-        const results = await reader.fetch(positionsOf(topic, this.offsets), waitMs);
+      for (let fetching = reader.fetch(positionsOf(topic, this.offsets), 0); !signal.aborted; ) {
+        const results = await fetching;
+        const hasBacklog = results.some(({ offset, next, readableEnd }) => next > offset && next < readableEnd);
+        const following = positionsOf(
+          topic,
+          advance(
+            { [topic]: this.offsets },
+            results.map((fetched) => ({ ...fetched, offset: fetched.next })),
+          )[topic]!,
+        );
+        // With a backlog, the broker works on the next fetch while we work on this one.
+        if (hasBacklog) fetching = reader.fetch(following, 0);
+        fetching.catch(() => undefined); // The last one is never awaited.
         for (const fetched of results) await this.take(fetched, signal);
         this.save(lagBehind(this.offsets, this.target) === 0);
-        if (results.every(({ next, readableEnd }) => next >= readableEnd)) await pause(LINGER_MS, signal);
+        if (hasBacklog) continue;
+        await pause(LINGER_MS, signal);
+        fetching = fetchPatiently(reader, following, signal);
       }
     } finally {
       reader.close();

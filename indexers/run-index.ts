@@ -14,7 +14,7 @@ import { Follower } from './follower.ts';
 import { type Generation, Generations } from './generations.ts';
 import { IndexFolder } from './sqlite/files.ts';
 
-const TICK_MS = 100;
+const TICK_MS = 200;
 
 /** Gives the definition of the first generation, once the source is there to build it from. */
 export type Define = (claim: Claim<IndexCut>) => Promise<Definition>;

@@ -64,7 +64,7 @@ export class TableTask {
       ({ topic, partition, next }) =>
         topic === this.topic && this.partitions.includes(partition) && next >= store.offsetOf(partition),
     );
-    for (const fetched of own)
+    for (const fetched of own.filter(({ batches }) => batches.length > 0))
       await this.load(new RecordCursor({ ...fetched, offset: store.offsetOf(fetched.partition) }), store);
     const isAtEnd = own.length === this.partitions.length && own.every(({ next, readableEnd }) => next >= readableEnd);
     await store.save(Object.fromEntries(own.map(({ partition, next }) => [partition, next])), isAtEnd);

@@ -1,6 +1,6 @@
 import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
-import type { ProgressFeed } from '../log/progress.ts';
+import { type ProgressFeed, progressTopic } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
 import type { Basis } from './basis.ts';
 import type { JoinPlan } from './plan.ts';
@@ -44,11 +44,16 @@ export class Tables {
     return this.copies.flatMap(({ tasks }) => [...tasks.values()]);
   }
 
-  /** Two lookups on one table share its fetches. */
-  positions(): Position[] {
+  /** Where to fetch from, once what is in hand has been accepted. Two lookups on one table share its fetches. */
+  positions(inHand: readonly Fetched[] = []): Position[] {
     const furthestFirst = this.tasks.flatMap((task) => task.positions()).sort((a, b) => b.offset - a.offset);
-    const least = new Map(furthestFirst.map((position) => [`${position.topic}/${position.partition}`, position]));
-    return [...this.feeds.values(), ...least.values()];
+    const least = new Map(
+      [...this.feeds.values(), ...furthestFirst].map((at): [string, Position] => [`${at.topic}/${at.partition}`, at]),
+    );
+    for (const { topic, partition, next } of inHand) {
+      if (least.has(`${topic}/${partition}`)) least.set(`${topic}/${partition}`, { topic, partition, offset: next });
+    }
+    return [...least.values()];
   }
 
   /** Takes in what was fetched for `positions`. False when a schema has changed, so that the plan must be made anew. */
@@ -77,14 +82,16 @@ export class Tables {
   }
 
   private cutOf({ source: { connector } }: TableCopy): ConnectorCut | undefined {
-    return connector && (this.feeds.get(this.site.feed(connector).topic)!.latest?.cut as ConnectorCut | undefined);
+    return (
+      connector && (this.feeds.get(progressTopic(this.site.names, connector))!.latest?.cut as ConnectorCut | undefined)
+    );
   }
 
   private hasChanged(): boolean {
     const basis = this.basis!;
     const { upstream } = basis;
     const upstreamCut =
-      upstream && (this.feeds.get(this.site.feed(upstream.part).topic)!.latest?.cut as JoinCut | undefined);
+      upstream && (this.feeds.get(progressTopic(this.site.names, upstream.part))!.latest?.cut as JoinCut | undefined);
     const isAltered = (copy: TableCopy): boolean => {
       const { lookup } = copy.step;
       return this.cutOf(copy)?.tables[lookup.table.topic]?.schemaId !== basis.shapeOf(lookup).cut?.schemaId;

@@ -55,14 +55,14 @@ export class Worker {
       for (let fetching = this.fetch(reader, 0); !claim.signal.aborted && !termEnding.aborted; ) {
         const results = await fetching;
         const lingerUntilMs = Date.now() + LINGER_MS;
-        if (!(await this.tables.accept(results))) return;
         this.hold(results);
         // With a backlog, the broker works on the next fetch while we work on this one.
         const hasBacklog = results.some(({ offset, next, readableEnd }) => next > offset && next < readableEnd);
         if (hasBacklog) {
-          fetching = this.fetch(reader, 0);
+          fetching = this.fetch(reader, 0, results);
           await setImmediate();
         }
+        if (!(await this.tables.accept(results))) return;
         await this.drain();
         await this.commitIfDue(hasBacklog);
         if (isReportDue()) this.report(hasBacklog);
@@ -77,10 +77,10 @@ export class Worker {
     }
   }
 
-  private fetch(reader: Reader, waitMs: number): Promise<Fetched[]> {
+  private fetch(reader: Reader, waitMs: number, inHand: readonly Fetched[] = []): Promise<Fetched[]> {
     const heldBytes = this.inputs.reduce((sum, input) => sum + input.heldBytes, 0);
     const inputs = heldBytes < HELD_BYTES_MAX ? this.inputs.filter((input) => input.hasRoom) : [];
-    const fetching = reader.fetch([...this.tables.positions(), ...inputs], waitMs);
+    const fetching = reader.fetch([...this.tables.positions(inHand), ...inputs], waitMs);
     fetching.catch(() => undefined); // The last one is never awaited.
     return fetching;
   }

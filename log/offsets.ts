@@ -7,7 +7,7 @@ export function positionsOf(topic: string, offsets: readonly number[]): Position
 
 /** A copy of `offsets`, moved on to `ends`. Topics that it does not have are passed over. */
 export function advance(offsets: Offsets, ends: readonly Position[]): Offsets {
-  const moved = structuredClone(offsets);
+  const moved = Object.fromEntries(Object.entries(offsets).map(([topic, ofTopic]) => [topic, [...ofTopic]]));
   for (const { topic, partition, offset } of ends) {
     const ofTopic = moved[topic];
     if (ofTopic) ofTopic[partition] = offset;

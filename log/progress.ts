@@ -6,7 +6,7 @@ import { endOffsets } from './offsets.ts';
 import { RecordCursor } from './record-cursor.ts';
 
 export const PROGRESS_FORMAT = 1;
-export const BEAT_EVERY_MS = SECOND_MS;
+export const BEAT_EVERY_MS = 2 * SECOND_MS;
 export const DEAD_AFTER_MS = 10 * SECOND_MS;
 
 export const PROGRESS_SETTINGS: TopicSettings = {

@@ -1,4 +1,4 @@
-import { FETCH_WAIT_MS, type Fetched, type Log } from './log.ts';
+import type { Fetched, Log, Position, Reader } from './log.ts';
 import { positionsOf, requireRanges } from './offsets.ts';
 import { RecordCursor } from './record-cursor.ts';
 
@@ -7,6 +7,26 @@ export interface ScanRange {
   /** Without it, the scan follows the topic until the signal aborts. */
   readonly until?: readonly number[];
   readonly signal?: AbortSignal;
+}
+
+/** Long, so that a quiet topic costs next to nothing. */
+const PATIENT_WAIT_MS = 5000;
+
+/** Waits for records, and gives none once the signal aborts. The reader must then be closed. */
+export function fetchPatiently(
+  reader: Reader,
+  positions: readonly Position[],
+  signal?: AbortSignal,
+): Promise<Fetched[]> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => resolve([]);
+    if (signal?.aborted) return giveUp();
+    signal?.addEventListener('abort', giveUp);
+    reader
+      .fetch(positions, PATIENT_WAIT_MS)
+      .then(resolve, reject)
+      .finally(() => signal?.removeEventListener('abort', giveUp));
+  });
 }
 
 /** Reads every partition of a topic. The last fetch of a partition may reach past `until`. */
@@ -19,7 +39,7 @@ export async function* scan(log: Log, topic: string, { from, until, signal }: Sc
         ({ partition, offset }) => !until || offset < until[partition]!,
       );
       if (behind.length === 0) return;
-      for (const fetched of await reader.fetch(behind, FETCH_WAIT_MS)) {
+      for (const fetched of await fetchPatiently(reader, behind, signal)) {
         offsets[fetched.partition] = fetched.next;
         yield fetched;
       }

@@ -15,6 +15,7 @@ import { TAG } from './pgoutput.ts';
 const CONFIRM_EVERY_MS = 500;
 
 const FULL_CHUNK_BYTES = 2 ** 16;
+const TRICKLE_BYTES = 1024;
 const REST_MS = 1;
 
 export class Replication {
@@ -71,7 +72,7 @@ export class Replication {
     if (this.failure) throw this.failure;
     const { buffer, end } = this.queue;
     const taken = this.lastCommitEnd || (this.isFull ? end : 0);
-    if (taken > 0) this.queue = new ByteWriter(Math.min(2 * end, COMMIT_BYTES) + 2 ** 17).range(this.queue, taken, end);
+    if (taken > 0) this.queue = new ByteWriter(Math.min(2 * end, COMMIT_BYTES + 2 ** 17)).range(this.queue, taken, end);
     this.lastCommitEnd = 0;
     this.socket?.resume();
     return buffer.subarray(0, taken);
@@ -96,7 +97,8 @@ export class Replication {
 
   /** Postgres sends each message by itself. Reading them as they come would cost a system call for each. */
   private rest(chunkBytes: number): void {
-    if (chunkBytes >= FULL_CHUNK_BYTES) return;
+    const isTrickle = this.queue.length < TRICKLE_BYTES;
+    if (isTrickle || chunkBytes >= FULL_CHUNK_BYTES) return;
     const socket = this.socket as Socket & { _handle?: { readStop(): void; readStart(): void } };
     socket._handle?.readStop();
     setTimeout(() => socket._handle?.readStart(), REST_MS);

@@ -29,7 +29,15 @@ export function committedBatches(from: Position, { records, aborted, stableOffse
       batches.push(batch);
     }
   }
-  return { ...from, batches, next, readableEnd: stableOffset, expired: false };
+  return {
+    topic: from.topic,
+    partition: from.partition,
+    offset: from.offset,
+    batches,
+    next,
+    readableEnd: stableOffset,
+    expired: false,
+  };
 }
 
 function isAbortMarker(batch: Buffer, { topic, partition }: Position): boolean {

@@ -141,7 +141,7 @@ const kafka = section({
       section({ ca: text.optional(), cert: text.optional(), key: text.optional() }).optional(),
     )
     .optional(),
-  compression: oneOf('codec', WRITTEN_CODECS).default('lz4'),
+  compression: oneOf('codec', WRITTEN_CODECS).default('none'),
   replicationFactor: wholeNumber(1, 9).optional(),
   topicSettings,
   sasl: section({

@@ -20,6 +20,8 @@ export class TableTask {
   private table: Pick<TableCut, 'unknown' | 'historyMs'> = { unknown: [], historyMs: FOREVER_MS };
   /** The cut that the store is heading for. Always aiming at the newest, a busy table would never reach one. */
   private target: ConnectorCut | undefined;
+  /** The partitions whose last fetch reached their end. One fetch need not answer for all of them. */
+  private readonly atEnd = new Set<number>();
 
   constructor(
     readonly topic: string,
@@ -66,7 +68,8 @@ export class TableTask {
     );
     for (const fetched of own.filter(({ batches }) => batches.length > 0))
       await this.load(new RecordCursor({ ...fetched, offset: store.offsetOf(fetched.partition) }), store);
-    const isAtEnd = own.length === this.partitions.length && own.every(({ next, readableEnd }) => next >= readableEnd);
+    for (const { partition, next, readableEnd } of own) this.atEnd[next >= readableEnd ? 'add' : 'delete'](partition);
+    const isAtEnd = this.atEnd.size === this.partitions.length;
     await store.save(Object.fromEntries(own.map(({ partition, next }) => [partition, next])), isAtEnd);
     const { historyMs } = this.table;
     if (historyMs < FOREVER_MS) await store.prune(this.horizonMs, Math.max(SECOND_MS, historyMs * PRUNING_SHARE));

@@ -37,7 +37,7 @@ async function withExample(
   const config = parse(readFileSync(new URL('../examples/linkedin-wvmp/evert.yaml', import.meta.url), 'utf8'));
   config.connectors['members-db'].postgres = database.url;
   config.streams['page-views'].schema = PAGE_VIEW_SCHEMA;
-  const project = await stage.project(config);
+  const project = await stage.project(config, { compression: 'lz4' });
   const subject = project.run('members-db', 'enriched-views', ...indexes);
   const [, url = ''] = await subject.said(/listening on (\S+)\n/);
   await subject.until(async () => (await fetch(`${url}/v1/ready`)).ok, 250);

@@ -33,7 +33,10 @@ test('a range of any length is copied whole, and nothing beside it', () => {
 });
 
 test.each(['0/0', '0/F', '0/16B3748', '1/0', 'A0/FFFFFFFF', 'FFFFFFFF/10000000'])('the LSN %s has one text', (text) => {
-  const bytes = Buffer.from(text.replace(/(\w+)\/?/g, (_, half) => half.padStart(8, '0')), 'hex');
+  const bytes = Buffer.from(
+    text.replace(/(\w+)\/?/g, (_, half) => half.padStart(8, '0')),
+    'hex',
+  );
   const out = new ByteWriter();
   writeLsn(bytes, 0, out);
   expect([out.text(), formatLsn(bytes.readBigUInt64BE())]).toEqual([text, text]);

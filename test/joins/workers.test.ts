@@ -106,7 +106,7 @@ test('J5: a worker reads only the tail on its own disk, and on an empty one rest
     return most;
   };
   const first = startWorker(project);
-  await watch(first, async (left, most) => most > ROWS * 0.8 && left < ROWS * 0.7);
+  await watch(first, async (left, most) => left < Math.min(most, ROWS * 0.7));
   expect(await isReady(first)).toBe(false);
   await first.kill();
   const second = startWorker(project);
@@ -148,18 +148,18 @@ test('J6: a worker that is frozen past its session is fenced, and each event app
   });
   const log = await project.log();
   const reader = log.reader();
-  const hasOpenTransaction = async () => {
+  const hasOpenTransaction = async (forMs) => {
     const topic = project.topic('_evert.progress.join.enriched');
     const [offset] = await endOffsets(log, topic);
-    await pause(500);
+    await pause(forMs);
     return (await reader.fetch([{ topic, partition: 0, offset }], 0))[0].readableEnd < offset;
   };
-  // Until it is caught with its output written and its commit not yet made.
+  // It runs in steps of about one request, until it is caught with its output written and its commit not yet made.
   const freeze = async () => {
     frozen.child.kill('SIGCONT');
-    await pause(50 + Math.random() * 100);
+    await pause(2);
     frozen.child.kill('SIGSTOP');
-    return hasOpenTransaction();
+    return (await hasOpenTransaction(100)) && hasOpenTransaction(1500);
   };
   await expect.poll(freeze, { interval: 1, timeout: 80_000 }).toBe(true);
   await expect.poll(() => tasksOf(other)).toBe(4);

@@ -89,7 +89,7 @@ async function joinBacklog({ database, signal }: Stage, evert: Evert, generator:
   expect(counts?.joined === VIEWS + 2, 'every view to be joined once');
   console.log(`3. ${count(VIEWS)} more views arrive while ${JOB_CHANGES} members change jobs.`);
   console.log(
-    `   Repartitioned and joined in ${seconds.toFixed(1)} s, start and stop included: ${count(VIEWS / seconds)} events a second.\n`,
+    `   Joined in ${seconds.toFixed(1)} s, start and stop included: ${count(VIEWS / seconds)} events a second.\n`,
   );
 }
 

@@ -88,6 +88,7 @@ export async function lookup(stage: Stage, report: Report): Promise<void> {
   const data = joinData(stage);
   const database = await createScratchDatabase(stage.postgres.address);
   const pool = new pg.Pool({ connectionString: database.url, max: POOL_SIZE });
+  pool.on('error', () => undefined); // Dropping the database can reach a connection that is still closing.
   try {
     await fillProfiles(database.client, data.shape.profiles);
     await queryEach(pool, data, stage.sized(20_000));

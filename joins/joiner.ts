@@ -12,7 +12,7 @@ import { type Registry, Unreadable } from '../schema/registry.ts';
 import { compile } from '../sql/compile.ts';
 import { asCondition } from '../sql/logic.ts';
 import { type Compiled, Incomputable } from '../sql/values.ts';
-import { Intake } from './intake.ts';
+import { Intake, STREAM } from './intake.ts';
 import { Lookup } from './lookup.ts';
 import { type ColumnWriter, columnWriter } from './output.ts';
 import type { JoinPlan } from './plan.ts';
@@ -22,6 +22,7 @@ import type { TableTask } from './table-task.ts';
 export type Pause = 'done' | 'needs-schema' | 'needs-cut';
 type Fate = 'joined' | 'dropped' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;
 
+const KEYS_AHEAD = 64;
 const TOO_LARGE = new Unreadable('it would be too large for the log once joined');
 
 export interface JoinerParts {
@@ -62,6 +63,7 @@ export class Joiner {
   private readonly deadLetters: Outbox;
   private readonly selected = new ByteWriter(1024);
   private readonly selectedBody = new Span();
+  private readonly hashes = new Int32Array(KEYS_AHEAD);
   private readonly startMs: number;
   /** What the lookups have said of the present record. It counts only once the record has not had to wait. */
   private readonly misses: MissReason[] = [];
@@ -102,7 +104,13 @@ export class Joiner {
 
   run(input: number, record: RecordCursor, nowMs: number): Pause {
     const { intake, counts } = this;
-    while (record.next()) {
+    const isKeyedForLookup = input === STREAM && this.parts.plan.steps[0]?.hop?.isRepartition === false;
+    const store = isKeyedForLookup ? this.stages[0]!.tables[record.source.partition]?.store : undefined;
+    for (let expected = 0; record.next(); expected--) {
+      if (store && expected <= 0) {
+        expected = record.hashKeysAhead(this.hashes);
+        store.expect(this.hashes, expected);
+      }
       const first = intake.read(input, record, nowMs);
       if (first === 'needs-schema') {
         record.putBack();

@@ -11,6 +11,7 @@ import {
 } from './batch-format.ts';
 import { type Headers, HeaderWriter } from './headers.ts';
 import type { Fetched } from './log.ts';
+import { murmur2 } from './partitioner.ts';
 
 type Records = Pick<Fetched, 'topic' | 'partition' | 'offset' | 'batches'>;
 
@@ -28,6 +29,7 @@ export class RecordCursor {
   readonly raw = new Span();
 
   private readonly rest = new Span();
+  private readonly ahead = new Span();
   private readonly keySpan = new Span();
   private readonly valueSpan = new Span();
   private batchIndex = 0;
@@ -47,6 +49,22 @@ export class RecordCursor {
   /** Makes `next` give the current record again. */
   putBack(): void {
     this.rest.start = this.raw.start;
+  }
+
+  /** Hashes the keys of the records that follow in the batch, without moving on. Returns how many there are. */
+  hashKeysAhead(into: Int32Array): number {
+    const { buffer, start, end } = this.rest;
+    const { ahead } = this;
+    let count = 0;
+    for (let next = start; count < into.length && next < end; count++) {
+      const length = ahead.point(buffer, next, end).takeVarint();
+      next = ahead.start + Math.max(0, length);
+      let at = ahead.start + 1;
+      for (let varints = 2; varints > 0; ) if (!(buffer[at++]! & 0x80)) varints--; // The time and the offset.
+      const keyLength = ahead.point(buffer, at, end).takeVarint();
+      into[count] = murmur2(ahead.point(buffer, ahead.start, Math.min(end, ahead.start + keyLength)));
+    }
+    return count;
   }
 
   /** Where the current record is, for messages. */

@@ -1,4 +1,4 @@
-import { ByteWriter, Span } from '../base/bytes.ts';
+import { ByteWriter, type Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { clockOf, floorDivide } from './instants.ts';
@@ -30,18 +30,20 @@ export class EventStamp {
   timeMs = 0;
   /** The event claimed a time too far past its arrival, and has its arrival time instead. */
   skewed = false;
-  readonly id = new ByteWriter();
 
+  private readonly id = new ByteWriter();
+  /** Its start, which names the topic and the partition, serves many records. */
+  private readonly position = new ByteWriter();
+  private partition = -1;
+  private prefixBytes = 0;
   private readonly readTime: (body: Span) => number | undefined = () => undefined;
   private readonly writeId: (body: Span) => boolean = () => false;
-  private readonly topic: Span;
 
   constructor(
-    topic: string,
+    private readonly topic: string,
     layout: RecordLayout,
     private readonly rules: StampRules,
   ) {
-    this.topic = Span.of(`${topic}/`);
     if (rules.time) {
       const [find, read] = [layout.finder(rules.time), timeReader(rules.time)];
       this.readTime = (body) => {
@@ -53,7 +55,7 @@ export class EventStamp {
       const [find, write] = [layout.finder(rules.id), keyWriter(rules.id.type, rules.id.names.join('.'))];
       this.writeId = (body) => {
         const at = find(body);
-        if (at) write(at, this.id);
+        if (at) write(at, this.id.clear());
         return at !== null;
       };
     }
@@ -69,9 +71,12 @@ export class EventStamp {
   }
 
   fixId(record: { readonly source: { readonly partition: number }; readonly offset: number }, body: Span): Span {
-    this.id.clear();
-    if (!this.writeId(body))
-      this.id.span(this.topic).decimal(record.source.partition).byte(0x2f).decimal(record.offset);
-    return this.id;
+    if (this.writeId(body)) return this.id;
+    const { position } = this;
+    const { partition } = record.source;
+    if (partition !== this.partition) this.prefixBytes = position.clear().utf8(`${this.topic}/${partition}/`).end;
+    this.partition = partition;
+    position.end = this.prefixBytes;
+    return position.decimal(record.offset);
   }
 }

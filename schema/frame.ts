@@ -6,7 +6,7 @@ export const NOT_FRAMED = -1;
 
 export function schemaIdOf(value: Span | null): number {
   if (value === null || value.length < FRAME_BYTES || value.buffer[value.start] !== 0) return NOT_FRAMED;
-  return value.buffer.readUInt32BE(value.start + 1);
+  return value.words().getUint32(value.start + 1);
 }
 
 export function startFrame(out: ByteWriter, schemaId: number): ByteWriter {
@@ -14,7 +14,7 @@ export function startFrame(out: ByteWriter, schemaId: number): ByteWriter {
 }
 
 export function setSchemaId(value: Span, schemaId: number): Span {
-  value.buffer.writeUInt32BE(schemaId, value.start + 1);
+  value.words().setUint32(value.start + 1, schemaId);
   return value;
 }
 

@@ -82,6 +82,20 @@ function skipperOf(type: AvroType): Skip {
   }
 }
 
+// Most fields are numbers and texts, or those with null first. `locate` steps over them without a call.
+const OTHER = 0;
+const VARINT = 1;
+const SIZED = 2;
+const NULLABLE = 4;
+
+function formOf(type: AvroType): number {
+  if (type.type === 'int' || type.type === 'long') return VARINT;
+  if (type.type === 'bytes' || type.type === 'string') return SIZED;
+  const [first, second, third] = type.type === 'union' ? type.branches : [];
+  const inner = first?.type === 'null' && second && !third ? formOf(second) : OTHER;
+  return inner === OTHER ? OTHER : inner | NULLABLE;
+}
+
 /** Gives a span that starts at a field's value, or null when the field or a record around it is null. */
 export type FieldFinder = (body: Span) => Span | null;
 
@@ -89,22 +103,39 @@ export class RecordLayout {
   /** Where each field starts, counted from the start of the body; one more entry holds the end. */
   readonly starts: Int32Array;
   private readonly skips: readonly Skip[];
+  private readonly forms: Uint8Array;
   private readonly rest = new Span();
 
   constructor(readonly record: RecordType) {
     this.skips = record.fields.map((field) => skipperOf(field.type));
+    this.forms = Uint8Array.from(record.fields, (field) => formOf(field.type));
     this.starts = new Int32Array(record.fields.length + 1);
   }
 
   /** Fills `starts`, and says whether the body is exactly the record's first `fieldCount` fields. */
   locate(body: Span, fieldCount = this.skips.length): boolean {
-    const { skips, starts } = this;
-    const rest = this.rest.point(body.buffer, body.start, body.end);
+    const { forms, starts } = this;
+    const { buffer, start, end } = body;
+    let at = start;
     for (let index = 0; index < fieldCount; index++) {
-      if (!skips[index]!(rest)) return false;
-      starts[index + 1] = rest.start - body.start;
+      if (at > end) return false;
+      const form = forms[index]!;
+      const isNullable = form >= NULLABLE;
+      const valueAt = isNullable ? at + 1 : at;
+      const isPresent = !isNullable || buffer[at] === 2;
+      if (isNullable && buffer[at] === 0) at++;
+      else if (isPresent && form & SIZED && (buffer[valueAt]! & 0x81) === 0) at = valueAt + 1 + (buffer[valueAt]! >> 1);
+      else if (isPresent && form & VARINT) {
+        for (at = valueAt; buffer[at++]! & 0x80; );
+        if (at - valueAt > VARINT_BYTES_MAX) return false;
+      } else {
+        const rest = this.rest.point(buffer, at, end);
+        if (!this.skips[index]!(rest)) return false;
+        at = rest.start;
+      }
+      starts[index + 1] = at - start;
     }
-    return rest.start === rest.end;
+    return at === end;
   }
 
   /** The finder works on the body that was last located. */
@@ -124,9 +155,12 @@ export class RecordLayout {
         steps.push((rest) => rest.takeVarint() === present);
       }
     }
-    const enter = skipAll(steps);
+    const { starts } = this;
     const found = new Span();
-    return (body) => (enter(found.point(body.buffer, body.start + this.starts[outerIndex]!, body.end)) ? found : null);
+    const outer = (body: Span): Span => found.point(body.buffer, body.start + starts[outerIndex]!, body.end);
+    if (steps.length === 0) return outer;
+    const enter = steps.length === 1 ? steps[0]! : skipAll(steps);
+    return (body) => (enter(outer(body)) ? found : null);
   }
 
   /** As `finder`, but the span also ends with the value. */

@@ -20,6 +20,8 @@ export interface Checkpoint {
   /** No tombstone that the table still needs is older than this. */
   readonly syncedAtMs: number;
   readonly prunedAtMs: number;
+  /** Some rows below the offsets were still only in the cache. */
+  readonly isPartial?: boolean;
 }
 
 export interface FileOptions {
@@ -48,6 +50,7 @@ export function isDamage(error: unknown): boolean {
 function whyUnusable(checkpoint: Checkpoint, { source, tombstoneMs, ends }: FileOptions): string | undefined {
   if (checkpoint.format !== TABLE_FORMAT) return 'another release wrote it';
   if (checkpoint.source !== source) return 'it holds other fields, or the rows of another log';
+  if (checkpoint.isPartial) return 'its last restore was cut short';
   if (ends.some((end, partition) => (checkpoint.offsets[partition] ?? 0) > end)) return 'it is ahead of its topic';
   if (Date.now() - checkpoint.syncedAtMs > tombstoneMs) return 'it is so far behind that it may have missed a delete';
   return undefined;

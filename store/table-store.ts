@@ -18,6 +18,10 @@ const NEWEST_PREFIX = 0x6e;
 const OLDER_PREFIX = 0x6f;
 const SEQUENCE_BYTES = 4;
 const VERSIONS_A_PRUNING = 2000;
+/** How many restored rows one save takes from the cache to the disk, while events are being joined. */
+const ROWS_A_SLICE = 4000;
+
+type Batch = ReturnType<Level['batch']>;
 
 /** Rows of a table in LevelDB, with their versions. */
 export class TableStore {
@@ -28,7 +32,12 @@ export class TableStore {
   private readonly valueBytes = new ByteWriter();
   private readonly keyView = reusedViews(this.keyBytes);
   private readonly valueView = reusedViews(this.valueBytes);
-  private pending: { readonly batch: ReturnType<Level['batch']>; readonly cacheEnd: number } | undefined;
+  private batch: Batch | undefined;
+  /** Where the cache's entries begin that are not on the disk. */
+  private unsaved: number | undefined;
+  /** An empty store fills its cache first and its disk afterwards, so that it can answer sooner. */
+  private isWritingBehind: boolean;
+  private hasBeenAtEnd = false;
   private prunedUpTo: Buffer | undefined;
 
   private constructor(
@@ -36,7 +45,8 @@ export class TableStore {
     private checkpoint: Checkpoint,
     private readonly options: StoreOptions,
   ) {
-    this.cache = new VersionCache(options.cacheBytes, checkpoint.number === 0);
+    this.isWritingBehind = checkpoint.number === 0;
+    this.cache = new VersionCache(options.cacheBytes, this.isWritingBehind);
   }
 
   static async open(options: StoreOptions): Promise<TableStore> {
@@ -58,7 +68,8 @@ export class TableStore {
   /** Adds a version; an empty row is a delete. Call `save` before the next `find`. */
   change(key: Span, timeMs: number, row: Span): void {
     const { cache } = this;
-    this.pending ??= { batch: this.level.batch(), cacheEnd: cache.end };
+    this.batch ??= this.level.batch();
+    this.unsaved ??= cache.end;
     const hash = murmur2(key);
     const version = this.newest(key, hash);
     // Most changes are to columns that the join does not use.
@@ -68,7 +79,7 @@ export class TableStore {
     else if (timeMs > version.fromMs) {
       // A version that lasted less than a millisecond can never be asked for, and is just replaced.
       version.untilMs = timeMs;
-      this.pending.batch.put(this.olderKey(key, version.sequence), this.encoded());
+      this.batch.put(this.olderKey(key, version.sequence), this.encoded());
       version.sequence++;
       version.fromMs = timeMs;
     }
@@ -79,18 +90,13 @@ export class TableStore {
 
   /** Stores the changes together with the offsets that they reach. */
   async save(reached: Checkpoint['offsets'], isAtEnd: boolean): Promise<void> {
-    const { cache, version, checkpoint } = this;
+    const { checkpoint } = this;
     const syncedAtMs = isAtEnd ? Date.now() : checkpoint.syncedAtMs;
     const hasMoved = Object.entries(reached).some(([partition, offset]) => offset !== this.offsetOf(Number(partition)));
-    if (!hasMoved && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
-    const { batch = this.level.batch(), cacheEnd = cache.end } = this.pending ?? {};
-    this.pending = undefined;
-    cache.visitSince(cacheEnd, version, (key) => {
-      if (version.row.length === 0 && !this.options.keepsHistory) batch.del(this.newestKey(key));
-      else batch.put(this.newestKey(key), this.encoded());
-    });
-    await this.write(batch, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
-    cache.trim();
+    if (!hasMoved && !checkpoint.isPartial && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+    const rowsMax = !this.isWritingBehind || this.cache.isFull ? Infinity : this.hasBeenAtEnd ? ROWS_A_SLICE : 0;
+    this.hasBeenAtEnd ||= isAtEnd;
+    await this.saveRows(rowsMax, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
   }
 
   /**
@@ -107,13 +113,21 @@ export class TableStore {
     this.reads.fromDisk++;
     if (!(isCached && version.isNewest)) this.readNewest(key);
     if (!version.answers(timeMs)) this.searchOlder(key, timeMs);
+    // An older version would take the place of a newest one that the disk does not have yet.
+    if (this.unsaved !== undefined) return version;
     cache.put(key, hash, version);
     cache.trim();
     return version;
   }
 
+  /** Says that the keys with these hashes will be asked for next. It overwrites them. */
+  expect(hashes: Int32Array, count: number): void {
+    this.cache.touch(hashes, count);
+  }
+
   /** Removes some of the versions that ended before the horizon, in a pass that begins once in each period. */
   async prune(horizonMs: number, periodMs: number): Promise<void> {
+    if (this.unsaved !== undefined) return;
     if (!this.prunedUpTo && Date.now() - this.checkpoint.prunedAtMs < periodMs) return;
     const range = { gt: this.prunedUpTo ?? Buffer.of(OLDER_PREFIX), lt: Buffer.of(OLDER_PREFIX + 1) };
     const entries = await this.level.iterator({ ...range, limit: VERSIONS_A_PRUNING }).all();
@@ -132,11 +146,26 @@ export class TableStore {
   }
 
   async close(): Promise<void> {
+    if (this.checkpoint.isPartial && !this.batch) await this.saveRows(Infinity, {});
     await this.level.close();
     await recordChecksums(this.options.directory);
   }
 
-  private write(batch: ReturnType<Level['batch']>, change: Partial<Checkpoint>): Promise<void> {
+  private async saveRows(rowsMax: number, change: Partial<Checkpoint>): Promise<void> {
+    const { cache, version, batch = this.level.batch(), unsaved = cache.end } = this;
+    const reached = cache.visit(unsaved, rowsMax, version, (key) => {
+      if (version.row.length === 0 && !this.options.keepsHistory) batch.del(this.newestKey(key));
+      else batch.put(this.newestKey(key), this.encoded());
+    });
+    const isPartial = reached < cache.end;
+    this.batch = undefined;
+    this.unsaved = isPartial ? reached : undefined;
+    if (!isPartial && rowsMax > 0) this.isWritingBehind = false;
+    await this.write(batch, { ...change, isPartial });
+    if (!isPartial) cache.trim();
+  }
+
+  private write(batch: Batch, change: Partial<Checkpoint>): Promise<void> {
     batch.del(checkpointKey(this.checkpoint));
     this.checkpoint = { ...this.checkpoint, ...change, number: this.checkpoint.number + 1 };
     return batch.put(checkpointKey(this.checkpoint), Buffer.from(JSON.stringify(this.checkpoint))).write();

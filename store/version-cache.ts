@@ -12,6 +12,7 @@ const SEQUENCE = 3;
 const FROM_CELL = 2;
 const UNTIL_CELL = 3;
 const HEADER_BYTES = 32;
+const WORDS_A_LINE = 16;
 
 const USED = 1;
 const REPLACED = 2;
@@ -47,6 +48,10 @@ export class VersionCache {
     return this.arena.end / CELL_BYTES;
   }
 
+  get isFull(): boolean {
+    return this.arena.end + this.slots.byteLength > this.capacityBytes;
+  }
+
   /** Says whether it knows the key's version, or that it has none. `into.row` is good until the next `trim`. */
   get(key: Span, hash: number, into: Version): boolean {
     const at = this.slots[this.slotOf(key, hash)]!;
@@ -57,6 +62,19 @@ export class VersionCache {
     this.words[at * 2 + KEY_AND_FLAGS]! |= USED;
     this.read(at, into);
     return true;
+  }
+
+  /**
+   * Brings these keys' entries into the processor's cache, and overwrites `hashes`.
+   * Reads in a tight loop wait for memory side by side; one in each lookup would wait alone.
+   */
+  touch(hashes: Int32Array, count: number): void {
+    const { slots, words } = this;
+    for (let index = 0; index < count; index++) hashes[index] = slots[firstSlot(hashes[index]!, slots.length)]! * 2;
+    for (let index = 0; index < count; index++) {
+      const word = hashes[index]!;
+      hashes[index] = words[word]! ^ words[word + WORDS_A_LINE]! ^ words[word + 1.5 * WORDS_A_LINE]!;
+    }
   }
 
   /** Never evicts, so that what was put can still be read while it is on its way to the disk. */
@@ -86,21 +104,23 @@ export class VersionCache {
     this.liveBytes += sizeBytes;
   }
 
-  /** Visits the entries that were put since `end` was `position`, and not replaced. */
-  visitSince(position: number, into: Version, visit: (key: Span) => void): void {
+  /** Visits the entries from a position on that have not been replaced, and returns where it stopped. */
+  visit(position: number, countMax: number, into: Version, visit: (key: Span) => void): number {
     const key = new Span();
-    for (let at = position; at < this.end; at += this.sizeAt(at) / CELL_BYTES) {
+    let at = position;
+    for (let left = countMax; at < this.end && left > 0; at += this.sizeAt(at) / CELL_BYTES) {
       if (this.words[at * 2 + KEY_AND_FLAGS]! & REPLACED) continue;
       this.read(at, into);
       visit(key.point(this.arena.buffer, at * CELL_BYTES + HEADER_BYTES, into.row.start));
+      left--;
     }
+    return at;
   }
 
   /** Gets back within the capacity. The oldest entries go first, but those read since the last sweep go last. */
   trim(): void {
-    const roomBytes = this.capacityBytes - this.slots.byteLength;
-    if (this.arena.end <= roomBytes) return;
-    const keptBytes = Math.max(0, roomBytes * KEPT_SHARE);
+    if (!this.isFull) return;
+    const keptBytes = Math.max(0, (this.capacityBytes - this.slots.byteLength) * KEPT_SHARE);
     if (this.liveBytes > keptBytes) this.complete = false;
     this.sweep(keptBytes);
     if (this.liveBytes > keptBytes) this.sweep(keptBytes);

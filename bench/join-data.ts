@@ -114,8 +114,9 @@ export class JoinData {
     const { partitions, profiles } = this.shape;
     const edits = new Records(partitions, PROFILE_TYPE, SCHEMA_IDS.profile);
     const before = [...this.viewers];
+    // Each in a millisecond of its own, so that every version is kept.
     for (let id = 1; id <= profiles; id++)
-      this.write(edits, this.nowMs + 1, this.generator.profile(of === 'all' ? id : 1));
+      this.write(edits, ++this.nowMs, this.generator.profile(of === 'all' ? id : 1));
     this.nowMs += 2;
     const load = { ...this.load(2000, false), edits: edits.finish() };
     this.viewers = before;

@@ -51,8 +51,16 @@ export async function warmAndTime(
   }
 }
 
-export function ourJoin(stage: Stage, data: JoinData, options: FeedOptions, ...flags: string[]): Promise<Sample> {
-  return withFeed(stage, data, options, (feed) => warmAndTime(feed, data, feed.project.run(JOIN, ...flags)));
+export function ourJoin(stage: Stage, data: JoinData, options: FeedOptions): Promise<Sample> {
+  return withFeed(stage, data, options, (feed) => warmAndTime(feed, data, feed.project.run(JOIN)));
+}
+
+export function ourJoinOnTwoThreads(stage: Stage, data: JoinData, options: FeedOptions): Promise<Sample> {
+  return withFeed(stage, data, options, async (feed) => {
+    const subject = feed.project.run(JOIN, '--workers', '2');
+    await subject.said(/(runs tasks (\d+, ){3}\d+ of 8.*){2}/s);
+    return warmAndTime(feed, data, subject);
+  });
 }
 
 /** Even the versioned store gives an older row when a view is fetched before its edit, so edited keys are not checked. */

@@ -4,7 +4,15 @@ import pg from 'pg';
 import { createScratchDatabase } from '../dev/scratch-database.ts';
 import type { JoinData } from './join-data.ts';
 import { JOIN } from './join-feed.ts';
-import { coldCacheBytes, HOT_CACHE_BYTES, joinData, ourJoin, streamsJoin, withFeed } from './join-runs.ts';
+import {
+  coldCacheBytes,
+  HOT_CACHE_BYTES,
+  joinData,
+  ourJoin,
+  ourJoinOnTwoThreads,
+  streamsJoin,
+  withFeed,
+} from './join-runs.ts';
 import { fillProfiles } from './profiles.ts';
 import { OURS, type Report } from './report.ts';
 import { inRounds } from './rounds.ts';
@@ -39,18 +47,19 @@ export async function restore(stage: Stage, report: Report): Promise<void> {
   const { warmUp: probe, shape } = data;
   const cacheBytes = HOT_CACHE_BYTES;
   const start: number[] = Array(shape.partitions).fill(0);
+  const ours = (cacheBytes: number) => (): Promise<Sample> =>
+    withFeed(stage, data, { cacheBytes }, async (feed) => {
+      await feed.commit(probe.views, [], probe.endMs);
+      const subject = feed.project.run(JOIN);
+      await subject.said(/runs tasks/);
+      const stop = subject.clock();
+      await awaitOffsets(stage.log, subject, feed.project.topic(JOIN), start, probe.count);
+      const sample = stop(shape.profiles);
+      await feed.check(probe, start, true).finally(() => subject.stop('SIGTERM'));
+      return sample;
+    });
   const samples = await inRounds(stage, 'restore', {
-    [OURS]: () =>
-      withFeed(stage, data, { cacheBytes }, async (feed) => {
-        await feed.commit(probe.views, [], probe.endMs);
-        const subject = feed.project.run(JOIN);
-        await subject.said(/runs tasks/);
-        const stop = subject.clock();
-        await awaitOffsets(stage.log, subject, feed.project.topic(JOIN), start, probe.count);
-        const sample = stop(shape.profiles);
-        await feed.check(probe, start, true).finally(() => subject.stop('SIGTERM'));
-        return sample;
-      }),
+    [OURS]: ours(cacheBytes),
     'Kafka Streams': () =>
       withFeed(stage, data, { cacheBytes }, async (feed) => {
         const subject = startStreams(stage, feed.project, { store: 'plain', cacheBytes, restores: true });
@@ -63,6 +72,8 @@ export async function restore(stage: Stage, report: Report): Promise<void> {
       }),
   });
   report.compare('restore', 'perSecond', samples);
+  const cold = await inRounds(stage, 'restore past the cache', { [OURS]: ours(coldCacheBytes(data)) });
+  report.cost('restore: with a cache a tenth of the table', cold.get(OURS)!);
 }
 
 /** The queries alone, on a share of the events: it neither reads nor writes Kafka. */
@@ -92,9 +103,9 @@ export async function lookup(stage: Stage, report: Report): Promise<void> {
   try {
     await fillProfiles(database.client, data.shape.profiles);
     await queryEach(pool, data, stage.sized(20_000));
-    const hot = report.samplesOf('join-hot', OURS);
+    // The peer keeps two cores busy, one of them with Postgres.
     const samples = await inRounds(stage, 'lookup', {
-      [OURS]: async () => hot.shift() ?? ourJoin(stage, data, { cacheBytes: HOT_CACHE_BYTES }),
+      [OURS]: () => ourJoinOnTwoThreads(stage, data, { cacheBytes: HOT_CACHE_BYTES }),
       'a SELECT for each event': () => queryEach(pool, data, stage.sized(100_000)),
     });
     report.compare('lookup', 'perSecond', samples);

@@ -53,13 +53,6 @@ export class Report {
   readonly results: Comparison[] = [];
   readonly measurements: Measurement[] = [];
 
-  readonly #samples = new Map<string, ReadonlyMap<string, readonly Sample[]>>();
-
-  /** Empty if that benchmark has not been run. */
-  samplesOf(name: string, contender: string): Sample[] {
-    return [...(this.#samples.get(name)?.get(contender) ?? [])];
-  }
-
   /** Compares us with the best of `peers`. The other contenders are only shown. */
   compare(
     name: string,
@@ -73,7 +66,6 @@ export class Report {
     const [ours, peer] = [rateOf(OURS), rateOf(peerName)];
     const comparison = { name, measure, ours, peer, ratio: ours / peer, peerName, contenders };
     this.results.push(comparison);
-    this.#samples.set(name, samples);
     return comparison;
   }
 

@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { endOffsets } from '../log/offsets.ts';
 import type { JoinData, JoinShape } from './join-data.ts';
 import { type FeedOptions, JOIN } from './join-feed.ts';
-import { HOT_CACHE_BYTES, joinData, ourJoin, warmAndTime, withFeed } from './join-runs.ts';
+import { HOT_CACHE_BYTES, joinData, ourJoin, ourJoinOnTwoThreads, warmAndTime, withFeed } from './join-runs.ts';
 import type { Report } from './report.ts';
 import { type Contenders, inRounds } from './rounds.ts';
 import type { Stage } from './stage.ts';
@@ -53,13 +53,10 @@ export async function growth(stage: Stage, report: Report): Promise<void> {
 
 export function workers(stage: Stage, report: Report): Promise<void> {
   const data = smallData(stage);
-  const twoWorkers = (): Promise<Sample> =>
-    withFeed(stage, data, HOT, async (feed) => {
-      const subject = feed.project.run(JOIN, '--workers', '2');
-      await subject.said(/(runs tasks (\d+, ){3}\d+ of 8.*){2}/s);
-      return warmAndTime(feed, data, subject);
-    });
-  return costs(stage, report, 'workers', { one: () => ourJoin(stage, data, HOT), two: twoWorkers });
+  return costs(stage, report, 'workers', {
+    one: () => ourJoin(stage, data, HOT),
+    two: () => ourJoinOnTwoThreads(stage, data, HOT),
+  });
 }
 
 export function floor(stage: Stage, report: Report): Promise<void> {

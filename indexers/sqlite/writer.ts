@@ -1,3 +1,4 @@
+import { existsSync, renameSync } from 'node:fs';
 import { type Database, ensureFormat, openDatabase, type Statement, useWriteAheadLog } from '../../base/sqlite.ts';
 import type { Definition } from '../definition.ts';
 import { type Document, documentWriter } from '../documents.ts';
@@ -11,17 +12,20 @@ const PENDING_WORD_BYTES = 2 ** 24;
 function tablesOf(definition: Definition): string {
   const filtered = fieldNumbers(definition, 'filtered');
   const searched = fieldNumbers(definition, 'searched').map(columnOf);
-  const keywords = filtered.filter((number) => definition.fields[number]!.type === 'keyword').map(columnOf);
   const words = `CREATE VIRTUAL TABLE words USING fts5(${searched.join()},
     content='', contentless_delete=1, tokenize="ascii tokenchars '+#'")`;
   return [
     'CREATE TABLE checkpoint (one INTEGER PRIMARY KEY, json TEXT NOT NULL)',
     `CREATE TABLE documents (${['number INTEGER PRIMARY KEY', 'id TEXT NOT NULL UNIQUE', 'json TEXT NOT NULL', ...filtered.map(columnOf)].join()})`,
-    ...keywords.map((column) => `CREATE INDEX by_${column} ON documents (${column})`),
     ...(searched.length > 0
       ? [words, `INSERT INTO words (words, rank) VALUES ('hashsize', ${PENDING_WORD_BYTES})`]
       : []),
   ].join(';');
+}
+
+function keywordIndexesOf({ fields }: Definition): string {
+  const columns = fields.flatMap(({ type }, number) => (type === 'keyword' ? columnOf(number) : []));
+  return columns.map((column) => `CREATE INDEX IF NOT EXISTS by_${column} ON documents (${column})`).join(';');
 }
 
 /** FTS5's own tokenizer makes the same of plain ASCII as ours, and sooner. */
@@ -34,55 +38,70 @@ export function readCheckpoint(database: Database): Checkpoint | undefined {
   return row && JSON.parse(row.json);
 }
 
-/** Writes one generation's file. */
+interface Connection {
+  readonly database: Database;
+  readonly rows: Readonly<Record<'insert' | 'update' | 'remove' | 'save', Statement>>;
+  readonly words: Readonly<Record<'insert' | 'remove', Statement>> | undefined;
+}
+
+function connect(path: string, definition: Definition, isDraft: boolean): Connection {
+  const database = openDatabase(path);
+  database.exec('PRAGMA page_size = 8192');
+  // Nobody reads a draft, and a rollback journal writes a new page once where the write-ahead log writes it twice.
+  if (!isDraft) useWriteAheadLog(database);
+  // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
+  database.exec('PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192');
+  ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(definition));
+  const [filtered, searched] = [fieldNumbers(definition, 'filtered'), fieldNumbers(definition, 'searched')];
+  const marks = (numbers: readonly number[], from: number): string =>
+    numbers.map((_, index) => `, ?${from + index}`).join('');
+  const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
+  const [names, values] = [`json${columns(filtered)}`, `?2${marks(filtered, 3)}`];
+  const rows = {
+    insert: database.prepare(`INSERT OR IGNORE INTO documents (id, ${names}) VALUES (?1, ${values})`),
+    update: database.prepare(
+      `UPDATE documents SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`,
+    ),
+    remove: database.prepare('DELETE FROM documents WHERE id = ? RETURNING number'),
+    save: database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?)'),
+  };
+  if (searched.length === 0) return { database, rows, words: undefined };
+  const words = {
+    insert: database.prepare(`INSERT INTO words (rowid${columns(searched)}) VALUES (?1${marks(searched, 2)})`),
+    remove: database.prepare('DELETE FROM words WHERE rowid = ?'),
+  };
+  return { database, rows, words };
+}
+
+/** Writes one generation's file. Until it is ready, the file is a draft under another name. */
 export class SqliteWriter {
   checkpoint: Checkpoint;
   private count: number;
+  private draft: string | undefined;
+  private connection: Connection;
   private readonly toJson: ReturnType<typeof documentWriter>;
-  private readonly database: Database;
   private readonly filtered: readonly number[];
   private readonly searched: readonly number[];
-  private readonly statements: Readonly<Record<'insert' | 'update' | 'remove' | 'save', Statement>>;
-  private readonly words: Readonly<Record<'insert' | 'remove', Statement>> | undefined;
 
-  constructor(path: string, definition: Definition) {
-    const database = openDatabase(path);
-    this.database = database;
-    database.exec('PRAGMA page_size = 8192');
-    useWriteAheadLog(database);
-    // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
-    database.exec('PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192');
-    ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(definition));
+  constructor(
+    private readonly path: string,
+    definition: Definition,
+  ) {
+    this.draft = existsSync(path) ? undefined : `${path}.draft`;
+    this.connection = connect(this.draft ?? path, definition, this.draft !== undefined);
     const empty = { definition, offsets: [], documents: 0, rejected: 0, ready: false, syncedAtMs: Date.now() };
-    this.checkpoint = readCheckpoint(database) ?? empty;
+    this.checkpoint = readCheckpoint(this.connection.database) ?? empty;
     this.count = this.checkpoint.documents;
     this.toJson = documentWriter(definition.fields);
     this.filtered = fieldNumbers(definition, 'filtered');
     this.searched = fieldNumbers(definition, 'searched');
-    const marks = (numbers: readonly number[], from: number): string =>
-      numbers.map((_, index) => `, ?${from + index}`).join('');
-    const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
-    const [names, values] = [`json${columns(this.filtered)}`, `?2${marks(this.filtered, 3)}`];
-    this.statements = {
-      insert: database.prepare(`INSERT OR IGNORE INTO documents (id, ${names}) VALUES (?1, ${values})`),
-      update: database.prepare(
-        `UPDATE documents SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`,
-      ),
-      remove: database.prepare('DELETE FROM documents WHERE id = ? RETURNING number'),
-      save: database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?)'),
-    };
-    if (this.searched.length === 0) return;
-    this.words = {
-      insert: database.prepare(
-        `INSERT INTO words (rowid${columns(this.searched)}) VALUES (?1${marks(this.searched, 2)})`,
-      ),
-      remove: database.prepare('DELETE FROM words WHERE rowid = ?'),
-    };
+    this.publishIfReady();
   }
 
   /** Applies the documents in order. Queries see none of them before the next `commit`. */
   write(documents: readonly Document[]): void {
-    if (!this.database.isTransaction) this.database.exec('BEGIN IMMEDIATE');
+    const { database } = this.connection;
+    if (!database.isTransaction) database.exec('BEGIN IMMEDIATE');
     // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
     const stale = new Set<number>();
     const fresh = new Map<number, Document['values']>();
@@ -99,18 +118,31 @@ export class SqliteWriter {
   /** Stores the checkpoint together with what `write` has applied. */
   commit(change: Partial<Checkpoint>): void {
     const checkpoint = { ...this.checkpoint, ...change, documents: this.count };
-    this.statements.save.run(JSON.stringify(checkpoint));
-    this.database.exec('COMMIT');
+    const { database, rows } = this.connection;
+    rows.save.run(JSON.stringify(checkpoint));
+    // One sort at the end costs less than keeping them in order throughout.
+    if (this.draft && checkpoint.ready) database.exec(keywordIndexesOf(checkpoint.definition));
+    database.exec('COMMIT');
     this.checkpoint = checkpoint;
+    this.publishIfReady();
   }
 
   close(): void {
-    this.database.close();
+    this.connection.database.close();
+  }
+
+  private publishIfReady(): void {
+    if (!this.draft || !this.checkpoint.ready) return;
+    useWriteAheadLog(this.connection.database);
+    this.close();
+    renameSync(this.draft, this.path);
+    this.draft = undefined;
+    this.connection = connect(this.path, this.checkpoint.definition, false);
   }
 
   /** The row's number, unless nothing has changed. */
   private writeRow({ id, values }: Document): { number: number | undefined; added: number } {
-    const { insert, update, remove } = this.statements;
+    const { insert, update, remove } = this.connection.rows;
     if (!values) return { number: remove.get(withoutNul(id))?.number, added: -1 };
     const { fields } = this.checkpoint.definition;
     const filters = this.filtered.map((number) => {
@@ -125,11 +157,12 @@ export class SqliteWriter {
   }
 
   private writeWords(stale: ReadonlySet<number>, fresh: ReadonlyMap<number, Document['values']>): void {
-    if (!this.words) return;
+    const { words } = this.connection;
+    if (!words) return;
     for (const [number, values] of [...fresh].sort(([a], [b]) => a - b)) {
-      if (stale.has(number)) this.words.remove.run(number);
+      if (stale.has(number)) words.remove.run(number);
       if (!values) continue;
-      this.words.insert.run(number, ...this.searched.map((field) => wordsOf(String(values[field] ?? ''))));
+      words.insert.run(number, ...this.searched.map((field) => wordsOf(String(values[field] ?? ''))));
     }
   }
 }

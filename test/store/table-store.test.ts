@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
@@ -67,10 +67,30 @@ test('changes that were not saved are gone with their offset', async () => {
   const { store } = await openStore(directory);
   store.change(Span.of('a'), 1, Span.of('saved'));
   await store.save({ 0: 1 }, true);
+  await store.save({ 0: 1 }, true);
   store.change(Span.of('a'), 2, Span.of('not saved'));
   await store.close();
   const again = await openStore(directory);
   expect([again.store.offsetOf(0), again.rowAt('a', 5)]).toEqual([1, 'saved']);
+});
+
+test('a restore answers from its cache at once, and a copy of its files counts only once they have every row', async () => {
+  const directory = scratchFolder();
+  const { store, rowAt } = await openStore(directory, { cacheBytes: 2 ** 22 });
+  const afterKill = async () => {
+    const copy = scratchFolder();
+    cpSync(directory, copy, { recursive: true });
+    const { store, discards, rowAt } = await openStore(copy);
+    return [discards, store.offsetOf(0), rowAt('k0', 1), rowAt('k0', 2), rowAt('k9999', 2)];
+  };
+  for (const number of range(10_000)) store.change(Span.of(`k${number}`), 1, Span.of('first'));
+  await store.save({ 0: 1 }, true);
+  store.change(Span.of('k0'), 2, Span.of('second'));
+  await store.save({ 0: 2 }, true);
+  expect([rowAt('k0', 1), rowAt('k0', 2), rowAt('k9999', 2)]).toEqual(['first', 'second', 'first']);
+  expect(await afterKill()).toEqual([['its last restore was cut short'], 0, undefined, undefined, undefined]);
+  for (const _ of range(2)) await store.save({}, true);
+  expect(await afterKill()).toEqual([[], 2, 'first', 'second', 'first']);
 });
 
 test.each([
@@ -131,8 +151,7 @@ test('pruning removes what ended before the horizon, and leaves every later answ
   const { store } = await openStore(directory);
   const changes = range(9000).map((timeMs) => ({ key: `k${random(900)}`, timeMs, row: random(4) ? `v${timeMs}` : '' }));
   for (const { key, timeMs, row } of changes) store.change(Span.of(key), timeMs, Span.of(row));
-  await store.save({ 0: 1 }, true);
-  for (const _ of range(10)) await store.prune(8000, DAY_MS);
+  for (const _ of range(10)) await store.save({ 0: 1 }, true).then(() => store.prune(8000, DAY_MS));
   await store.close();
 
   const level = new ClassicLevel(directory);

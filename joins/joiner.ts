@@ -22,7 +22,6 @@ import type { TableTask } from './table-task.ts';
 export type Pause = 'done' | 'needs-schema' | 'needs-cut';
 type Fate = 'joined' | 'dropped' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;
 
-const KEYS_AHEAD = 64;
 const TOO_LARGE = new Unreadable('it would be too large for the log once joined');
 
 export interface JoinerParts {
@@ -63,7 +62,6 @@ export class Joiner {
   private readonly deadLetters: Outbox;
   private readonly selected = new ByteWriter(1024);
   private readonly selectedBody = new Span();
-  private readonly hashes = new Int32Array(KEYS_AHEAD);
   private readonly startMs: number;
   /** What the lookups have said of the present record. It counts only once the record has not had to wait. */
   private readonly misses: MissReason[] = [];
@@ -107,10 +105,7 @@ export class Joiner {
     const isKeyedForLookup = input === STREAM && this.parts.plan.steps[0]?.hop?.isRepartition === false;
     const store = isKeyedForLookup ? this.stages[0]!.tables[record.source.partition]?.store : undefined;
     for (let expected = 0; record.next(); expected--) {
-      if (store && expected <= 0) {
-        expected = record.hashKeysAhead(this.hashes);
-        store.expect(this.hashes, expected);
-      }
+      if (store && expected <= 0) expected = store.expect(record.hashKeysAhead());
       const first = intake.read(input, record, nowMs);
       if (first === 'needs-schema') {
         record.putBack();

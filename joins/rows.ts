@@ -14,7 +14,7 @@ import type { TableSource } from '../store/table-source.ts';
 import type { TableStore } from '../store/table-store.ts';
 import { PRESENT } from './output.ts';
 
-export type RowSink = Pick<TableStore, 'change' | 'newest'>;
+export type RowSink = Pick<TableStore, 'change' | 'newest' | 'expect'>;
 export type RowLoader = (records: RecordCursor, into: RowSink) => Promise<void>;
 
 const NO_ROW = new Span();
@@ -30,7 +30,8 @@ function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
   const fix = "Only the connector may write to a table's topic. Capture the table under a new name.";
   const [row, body] = [new ByteWriter(), new Span()];
   return async (record, into) => {
-    while (record.next()) {
+    for (let expected = 0; record.next(); expected--) {
+      if (expected <= 0) expected = into.expect(record.hashKeysAhead());
       const { key, value } = record;
       if (!key) throw unreadableRow(record, 'it has no key', fix);
       if (value) {

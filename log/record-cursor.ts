@@ -15,6 +15,8 @@ import { murmur2 } from './partitioner.ts';
 
 type Records = Pick<Fetched, 'topic' | 'partition' | 'offset' | 'batches'>;
 
+const hashes = new Int32Array(64);
+
 /** Walks the records of a fetch with no object per record: its fields describe the current one until `next`. */
 export class RecordCursor {
   offset = -1;
@@ -51,20 +53,20 @@ export class RecordCursor {
     this.rest.start = this.raw.start;
   }
 
-  /** Hashes the keys of the records that follow in the batch, without moving on. Returns how many there are. */
-  hashKeysAhead(into: Int32Array): number {
+  /** Hashes the keys of the records that follow in the batch, without moving on. Good until the next call. */
+  hashKeysAhead(): Int32Array {
     const { buffer, start, end } = this.rest;
     const { ahead } = this;
     let count = 0;
-    for (let next = start; count < into.length && next < end; count++) {
+    for (let next = start; count < hashes.length && next < end; count++) {
       const length = ahead.point(buffer, next, end).takeVarint();
       next = ahead.start + Math.max(0, length);
       let at = ahead.start + 1;
       for (let varints = 2; varints > 0; ) if (!(buffer[at++]! & 0x80)) varints--; // The time and the offset.
       const keyLength = ahead.point(buffer, at, end).takeVarint();
-      into[count] = murmur2(ahead.point(buffer, ahead.start, Math.min(end, ahead.start + keyLength)));
+      hashes[count] = murmur2(ahead.point(buffer, ahead.start, Math.min(end, ahead.start + keyLength)));
     }
-    return count;
+    return count === hashes.length ? hashes : hashes.subarray(0, count);
   }
 
   /** Where the current record is, for messages. */

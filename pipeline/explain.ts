@@ -91,6 +91,7 @@ async function loadKey(
   const loadAll = rowLoader(source, step.row);
   const loadOne: RowLoader = (records, into) =>
     loadAll(records, {
+      expect: (hashes) => hashes.length,
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });

@@ -1,5 +1,5 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
-import { HOUR_MS } from '../base/time.ts';
+import { HOUR_MS, SECOND_MS } from '../base/time.ts';
 import { murmur2 } from '../log/partitioner.ts';
 import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
@@ -20,6 +20,8 @@ const SEQUENCE_BYTES = 4;
 const VERSIONS_A_PRUNING = 2000;
 /** How many restored rows one save takes from the cache to the disk, while events are being joined. */
 const ROWS_A_SLICE = 4000;
+/** The events that have waited for a restore go first. */
+const HEAD_START_MS = SECOND_MS;
 
 type Batch = ReturnType<Level['batch']>;
 
@@ -37,7 +39,7 @@ export class TableStore {
   private unsaved: number | undefined;
   /** An empty store fills its cache first and its disk afterwards, so that it can answer sooner. */
   private isWritingBehind: boolean;
-  private hasBeenAtEnd = false;
+  private writesFromMs = Infinity;
   private prunedUpTo: Buffer | undefined;
 
   private constructor(
@@ -94,8 +96,10 @@ export class TableStore {
     const syncedAtMs = isAtEnd ? Date.now() : checkpoint.syncedAtMs;
     const hasMoved = Object.entries(reached).some(([partition, offset]) => offset !== this.offsetOf(Number(partition)));
     if (!hasMoved && !checkpoint.isPartial && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
-    const rowsMax = !this.isWritingBehind || this.cache.isFull ? Infinity : this.hasBeenAtEnd ? ROWS_A_SLICE : 0;
-    this.hasBeenAtEnd ||= isAtEnd;
+    if (isAtEnd) this.writesFromMs = Math.min(this.writesFromMs, Date.now() + HEAD_START_MS);
+    const slice = Date.now() < this.writesFromMs ? 0 : ROWS_A_SLICE;
+    const rowsMax = this.isWritingBehind && !this.cache.isFull ? slice : Infinity;
+    if (!hasMoved && rowsMax === 0) return;
     await this.saveRows(rowsMax, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
   }
 
@@ -120,9 +124,10 @@ export class TableStore {
     return version;
   }
 
-  /** Says that the keys with these hashes will be asked for next. It overwrites them. */
-  expect(hashes: Int32Array, count: number): void {
-    this.cache.touch(hashes, count);
+  /** Says that the keys with these hashes come next. It overwrites them, and returns their number. */
+  expect(hashes: Int32Array): number {
+    this.cache.touch(hashes);
+    return hashes.length;
   }
 
   /** Removes some of the versions that ended before the horizon, in a pass that begins once in each period. */

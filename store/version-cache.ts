@@ -68,7 +68,8 @@ export class VersionCache {
    * Brings these keys' entries into the processor's cache, and overwrites `hashes`.
    * Reads in a tight loop wait for memory side by side; one in each lookup would wait alone.
    */
-  touch(hashes: Int32Array, count: number): void {
+  touch(hashes: Int32Array): void {
+    const count = hashes.length;
     const { slots, words } = this;
     for (let index = 0; index < count; index++) hashes[index] = slots[firstSlot(hashes[index]!, slots.length)]! * 2;
     for (let index = 0; index < count; index++) {

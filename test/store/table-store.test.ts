@@ -10,6 +10,8 @@ import { range, scratchFolder, seeded } from '../support/basics.ts';
 
 afterEach(() => vi.useRealTimers());
 
+const laterBy = (ms) => void vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + ms });
+
 async function openStore(directory, options = {}) {
   const discards = [];
   const store = await TableStore.open({
@@ -47,6 +49,7 @@ test.each([0, 3000, 20_000, 2 ** 22])(
         versions.set(key, [...(versions.get(key) ?? []), { timeMs, row }]);
       }
       await store.save({ 0: round + 1 }, true);
+      laterBy(100);
       if (round % 25 === 24) {
         await store.close();
         ({ store, rowAt } = await openStore(directory, { cacheBytes }));
@@ -67,7 +70,8 @@ test('changes that were not saved are gone with their offset', async () => {
   const { store } = await openStore(directory);
   store.change(Span.of('a'), 1, Span.of('saved'));
   await store.save({ 0: 1 }, true);
-  await store.save({ 0: 1 }, true);
+  laterBy(2000);
+  await store.save({}, true);
   store.change(Span.of('a'), 2, Span.of('not saved'));
   await store.close();
   const again = await openStore(directory);
@@ -89,14 +93,15 @@ test('a restore answers from its cache at once, and a copy of its files counts o
   await store.save({ 0: 2 }, true);
   expect([rowAt('k0', 1), rowAt('k0', 2), rowAt('k9999', 2)]).toEqual(['first', 'second', 'first']);
   expect(await afterKill()).toEqual([['its last restore was cut short'], 0, undefined, undefined, undefined]);
-  for (const _ of range(2)) await store.save({}, true);
+  laterBy(2000);
+  for (const _ of range(3)) await store.save({}, true);
   expect(await afterKill()).toEqual([[], 2, 'first', 'second', 'first']);
 });
 
 test.each([
   ['ahead of its topic', () => ({ ends: [0] })],
   ['another log', () => ({ source: 'other' })],
-  ['missed a delete', () => void vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 8 * DAY_MS })],
+  ['missed a delete', () => laterBy(8 * DAY_MS)],
   [
     'damaged',
     (directory) =>
@@ -130,7 +135,7 @@ test.each([
 ])('starts again from nothing when %s, which LevelDB itself may not notice', async (_, ending, spoil) => {
   const directory = scratchFolder();
   for (const round of range(2)) {
-    const { store } = await openStore(directory);
+    const { store } = await openStore(directory, { cacheBytes: 0 });
     for (const write of range(100)) {
       store.change(Span.of(`${round}-${write}`), 1, Span.of('x'.repeat(1000)));
       await store.save({ 0: 100 * round + write + 1 }, true);
@@ -151,7 +156,9 @@ test('pruning removes what ended before the horizon, and leaves every later answ
   const { store } = await openStore(directory);
   const changes = range(9000).map((timeMs) => ({ key: `k${random(900)}`, timeMs, row: random(4) ? `v${timeMs}` : '' }));
   for (const { key, timeMs, row } of changes) store.change(Span.of(key), timeMs, Span.of(row));
-  for (const _ of range(10)) await store.save({ 0: 1 }, true).then(() => store.prune(8000, DAY_MS));
+  await store.save({ 0: 1 }, true);
+  laterBy(2000);
+  for (const _ of range(10)) await store.save({}, true).then(() => store.prune(8000, DAY_MS));
   await store.close();
 
   const level = new ClassicLevel(directory);

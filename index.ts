@@ -2,7 +2,10 @@
 import { type Logger, stderrLogger } from './base/logger.ts';
 import { loadConfig } from './config/load.ts';
 import type { SearchOptions, SearchResult } from './indexers/query.ts';
+import type { AuditOptions, AuditReport } from './pipeline/audit/audit.ts';
+import { audit } from './pipeline/audit/command.ts';
 import { type CheckReport, check } from './pipeline/check.ts';
+import { type SnapshotOptions, snapshot } from './pipeline/connector-control.ts';
 import type { IndexOutcome } from './pipeline/index-control.ts';
 import { Pipeline } from './pipeline/pipeline.ts';
 import type { PartStatus } from './pipeline/status.ts';
@@ -12,12 +15,15 @@ import { runAndServe, type ServeOptions } from './server/serve.ts';
 export { EvertError } from './base/errors.ts';
 export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
 export type {
+  AuditOptions,
+  AuditReport,
   CheckReport,
   IndexOutcome,
   PartStatus,
   SearchOptions,
   SearchResult,
   ServeOptions as RunOptions,
+  SnapshotOptions,
   TailOptions,
   TailRecord,
 };
@@ -41,6 +47,8 @@ export interface Evert {
   check(): Promise<CheckReport>;
   run(options?: ServeOptions): Promise<void>;
   status(): Promise<{ parts: PartStatus[] }>;
+  snapshot(table: string, options?: SnapshotOptions): Promise<{ table: string }>;
+  audit(options?: AuditOptions): Promise<AuditReport>;
   /** Stores all of the events in one transaction, or none. */
   produce(stream: string, events: Iterable<unknown>): Promise<{ events: number }>;
   tail(name: string, options?: TailOptions): AsyncIterable<TailRecord>;
@@ -57,6 +65,8 @@ export async function open(configFile = 'evert.yaml', options: OpenOptions = {})
     check: () => check(pipeline.deployment),
     run: (runOptions = {}) => runAndServe(pipeline, runOptions),
     status: () => pipeline.status(),
+    snapshot: (table, snapshotOptions = {}) => snapshot(pipeline.deployment, table, snapshotOptions),
+    audit: (auditOptions = {}) => audit(pipeline.deployment, auditOptions),
     produce: async (stream, events) => ({ events: await pipeline.producer.events(stream, events) }),
     async *tail(name, tailOptions = {}) {
       for await (const records of tail(pipeline.deployment, config.sources.get(name), tailOptions)) yield* records;

@@ -16,3 +16,7 @@ export const PROGRESS_EVERY_MS = 2000;
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }
+
+export function formatMegabytes(bytes: number): string {
+  return `${(bytes / 2 ** 20).toFixed(1)} MB`;
+}

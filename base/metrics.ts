@@ -12,6 +12,12 @@ export const METRICS = {
   evert_join_restore_remaining_records: 'Changes that the local tables have yet to read.',
   evert_connector_changes_total: 'Changed rows that have been captured.',
   evert_connector_watermark_age_seconds: 'How far the last cut is behind the clock.',
+  evert_connector_slot_retained_bytes: 'Write-ahead log that the slot keeps on the disk of Postgres.',
+  evert_connector_copied_rows: 'Rows that a snapshot under way has copied.',
+  evert_connector_dead_letters_total: 'Rows of outboxes that could not be made into events.',
+  evert_audit_differing_keys: 'Keys that differed in the last audit.',
+  evert_audit_end_timestamp_seconds: 'When the last audit ended.',
+  evert_audit_failures_total: 'Audits that could not be carried out.',
 } as const;
 
 export interface Reading {

@@ -33,6 +33,27 @@ export function every(periodMs: number, { first = false } = {}): () => boolean {
   };
 }
 
+export function isoTime(timeMs: number): string {
+  return new Date(timeMs).toISOString();
+}
+
+/** Keeps work below a rate, without making up for time that was lost. */
+export class Pace {
+  private nextMs = Date.now();
+
+  constructor(private readonly perSecond = Infinity) {}
+
+  /** How much may be done in one go, so that the work is spread over each second. */
+  get portion(): number {
+    return Math.ceil(this.perSecond / 4);
+  }
+
+  async after(count: number, signal: AbortSignal): Promise<void> {
+    this.nextMs = Math.max(Date.now(), this.nextMs + (count * SECOND_MS) / this.perSecond);
+    if (this.nextMs > Date.now()) await pause(this.nextMs - Date.now(), signal);
+  }
+}
+
 /** Lets one side sleep until the other has news. */
 export class Bell {
   private readonly sleepers = new Set<() => void>();

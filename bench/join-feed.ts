@@ -120,12 +120,11 @@ export class JoinFeed {
   private cutAt(timeMs: number): ConnectorCut {
     const topic = this.project.topic('profiles');
     const table = {
-      origin: 1,
       schemaId: SCHEMA_IDS.profile,
       key: [{ field: 'id', kind: 'integer' as const }],
       historyMs: HISTORY_MS,
       offsets: this.ends[topic]!,
-      snapshot: { lsn: '0/1', timeMs: this.data.snapshotMs },
+      isLoaded: true,
       unknown: [],
     };
     return { captureId: topic, lsn: '0/1', timeMs, tables: { [topic]: table } };

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { Config } from '../config/config.ts';
-import { listen } from '../config/file-format.ts';
+import { brokerList, listen } from '../config/file-format.ts';
 import { parseTimeMs } from '../schema/instants.ts';
 
 export function wholeNumber(text: string): number {
@@ -22,4 +22,9 @@ export function time(text: string): number {
 
 export function repeated(next: string, all: readonly string[] = []): string[] {
   return [...all, next];
+}
+
+export function brokers(text: string): string {
+  if (brokerList.safeParse(text).success) return text;
+  throw new InvalidArgumentError('Give HOST:PORT, or several with commas between.');
 }

@@ -8,6 +8,7 @@ import { indexStatus } from '../pipeline/status.ts';
 import { tail } from '../pipeline/tail.ts';
 import { runAndServe } from '../server/serve.ts';
 import { address, repeated, wholeNumber } from './arguments.ts';
+import { addConnectorCommands } from './connector-commands.ts';
 import { addJoinCommands } from './join-commands.ts';
 import * as render from './render.ts';
 import { inSession, print } from './session.ts';
@@ -26,6 +27,7 @@ export function program(): Command {
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   addRunning(root);
+  addConnectorCommands(root);
   addRecords(root);
   addJoinCommands(root);
   addIndexes(root);
@@ -40,7 +42,10 @@ function addRunning(root: Command): void {
       inSession(command, async ({ pipeline, report }) => {
         const result = await check(pipeline.deployment);
         await report(result, render.checkReport);
-        if (!result.ok) process.exitCode = result.findings.some(({ code }) => code === 'BAD_CONFIG') ? 2 : 1;
+        if (!result.ok)
+          process.exitCode = result.findings.some(({ code }) => code === 'BAD_CONFIG' || code === 'NO_SUCH_TABLE')
+            ? 2
+            : 1;
       }),
     );
   root

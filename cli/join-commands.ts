@@ -90,14 +90,13 @@ function addDeadLetters(root: Command): void {
   letters
     .command('list')
     .description('show those that have not been sent through again; with --json, a line each')
-    .argument('<join>')
+    .argument('<name>', 'a join, or a connector that has outboxes')
     .action((name, _, command) =>
       inSession(command, async ({ pipeline: { deployment }, signal, isJson }) => {
-        for await (const some of listDeadLetters(
-          deployment.site,
-          sourceOfKind(deployment.config, ['join'], name),
-          signal,
-        )) {
+        const { config, site } = deployment;
+        const isConnector = config.connectors.has(name) && !config.sources.has(name);
+        const part = isConnector ? config.connectors.get(name) : sourceOfKind(config, ['join'], name);
+        for await (const some of listDeadLetters(site, part, signal)) {
           await print(some.map((letter) => (isJson ? JSON.stringify(letter) : render.deadLetter(letter))).join('\n'));
         }
       }),

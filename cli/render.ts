@@ -1,6 +1,7 @@
 // Results as text for people. With --json they are printed as they are.
-import { formatCount } from '../base/logger.ts';
+import { formatCount, formatMegabytes } from '../base/logger.ts';
 import type { SearchResult } from '../indexers/query.ts';
+import type { AuditCheck, AuditReport } from '../pipeline/audit/audit.ts';
 import type { CheckReport } from '../pipeline/check.ts';
 import type { IndexOutcome } from '../pipeline/index-control.ts';
 import type { GenerationStatus, PartStatus } from '../pipeline/status.ts';
@@ -21,13 +22,35 @@ export function table(rows: readonly (readonly string[])[]): string {
 export function checkReport({ ok, findings }: CheckReport): string {
   const rows = findings.flatMap(({ ok, kind, name, message, fix, warning }) => [
     [ok ? 'ok' : 'FAILED', `${kind} ${name}`, message],
-    ...(warning ? [['warning', '', warning]] : []),
+    ...(warning?.split('\n') ?? []).map((line) => ['warning', '', line]),
     ...(fix ? [['', '', fix]] : []),
   ]);
   return `${table(rows)}\n${ok ? 'Ready to run.' : 'Not ready to run.'}`.trimStart();
 }
 
-function detailsOf({ note, slot, counts, generations = [] }: PartStatus): string {
+const KEYS_SHOWN_MAX = 20;
+
+/** Keys are printed as JSON, so that nothing in them acts on the terminal. */
+function differenceLines({ layer, name, differences, differing }: AuditCheck): string[] {
+  const lines = differences
+    .slice(0, KEYS_SHOWN_MAX)
+    .map(({ key, kind }) => `${layer} ${name}: key ${JSON.stringify(key)} is ${kind}`);
+  return differing > lines.length
+    ? [...lines, `${layer} ${name}: ${formatCount(differing - lines.length)} more keys differ`]
+    : lines;
+}
+
+export function auditReport({ ok, checks }: AuditReport): string {
+  const rows = checks.map(({ layer, name, against, status, rows, differing, note = '' }) => {
+    return [`${layer} ${name}`, against, status, formatCount(rows), formatCount(differing), note];
+  });
+  const isRepaired = checks.some(({ status }) => status === 'repaired');
+  const verdict = !ok ? 'There are differences.' : isRepaired ? 'The differences are repaired.' : 'No differences.';
+  const heading = ['LAYER', 'AGAINST', 'STATUS', 'ROWS', 'DIFFERING', 'NOTE'];
+  return [table([heading, ...rows]), ...checks.flatMap(differenceLines), verdict].join('\n');
+}
+
+function detailsOf({ note, slot, snapshots, counts, generations = [] }: PartStatus): string {
   const misses = Object.values(counts?.misses ?? {}).reduce((sum, count) => sum + count, 0);
   const troubles = Object.entries({
     misses,
@@ -38,7 +61,8 @@ function detailsOf({ note, slot, counts, generations = [] }: PartStatus): string
   });
   const details = [
     note,
-    slot && `slot holds ${(slot.retainedBytes / 2 ** 20).toFixed(1)} MB`,
+    slot && (slot.warning ? `warning: ${slot.warning}` : `slot holds ${formatMegabytes(slot.retainedBytes)}`),
+    snapshots?.length && `${snapshots.length} of its tables to copy`,
     counts && `${formatCount(counts.joined)} joined`,
     ...troubles.map(([name, count]) => count && `${formatCount(count)} ${name}`),
     ...generations.map(

@@ -30,6 +30,27 @@ export interface TableConfig extends Declared<'table'>, Written {
   readonly topic: string;
   readonly partitions: number;
   readonly historyMs: number;
+  /** Undefined takes them all. */
+  readonly columns?: readonly string[];
+  readonly exclude: readonly string[];
+  changes?: ChangesConfig;
+}
+
+/** A captured table's changes, as a stream of events. */
+export interface ChangesConfig extends Declared<'changes'>, Written {
+  readonly table: TableConfig;
+  readonly topic: string;
+  readonly partitions: number;
+  readonly retentionMs: number;
+}
+
+/** A table whose inserted rows hold events for declared streams. */
+export interface OutboxConfig extends Declared<'outbox'> {
+  readonly from: string;
+  readonly payload: string;
+  /** The column whose value chooses the stream. Without it, the one stream lies under the empty text. */
+  readonly route?: string;
+  readonly streams: ReadonlyMap<string, StreamConfig>;
 }
 
 /** A table that another deployment captures, or whose topic another program writes. */
@@ -48,7 +69,10 @@ export type AnyTable = TableConfig | SharedTable;
 export interface ConnectorConfig extends Declared<'connector'> {
   readonly url: string;
   readonly heartbeatMs: number;
+  readonly snapshotRate?: number;
+  readonly slotWarningBytes: number;
   readonly tables: readonly TableConfig[];
+  readonly outboxes: readonly OutboxConfig[];
 }
 
 export interface StreamConfig extends Declared<'stream'>, StampRules, Written {
@@ -76,7 +100,7 @@ export interface LookupConfig {
 
 export interface JoinConfig extends Declared<'join'>, Written {
   readonly version: number;
-  readonly stream: StreamConfig | JoinConfig;
+  readonly stream: StreamConfig | ChangesConfig | JoinConfig;
   /** What SQL calls the stream. */
   readonly streamAlias: string;
   readonly isStatement: boolean;
@@ -96,7 +120,7 @@ export interface JoinConfig extends Declared<'join'>, Written {
 }
 
 /** What has a topic. These share one set of names. */
-export type SourceConfig = AnyTable | StreamConfig | JoinConfig;
+export type SourceConfig = AnyTable | StreamConfig | ChangesConfig | JoinConfig;
 
 export interface IndexConfig extends Declared<'index'> {
   readonly from: SourceConfig;
@@ -114,6 +138,7 @@ export interface Config {
   readonly kafka?: KafkaOptions;
   readonly registry?: RegistryOptions;
   readonly listen: { readonly host: string; readonly port: number };
+  readonly audit?: { readonly every: number; readonly rate?: number; readonly repair: boolean };
   readonly connectors: Catalog<ConnectorConfig>;
   readonly sources: Catalog<SourceConfig>;
   readonly indexes: Catalog<IndexConfig>;
@@ -155,6 +180,14 @@ export class Catalog<Item extends Declared<string>> {
     if (item) return item;
     const [problem, fix] = [`there is no ${this.what} "${name}"`, suggest(name, this.names())];
     throw place ? place.error(problem, fix) : new EvertError('BAD_USAGE', problem, fix);
+  }
+
+  /** For a command, whose name may be left out when there is one. */
+  namedOrOnly(name: string | undefined): Item {
+    const [only, second] = this.names();
+    if (name !== undefined || (only !== undefined && second === undefined)) return this.get(name ?? only!);
+    const fix = only === undefined ? 'Declare one in the config.' : `Name one of ${this.names().join(', ')}.`;
+    throw new EvertError('BAD_USAGE', `no ${this.what} is named`, fix);
   }
 
   all(): Item[] {

@@ -36,8 +36,27 @@ const sharedTable = section({
   key: list(text).optional(),
 });
 
+const retention = duration('1s', 'forever').prefault('forever');
+export const rowsASecond = wholeNumber(1, 100_000_000);
+
+const changes = z.preprocess(
+  (value) => (typeof value === 'string' ? { name: value } : value),
+  section({ name: matching('a name', NAME, NAME_RULE), topic: topic.optional(), retention }),
+);
+
+const outbox = section({
+  from: text.optional(),
+  payload: text.default('payload'),
+  stream: text.optional(),
+  route: text.optional(),
+  streams: z.record(text, text).optional(),
+});
+
 const table = section({
   topicSettings,
+  columns: list(text).optional(),
+  exclude: list(text).optional(),
+  changes: changes.optional(),
   from: text.optional(),
   topic: topic.optional(),
   partitions: partitions.default(8),
@@ -47,7 +66,10 @@ const table = section({
 const connector = section({
   postgres: matching('a Postgres URL', /^postgres(ql)?:\/\//i, 'Write postgres://USER:PASSWORD@HOST/DATABASE.'),
   heartbeat: duration('10ms', '1m').prefault('200ms'),
-  tables: named(table, NAME, NAME_RULE).refine((tables) => Object.keys(tables).length > 0, 'there is no table'),
+  snapshotRate: rowsASecond.optional(),
+  slotWarning: size.prefault('1GB'),
+  tables: named(table, NAME, NAME_RULE).default({}),
+  outboxes: named(outbox, NAME, NAME_RULE).default({}),
 });
 
 const stream = section({
@@ -60,7 +82,7 @@ const stream = section({
   topic: topic.optional(),
   external: flag.default(false),
   partitions: partitions.default(8),
-  retention: duration('1s', 'forever').prefault('forever'),
+  retention,
   maxSkew: duration('0s', '30m').prefault('5s'),
 });
 
@@ -114,7 +136,7 @@ const join = section(
     topic: topic.optional(),
     topicSettings,
     partitions: partitions.optional(),
-    retention: duration('1s', 'forever').prefault('forever'),
+    retention,
     cache: size.prefault('256MB'),
   },
   ['beyondHistory'],
@@ -133,8 +155,10 @@ const index = section({
   ),
 });
 
+export const brokerList = list(matching('a broker address', /^[\w.-]+:\d{1,5}$/, 'Write HOST:PORT.'));
+
 const kafka = section({
-  brokers: list(matching('a broker address', /^[\w.-]+:\d{1,5}$/, 'Write HOST:PORT.')),
+  brokers: brokerList,
   tls: z
     .preprocess(
       (value) => (flag.safeParse(value).success ? (flag.parse(value) ? {} : undefined) : value),
@@ -187,6 +211,7 @@ export const mainFile = section({
   log: section({ kafka: kafka.optional() }).prefault({}),
   registry: section({ url: registryUrl, auth: section({ username: text, password: text }).optional() }).optional(),
   server: section({ listen: listen.prefault('127.0.0.1:7400') }).prefault({}),
+  audit: section({ every: duration('1s', '2w'), rate: rowsASecond.optional(), repair: flag.default(false) }).optional(),
   ...partSections,
 });
 

@@ -13,7 +13,7 @@ type Query = Pick<JoinConfig, 'stream' | 'streamAlias' | 'lookups' | 'where' | '
 function refer(config: Config, place: Place) {
   const fail = (problem: string, fix: string): Error => place.error(problem, fix);
   return {
-    stream: (name: string) => sourceOfKind(config, ['stream', 'join'], name, fail),
+    stream: (name: string) => sourceOfKind(config, ['stream', 'changes', 'join'], name, fail),
     table: (name: string) => sourceOfKind(config, ['table'], name, fail),
   };
 }

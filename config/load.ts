@@ -8,7 +8,8 @@ import { timeReader } from '../schema/event-stamp.ts';
 import { keySource } from '../schema/key-text.ts';
 import { Schema } from '../schema/schema.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
-import { Catalog, type Config, type SourceConfig, type TableConfig } from './config.ts';
+import { Catalog, type Config, type SourceConfig } from './config.ts';
+import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
 import { addJoin, upstreamName } from './joins.ts';
 import type { Place } from './place.ts';
@@ -61,9 +62,10 @@ export function loadConfig(
       }
     }
   };
-  addAll(placed('connectors'), addConnector);
+  addAll(placed('connectors'), addCapturedTables);
   addAll(placed('tables'), addSharedTable);
   addAll(placed('streams'), addStream);
+  addAll(placed('connectors'), addConnector);
   addAll(upstreamFirst(placed('joins')), addJoin);
   addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
@@ -80,7 +82,7 @@ function includedPaths({ include }: Settings, place: Place): string[] {
 }
 
 function emptyConfig(
-  { namespace, data, log, registry, server }: Settings,
+  { namespace, data, log, registry, server, audit }: Settings,
   place: Place,
   origin: Config['origin'],
 ): Config {
@@ -94,28 +96,11 @@ function emptyConfig(
     kafka: kafka && { ...kafka, ssl: kafka.tls && Object.fromEntries(pems), sasl: kafka.sasl as KafkaOptions['sasl'] },
     registry,
     listen: server.listen,
+    audit,
     connectors: new Catalog('connector'),
     sources: new Catalog('table, stream or join'),
     indexes: new Catalog('index'),
   };
-}
-
-function addConnector(config: Config, name: string, entry: Entry<'connectors'>, place: Place): void {
-  const tables = Object.entries(entry.tables).map(
-    ([tableName, { from, topic, partitions, history, topicSettings }]): TableConfig => ({
-      kind: 'table',
-      name: tableName,
-      place: place.at('tables', tableName),
-      connector: name,
-      from: from ?? tableName,
-      topic: topic ?? config.names.topic(tableName),
-      partitions,
-      historyMs: history,
-      topicSettings,
-    }),
-  );
-  for (const table of tables) config.sources.add(table);
-  config.connectors.add({ kind: 'connector', name, place, url: entry.postgres, heartbeatMs: entry.heartbeat, tables });
 }
 
 function readNamedFile(file: string, place: Place): string {

@@ -1,7 +1,7 @@
 // The settings of the topics that a config names.
 import { TOMBSTONE_MS } from '../log/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
-import type { JoinConfig, StreamConfig, TableConfig } from './config.ts';
+import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
 
 export function tableTopic({ partitions, historyMs, topicSettings: extra }: TableConfig): TopicSettings {
   return {
@@ -18,7 +18,7 @@ export function eventTopic({
   partitions,
   retentionMs,
   topicSettings: extra,
-}: StreamConfig | JoinConfig): TopicSettings {
+}: StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
   return {
     partitions,
     extra,

@@ -1,7 +1,7 @@
 // The kinds of value that a config holds. Each issue's message is a problem, and its `fix` what to do about it.
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
-import { DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
+import { DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS } from '../base/time.ts';
 
 type Context = z.core.$RefinementCtx;
 
@@ -88,7 +88,7 @@ const TIME_UNITS = [
   [/^(mins?|minutes?)$/i, MINUTE_MS],
   [/^(h|hours?)$/i, HOUR_MS],
   [/^(d|days?)$/i, DAY_MS],
-  [/^(w|weeks?)$/i, 7 * DAY_MS],
+  [/^(w|weeks?)$/i, WEEK_MS],
 ] as const;
 
 export function duration(least: string, most: string) {

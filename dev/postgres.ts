@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
 import { IS_ROOT, majorVersion, type Program, requireProgram } from './programs.ts';
-import { freePort, type Server, startServer } from './server-process.ts';
+import { freePort, type OwnServer, startServer } from './server-process.ts';
 
 const POSTGRES: Program = {
   title: 'PostgreSQL 14 or later',
@@ -19,19 +19,29 @@ const POSTGRES: Program = {
   },
 };
 
+const NEWEST_POSTGRES: Program = {
+  ...POSTGRES,
+  title: 'PostgreSQL 18 or later',
+  isSuitable: (path) => majorVersion(path, '--version') >= 18,
+  packages: { micromamba: 'postgresql>=18', brew: 'postgresql@18', 'apt-get': 'postgresql-18' },
+};
+
+/** `usual` is the one that the system has. */
+export type PostgresRelease = 'usual' | 'newest';
+
 /** Postgres refuses to run as root. */
 const NOBODY = { uid: 65534, gid: 65534 };
 
-export function postgresProgram(name: string): string {
-  return join(dirname(realpathSync(requireProgram(POSTGRES))), name);
+export function postgresProgram(name: string, release: PostgresRelease = 'usual'): string {
+  return join(dirname(realpathSync(requireProgram(release === 'usual' ? POSTGRES : NEWEST_POSTGRES))), name);
 }
 
-export async function startPostgres(moreSettings: object = {}): Promise<Server> {
+export async function startPostgres(moreSettings: object = {}, release?: PostgresRelease): Promise<OwnServer> {
   const folder = mkdtempSync(join(tmpdir(), 'evert-postgres-'));
   const user = IS_ROOT ? NOBODY : {};
   if (IS_ROOT) chownSync(folder, NOBODY.uid, NOBODY.gid);
   const initArgs = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
-  execFileSync(postgresProgram('initdb'), initArgs, { ...user, cwd: folder, stdio: 'pipe' });
+  execFileSync(postgresProgram('initdb', release), initArgs, { ...user, cwd: folder, stdio: 'pipe' });
 
   const port = await freePort();
   const settings = {
@@ -47,7 +57,7 @@ export async function startPostgres(moreSettings: object = {}): Promise<Server> 
   const address = `postgres://postgres@127.0.0.1:${port}/postgres`;
   return startServer({
     ...user,
-    program: postgresProgram('postgres'),
+    program: postgresProgram('postgres', release),
     args: ['-D', 'data', ...Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`])],
     folder,
     address,

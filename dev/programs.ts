@@ -9,13 +9,15 @@ import { stderrLogger } from '../base/logger.ts';
 export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'evert');
 export const IS_ROOT = process.getuid?.() === 0;
 
+type Manager = 'apt-get' | 'dnf' | 'brew' | 'micromamba';
+
 export interface Program {
   readonly title: string;
   readonly command: string;
   /** Where installers put it without adding it to PATH. One `*` stands for any folder name. */
   readonly folders: readonly string[];
   isSuitable(path: string): boolean;
-  readonly packages: Readonly<Record<'apt-get' | 'dnf' | 'brew' | 'micromamba', string>>;
+  readonly packages: Readonly<Partial<Record<Manager, string>>>;
 }
 
 // Not under the home folder: as root, Postgres runs as another user, who must be able to read its programs.
@@ -39,32 +41,31 @@ export function majorVersion(path: string, flag: string): number {
   return Number(/(?:version "|PostgreSQL\) |Maven )(\d+)/.exec(`${stdout}${stderr}`)?.[1] ?? 0);
 }
 
-function installCommands({ packages }: Program): [manager: string, commands: string[][]][] {
+function installCommands(manager: string, names: readonly string[]): string[][] {
   const asRoot = IS_ROOT ? [] : ['sudo'];
   const apt = [...asRoot, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get'];
   const conda = ['micromamba', existsSync(CONDA_PREFIX) ? 'install' : 'create', '-y', '-p', CONDA_PREFIX];
-  return [
-    [
-      'apt-get',
-      [
-        [...apt, 'update'],
-        [...apt, 'install', '-y', packages['apt-get']],
-      ],
+  const commands: Record<Manager, string[][]> = {
+    'apt-get': [
+      [...apt, 'update'],
+      [...apt, 'install', '-y', ...names],
     ],
-    ['dnf', [[...asRoot, 'dnf', 'install', '-y', ...packages.dnf.split(' ')]]],
-    ['brew', [['brew', 'install', packages.brew]]],
-    ['micromamba', [[...conda, '-c', 'conda-forge', packages.micromamba]]],
-  ];
+    dnf: [[...asRoot, 'dnf', 'install', '-y', ...names]],
+    brew: [['brew', 'install', ...names]],
+    micromamba: [[...conda, '-c', 'conda-forge', ...names]],
+  };
+  return commands[manager as Manager];
 }
 
 export function requireProgram(program: Program): string {
   const find = (): string | undefined => candidates(program.command, program.folders).find(program.isSuitable);
   let path = find();
-  for (const [manager, commands] of installCommands(program)) {
+  for (const [manager, names] of Object.entries(program.packages)) {
     if (path || candidates(manager).length === 0) continue;
     stderrLogger('dev', `installing ${program.title} with ${manager}`);
     try {
-      for (const [command, ...args] of commands) execFileSync(command!, args, { stdio: ['inherit', 2, 2] });
+      for (const [command, ...args] of installCommands(manager, names.split(' ')))
+        execFileSync(command!, args, { stdio: ['inherit', 2, 2] });
     } catch {
       stderrLogger('dev', `${manager} could not install ${program.title}`);
     }

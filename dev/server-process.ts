@@ -14,6 +14,11 @@ export interface Server {
   stop(): Promise<void>;
 }
 
+export interface OwnServer extends Server {
+  /** Ends it as a crash would, and starts it again on the same files. */
+  restart(): Promise<void>;
+}
+
 export async function freePort(): Promise<number> {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
@@ -34,8 +39,22 @@ export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid'> {
 }
 
 /** Starts a throw-away server, and waits until it answers. */
-export async function startServer(command: ServerCommand): Promise<Server> {
-  const { program, args, folder, address, uid, gid } = command;
+export async function startServer(command: ServerCommand): Promise<OwnServer> {
+  let halt = await launch(command);
+  const stop = async (): Promise<void> => {
+    await halt();
+    rmSync(command.folder, { recursive: true, force: true });
+  };
+  const restart = async (): Promise<void> => {
+    await halt();
+    halt = await launch(command);
+  };
+  return { address: command.address, stop, restart };
+}
+
+/** Returns the function that ends the process. */
+async function launch(command: ServerCommand): Promise<() => Promise<void>> {
+  const { program, args, folder, uid, gid } = command;
   const logPath = join(folder, 'server.log');
   const output = openSync(logPath, 'w');
   // In its own process group, so that Ctrl-C stops its clients first.
@@ -44,21 +63,21 @@ export async function startServer(command: ServerCommand): Promise<Server> {
   const exited = once(child, 'exit');
   const kill = (): void => void child.kill(command.stopSignal);
   process.once('exit', kill);
-  const stop = async (): Promise<void> => {
+  const halt = async (): Promise<void> => {
     process.off('exit', kill);
     kill();
     await exited;
-    rmSync(folder, { recursive: true, force: true });
   };
 
   for (const deadlineMs = Date.now() + START_TIMEOUT_MS; ; await pause(100)) {
     try {
       await command.probe();
-      return { address, stop };
+      return halt;
     } catch (error) {
       if (child.exitCode === null && Date.now() < deadlineMs) continue;
       const lastOutput = readFileSync(logPath, 'utf8').slice(-3000);
-      await stop();
+      await halt();
+      rmSync(folder, { recursive: true, force: true });
       throw new Error(`${program} did not start: ${messageOf(error)}\n${lastOutput}`);
     }
   }

@@ -12,7 +12,7 @@ export interface IndexField {
 /** All that decides what a generation holds. It is frozen when the generation is made. */
 export interface Definition {
   readonly topic: string;
-  /** A table's documents go by their key, a join's by the event's id, and a stream's by `idField` or position. */
+  /** A table's documents go by their key, a join's and a change's by the event's id, and a stream's by `idField` or position. */
   readonly kind: 'table' | 'stream' | 'join';
   readonly idField?: string;
   /** For a stream of JSON, the Avro schema that its events are read by. */
@@ -58,7 +58,7 @@ export function defineIndex({ from, fields, place }: IndexConfig, record: Record
   const id = from.kind === 'stream' ? from.id : undefined;
   return {
     topic: from.topic,
-    kind: from.kind,
+    kind: from.kind === 'changes' ? 'join' : from.kind,
     ...(id && { idField: id.names.join('.') }),
     ...(from.kind === 'stream' && from.format === 'json' && { jsonSchema: from.schema.text }),
     ...(namespace !== undefined && { namespace }),

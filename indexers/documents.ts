@@ -3,9 +3,10 @@ import { EvertError, hasCode } from '../base/errors.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
-import { bodyOf } from '../schema/frame.ts';
+import { bodyOf, schemaIdOf } from '../schema/frame.ts';
 import { clockOf, formatTimestamp } from '../schema/instants.ts';
 import { RecordLayout } from '../schema/layout.ts';
+import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
 import { describeType, type FieldPath, findField } from '../schema/types.ts';
@@ -22,7 +23,7 @@ export interface Document {
 type FieldReader = (body: Span) => Scalar | null;
 
 /** Makes documents from the records of one writer's schema. It decodes only the fields that are indexed. */
-export class DocumentReader {
+class DocumentReader {
   private readonly layout: RecordLayout;
   private readonly readers: readonly FieldReader[];
   private readonly stamp: EventStamp;
@@ -98,6 +99,42 @@ export class DocumentReader {
       const at = find(body);
       return at && (toJson(single.decode(at).value) as Scalar);
     };
+  }
+}
+
+/** A row that cannot be read is a removal too, or its old version would stay. */
+export interface Outcome {
+  readonly document: Document | undefined;
+  readonly problem?: Unreadable;
+}
+
+/** Makes documents from the records of a topic, whoever wrote them. */
+export class DocumentSource {
+  private readonly readers: BySchema<DocumentReader>;
+  private readonly jsonReader: DocumentReader | undefined;
+
+  constructor(
+    registry: Registry,
+    private readonly definition: Definition,
+  ) {
+    const { namespace, jsonSchema } = definition;
+    this.readers = new BySchema(registry.of(namespace), (writer) => new DocumentReader(definition, writer));
+    this.jsonReader = jsonSchema ? new DocumentReader(definition, new Schema(jsonSchema)) : undefined;
+  }
+
+  read(record: RecordCursor): Outcome | 'needs-schema' {
+    const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
+    if (!reader) return 'needs-schema';
+    const document = reader instanceof Unreadable ? undefined : reader.read(record);
+    if (document) return { document };
+    const id = this.definition.kind === 'table' ? record.key?.text() : undefined;
+    const problem = reader instanceof Unreadable ? reader : MALFORMED;
+    if (id === undefined) return { document: undefined, problem };
+    return { document: { id, values: null }, problem: record.value ? problem : undefined };
+  }
+
+  async loadSchema(record: RecordCursor): Promise<void> {
+    await this.readers.load(schemaIdOf(record.value));
   }
 }
 

@@ -7,10 +7,8 @@ import { advance, lagBehind, positionsOf, requireRanges } from '../log/offsets.t
 import { RecordCursor } from '../log/record-cursor.ts';
 import { fetchPatiently } from '../log/scan.ts';
 import type { Site } from '../log/site.ts';
-import { schemaIdOf } from '../schema/frame.ts';
-import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
-import { Schema } from '../schema/schema.ts';
-import { type Document, DocumentReader } from './documents.ts';
+import type { Registry } from '../schema/registry.ts';
+import { type Document, DocumentSource, type Outcome } from './documents.ts';
 import type { Generation } from './generations.ts';
 import type { IndexFolder } from './sqlite/files.ts';
 import { SqliteWriter } from './sqlite/writer.ts';
@@ -24,8 +22,7 @@ const LINGER_MS = 25;
 /** Keeps one generation level with its topic. */
 export class Follower {
   private readonly writer: SqliteWriter;
-  private readonly readers: BySchema<DocumentReader>;
-  private readonly jsonReader: DocumentReader | undefined;
+  private readonly source: DocumentSource;
   private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
   private readonly isBuildCommitDue = every(BUILD_COMMIT_EVERY_MS);
   private documents: Document[] = [];
@@ -42,10 +39,7 @@ export class Follower {
     folder: IndexFolder,
   ) {
     const { id, definition } = generation;
-    this.readers = new BySchema(registry.of(definition.namespace), (writer) => new DocumentReader(definition, writer));
-    this.jsonReader = definition.jsonSchema
-      ? new DocumentReader(definition, new Schema(definition.jsonSchema))
-      : undefined;
+    this.source = new DocumentSource(registry, definition);
     this.writer = new SqliteWriter(folder.pathOf(id), definition);
     if (definition.kind === 'table' && Date.now() - this.writer.checkpoint.syncedAtMs > TOMBSTONE_MS) {
       this.log('is so far behind that it may have missed a delete, and is built again');
@@ -107,8 +101,13 @@ export class Follower {
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
     for (const record = new RecordCursor(fetched); record.next(); ) {
       if (signal.aborted) return;
-      const schemaId = schemaIdOf(record.value);
-      this.add(record, this.jsonReader ?? this.readers.get(schemaId) ?? (await this.readers.load(schemaId)));
+      const outcome = this.source.read(record);
+      if (outcome === 'needs-schema') {
+        await this.source.loadSchema(record);
+        record.putBack();
+        continue;
+      }
+      this.add(record, outcome);
       this.offsets[partition] = record.offset + 1;
       if (this.documents.length < DOCUMENTS_A_WRITE) continue;
       this.save(false);
@@ -117,16 +116,11 @@ export class Follower {
     this.offsets[partition] = next;
   }
 
-  private add(record: RecordCursor, reader: DocumentReader | Unreadable): void {
-    const rowKey = this.generation.definition.kind === 'table' ? record.key?.text() : undefined;
-    const document = reader instanceof Unreadable ? undefined : reader.read(record);
+  private add(record: RecordCursor, { document, problem }: Outcome): void {
     if (document) this.documents.push(document);
-    // A row that cannot be read is removed too, or its old version would stay.
-    else if (rowKey !== undefined) this.documents.push({ id: rowKey, values: null });
-    if (document || (rowKey !== undefined && record.value === null)) return;
+    if (!problem) return;
     this.rejected++;
-    const { reason } = reader instanceof Unreadable ? reader : MALFORMED;
-    if (this.isRejectNoticeDue()) this.log(`leaves out the record at ${record.place()}: ${reason}`);
+    if (this.isRejectNoticeDue()) this.log(`leaves out the record at ${record.place()}: ${problem.reason}`);
   }
 
   private save(isCaughtUp: boolean): void {

@@ -1,6 +1,6 @@
 // What a running join's plan is made from, as the log has it now.
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
-import type { JoinCut } from '../log/cuts.ts';
+import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
 import type { PartName } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
 import { type Registry, requireSchema } from '../schema/registry.ts';
@@ -9,8 +9,8 @@ import type { JoinInputs } from './scope.ts';
 
 export interface Basis extends JoinInputs {
   shapeOf(lookup: LookupConfig): TableSource;
-  /** The join whose output is read. */
-  readonly upstream?: { readonly part: PartName; readonly schemaId: number };
+  /** The join or connector whose output is read. */
+  readonly upstream?: { readonly part: PartName; hasChanged(cut: unknown): boolean };
 }
 
 export interface Missing {
@@ -34,11 +34,13 @@ export async function readBasis(
   }
   const shapeOf = (lookup: LookupConfig): TableSource => sources.get(lookup)!;
   if (stream.kind === 'stream') return { event: stream.schema, shapeOf };
-  const schemaId = (await site.feed<JoinCut>(stream).refresh(site.log))?.cut?.schemaId;
-  if (schemaId === undefined) return { waitsFor: stream };
-  return {
-    event: await requireSchema(registry, schemaId, stream.topic),
-    shapeOf,
-    upstream: { part: stream, schemaId },
-  };
+  const part: PartName = stream.kind === 'join' ? stream : { kind: 'connector', name: stream.table.connector };
+  const schemaIdIn = (cut: unknown): number | undefined =>
+    stream.kind === 'join'
+      ? (cut as JoinCut | undefined)?.schemaId
+      : (cut as ConnectorCut | undefined)?.tables[stream.table.topic]?.changesSchemaId;
+  const schemaId = schemaIdIn((await site.feed(part).refresh(site.log))?.cut);
+  if (schemaId === undefined) return { waitsFor: part };
+  const upstream = { part, hasChanged: (cut: unknown) => schemaIdIn(cut) !== schemaId };
+  return { event: await requireSchema(registry, schemaId, stream.topic), shapeOf, upstream };
 }

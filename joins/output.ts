@@ -45,17 +45,18 @@ export function columnWriter({ name, expression, isVerbatim }: Column, layout: R
       out.range(body, body.start + starts[index]!, body.start + starts[index + 1]!);
     return { field: { ...record.fields[index]!, name }, write };
   }
-  if (isUnion)
+  const startsWithNull = found.type.type === 'union' && found.type.branches[0]!.type === 'null';
+  if (isUnion && !startsWithNull)
     throw unsupported(
       `selecting ${found.names.join('.')}, which has several types,`,
       'Select the record that holds it.',
     );
   const slice = layout.slicer(found);
   return {
-    field: { name, type: nullable(found.type), default: null },
+    field: { name, type: isUnion ? found.type : nullable(found.type), default: null },
     write: (body, out) => {
       const value = slice(body);
-      if (value) out.byte(PRESENT).span(value);
+      if (value) (isUnion ? out : out.byte(PRESENT)).span(value);
       else out.byte(NULL_BRANCH);
     },
   };

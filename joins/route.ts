@@ -27,6 +27,7 @@ export interface Hop {
 /** The fields that the input's records are partitioned by, as far as the config says. */
 function keyOf({ stream }: JoinConfig): string | undefined {
   if (stream.kind === 'stream') return stream.key?.map(({ names }) => names.join('.')).join();
+  if (stream.kind === 'changes') return undefined;
   return stream.key?.join() ?? (stream.select ? undefined : keyOf(stream));
 }
 

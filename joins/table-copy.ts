@@ -15,6 +15,11 @@ import { TableTask } from './table-task.ts';
 /** What a broker keeps a tombstone for, unless it is told otherwise. */
 const FOREIGN_TOMBSTONE_MS = DAY_MS;
 
+/** Names the log and the fields that a store's rows come from. */
+export function rowSourceOf({ lookup, row }: Step, { captureId, key, foreign, partitions }: TableSource): string {
+  return digest([captureId, lookup.table.topic, row.text, key, foreign, partitions]);
+}
+
 /** What one worker holds of one lookup's table. */
 export class TableCopy {
   /** By task. A table that is held whole is the one task 0. */
@@ -32,8 +37,7 @@ export class TableCopy {
     readonly step: Step,
     readonly source: TableSource,
   ) {
-    const { captureId, key, foreign, partitions } = source;
-    this.rowSource = digest([captureId, step.lookup.table.topic, step.row.text, key, foreign, partitions]);
+    this.rowSource = rowSourceOf(step, source);
     this.identity = digest([this.rowSource, step.lookup.name, step.partitions]);
     this.load = rowLoader(source, step.row);
   }
@@ -88,7 +92,7 @@ export class TableCopy {
       onDiscard: (reason) => site.logger(join.name, `restoring ${what}: ${reason}`),
     });
     const partitions = step.partitions === undefined ? [...this.ends.keys()] : [task];
-    return new TableTask(table.topic, partitions, store, this.load, source.connector);
+    return new TableTask(table.topic, partitions, store, this.load, source.connector, step.row.type);
   }
 
   private directoryOf(task: number): string {

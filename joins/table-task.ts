@@ -3,6 +3,7 @@ import type { ConnectorCut, TableCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import type { PartName } from '../log/progress.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
+import type { RecordType } from '../schema/types.ts';
 import type { TableStore } from '../store/table-store.ts';
 import type { RowLoader } from './rows.ts';
 
@@ -30,7 +31,10 @@ export class TableTask {
     private readonly load: RowLoader,
     /** Undefined for a topic that has no cuts. */
     readonly connector: PartName | undefined,
+    private readonly row: RecordType,
   ) {}
+
+  private readonly holdsField = (field: string): boolean => this.row.fields.some(({ name }) => name === field);
 
   /** Whether the store has rows to read before its next cut counts. */
   get isBehind(): boolean {
@@ -79,12 +83,13 @@ export class TableTask {
   advance(latest: ConnectorCut, nowMs: number): void {
     for (const cut of [this.target, latest]) {
       const table = cut?.tables[this.topic];
-      if (!cut || !table?.snapshot) continue;
+      if (!cut || !table?.isLoaded) continue;
       this.target = this.lagBehind(table.offsets) > 0 ? cut : undefined;
       if (this.target) break;
       this.watermarkMs = cut.timeMs;
       this.horizonMs = Math.max(this.horizonMs, nowMs - table.historyMs);
-      this.table = table;
+      const unknown = table.unknown.filter(([, , fields]) => fields?.some(this.holdsField) ?? true);
+      this.table = { unknown, historyMs: table.historyMs };
     }
     if (this.blocked && this.watermarkMs > this.blocked.eventMs) this.blocked = undefined;
   }

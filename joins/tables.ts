@@ -1,4 +1,4 @@
-import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
+import type { ConnectorCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import { type ProgressFeed, progressTopic } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
@@ -90,12 +90,11 @@ export class Tables {
   private hasChanged(): boolean {
     const basis = this.basis!;
     const { upstream } = basis;
-    const upstreamCut =
-      upstream && (this.feeds.get(progressTopic(this.site.names, upstream.part))!.latest?.cut as JoinCut | undefined);
+    const upstreamCut = upstream && this.feeds.get(progressTopic(this.site.names, upstream.part))!.latest?.cut;
     const isAltered = (copy: TableCopy): boolean => {
       const { lookup } = copy.step;
       return this.cutOf(copy)?.tables[lookup.table.topic]?.schemaId !== basis.shapeOf(lookup).cut?.schemaId;
     };
-    return upstreamCut?.schemaId !== upstream?.schemaId || this.copies.some(isAltered);
+    return upstream?.hasChanged(upstreamCut) || this.copies.some(isAltered);
   }
 }

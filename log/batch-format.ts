@@ -28,6 +28,8 @@ export const ARRIVAL_TIME_FLAG = 0x08;
 export const TRANSACTIONAL_FLAG = 0x10;
 export const CONTROL_FLAG = 0x20;
 
+/** Kafka's name for the limit below, which a topic can be given another of. */
+export const BATCH_BYTES_SETTING = 'max.message.bytes';
 export const BATCH_BYTES_MAX = 8 * 2 ** 20;
 /** A batch that is smaller gains too little from compression. */
 const DEFLATE_BYTES_MIN = 1024;

@@ -1,4 +1,5 @@
 // What each part writes with every commit: its durable position, and what its readers may rely on.
+import { WEEK_MS } from '../base/time.ts';
 import type { Offsets } from './log.ts';
 
 /** How a value is brought to the text of a key. */
@@ -9,17 +10,19 @@ export interface KeyPart {
   readonly kind: KeyKind;
 }
 
+/** A time in which the log cannot know a table's rows, or the named fields of them. It does not include its end. */
+export type UnknownSpan = readonly [fromMs: number, untilMs: number, fields?: readonly string[]];
+
 export interface TableCut {
-  /** The OID of the Postgres table that the topic follows. */
-  readonly origin: number;
   readonly schemaId: number;
+  /** Of the table's stream of changes. */
+  readonly changesSchemaId?: number;
   readonly key: readonly KeyPart[];
   readonly historyMs: number;
   readonly offsets: readonly number[];
-  /** The point that the table's rows were copied at. Null while they are, and the cut promises nothing for it. */
-  readonly snapshot: { readonly lsn: string; readonly timeMs: number } | null;
-  /** Spans of time in which the log cannot know the rows, each up to but without its end. */
-  readonly unknown: readonly (readonly [fromMs: number, untilMs: number])[];
+  /** False until the first snapshot has ended, and the cut promises nothing for the table. */
+  readonly isLoaded: boolean;
+  readonly unknown: readonly UnknownSpan[];
 }
 
 /** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */
@@ -89,4 +92,4 @@ export interface IndexCut {
 }
 
 /** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */
-export const TOMBSTONE_MS = 7 * 24 * 60 * 60 * 1000;
+export const TOMBSTONE_MS = WEEK_MS;

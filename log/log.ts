@@ -16,6 +16,12 @@ export interface TopicSettings {
     | { readonly kind: 'compact'; readonly lagMs: number; readonly tombstoneMs: number };
 }
 
+export interface TopicFacts {
+  /** The settings that `ensureTopic` would change. */
+  readonly wrongSettings: BrokerSettings;
+  readonly batchBytesMax: number;
+}
+
 export interface Partition {
   readonly topic: string;
   readonly partition: number;
@@ -77,6 +83,8 @@ export interface Writer {
 export interface Log {
   /** Creates the topic, or brings its cleanup settings up to date. Its partition count never changes. */
   ensureTopic(topic: string, settings: TopicSettings): Promise<void>;
+  /** The topic must exist. */
+  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicFacts>;
   /** The range of each partition, or undefined when there is no such topic. */
   ranges(topic: string): Promise<PartitionRange[] | undefined>;
   reader(): Reader;

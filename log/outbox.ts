@@ -6,7 +6,9 @@ import type { Batch } from './log.ts';
 
 /** Stays under a broker's default limit, for topics that were made by others. */
 const BATCH_BYTES_TARGET = 1_000_000;
-export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - 1024;
+/** Room for a batch's header, and for what a record has besides its content. */
+const BATCH_SPARE_BYTES = 1024;
+export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - BATCH_SPARE_BYTES;
 
 /** A record's length, attributes, time and offset take at most this. */
 const RECORD_START_BYTES_MAX = 24;
@@ -63,6 +65,8 @@ function sizedBytes(span: Span | null): number {
 /** Gathers the records for one topic into batches, until they are taken for a commit. */
 export class Outbox {
   sizeBytes = 0;
+  readonly recordBytesMax: number;
+  private readonly batchBytesTarget: number;
   private readonly open: (BatchBuilder | undefined)[];
   private finished: Batch[] = [];
   /** The memory of batches that have been stored. New memory costs page faults, and wakes the collector. */
@@ -73,21 +77,24 @@ export class Outbox {
   constructor(
     readonly topic: string,
     readonly partitions: number,
+    batchBytesMax = format.BATCH_BYTES_MAX,
   ) {
+    this.recordBytesMax = batchBytesMax - BATCH_SPARE_BYTES;
+    this.batchBytesTarget = Math.min(BATCH_BYTES_TARGET, this.recordBytesMax);
     this.open = Array.from({ length: partitions }, () => undefined);
   }
 
   add(partition: number, timeMs: number, key: Span | null, value: Span | null, headers: Headers = NO_HEADERS): void {
     const contentBytes = sizedBytes(key) + sizedBytes(value) + varintSize(headers.count) + headers.length;
-    if (contentBytes > RECORD_BYTES_MAX) {
+    if (contentBytes > this.recordBytesMax) {
       throw new EvertError(
         'LOG_REFUSED',
-        `a record of ${contentBytes} bytes for ${this.topic} is over the limit of ${RECORD_BYTES_MAX}`,
+        `a record of ${contentBytes} bytes for ${this.topic} is over the limit of ${this.recordBytesMax}`,
         'Keep large values out of captured rows and events.',
       );
     }
     let builder = this.open[partition];
-    if (builder === undefined || builder.bytes.end + contentBytes > BATCH_BYTES_TARGET) {
+    if (builder === undefined || builder.bytes.end + contentBytes > this.batchBytesTarget) {
       this.finish(partition);
       builder = new BatchBuilder(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
       this.open[partition] = builder;

@@ -4,7 +4,7 @@ import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
 import { coversPresent } from '../connectors/postgres/inspect.ts';
 import { type Generation, Generations } from '../indexers/generations.ts';
-import type { ConnectorCut, IndexCut, JoinCut } from '../log/cuts.ts';
+import type { IndexCut, JoinCut } from '../log/cuts.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
 import { type PartName, progressTopic } from '../log/progress.ts';
 import { connectorOf, findTable } from '../store/table-source.ts';
@@ -60,8 +60,9 @@ export class CatchUp {
     }
   }
 
-  private async connector(connector: ConnectorConfig): Promise<void> {
-    await this.until<ConnectorCut>(connector, await coversPresent(connector));
+  /** Also waits for the snapshots of these tables. */
+  async connector(connector: ConnectorConfig, copied = connector.tables): Promise<void> {
+    await this.until(connector, await coversPresent(this.deployment.site, connector, copied));
   }
 
   /** Each topic's end is taken once the one before is done, so it includes what that one sent on. */

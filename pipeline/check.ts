@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
 import type {
+  ChangesConfig,
   ConnectorConfig,
   IndexConfig,
   JoinConfig,
@@ -9,8 +10,10 @@ import type {
   StreamConfig,
   TableConfig,
 } from '../config/config.ts';
+import { eventTopic, tableTopic } from '../config/topics.ts';
 import type { SourceTable } from '../connectors/postgres/catalog.ts';
-import { checkConnector } from '../connectors/postgres/inspect.ts';
+import { Mendable } from '../connectors/postgres/database.ts';
+import { inspectConnector } from '../connectors/postgres/inspect.ts';
 import { Generations } from '../indexers/generations.ts';
 import { assertContinues } from '../joins/plan.ts';
 import type { JoinCut } from '../log/cuts.ts';
@@ -30,6 +33,8 @@ export interface Finding {
   readonly warning?: string;
   readonly code?: ErrorCode;
   readonly fix?: string;
+  /** The statements that mend it. */
+  readonly sql?: string;
 }
 
 export interface CheckReport {
@@ -46,11 +51,12 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   const findings: Finding[] = [];
   for (const item of [...streams, ...selectParts(config)]) {
     const { kind, name } = item;
-    try {
-      findings.push({ kind, name, ok: true, message: await checker.check(item), warning: checker.warnings.get(item) });
-    } catch (error) {
-      if (!(error instanceof EvertError)) throw error;
-      findings.push({ kind, name, ok: false, message: error.message, code: error.code, fix: error.fix });
+    const { message, problems, warnings } = await checker.check(item);
+    const warning = warnings.join('\n') || undefined;
+    if (problems.length === 0) findings.push({ kind, name, ok: true, message, warning });
+    for (const problem of problems) {
+      const sql = problem instanceof Mendable ? `${problem.sql};` : undefined;
+      findings.push({ kind, name, ok: false, message: problem.message, code: problem.code, fix: problem.fix, sql });
     }
   }
   for (const [connector, tables] of checker.captured) {
@@ -68,31 +74,53 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   return { ok: findings.every(({ ok }) => ok), findings };
 }
 
-/** Give it connectors first: what follows is checked against the tables that they found. */
+export interface Verdict {
+  /** A line about what was found. */
+  message: string;
+  readonly problems: EvertError[];
+  readonly warnings: string[];
+}
+
+/** Give it connectors first, and one item at a time: what follows is checked against the tables that they found. */
 export class Checker {
-  readonly warnings = new Map<PartConfig | StreamConfig, string | undefined>();
-  readonly captured = new Map<ConnectorConfig, SourceTable[]>();
+  readonly captured = new Map<ConnectorConfig, readonly SourceTable[]>();
   private readonly shapes: Shapes;
+  private verdict: Verdict = { message: '', problems: [], warnings: [] };
 
   constructor(private readonly deployment: Deployment) {
     this.shapes = Shapes.inLog(deployment);
   }
 
-  /** Throws the first problem, or returns a line about what was found. */
-  check(item: PartConfig | StreamConfig): Promise<string> {
+  async check(item: PartConfig | StreamConfig): Promise<Verdict> {
+    const verdict: Verdict = { message: '', problems: [], warnings: [] };
+    this.verdict = verdict;
+    try {
+      verdict.message = await this.describe(item);
+    } catch (error) {
+      if (!(error instanceof EvertError)) throw error;
+      verdict.problems.push(error);
+    }
+    return verdict;
+  }
+
+  private describe(item: PartConfig | StreamConfig): Promise<string> {
     if (item.kind === 'connector') return this.connector(item);
     if (item.kind === 'stream') return this.stream(item);
     return item.kind === 'join' ? this.join(item) : this.index(item);
   }
 
   private async connector(connector: ConnectorConfig): Promise<string> {
-    const tables = await checkConnector(this.deployment.site, connector);
-    this.captured.set(connector, tables);
+    const { site, registry } = this.deployment;
+    const { tables, outboxes, problems, warnings } = await inspectConnector(site, registry, connector);
+    this.verdict.problems.push(...problems);
+    this.verdict.warnings.push(...warnings);
+    if (tables.length === connector.tables.length) this.captured.set(connector, tables);
     for (const table of tables) {
       this.shapes.describe(table);
       await this.topic(table.config);
+      if (table.config.changes) await this.topic(table.config.changes);
     }
-    return `can capture ${tables.map(({ sqlName }) => sqlName).join(', ')}`;
+    return `can capture ${[...tables, ...outboxes].map(({ sqlName }) => sqlName).join(', ')}`;
   }
 
   private async stream(stream: StreamConfig): Promise<string> {
@@ -108,7 +136,8 @@ export class Checker {
     if (!plan) return UNCHECKED;
     const cut = (await site.feed<JoinCut>(join).refresh(site.log))?.cut;
     assertContinues(plan, cut);
-    if (!cut) this.warnings.set(join, await historyWarning(this.deployment, join));
+    const warning = cut ? undefined : await historyWarning(this.deployment, join);
+    if (warning) this.verdict.warnings.push(warning);
     await registry.assertFits(subjectOf(join.topic), plan.output);
     return state;
   }
@@ -122,13 +151,21 @@ export class Checker {
     return `generation ${live.number} is live, and the config has changed since: rebuild and cut over to apply it`;
   }
 
-  private async topic(source: TableConfig | StreamConfig | JoinConfig): Promise<string> {
+  private async topic(source: TableConfig | ChangesConfig | StreamConfig | JoinConfig): Promise<string> {
     const { topic, partitions } = source;
     const ranges = await this.deployment.log.ranges(topic);
     const isExternal = source.kind === 'stream' && source.external;
     if (!ranges && isExternal) throw missingTopic(topic);
     if (!ranges) return `topic ${topic} will be created`;
-    if (!isExternal) assertPartitions(topic, ranges.length, partitions);
+    if (isExternal) return `topic ${topic} exists`;
+    assertPartitions(topic, ranges.length, partitions);
+    const settings = source.kind === 'table' ? tableTopic(source) : eventTopic(source);
+    const { wrongSettings } = await this.deployment.log.inspectTopic(topic, settings);
+    const changes = Object.entries(wrongSettings).map((setting) => setting.join('='));
+    if (changes.length > 0) {
+      const command = `kafka-configs.sh --alter --topic ${topic} --add-config ${changes.join()}`;
+      this.verdict.warnings.push(`the settings of topic ${topic} will be altered, as by ${command}`);
+    }
     return `topic ${topic} exists`;
   }
 }

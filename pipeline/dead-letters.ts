@@ -1,4 +1,5 @@
-import type { JoinConfig } from '../config/config.ts';
+import type { ConnectorConfig, JoinConfig } from '../config/config.ts';
+import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
 import { deadLetterTopic, retryTopic } from '../joins/topics.ts';
 import { Claim } from '../log/claim.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
@@ -12,7 +13,7 @@ import type { Site } from '../log/site.ts';
 export interface DeadLetter {
   /** Its offset in the dead-letter topic. */
   readonly offset: number;
-  /** Where the record was read: `TOPIC/PARTITION/OFFSET`. */
+  /** Where the record was read: `TOPIC/PARTITION/OFFSET`, or `OUTBOX/LSN/CHANGE`. */
   readonly position: string;
   readonly reason: string;
   readonly time: string;
@@ -32,24 +33,27 @@ export function retryPart({ name, version }: JoinConfig): PartName {
 
 async function* lettersFrom(
   site: Site,
-  join: JoinConfig,
+  topic: string,
   cut: RetryCut | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<Fetched> {
-  const topic = deadLetterTopic(site.names, join);
   const [range] = (await site.log.ranges(topic)) ?? [];
-  if (range) yield* scan(site.log, topic, { from: [cut?.offset ?? range.start], until: [range.end], signal });
+  if (!range) return;
+  for await (const fetched of scan(site.log, topic, { from: [cut?.offset ?? range.start], until: [range.end], signal }))
+    yield { ...fetched, next: Math.min(range.end, fetched.next) };
   signal.throwIfAborted();
 }
 
 /** Yields the letters that have not been sent through again, a fetch at a time. */
 export async function* listDeadLetters(
   site: Site,
-  join: JoinConfig,
+  part: JoinConfig | ConnectorConfig,
   signal: AbortSignal,
 ): AsyncGenerator<DeadLetter[]> {
-  const latest = await site.feed<RetryCut>(retryPart(join)).refresh(site.log);
-  for await (const fetched of lettersFrom(site, join, latest?.cut, signal)) {
+  const isJoin = part.kind === 'join';
+  const topic = isJoin ? deadLetterTopic(site.names, part) : outboxLettersTopic(site.names, part.name);
+  const latest = isJoin ? await site.feed<RetryCut>(retryPart(part)).refresh(site.log) : undefined;
+  for await (const fetched of lettersFrom(site, topic, latest?.cut, signal)) {
     const letters: DeadLetter[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const [position = '', reason = ''] = [HEADER.position, HEADER.error].map((name) =>
@@ -71,16 +75,14 @@ export async function* listDeadLetters(
 /** Hands each letter to the join once. One that fails again comes back as a new letter. */
 export async function retryDeadLetters(site: Site, join: JoinConfig, signal: AbortSignal): Promise<number> {
   const outbox = new Outbox(retryTopic(site.names, join), 1);
-  const [{ end } = { end: 0 }] = (await site.log.ranges(deadLetterTopic(site.names, join))) ?? [];
   let count = 0;
   await Claim.hold<RetryCut>(site, retryPart(join), signal, async (claim) => {
-    for await (const fetched of lettersFrom(site, join, claim.cut, claim.signal)) {
+    for await (const fetched of lettersFrom(site, deadLetterTopic(site.names, join), claim.cut, claim.signal)) {
       // A running join may already be adding the letters that failed again.
-      for (const record = new RecordCursor(fetched); record.next() && record.offset < end; count++) {
+      for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; count++) {
         outbox.add(0, record.timeMs, record.key, record.value, record.headers);
       }
-      const offset = Math.max(fetched.offset, Math.min(end, fetched.next));
-      await claim.commit(outbox.take(), () => ({ offset }));
+      await claim.commit(outbox.take(), () => ({ offset: fetched.next }));
     }
   });
   signal.throwIfAborted();

@@ -45,7 +45,7 @@ export interface Explanation {
   readonly watermark: string | null;
 }
 
-const isoTime = (timeMs = 0): string | null =>
+const timeOrNull = (timeMs = 0): string | null =>
   timeMs > 0 && timeMs < FOREVER_MS ? new Date(timeMs).toISOString() : null;
 
 function chooseLookup({ name, lookups }: JoinConfig, given: string | undefined): LookupConfig {
@@ -95,7 +95,14 @@ async function loadKey(
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });
-  const task = new TableTask(topic, partitions, store, source.foreign ? loadAll : loadOne, source.connector);
+  const task = new TableTask(
+    topic,
+    partitions,
+    store,
+    source.foreign ? loadAll : loadOne,
+    source.connector,
+    step.row.type,
+  );
   const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
   for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal })) await task.apply([fetched]);
   signal.throwIfAborted();
@@ -148,9 +155,9 @@ export async function explainLookup(
       outcome: outcome === 'must-wait' ? 'waiting' : outcome,
       mark,
       row: body ? (jsonWriter(step.row.type)(step.row.decode(body)) as JsonObject) : null,
-      from: isoTime(version?.fromMs),
-      until: isoTime(version?.untilMs),
-      watermark: isoTime(task.watermarkMs),
+      from: timeOrNull(version?.fromMs),
+      until: timeOrNull(version?.untilMs),
+      watermark: timeOrNull(task.watermarkMs),
     };
   } finally {
     await store.close();

@@ -24,7 +24,7 @@ async function horizonOf({ site, registry }: Deployment, { lookups }: JoinConfig
   for (const { table } of lookups) {
     const { cut, foreign } = (await findTable(site, registry, table)) ?? {};
     // A table that has not been copied yet will be known from now on.
-    const knownFromMs = cut?.snapshot
+    const knownFromMs = cut?.isLoaded
       ? Math.max(Date.now() - cut.historyMs, ...cut.unknown.map(([from, until]) => (from === 0 ? until : 0)))
       : Date.now();
     if (!foreign) horizonMs = Math.max(horizonMs, knownFromMs);
@@ -33,7 +33,7 @@ async function horizonOf({ site, registry }: Deployment, { lookups }: JoinConfig
 }
 
 function timeReader({ registry }: Deployment, { stream }: JoinConfig): (record: RecordCursor) => Promise<number> {
-  if (stream.kind === 'join') return async (record) => record.timeMs;
+  if (stream.kind !== 'stream') return async (record) => record.timeMs;
   const [reader, layout, body] = [
     valueReader(registry, stream.schema, stream),
     new RecordLayout(stream.schema.type),

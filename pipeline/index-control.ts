@@ -1,25 +1,20 @@
 // Ops' commands. Each records a step in the index's ledger, and waits for the index's owner to carry it out.
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
-import { TaskGroup } from '../base/tasks.ts';
-import { pause } from '../base/time.ts';
 import type { IndexConfig } from '../config/config.ts';
 import { cutoverTarget, dropTarget, rebuildUnderWay, rollbackTarget } from '../indexers/decisions.ts';
 import { type Generation, Generations, type Step } from '../indexers/generations.ts';
 import type { IndexCut } from '../log/cuts.ts';
-import { isFresh } from '../log/progress.ts';
-import { CatchUp } from './catch-up.ts';
+import type { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
 import { Shapes } from './shapes.ts';
-import { supervise } from './supervise.ts';
+import { withOwner } from './with-owner.ts';
 
 export interface IndexOutcome {
   readonly index: string;
   readonly generation: number;
   readonly status: 'built' | 'live' | 'already-live' | 'dropped';
 }
-
-const OWNER_POLL_MS = 500;
 
 export class IndexControl {
   private readonly generations: Generations;
@@ -112,28 +107,8 @@ export class IndexControl {
     return catchUp.until<IndexCut>(this.config, (cut) => cut.revision >= revision);
   }
 
-  /** Becomes the owner while the work lasts, as soon as there is no other. */
   private withOwner<T>(work: (catchUp: CatchUp) => Promise<T>): Promise<T> {
-    const { deployment, config } = this;
-    return TaskGroup.run(this.signal, (tasks) => {
-      tasks.start(async (signal) => {
-        await this.awaitVacancy(signal);
-        await supervise(deployment, config, signal);
-      });
-      return work(new CatchUp(deployment, [config], tasks.signal));
-    });
-  }
-
-  /** Meanwhile it passes on what the owner says of its progress. */
-  private async awaitVacancy(signal: AbortSignal): Promise<void> {
-    const { site } = this.deployment;
-    const feed = site.feed(this.config);
-    for (let said: string | undefined; !signal.aborted; await pause(OWNER_POLL_MS, signal)) {
-      const latest = await feed.refresh(site.log);
-      if (!site.hasOwner(this.config, latest)) return;
-      if (latest?.note && latest.note !== said && isFresh(latest)) site.logger(this.config.name, latest.note);
-      said = latest?.note;
-    }
+    return withOwner(this.deployment, this.config, this.signal, work);
   }
 
   private outcome({ number }: Generation, status: IndexOutcome['status']): IndexOutcome {

@@ -1,9 +1,9 @@
 // What a config comes to, for `evert plan`. It needs no server, and says more of what it can reach.
-import { EvertError, explain } from '../base/errors.ts';
+import { EvertError, exitCodeOf, explain } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
-import type { Config, JoinConfig } from '../config/config.ts';
-import { describeTables } from '../connectors/postgres/catalog.ts';
+import type { Config, JoinConfig, OutboxConfig, SourceConfig } from '../config/config.ts';
 import { Database } from '../connectors/postgres/database.ts';
+import { describeAll } from '../connectors/postgres/readiness.ts';
 import { type Hop, route, type Stop } from '../joins/route.ts';
 import type { Json } from '../schema/to-json.ts';
 import { findTable } from '../store/table-source.ts';
@@ -91,9 +91,16 @@ function outlineJoin(join: JoinConfig, steps: Routed, output: Json): JoinOutline
   };
 }
 
+function connectorFilling({ connectors }: Config, source: SourceConfig): string | null {
+  if (source.kind === 'changes') return source.table.connector;
+  if (source.kind !== 'stream') return (source.kind === 'table' && source.connector) || null;
+  const fills = ({ streams }: OutboxConfig): boolean => [...streams.values()].includes(source);
+  return connectors.usable().find(({ outboxes }) => outboxes.some(fills))?.name ?? null;
+}
+
 export async function outline(config: Config, logger: Logger): Promise<Outline & { resources: Resources }> {
   const goWithout = (error: unknown): undefined => {
-    if (!(error instanceof EvertError) || error.code === 'BAD_CONFIG') throw error;
+    if (!(error instanceof EvertError) || exitCodeOf(error) === 2) throw error;
     logger('plan', `${explain(error)} Going on without it.`);
   };
   const deployment = await Deployment.open(config, { logger, leaveNoTrace: true }).catch(goWithout);
@@ -102,9 +109,11 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
       config.names,
       async (table) => deployment && findTable(deployment.site, deployment.registry, table).catch(goWithout),
     );
-    for (const { url, tables } of config.connectors.usable()) {
-      const described = await Database.use(url, {}, (database) => describeTables(database, tables)).catch(goWithout);
-      for (const table of described ?? []) shapes.describe(table);
+    for (const connector of config.connectors.usable()) {
+      const sources = await Database.use(connector.url, {}, (database) => describeAll(database, connector)).catch(
+        goWithout,
+      );
+      for (const table of sources?.tables ?? []) shapes.describe(table);
     }
     const [topics, joins, hops] = [
       [] as Outline['topics'][number][],
@@ -115,7 +124,7 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
       const { name, kind, topic } = source;
       const partitions =
         'partitions' in source ? source.partitions : ((await shapes.table(source))?.partitions ?? null);
-      topics.push({ name, kind, topic, partitions, connector: (source.kind === 'table' && source.connector) || null });
+      topics.push({ name, kind, topic, partitions, connector: connectorFilling(config, source) });
       if (source.kind !== 'join') continue;
       const plan = await shapes.plan(source);
       const steps = plan?.steps ?? routeByConfig(config, source);

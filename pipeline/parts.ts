@@ -23,6 +23,7 @@ export function selectParts({ connectors, sources, indexes }: Config, names: rea
 /** The tables that a source's records depend on. */
 export function tablesOf(source: SourceConfig): AnyTable[] {
   if (source.kind === 'join') return [...tablesOf(source.stream), ...source.lookups.map(({ table }) => table)];
+  if (source.kind === 'changes') return [source.table];
   return source.kind === 'table' ? [source] : [];
 }
 

@@ -1,4 +1,3 @@
-import { EvertError } from '../base/errors.ts';
 import type { Config, IndexConfig } from '../config/config.ts';
 import type { SearchOptions, SearchResult } from '../indexers/query.ts';
 import { Searcher } from '../indexers/searcher.ts';
@@ -26,13 +25,7 @@ export class Pipeline {
 
   /** The name may be left out when there is one index. */
   index(name: string | undefined, signal?: AbortSignal): IndexControl {
-    const { indexes } = this.deployment.config;
-    const [only, second] = indexes.names();
-    if (name === undefined && (only === undefined || second !== undefined)) {
-      const fix = only === undefined ? 'Declare one under indexes.' : `Name one of ${indexes.names().join(', ')}.`;
-      throw new EvertError('BAD_USAGE', 'no index is named', fix);
-    }
-    return new IndexControl(this.deployment, indexes.get(name ?? only!), signal);
+    return new IndexControl(this.deployment, this.deployment.config.indexes.namedOrOnly(name), signal);
   }
 
   searcher(name: string): Searcher {

@@ -1,6 +1,8 @@
 // All that a deployment uses of a Kafka cluster, and the rights that it needs there.
 import type { Config, JoinConfig } from '../config/config.ts';
 import { eventTopic, tableTopic } from '../config/topics.ts';
+import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
+import { requestsTopic } from '../connectors/postgres/requests.ts';
 import type { Hop } from '../joins/route.ts';
 import { deadLetterTopic, groupName, retryTopic } from '../joins/topics.ts';
 import { neededSettings } from '../log/kafka/topic-settings.ts';
@@ -51,7 +53,12 @@ export async function listResources(
 
   if (!config.registry) own(names.internal('schemas'), keptTopic());
   if (hops.size > 0) own(names.internal('joins'), keptTopic());
-  for (const name of config.connectors.names()) claim({ kind: 'connector', name });
+  for (const name of config.connectors.names()) {
+    claim({ kind: 'connector', name });
+    own(requestsTopic(names, name), keptTopic());
+  }
+  for (const { name, outboxes } of config.connectors.usable())
+    if (outboxes.length > 0) own(outboxLettersTopic(names, name), keptTopic());
   for (const source of config.sources.all()) {
     if (source.kind === 'table' && source.connector !== undefined) {
       own(source.topic, tableTopic(source));

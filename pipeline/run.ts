@@ -1,8 +1,9 @@
-import { EvertError } from '../base/errors.ts';
+import { EvertError, explain, hasCode } from '../base/errors.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { MINUTE_MS, pause } from '../base/time.ts';
 import type { PartConfig, StreamConfig } from '../config/config.ts';
 import { subjectOf } from '../schema/registry.ts';
+import { auditOnSchedule } from './audit/schedule.ts';
 import { CatchUp } from './catch-up.ts';
 import { Checker } from './check.ts';
 import type { Deployment } from './deployment.ts';
@@ -27,8 +28,13 @@ export async function prepare(
   streams: readonly StreamConfig[],
 ): Promise<void> {
   const checker = new Checker(deployment);
-  for (const item of [...streams, ...parts]) await checker.check(item);
-  for (const [{ name }, warning] of checker.warnings) if (warning) deployment.site.logger(name, `warning: ${warning}`);
+  for (const item of [...streams, ...parts]) {
+    const { problems, warnings } = await checker.check(item);
+    if (problems[0]) throw problems[0];
+    // A connector gives its own as it runs.
+    if (item.kind !== 'connector')
+      for (const warning of warnings) deployment.site.logger(item.name, `warning: ${warning}`);
+  }
   for (const stream of streams) {
     await deployment.ensureStream(stream);
     if (!stream.external) await deployment.registry.register(subjectOf(stream.topic), stream.schema);
@@ -49,7 +55,14 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
   return TaskGroup.run(options.signal, async (tasks) => {
     for (let more = workers - 1; more > 0 && joins.length > 0; more--)
       tasks.start((signal) => runThread(deployment, joins, signal));
-    for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal));
+    let running = parts.length;
+    // The joins and indexes still have the rows up to the change, and queries should not fail for it.
+    const goOnWithout = (part: PartConfig) => (error: unknown) => {
+      if (!hasCode(error, 'TABLE_INCOMPATIBLE') || options.untilCaughtUp || --running === 0) throw error;
+      deployment.site.logger(part.name, `stopped: ${explain(error)}`);
+    };
+    for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal).catch(goOnWithout(part)));
+    if (!options.untilCaughtUp) tasks.start((signal) => auditOnSchedule(deployment, parts, signal));
     tasks.start((signal) => maintain(deployment, signal));
     if (!options.untilCaughtUp) return tasks.ended();
     await new CatchUp(deployment, parts, tasks.signal).all().catch((error: unknown) => {

@@ -1,5 +1,6 @@
 import type { AnyTable, IndexConfig, JoinConfig, SourceConfig } from '../config/config.ts';
 import type { SourceTable } from '../connectors/postgres/catalog.ts';
+import { changesSchema } from '../connectors/postgres/change-event.ts';
 import { type Definition, defineIndex } from '../indexers/definition.ts';
 import { type JoinPlan, planJoin } from '../joins/plan.ts';
 import type { Names } from '../log/names.ts';
@@ -48,6 +49,8 @@ export class Shapes {
 
   private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {
     if (source.kind === 'stream') return source.schema;
-    return source.kind === 'join' ? (await this.plan(source))?.output : (await this.table(source))?.schema;
+    if (source.kind === 'join') return (await this.plan(source))?.output;
+    const row = (await this.table(source.kind === 'table' ? source : source.table))?.schema;
+    return row && source.kind === 'changes' ? changesSchema(source.name, row) : row;
   }
 }

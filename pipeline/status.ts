@@ -1,9 +1,11 @@
 import { explain } from '../base/errors.ts';
+import { isoTime } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig } from '../config/config.ts';
 import type { FieldType } from '../config/file-format.ts';
-import { slotSize } from '../connectors/postgres/inspect.ts';
+import type { CaptureCut } from '../connectors/postgres/capture-cut.ts';
+import { type SlotReport, slotReport } from '../connectors/postgres/inspect.ts';
 import { Generations } from '../indexers/generations.ts';
-import type { ConnectorCut, IndexCut, JoinCounts, JoinCut } from '../log/cuts.ts';
+import type { IndexCut, JoinCounts, JoinCut } from '../log/cuts.ts';
 import { lagBehind } from '../log/offsets.ts';
 import type { PartKind, PartName, Progress } from '../log/progress.ts';
 import type { PartState } from '../log/site.ts';
@@ -31,7 +33,9 @@ export interface PartStatus {
   readonly lag?: number;
   /** It has every change earlier than this. */
   readonly watermark?: string;
-  readonly slot?: { readonly name: string; readonly retainedBytes: number };
+  readonly slot?: SlotReport;
+  /** Those that are under way. */
+  readonly snapshots?: readonly { readonly topic: string; readonly rows: number }[];
   readonly counts?: JoinCounts;
   readonly generations?: readonly GenerationStatus[];
 }
@@ -74,8 +78,8 @@ async function noteOf({ site }: Deployment, latest: Progress<unknown> | undefine
   return `waiting for ${upstream.kind} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;
 }
 
-function isoTime(timeMs: number | undefined): string | undefined {
-  return timeMs ? new Date(timeMs).toISOString() : undefined;
+function watermarkText(timeMs: number | undefined): string | undefined {
+  return timeMs ? isoTime(timeMs) : undefined;
 }
 
 async function lagOf({ log }: Deployment, topic: string, offsets: readonly number[] | undefined): Promise<number> {
@@ -92,10 +96,13 @@ async function connectorStatus(
   name: string,
   config: ConnectorConfig | undefined,
 ): Promise<PartStatus> {
-  const { basics, cut } = await readPart<ConnectorCut>(deployment, { kind: 'connector', name });
-  const known = { ...basics, watermark: isoTime(cut?.timeMs) };
+  const { basics, cut } = await readPart<CaptureCut>(deployment, { kind: 'connector', name });
+  const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, { copy }]) =>
+    copy ? { topic, rows: copy.rows } : [],
+  );
+  const known = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
   try {
-    return { ...known, slot: config && (await slotSize(deployment.site, config)) };
+    return { ...known, slot: config && (await slotReport(deployment.site, config)) };
   } catch (error) {
     return { ...known, note: known.note ?? explain(error) };
   }
@@ -107,7 +114,7 @@ async function joinStatus(deployment: Deployment, join: JoinConfig): Promise<Par
   for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [join.stream.topic]: [] })) {
     lag += await lagOf(deployment, topic, offsets);
   }
-  return { ...basics, lag, watermark: isoTime(cut?.watermarkMs), counts: cut?.counts };
+  return { ...basics, lag, watermark: watermarkText(cut?.watermarkMs), counts: cut?.counts };
 }
 
 export async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus> {
@@ -123,7 +130,7 @@ export async function indexStatus(deployment: Deployment, index: IndexConfig): P
       documents,
       rejected,
       lag: await lagOf(deployment, definition.topic, offsets),
-      createdAt: new Date(createdAtMs).toISOString(),
+      createdAt: isoTime(createdAtMs),
       fields: Object.fromEntries(definition.fields.map(({ path, type }) => [path, type])),
     });
   }

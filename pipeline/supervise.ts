@@ -1,6 +1,7 @@
 import { explain, isTransient } from '../base/errors.ts';
 import { MINUTE_MS, pause, pollUntil, SECOND_MS } from '../base/time.ts';
-import type { IndexConfig, PartConfig } from '../config/config.ts';
+import type { ConnectorConfig, IndexConfig, PartConfig } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
 import { runConnector } from '../connectors/postgres/run-connector.ts';
 import type { Definition } from '../indexers/definition.ts';
 import { runIndex } from '../indexers/run-index.ts';
@@ -35,11 +36,28 @@ export async function supervise(deployment: Deployment, part: PartConfig, stop: 
 
 async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
   const { site, registry } = deployment;
-  if (part.kind === 'connector') return runConnector(site, registry, part, stop);
+  if (part.kind === 'connector')
+    return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
   if (part.kind === 'index')
     return runIndex(site, registry, part.name, (claim) => awaitSource(deployment, part, claim), stop);
   if (part.stream.kind === 'stream') await deployment.ensureStream(part.stream);
   return runJoin(site, registry, part, stop);
+}
+
+/** Takes nothing else from the file: an edit that has not been deployed must not take effect at a reconnection. */
+function widen({ config, site }: Deployment, connector: ConnectorConfig, topics: readonly string[]): ConnectorConfig {
+  const { name, tables } = connector;
+  const lacking = topics.filter((topic) => !tables.some((table) => table.topic === topic));
+  if (lacking.length === 0) return connector;
+  try {
+    const added = loadConfig(config.origin.path, config.origin.env)
+      .connectors.get(name)
+      .tables.filter((table) => lacking.includes(table.topic) && !config.sources.has(table.name));
+    return { ...connector, tables: [...tables, ...added] };
+  } catch (error) {
+    site.logger(name, `cannot look for new tables: ${explain(error)}`);
+    return connector;
+  }
 }
 
 /** A first generation is live from the start, so it must not be built from half of a snapshot. */
@@ -49,7 +67,7 @@ function awaitSource(deployment: Deployment, index: IndexConfig, claim: Claim<un
     const { site, registry } = deployment;
     for (const table of tablesOf(from)) {
       const found = await findTable(site, registry, table);
-      if (found?.foreign || found?.cut?.snapshot) continue;
+      if (found?.foreign || found?.cut?.isLoaded) continue;
       claim.waitsFor = await connectorOf(site, table);
       return undefined;
     }

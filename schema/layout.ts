@@ -150,7 +150,7 @@ export class RecordLayout {
       else steps.push(...fields.slice(0, index).map((field) => skipperOf(field.type)));
       const declared: AvroType = fields[index]!.type;
       type = withoutNull(declared);
-      if (declared.type === 'union') {
+      if (declared.type === 'union' && declared !== type) {
         const present = declared.branches.indexOf(type);
         steps.push((rest) => rest.takeVarint() === present);
       }

@@ -98,9 +98,14 @@ export function formatType(root: AvroType): string {
   return JSON.stringify(format(root));
 }
 
-/** Avro names have only ASCII letters, digits and "_". Accents are dropped, and anything else becomes "_". */
+/** Avro names have only ASCII letters, digits and "_". Accents are dropped, and other letters go by their numbers. */
 export function avroName(name: string): string {
-  return name.normalize('NFKD').replace(/\p{M}/gu, '').replace(/\W/gu, '_').replace(/^\d/, '_$&');
+  return name
+    .normalize('NFKD')
+    .replace(/[\u0300-\u036f]/g, '')
+    .normalize('NFC')
+    .replace(/\W/gu, (other) => (/[\p{L}\p{M}\p{N}]/u.test(other) ? `u${other.codePointAt(0)!.toString(16)}` : '_'))
+    .replace(/^(\d|__proto__$)/, '_$&');
 }
 
 export function nullable(type: AvroType): AvroType {

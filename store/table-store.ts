@@ -150,6 +150,15 @@ export class TableStore {
     await this.write(batch, this.prunedUpTo ? {} : { prunedAtMs: Date.now() });
   }
 
+  /** Visits the rows that are on the disk and not deleted. */
+  async visitRows(onRow: (key: Span, row: Span) => void): Promise<void> {
+    const entries = this.level.iterator({ gte: Buffer.of(NEWEST_PREFIX), lt: Buffer.of(NEWEST_PREFIX + 1) });
+    for await (const [key, stored] of entries) {
+      this.version.decode(stored);
+      if (this.version.row.length > 0) onRow(Span.of(key.subarray(1)), this.version.row);
+    }
+  }
+
   async close(): Promise<void> {
     if (this.checkpoint.isPartial && !this.batch) await this.saveRows(Infinity, {});
     await this.level.close();

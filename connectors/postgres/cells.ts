@@ -1,4 +1,4 @@
-import { Span } from '../../base/bytes.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
 
 export const NULL_CELL = -1;
 /** Postgres leaves out a large value that an update did not change. */
@@ -10,7 +10,31 @@ export class Cells {
   /** Only its buffer counts. */
   readonly text = new Span();
   /** An offset, or one of the two marks above. */
-  readonly starts = new Int32Array(COLUMNS_MAX);
-  readonly ends = new Int32Array(COLUMNS_MAX);
+  readonly starts: Int32Array;
+  readonly ends: Int32Array;
+  count = 0;
   hasUnchanged = false;
+
+  constructor(countMax = COLUMNS_MAX) {
+    this.starts = new Int32Array(countMax);
+    this.ends = new Int32Array(countMax);
+  }
+
+  /** Null unless the column has a value here. */
+  textAt(column: number): string | null {
+    const start = this.starts[column] ?? NULL_CELL;
+    return start < 0 ? null : this.text.buffer.toString('utf8', start, this.ends[column]);
+  }
+
+  /** A copy that shares no memory with the stream. */
+  detach(): Cells {
+    const [copy, text] = [new Cells(this.count), new ByteWriter()];
+    for (let column = 0; column < this.count; column++) {
+      const start = this.starts[column]!;
+      copy.starts[column] = start < 0 ? start : text.end;
+      if (start >= 0) copy.ends[column] = text.range(this.text, start, this.ends[column]!).end;
+    }
+    copy.text.buffer = text.buffer;
+    return copy;
+  }
 }

@@ -1,73 +1,42 @@
-import { ByteWriter, type Span } from '../../base/bytes.ts';
-import { EvertError } from '../../base/errors.ts';
-import { every, MINUTE_MS } from '../../base/time.ts';
-import { subjectOf } from '../../schema/registry.ts';
-import type { Capture, Operation } from './capture.ts';
-import { Cells } from './cells.ts';
-import { formatLsn, type Lsn, parseLsn, writeLsn } from './lsn.ts';
-import type { Mirror } from './mirror.ts';
+import { every, isoTime, MINUTE_MS } from '../../base/time.ts';
+import type { Capture } from './capture.ts';
+import type { SourceOutbox } from './catalog.ts';
+import { formatLsn, type Lsn, parseLsn } from './lsn.ts';
 import * as pgoutput from './pgoutput.ts';
-import { type Carry, RowEncoder } from './row-encoder.ts';
-import type { TableWriter } from './table-writer.ts';
+import { type StreamContext, StreamedTable } from './streamed-table.ts';
+import { Transaction } from './transaction.ts';
+import { TypeBook } from './type-book.ts';
 
 const { TAG } = pgoutput;
 const CLOCK_AHEAD_MS_MAX = MINUTE_MS;
 
-/** A captured table, as the stream sees it. */
-interface Streamed {
-  readonly writer: TableWriter;
-  readonly snapshotLsn: Lsn;
-  readonly snapshotTimeMs: number;
-  relation?: pgoutput.Relation;
-  /** Made from `relation` at the first row that needs it. */
-  format?: { readonly encoder: RowEncoder; readonly schemaId: number };
-}
-
-interface Transaction {
-  readonly commitLsn: Lsn;
-  /** The running maximum of commit times, which by themselves can step back. */
-  readonly timeMs: number;
-  /** How many of its changes an earlier run has committed. */
-  readonly storedChanges: number;
-  changes: number;
-  /** Only our rows and our heartbeats move the time: what else Postgres sends differs between its versions. */
-  isOurs: boolean;
-}
-
-/** Turns the stream's messages into records and cuts. */
-export class Changes {
-  /** How many rows it has written. */
+/** Follows the stream's transactions, hands each change to its table, and commits with the right cut. */
+export class Changes implements StreamContext {
+  /** How many changes it has taken. */
   count = 0;
-  private readonly tables = new Map<number, Streamed>();
+  readonly transaction = new Transaction();
+  readonly types: TypeBook;
+  private readonly tables = new Map<number, StreamedTable>();
+  private readonly outboxes = new Map<number, { readonly source: SourceOutbox; relation?: pgoutput.Relation }>();
   private readonly resume: { readonly commitLsn: Lsn; readonly changes: number } | undefined;
-  private readonly before = new Cells();
-  private readonly after = new Cells();
-  private readonly oldKey = new ByteWriter();
-  private readonly newKey = new ByteWriter();
-  /** Of the open transaction. */
-  private readonly lsnText = new ByteWriter();
-  private readonly idText = new ByteWriter();
   private readonly isClockNoticeDue = every(MINUTE_MS / 6);
-  private open: Transaction | undefined;
+  private isOpen = false;
+  /** How many changes of the open transaction an earlier run has committed. */
+  private storedChanges = 0;
+  /** Only rows and our own messages move the time: what else Postgres sends differs between its versions. */
+  private isOurs = false;
+  private marked: (() => Promise<void>) | undefined;
   private lsn: Lsn;
   private timeMs: number;
 
-  constructor(
-    private readonly capture: Capture,
-    private readonly heartbeatPrefix: string,
-  ) {
+  constructor(readonly capture: Capture) {
     const { lsn, timeMs, resume } = capture.draft;
     this.lsn = parseLsn(lsn!);
     this.timeMs = timeMs;
     this.resume = resume && { ...resume, commitLsn: parseLsn(resume.commitLsn) };
-    for (const writer of capture.tables) {
-      const snapshot = capture.cutOf(writer).snapshot!;
-      this.tables.set(writer.source.oid, {
-        writer,
-        snapshotLsn: parseLsn(snapshot.lsn),
-        snapshotTimeMs: snapshot.timeMs,
-      });
-    }
+    this.types = new TypeBook(capture.parts.database);
+    for (const writer of capture.tables) this.tables.set(writer.source.oid, new StreamedTable(this, writer));
+    for (const source of capture.router.sources) this.outboxes.set(source.oid, { source });
   }
 
   /** Writes and commits a run of messages, each behind its length. */
@@ -79,131 +48,84 @@ export class Changes {
     await this.commit();
   }
 
-  private async commit(): Promise<void> {
-    const { capture, open, resume } = this;
+  async commit(): Promise<void> {
+    const { capture, transaction, isOpen, resume } = this;
+    const { commitLsn, changes } = transaction;
     // Until the stream is back at the resume point, the last record says more than a new one would.
-    if (resume && (open ? open.changes < open.storedChanges : this.lsn <= resume.commitLsn)) return;
-    if (open) return capture.commitPart({ commitLsn: formatLsn(open.commitLsn), changes: open.changes });
-    capture.draft = { ...capture.draft, lsn: formatLsn(this.lsn), timeMs: this.timeMs, resume: undefined };
-    if (this.timeMs > Date.now() + CLOCK_AHEAD_MS_MAX && this.isClockNoticeDue()) {
-      capture.log(`commit times have reached ${new Date(this.timeMs).toISOString()}: check both machines' clocks`);
-    }
+    if (resume && (isOpen ? changes < this.storedChanges : this.lsn <= resume.commitLsn)) return;
+    if (isOpen) return capture.commitPart({ commitLsn: formatLsn(commitLsn), changes });
+    this.draftCut();
+    if (this.timeMs > Date.now() + CLOCK_AHEAD_MS_MAX && this.isClockNoticeDue())
+      capture.log(`commit times have reached ${isoTime(this.timeMs)}: check both machines' clocks`);
     await capture.commit();
   }
 
-  /** Returns a promise only in the rare cases that need the registry or the log. */
+  private draftCut(): void {
+    this.capture.draft = { ...this.capture.draft, lsn: formatLsn(this.lsn), timeMs: this.timeMs, resume: undefined };
+  }
+
   private apply(buffer: Buffer, at: number): Promise<void> | undefined {
     const tag = buffer[at];
-    if (tag === TAG.insert || tag === TAG.update || tag === TAG.delete) return this.applyRow(buffer, at);
-    if (tag === TAG.truncate) return this.truncate(pgoutput.readTruncated(buffer, at));
-    if (tag === TAG.begin) this.begin(buffer, at);
-    else if (tag === TAG.commit) {
-      if (this.open!.isOurs) this.timeMs = this.open!.timeMs;
-      this.lsn = pgoutput.readCommitEnd(buffer, at);
-      this.open = undefined;
-    } else if (tag === TAG.message && this.open) {
-      this.open.isOurs ||= pgoutput.readMessagePrefix(buffer, at) === this.heartbeatPrefix;
-    } else if (tag === TAG.relation) {
-      const table = this.tables.get(pgoutput.readTableOid(buffer, at));
-      if (table) Object.assign(table, { relation: pgoutput.readRelation(buffer, at), format: undefined });
+    if (tag === TAG.insert || tag === TAG.update || tag === TAG.delete || tag === TAG.truncate) {
+      this.isOurs = true;
+      const slowWork = this.transaction.changes < this.storedChanges ? undefined : this.change(buffer, at);
+      // Counted last, so that a commit in the middle of it leads a later run back to it.
+      if (slowWork) return slowWork.then(() => void this.transaction.changes++);
+      this.transaction.changes++;
+    } else if (tag === TAG.begin) this.begin(buffer, at);
+    else if (tag === TAG.commit) return this.end(buffer, at);
+    else if (tag === TAG.message) this.readMessage(buffer, at);
+    else if (tag === TAG.type) this.types.announce(pgoutput.readType(buffer, at));
+    else if (tag === TAG.relation) {
+      const [oid, relation] = [pgoutput.readTableOid(buffer, at), pgoutput.readRelation(buffer, at)];
+      this.tables.get(oid)?.describe(relation);
+      if (this.outboxes.has(oid)) this.outboxes.get(oid)!.relation = relation;
     }
     return undefined;
+  }
+
+  private change(buffer: Buffer, at: number): Promise<void> | undefined {
+    this.count++;
+    if (buffer[at] === TAG.truncate) return this.truncate(pgoutput.readTruncated(buffer, at));
+    const oid = pgoutput.readTableOid(buffer, at);
+    const table = this.tables.get(oid);
+    if (table) return table.apply(buffer, at);
+    const outbox = this.outboxes.get(oid);
+    if (outbox) this.capture.router.apply(outbox.source, outbox.relation!, buffer, at, this.transaction);
+    return undefined;
+  }
+
+  private async truncate(oids: readonly number[]): Promise<void> {
+    for (const oid of oids) await this.tables.get(oid)?.truncate();
   }
 
   private begin(buffer: Buffer, at: number): void {
-    const { commitLsn, commitTimeMs, id } = pgoutput.readBegin(buffer, at);
-    const { resume } = this;
-    const storedChanges =
+    const { resume, transaction } = this;
+    transaction.begin(buffer, at, this.timeMs);
+    const { commitLsn } = transaction;
+    this.storedChanges =
       !resume || commitLsn > resume.commitLsn ? 0 : commitLsn < resume.commitLsn ? Infinity : resume.changes;
-    writeLsn(buffer, at + 1, this.lsnText.clear());
-    this.idText.clear().decimal(id);
-    const timeMs = Math.max(this.timeMs, commitTimeMs);
-    this.open = { commitLsn, timeMs, storedChanges, changes: 0, isOurs: false };
+    this.isOpen = true;
+    this.isOurs = false;
   }
 
-  /** The table, unless it is not ours, or its snapshot or an earlier run has this change already. */
-  private tableToChange(oid: number): Streamed | undefined {
-    const open = this.open!;
-    const table = this.tables.get(oid);
-    open.isOurs = true;
-    return table && open.changes >= open.storedChanges && open.commitLsn >= table.snapshotLsn ? table : undefined;
+  private readMessage(buffer: Buffer, at: number): void {
+    const { marks } = this.capture;
+    const { prefix, content } = pgoutput.readMessage(buffer, at);
+    if (!this.isOpen || prefix !== marks.prefix) return;
+    this.isOurs = true;
+    this.marked = marks.take(content);
   }
 
-  private applyRow(buffer: Buffer, at: number): Promise<void> | undefined {
-    const table = this.tableToChange(pgoutput.readTableOid(buffer, at));
-    if (!table) {
-      this.open!.changes++;
-      return undefined;
-    }
-    if (!table.format) return this.adoptRelation(table).then(() => this.applyRow(buffer, at));
-    const { encoder } = table.format;
-    const hasOld = pgoutput.readChange(buffer, at, this.before, this.after);
-    const oldKey = hasOld ? encoder.writeKey(this.before, this.oldKey) : undefined;
-    if (buffer[at] === TAG.delete) return this.finishRow(table, 'delete', oldKey);
-    const newKey = encoder.writeKey(this.after, this.newKey);
-    const operation = buffer[at] === TAG.insert ? 'insert' : 'update';
-    const isKeyMoved = oldKey && !oldKey.equals(newKey);
-    const goneKey = isKeyMoved ? oldKey : undefined;
-    if (!this.after.hasUnchanged) return this.finishRow(table, operation, goneKey, newKey);
-    return this.carry(table, oldKey ?? newKey).then((carry) =>
-      this.finishRow(table, operation, goneKey, newKey, carry),
-    );
-  }
-
-  private async carry(table: Streamed, key: Span): Promise<Carry> {
-    return (await this.mirrorOf(table)).carryFrom(key);
-  }
-
-  private finishRow(table: Streamed, operation: Operation, goneKey?: Span, key?: Span, carry?: Carry): undefined {
-    const open = this.open!;
-    const { writer } = table;
-    const { encoder, schemaId } = table.format!;
-    const timeMs = Math.max(open.timeMs, table.snapshotTimeMs);
-    const headers = this.capture.headers(operation, this.lsnText, this.idText);
-    if (goneKey) writer.write(timeMs, goneKey, null, headers);
-    if (key) writer.write(timeMs, key, encoder.encode(this.after, schemaId, carry), headers);
-    open.changes++;
-    this.count++;
-    return undefined;
-  }
-
-  private async mirrorOf({ writer }: Streamed): Promise<Mirror> {
-    // Carried values can make the records far larger than the messages.
-    if (!writer.mirror || this.capture.isFull) await this.commit();
-    return writer.mirror ?? this.capture.openMirror(writer);
-  }
-
-  /** It counts as one change. If it is cut short, the next run removes the keys that are left. */
-  private async truncate(oids: readonly number[]): Promise<void> {
-    const open = this.open!;
-    for (const table of oids.flatMap((oid) => this.tableToChange(oid) ?? [])) {
-      (await this.mirrorOf(table)).age();
-      const timeMs = Math.max(open.timeMs, table.snapshotTimeMs);
-      const headers = this.capture.headers('truncate', this.lsnText, this.idText);
-      await this.capture.removeStale(table.writer, timeMs, headers, () => this.commit());
-    }
-    open.changes++;
-  }
-
-  private async adoptRelation(table: Streamed): Promise<void> {
-    const { capture } = this;
-    const { columns, identity } = table.relation!;
-    const { config, keyNames, sqlName } = table.writer.source;
-    const isIdentityWhole = identity.length === keyNames.length || identity.length === columns.length;
-    if (!isIdentityWhole || !keyNames.every((name) => identity.includes(name))) {
-      const problem = `the primary key or the replica identity of ${sqlName} has changed`;
-      throw new EvertError(
-        'TABLE_UNSUPPORTED',
-        problem,
-        'Give the connector a new name, so that it copies its tables again.',
-      );
-    }
-    const encoder = new RowEncoder(config.name, columns, keyNames);
-    const schemaId = await capture.registry.register(subjectOf(config.topic), encoder.schema);
-    if (schemaId !== capture.cutOf(table.writer).schemaId) {
-      capture.log(`the columns of ${sqlName} have changed, and its rows now have schema ${schemaId}`);
-      capture.amend(table.writer, { schemaId, key: encoder.key });
-    }
-    table.format = { encoder, schemaId };
+  private end(buffer: Buffer, at: number): Promise<void> | undefined {
+    const { marked } = this;
+    if (this.isOurs) this.timeMs = this.transaction.timeMs;
+    this.lsn = pgoutput.readCommitEnd(buffer, at);
+    this.isOpen = false;
+    if (!marked) return undefined;
+    this.marked = undefined;
+    this.draftCut();
+    // At once, or a commit within the next transaction could call a table loaded at offsets from before its last rows.
+    return marked().then(() => this.capture.commit());
   }
 }

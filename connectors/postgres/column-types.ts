@@ -10,6 +10,8 @@ export type Encode = (source: Span, start: number, end: number, out: ByteWriter)
 export interface ColumnType {
   readonly avro: AvroType;
   readonly encode: Encode;
+  /** From a key's text back to one that Postgres reads, where the two differ. */
+  readonly fromKey?: (text: string) => string;
 }
 
 const MINUS = 0x2d;
@@ -32,12 +34,19 @@ const string: Encode = (source, start, end, out) => {
   out.varint(end - start).range(source, start, end);
 };
 
+/** The one `real` whose text lies so near the middle of two that going through a double gives the wrong one. */
+const MISREAD_REAL = { text: 7.038531e-26, value: 7.0385307e-26 };
+
 function float(sizeBytes: 4 | 8): Encode {
   return ({ buffer: text }, start, end, out) => {
     const value = Number(text.toString('latin1', start, end));
     const at = out.claim(sizeBytes);
-    if (sizeBytes === 4) out.buffer.writeFloatLE(value, at);
-    else out.buffer.writeDoubleLE(value, at);
+    if (sizeBytes === 8) out.buffer.writeDoubleLE(value, at);
+    else
+      out.buffer.writeFloatLE(
+        Math.abs(value) === MISREAD_REAL.text ? Math.sign(value) * MISREAD_REAL.value : value,
+        at,
+      );
   };
 }
 
@@ -85,27 +94,35 @@ const timestamp: Encode = (source, start, end, out) => {
   out.varint(ms * 1000 + micros);
 };
 
-const TEXT: ColumnType = { avro: { type: 'string' }, encode: string };
-const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
-
-/** By the OIDs of Postgres's built-in types, which never change. */
-const COLUMN_TYPES = new Map<number, ColumnType>([
-  [
-    16,
-    { avro: { type: 'boolean' }, encode: ({ buffer: text }, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0) },
-  ],
-  [17, { avro: { type: 'bytes' }, encode: bytes }],
-  [20, { avro: { type: 'long' }, encode: integer }],
-  [21, INT],
-  [23, INT],
-  [700, { avro: { type: 'float' }, encode: float(4) }],
-  [701, { avro: { type: 'double' }, encode: float(8) }],
-  [1082, { avro: { type: 'int', logicalType: 'date' }, encode: date }],
-  [1114, { avro: { type: 'long', logicalType: 'local-timestamp-micros' }, encode: timestamp }],
-  [1184, { avro: { type: 'long', logicalType: 'timestamp-micros' }, encode: timestamp }],
-  [2950, { avro: { type: 'string', logicalType: 'uuid' }, encode: string }],
-]);
-
-export function columnType(oid: number): ColumnType {
-  return COLUMN_TYPES.get(oid) ?? TEXT;
+/** ISO 8601 has a year 0 and signed years, where Postgres counts BC. */
+function instantFromKey(text: string): string {
+  const [, year, rest] = /^([+-]\d+|0000)(-.*)$/.exec(text) ?? [];
+  if (year === undefined) return text;
+  return Number(year) > 0 ? `${Number(year)}${rest}` : `${String(1 - Number(year)).padStart(4, '0')}${rest} BC`;
 }
+
+function instantType(type: 'int' | 'long', logicalType: string, encode: Encode): ColumnType {
+  return { avro: { type, logicalType }, encode, fromKey: instantFromKey };
+}
+
+const boolean: Encode = ({ buffer: text }, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0);
+const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
+export const TEXT: ColumnType = { avro: { type: 'string' }, encode: string };
+
+/** By their names in pg_catalog. */
+export const BUILT_IN_TYPES: ReadonlyMap<string, ColumnType> = new Map<string, ColumnType>([
+  ['bool', { avro: { type: 'boolean' }, encode: boolean }],
+  [
+    'bytea',
+    { avro: { type: 'bytes' }, encode: bytes, fromKey: (text) => `\\x${Buffer.from(text, 'base64').toString('hex')}` },
+  ],
+  ['int2', INT],
+  ['int4', INT],
+  ['int8', { avro: { type: 'long' }, encode: integer }],
+  ['float4', { avro: { type: 'float' }, encode: float(4) }],
+  ['float8', { avro: { type: 'double' }, encode: float(8) }],
+  ['date', instantType('int', 'date', date)],
+  ['timestamp', instantType('long', 'local-timestamp-micros', timestamp)],
+  ['timestamptz', instantType('long', 'timestamp-micros', timestamp)],
+  ['uuid', { avro: { type: 'string', logicalType: 'uuid' }, encode: string }],
+]);

@@ -1,14 +1,36 @@
 import pg from 'pg';
-import { EvertError, messageOf } from '../../base/errors.ts';
+import { type ErrorCode, EvertError, messageOf } from '../../base/errors.ts';
 
 /** Postgres prints values by these, so the snapshot and the stream must have the same, whatever the server's are. */
 export const SESSION_SETTINGS = `
   SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
   SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET row_security = off;
+  SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
   SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local`;
 
-/** Lost connections, a server that is starting, stopping or full, deadlocks, and a slot or a lock that is in use. */
-const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03)/;
+/**
+ * Lost connections; a server that is starting, stopping or full; deadlocks; a slot or a lock that is in use; and a
+ * table, column or publication that went a moment ago, of which the next start gives the real account.
+ */
+const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03|42P01|42703|42704)/;
+
+/** A problem that a statement mends. */
+export class Mendable extends EvertError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    readonly sql: string,
+    more = '',
+  ) {
+    super(code, message, `Run ${sql};${more && ` ${more}`}`);
+  }
+}
+
+/** Postgres's code for the cause of a failed query. */
+export function stateOf(error: unknown): string {
+  const { cause } = error as Error;
+  return (cause instanceof pg.DatabaseError && cause.code) || '';
+}
 
 export function clientConfig(url: string): pg.ClientConfig {
   return {
@@ -36,6 +58,8 @@ interface Options {
 
 /** One connection, whose failures say what was being done. */
 export class Database {
+  private last: Promise<unknown> = Promise.resolve();
+
   private constructor(readonly client: pg.Client) {}
 
   private static async connect(url: string, { replication }: Options): Promise<Database> {
@@ -64,11 +88,18 @@ export class Database {
     }
   }
 
+  /** Queries take turns. */
   async query<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row[]> {
+    const result = this.last.then(() => this.client.query<Row>(sql, values));
+    this.last = result.catch(() => undefined);
     try {
-      return (await this.client.query<Row>(sql, values)).rows;
+      return (await result).rows;
     } catch (error) {
       throw databaseError(what, error);
     }
+  }
+
+  async row<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row> {
+    return (await this.query<Row>(what, sql, values))[0]!;
   }
 }

@@ -2,7 +2,6 @@
 import { readInt64 } from '../../base/bytes.ts';
 import { type Cells, NULL_CELL, UNCHANGED_CELL } from './cells.ts';
 import type { Lsn } from './lsn.ts';
-import type { Column } from './row-encoder.ts';
 
 const code = (letter: string): number => letter.charCodeAt(0);
 
@@ -10,6 +9,7 @@ export const TAG = {
   begin: code('B'),
   commit: code('C'),
   relation: code('R'),
+  type: code('Y'),
   insert: code('I'),
   update: code('U'),
   delete: code('D'),
@@ -18,12 +18,13 @@ export const TAG = {
 } as const;
 
 const NEW_ROW = code('N');
+const OLD_ROW = code('O');
 const TEXT_VALUE = code('t');
 const NULL_VALUE = code('n');
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 
 export interface Relation {
-  readonly columns: readonly Column[];
+  readonly columns: readonly { readonly name: string; readonly typeOid: number }[];
   /** The columns that an update or a delete identifies its row by. */
   readonly identity: readonly string[];
 }
@@ -44,8 +45,20 @@ export function readTableOid(buffer: Buffer, at: number): number {
   return buffer.readUInt32BE(at + 1);
 }
 
-export function readMessagePrefix(buffer: Buffer, at: number): string {
-  return buffer.toString('utf8', at + 10, buffer.indexOf(0, at + 10));
+export function readMessage(buffer: Buffer, at: number): { prefix: string; content: string } {
+  const prefixEnd = buffer.indexOf(0, at + 10);
+  const content = buffer.toString('latin1', prefixEnd + 5, prefixEnd + 5 + buffer.readInt32BE(prefixEnd + 1));
+  return { prefix: buffer.toString('utf8', at + 10, prefixEnd), content };
+}
+
+/** A domain goes by the name of its base type. The schema is empty for pg_catalog. */
+export function readType(buffer: Buffer, at: number): { oid: number; schema: string; name: string } {
+  const schemaEnd = buffer.indexOf(0, at + 5);
+  return {
+    oid: buffer.readUInt32BE(at + 1),
+    schema: buffer.toString('utf8', at + 5, schemaEnd),
+    name: buffer.toString('utf8', schemaEnd + 1, buffer.indexOf(0, schemaEnd + 1)),
+  };
 }
 
 export function readTruncated(buffer: Buffer, at: number): number[] {
@@ -56,7 +69,7 @@ export function readRelation(buffer: Buffer, at: number): Relation {
   const afterText = (from: number): number => buffer.indexOf(0, from) + 1;
   let next = afterText(afterText(at + 5)) + 1; // The schema, the name, and the kind of identity.
   const count = buffer.readInt16BE(next);
-  const [columns, identity]: [Column[], string[]] = [[], []];
+  const [columns, identity]: [Relation['columns'][number][], string[]] = [[], []];
   for (next += 2; columns.length < count; ) {
     const nameEnd = afterText(next + 1);
     const name = buffer.toString('utf8', next + 1, nameEnd - 1);
@@ -67,15 +80,14 @@ export function readRelation(buffer: Buffer, at: number): Relation {
   return { columns, identity };
 }
 
-/** Reads an insert, an update or a delete, and says whether it came with the old row or the old key. */
-export function readChange(buffer: Buffer, at: number, before: Cells, after: Cells): boolean {
+/** Reads an insert, an update or a delete, and says how much of the old row came with it. */
+export function readChange(buffer: Buffer, at: number, before: Cells, after: Cells): 'nothing' | 'key' | 'row' {
   const kind = buffer[at + 5];
   const next = kind === NEW_ROW ? at + 5 : readRow(buffer, at + 6, before);
-  if (buffer[at] === TAG.delete) return true;
-  readRow(buffer, next + 1, after);
-  if (kind === NEW_ROW) return false;
-  if (after.hasUnchanged) fillFromOld(after, before, buffer.readInt16BE(next + 1));
-  return true;
+  if (buffer[at] !== TAG.delete) readRow(buffer, next + 1, after);
+  if (kind === NEW_ROW) return 'nothing';
+  if (buffer[at] === TAG.update && after.hasUnchanged) fillFromOld(after, before);
+  return kind === OLD_ROW ? 'row' : 'key';
 }
 
 function readRow(buffer: Buffer, from: number, cells: Cells): number {
@@ -83,6 +95,7 @@ function readRow(buffer: Buffer, from: number, cells: Cells): number {
   const count = buffer.readInt16BE(from);
   let at = from + 2;
   cells.text.buffer = buffer;
+  cells.count = count;
   cells.hasUnchanged = false;
   for (let column = 0; column < count; column++) {
     const kind = buffer[at++];
@@ -100,9 +113,9 @@ function readRow(buffer: Buffer, from: number, cells: Cells): number {
 }
 
 /** An old key has nulls in place of the other columns, and a value that was left out is never null. */
-function fillFromOld(after: Cells, before: Cells, count: number): void {
+function fillFromOld(after: Cells, before: Cells): void {
   after.hasUnchanged = false;
-  for (let column = 0; column < count; column++) {
+  for (let column = 0; column < after.count; column++) {
     if (after.starts[column] !== UNCHANGED_CELL) continue;
     if (before.starts[column]! < 0) after.hasUnchanged = true;
     else {

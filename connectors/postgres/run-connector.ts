@@ -1,49 +1,54 @@
+import { hasCode } from '../../base/errors.ts';
 import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { Reading } from '../../base/metrics.ts';
-import { every, pause } from '../../base/time.ts';
+import { TaskGroup } from '../../base/tasks.ts';
+import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import { Claim } from '../../log/claim.ts';
-import type { ConnectorCut } from '../../log/cuts.ts';
+import type { Ledger } from '../../log/ledger.ts';
 import { FETCH_WAIT_MS } from '../../log/log.ts';
 import type { Site } from '../../log/site.ts';
 import type { Registry } from '../../schema/registry.ts';
 import type { Capture } from './capture.ts';
+import type { CaptureCut } from './capture-cut.ts';
 import { Changes } from './changes.ts';
+import * as chores from './chores.ts';
 import { Database } from './database.ts';
 import { parseLsn } from './lsn.ts';
 import { Replication } from './replication.ts';
+import { type Request, requestsOf } from './requests.ts';
 import { Slot } from './slot.ts';
-import { snapshotTables } from './snapshot.ts';
-import { type ConnectorParts, startCapture } from './start.ts';
+import { startCapture } from './start.ts';
 
 /** A trickle of changes is gathered for this long, because a commit costs the same whatever it holds. */
 const LINGER_MS = 25;
 /** More rows than this between two reports are a backlog, whose progress is worth a line. */
 const BACKLOG_ROWS = 20_000;
+const MIRRORS_SAVED_EVERY_MS = 30 * SECOND_MS;
+
+/** Gives the connector with those of these topics' tables that its config file has gained since it was read. */
+export type Widen = (topics: readonly string[]) => ConnectorConfig;
 
 /** Captures a database's tables until `stop` aborts. */
 export function runConnector(
   site: Site,
   registry: Registry,
-  config: ConnectorConfig,
+  given: ConnectorConfig,
+  widen: Widen,
   stop: AbortSignal,
 ): Promise<void> {
-  return Claim.hold<ConnectorCut>(site, config, stop, (claim) =>
-    Database.use(config.url, { signal: claim.signal }, async (database) => {
-      const slot = await Slot.of(database, site.names, config.name);
-      const parts = { site, registry, config, claim, database, slot };
-      const capture = await startCapture(parts);
+  return Claim.hold<CaptureCut>(site, given, stop, (claim) =>
+    Database.use(given.url, { signal: claim.signal }, async (database) => {
+      const requests = requestsOf(site, given.name);
+      await requests.create();
+      await requests.refresh();
+      const asked = requests.entries.slice(claim.cut?.requests).map(({ topic }) => topic);
+      const config = widen([...Object.keys(claim.cut?.tables ?? {}), ...asked]);
+      const slot = await Slot.of(database, site.names, config);
+      const capture = await startCapture({ site, registry, config, claim, database, slot });
       try {
-        const uncopied = capture.tables.filter((table) => !capture.cutOf(table).snapshot);
-        if (uncopied.length > 0) await snapshotTables(config.url, capture, uncopied);
-        await claim.settle();
-        const changes = new Changes(capture, slot.name);
-        const labels = { connector: config.name };
-        const readings = (): Reading[] => [
-          { name: 'evert_connector_changes_total', labels, value: changes.count },
-          { name: 'evert_connector_watermark_age_seconds', labels, value: (Date.now() - claim.cut!.timeMs) / 1000 },
-        ];
-        await site.metrics.during(readings, () => stream(parts, capture, changes));
+        await capture.reopenMirrors();
+        await serve(capture, requests);
       } finally {
         capture.close();
       }
@@ -51,35 +56,71 @@ export function runConnector(
   );
 }
 
-async function stream(parts: ConnectorParts, capture: Capture, changes: Changes): Promise<void> {
-  const { config, claim, slot } = parts;
+function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
+  const { site, config, claim } = capture.parts;
+  const changes = new Changes(capture);
+  let retainedBytes = 0;
+  const reading = (name: Reading['name'], value: number, more = {}): Reading => ({
+    name,
+    labels: { connector: config.name, ...more },
+    value,
+  });
+  const readings = (): Reading[] => [
+    reading('evert_connector_changes_total', changes.count),
+    reading('evert_connector_dead_letters_total', capture.router.deadLetterCount),
+    reading('evert_connector_watermark_age_seconds', (Date.now() - claim.cut!.timeMs) / SECOND_MS),
+    reading('evert_connector_slot_retained_bytes', retainedBytes),
+    ...capture.tables.flatMap((table) => {
+      const { copy } = capture.cutOf(table);
+      return copy ? reading('evert_connector_copied_rows', copy.rows, { table: table.source.config.name }) : [];
+    }),
+  ];
+  const onSize = (bytes: number): void => {
+    retainedBytes = bytes;
+  };
+  const run = (tasks: TaskGroup): Promise<void> => {
+    // Stopping cuts a chore short wherever it is.
+    const start = (chore: (signal: AbortSignal) => Promise<void>): void =>
+      void tasks.start((signal) =>
+        chore(signal).catch((error: unknown) => (signal.aborted ? undefined : Promise.reject(error))),
+      );
+    start((signal) => chores.sendHeartbeats(capture, signal));
+    start((signal) => requests.follow(signal));
+    start((signal) => chores.takeRequests(capture, requests, requests.entries.length, signal));
+    start((signal) => chores.copyTables(capture, ({ copy }) => copy !== undefined, signal));
+    // Apart from the snapshots, so that a repair need not wait for one.
+    start((signal) => chores.copyTables(capture, ({ copy, wanted }) => !copy && wanted !== undefined, signal));
+    start((signal) => chores.watchTables(capture, signal));
+    start((signal) => chores.watchOutboxes(capture, signal));
+    start((signal) => chores.watchSlot(capture, onSize, signal));
+    return stream(capture, changes, tasks.signal);
+  };
+  return site.metrics.during(readings, () => TaskGroup.run(claim.signal, run));
+}
+
+async function stream(capture: Capture, changes: Changes, signal: AbortSignal): Promise<void> {
+  const { config, claim, slot } = capture.parts;
   // From the committed cut alone: Postgres may discard whatever has been confirmed.
   const replication = new Replication(config.url, slot.name, () => parseLsn(claim.cut!.lsn!));
-  const ending = new AbortController();
-  const heartbeats = sendHeartbeats(parts, ending.signal);
-  heartbeats.catch(() => ending.abort());
+  const [isReportDue, isSaveDue] = [every(PROGRESS_EVERY_MS), every(MIRRORS_SAVED_EVERY_MS)];
   capture.log(`streaming from slot ${slot.name}`);
   try {
-    for (let isReportDue = every(PROGRESS_EVERY_MS), reported = 0; !claim.signal.aborted && !ending.signal.aborted; ) {
+    for (let reported = 0; !signal.aborted; ) {
       const messages = await replication.take(FETCH_WAIT_MS);
       if (messages.length > 0) await changes.store(messages);
-      if (!replication.isFull) await pause(LINGER_MS, claim.signal);
+      if (isSaveDue()) await capture.saveMirrors();
+      if (!replication.isFull) await pause(LINGER_MS, signal);
       if (!isReportDue()) continue;
       if (changes.count - reported > BACKLOG_ROWS) capture.log(`${formatCount(changes.count)} changes captured so far`);
       reported = changes.count;
     }
     await claim.settle();
+    await capture.saveMirrors();
+  } catch (error) {
+    // Postgres's own words for a lost slot do not say what to do.
+    if (hasCode(error, 'DATABASE_REFUSED')) await slot.assertFits(claim.cut);
+    throw error;
   } finally {
-    ending.abort();
     await replication.close();
-  }
-  await heartbeats;
-}
-
-/** A heartbeat is a transaction, so it has a commit time, and moves the cut and the slot on while the tables are idle. */
-async function sendHeartbeats({ database, slot, config }: ConnectorParts, signal: AbortSignal): Promise<void> {
-  while (!signal.aborted) {
-    await database.query('write a heartbeat', `SELECT pg_logical_emit_message(true, $1, '')`, [slot.name]);
-    await pause(config.heartbeatMs, signal);
   }
 }

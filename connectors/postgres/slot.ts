@@ -1,93 +1,111 @@
-// The publication and the replication slot of a connector, which share one name.
-import pg from 'pg';
+// The replication slot of a connector. Its publication has the same name.
 import { digest } from '../../base/digest.ts';
 import { EvertError } from '../../base/errors.ts';
+import { formatMegabytes } from '../../base/logger.ts';
+import type { ConnectorConfig } from '../../config/config.ts';
 import type { Names } from '../../log/names.ts';
-import type { SourceTable } from './catalog.ts';
+import type { CaptureCut } from './capture-cut.ts';
 import type { Database } from './database.ts';
-import { type Lsn, parseLsn } from './lsn.ts';
+import { parseLsn } from './lsn.ts';
+import { Publication } from './publication.ts';
 
 export interface SlotState {
   readonly confirmed: string | null;
+  readonly serverLsn: string;
   readonly isLost: boolean;
+  readonly isActive: boolean;
   /** How much write-ahead log the slot keeps on the server's disk. */
   readonly retainedBytes: number;
+  /** How much more it may keep before Postgres invalidates it. Null where there is no limit. */
+  readonly spareBytes: number | null;
 }
 
+// Later versions have more reasons to invalidate a slot, in a column that earlier ones lack.
+const STATE = `
+  SELECT confirmed_flush_lsn AS confirmed, pg_current_wal_insert_lsn() AS "serverLsn", active AS "isActive",
+    wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS "isLost",
+    coalesce(pg_current_wal_lsn() - restart_lsn, 0)::float8 AS "retainedBytes", safe_wal_size::float8 AS "spareBytes"
+  FROM pg_replication_slots s WHERE slot_name = $1`;
+
+const FAILOVER_VERSION = 17;
+
 export class Slot {
+  readonly publication: Publication;
+
   private constructor(
     private readonly database: Database,
+    private readonly config: ConnectorConfig,
     readonly name: string,
-  ) {}
+    private readonly version: number,
+  ) {
+    this.publication = new Publication(database, name);
+  }
 
   /** Slots belong to the whole server, and their names to a small alphabet, so a digest keeps them apart. */
-  static async of(database: Database, names: Names, connector: string): Promise<Slot> {
-    const [row] = await database.query<{ name: string }>('name the slot', 'SELECT current_database() AS name');
-    const readable = names.topic(connector).toLowerCase().replace(/\W/g, '_').slice(0, 40);
-    return new Slot(database, `evert_${readable}_${digest([row!.name, names.namespace ?? '', connector], 8)}`);
+  static async of(database: Database, names: Names, config: ConnectorConfig): Promise<Slot> {
+    const { name, version } = await database.row<{ name: string; version: number }>(
+      'name the slot',
+      `SELECT current_database() AS name, current_setting('server_version_num')::int / 10000 AS version`,
+    );
+    const readable = names.topic(config.name).toLowerCase().replace(/\W/g, '_').slice(0, 40);
+    return new Slot(
+      database,
+      config,
+      `evert_${readable}_${digest([name, names.namespace ?? '', config.name], 8)}`,
+      version,
+    );
   }
 
   async state(): Promise<SlotState | undefined> {
-    const [state] = await this.database.query<SlotState>(
-      'look at the slot',
-      `SELECT confirmed_flush_lsn AS confirmed, wal_status IS NOT DISTINCT FROM 'lost' AS "isLost",
-        coalesce(pg_current_wal_lsn() - restart_lsn, 0)::float8 AS "retainedBytes"
-      FROM pg_replication_slots WHERE slot_name = $1`,
-      [this.name],
-    );
-    return state;
+    return (await this.database.query<SlotState>('look at the slot', STATE, [this.name]))[0];
+  }
+
+  /** Undefined while its size is no cause for concern. */
+  warning({ retainedBytes, spareBytes }: SlotState): string | undefined {
+    const keeps = `slot ${this.name} keeps ${formatMegabytes(retainedBytes)} of write-ahead log`;
+    if (spareBytes !== null && spareBytes < retainedBytes / 4)
+      return `${keeps}, and Postgres invalidates it after ${formatMegabytes(Math.max(0, spareBytes))} more`;
+    if (retainedBytes <= this.config.slotWarningBytes) return undefined;
+    return `${keeps}: its connector is stopped or behind, or a transaction has long been open`;
   }
 
   /**
    * Throws unless the slot can give every change after the log's last cut.
    * `cut` is undefined when the log has never heard of the connector.
    */
-  async assertFits(cut: { readonly lsn: string | null } | undefined): Promise<void> {
+  async assertFits(cut: CaptureCut | undefined): Promise<void> {
     const state = await this.state();
-    const drop = `SELECT pg_drop_replication_slot('${this.name}')`;
+    const recover = `evert connector recover ${this.config.name}`;
     if (cut === undefined && state) {
-      const fix = `If another deployment uses it, give this one a namespace. If its log was deleted, run ${drop}.`;
+      const fix = `If another deployment uses it, give this one a namespace. If its log was deleted, run \`${recover} --force\`.`;
       throw new EvertError('SLOT_TAKEN', `slot ${this.name} exists, and this log has no word of it`, fix);
     }
-    if (!cut?.lsn) return;
-    // Postgres would skip the gap to a re-created slot without a word.
-    if (state?.confirmed && !state.isLost && parseLsn(state.confirmed) <= parseLsn(cut.lsn)) return;
-    const fate = !state ? 'is gone' : state.isLost ? 'has been invalidated' : 'has been re-created or moved on';
-    throw new EvertError(
-      'SLOT_LOST',
-      `slot ${this.name} ${fate}, so the changes after ${cut.lsn} cannot be read`,
-      `${state ? `Run ${drop}. ` : ''}Give the connector a new name: it then copies its tables into the same topics again.`,
-    );
+    const loss = cut?.lsn && (await this.lossOf(state, cut));
+    if (!loss) return;
+    const fix = `Run \`${recover}\`, which makes a new slot and copies the tables again.`;
+    throw new EvertError('SLOT_LOST', `${loss}, so the changes after ${cut.lsn} cannot be read`, fix);
   }
 
-  /** Waits for the transactions that are open. */
-  async ensure(): Promise<Lsn> {
-    const create = `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`;
-    if (!(await this.state())) await this.database.query('create the slot', create, [this.name]);
-    const { confirmed } = (await this.state())!;
-    if (confirmed) return parseLsn(confirmed);
-    throw new EvertError('DATABASE_UNREACHABLE', `slot ${this.name} is still being created`, 'End long transactions.');
+  /** Waits for the transactions that are open, and returns where the slot begins. */
+  async create(): Promise<string> {
+    const failover = this.version >= FAILOVER_VERSION ? ', failover => true' : '';
+    const sql = `SELECT lsn FROM pg_create_logical_replication_slot($1, 'pgoutput'${failover})`;
+    return (await this.database.row<{ lsn: string }>('create the slot', sql, [this.name])).lsn;
   }
 
-  /** The OIDs of the tables that are published, or undefined when there is no publication. */
-  async published(): Promise<number[] | undefined> {
-    const [publication] = await this.database.query<{ tables: number[] }>(
-      'look at the publication',
-      'SELECT array(SELECT prrelid FROM pg_publication_rel WHERE prpubid = p.oid) AS tables FROM pg_publication p WHERE pubname = $1',
-      [this.name],
-    );
-    return publication?.tables;
+  async drop(): Promise<void> {
+    const sql = 'SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1';
+    await this.database.query('drop the slot', sql, [this.name]);
   }
 
-  /** Changes nothing when the publication is right, so that a role which owns no table can use one made for it. */
-  async publish(tables: readonly SourceTable[]): Promise<void> {
-    const published = await this.published();
-    if (published?.length === tables.length && tables.every(({ oid }) => published.includes(oid))) return;
-    const name = pg.escapeIdentifier(this.name);
-    const list = tables.map(({ sqlName }) => `ONLY ${sqlName}`).join(', ');
-    const sql = published
-      ? `ALTER PUBLICATION ${name} SET TABLE ${list}`
-      : `CREATE PUBLICATION ${name} FOR TABLE ${list}`;
-    await this.database.query(`run ${sql}`, sql);
+  private async lossOf(state: SlotState | undefined, { lsn, publication }: CaptureCut): Promise<string | undefined> {
+    const slot = `slot ${this.name}`;
+    if (!state) return `${slot} is gone`;
+    if (state.isLost) return `${slot} has been invalidated`;
+    // Postgres would skip the gap without a word.
+    if (!state.confirmed || parseLsn(state.confirmed) > parseLsn(lsn!))
+      return `${slot} has been re-created or moved on`;
+    if (parseLsn(state.serverLsn) < parseLsn(lsn!)) return 'the database has gone back to an earlier state';
+    return publication === (await this.publication.oid()) ? undefined : `publication ${this.name} has been dropped`;
   }
 }

@@ -1,100 +1,103 @@
 // Brings the topics, the publication and the slot to where the stream can start. Each step is safe to repeat.
-import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { FOREVER_MS } from '../../base/time.ts';
-import type { ConnectorConfig } from '../../config/config.ts';
-import { tableTopic } from '../../config/topics.ts';
-import type { Claim } from '../../log/claim.ts';
-import type { ConnectorCut, TableCut } from '../../log/cuts.ts';
-import type { Offsets } from '../../log/log.ts';
+import { EvertError, hasCode } from '../../base/errors.ts';
+import type { ChangesConfig, TableConfig } from '../../config/config.ts';
+import { eventTopic, tableTopic } from '../../config/topics.ts';
+import type { Log, Offsets } from '../../log/log.ts';
 import { beyondEnd, endOffsets, positionsOf } from '../../log/offsets.ts';
-import type { Site } from '../../log/site.ts';
+import { Outbox } from '../../log/outbox.ts';
 import { TableNotes } from '../../log/table-notes.ts';
-import { type Registry, subjectOf } from '../../schema/registry.ts';
-import { Capture } from './capture.ts';
-import { describeTables, type SourceTable } from './catalog.ts';
-import type { Database } from './database.ts';
-import { formatLsn } from './lsn.ts';
-import type { Slot } from './slot.ts';
+import { Capture, type ConnectorParts } from './capture.ts';
+import { type CaptureCut, type CapturedTable, newCut, withDoubt } from './capture-cut.ts';
+import type { SourceTable } from './catalog.ts';
+import { OutboxRouter } from './outbox-router.ts';
+import { describeAll } from './readiness.ts';
+import { type Facts, isSameTable, readFacts, shapeOf } from './shape.ts';
+import { judgeTable } from './survey.ts';
+import { registerSchemas } from './table-schemas.ts';
 import { TableWriter } from './table-writer.ts';
 
-export interface ConnectorParts {
-  readonly site: Site;
-  readonly registry: Registry;
-  readonly config: ConnectorConfig;
-  readonly claim: Claim<ConnectorCut>;
-  readonly database: Database;
-  readonly slot: Slot;
-}
-
-export async function startCapture({
-  site,
-  registry,
-  config,
-  claim,
-  database,
-  slot,
-}: ConnectorParts): Promise<Capture> {
-  const sources = await describeTables(database, config.tables);
+export async function startCapture(parts: ConnectorParts): Promise<Capture> {
+  const { site, registry, config, claim, database, slot } = parts;
+  const planned = await describeAll(database, config).catch((error: unknown) => {
+    // A migration may drop a table a moment before it makes the next.
+    throw hasCode(error, 'NO_SUCH_TABLE') ? new EvertError('RESTART', error.message, error.fix) : error;
+  });
   await slot.assertFits(claim.cut);
-  const last = claim.cut ?? { captureId: randomUUID(), lsn: null, timeMs: 0, tables: {} };
-  const published = (await slot.published()) ?? [];
-  const [tables, ends]: [Record<string, TableCut>, Offsets] = [{}, {}];
-  for (const source of sources) {
-    const { topic, historyMs } = source.config;
-    // First, so that no other deployment ever takes the topic for one without cuts.
-    await new TableNotes(site, topic).noteWriter(config);
-    await site.log.ensureTopic(topic, tableTopic(source.config));
-    const offsets = await endOffsets(site.log, topic);
-    ends[topic] = offsets;
-    const known = last.tables[topic];
-    const isSameTable = known?.origin === source.oid && isDeepStrictEqual(known.key, source.encoder.key);
-    if (known?.snapshot && isSameTable && published.includes(source.oid)) {
-      assertNoLoss(topic, known.offsets, offsets);
-      tables[topic] = withHistory(known, historyMs);
-    } else {
-      const schemaId = await registry.register(subjectOf(topic), source.encoder.schema);
-      tables[topic] = toBeCopied(source, known && withHistory(known, historyMs), last.timeMs, { schemaId, offsets });
-    }
-  }
-  const writers = sources.map((source) => new TableWriter(source));
-  const capture = new Capture(site, registry, config.name, claim, writers, { ...last, tables }, ends);
-  // First, so that after a crash the slot is known to be ours, and a table that left the publication is still copied.
-  await capture.commit();
+  const last = claim.cut ?? newCut();
+  // First, so that after a crash the slot is known to be ours.
+  await claim.commit([], () => last);
   await claim.settle();
   // The publication must be older than the slot, or the stream stops at the first change between the two.
-  await slot.publish(sources);
-  if (last.lsn === null) {
-    claim.note = 'creating its slot, which waits for open transactions to end';
-    capture.draft = { ...capture.draft, lsn: formatLsn(await slot.ensure()) };
-    claim.note = undefined;
-    await capture.commit();
+  await slot.publication.ensure([...planned.tables, ...planned.outboxes]);
+  const position = last.lsn === null ? await renewSlot(parts) : {};
+
+  // The facts are the older, so a change that falls between the two is noticed later.
+  const facts = await readFacts(database, slot.name, config.tables);
+  const sources = await describeAll(database, config);
+  const [tables, ends, writers]: [Record<string, CapturedTable>, Offsets, TableWriter[]] = [{}, {}, []];
+  for (const [index, source] of sources.tables.entries()) {
+    const { topic, changes } = source.config;
+    // First, so that no other deployment ever takes the topic for one without cuts.
+    await new TableNotes(site, topic).noteWriter(config);
+    const outbox = await openTopic(site.log, source.config);
+    writers.push(new TableWriter(source, outbox, changes && (await openTopic(site.log, changes))));
+    ends[topic] = await endOffsets(site.log, topic);
+    tables[topic] = await cutToStartFrom(parts, last, source, facts[index]!, ends[topic]);
   }
+  const router = await OutboxRouter.open(site, registry, config, sources.outboxes);
+  const capture = new Capture(parts, writers, router, { ...last, ...position, tables }, ends);
+  // Within a transaction, the topics end beyond the last cut.
+  await claim.commit([], () => capture.draft);
+  await claim.settle();
   return capture;
 }
 
-function assertNoLoss(topic: string, committed: readonly number[], ends: readonly number[]): void {
-  for (const position of positionsOf(topic, committed)) {
-    if (position.offset > ends[position.partition]!) throw beyondEnd(position, ends[position.partition]!);
+async function renewSlot({ slot, claim }: ConnectorParts): Promise<Partial<CaptureCut>> {
+  await slot.drop();
+  claim.note = 'creating its slot, which waits for open transactions to end';
+  const position = { publication: await slot.publication.oid(), lsn: await slot.create(), resume: undefined };
+  claim.note = undefined;
+  return position;
+}
+
+async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<Outbox> {
+  const settings = config.kind === 'table' ? tableTopic(config) : eventTopic(config);
+  await log.ensureTopic(config.topic, settings);
+  return new Outbox(config.topic, config.partitions, (await log.inspectTopic(config.topic, settings)).batchBytesMax);
+}
+
+async function cutToStartFrom(
+  parts: ConnectorParts,
+  last: CaptureCut,
+  source: SourceTable,
+  facts: Facts,
+  ends: readonly number[],
+): Promise<CapturedTable> {
+  const { site, registry, database, config } = parts;
+  const { topic, historyMs } = source.config;
+  const { key, schema } = source.encoder;
+  const stored = last.tables[topic];
+  const known = stored && withHistory(stored, historyMs);
+  const fieldsOf = (table: Pick<CapturedTable, 'key'>): string[] => table.key.map(({ field }) => field);
+  if (known && last.lsn && isSameTable(known.shape, facts) && isDeepStrictEqual(fieldsOf(known), fieldsOf({ key }))) {
+    const beyond = positionsOf(topic, known.offsets).find(({ partition, offset }) => offset > ends[partition]!);
+    if (beyond) throw beyondEnd(beyond, ends[beyond.partition]!);
+    // The change lies somewhere in the backlog. Its schema is taken on when the stream gets to the present.
+    const verdict = await judgeTable(parts, database, known, facts, source);
+    return verdict ? withDoubt(known, verdict.doubt, last.timeMs) : known;
   }
+  if (known) site.logger(config.name, `${source.sqlName} is copied again`);
+  const ids = await registerSchemas(registry, source.config, schema);
+  const { lsn } = await database.row<{ lsn: string }>('read the position', 'SELECT pg_current_wal_insert_lsn() AS lsn');
+  const { isLoaded = false, unknown = [] } = known ?? {};
+  const shape = shapeOf(facts, ids.schemaId);
+  const table = { ...ids, key, historyMs, offsets: ends, isLoaded, unknown, shape, fromLsn: lsn };
+  return withDoubt(table, 'rows', known ? last.timeMs : 0);
 }
 
 /** A longer history does not bring back what the shorter one let go. */
-function withHistory(cut: TableCut, historyMs: number): TableCut {
+function withHistory(cut: CapturedTable, historyMs: number): CapturedTable {
   if (historyMs <= cut.historyMs) return { ...cut, historyMs };
   return { ...cut, historyMs, unknown: [[0, Date.now() - cut.historyMs], ...cut.unknown] };
-}
-
-function toBeCopied(
-  { oid, encoder, config }: SourceTable,
-  known: TableCut | undefined,
-  lastTimeMs: number,
-  stored: Pick<TableCut, 'schemaId' | 'offsets'>,
-): TableCut {
-  // The end of the copy closes the open span.
-  const unknown =
-    known && !known.snapshot
-      ? known.unknown
-      : [...(known?.unknown ?? []), [known ? lastTimeMs : 0, FOREVER_MS] as const];
-  return { ...stored, origin: oid, key: encoder.key, historyMs: config.historyMs, snapshot: null, unknown };
 }

@@ -2,7 +2,7 @@ connectors:
   members-db:
     postgres: ${DATABASE_URL}
     tables:
-      profiles: { from: public.profiles }
+      profiles: { from: public.profiles, changes: profile-edits }
 
 streams:
   # Keyed by the viewed profile, and joined on the viewer: the join repartitions it.

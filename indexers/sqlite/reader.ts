@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 import { type Database, inTransaction, openDatabase, storedFormat } from '../../base/sqlite.ts';
 import type { Definition } from '../definition.ts';
 import type { Query, SearchResult } from '../query.ts';
-import { columnOf, INDEX_FORMAT } from './files.ts';
+import { type Checkpoint, columnOf, INDEX_FORMAT } from './files.ts';
 import { readCheckpoint } from './writer.ts';
 
 /** Queries one generation's file, while its owner writes to it. */
@@ -48,6 +49,22 @@ export class SqliteReader {
         hits: select.all(...values, limit, offset).map(({ id, json }) => ({ id, doc: JSON.parse(json) })),
       };
     });
+  }
+
+  /** Visits every document as of one commit, and returns that commit's checkpoint. */
+  async visit(onDocument: (id: string, json: string) => void): Promise<Checkpoint> {
+    const { database } = this;
+    database.exec('BEGIN');
+    const checkpoint = readCheckpoint(database)!;
+    const select = database.prepare(
+      'SELECT number, id, json FROM documents WHERE number > ? ORDER BY number LIMIT 2000',
+    );
+    for (let page = select.all(-Infinity); page.length > 0; page = select.all(page.at(-1).number)) {
+      for (const { id, json } of page) onDocument(id, json);
+      await setImmediate();
+    }
+    database.exec('COMMIT');
+    return checkpoint;
   }
 
   close(): void {

@@ -16,6 +16,7 @@ import {
   type PartitionRange,
   type Position,
   type Reader,
+  type TopicFacts,
   type TopicSettings,
   type Writer,
 } from '../log.ts';
@@ -54,6 +55,10 @@ export class EmbeddedLog implements Log {
         storage.sql('INSERT OR IGNORE INTO partitions (topic, number) VALUES (?, ?)').run(topic, number);
       }
     });
+  }
+
+  async inspectTopic(_: string, { extra }: TopicSettings): Promise<TopicFacts> {
+    return { wrongSettings: {}, batchBytesMax: Number(extra?.[format.BATCH_BYTES_SETTING] ?? format.BATCH_BYTES_MAX) };
   }
 
   async ranges(topic: string): Promise<PartitionRange[] | undefined> {

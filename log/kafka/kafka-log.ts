@@ -1,13 +1,13 @@
 import { seal } from '../batch-format.ts';
 import type { Group } from '../group.ts';
-import type { Batch, Log, PartitionRange, Reader, TopicSettings, Writer } from '../log.ts';
+import type { Batch, Log, PartitionRange, Reader, TopicFacts, TopicSettings, Writer } from '../log.ts';
 import { positionsOf } from '../offsets.ts';
 import { Cluster } from './cluster.ts';
 import type { KafkaOptions } from './connection.ts';
 import { KafkaGroup } from './kafka-group.ts';
 import { produce } from './produce.ts';
 import { KafkaReader } from './reader.ts';
-import { deleteTopic, setUpTopic, unlessUnknown } from './topics.ts';
+import { deleteTopic, inspectTopic, setUpTopic, unlessUnknown } from './topics.ts';
 import { KafkaWriter } from './writer.ts';
 
 const FIRST_CONTACT_MS = 2000;
@@ -43,6 +43,10 @@ export class KafkaLog implements Log {
     await this.shared.retrying(`set up topic ${topic}`, async () => {
       await this.offsetsAt(topic, (await this.shared.lookUp(topic)).length, LATEST);
     });
+  }
+
+  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicFacts> {
+    return this.shared.retrying(`describe topic ${topic}`, () => inspectTopic(this.shared, topic, settings));
   }
 
   ranges(topic: string): Promise<PartitionRange[] | undefined> {

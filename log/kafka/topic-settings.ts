@@ -1,6 +1,6 @@
 // A topic's settings, in Kafka's words.
 import { DAY_MS, FOREVER_MS, MINUTE_MS } from '../../base/time.ts';
-import { BATCH_BYTES_MAX } from '../batch-format.ts';
+import { BATCH_BYTES_MAX, BATCH_BYTES_SETTING } from '../batch-format.ts';
 import type { BrokerSettings, TopicSettings } from '../log.ts';
 
 export const SAFE_REPLICAS = 3;
@@ -17,7 +17,7 @@ export function neededSettings({ cleanup, stamp, extra }: TopicSettings): Broker
 
 export function defaultSettings({ cleanup }: TopicSettings, replicas: number): BrokerSettings {
   return {
-    'max.message.bytes': BATCH_BYTES_MAX,
+    [BATCH_BYTES_SETTING]: BATCH_BYTES_MAX,
     'min.insync.replicas': replicas >= SAFE_REPLICAS ? 2 : 1,
     'unclean.leader.election.enable': 'false',
     // The broker never compacts the segment that it is writing, so segments must end about as often as history does.

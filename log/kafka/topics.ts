@@ -1,5 +1,6 @@
 // Creates, alters and deletes topics. kafkajs's own requests would reset the settings that they do not name.
-import type { BrokerSettings, TopicSettings } from '../log.ts';
+import { BATCH_BYTES_SETTING } from '../batch-format.ts';
+import type { BrokerSettings, TopicFacts, TopicSettings } from '../log.ts';
 import { assertPartitions } from '../offsets.ts';
 import { type Cluster, CODE, codeOf, throwIfFailed } from './cluster.ts';
 import type { Connection } from './connection.ts';
@@ -46,12 +47,17 @@ async function create(cluster: Cluster, topic: string, settings: TopicSettings):
   return outcome!.errorCode === 0;
 }
 
-async function alter(cluster: Cluster, topic: string, wanted: BrokerSettings): Promise<void> {
+export async function inspectTopic(cluster: Cluster, topic: string, settings: TopicSettings): Promise<TopicFacts> {
   const { resources } = await cluster.askAny((connection) =>
     connection.call((broker) => broker.describeConfigs({ resources: [{ type: TOPIC_RESOURCE, name: topic }] })),
   );
   const found = new Map(resources[0]!.configEntries.map(({ configName, configValue }) => [configName, configValue]));
-  const changes = Object.entries(wanted).filter(([name, value]) => found.get(name) !== String(value));
+  const wrong = Object.entries(neededSettings(settings)).filter(([name, value]) => found.get(name) !== String(value));
+  return { wrongSettings: Object.fromEntries(wrong), batchBytesMax: Number(found.get(BATCH_BYTES_SETTING)) };
+}
+
+async function alter(cluster: Cluster, topic: string, wanted: BrokerSettings): Promise<void> {
+  const changes = Object.entries(wanted);
   if (changes.length === 0) return;
   const body = new RequestWriter().int32(1).byte(TOPIC_RESOURCE).string(topic);
   body.array(changes, ([name, value]) => body.string(name).byte(0).string(String(value))).byte(0);
@@ -70,7 +76,7 @@ export async function setUpTopic(cluster: Cluster, topic: string, settings: Topi
   const exists = await cluster.lookUp(topic).catch(unlessUnknown);
   if (!exists && (await create(cluster, topic, settings))) return;
   assertPartitions(topic, (exists ?? (await cluster.lookUp(topic))).length, settings.partitions);
-  await alter(cluster, topic, neededSettings(settings));
+  await alter(cluster, topic, (await inspectTopic(cluster, topic, settings)).wrongSettings);
 }
 
 export async function deleteTopic(cluster: Cluster, topic: string): Promise<void> {

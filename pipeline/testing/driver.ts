@@ -2,7 +2,6 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';
-import { Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { matchName } from '../../base/nearest.ts';
 import { FOREVER_MS } from '../../base/time.ts';
@@ -11,7 +10,6 @@ import { loadConfig } from '../../config/load.ts';
 import { EventEncoder } from '../../connectors/events/event-encoder.ts';
 import { progressBatch } from '../../log/claim.ts';
 import type { ConnectorCut, TableCut } from '../../log/cuts.ts';
-import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { keptTopic } from '../../log/log.ts';
 import { PROGRESS_SETTINGS } from '../../log/progress.ts';
 import { TableNotes } from '../../log/table-notes.ts';
@@ -23,6 +21,7 @@ import { Deployment } from '../deployment.ts';
 import { runParts } from '../run.ts';
 import { tail } from '../tail.ts';
 import { type GivenChange, type TableDescription, writeGivenTable } from './given-table.ts';
+import { ORDER_HEADER, orderHeaders } from './order.ts';
 
 export interface DriverOptions {
   /** What the rows themselves do not tell of a table. */
@@ -56,7 +55,6 @@ interface Given {
   readonly events: { readonly stream: StreamConfig; readonly event: unknown; readonly timeMs: number }[];
 }
 
-const ORDER_HEADER = 'evert.test';
 const CONNECTOR = { kind: 'connector', name: 'test' } as const;
 /** No server is used, so their variables need not be set. */
 const SERVER_KEYS = ['log', 'registry', 'server'];
@@ -91,9 +89,11 @@ async function writeTables(
   const { site, log } = deployment;
   const lookups = joins.flatMap((join) => join.lookups);
   const cuts: Record<string, TableCut> = {};
-  for (const table of new Set(lookups.map((lookup) => lookup.table))) {
+  const { stream } = joins[0]!;
+  const changed = stream.kind === 'changes' ? [stream.table] : [];
+  for (const table of new Set([...changed, ...lookups.map((lookup) => lookup.table)])) {
     const own = lookups.filter((lookup) => lookup.table === table);
-    const onColumns = own[0]!.on.flatMap(({ column }) => column ?? []);
+    const onColumns = own[0]?.on.flatMap(({ column }) => column ?? []) ?? [];
     const description = {
       ...(onColumns.length > 0 && { key: onColumns }),
       ...tables[matchName(table.name, Object.keys(tables)) ?? ''],
@@ -118,8 +118,7 @@ async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, 
   await log.ensureTopic(stream.topic, keptTopic(stream.partitions));
   const encoder = new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema));
   for (const { event, timeMs } of events.filter((given) => given.stream === stream)) {
-    const headers = new HeaderWriter().startFrom(NO_HEADERS).add(Span.of(ORDER_HEADER), Span.of(String(encoder.count)));
-    encoder.add(event, () => `event ${encoder.count + 1} of ${stream.name}`, timeMs, headers);
+    encoder.add(event, () => `event ${encoder.count + 1} of ${stream.name}`, timeMs, orderHeaders(encoder.count));
   }
   for (const batch of encoder.outbox.take()) await log.append(batch);
 }
@@ -178,7 +177,8 @@ export function createDriver(configFile = 'evert.yaml', options: DriverOptions =
       const deployment = await Deployment.open({ ...config, dataDirectory }, { logger: () => undefined });
       try {
         await writeTables(deployment, joins, given, options);
-        await writeEvents(deployment, joins[0]!.stream as StreamConfig, given);
+        const { stream } = joins[0]!;
+        if (stream.kind === 'stream') await writeEvents(deployment, stream, given);
         return await runJoins(deployment, joins);
       } finally {
         deployment.close();

@@ -4,6 +4,7 @@ import { EvertError } from '../../base/errors.ts';
 import { matchName, suggest } from '../../base/nearest.ts';
 import { FOREVER_MS } from '../../base/time.ts';
 import type { AnyTable } from '../../config/config.ts';
+import { changesSchema, encodeChange } from '../../connectors/postgres/change-event.ts';
 import type { TableCut } from '../../log/cuts.ts';
 import { keptTopic } from '../../log/log.ts';
 import { endOffsets } from '../../log/offsets.ts';
@@ -18,6 +19,7 @@ import { Schema } from '../../schema/schema.ts';
 import { type AvroType, avroName, findField, nullable } from '../../schema/types.ts';
 import { TO_AVRO } from '../../sql/values.ts';
 import type { Deployment } from '../deployment.ts';
+import { orderHeaders } from './order.ts';
 
 export interface TableDescription {
   /** `id` by default. */
@@ -102,7 +104,12 @@ export async function writeGivenTable(
   );
   const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
   const outbox = new Outbox(table.topic, table.connector === undefined ? SHARED_PARTITIONS : table.partitions);
-  for (const { row, isDelete, timeMs } of changes.toSorted((a, b) => a.timeMs - b.timeMs)) {
+  const stream = table.connector === undefined ? undefined : table.changes;
+  const events = stream && new Outbox(stream.topic, stream.partitions);
+  const changesSchemaId =
+    stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));
+  const newest = new Map<string, Span | undefined>();
+  for (const [number, { row, isDelete, timeMs }] of changes.toSorted((a, b) => a.timeMs - b.timeMs).entries()) {
     const [keyBytes, value] = [startFrame(new ByteWriter(), 0), startFrame(new ByteWriter(), schemaId)];
     try {
       keyOnly.encode(readKey(row), keyBytes);
@@ -116,10 +123,21 @@ export async function writeGivenTable(
     layout.locate(body);
     const key = keyReader.read(body)!;
     outbox.add(partitionFor(key, outbox.partitions), timeMs, key, isDelete ? null : value);
+    const [before, after] = [newest.get(key.text()), isDelete ? undefined : bodyOf(value, new Span())];
+    newest.set(key.text(), after);
+    if (!events || !(before || after)) continue;
+    const event = encodeChange(
+      { operation: !after ? 'delete' : before ? 'update' : 'insert', before, after },
+      changesSchemaId!,
+      new ByteWriter(),
+    );
+    events.add(partitionFor(key, events.partitions), timeMs, key, event, orderHeaders(number));
   }
-  await log.ensureTopic(table.topic, keptTopic(outbox.partitions));
-  for (const batch of outbox.take()) await log.append(batch);
+  for (const written of events ? [outbox, events] : [outbox]) {
+    await log.ensureTopic(written.topic, keptTopic(written.partitions));
+    for (const batch of written.take()) await log.append(batch);
+  }
   const key = keyFields.map(({ names, type }) => ({ field: names[0]!, kind: keyKindOf(type) }));
   const offsets = await endOffsets(log, table.topic);
-  return { origin: 0, schemaId, key, historyMs: FOREVER_MS, offsets, snapshot: { lsn: '0/0', timeMs: 0 }, unknown: [] };
+  return { schemaId, changesSchemaId, key, historyMs: FOREVER_MS, offsets, isLoaded: true, unknown: [] };
 }

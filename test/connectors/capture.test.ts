@@ -140,7 +140,7 @@ test("values are exact and the same from snapshot and stream, whatever the datab
     wall: ['timestamp', "'2024-06-01 12:00:00.123456'", '2024-06-01T12:00:00.123456'],
     span: ['interval', "'1 day 2 hours'", 'P1DT2H'],
     json: ['jsonb', `'{"a": 9007199254740993}'`, '{"a": 9007199254740993}'],
-    list: ['int[]', "'{1,NULL}'", '{1,NULL}'],
+    list: ['int[]', "'{1,NULL}'", [1, null]],
   };
   const entries = Object.entries(columns);
   const insert = (id) => `INSERT INTO users VALUES (${id}, ${entries.map(([, [, literal]]) => literal)})`;
@@ -229,7 +229,7 @@ test('a slot that was dropped or re-created is named, and the fix in the message
     code: 'SLOT_LOST',
     message: expect.stringContaining('re-created'),
   });
-  project.configure({ connectors: { renamed: connector().db } });
+  await project.json('connector', 'recover');
   await expectTopicToEqualTable(project);
 });
 

@@ -1,0 +1,82 @@
+import type { Command } from 'commander';
+import { audit } from '../pipeline/audit/command.ts';
+import { type ConnectorOutcome, reset, snapshot } from '../pipeline/connector-control.ts';
+import { type InitOutcome, init } from '../pipeline/init.ts';
+import { brokers, repeated, wholeNumber } from './arguments.ts';
+import * as render from './render.ts';
+import { inSession, invocation } from './session.ts';
+
+const OUTCOMES: Record<ConnectorOutcome['status'], string> = {
+  recovered: 'has a new slot, and its tables have been copied again',
+  sound: 'has nothing to recover from; --force gives it a new slot anyway',
+  dropped: 'has no slot and no publication now; its topics are kept',
+};
+
+function initText({ file, tables, indexes, skipped, needsVariable }: InitOutcome): string {
+  const steps = [
+    ...(needsVariable ? ['export DATABASE_URL=THE_URL'] : []),
+    'evert check',
+    'evert run --until-caught-up',
+    indexes[0] ? `evert search ${indexes[0]} WORD` : `evert tail ${tables[0]} --from-start --until-caught-up`,
+  ];
+  const lines = [
+    `wrote ${file}, which captures ${tables.join(', ')}`,
+    ...skipped.map(({ reason }) => `left out: ${reason}`),
+  ];
+  return [...lines, 'Next:', ...steps.map((step) => `  ${step}`)].join('\n');
+}
+
+export function addConnectorCommands(root: Command): void {
+  root
+    .command('init')
+    .description("write a first config from a database's tables")
+    .argument('[url]', 'DATABASE_URL if left out')
+    .option('--table <name>', 'capture only this table; may be repeated', repeated)
+    .option('--kafka <brokers>', 'use these brokers, in place of the embedded log', brokers)
+    .option('--force', 'replace the config file if there is one')
+    .action(async (url, { table, kafka, force }, command) => {
+      const { configFile, report } = invocation(command);
+      await report(await init(configFile, { url, tables: table, brokers: kafka, force }, process.env), initText);
+    });
+  root
+    .command('snapshot')
+    .description('copy a table again, or add it to its running connector, while changes stream on')
+    .argument('<table>')
+    .option('--rate <rows>', 'read at most this many rows a second', wholeNumber)
+    .action((name, { rate }, command) =>
+      inSession(command, async ({ pipeline, signal, report }) =>
+        report(await snapshot(pipeline.deployment, name, { rate, signal }), ({ table }) => `${table} has been copied`),
+      ),
+    );
+  root
+    .command('audit')
+    .description('compare Postgres, the topics, and the tables and indexes on this machine')
+    .argument('[table...]', 'everything if left out')
+    .option('--repair', 'have the connector read the differing rows again')
+    .option('--rate <rows>', 'read at most this many rows a second from Postgres', wholeNumber)
+    .action((tables, { repair, rate }, command) =>
+      inSession(command, async ({ pipeline, signal, report }) => {
+        const result = await audit(pipeline.deployment, { tables, repair, rate, signal });
+        await report(result, render.auditReport);
+        if (!result.ok) process.exitCode = 1;
+      }),
+    );
+
+  const connector = root.command('connector').description("recover or remove a connector's slot");
+  const step = (purpose: 'recover' | 'drop', description: string, forced: string): Command =>
+    connector
+      .command(purpose)
+      .description(description)
+      .argument('[connector]', 'may be left out when there is one')
+      .option('--force', forced)
+      .action((name, { force }, command) =>
+        inSession(command, async ({ pipeline, signal, report }) =>
+          report(
+            await reset(pipeline.deployment, name, { purpose, force, signal }),
+            (outcome) => `connector ${outcome.connector} ${OUTCOMES[outcome.status]}`,
+          ),
+        ),
+      );
+  step('recover', 'make a new slot, and copy the tables again', 'also when the slot is sound, or unknown to this log');
+  step('drop', 'remove the slot and the publication', 'also when the slot is unknown to this log');
+}

@@ -1,0 +1,78 @@
+// A connector's entry. Its tables come first, and the connector itself once the streams of its outboxes are known.
+import { type Config, type OutboxConfig, type StreamConfig, sourceOfKind, type TableConfig } from './config.ts';
+import type { Parts } from './file-format.ts';
+import type { Place } from './place.ts';
+
+type Entry = Parts['connectors'][string];
+
+export function addCapturedTables({ sources, names }: Config, connector: string, entry: Entry, place: Place): void {
+  for (const [name, given] of Object.entries(entry.tables)) {
+    const { partitions, topicSettings, columns, exclude = [], changes } = given;
+    const at = place.at('tables', name);
+    if (columns && given.exclude)
+      throw at.at('exclude').error('exclude cannot stand beside columns', 'Keep one of them.');
+    const table: TableConfig = {
+      kind: 'table',
+      name,
+      place: at,
+      connector,
+      from: given.from ?? name,
+      topic: given.topic ?? names.topic(name),
+      historyMs: given.history,
+      partitions,
+      topicSettings,
+      columns,
+      exclude,
+    };
+    sources.add(table);
+    if (!changes) continue;
+    table.changes = {
+      kind: 'changes',
+      name: changes.name,
+      place: at.at('changes'),
+      table,
+      topic: changes.topic ?? names.topic(changes.name),
+      retentionMs: changes.retention,
+      partitions,
+      topicSettings,
+    };
+    sources.add(table.changes);
+  }
+}
+
+function outboxOf(config: Config, name: string, entry: Entry['outboxes'][string], place: Place): OutboxConfig {
+  const { from = name, payload, stream, route, streams } = entry;
+  const isRouted = route !== undefined && streams !== undefined && stream === undefined;
+  if (!isRouted && (stream === undefined || route !== undefined || streams !== undefined)) {
+    const fix = 'Give a stream; or give route, a column, and streams, the stream for each of its values.';
+    throw place.error(`outbox ${name} does not say where its events go`, fix);
+  }
+  const find = (streamName: string, at: Place): StreamConfig => {
+    const found = sourceOfKind(config, ['stream'], streamName, (problem, fix) => at.error(problem, fix));
+    if (found.external) throw at.error(`stream ${found.name} is external`, 'Name a stream that Evert may write.');
+    return found;
+  };
+  const pairs: [string, StreamConfig][] = streams
+    ? Object.entries(streams).map(([value, to]) => [value, find(to, place.at('streams', value))])
+    : [['', find(stream!, place.at('stream'))]];
+  return { kind: 'outbox', name, place, from, payload, route, streams: new Map(pairs) };
+}
+
+export function addConnector(config: Config, name: string, entry: Entry, place: Place): void {
+  const tables = Object.keys(entry.tables).map((table) => config.sources.get(table) as TableConfig);
+  const outboxes = Object.entries(entry.outboxes).map(([outbox, given]) =>
+    outboxOf(config, outbox, given, place.at('outboxes', outbox)),
+  );
+  if (tables.length + outboxes.length === 0) throw place.at('tables').error('there is no table', 'Name one.');
+  config.connectors.add({
+    kind: 'connector',
+    name,
+    place,
+    url: entry.postgres,
+    heartbeatMs: entry.heartbeat,
+    snapshotRate: entry.snapshotRate,
+    slotWarningBytes: entry.slotWarning,
+    tables,
+    outboxes,
+  });
+}

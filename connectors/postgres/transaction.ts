@@ -1,0 +1,36 @@
+import { ByteWriter, type Span } from '../../base/bytes.ts';
+import { type Lsn, writeLsn } from './lsn.ts';
+import { readBegin } from './pgoutput.ts';
+
+/** The Postgres transaction that the stream is in. It is reused from one to the next. */
+export class Transaction {
+  id = 0;
+  commitLsn: Lsn = 0n;
+  /** The running maximum of commit times, which by themselves can step back. */
+  timeMs = 0;
+  /** How many of its changes have been read. */
+  changes = 0;
+  readonly lsnText = new ByteWriter();
+  readonly idText = new ByteWriter();
+  private readonly eventText = new ByteWriter();
+
+  begin(buffer: Buffer, at: number, earliestMs: number): void {
+    const { commitLsn, commitTimeMs, id } = readBegin(buffer, at);
+    this.id = id;
+    this.commitLsn = commitLsn;
+    this.timeMs = Math.max(earliestMs, commitTimeMs);
+    this.changes = 0;
+    writeLsn(buffer, at + 1, this.lsnText.clear());
+    this.idText.clear().decimal(id);
+  }
+
+  /** Names the present change for ever. Good until the next call. */
+  changeId(): ByteWriter {
+    return this.eventText.clear().span(this.lsnText).byte(0x2f).decimal(this.changes);
+  }
+
+  /** Names one row of a change that has many. */
+  rowId(key: Span): Span {
+    return this.changeId().byte(0x2f).span(key);
+  }
+}

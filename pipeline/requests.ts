@@ -1,0 +1,30 @@
+import { EvertError } from '../base/errors.ts';
+import type { ConnectorConfig } from '../config/config.ts';
+import { type CaptureCut, isBusy } from '../connectors/postgres/capture-cut.ts';
+import { type Request, requestsOf } from '../connectors/postgres/requests.ts';
+import type { Site } from '../log/site.ts';
+import type { CatchUp } from './catch-up.ts';
+
+/** Records the requests, and waits until the connector has carried them out. */
+export async function ask(
+  site: Site,
+  catchUp: CatchUp,
+  connector: ConnectorConfig,
+  requests: readonly Request[],
+): Promise<void> {
+  const ledger = requestsOf(site, connector.name);
+  for (const request of requests) await ledger.append(() => request);
+  const isDone = ({ tables }: CaptureCut, { topic }: Request): boolean => {
+    if (tables[topic]) return !isBusy(tables[topic]);
+    const problem = `the running connector ${connector.name} cannot add topic ${topic} from its own config file`;
+    throw new EvertError(
+      'CONNECTOR_REFUSED',
+      problem,
+      'Put the table in that file and try again, or restart it with this one.',
+    );
+  };
+  await catchUp.until<CaptureCut>(
+    connector,
+    (cut) => cut.requests >= ledger.entries.length && requests.every((request) => isDone(cut, request)),
+  );
+}

@@ -4,7 +4,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/servers.ts',
-    // The files share two servers, and some of them load the machine.
+    // The files share their servers, and some of them load the machine.
     fileParallelism: false,
     testTimeout: 120_000,
     hookTimeout: 120_000,

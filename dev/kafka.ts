@@ -8,7 +8,7 @@ import { promisify } from 'node:util';
 import kafkajs from 'kafkajs';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
 import { classPathOf, java, writeProperties } from './java.ts';
-import { freePort, type Server, startServer } from './server-process.ts';
+import { freePort, type OwnServer, type Server, startServer } from './server-process.ts';
 
 const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
 
@@ -50,12 +50,12 @@ export async function startBrokers({
   listener,
   settings,
   formatArgs = [],
-}: ClusterOptions = {}): Promise<Server[]> {
+}: ClusterOptions = {}): Promise<OwnServer[]> {
   const nodes: { address: string; controller: string }[] = [];
   while (nodes.length < size)
     nodes.push({ address: `127.0.0.1:${await freePort()}`, controller: `127.0.0.1:${await freePort()}` });
   const clusterId = `--cluster-id=${randomBytes(16).toString('base64url')}`;
-  const start = async ({ address, controller }: (typeof nodes)[number], id: number): Promise<Server> => {
+  const start = async ({ address, controller }: (typeof nodes)[number], id: number): Promise<OwnServer> => {
     const folder = mkdtempSync(join(tmpdir(), 'evert-kafka-'));
     const advertised = [`PLAINTEXT://${address}`, ...(listener ? [listener] : [])].join();
     const properties = writeProperties(join(folder, 'server.properties'), {

@@ -9,7 +9,7 @@ const tsx = (args, env) =>
   promisify(execFile)(process.execPath, ['--import', 'tsx', ...args], { env: { ...process.env, ...env } });
 
 test('the demo tells its story', async () => {
-  const { stdout } = await tsx(['dev/demo.ts'], { DATABASE_URL: inject('postgres') });
+  const { stdout } = await tsx(['dev/demo.ts'], { DATABASE_URL: inject('postgres').usual });
   expect(stdout).toMatch(/Each view shows the job held at its time.*Failures: 0\..*Cleaned up/s);
 });
 

@@ -134,7 +134,7 @@ function evaluate(sql, row) {
 }
 
 test('generated expressions have the type and the value that Postgres gives them', async () => {
-  const client = new pg.Client(inject('postgres'));
+  const client = new pg.Client(inject('postgres').usual);
   await client.connect();
   onTestFinished(() => client.end());
   const columns = Object.entries(COLUMNS).map(([name, [type]]) => `${name} ${type}`);

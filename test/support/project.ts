@@ -32,9 +32,9 @@ export const EVENTS = { events: { schema: 'event.avsc', key: 'page', time: 'at',
 export const USER_LOOKUP = { user: { table: 'users', on: 'userId', fields: ['name'] } };
 
 /** A folder with a config, an empty database and a namespace of its own. By default events are joined with users. */
-export async function newProject(kind, parts = {}, { database: shared, tables } = {}) {
+export async function newProject(kind, parts = {}, { database: shared, tables, release = 'usual' } = {}) {
   const folder = scratchFolder();
-  const database = shared ?? (await createScratchDatabase(inject('postgres')));
+  const database = shared ?? (await createScratchDatabase(inject('postgres')[release]));
   if (!shared) onTestFinished(database.drop);
   const namespace = unique('test');
   const env = { DATABASE_URL: database.url };

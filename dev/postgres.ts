@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { chownSync, mkdtempSync, realpathSync } from 'node:fs';
+import { appendFileSync, chownSync, mkdtempSync, realpathSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
@@ -54,11 +54,14 @@ export async function startPostgres(moreSettings: object = {}, release?: Postgre
     fsync: 'off',
     ...moreSettings,
   };
+  // In the file, where ALTER SYSTEM can overrule them.
+  const lines = Object.entries(settings).map(([name, value]) => `${name} = '${value}'\n`);
+  appendFileSync(join(folder, 'data', 'postgresql.conf'), lines.join(''));
   const address = `postgres://postgres@127.0.0.1:${port}/postgres`;
   return startServer({
     ...user,
     program: postgresProgram('postgres', release),
-    args: ['-D', 'data', ...Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`])],
+    args: ['-D', 'data'],
     folder,
     address,
     stopSignal: 'SIGQUIT',

@@ -36,9 +36,9 @@ function candidates(command: string, folders: readonly string[] = []): string[] 
   return all.map((folder) => join(folder, command)).filter((path) => existsSync(path));
 }
 
-export function majorVersion(path: string, flag: string): number {
-  const { stdout, stderr } = spawnSync(path, [flag], { encoding: 'utf8' });
-  return Number(/(?:version "|PostgreSQL\) |Maven )(\d+)/.exec(`${stdout}${stderr}`)?.[1] ?? 0);
+export function majorVersion(path: string, ...args: string[]): number {
+  const { stdout, stderr } = spawnSync(path, args, { encoding: 'utf8' });
+  return Number(/(?:version "|PostgreSQL\) |Maven |pip )(\d+)/.exec(`${stdout}${stderr}`)?.[1] ?? 0);
 }
 
 function installCommands(manager: string, names: readonly string[]): string[][] {

@@ -58,10 +58,25 @@ export class Schema {
 
   /** Reads bytes of `writer` as values of this schema. Throws when some could not be read so. */
   decoderFor(writer: Schema): (body: Span) => unknown {
-    // Names are not compared: a topic holds one kind of record, whatever each writer calls it.
-    const reader = Schema.of({ ...this.type, name: writer.type.name }).codec;
-    const resolver = reader.createResolver(writer.codec);
-    return (body) => reader.decode(body.buffer, body.start, resolver).value;
+    const resolve = (fields: RecordType['fields']): ((body: Span) => unknown) => {
+      // Names are not compared: a topic holds one kind of record, whatever each writer calls it.
+      const reader = Schema.of({ ...this.type, name: writer.type.name, fields }).codec;
+      const resolver = reader.createResolver(writer.codec);
+      return (body) => reader.decode(body.buffer, body.start, resolver).value;
+    };
+    try {
+      return resolve(this.type.fields);
+    } catch (error) {
+      // avsc does not say which field it stumbled on.
+      for (const field of this.type.fields) {
+        try {
+          resolve([field]);
+        } catch (cause) {
+          throw new Error(`in field ${field.name}, ${messageOf(cause)}`);
+        }
+      }
+      throw error;
+    }
   }
 
   encode(value: unknown, out: ByteWriter): void {

@@ -125,12 +125,16 @@ test.each([
 });
 
 test.each([
-  ['a byte of a sorted file changes', '.ldb', (path, bytes) => writeFileSync(path, bytes.fill('y', 500, 501))],
+  [
+    'a byte of a sorted file changes',
+    '.ldb',
+    (path, bytes) => writeFileSync(path, bytes.fill(bytes[500] ^ 1, 500, 501)),
+  ],
   ['a sorted file is gone', '.ldb', (path) => rmSync(path)],
   [
     'a write in the middle of its journal is damaged',
     '.log',
-    (path, bytes) => writeFileSync(path, bytes.fill('y', 40_000, 40_001)),
+    (path, bytes) => writeFileSync(path, bytes.fill(bytes[40_000] ^ 1, 40_000, 40_001)),
   ],
 ])('starts again from nothing when %s, which LevelDB itself may not notice', async (_, ending, spoil) => {
   const directory = scratchFolder();

@@ -6,26 +6,47 @@ import type { AuditOptions, AuditReport } from './pipeline/audit/audit.ts';
 import { audit } from './pipeline/audit/command.ts';
 import { type CheckReport, check } from './pipeline/check.ts';
 import { type SnapshotOptions, snapshot } from './pipeline/connector-control.ts';
-import type { IndexOutcome } from './pipeline/index-control.ts';
+import type {
+  CutoverOptions,
+  ForceOptions,
+  GenerationOptions,
+  IndexOutcome,
+  RebuildOptions,
+  VerifyOutcome,
+} from './pipeline/index-control.ts';
+import type { IndexListing } from './pipeline/index-listing.ts';
 import { Pipeline } from './pipeline/pipeline.ts';
 import type { PartStatus } from './pipeline/status.ts';
 import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
 import { runAndServe, type ServeOptions } from './server/serve.ts';
 
 export { EvertError } from './base/errors.ts';
+export type {
+  Answer,
+  Backend,
+  Checkpoint,
+  Document,
+  GenerationSpec,
+  GenerationWriter,
+  Query,
+} from './indexers/backend.ts';
 export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
 export type {
   AuditOptions,
   AuditReport,
   CheckReport,
+  CutoverOptions,
+  IndexListing,
   IndexOutcome,
   PartStatus,
+  RebuildOptions,
   SearchOptions,
   SearchResult,
   ServeOptions as RunOptions,
   SnapshotOptions,
   TailOptions,
   TailRecord,
+  VerifyOutcome,
 };
 
 export interface OpenOptions {
@@ -36,10 +57,12 @@ export interface OpenOptions {
 }
 
 export interface Index {
-  rebuild(): Promise<IndexOutcome>;
-  cutover(generation?: number): Promise<IndexOutcome>;
-  rollback(): Promise<IndexOutcome>;
-  drop(generation?: number): Promise<IndexOutcome>;
+  list(): Promise<IndexListing>;
+  rebuild(options?: RebuildOptions): Promise<IndexOutcome>;
+  verify(options?: GenerationOptions): Promise<VerifyOutcome>;
+  cutover(options?: CutoverOptions): Promise<IndexOutcome>;
+  rollback(options?: ForceOptions): Promise<IndexOutcome>;
+  drop(options?: GenerationOptions): Promise<IndexOutcome>;
 }
 
 /** Each method does what the command of its name does, and gives what that prints with `--json`. */

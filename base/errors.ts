@@ -39,6 +39,8 @@ const policies = {
   BREAKS_READER: failure,
   INDEX_REFUSED: failure,
   INDEX_UNAVAILABLE: failure,
+  BACKEND_UNREACHABLE: transient,
+  BACKEND_REFUSED: failure,
   INTERRUPTED: failure,
   LISTEN_FAILED: failure,
   MISSING_PROGRAM: failure,

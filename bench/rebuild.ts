@@ -2,7 +2,6 @@
 import { strict as assert } from 'node:assert';
 import { join } from 'node:path';
 import { openDatabase } from '../base/sqlite.ts';
-import { Searcher } from '../indexers/searcher.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { FRAME_BYTES } from '../schema/frame.ts';
 import { type JoinData, PROFILE_TYPE } from './join-data.ts';
@@ -39,7 +38,8 @@ function bulkLoad(path: string, people: readonly Person[], nurses: number): Samp
     CREATE VIRTUAL TABLE words USING fts5(name, headline, title, content='', contentless_delete=1)`);
   const addDocument = database.prepare('INSERT INTO documents VALUES (?, ?, ?, ?)');
   const addWords = database.prepare('INSERT INTO words (rowid, name, headline, title) VALUES (?, ?, ?, ?)');
-  for (const [number, { id, doc }] of people.entries()) addDocument.run(number, id, JSON.stringify(doc), doc.company);
+  for (const [number, { id, doc }] of people.entries())
+    addDocument.run(number, id, JSON.stringify(Object.values(doc)), doc.company);
   for (const [number, { doc }] of people.entries()) addWords.run(number, doc.name, doc.headline, doc.title);
   database.exec('CREATE INDEX by_company ON documents (company); COMMIT');
   const sample = stop(people.length);
@@ -57,13 +57,13 @@ export async function rebuild(stage: Stage, report: Report): Promise<void> {
     [OURS]: () =>
       withFeed(stage, data, options, async ({ project }) => {
         const subject = project.run('people');
-        await subject.said(/listening on/);
+        const [, url] = await subject.said(/listening on (\S+)\n/);
         const stop = subject.clock();
         await subject.said(/generation 1 is built/);
         const sample = stop(people.length);
-        const searcher = new Searcher(project.deployment.site, 'people');
-        const totals = [(await searcher.search('', {})).total, (await searcher.search('nurse', {})).total];
-        searcher.close();
+        const search = async (text: string) =>
+          (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json() as Promise<{ total: number }>;
+        const totals = [(await search('')).total, (await search('nurse')).total];
         await subject.stop('SIGTERM');
         assert.deepEqual(totals, [people.length, nurses]);
         return sample;

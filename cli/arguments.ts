@@ -11,7 +11,7 @@ export function wholeNumber(text: string): number {
 export function address(text: string): Config['listen'] {
   const { data } = listen.safeParse(text);
   if (data) return data;
-  throw new InvalidArgumentError('Give a loopback address, such as 127.0.0.1:7400.');
+  throw new InvalidArgumentError('Give an address, such as 127.0.0.1:7400.');
 }
 
 export function time(text: string): number {

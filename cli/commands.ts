@@ -1,14 +1,12 @@
 import { addAbortSignal } from 'node:stream';
 import { Command, Option } from 'commander';
 import { formatCount, LOGGERS } from '../base/logger.ts';
-import { parseFilters } from '../indexers/query.ts';
 import { check } from '../pipeline/check.ts';
-import type { IndexControl, IndexOutcome } from '../pipeline/index-control.ts';
-import { indexStatus } from '../pipeline/status.ts';
 import { tail } from '../pipeline/tail.ts';
 import { runAndServe } from '../server/serve.ts';
-import { address, repeated, wholeNumber } from './arguments.ts';
+import { address, wholeNumber } from './arguments.ts';
 import { addConnectorCommands } from './connector-commands.ts';
+import { addIndexCommands } from './index-commands.ts';
 import { addJoinCommands } from './join-commands.ts';
 import * as render from './render.ts';
 import { inSession, print } from './session.ts';
@@ -30,7 +28,7 @@ export function program(): Command {
   addConnectorCommands(root);
   addRecords(root);
   addJoinCommands(root);
-  addIndexes(root);
+  addIndexCommands(root);
   return root;
 }
 
@@ -100,63 +98,4 @@ function addRecords(root: Command): void {
         if (options.untilCaughtUp) signal.throwIfAborted();
       }),
     );
-}
-
-function addIndexes(root: Command): void {
-  root
-    .command('search')
-    .description('find the documents that have all the words')
-    .argument('<index>')
-    .argument('[text...]', 'blank matches every document')
-    .option('--filter <field=value>', 'keep documents whose field equals the value; may be repeated', repeated)
-    .option('--limit <count>', 'how many hits to show (default: 10)', wholeNumber)
-    .option('--offset <count>', 'how many hits to skip', wholeNumber)
-    .action((index, words, { filter = [], limit, offset }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
-        const options = { filter: parseFilters(filter), limit, offset };
-        await report(await pipeline.search(index, words.join(' '), options, signal), render.hits);
-      }),
-    );
-
-  const index = root.command('index').description("list and change an index's generations");
-  index
-    .command('list')
-    .description('show the generations of one index, or of all')
-    .argument('[index]')
-    .action((name, _, command) =>
-      inSession(command, async ({ pipeline: { deployment }, report }) => {
-        const { indexes } = deployment.config;
-        const statuses = (name === undefined ? indexes.all() : [indexes.get(name)]).map((one) =>
-          indexStatus(deployment, one),
-        );
-        const listed = (await Promise.all(statuses)).map(({ name, generations = [] }) => ({ name, generations }));
-        await report({ indexes: listed }, render.generations);
-      }),
-    );
-  const step = (
-    name: string,
-    description: string,
-    act: (control: IndexControl, generation?: number) => Promise<IndexOutcome>,
-  ): Command =>
-    index
-      .command(name)
-      .description(description)
-      .argument('[index]', 'may be left out when there is one')
-      .action((indexName, { generation }, command) =>
-        inSession(command, async ({ pipeline, signal, report }) =>
-          report(await act(pipeline.index(indexName, signal), generation), render.outcome),
-        ),
-      );
-  step('rebuild', 'build a generation to the config beside the live one', (control) => control.rebuild());
-  step('cutover', 'make the newest generation live', (control, number) => control.cutover(number)).option(
-    '--generation <number>',
-    'make this one live',
-    wholeNumber,
-  );
-  step('rollback', 'undo the last cutover', (control) => control.rollback());
-  step('drop', 'delete the generation that is not live', (control, number) => control.drop(number)).option(
-    '--generation <number>',
-    'delete this one',
-    wholeNumber,
-  );
 }

@@ -1,10 +1,8 @@
 // Results as text for people. With --json they are printed as they are.
 import { formatCount, formatMegabytes } from '../base/logger.ts';
-import type { SearchResult } from '../indexers/query.ts';
 import type { AuditCheck, AuditReport } from '../pipeline/audit/audit.ts';
 import type { CheckReport } from '../pipeline/check.ts';
-import type { IndexOutcome } from '../pipeline/index-control.ts';
-import type { GenerationStatus, PartStatus } from '../pipeline/status.ts';
+import type { PartStatus } from '../pipeline/status.ts';
 
 export function table(rows: readonly (readonly string[])[]): string {
   const widthOf = (column: number): number => rows.reduce((width, row) => Math.max(width, row[column]!.length), 0);
@@ -78,28 +76,4 @@ export function status({ parts }: { parts: readonly PartStatus[] }): string {
     return [`${kind} ${name}`, state, lag === undefined ? '' : formatCount(lag), watermark, detailsOf(part)];
   });
   return table([['PART', 'STATE', 'LAG', 'WATERMARK', 'DETAILS'], ...rows]);
-}
-
-export function generations({
-  indexes,
-}: {
-  indexes: readonly { name: string; generations: readonly GenerationStatus[] }[];
-}): string {
-  const rows = indexes.flatMap(({ name, generations }) =>
-    generations.map(({ generation, state, documents, rejected, lag, createdAt, fields }) => {
-      const counts = [documents, rejected, lag].map(formatCount);
-      return [name, String(generation), state, ...counts, createdAt, Object.keys(fields).join(', ')];
-    }),
-  );
-  return table([['INDEX', 'GENERATION', 'STATE', 'DOCUMENTS', 'REJECTED', 'LAG', 'CREATED', 'FIELDS'], ...rows]);
-}
-
-export function outcome({ index, generation, status }: IndexOutcome): string {
-  return `generation ${generation} of ${index} is ${status.replace('-', ' ')}`;
-}
-
-/** Ids and documents are printed as JSON, so that nothing in them acts on the terminal. */
-export function hits({ total, hits }: SearchResult): string {
-  const rows = hits.map(({ id, doc }) => [JSON.stringify(id).slice(1, -1), JSON.stringify(doc)]);
-  return `${table(rows)}\n${formatCount(hits.length)} of ${formatCount(total)} hits`.trimStart();
 }

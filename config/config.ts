@@ -7,10 +7,11 @@ import type { Names } from '../log/names.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
 import type { RegistryOptions } from '../schema/outside-registry.ts';
 import type { Schema } from '../schema/schema.ts';
+import type { JsonObject } from '../schema/to-json.ts';
 import type { FieldPath } from '../schema/types.ts';
 import type { Format } from '../schema/value-reader.ts';
 import type { Expression, SelectItem } from '../sql/tree.ts';
-import type { FieldType } from './file-format.ts';
+import type { FieldType, Right } from './file-format.ts';
 import type { Place } from './place.ts';
 
 interface Declared<Kind extends string> {
@@ -122,9 +123,47 @@ export interface JoinConfig extends Declared<'join'>, Written {
 /** What has a topic. These share one set of names. */
 export type SourceConfig = AnyTable | StreamConfig | ChangesConfig | JoinConfig;
 
+export interface FieldConfig {
+  readonly path: string;
+  readonly type: FieldType;
+  // These are for text.
+  readonly boost?: number;
+  /** Whether the whole text can also be filtered, sorted and counted. */
+  readonly facet?: boolean;
+  readonly analyzer?: string;
+}
+
 export interface IndexConfig extends Declared<'index'> {
   readonly from: SourceConfig;
-  readonly fields: readonly { readonly path: string; readonly type: FieldType }[];
+  readonly fields: readonly FieldConfig[];
+  readonly where?: Expression;
+  /** SQLite, if there is none. */
+  readonly backend?: string;
+  readonly settings?: JsonObject;
+}
+
+/** The contents of PEM files. */
+export interface Pems {
+  readonly ca?: string;
+  readonly cert?: string;
+  readonly key?: string;
+}
+
+export interface EngineConfig extends Declared<'backend'> {
+  readonly url: string;
+  readonly auth?: { readonly username: string; readonly password: string };
+  readonly apiKey?: string;
+  readonly tls?: Pems;
+}
+
+export interface ModuleConfig extends Declared<'backend'> {
+  readonly module: string;
+  readonly options: JsonObject;
+}
+
+export interface TokenConfig extends Declared<'token'> {
+  readonly token: string;
+  readonly rights: readonly Right[];
 }
 
 /** What `evert run` runs. */
@@ -138,9 +177,13 @@ export interface Config {
   readonly kafka?: KafkaOptions;
   readonly registry?: RegistryOptions;
   readonly listen: { readonly host: string; readonly port: number };
+  /** Reads the server's certificate and key, which only a process that serves needs to have. */
+  readonly serverPems?: () => Pems;
+  readonly tokens: Catalog<TokenConfig>;
   readonly audit?: { readonly every: number; readonly rate?: number; readonly repair: boolean };
   readonly connectors: Catalog<ConnectorConfig>;
   readonly sources: Catalog<SourceConfig>;
+  readonly backends: Catalog<EngineConfig | ModuleConfig>;
   readonly indexes: Catalog<IndexConfig>;
 }
 

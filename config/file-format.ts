@@ -142,17 +142,60 @@ const join = section(
   ['beyondHistory'],
 );
 
+const boost = scalar('a number from 0.01 to 1000', 'Write it in digits.', (value) =>
+  Number(value) >= 0.01 && Number(value) <= 1000 ? Number(value) : undefined,
+);
+
 const indexField = z.preprocess(
   (field) => (typeof field === 'string' ? { type: field } : field),
-  section({ type: oneOf('field type', FIELD_TYPES) }),
+  section({
+    type: oneOf('field type', FIELD_TYPES),
+    boost: boost.optional(),
+    facet: flag.optional(),
+    analyzer: text.optional(),
+  }),
 );
+
+const anyMapping = z.record(z.string(), z.json());
 
 const index = section({
   from: text,
-  fields: named(indexField, /^(?!__proto__)[a-z_][\w.]*$/i, FIELD_RULE, 200).refine(
+  fields: named(indexField, /^(?!__proto__|_evert\b)[a-z_][\w.]*$/i, FIELD_RULE, 200).refine(
     (fields) => Object.keys(fields).length > 0,
     'there is no field',
   ),
+  where: anyText.optional(),
+  backend: text.optional(),
+  settings: anyMapping.optional(),
+});
+
+const httpUrl = scalar('an HTTP address with no password in it', 'Write http://HOST:PORT, and use auth.', (url) =>
+  /^https?:\/\/[^@]+$/i.test(url) && URL.canParse(url) ? url : undefined,
+);
+const login = section({ username: text, password: text });
+const pemFiles = section({ ca: text.optional(), cert: text.optional(), key: text.optional() });
+const headerText = matching('a key', /^[!-~]+$/, 'Use ASCII, with no spaces.');
+
+const backend = section({
+  opensearch: httpUrl.optional(),
+  elasticsearch: httpUrl.optional(),
+  auth: login.optional(),
+  apiKey: headerText.optional(),
+  tls: pemFiles.optional(),
+  module: text.optional(),
+  options: anyMapping.optional(),
+});
+
+export const RIGHTS = ['query', 'ingest', 'operate'] as const;
+export type Right = (typeof RIGHTS)[number];
+
+const token = section({
+  token: matching(
+    'a token',
+    /^[!-~]{16,1024}$/,
+    'Use at least 16 ASCII characters, such as `openssl rand -hex 24` prints.',
+  ),
+  rights: list(oneOf('right', RIGHTS)),
 });
 
 export const brokerList = list(matching('a broker address', /^[\w.-]+:\d{1,5}$/, 'Write HOST:PORT.'));
@@ -162,7 +205,7 @@ const kafka = section({
   tls: z
     .preprocess(
       (value) => (flag.safeParse(value).success ? (flag.parse(value) ? {} : undefined) : value),
-      section({ ca: text.optional(), cert: text.optional(), key: text.optional() }).optional(),
+      pemFiles.optional(),
     )
     .optional(),
   compression: oneOf('codec', WRITTEN_CODECS).default('none'),
@@ -175,25 +218,23 @@ const kafka = section({
   }).optional(),
 });
 
-export const listen = scalar(
-  'a loopback address',
-  'The server has no access control: write 127.0.0.1:PORT.',
-  (address) => {
-    const [, host = '127.0.0.1', port] =
-      /^(?:(localhost|127(?:\.\d{1,3}){3}|\[::1\]):)?(\d{1,5})$/i.exec(address) ?? [];
-    return Number(port) < 65_536 ? { host: host.replace(/[[\]]/g, ''), port: Number(port) } : undefined;
-  },
-);
+export const listen = scalar('an address', 'Write HOST:PORT.', (address) => {
+  const [, host = '127.0.0.1', port] = /^(?:([\w.-]+|\[[\da-f:.]+\]):)?(\d{1,5})$/i.exec(address) ?? [];
+  return Number(port) < 65_536 ? { host: host.replace(/[[\]]/g, ''), port: Number(port) } : undefined;
+});
 
-const registryUrl = scalar('an HTTP address with no password in it', 'Write http://HOST:PORT, and use auth.', (url) =>
-  /^https?:\/\/[^@]+$/i.test(url) && URL.canParse(url) ? url : undefined,
-);
+const server = section({
+  listen: listen.prefault('127.0.0.1:7400'),
+  tokens: named(token, NAME, NAME_RULE).default({}),
+  tls: section({ cert: text, key: text }).optional(),
+});
 
 const partSections = {
   connectors: named(connector, NAME, NAME_RULE).default({}),
   tables: named(sharedTable, NAME, NAME_RULE).default({}),
   streams: named(stream, NAME, NAME_RULE).default({}),
   joins: named(join, NAME, NAME_RULE).default({}),
+  backends: named(backend, NAME, NAME_RULE).default({}),
   indexes: named(index, NAME, NAME_RULE).default({}),
 };
 
@@ -209,8 +250,8 @@ export const mainFile = section({
   include: list(text).default([]),
   data: text.default('.evert'),
   log: section({ kafka: kafka.optional() }).prefault({}),
-  registry: section({ url: registryUrl, auth: section({ username: text, password: text }).optional() }).optional(),
-  server: section({ listen: listen.prefault('127.0.0.1:7400') }).prefault({}),
+  registry: section({ url: httpUrl, auth: login.optional() }).optional(),
+  server: server.prefault({}),
   audit: section({ every: duration('1s', '2w'), rate: rowsASecond.optional(), repair: flag.default(false) }).optional(),
   ...partSections,
 });

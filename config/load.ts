@@ -11,9 +11,11 @@ import { type FieldPath, findField } from '../schema/types.ts';
 import { Catalog, type Config, type SourceConfig } from './config.ts';
 import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
+import { addBackend, addIndex } from './indexes.ts';
 import { addJoin, upstreamName } from './joins.ts';
+import { readNamedFile, readPems } from './named-files.ts';
 import type { Place } from './place.ts';
-import { displayPath, readConfigFile, readText, whyUnreadable } from './read-file.ts';
+import { readConfigFile } from './read-file.ts';
 
 type Entry<Section extends keyof Parts> = Parts[Section][string];
 
@@ -35,8 +37,10 @@ export function loadConfig(
   const files = [main, ...included.map((other) => readConfigFile(other, includedFile, env))];
   const config = emptyConfig(main.content, main.place, { path: resolve(path), env });
   const unset = files.flatMap((file) => file.unset);
-  const catalogOf = (section: string) =>
-    section === 'connectors' ? config.connectors : section === 'indexes' ? config.indexes : config.sources;
+  const { connectors, backends, indexes, tokens } = config;
+  const catalogOf = (section: string) => ({ connectors, backends, indexes, tokens })[section] ?? config.sources;
+  for (const [name, entry] of Object.entries(main.content.server.tokens))
+    tokens.add({ kind: 'token', name, place: main.place.at('server', 'tokens', name), ...entry });
   for (const { section, name, error } of unset) catalogOf(section).withhold(name, error);
 
   const placed = <Section extends keyof Parts>(section: Section): Placed<Section>[] =>
@@ -67,6 +71,7 @@ export function loadConfig(
   addAll(placed('streams'), addStream);
   addAll(placed('connectors'), addConnector);
   addAll(upstreamFirst(placed('joins')), addJoin);
+  addAll(placed('backends'), addBackend);
   addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
   return config;
@@ -87,29 +92,26 @@ function emptyConfig(
   origin: Config['origin'],
 ): Config {
   const { kafka } = log;
-  const pemFiles = Object.entries(kafka?.tls ?? {}).filter(([, file]) => file !== undefined);
-  const pems = pemFiles.map(([name, file]) => [name, readNamedFile(file, place.at('log', 'kafka', 'tls', name))]);
+  const { tls } = server;
   return {
     origin,
     names: new Names(namespace),
     dataDirectory: resolve(place.file.directory, data),
-    kafka: kafka && { ...kafka, ssl: kafka.tls && Object.fromEntries(pems), sasl: kafka.sasl as KafkaOptions['sasl'] },
+    kafka: kafka && {
+      ...kafka,
+      ssl: kafka.tls && readPems(kafka.tls, place.at('log', 'kafka', 'tls')),
+      sasl: kafka.sasl as KafkaOptions['sasl'],
+    },
     registry,
     listen: server.listen,
+    serverPems: tls && (() => readPems(tls, place.at('server', 'tls'))),
+    tokens: new Catalog('token'),
     audit,
     connectors: new Catalog('connector'),
     sources: new Catalog('table, stream or join'),
+    backends: new Catalog('back end'),
     indexes: new Catalog('index'),
   };
-}
-
-function readNamedFile(file: string, place: Place): string {
-  const path = resolve(place.file.directory, file);
-  try {
-    return readText(path);
-  } catch (error) {
-    throw place.error(`cannot read ${displayPath(path)}: ${whyUnreadable(error)}`, 'Paths are relative to this file.');
-  }
 }
 
 function readSchema(file: string, place: Place): Schema {
@@ -168,11 +170,6 @@ function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
   };
   for (const join of joins) visit(join, []);
   return [...ordered];
-}
-
-function addIndex(config: Config, name: string, entry: Entry<'indexes'>, place: Place): void {
-  const fields = Object.entries(entry.fields).map(([path, { type }]) => ({ path, type }));
-  config.indexes.add({ kind: 'index', name, place, from: config.sources.get(entry.from, place.at('from')), fields });
 }
 
 function assertDistinctTopics(sources: readonly SourceConfig[]): void {

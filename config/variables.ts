@@ -45,6 +45,11 @@ export function substituteVariables(
   for (const { path, error } of missing) {
     const [spelled = '', name = '', key] = path;
     const section = spelled.toLowerCase();
+    if (section === 'server' && name.toLowerCase() === 'tokens' && path.length > 3) {
+      delete substituted[spelled]![name]![key!];
+      unset.push({ section: 'tokens', name: key!, error });
+      continue;
+    }
     if (key === undefined || !PART_SECTIONS.includes(section)) throw error;
     const entry = substituted[spelled]![name];
     if (!entry) continue;

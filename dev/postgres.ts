@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { appendFileSync, chownSync, mkdtempSync, realpathSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { appendFileSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
-import { IS_ROOT, majorVersion, type Program, requireProgram } from './programs.ts';
-import { freePort, type OwnServer, startServer } from './server-process.ts';
+import { majorVersion, type Program, requireProgram, SERVER_USER } from './programs.ts';
+import { freePort, type OwnServer, serverFolder, startServer } from './server-process.ts';
 
 const POSTGRES: Program = {
   title: 'PostgreSQL 14 or later',
@@ -29,19 +28,14 @@ const NEWEST_POSTGRES: Program = {
 /** `usual` is the one that the system has. */
 export type PostgresRelease = 'usual' | 'newest';
 
-/** Postgres refuses to run as root. */
-const NOBODY = { uid: 65534, gid: 65534 };
-
 export function postgresProgram(name: string, release: PostgresRelease = 'usual'): string {
   return join(dirname(realpathSync(requireProgram(release === 'usual' ? POSTGRES : NEWEST_POSTGRES))), name);
 }
 
 export async function startPostgres(moreSettings: object = {}, release?: PostgresRelease): Promise<OwnServer> {
-  const folder = mkdtempSync(join(tmpdir(), 'evert-postgres-'));
-  const user = IS_ROOT ? NOBODY : {};
-  if (IS_ROOT) chownSync(folder, NOBODY.uid, NOBODY.gid);
+  const folder = serverFolder('postgres');
   const initArgs = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
-  execFileSync(postgresProgram('initdb', release), initArgs, { ...user, cwd: folder, stdio: 'pipe' });
+  execFileSync(postgresProgram('initdb', release), initArgs, { ...SERVER_USER, cwd: folder, stdio: 'pipe' });
 
   const port = await freePort();
   const settings = {
@@ -59,7 +53,7 @@ export async function startPostgres(moreSettings: object = {}, release?: Postgre
   appendFileSync(join(folder, 'data', 'postgresql.conf'), lines.join(''));
   const address = `postgres://postgres@127.0.0.1:${port}/postgres`;
   return startServer({
-    ...user,
+    ...SERVER_USER,
     program: postgresProgram('postgres', release),
     args: ['-D', 'data'],
     folder,

@@ -8,6 +8,8 @@ import { stderrLogger } from '../base/logger.ts';
 
 export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'evert');
 export const IS_ROOT = process.getuid?.() === 0;
+/** Postgres and OpenSearch refuse to run as root. */
+export const SERVER_USER: { uid?: number; gid?: number } = IS_ROOT ? { uid: 65534, gid: 65534 } : {};
 
 type Manager = 'apt-get' | 'dnf' | 'brew' | 'micromamba';
 
@@ -17,6 +19,8 @@ export interface Program {
   /** Where installers put it without adding it to PATH. One `*` stands for any folder name. */
   readonly folders: readonly string[];
   isSuitable(path: string): boolean;
+  /** A conda environment of its own, for one that brings its own Java. */
+  readonly environment?: string;
   readonly packages: Readonly<Partial<Record<Manager, string>>>;
 }
 
@@ -31,8 +35,8 @@ function expand(folder: string): string[] {
   return newestFirst.map((name) => join(parent, name, rest));
 }
 
-function candidates(command: string, folders: readonly string[] = []): string[] {
-  const all = [...(process.env.PATH ?? '').split(delimiter), ...folders.flatMap(expand), join(CONDA_PREFIX, 'bin')];
+function candidates(command: string, folders: readonly string[] = [], prefix = CONDA_PREFIX): string[] {
+  const all = [...(process.env.PATH ?? '').split(delimiter), ...folders.flatMap(expand), join(prefix, 'bin')];
   return all.map((folder) => join(folder, command)).filter((path) => existsSync(path));
 }
 
@@ -41,10 +45,10 @@ export function majorVersion(path: string, ...args: string[]): number {
   return Number(/(?:version "|PostgreSQL\) |Maven |pip )(\d+)/.exec(`${stdout}${stderr}`)?.[1] ?? 0);
 }
 
-function installCommands(manager: string, names: readonly string[]): string[][] {
+function installCommands(manager: string, names: readonly string[], prefix: string): string[][] {
   const asRoot = IS_ROOT ? [] : ['sudo'];
   const apt = [...asRoot, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get'];
-  const conda = ['micromamba', existsSync(CONDA_PREFIX) ? 'install' : 'create', '-y', '-p', CONDA_PREFIX];
+  const conda = ['micromamba', existsSync(prefix) ? 'install' : 'create', '-y', '-q', '-p', prefix];
   const commands: Record<Manager, string[][]> = {
     'apt-get': [
       [...apt, 'update'],
@@ -58,13 +62,14 @@ function installCommands(manager: string, names: readonly string[]): string[][] 
 }
 
 export function requireProgram(program: Program): string {
-  const find = (): string | undefined => candidates(program.command, program.folders).find(program.isSuitable);
+  const prefix = program.environment ? `${CONDA_PREFIX}-${program.environment}` : CONDA_PREFIX;
+  const find = (): string | undefined => candidates(program.command, program.folders, prefix).find(program.isSuitable);
   let path = find();
   for (const [manager, names] of Object.entries(program.packages)) {
     if (path || candidates(manager).length === 0) continue;
     stderrLogger('dev', `installing ${program.title} with ${manager}`);
     try {
-      for (const [command, ...args] of installCommands(manager, names.split(' ')))
+      for (const [command, ...args] of installCommands(manager, names.split(' '), prefix))
         execFileSync(command!, args, { stdio: ['inherit', 2, 2] });
     } catch {
       stderrLogger('dev', `${manager} could not install ${program.title}`);

@@ -1,12 +1,14 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync, readFileSync, rmSync } from 'node:fs';
+import { chownSync, closeSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf } from '../base/errors.ts';
 import { pause } from '../base/time.ts';
+import { SERVER_USER } from './programs.ts';
 
-const START_TIMEOUT_MS = 120_000;
+const START_TIMEOUT_MS = 180_000;
 
 export interface Server {
   /** A connection URL, or a list of brokers. */
@@ -16,7 +18,7 @@ export interface Server {
 
 export interface OwnServer extends Server {
   /** Ends it as a crash would, and starts it again on the same files. */
-  restart(): Promise<void>;
+  restart(meanwhile?: () => Promise<unknown>): Promise<void>;
 }
 
 export async function freePort(): Promise<number> {
@@ -27,7 +29,14 @@ export async function freePort(): Promise<number> {
   return port;
 }
 
-export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid'> {
+/** A temporary folder that SERVER_USER can write. */
+export function serverFolder(name: string): string {
+  const folder = mkdtempSync(join(tmpdir(), `evert-${name}-`));
+  if (SERVER_USER.uid) chownSync(folder, SERVER_USER.uid, SERVER_USER.gid!);
+  return folder;
+}
+
+export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid' | 'env'> {
   readonly program: string;
   readonly args: readonly string[];
   /** Deleted when the server stops. */
@@ -45,8 +54,9 @@ export async function startServer(command: ServerCommand): Promise<OwnServer> {
     await halt();
     rmSync(command.folder, { recursive: true, force: true });
   };
-  const restart = async (): Promise<void> => {
+  const restart: OwnServer['restart'] = async (meanwhile) => {
     await halt();
+    await meanwhile?.();
     halt = await launch(command);
   };
   return { address: command.address, stop, restart };
@@ -54,11 +64,11 @@ export async function startServer(command: ServerCommand): Promise<OwnServer> {
 
 /** Returns the function that ends the process. */
 async function launch(command: ServerCommand): Promise<() => Promise<void>> {
-  const { program, args, folder, uid, gid } = command;
+  const { program, args, folder, uid, gid, env } = command;
   const logPath = join(folder, 'server.log');
   const output = openSync(logPath, 'w');
   // In its own process group, so that Ctrl-C stops its clients first.
-  const child = spawn(program, args, { cwd: folder, uid, gid, detached: true, stdio: ['ignore', output, output] });
+  const child = spawn(program, args, { cwd: folder, uid, gid, env, detached: true, stdio: ['ignore', output, output] });
   closeSync(output);
   const exited = once(child, 'exit');
   const kill = (): void => void child.kill(command.stopSignal);

@@ -1,13 +1,21 @@
+import { EvertError } from '../base/errors.ts';
 import type { IndexConfig } from '../config/config.ts';
 import type { FieldType } from '../config/file-format.ts';
 import { clockOf, isDate } from '../schema/instants.ts';
-import { type AvroType, describeType, findField, type RecordType } from '../schema/types.ts';
-
-export interface IndexField {
-  /** As the schema spells it. */
-  readonly path: string;
-  readonly type: FieldType;
-}
+import { RecordLayout } from '../schema/layout.ts';
+import type { JsonObject } from '../schema/to-json.ts';
+import {
+  type AvroType,
+  describeType,
+  type FieldPath,
+  findField,
+  type RecordType,
+  withoutNull,
+} from '../schema/types.ts';
+import { compile } from '../sql/compile.ts';
+import { asCondition } from '../sql/logic.ts';
+import { type Expression, mapFields } from '../sql/tree.ts';
+import type { IndexField } from './backend.ts';
 
 /** All that decides what a generation holds. It is frozen when the generation is made. */
 export interface Definition {
@@ -19,7 +27,12 @@ export interface Definition {
   readonly jsonSchema?: string;
   /** For a table of another deployment, whose registry has its schemas. */
   readonly namespace?: string;
+  /** Their paths are spelled as in the schema, and so are those in `where`. */
   readonly fields: readonly IndexField[];
+  readonly where?: Expression;
+  /** A name in the config, so that no address or secret is stored. SQLite, if there is none. */
+  readonly backend?: string;
+  readonly settings?: JsonObject;
 }
 
 export function canIndex(source: AvroType, as: FieldType): boolean {
@@ -27,7 +40,7 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
   switch (as) {
     case 'text':
     case 'keyword':
-      return !['record', 'array', 'map', 'union', 'null'].includes(source.type);
+      return !['record', 'map', 'union', 'null'].includes(source.type);
     case 'boolean':
       return source.type === 'boolean';
     case 'time':
@@ -41,11 +54,37 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
   }
 }
 
-export function defineIndex({ from, fields, place }: IndexConfig, record: RecordType, namespace?: string): Definition {
+/** What an array holds, at any depth. A captured array is a union of one with its text. */
+function itemsOf(type: AvroType): AvroType | undefined {
+  const array = (type.type === 'union' ? type.branches : [type]).find((branch) => branch.type === 'array');
+  return array && (itemsOf(array.items) ?? withoutNull(array.items));
+}
+
+/** As `findField`, but a path may lead through arrays. */
+export function findValues(record: RecordType, path: string, owner: string): FieldPath & { isMany: boolean } {
+  let found = { names: [] as string[], type: record as AvroType, isMany: false };
+  for (const word of path.split('.')) {
+    const within = [owner, ...found.names].join('.');
+    if (found.type.type !== 'record')
+      throw new EvertError(
+        'BAD_SCHEMA',
+        `${within} has no fields, so no "${word}"`,
+        `Write "${found.names.join('.')}".`,
+      );
+    const { names, type } = findField(found.type, word, within);
+    const items = itemsOf(type);
+    found = { names: [...found.names, ...names], type: items ?? type, isMany: found.isMany || items !== undefined };
+  }
+  return found;
+}
+
+export function defineIndex(config: IndexConfig, record: RecordType, namespace?: string): Definition {
+  const { from, fields, place, backend, settings } = config;
   const paths = new Set<string>();
-  const resolved = fields.map(({ path, type }): IndexField => {
+  const resolved = fields.map((field): IndexField => {
+    const { path, type } = field;
     const at = place.at('fields', path);
-    const found = at.check(() => findField(record, path, from.name));
+    const found = at.check(() => findValues(record, path, from.name));
     if (!canIndex(found.type, type)) {
       const fix = found.type.type === 'record' ? `Name one of its fields, as ${path}.FIELD.` : 'Choose another type.';
       throw at.error(`${path} is of type ${describeType(found.type)}, which cannot be indexed as ${type}`, fix);
@@ -53,15 +92,26 @@ export function defineIndex({ from, fields, place }: IndexConfig, record: Record
     const spelled = found.names.join('.');
     if (paths.has(spelled)) throw at.error(`${spelled} is given twice`, 'Keep one of them.');
     paths.add(spelled);
-    return { path: spelled, type };
+    const isWhole = type === 'number' && ['int', 'long'].includes(found.type.type);
+    return { ...field, path: spelled, isMany: found.isMany || undefined, isWhole: isWhole || undefined };
   });
-  const id = from.kind === 'stream' ? from.id : undefined;
-  return {
+  const where = place.at('where').check(() => {
+    const spelled =
+      config.where && mapFields(config.where, (path) => findField(record, path.join('.'), from.name).names);
+    if (spelled) asCondition('WHERE', compile(spelled, new RecordLayout(record)));
+    return spelled;
+  });
+  const definition: Definition = {
     topic: from.topic,
     kind: from.kind === 'changes' ? 'join' : from.kind,
-    ...(id && { idField: id.names.join('.') }),
-    ...(from.kind === 'stream' && from.format === 'json' && { jsonSchema: from.schema.text }),
-    ...(namespace !== undefined && { namespace }),
+    idField: from.kind === 'stream' ? from.id?.names.join('.') : undefined,
+    jsonSchema: from.kind === 'stream' && from.format === 'json' ? from.schema.text : undefined,
+    namespace,
     fields: resolved,
+    where,
+    backend,
+    settings,
   };
+  // So that it equals one that was read back from the log.
+  return JSON.parse(JSON.stringify(definition));
 }

@@ -1,31 +1,28 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
-import { EvertError, hasCode } from '../base/errors.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
-import { clockOf, formatTimestamp } from '../schema/instants.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
-import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
-import { describeType, type FieldPath, findField } from '../schema/types.ts';
+import { findField } from '../schema/types.ts';
 import { jsonValueReader, type ValueReader } from '../schema/value-reader.ts';
-import { canIndex, type Definition, type IndexField } from './definition.ts';
-import type { Scalar } from './field-values.ts';
+import { Incomputable } from '../sql/values.ts';
+import type { Document } from './backend.ts';
+import type { Definition } from './definition.ts';
+import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
+import { withoutNul } from './field-values.ts';
 
-export interface Document {
-  readonly id: string;
-  /** In the order of the definition's fields. Null removes the document. */
-  readonly values: readonly (Scalar | null)[] | null;
+function documentOf(record: RecordCursor, id: string, values: Document['values']): Document {
+  return { id: withoutNul(id), values, partition: record.source.partition, offset: record.offset };
 }
 
-type FieldReader = (body: Span) => Scalar | null;
-
-/** Makes documents from the records of one writer's schema. It decodes only the fields that are indexed. */
+/** Makes documents from the records of one writer's schema. */
 class DocumentReader {
   private readonly layout: RecordLayout;
   private readonly readers: readonly FieldReader[];
+  private readonly matches: ((body: Span) => boolean) | undefined;
   private readonly stamp: EventStamp;
   private readonly body = new Span();
   private readonly fromJson: ValueReader | undefined;
@@ -33,21 +30,33 @@ class DocumentReader {
 
   constructor(
     private readonly definition: Definition,
-    private readonly writer: Schema,
+    writer: Schema,
   ) {
-    const { topic, idField, fields } = definition;
+    const { topic, idField, fields, where } = definition;
     this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
     this.layout = new RecordLayout(writer.type);
-    this.readers = fields.map((field) => this.fieldReader(field));
-    this.stamp = new EventStamp(topic, this.layout, { id: idField ? this.find(idField) : undefined, maxSkewMs: 0 });
+    this.readers = fields.map((field) => fieldReader(this.layout, field));
+    this.matches = where && conditionReader(this.layout, where);
+    const id = idField ? ifPresent(() => findField(writer.type, idField, topic)) : undefined;
+    this.stamp = new EventStamp(topic, this.layout, { id, maxSkewMs: 0 });
   }
 
-  /** Undefined when the record's bytes do not fit the schema. */
-  read(record: RecordCursor): Document | undefined {
-    if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return undefined;
+  /** Undefined when `where` leaves the record out. */
+  read(record: RecordCursor): Document | Unreadable | undefined {
+    if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return MALFORMED;
     const body = this.fromJson ? this.converted : bodyOf(record.value!, this.body);
-    if (!this.layout.locate(body)) return undefined;
-    return { id: this.idOf(record, body), values: this.readers.map((read) => read(body)) };
+    if (!this.layout.locate(body)) return MALFORMED;
+    try {
+      if (this.matches && !this.matches(body)) return undefined;
+    } catch (error) {
+      if (error instanceof Incomputable) return new Unreadable(`its where cannot be computed: ${error.message}`);
+      throw error;
+    }
+    return documentOf(
+      record,
+      this.idOf(record, body),
+      this.readers.map((read) => read(body)),
+    );
   }
 
   private idOf(record: RecordCursor, body: Span): string {
@@ -60,49 +69,9 @@ class DocumentReader {
           : undefined;
     return id ?? this.stamp.fixId(record, body).text();
   }
-
-  /** Records from before a field was added do not have it. */
-  private find(path: string): FieldPath | undefined {
-    try {
-      return findField(this.writer.type, path, this.definition.topic);
-    } catch (error) {
-      if (hasCode(error, 'BAD_SCHEMA')) return undefined;
-      throw error;
-    }
-  }
-
-  private fieldReader({ path, type: as }: IndexField): FieldReader {
-    const field = this.find(path);
-    if (!field) return () => null;
-    const { type } = field;
-    if (!canIndex(type, as)) {
-      throw new EvertError(
-        'BAD_SCHEMA',
-        `its ${path} is of type ${describeType(type)}, not ${as}`,
-        'Rebuild the index.',
-      );
-    }
-    const find = this.layout.finder(field);
-    if (type.type === 'string') {
-      return (body) => {
-        const at = find(body);
-        const length = at?.takeVarint() ?? 0;
-        return at?.buffer.toString('utf8', at.start, at.start + length) ?? null;
-      };
-    }
-    const single = Schema.of({ type: 'record', name: 'evert.IndexedValue', fields: [{ name: 'value', type }] });
-    const isPlainMs = as === 'time' && type.type === 'long' && !clockOf(type);
-    const toJson = isPlainMs
-      ? (ms: unknown) => formatTimestamp(ms as bigint, { digits: 3, local: false })
-      : jsonWriter(type);
-    return (body) => {
-      const at = find(body);
-      return at && (toJson(single.decode(at).value) as Scalar);
-    };
-  }
 }
 
-/** A row that cannot be read is a removal too, or its old version would stay. */
+/** A row that does not match, or cannot be read, is a removal too, or its old version would stay. */
 export interface Outcome {
   readonly document: Document | undefined;
   readonly problem?: Unreadable;
@@ -125,35 +94,14 @@ export class DocumentSource {
   read(record: RecordCursor): Outcome | 'needs-schema' {
     const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
     if (!reader) return 'needs-schema';
-    const document = reader instanceof Unreadable ? undefined : reader.read(record);
-    if (document) return { document };
+    const read = reader instanceof Unreadable ? reader : reader.read(record);
+    if (read && !(read instanceof Unreadable)) return { document: read };
     const id = this.definition.kind === 'table' ? record.key?.text() : undefined;
-    const problem = reader instanceof Unreadable ? reader : MALFORMED;
-    if (id === undefined) return { document: undefined, problem };
-    return { document: { id, values: null }, problem: record.value ? problem : undefined };
+    if (id === undefined) return { document: undefined, problem: read };
+    return { document: documentOf(record, id, null), problem: record.value ? read : undefined };
   }
 
   async loadSchema(record: RecordCursor): Promise<void> {
     await this.readers.load(schemaIdOf(record.value));
   }
-}
-
-/** Makes the function that gives a document's JSON. A dotted field is nested, as it is in its record. */
-export function documentWriter(fields: readonly IndexField[]): (values: readonly (Scalar | null)[]) => string {
-  // One object serves every document: only its leaves change.
-  const document: JsonObject = {};
-  const leaves = fields.map(({ path }) => {
-    const names = path.split('.');
-    let within = document;
-    for (const name of names.slice(0, -1)) {
-      if (!Object.hasOwn(within, name)) within[name] = {};
-      within = within[name] as JsonObject;
-    }
-    within[names.at(-1)!] = null;
-    return { within, name: names.at(-1)! };
-  });
-  return (values) => {
-    for (let index = 0; index < leaves.length; index++) leaves[index]!.within[leaves[index]!.name] = values[index]!;
-    return JSON.stringify(document);
-  };
 }

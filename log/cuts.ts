@@ -81,6 +81,12 @@ export interface GenerationCut {
   readonly rejected: number;
   /** Whether it has caught up at least once on its owner's disk. */
   readonly ready: boolean;
+  /** Until it is ready, in offsets of its topic. */
+  readonly build?: { readonly done: number; readonly total: number; readonly perSecond: number };
+  /** Why it does not follow its topic at present. */
+  readonly problem?: string;
+  /** It is not being tried again. */
+  readonly hasStopped?: boolean;
 }
 
 /** A report only: a generation's durable position is stored with its documents. */
@@ -89,6 +95,8 @@ export interface IndexCut {
   readonly revision: number;
   /** By the generation's id. */
   readonly generations: Readonly<Record<string, GenerationCut>>;
+  /** Why the alias could not be set, or a dropped generation's data not be deleted. */
+  readonly problem?: string;
 }
 
 /** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */

@@ -1,5 +1,6 @@
 import { type JoinCounts, type JoinCut, MISS_REASONS } from './cuts.ts';
 import type { Offsets } from './log.ts';
+import { furthest } from './offsets.ts';
 import { isFresh, type Progress, ProgressFeed } from './progress.ts';
 
 export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
@@ -19,9 +20,7 @@ export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
 function greatest(all: readonly Offsets[]): Offsets {
   const merged: Offsets = {};
   for (const [topic, offsets] of all.flatMap(Object.entries<number[]>)) {
-    const into = merged[topic] ?? [];
-    for (const [partition, offset] of offsets.entries()) into[partition] = Math.max(offset, into[partition] ?? 0);
-    merged[topic] = into;
+    merged[topic] = furthest(merged[topic] ?? [], offsets);
   }
   return merged;
 }

@@ -44,8 +44,11 @@ export class Ledger<Entry> {
   }
 
   /** Keeps `entries` current until the signal aborts. */
-  async follow(signal: AbortSignal): Promise<void> {
-    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) this.accept(fetched);
+  async follow(signal: AbortSignal, onNews?: () => void): Promise<void> {
+    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) {
+      this.accept(fetched);
+      onNews?.();
+    }
   }
 
   /** Appends what `decide` makes of the current entries, asking again whenever another writer was first. */

@@ -87,6 +87,8 @@ export interface Log {
   inspectTopic(topic: string, settings: TopicSettings): Promise<TopicFacts>;
   /** The range of each partition, or undefined when there is no such topic. */
   ranges(topic: string): Promise<PartitionRange[] | undefined>;
+  /** Changes when the topic is re-created or gains partitions. Offsets mean something only within one identity. */
+  identity(topic: string): Promise<string | undefined>;
   reader(): Reader;
   /** Settles the open transaction of an earlier writer with this id, whose later commits fail with FENCED. */
   writer(id: string): Promise<Writer>;

@@ -20,6 +20,12 @@ export function lagBehind(at: readonly number[] | undefined, target: readonly nu
   return target.reduce((lag, offset, partition) => lag + Math.max(0, offset - (at?.[partition] ?? 0)), 0);
 }
 
+/** For each partition, the greatest of the offsets. */
+export function furthest(...all: readonly (readonly number[])[]): number[] {
+  const length = Math.max(0, ...all.map((offsets) => offsets.length));
+  return Array.from({ length }, (_, partition) => Math.max(...all.map((offsets) => offsets[partition] ?? 0)));
+}
+
 export function missingTopic(topic: string): EvertError {
   return new EvertError('TOPIC_MISMATCH', `topic ${topic} does not exist`, 'Run the part that writes it first.');
 }
@@ -53,4 +59,16 @@ export async function endOffsets(log: Log, topic: string): Promise<number[]> {
 
 export async function startOffsets(log: Log, topic: string): Promise<number[]> {
   return (await requireRanges(log, topic)).map((range) => range.start);
+}
+
+/** How many offsets that the topic still holds lie beyond these. */
+export async function lagOf(log: Log, topic: string, offsets: readonly number[] | undefined): Promise<number> {
+  const ranges = (await log.ranges(topic)) ?? [];
+  return lagBehind(
+    furthest(
+      ranges.map(({ start }) => start),
+      offsets ?? [],
+    ),
+    ranges.map(({ end }) => end),
+  );
 }

@@ -37,27 +37,35 @@ export class CatchUp {
     await this.until<IndexCut>(index, async (cut) => {
       const chosen = (await generations.read()).generations.filter((generation) => choose?.(generation) ?? true);
       for (const { id, definition } of chosen) {
-        if (!targets.has(id)) targets.set(id, await endOffsets(this.deployment.log, definition.topic));
+        if (targets.has(id)) continue;
+        targets.set(
+          id,
+          ((await this.deployment.log.ranges(definition.topic)) ?? []).map(({ end }) => end),
+        );
       }
-      return chosen.every(({ id, isBuilt }) => {
-        const { ready, offsets } = cut.generations[id] ?? {};
+      if (cut.revision < generations.revision) return false;
+      return chosen.every(({ id, number, isBuilt }) => {
+        const { ready, offsets, hasStopped, problem } = cut.generations[id] ?? {};
+        if (hasStopped)
+          throw new EvertError('INDEX_REFUSED', `generation ${number} of ${index.name} has stopped`, problem!);
         return isBuilt && ready && lagBehind(offsets, targets.get(id)!) === 0;
       });
     });
   }
 
   /** Only a cut written from now on counts: an older one may tell of a disk that is gone. */
-  async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<void> {
+  async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<Cut> {
     const { site } = this.deployment;
     let lastAliveMs = Date.now();
     for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal)) {
-      if (latest?.cut && (await isEnough(latest.cut))) return;
+      if (latest?.cut && (await isEnough(latest.cut))) return latest.cut;
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
       if (Date.now() - lastAliveMs < GRACE_MS + patienceMs) continue;
       const fix = `Start it with \`evert run ${upstream!.name}\`. \`evert status\` says how it ended.`;
       throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${upstream!.name}, which is not running`, fix);
     }
+    throw this.signal.reason;
   }
 
   /** Also waits for the snapshots of these tables. */

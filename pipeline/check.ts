@@ -144,6 +144,9 @@ export class Checker {
 
   private async index(index: IndexConfig): Promise<string> {
     const definition = await this.shapes.definition(index);
+    const { backends, config } = this.deployment;
+    const spec = { namespace: config.names.namespace, index: index.name, fields: definition?.fields ?? index.fields };
+    await (await backends.get(index.backend)).check?.({ ...spec, settings: index.settings });
     if (!definition) return UNCHECKED;
     const { live } = await new Generations(this.deployment.site, index.name).read();
     if (!live) return 'its first generation will be built';

@@ -36,10 +36,15 @@ async function* lettersFrom(
   topic: string,
   cut: RetryCut | undefined,
   signal: AbortSignal,
+  newest = Infinity,
 ): AsyncGenerator<Fetched> {
   const [range] = (await site.log.ranges(topic)) ?? [];
   if (!range) return;
-  for await (const fetched of scan(site.log, topic, { from: [cut?.offset ?? range.start], until: [range.end], signal }))
+  for await (const fetched of scan(site.log, topic, {
+    from: [Math.max(cut?.offset ?? range.start, range.end - newest)],
+    until: [range.end],
+    signal,
+  }))
     yield { ...fetched, next: Math.min(range.end, fetched.next) };
   signal.throwIfAborted();
 }
@@ -49,11 +54,13 @@ export async function* listDeadLetters(
   site: Site,
   part: JoinConfig | ConnectorConfig,
   signal: AbortSignal,
+  /** Only the letters among this many of the topic's last offsets. */
+  newest = Infinity,
 ): AsyncGenerator<DeadLetter[]> {
   const isJoin = part.kind === 'join';
   const topic = isJoin ? deadLetterTopic(site.names, part) : outboxLettersTopic(site.names, part.name);
   const latest = isJoin ? await site.feed<RetryCut>(retryPart(part)).refresh(site.log) : undefined;
-  for await (const fetched of lettersFrom(site, topic, latest?.cut, signal)) {
+  for await (const fetched of lettersFrom(site, topic, latest?.cut, signal, newest)) {
     const letters: DeadLetter[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const [position = '', reason = ''] = [HEADER.position, HEADER.error].map((name) =>

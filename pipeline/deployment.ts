@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
 import { eventTopic } from '../config/topics.ts';
+import { Backends } from '../indexers/backends.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
 import type { Log } from '../log/log.ts';
@@ -18,14 +19,18 @@ export interface DeploymentOptions {
   readonly leaveNoTrace?: boolean;
 }
 
-/** A config, connected to its log and its registry. */
+/** A config, connected to its log, its registry and its back ends. */
 export class Deployment {
+  readonly backends: Backends;
+
   private constructor(
     readonly config: Config,
     readonly site: Site,
     readonly registry: Registry,
     private readonly scratch: string | undefined,
-  ) {}
+  ) {
+    this.backends = new Backends(config, site);
+  }
 
   /** The clients of Kafka and of an outside registry are loaded only when used, because that takes a while. */
   static async open(config: Config, { logger, leaveNoTrace }: DeploymentOptions): Promise<Deployment> {
@@ -52,6 +57,7 @@ export class Deployment {
   }
 
   close(): void {
+    this.backends.close();
     this.log.close();
     if (this.scratch) rmSync(this.scratch, { recursive: true });
   }

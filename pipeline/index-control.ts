@@ -1,108 +1,271 @@
 // Ops' commands. Each records a step in the index's ledger, and waits for the index's owner to carry it out.
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
+import { formatCount } from '../base/logger.ts';
+import { HOUR_MS, SECOND_MS } from '../base/time.ts';
 import type { IndexConfig } from '../config/config.ts';
-import { cutoverTarget, dropTarget, rebuildUnderWay, rollbackTarget } from '../indexers/decisions.ts';
-import { type Generation, Generations, type Step } from '../indexers/generations.ts';
+import {
+  chosen,
+  dropTarget,
+  isMet,
+  mayIntend,
+  rebuildUnderWay,
+  refuse,
+  rollbackTarget,
+} from '../indexers/decisions.ts';
+import type { Definition } from '../indexers/definition.ts';
+import { type Generation, Generations, type Intent, type Step } from '../indexers/generations.ts';
+import { sourceOf } from '../indexers/run-index.ts';
+import type { Verification } from '../indexers/verification.ts';
 import type { IndexCut } from '../log/cuts.ts';
+import { endOffsets, lagBehind, startOffsets } from '../log/offsets.ts';
 import type { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
+import { type IndexListing, listIndex } from './index-listing.ts';
+import { checkRate } from './rate.ts';
 import { Shapes } from './shapes.ts';
 import { withOwner } from './with-owner.ts';
 
 export interface IndexOutcome {
   readonly index: string;
   readonly generation: number;
-  readonly status: 'built' | 'live' | 'already-live' | 'dropped';
+  readonly status: 'building' | 'built' | 'planned' | 'split' | 'live' | 'already-live' | 'dropped';
+  /** Of the queries, unless it is all of them. */
+  readonly percent?: number;
+  /** What a dry run went by. */
+  readonly verification?: Verification;
 }
+
+export type VerifyOutcome = Pick<IndexOutcome, 'index' | 'generation'> & Verification;
+
+export interface GenerationOptions {
+  /** Its number. */
+  readonly generation?: number;
+}
+
+export interface ForceOptions {
+  readonly force?: boolean;
+}
+
+export interface RebuildOptions extends ForceOptions {
+  /** Documents a second. */
+  readonly rate?: number;
+}
+
+export interface CutoverOptions extends GenerationOptions, ForceOptions {
+  readonly percent?: number;
+  readonly dryRun?: boolean;
+}
+
+/** How long a generation has, to reach the end that its topic had when the cutover was asked for. */
+const LAG_PATIENCE_MS = 10 * SECOND_MS;
+const VERIFICATION_GOOD_MS = HOUR_MS;
 
 export class IndexControl {
   private readonly generations: Generations;
+  private readonly name: string;
 
   constructor(
     private readonly deployment: Deployment,
     private readonly config: IndexConfig,
     private readonly signal?: AbortSignal,
+    by?: string,
   ) {
-    this.generations = new Generations(deployment.site, config.name);
+    this.name = config.name;
+    this.generations = new Generations(deployment.site, config.name, by);
   }
 
-  /** Builds a generation to the config's definition beside the live one, and returns when it has caught up. */
-  async rebuild(): Promise<IndexOutcome> {
-    const { name, from } = this.config;
-    const definition = await Shapes.inLog(this.deployment).definition(this.config);
-    if (!definition || !(await this.deployment.log.ranges(from.topic))) {
-      throw new EvertError('INDEX_REFUSED', `${from.name} is not in the log yet`, 'Run `evert run` first.');
-    }
-    let id: string = randomUUID();
-    await this.generations.record((state) => {
-      const underWay = rebuildUnderWay(name, state, definition);
-      id = underWay?.id ?? id;
-      return underWay ? undefined : { action: 'create', id, definition };
+  async list(): Promise<IndexListing> {
+    const { site } = this.deployment;
+    return listIndex(this.deployment, this.name, (await site.feed<IndexCut>(this.config).refresh(site.log))?.cut);
+  }
+
+  /** Asks for a generation to the config's definition beside the live one. */
+  async startRebuild({ rate, force }: RebuildOptions = {}): Promise<IndexOutcome> {
+    checkRate(rate);
+    const definition = await this.define(force);
+    const source = await sourceOf(this.deployment, definition);
+    let id: string;
+    await this.generations.record((state): Step | undefined => {
+      const underWay = rebuildUnderWay(this.name, state, definition, source);
+      id = underWay?.id ?? randomUUID();
+      if (!underWay) return { action: 'create', id, definition, source, rate };
+      return underWay.rate === rate ? undefined : { action: 'pace', id, rate };
     });
-    return this.outcome(await this.withOwner((catchUp) => this.awaitGeneration(catchUp, id)), 'built');
+    await this.generations.read();
+    return this.outcome(this.generations.all.get(id!)!, 'building');
   }
 
-  /** Makes the newest generation live, or the one with this number. */
-  async cutover(number?: number): Promise<IndexOutcome> {
-    return this.makeLive('cutover', cutoverTarget(this.config.name, await this.generations.read(), number));
+  /** Returns when the new generation has caught up. */
+  async rebuild(options?: RebuildOptions): Promise<IndexOutcome> {
+    const { generation: number } = await this.startRebuild(options);
+    await this.withOwner((catchUp) => catchUp.index(this.config, (generation) => generation.number === number));
+    return this.outcome(chosen(this.name, await this.generations.read(), number), 'built');
   }
 
-  /** Makes the generation live that was so before the last cutover. */
-  async rollback(): Promise<IndexOutcome> {
-    return this.makeLive('rollback', rollbackTarget(this.config.name, await this.generations.read()));
+  async verify({ generation }: GenerationOptions = {}): Promise<VerifyOutcome> {
+    const target = this.requireBuilt(chosen(this.name, await this.generations.read(), generation));
+    const verification = await this.withOwner(async (catchUp) => {
+      await this.lagOf(catchUp, target);
+      return this.verifyNow(catchUp, target);
+    });
+    return { index: this.name, generation: target.number, ...verification };
+  }
+
+  async cutover({ generation, percent = 100, force = false, dryRun }: CutoverOptions = {}): Promise<IndexOutcome> {
+    if (!Number.isInteger(percent) || percent < 0 || percent > 100)
+      throw new EvertError('BAD_USAGE', 'percent is not a whole number from 0 to 100', 'Correct it.');
+    const state = await this.generations.read();
+    const target = this.requireBuilt(chosen(this.name, state, generation));
+    if (target === state.live && percent < 100)
+      refuse(`generation ${target.number} of ${this.name} is live`, 'Give a share to another one, with --generation.');
+    const intent: Intent = { action: 'cutover', id: target.id, percent, force };
+    const share = target === state.live ? 100 : target === state.trial?.generation ? state.trial.percent : 0;
+    return this.withOwner(async (catchUp) => {
+      const verification = percent > share && !force ? await this.assertFit(catchUp, target) : undefined;
+      if (dryRun && !isMet(state, intent)) return { ...this.outcome(target, 'planned', percent), verification };
+      return this.move(catchUp, target, { ...intent, force: force && !dryRun });
+    });
+  }
+
+  /** Undoes the last cutover, or ends a split. */
+  async rollback({ force = false }: ForceOptions = {}): Promise<IndexOutcome> {
+    const target = rollbackTarget(this.name, await this.generations.read());
+    return this.withOwner((catchUp) =>
+      this.move(catchUp, target, { action: 'rollback', id: target.id, percent: 100, force }),
+    );
   }
 
   /** Deletes the one generation that is not live, or the one with this number. */
-  async drop(number?: number): Promise<IndexOutcome> {
+  async drop({ generation }: GenerationOptions = {}): Promise<IndexOutcome> {
     let target: Generation;
     await this.generations.record((state): Step => {
-      target = dropTarget(this.config.name, state, number);
+      target = dropTarget(this.name, state, generation);
       return { action: 'drop', id: target.id };
     });
-    await this.withOwner((catchUp) => this.awaitRevision(catchUp));
+    const { problem } = await this.withOwner((catchUp) => this.awaitOwner(catchUp));
+    if ((await this.generations.read()).dropped.includes(target!))
+      refuse(
+        `generation ${target!.number} of ${this.name} is dropped, and its owner goes on trying to delete its data`,
+        problem ?? '',
+      );
     return this.outcome(target!, 'dropped');
   }
 
-  /** Makes sure that this machine has the live generation, and that it is current if nothing keeps it so. */
+  /** Brings the generations that serve up to date, if no process keeps them so. */
   async prepareSearch(): Promise<void> {
     const { site } = this.deployment;
-    const latest = await site.feed(this.config).refresh(site.log);
-    if (site.isOwnedElsewhere(latest)) {
-      const problem = `index ${this.config.name} is served by ${latest!.owner}`;
-      throw new EvertError('INDEX_UNAVAILABLE', problem, 'Search there, with the command or over HTTP.');
-    }
-    if (site.hasOwner(this.config, latest)) return;
-    const { live } = await this.generations.read();
-    await this.withOwner((catchUp) => catchUp.index(this.config, ({ id }) => !live || id === live.id));
+    if (site.hasOwner(this.config, await site.feed(this.config).refresh(site.log))) return;
+    const { live, trial } = await this.generations.read();
+    const serves = ({ id }: Generation): boolean => !live || id === live.id || id === trial?.generation.id;
+    await this.withOwner((catchUp) => catchUp.index(this.config, serves));
   }
 
-  private async makeLive(action: 'cutover' | 'rollback', target: Generation): Promise<IndexOutcome> {
-    let isLiveAlready = this.generations.state.live?.id === target.id;
-    await this.withOwner(async (catchUp) => {
-      // No query may see the index go back to before the command was given.
-      if (!isLiveAlready) await this.awaitGeneration(catchUp, target.id);
-      await this.generations.record((state) => {
-        isLiveAlready = state.live === cutoverTarget(this.config.name, state, target.number);
-        return isLiveAlready ? undefined : { action, id: target.id };
-      });
-      await this.awaitRevision(catchUp);
+  private async define(force = false): Promise<Definition> {
+    const { log, backends, config } = this.deployment;
+    const { from } = this.config;
+    const shapes = Shapes.inLog(this.deployment);
+    const definition = await shapes.definition(this.config);
+    const isLoading = from.kind === 'table' && (await shapes.table(from))?.cut?.isLoaded === false;
+    if (!definition || isLoading || !(await log.ranges(from.topic)))
+      refuse(
+        `${from.name} is not whole in the log yet`,
+        'Run `evert run` first, until `evert status` shows no copy under way.',
+      );
+    if (!force && (await startOffsets(log, from.topic)).some((start) => start > 0))
+      refuse(
+        `the first records of ${from.topic} have been deleted, so a rebuild would lack them`,
+        'Give --force to build from those that are left.',
+      );
+    const { fields, settings } = definition;
+    await (await backends.get(definition.backend)).check?.({
+      namespace: config.names.namespace,
+      index: this.name,
+      fields,
+      settings,
     });
-    return this.outcome(target, isLiveAlready ? 'already-live' : 'live');
+    return definition;
   }
 
-  private async awaitGeneration(catchUp: CatchUp, id: string): Promise<Generation> {
-    const find = async (): Promise<Generation> => {
-      const generation = (await this.generations.read()).generations.find((other) => other.id === id);
-      if (generation) return generation;
-      throw new EvertError('INDEX_REFUSED', `the generation of ${this.config.name} was dropped meanwhile`, 'Rebuild.');
-    };
-    await find();
-    await catchUp.index(this.config, (generation) => generation.id === id);
-    return find();
+  private requireBuilt(generation: Generation): Generation {
+    if (generation.isBuilt) return generation;
+    return refuse(
+      `generation ${generation.number} of ${this.name} is still being built`,
+      `\`evert index rebuild ${this.name}\` waits for it.`,
+    );
   }
 
-  private awaitRevision(catchUp: CatchUp): Promise<void> {
+  /** Gives the generation a while to reach its topic's present end. Returns why it has not. */
+  private async lagOf(catchUp: CatchUp, { id, definition }: Generation): Promise<string | undefined> {
+    const ends = await endOffsets(this.deployment.log, definition.topic);
+    let [deadlineMs, why] = [0, undefined as string | undefined];
+    await catchUp.until<IndexCut>(this.config, ({ generations }) => {
+      const { offsets, problem, hasStopped } = generations[id] ?? {};
+      const lag = lagBehind(offsets, ends);
+      deadlineMs ||= Date.now() + LAG_PATIENCE_MS;
+      why = problem
+        ? `does not follow the log: ${problem.replace(/\.$/, '')}`
+        : lag > 0
+          ? `lags by ${formatCount(lag)} offsets`
+          : undefined;
+      return (why === undefined && offsets?.length !== 0) || hasStopped || Date.now() > deadlineMs;
+    });
+    return why;
+  }
+
+  private async assertFit(catchUp: CatchUp, target: Generation): Promise<Verification> {
+    const subject = `generation ${target.number} of ${this.name}`;
+    const lag = await this.lagOf(catchUp, target);
+    if (lag) refuse(`${subject} ${lag}`, 'Try again when it has caught up, or give --force.');
+    const last = target.verification;
+    const isGood = last?.ok && Date.now() - Date.parse(last.at) < VERIFICATION_GOOD_MS;
+    const verification = isGood ? last : await this.verifyNow(catchUp, target);
+    if (!verification.ok)
+      refuse(
+        `${subject} fails verification: ${verification.problem}`,
+        '`evert index verify` says more. To go on anyway, give --force.',
+      );
+    return verification;
+  }
+
+  private async verifyNow(catchUp: CatchUp, target: Generation): Promise<Verification> {
+    this.deployment.site.logger(this.name, `verifying generation ${target.number}`);
+    await this.generations.record(() => (target.awaitsVerification ? undefined : { action: 'verify', id: target.id }));
+    await catchUp.until(
+      this.config,
+      async () => !chosen(this.name, await this.generations.read(), target.number).awaitsVerification,
+    );
+    return target.verification!;
+  }
+
+  private async move(catchUp: CatchUp, target: Generation, intent: Intent): Promise<IndexOutcome> {
+    const { generations, name } = this;
+    let [isMetAlready, from] = [false, 0];
+    await generations.record((state) => {
+      from = generations.revision;
+      isMetAlready = isMet(state, intent) && !state.intent;
+      // Forcing it again takes over an alias.
+      return (isMetAlready && !intent.force) || !mayIntend(name, state, intent) ? undefined : intent;
+    });
+    const { problem } = await this.awaitOwner(catchUp);
+    await generations.read();
+    const end = generations.ledger.entries
+      .slice(from)
+      .find(({ action }) => action === 'switched' || action === 'abandoned');
+    if (end?.action === 'abandoned')
+      refuse(
+        `the ${intent.action} of ${name} has failed, and generation ${generations.state.live!.number} serves on`,
+        end.reason,
+      );
+    if (problem) this.deployment.site.logger(name, `warning: ${problem}`);
+    return this.outcome(
+      target,
+      intent.percent < 100 ? 'split' : isMetAlready ? 'already-live' : 'live',
+      intent.percent,
+    );
+  }
+
+  private async awaitOwner(catchUp: CatchUp): Promise<IndexCut> {
     const { revision } = this.generations;
     return catchUp.until<IndexCut>(this.config, (cut) => cut.revision >= revision);
   }
@@ -111,7 +274,7 @@ export class IndexControl {
     return withOwner(this.deployment, this.config, this.signal, work);
   }
 
-  private outcome({ number }: Generation, status: IndexOutcome['status']): IndexOutcome {
-    return { index: this.config.name, generation: number, status };
+  private outcome({ number }: Generation, status: IndexOutcome['status'], percent = 100): IndexOutcome {
+    return { index: this.name, generation: number, status, ...(percent < 100 && { percent }) };
   }
 }

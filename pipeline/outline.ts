@@ -1,13 +1,14 @@
 // What a config comes to, for `evert plan`. It needs no server, and says more of what it can reach.
 import { EvertError, exitCodeOf, explain } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
-import type { Config, JoinConfig, OutboxConfig, SourceConfig } from '../config/config.ts';
+import type { Config, JoinConfig } from '../config/config.ts';
 import { Database } from '../connectors/postgres/database.ts';
 import { describeAll } from '../connectors/postgres/readiness.ts';
 import { type Hop, route, type Stop } from '../joins/route.ts';
 import type { Json } from '../schema/to-json.ts';
 import { findTable } from '../store/table-source.ts';
 import { Deployment } from './deployment.ts';
+import { connectorFilling } from './parts.ts';
 import { listResources, type Resources } from './resources.ts';
 import { Shapes } from './shapes.ts';
 
@@ -91,13 +92,6 @@ function outlineJoin(join: JoinConfig, steps: Routed, output: Json): JoinOutline
   };
 }
 
-function connectorFilling({ connectors }: Config, source: SourceConfig): string | null {
-  if (source.kind === 'changes') return source.table.connector;
-  if (source.kind !== 'stream') return (source.kind === 'table' && source.connector) || null;
-  const fills = ({ streams }: OutboxConfig): boolean => [...streams.values()].includes(source);
-  return connectors.usable().find(({ outboxes }) => outboxes.some(fills))?.name ?? null;
-}
-
 export async function outline(config: Config, logger: Logger): Promise<Outline & { resources: Resources }> {
   const goWithout = (error: unknown): undefined => {
     if (!(error instanceof EvertError) || exitCodeOf(error) === 2) throw error;
@@ -124,7 +118,7 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
       const { name, kind, topic } = source;
       const partitions =
         'partitions' in source ? source.partitions : ((await shapes.table(source))?.partitions ?? null);
-      topics.push({ name, kind, topic, partitions, connector: connectorFilling(config, source) });
+      topics.push({ name, kind, topic, partitions, connector: connectorFilling(config, source) ?? null });
       if (source.kind !== 'join') continue;
       const plan = await shapes.plan(source);
       const steps = plan?.steps ?? routeByConfig(config, source);

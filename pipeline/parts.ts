@@ -34,3 +34,12 @@ export function streamsOf({ sources }: Config, parts: readonly PartConfig[], isE
   );
   return [...new Set(isEverything ? sources.all() : read)].filter((source) => source.kind === 'stream');
 }
+
+/** The connector of this config that writes the source's topic. */
+export function connectorFilling({ connectors }: Config, source: SourceConfig): string | undefined {
+  if (source.kind === 'changes') return source.table.connector;
+  if (source.kind !== 'stream') return source.kind === 'table' ? source.connector : undefined;
+  return connectors
+    .usable()
+    .find(({ outboxes }) => outboxes.some(({ streams }) => [...streams.values()].includes(source)))?.name;
+}

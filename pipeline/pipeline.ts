@@ -1,18 +1,23 @@
+import type { Reading } from '../base/metrics.ts';
 import type { Config, IndexConfig } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
 import type { SearchOptions, SearchResult } from '../indexers/query.ts';
 import { Searcher } from '../indexers/searcher.ts';
 import { Deployment, type DeploymentOptions } from './deployment.ts';
 import { IndexControl } from './index-control.ts';
+import { LsnLocator } from './lsn-locator.ts';
 import { Producer } from './produce.ts';
 import { type PartStatus, status } from './status.ts';
 
 /** A deployment, with what the commands, the server and the library keep open between calls. */
 export class Pipeline {
   readonly producer: Producer;
+  private readonly lsns: LsnLocator;
   private readonly searchers = new Map<IndexConfig, Searcher>();
 
   private constructor(readonly deployment: Deployment) {
     this.producer = new Producer(deployment);
+    this.lsns = new LsnLocator(deployment);
   }
 
   static async open(config: Config, options: DeploymentOptions): Promise<Pipeline> {
@@ -24,13 +29,20 @@ export class Pipeline {
   }
 
   /** The name may be left out when there is one index. */
-  index(name: string | undefined, signal?: AbortSignal): IndexControl {
-    return new IndexControl(this.deployment, this.deployment.config.indexes.namedOrOnly(name), signal);
+  index(name: string | undefined, signal?: AbortSignal, by?: string): IndexControl {
+    return new IndexControl(this.deployment, this.deployment.config.indexes.namedOrOnly(name), signal, by);
+  }
+
+  /** For a rebuild that is asked of a running process, whose own config is the one that it began with. */
+  indexAsOnDisk(name: string, by: string): IndexControl {
+    const { path, env } = this.deployment.config.origin;
+    return new IndexControl(this.deployment, loadConfig(path, env).indexes.get(name), undefined, by);
   }
 
   searcher(name: string): Searcher {
     const index = this.deployment.config.indexes.get(name);
-    if (!this.searchers.has(index)) this.searchers.set(index, new Searcher(this.deployment.site, index.name));
+    if (!this.searchers.has(index))
+      this.searchers.set(index, new Searcher(this.deployment, index.name, this.lsns.locate));
     return this.searchers.get(index)!;
   }
 
@@ -40,8 +52,16 @@ export class Pipeline {
     return this.searcher(name).search(text, options, signal);
   }
 
+  /** Of the parts that this process runs, and the queries that it has answered. */
+  readings(): Reading[] {
+    return [
+      ...this.deployment.site.metrics.read(),
+      ...[...this.searchers.values()].flatMap((searcher) => searcher.readings()),
+    ];
+  }
+
   close(): void {
-    for (const searcher of this.searchers.values()) searcher.close();
+    this.lsns.close();
     this.producer.close();
     this.deployment.close();
   }

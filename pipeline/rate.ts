@@ -3,5 +3,5 @@ import { rowsASecond } from '../config/file-format.ts';
 
 export function checkRate(rate: number | undefined): number | undefined {
   if (rate === undefined || rowsASecond.safeParse(rate).success) return rate;
-  throw new EvertError('BAD_USAGE', 'rate is not a whole number from 1 to 100000000', 'Give the rows a second.');
+  throw new EvertError('BAD_USAGE', 'rate is not a whole number from 1 to 100000000', 'Give the number a second.');
 }

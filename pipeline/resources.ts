@@ -9,6 +9,7 @@ import { neededSettings } from '../log/kafka/topic-settings.ts';
 import { type BrokerSettings, keptTopic, type TopicSettings } from '../log/log.ts';
 import { type PartName, PROGRESS_SETTINGS, progressTopic, versionedName } from '../log/progress.ts';
 import { notesTopic } from '../log/table-notes.ts';
+import { auditsTopic } from './audit/results.ts';
 import { retryPart } from './dead-letters.ts';
 import type { Shapes } from './shapes.ts';
 
@@ -52,6 +53,7 @@ export async function listResources(
   };
 
   if (!config.registry) own(names.internal('schemas'), keptTopic());
+  own(auditsTopic(names), PROGRESS_SETTINGS);
   if (hops.size > 0) own(names.internal('joins'), keptTopic());
   for (const name of config.connectors.names()) {
     claim({ kind: 'connector', name });

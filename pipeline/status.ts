@@ -1,27 +1,14 @@
 import { explain } from '../base/errors.ts';
 import { isoTime } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig } from '../config/config.ts';
-import type { FieldType } from '../config/file-format.ts';
 import type { CaptureCut } from '../connectors/postgres/capture-cut.ts';
 import { type SlotReport, slotReport } from '../connectors/postgres/inspect.ts';
-import { Generations } from '../indexers/generations.ts';
 import type { IndexCut, JoinCounts, JoinCut } from '../log/cuts.ts';
-import { lagBehind } from '../log/offsets.ts';
+import { lagOf } from '../log/offsets.ts';
 import type { PartKind, PartName, Progress } from '../log/progress.ts';
 import type { PartState } from '../log/site.ts';
 import type { Deployment } from './deployment.ts';
-
-export interface GenerationStatus {
-  readonly generation: number;
-  readonly state: 'live' | 'building' | 'standby';
-  readonly documents: number;
-  /** Records that could not be made into a document. */
-  readonly rejected: number;
-  /** Offsets of its topic that it has not reached. */
-  readonly lag: number;
-  readonly createdAt: string;
-  readonly fields: Readonly<Record<string, FieldType>>;
-}
+import { type GenerationStatus, type IndexListing, listIndex } from './index-listing.ts';
 
 export interface PartStatus {
   readonly kind: PartKind;
@@ -54,7 +41,10 @@ export async function status(deployment: Deployment): Promise<{ parts: PartStatu
     );
   }
   for (const source of sources.usable()) if (source.kind === 'join') parts.push(await joinStatus(deployment, source));
-  for (const index of indexes.usable()) parts.push(await indexStatus(deployment, index));
+  for (const index of indexes.usable()) {
+    const { history: _, ...part } = await indexStatus(deployment, index);
+    parts.push(part);
+  }
   return { parts };
 }
 
@@ -82,15 +72,6 @@ function watermarkText(timeMs: number | undefined): string | undefined {
   return timeMs ? isoTime(timeMs) : undefined;
 }
 
-async function lagOf({ log }: Deployment, topic: string, offsets: readonly number[] | undefined): Promise<number> {
-  const ranges = (await log.ranges(topic)) ?? [];
-  const reached = ranges.map(({ start }, partition) => Math.max(start, offsets?.[partition] ?? 0));
-  return lagBehind(
-    reached,
-    ranges.map(({ end }) => end),
-  );
-}
-
 async function connectorStatus(
   deployment: Deployment,
   name: string,
@@ -112,27 +93,13 @@ async function joinStatus(deployment: Deployment, join: JoinConfig): Promise<Par
   const { basics, cut } = await readPart<JoinCut>(deployment, join);
   let lag = 0;
   for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [join.stream.topic]: [] })) {
-    lag += await lagOf(deployment, topic, offsets);
+    lag += await lagOf(deployment.log, topic, offsets);
   }
   return { ...basics, lag, watermark: watermarkText(cut?.watermarkMs), counts: cut?.counts };
 }
 
-export async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus> {
+export async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus & IndexListing> {
   const { basics, cut } = await readPart<IndexCut>(deployment, index);
-  const state = await new Generations(deployment.site, index.name).read();
-  const generations: GenerationStatus[] = [];
-  for (const generation of state.generations) {
-    const { id, number, definition, createdAtMs, isBuilt } = generation;
-    const { documents = 0, rejected = 0, offsets } = cut?.generations[id] ?? {};
-    generations.push({
-      generation: number,
-      state: generation === state.live ? 'live' : isBuilt ? 'standby' : 'building',
-      documents,
-      rejected,
-      lag: await lagOf(deployment, definition.topic, offsets),
-      createdAt: isoTime(createdAtMs),
-      fields: Object.fromEntries(definition.fields.map(({ path, type }) => [path, type])),
-    });
-  }
-  return { ...basics, lag: generations.find((generation) => generation.state === 'live')?.lag, generations };
+  const listing = await listIndex(deployment, index.name, cut);
+  return { ...basics, lag: listing.generations.find(({ state }) => state === 'live')?.lag, ...listing };
 }

@@ -1,5 +1,6 @@
-import { explain, isTransient } from '../base/errors.ts';
-import { MINUTE_MS, pause, pollUntil, SECOND_MS } from '../base/time.ts';
+import { explain } from '../base/errors.ts';
+import { keepTrying } from '../base/retry.ts';
+import { pollUntil } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, PartConfig } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
 import { runConnector } from '../connectors/postgres/run-connector.ts';
@@ -12,26 +13,12 @@ import type { Deployment } from './deployment.ts';
 import { tablesOf } from './parts.ts';
 import { Shapes } from './shapes.ts';
 
-const RETRY_FOR_MS = 10 * MINUTE_MS;
-const BACKOFF_MS_MAX = 5 * SECOND_MS;
-/** Longer than any one attempt can take to fail, so a part that has run this long has worked. */
-const HEALTHY_AFTER_MS = 2 * MINUTE_MS;
 const SOURCE_POLL_MS = 250;
 
 /** Runs a part until `stop` aborts, and starts it again after failures that can pass. */
-export async function supervise(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
-  for (let failures = 0, failingSinceMs = 0; !stop.aborted; failures++) {
-    const startedAtMs = Date.now();
-    try {
-      return await runPart(deployment, part, stop);
-    } catch (error) {
-      if (Date.now() - startedAtMs > HEALTHY_AFTER_MS) failures = 0;
-      if (failures === 0) failingSinceMs = Date.now();
-      if (!isTransient(error) || Date.now() - failingSinceMs > RETRY_FOR_MS) throw error;
-      if (!stop.aborted) deployment.site.logger(part.name, `${explain(error)} Trying again.`);
-      await pause(Math.min(BACKOFF_MS_MAX, 200 * 2 ** failures), stop);
-    }
-  }
+export function supervise(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
+  const onRetry = (error: unknown): void => deployment.site.logger(part.name, `${explain(error)} Trying again.`);
+  return keepTrying(() => runPart(deployment, part, stop), stop, onRetry);
 }
 
 async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
@@ -39,7 +26,7 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
   if (part.kind === 'connector')
     return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
   if (part.kind === 'index')
-    return runIndex(site, registry, part.name, (claim) => awaitSource(deployment, part, claim), stop);
+    return runIndex(deployment, part.name, (claim) => awaitSource(deployment, part, claim), stop);
   if (part.stream.kind === 'stream') await deployment.ensureStream(part.stream);
   return runJoin(site, registry, part, stop);
 }

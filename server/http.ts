@@ -1,46 +1,20 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { unescape as unescapeText } from 'node:querystring';
 import { json } from 'node:stream/consumers';
 import { type ErrorCode, EvertError, explain, messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
+import { suggest } from '../base/nearest.ts';
+import type { Config, Pems, TokenConfig } from '../config/config.ts';
+import { admit, isLoopback } from './access.ts';
+import { Refusal, type Route } from './routes.ts';
 
-export interface Request {
-  /** What the route's pattern captured, decoded. */
-  readonly params: readonly string[];
-  readonly query: URLSearchParams;
-  /** Aborts when the caller has gone. */
-  readonly signal: AbortSignal;
-  body(): Promise<unknown>;
-}
-
-export interface Route {
-  readonly method: 'GET' | 'POST';
-  readonly path: RegExp;
-  handle(request: Request): Promise<unknown>;
-}
-
-/** An answer that is not JSON. */
-export class TextReply {
-  constructor(
-    readonly contentType: string,
-    readonly text: string,
-  ) {}
-}
-
-/** An answer other than 200. */
-export class Refusal extends Error {
-  constructor(
-    readonly status: number,
-    readonly body: unknown,
-  ) {
-    super(`status ${status}`);
-  }
-
-  static of(status: number, code: string, message: string, fix: string): Refusal {
-    return new Refusal(status, { error: { code, message, fix } });
-  }
+export interface Door {
+  readonly address: Config['listen'];
+  readonly tokens: readonly TokenConfig[];
+  readonly pems?: Pems;
 }
 
 export interface HttpServer {
@@ -51,30 +25,57 @@ export interface HttpServer {
 const BODY_BYTES_MAX = 2 ** 20;
 const CONNECTIONS_MAX = 4096;
 const CLOSE_GRACE_MS = 1000;
-const LOOPBACK_HOST = /^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
-const STATUSES: Partial<Record<ErrorCode, number>> = { BAD_USAGE: 400, INDEX_UNAVAILABLE: 503, LOG_UNREACHABLE: 503 };
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  BAD_USAGE: 400,
+  BAD_CONFIG: 409,
+  INDEX_REFUSED: 409,
+  BACKEND_REFUSED: 502,
+  INDEX_UNAVAILABLE: 503,
+  BACKEND_UNREACHABLE: 503,
+  LOG_UNREACHABLE: 503,
+};
+const GUARD_HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy': "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; form-action 'none'",
+  'x-content-type-options': 'nosniff',
+};
 
 export async function listen(
-  address: { host: string; port: number },
+  { address, tokens, pems }: Door,
   routes: readonly Route[],
   logger: Logger,
 ): Promise<HttpServer> {
-  const server = createServer(async (request, response) => {
-    const reply = await answer(request, response, routes).then(
-      (body) => ({ status: 200, body }),
-      (error: unknown) => refusalOf(error, logger),
+  if (tokens.length === 0 && !isLoopback(address.host))
+    throw new EvertError(
+      'BAD_CONFIG',
+      `${address.host} is not a loopback address, and the server has no tokens`,
+      'Set server.tokens.',
     );
-    const { contentType, text } =
-      reply.body instanceof TextReply ? reply.body : new TextReply('application/json', JSON.stringify(reply.body));
-    response.writeHead(reply.status, { 'content-type': contentType, 'content-length': Buffer.byteLength(text) });
+  const patterns = routes.map((route) => ({
+    route,
+    pattern: new RegExp(`^${route.path.replaceAll('.', '\\.').replace(/\{\w+\}/g, '([^/]+)')}$`),
+  }));
+  const respond: RequestListener = async (request, response) => {
+    const { status, type, text } = await answer(request, response, patterns, tokens).catch((error: unknown) => {
+      const refusal = refusalOf(error, logger);
+      return { status: refusal.status, type: 'application/json', text: JSON.stringify(refusal.body) };
+    });
+    if (status === 401) response.setHeader('www-authenticate', 'Bearer');
+    response.writeHead(status, { ...GUARD_HEADERS, 'content-type': type, 'content-length': Buffer.byteLength(text) });
     response.end(text);
-  });
-  server.maxConnections = CONNECTIONS_MAX;
+  };
+  let server: ReturnType<typeof createServer | typeof createSecureServer>;
   try {
+    server = pems ? createSecureServer(pems, respond) : createServer(respond);
+    server.maxConnections = CONNECTIONS_MAX;
     await once(server.listen(address), 'listening');
   } catch (error) {
     const problem = `cannot listen on ${address.host}:${address.port}: ${messageOf(error)}`;
-    throw new EvertError('LISTEN_FAILED', problem, 'Stop the process that does, or choose another port with --listen.');
+    const isTaken = (error as NodeJS.ErrnoException).code === 'EADDRINUSE';
+    const fix = isTaken
+      ? 'Stop the process that does, or choose another port with --listen.'
+      : 'Check server.listen and server.tls.';
+    throw new EvertError('LISTEN_FAILED', problem, fix);
   }
   const bound = server.address() as AddressInfo;
   const close = async (): Promise<void> => {
@@ -82,36 +83,43 @@ export async function listen(
     await once(server.close(), 'close');
     clearTimeout(timer);
   };
-  return { url: `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`, close };
+  const host = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;
+  return { url: `${pems ? 'https' : 'http'}://${host}:${bound.port}`, close };
 }
 
-async function answer(request: IncomingMessage, response: ServerResponse, routes: readonly Route[]): Promise<unknown> {
-  // A web page could otherwise reach us through a name of its own that it points at this machine.
-  if (!LOOPBACK_HOST.test(request.headers.host ?? '')) {
-    throw Refusal.of(
-      403,
-      'BAD_HOST',
-      'the Host header is not a loopback address',
-      'Have a proxy send Host: localhost.',
-    );
-  }
-  const [path = '', ...query] = request.url!.split('?');
-  const matching = routes.filter((route) => route.path.test(path));
-  const route = matching.find(({ method }) => method === request.method);
-  if (matching.length === 0) throw Refusal.of(404, 'NOT_FOUND', 'there is no such route', 'Check the path.');
-  if (!route) throw Refusal.of(405, 'BAD_METHOD', 'the route does not take this method', `Use ${matching[0]!.method}.`);
+async function answer(
+  request: IncomingMessage,
+  response: ServerResponse,
+  patterns: readonly { route: Route; pattern: RegExp }[],
+  tokens: Door['tokens'],
+): Promise<{ status: number; type: string; text: string }> {
+  const [path = '', ...rest] = request.url!.split('?');
+  const matching = patterns.filter(({ pattern }) => pattern.test(path));
+  const found = matching.find(({ route }) => route.method === request.method);
+  if (matching.length === 0)
+    throw Refusal.of(404, 'NOT_FOUND', 'there is no such route', '/v1/openapi.json lists them.');
+  if (!found)
+    throw Refusal.of(405, 'BAD_METHOD', 'the route does not take this method', `Use ${matching[0]!.route.method}.`);
+  const { route, pattern } = found;
+  const caller = admit(request, route, tokens);
+  const query = new URLSearchParams(rest.join('?'));
+  const valid = Object.keys(route.parameters ?? {});
+  const unknown = route.parameters && [...query.keys()].find((key) => !valid.includes(key));
+  if (unknown !== undefined)
+    throw new EvertError('BAD_USAGE', `there is no parameter "${unknown}"`, suggest(unknown, valid));
   const gone = new AbortController();
-  response.once('close', () => response.writableEnded || gone.abort());
-  const params = route.path
+  response.once(
+    'close',
+    () => response.writableEnded || gone.abort(Refusal.of(499, 'INTERRUPTED', 'the caller has gone', '')),
+  );
+  const params = pattern
     .exec(path)!
     .slice(1)
-    .map((param) => unescapeText(param ?? ''));
-  return route.handle({
-    params,
-    query: new URLSearchParams(query.join('?')),
-    signal: gone.signal,
-    body: () => readBody(request),
-  });
+    .map((param) => unescapeText(param));
+  const result = await route.handle({ params, query, caller, signal: gone.signal, body: () => readBody(request) });
+  return typeof route.gives === 'string'
+    ? { status: 200, type: route.gives, text: result as string }
+    : { status: 200, type: 'application/json', text: JSON.stringify(result) };
 }
 
 async function readBody(request: IncomingMessage): Promise<unknown> {

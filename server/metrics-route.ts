@@ -1,11 +1,11 @@
 import { Counter, Gauge, Registry } from 'prom-client';
-import { METRICS, type Metrics } from '../base/metrics.ts';
-import { type Route, TextReply } from './http.ts';
+import { METRICS, type Reading } from '../base/metrics.ts';
+import type { Route } from './routes.ts';
 
 /** The parts keep their own counts, so each scrape fills a registry of its own. */
-export function metricsRoute(metrics: Metrics): Route {
-  const handle = async (): Promise<TextReply> => {
-    const [registry, readings] = [new Registry(), metrics.read()];
+export function metricsRoute(read: () => readonly Reading[]): Route {
+  const handle = async (): Promise<string> => {
+    const [registry, readings] = [new Registry(), read()];
     for (const [name, help] of Object.entries(METRICS)) {
       const own = readings.filter((reading) => reading.name === name);
       const options = {
@@ -17,7 +17,14 @@ export function metricsRoute(metrics: Metrics): Route {
       const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
       for (const { labels, value } of own) metric.inc(labels, value);
     }
-    return new TextReply(registry.contentType, await registry.metrics());
+    return registry.metrics();
   };
-  return { method: 'GET', path: /^\/metrics$/, handle };
+  return {
+    method: 'GET',
+    path: '/metrics',
+    summary: 'The metrics of this process',
+    needs: 'token',
+    gives: Registry.PROMETHEUS_CONTENT_TYPE,
+    handle,
+  };
 }

@@ -1,10 +1,12 @@
 // The built-in registry, over the routes that Confluent's serializers use.
+import { z } from 'zod';
 import { explain, hasCode } from '../base/errors.ts';
 import { type BuiltInRegistry, compactSchema, type SubjectVersion } from '../schema/built-in-registry.ts';
 import { Schema } from '../schema/schema.ts';
-import { Refusal, type Request, type Route } from './http.ts';
+import { Refusal, type Request, type Route } from './routes.ts';
 
 const SUBJECT_LENGTH_MAX = 255;
+const SCHEMA_BODY = z.looseObject({ schema: z.string() });
 
 /** Confluent's codes start with their HTTP status. */
 function refuse(code: number, message: string): never {
@@ -35,39 +37,54 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
     const versions = (await registry.versions()).filter((version) => version.subject === subject);
     return versions.length > 0 ? versions : refuse(40401, 'Subject not found.');
   };
-  const get = (path: RegExp, handle: Route['handle']): Route => ({ method: 'GET', path, handle });
-  const post = (path: RegExp, handle: Route['handle']): Route => ({ method: 'POST', path, handle });
+  const route = (method: Route['method'], path: string, summary: string, handle: Route['handle']): Route => {
+    return {
+      method,
+      path,
+      summary: `Schema registry: ${summary}`,
+      needs: 'token',
+      takes: method === 'POST' ? SCHEMA_BODY : undefined,
+      handle,
+    };
+  };
+  const level = async (): Promise<object> => ({ compatibilityLevel: 'BACKWARD' });
+  const fits = async (request: Request): Promise<object> =>
+    registry.assertFits(request.params[0]!, await schemaIn(request)).then(
+      () => ({ is_compatible: true }),
+      ifRefused((message) => ({ is_compatible: false, messages: [message] })),
+    );
+  const register = async (request: Request): Promise<object> => {
+    const subject = request.params[0]!;
+    if (subject.length > SUBJECT_LENGTH_MAX) refuse(42208, `A subject may have ${SUBJECT_LENGTH_MAX} characters.`);
+    return {
+      id: await registry.register(subject, await schemaIn(request)).catch(ifRefused((message) => refuse(409, message))),
+    };
+  };
   return [
-    get(/^\/config(?:\/[^/]+)?$/, async () => ({ compatibilityLevel: 'BACKWARD' })),
-    get(/^\/schemas\/ids\/(\d+)$/, async ({ params: [id] }) => ({
+    route('GET', '/config', 'the level of compatibility', level),
+    route('GET', '/config/{subject}', "a subject's level of compatibility", level),
+    route('GET', '/schemas/ids/{id}', 'a schema', async ({ params: [id] }) => ({
       schema: (await registry.find(Number(id)))?.text ?? refuse(40403, 'Schema not found.'),
     })),
-    get(/^\/subjects$/, async () => [...new Set((await registry.versions()).map(({ subject }) => subject))]),
-    get(/^\/subjects\/([^/]+)\/versions$/, async (request) =>
+    route('GET', '/subjects', 'the subjects', async () => [
+      ...new Set((await registry.versions()).map(({ subject }) => subject)),
+    ]),
+    route('GET', '/subjects/{subject}/versions', "a subject's versions", async (request) =>
       (await versionsOf(request)).map(({ version }) => version),
     ),
-    get(/^\/subjects\/([^/]+)\/versions\/(latest|-1|[1-9]\d*)$/, async (request) => {
-      const number = Math.max(0, Number(request.params[1]) || 0);
-      return (await versionsOf(request)).at(number - 1) ?? refuse(40402, 'Version not found.');
+    route('GET', '/subjects/{subject}/versions/{version}', 'one version, or the latest', async (request) => {
+      const [versions, wanted] = [await versionsOf(request), request.params[1]!];
+      const found = ['latest', '-1'].includes(wanted)
+        ? versions.at(-1)
+        : versions.find(({ version }) => String(version) === wanted);
+      return found ?? refuse(40402, 'Version not found.');
     }),
-    post(/^\/subjects\/([^/]+)$/, async (request) => {
+    route('POST', '/subjects/{subject}', "find a schema among a subject's", async (request) => {
       const text = compactSchema(await schemaIn(request));
       return (await versionsOf(request)).find(({ schema }) => schema === text) ?? refuse(40403, 'Schema not found.');
     }),
-    post(/^\/subjects\/([^/]+)\/versions$/, async (request) => {
-      const subject = request.params[0]!;
-      if (subject.length > SUBJECT_LENGTH_MAX) refuse(42208, `A subject may have ${SUBJECT_LENGTH_MAX} characters.`);
-      return {
-        id: await registry
-          .register(subject, await schemaIn(request))
-          .catch(ifRefused((message) => refuse(409, message))),
-      };
-    }),
-    post(/^\/compatibility\/subjects\/([^/]+)\/versions(?:\/latest)?$/, async (request) =>
-      registry.assertFits(request.params[0]!, await schemaIn(request)).then(
-        () => ({ is_compatible: true }),
-        ifRefused((message) => ({ is_compatible: false, messages: [message] })),
-      ),
-    ),
+    { ...route('POST', '/subjects/{subject}/versions', 'register a schema', register), needs: 'ingest' },
+    route('POST', '/compatibility/subjects/{subject}/versions', 'whether a schema fits', fits),
+    route('POST', '/compatibility/subjects/{subject}/versions/latest', 'whether a schema fits', fits),
   ];
 }

@@ -3,8 +3,11 @@ import { selectParts, streamsOf } from '../pipeline/parts.ts';
 import type { Pipeline } from '../pipeline/pipeline.ts';
 import { prepare, type RunOptions, runParts } from '../pipeline/run.ts';
 import { BuiltInRegistry } from '../schema/built-in-registry.ts';
-import { apiRoutes } from './api-routes.ts';
+import { consoleRoutes } from './console-routes.ts';
+import { healthRoutes } from './health-routes.ts';
 import { listen } from './http.ts';
+import { indexRoutes } from './index-routes.ts';
+import { openApiRoute } from './openapi.ts';
 import { registryRoutes } from './registry-routes.ts';
 
 export interface ServeOptions extends RunOptions {
@@ -26,18 +29,16 @@ export async function runAndServe(
   const isEverything = !options.names?.length;
   const parts = selectParts(config, options.names);
   await prepare(deployment, parts, streamsOf(config, parts, isEverything));
-  const indexes = parts.flatMap(({ kind, name }) => (kind === 'index' ? [name] : []));
-  if (!address && (options.untilCaughtUp || !(isEverything || indexes.length > 0)))
+  if (!address && (options.untilCaughtUp || !(isEverything || parts.some(({ kind }) => kind === 'index'))))
     return runParts(deployment, parts, options);
   const routes = [
-    ...apiRoutes(
-      pipeline,
-      indexes,
-      parts.flatMap(({ kind, name }) => (kind === 'join' ? [name] : [])),
-    ),
+    ...healthRoutes(pipeline, parts),
+    ...indexRoutes(pipeline),
+    ...consoleRoutes(pipeline),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
-  const server = await listen(address ?? config.listen, routes, site.logger);
+  const door = { address: address ?? config.listen, tokens: config.tokens.all(), pems: config.serverPems?.() };
+  const server = await listen(door, [...routes, openApiRoute(routes)], site.logger);
   site.logger('server', `listening on ${server.url}`);
   await runParts(deployment, parts, options).finally(server.close);
 }

@@ -50,7 +50,9 @@ export class EmbeddedLog implements Log {
     if (JSON.stringify(storage.settings(topic)) === wanted) return;
     storage.write(() => {
       assertPartitions(topic, storage.settings(topic)?.partitions ?? settings.partitions, settings.partitions);
-      storage.sql('INSERT OR REPLACE INTO topics VALUES (?, ?)').run(topic, wanted);
+      storage
+        .sql('INSERT INTO topics VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET settings = ?2')
+        .run(topic, wanted, randomUUID());
       for (let number = 0; number < settings.partitions; number++) {
         storage.sql('INSERT OR IGNORE INTO partitions (topic, number) VALUES (?, ?)').run(topic, number);
       }
@@ -64,6 +66,10 @@ export class EmbeddedLog implements Log {
   async ranges(topic: string): Promise<PartitionRange[] | undefined> {
     const partitions = this.storage.partitions(topic);
     return partitions.length === 0 ? undefined : partitions.map(({ start, end }) => ({ start, end }));
+  }
+
+  async identity(topic: string): Promise<string | undefined> {
+    return this.storage.sql('SELECT id FROM topics WHERE name = ?').get(topic)?.id;
   }
 
   reader(): Reader {

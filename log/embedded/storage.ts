@@ -14,7 +14,7 @@ import { missingTopic } from '../offsets.ts';
 const FORMAT_VERSION = 1;
 
 const TABLES = `
-  CREATE TABLE topics (name TEXT PRIMARY KEY, settings TEXT NOT NULL) STRICT;
+  CREATE TABLE topics (name TEXT PRIMARY KEY, settings TEXT NOT NULL, id TEXT NOT NULL) STRICT;
   CREATE TABLE partitions (
     id INTEGER PRIMARY KEY, topic TEXT NOT NULL, number INTEGER NOT NULL,
     start_offset INTEGER NOT NULL DEFAULT 0, end_offset INTEGER NOT NULL DEFAULT 0,

@@ -7,6 +7,7 @@ import type { KafkaOptions } from './connection.ts';
 import { KafkaGroup } from './kafka-group.ts';
 import { produce } from './produce.ts';
 import { KafkaReader } from './reader.ts';
+import { identifyTopic } from './topic-identity.ts';
 import { deleteTopic, inspectTopic, setUpTopic, unlessUnknown } from './topics.ts';
 import { KafkaWriter } from './writer.ts';
 
@@ -57,6 +58,12 @@ export class KafkaLog implements Log {
       const ends = await this.offsetsAt(topic, leaders.length, LATEST);
       return starts.map((start, partition) => ({ start, end: ends[partition]! }));
     });
+  }
+
+  identity(topic: string): Promise<string | undefined> {
+    return this.shared.retrying(`describe topic ${topic}`, () =>
+      identifyTopic(this.shared, topic).catch(unlessUnknown),
+    );
   }
 
   reader(): Reader {

@@ -11,17 +11,18 @@ import {
 import { describeTable } from '../../connectors/postgres/catalog.ts';
 import { Database } from '../../connectors/postgres/database.ts';
 import { keyRequests } from '../../connectors/postgres/requests.ts';
+import { generationCopy } from '../../indexers/generation-copy.ts';
 import { Generations } from '../../indexers/generations.ts';
-import { IndexFolder } from '../../indexers/sqlite/files.ts';
 import type { ConnectorCut } from '../../log/cuts.ts';
+import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
 import { checkRate } from '../rate.ts';
 import { ask } from '../requests.ts';
 import { Shapes } from '../shapes.ts';
-import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from './compare.ts';
-import { indexCopy, levelCopy, postgresCopy } from './copies.ts';
+import { levelCopy, postgresCopy } from './copies.ts';
+import { recordAudit } from './results.ts';
 
 export interface AuditOptions {
   /** Everything by default. */
@@ -76,6 +77,7 @@ export class Audit {
       if (part.kind === 'connector') await this.connector(part);
       else await (part.kind === 'join' ? this.join(part) : this.index(part));
     }
+    await recordAudit(this.deployment.site, this.checks);
     return { ok: this.checks.every(({ status }) => status !== 'different'), checks: this.checks };
   }
 
@@ -128,11 +130,10 @@ export class Audit {
 
   private async index(index: IndexConfig): Promise<void> {
     const { site } = this.deployment;
-    const folder = new IndexFolder(site.stateDirectory(index));
     for (const generation of (await new Generations(site, index.name).read()).generations) {
       const { topic } = generation.definition;
       const subject: Subject = { layer: 'index', name: `${index.name}.${generation.number}`, against: topic };
-      if (this.isWanted(topic)) await this.check(subject, [indexCopy(this.deployment, folder, generation)]);
+      if (this.isWanted(topic)) await this.check(subject, [generationCopy(this.deployment, generation, this.signal)]);
     }
   }
 

@@ -1,4 +1,4 @@
-// The three kinds of copy that an audit reads: a table in Postgres, a join's LevelDB, and a generation of an index.
+// A table in Postgres, and a join's LevelDB, as copies to compare with their topic.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -12,11 +12,6 @@ import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/postgres
 import { Database } from '../../connectors/postgres/database.ts';
 import { pin } from '../../connectors/postgres/survey.ts';
 import { awaitWriters } from '../../connectors/postgres/writers.ts';
-import { DocumentSource, documentWriter } from '../../indexers/documents.ts';
-import { withoutNul } from '../../indexers/field-values.ts';
-import type { Generation } from '../../indexers/generations.ts';
-import type { IndexFolder } from '../../indexers/sqlite/files.ts';
-import { SqliteReader } from '../../indexers/sqlite/reader.ts';
 import type { Step } from '../../joins/plan.ts';
 import { rowSourceOf } from '../../joins/table-copy.ts';
 import { TOMBSTONE_MS } from '../../log/cuts.ts';
@@ -26,12 +21,12 @@ import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, Unreadable } from '../../schema/registry.ts';
 import type { Schema } from '../../schema/schema.ts';
+import type { Copy } from '../../store/compare.ts';
 import { copyTableFiles } from '../../store/frozen-copy.ts';
 import type { TableSource } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
 import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
-import type { Copy } from './compare.ts';
 
 /** No row has it for a digest. */
 const UNSOUND = -1;
@@ -121,25 +116,4 @@ export function levelCopy({ log }: Deployment, directory: string, step: Step, so
     }
   };
   return { topic, role: 'table', read, expect: expectRows(source.registry, step.row) };
-}
-
-export function indexCopy({ registry }: Deployment, folder: IndexFolder, { id, definition }: Generation): Copy {
-  const [documents, toJson] = [new DocumentSource(registry, definition), documentWriter(definition.fields)];
-  const read: Copy['read'] = async (onRow) => {
-    const reader = SqliteReader.open(folder.pathOf(id));
-    if (!reader) return 'it has not been built on this machine';
-    const { offsets, syncedAtMs } = await reader
-      .visit((key, json) => onRow(Span.of(key), crc32c(json)))
-      .finally(() => reader.close());
-    const isStale = definition.kind === 'table' && Date.now() - syncedAtMs > TOMBSTONE_MS;
-    return isStale ? 'it is so far behind that it will be built again' : offsets;
-  };
-  const expect: Copy['expect'] = (record, onRow) => {
-    const outcome = documents.read(record);
-    if (outcome === 'needs-schema') return documents.loadSchema(record).then(() => expect(record, onRow));
-    const { document } = outcome;
-    if (document) onRow(Span.of(withoutNul(document.id)), document.values && crc32c(toJson(document.values)));
-    return undefined;
-  };
-  return { topic: definition.topic, role: definition.kind === 'table' ? 'table' : 'events', read, expect };
 }

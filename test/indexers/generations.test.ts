@@ -1,27 +1,37 @@
 import { readdirSync, rmSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { DAY_MS } from '../../base/time.ts';
 import { range } from '../support/basics.ts';
-import { LOG_KINDS } from '../support/logs.ts';
+import { BACKENDS, engine, newIndexed } from '../support/indexes.ts';
 import { EVENTS, newProject } from '../support/project.ts';
 
-const people = (fields) => ({ indexes: { people: { from: 'users', fields } } });
 const states = async (project) =>
-  (await project.json('index', 'list')).indexes[0].generations.map(({ generation, state }) => [generation, state]);
+  (await project.control('list')).generations.map(({ generation, state }) => [generation, state]);
+const storedCount = async (project, backend) =>
+  backend === 'sqlite'
+    ? readdirSync(join(project.folder, '.evert', 'state', project.topic('index.people'))).filter((name) =>
+        name.endsWith('.sqlite'),
+      ).length
+    : Object.keys(await engine('GET', project.topic('evert.*'))).length;
 
 afterEach(() => vi.useRealTimers());
 
-describe.each(LOG_KINDS)('generations on the %s log', (kind) => {
+describe.each([
+  ['sqlite', 'kafka'],
+  ['sqlite', 'embedded'],
+  ['opensearch', 'kafka'],
+])('generations on %s and the %s log', (backend, kind) => {
   test('S1: a row that changes during a rebuild shows in both, through cutover and rollback', async () => {
-    const project = await newProject(kind, { joins: {}, ...people({ name: 'text' }) });
-    await project.sql(`INSERT INTO users SELECT id, 'user ' || id, 'Oslo' FROM generate_series(1, 60000) id`);
-    const url = await project.spawn(['run']).url();
-    const search = async (text) => (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json();
-    expect((await search('user')).total).toBe(60_000);
+    const project = await newIndexed(backend, { fields: { name: 'text' } }, { kind });
+    await project.sql(`INSERT INTO users SELECT id, 'user ' || id, 'Oslo' FROM generate_series(1, 6000) id`);
+    const running = await project.serve();
+    const search = (q) => running.search({ q });
+    expect((await search('user')).total).toBe(6000);
 
-    project.configure(people({ name: 'text', city: 'text' }));
-    const rebuilding = project.json('index', 'rebuild');
+    project.define({ fields: { name: 'text', city: 'text' } });
+    const rebuilding = project.json('index', 'rebuild', '--rate', '3000');
     await expect
       .poll(async () => (await project.status('people')).generations[1]?.state, { interval: 10 })
       .toBe('building');
@@ -31,7 +41,7 @@ describe.each(LOG_KINDS)('generations on the %s log', (kind) => {
 
     expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'live' });
     expect(await search('changed')).toEqual({ total: 1, hits: [{ id: '1', doc: { name: 'changed', city: 'Oslo' } }] });
-    expect((await search('oslo')).total).toBe(59_999);
+    expect((await search('oslo')).total).toBe(5999);
     expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'already-live' });
 
     await project.sql(`UPDATE users SET name = 'later' WHERE id = 3`);
@@ -50,15 +60,22 @@ describe.each(LOG_KINDS)('generations on the %s log', (kind) => {
     });
     expect(await project.json('index', 'drop')).toMatchObject({ generation: 2, status: 'dropped' });
     expect(await states(project)).toEqual([[1, 'live']]);
-    const folder = join(project.folder, '.evert', 'state', project.topic('index.people'));
-    expect(readdirSync(folder).filter((name) => name.endsWith('.sqlite'))).toHaveLength(1);
+    expect(await storedCount(project, backend)).toBe(1);
+    const [{ history }] = (await project.json('index', 'list')).indexes;
+    expect(history.map(({ action, generation }) => `${action} ${generation}`).join(', ')).toBe(
+      'create 1, built 1, create 2, built 2, verify 2, verified 2, cutover 2, switched 2, rollback 1, switched 1, drop 2, deleted 2',
+    );
+    expect(history[2]).toMatchObject({
+      by: expect.stringContaining(`@${hostname()}`),
+      detail: 'at most 3,000 a second',
+    });
   });
 
   test('with no run beside them the commands do the work, and deleted state comes back', async () => {
-    const project = await newProject(kind, { joins: {}, ...people({ name: 'text' }) });
+    const project = await newIndexed(backend, { fields: { name: 'text' } }, { kind });
     await project.sql(`INSERT INTO users VALUES (1, 'Ada', 'Oslo')`);
     await project.catchUp();
-    project.configure(people({ city: 'text' }));
+    project.define({ fields: { city: 'text' } });
     await project.catchUp();
     expect((await project.json('search', 'people', 'ada')).total).toBe(1);
     expect(await project.cli('index', 'rollback')).toMatchObject({
@@ -68,6 +85,7 @@ describe.each(LOG_KINDS)('generations on the %s log', (kind) => {
     await project.json('index', 'rebuild');
     await project.json('index', 'cutover');
     rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
+    await engine('DELETE', project.topic('*'));
     expect(await project.json('search', 'people', 'oslo')).toEqual({
       total: 1,
       hits: [{ id: '1', doc: { city: 'Oslo' } }],
@@ -101,17 +119,20 @@ test('an event is one document: by its id where the stream names one, else by it
   });
 });
 
-test('a generation that is further behind than tombstones are kept is built again', async () => {
-  const project = await newProject('embedded', { joins: {}, ...people({ name: 'text' }) });
-  await project.sql(`INSERT INTO users VALUES (1, 'gone'), (2, 'kept')`);
-  await project.catchUp();
-  await project.sql('DELETE FROM users WHERE id = 1');
-  await project.catchUp('db');
-  const log = await project.log();
-  for (const _ of range(2)) {
-    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 8 * DAY_MS, shouldAdvanceTime: true });
-    await log.maintain(new AbortController().signal);
-  }
-  expect((await project.read('users')).map(({ key }) => key)).toEqual(['2']);
-  expect((await project.search('people', '')).hits.map(({ id }) => id)).toEqual(['2']);
-});
+test.each(BACKENDS)(
+  'a generation that is further behind than tombstones are kept is built again, on %s',
+  async (backend) => {
+    const project = await newIndexed(backend, { fields: { name: 'text' } });
+    await project.sql(`INSERT INTO users VALUES (1, 'gone'), (2, 'kept')`);
+    await project.catchUp();
+    await project.sql('DELETE FROM users WHERE id = 1');
+    await project.catchUp('db');
+    const log = await project.log();
+    for (const _ of range(2)) {
+      vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 8 * DAY_MS, shouldAdvanceTime: true });
+      await log.maintain(new AbortController().signal);
+    }
+    expect((await project.read('users')).map(({ key }) => key)).toEqual(['2']);
+    expect((await project.search('people', '')).hits.map(({ id }) => id)).toEqual(['2']);
+  },
+);

@@ -82,7 +82,7 @@ test('finds and repairs rows forged in LevelDB and in an index, beside a running
   await level.put('n5', stored.fill('6', stored.length - 1));
   await level.close();
   const index = openDatabase(inState('*.index.*/*.sqlite'));
-  index.exec(`UPDATE documents SET json = '{"name":"forged"}' WHERE id = '7'`);
+  index.exec(`UPDATE documents SET json = '["forged"]' WHERE id = '7'`);
   index.close();
 
   const found = ['index 7 different', 'table 5 different'];

@@ -1,11 +1,11 @@
 // Compares one copy of some rows with their topic. Digests are gathered in a temporary file, so memory stays flat.
 import { setImmediate } from 'node:timers/promises';
-import { ByteWriter, Span } from '../../base/bytes.ts';
-import { type Database, openDatabase, toBuffer } from '../../base/sqlite.ts';
-import type { Log } from '../../log/log.ts';
-import { requireRanges } from '../../log/offsets.ts';
-import { RecordCursor } from '../../log/record-cursor.ts';
-import { scan } from '../../log/scan.ts';
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { type Database, openDatabase, toBuffer } from '../base/sqlite.ts';
+import type { Log } from '../log/log.ts';
+import { requireRanges } from '../log/offsets.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { scan } from '../log/scan.ts';
 
 /** Null is no row. */
 export type OnRow = (key: Span, digest: number | null) => void;
@@ -37,6 +37,14 @@ export interface Comparison {
   readonly differences: readonly Difference[];
 }
 
+/** Of the keys that have not changed since `position`. A digest is a sum of the rows' own. */
+export interface Totals {
+  readonly position: readonly (number | undefined)[];
+  readonly held: { readonly count: number; readonly digest: number };
+  readonly logged: { readonly count: number; readonly digest: number };
+  readonly changedSince: number;
+}
+
 export const LISTED_MAX = 10_000;
 const ROWS_A_PAGE = 20_000;
 
@@ -46,7 +54,7 @@ export async function compare(
   copy: Copy,
   keys: readonly string[] | undefined,
   signal: AbortSignal,
-): Promise<Comparison | string> {
+): Promise<(Comparison & { totals: Totals }) | string> {
   const database = openDatabase('');
   try {
     const tally = new Tally(database, copy.role, keys && new Set(keys));
@@ -59,10 +67,11 @@ export async function compare(
         const fetching = copy.expect(record, record.offset < from[fetched.partition]! ? tally.settle : tally.pass);
         if (fetching) await fetching;
       }
+      await setImmediate();
     }
     signal.throwIfAborted();
     // Documents outlive their events' retention.
-    return await tally.result(copy.role === 'events' && ranges.some(({ start }) => start > 0));
+    return await tally.result(from, copy.role === 'events' && ranges.some(({ start }) => start > 0));
   } finally {
     database.close();
   }
@@ -83,7 +92,7 @@ class Tally {
     only: ReadonlySet<string> | undefined,
   ) {
     database.exec(`PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; BEGIN;
-      CREATE TABLE rows (key BLOB PRIMARY KEY, seen, logged, isExcused DEFAULT 0) WITHOUT ROWID`);
+      CREATE TABLE rows (key BLOB PRIMARY KEY, seen, logged, isExcused DEFAULT 0, isLater DEFAULT 0) WITHOUT ROWID`);
     const keyBytes = new ByteWriter();
     const upsert = (column: string, value: string, change: string): OnRow => {
       const statement = database.prepare(
@@ -104,10 +113,10 @@ class Tally {
     this.pass =
       role === 'source'
         ? upsert('isExcused', '?2 IS NULL', excuseIfSeen)
-        : upsert('isExcused', '?2 IS ?2', 'isExcused = 1');
+        : upsert('isLater', '?2 IS ?2', 'isLater = 1');
   }
 
-  async result(allowsExtra: boolean): Promise<Comparison> {
+  async result(position: Totals['position'], allowsExtra: boolean): Promise<Comparison & { totals: Totals }> {
     const { database } = this;
     const pageEnd = database.prepare(
       `SELECT max(key) AS key FROM (SELECT key FROM rows WHERE key > ? ORDER BY key LIMIT ${ROWS_A_PAGE})`,
@@ -115,15 +124,25 @@ class Tally {
     const [upstream, downstream] = this.role === 'source' ? ['seen', 'logged'] : ['logged', 'seen'];
     const differing = database.prepare(`
       SELECT key, CASE WHEN ${downstream} IS NULL THEN 'missing' WHEN ${upstream} IS NULL THEN 'extra' ELSE 'different' END AS kind
-      FROM rows WHERE key > ? AND key <= ? AND seen IS NOT logged AND NOT isExcused ${allowsExtra ? 'AND logged NOT NULL' : ''}`);
+      FROM rows WHERE key > ? AND key <= ? AND seen IS NOT logged AND NOT isExcused AND NOT isLater ${allowsExtra ? 'AND logged NOT NULL' : ''}`);
+    const sums = database.prepare(`
+      SELECT count(held) AS held, coalesce(sum(held), 0) AS heldSum, count(wanted) AS logged, coalesce(sum(wanted), 0) AS loggedSum, sum(isLater) AS later
+      FROM (SELECT isLater, iif(isLater, NULL, seen) AS held, iif(isLater, NULL, iif(isExcused, seen, logged)) AS wanted FROM rows WHERE key > ? AND key <= ?)`);
+    const totals = { position, held: { count: 0, digest: 0 }, logged: { count: 0, digest: 0 }, changedSince: 0 };
     const differences: Difference[] = [];
     let count = 0;
     // Any blob sorts after a number.
     for (let [start, end] = [0, pageEnd.get(0).key]; end; [start, end] = [end, pageEnd.get(end).key]) {
       for (const { key, kind } of differing.all(start, end))
         if (count++ < LISTED_MAX) differences.push({ key: Span.of(toBuffer(key).subarray(1)).text(), kind });
+      const page = sums.get(start, end);
+      totals.changedSince += page.later;
+      for (const side of ['held', 'logged'] as const) {
+        totals[side].count += page[side];
+        totals[side].digest = (totals[side].digest + page[`${side}Sum`]) >>> 0;
+      }
       await setImmediate();
     }
-    return { rows: this.rows, differing: count, differences };
+    return { rows: this.rows, differing: count, differences, totals };
   }
 }

@@ -1,0 +1,193 @@
+// OpenSearch and Elasticsearch. Each generation is an index there, and our index's name is an alias.
+import { isDeepStrictEqual } from 'node:util';
+import { assertFormat, EvertError } from '../../base/errors.ts';
+import type { EngineConfig } from '../../config/config.ts';
+import type {
+  Answer,
+  Backend,
+  Checkpoint,
+  GenerationSpec,
+  GenerationWriter,
+  Query,
+  StoredDocument,
+} from '../backend.ts';
+import { misuse, tooManyBuckets } from '../query.ts';
+import { BulkWriter } from './bulk.ts';
+import { type Body, type Call, describeFailure, EngineClient } from './client.ts';
+import { aliasOf, CHECKPOINT_ID, ENGINE_FORMAT, ID, NOT_DELETED, namesOf, stemOf, templateOf } from './mapping.ts';
+import { answerIn, documentsIn, searchBody } from './search.ts';
+
+const DOCUMENTS_A_PAGE = 2000;
+const CHECKPOINT_PATH = `_doc/${encodeURIComponent(CHECKPOINT_ID)}`;
+/** An answer from some of the shards would look like a whole one. */
+const SEARCH_PATH = '_search?allow_partial_search_results=false';
+
+export class EngineBackend implements Backend {
+  readonly isLocal = false;
+  private readonly client: EngineClient;
+  /** By generation, the checkpoint that searches are known to have. */
+  private readonly refreshed = new Map<string, Checkpoint>();
+
+  constructor(config: EngineConfig) {
+    this.client = new EngineClient(config);
+  }
+
+  async open(generation: GenerationSpec, signal: AbortSignal): Promise<GenerationWriter> {
+    const { index, writes, reads } = namesOf(generation);
+    const call = (what: string, rest: Call) => this.client.call(what, { ...rest, signal, isAdministrative: true });
+    const found = await call('look at an index', { method: 'GET', path: `/${index}/_mapping`, expected: [404] });
+    if (found.status === 404)
+      await call(`create index ${index}`, {
+        method: 'PUT',
+        path: `/${index}`,
+        body: { ...templateOf(generation), aliases: { [writes]: {} } },
+      });
+    else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
+
+    const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(generation, signal)];
+    let isPublished = false;
+    const publish = async ({ ready }: Checkpoint): Promise<void> => {
+      if (!ready || isPublished) return;
+      await this.refresh(generation, signal);
+      await call('add an alias', { method: 'PUT', path: `/${index}/_alias/${reads}`, body: { filter: NOT_DELETED } });
+      isPublished = true;
+    };
+    if (checkpoint) await publish(checkpoint);
+    const commit = async (next: Checkpoint): Promise<void> => {
+      // Reads begin before the checkpoint says so, which is what the others go by.
+      await publish(next);
+      const body = { _evert: { deleted: true, checkpoint: next } };
+      const path = `/${writes}/${CHECKPOINT_PATH}?require_alias=true`;
+      this.assertThere(
+        await this.client.call('store a checkpoint', { method: 'PUT', path, body, expected: [404], signal }),
+      );
+    };
+    const count = async (): Promise<number> => {
+      await this.refresh(generation, signal);
+      const body = { query: NOT_DELETED };
+      return this.assertThere(
+        await call('count documents', { method: 'POST', path: `/${index}/_count`, body, expected: [404] }),
+      ).count;
+    };
+    return { checkpoint, write: (documents) => bulk.write(documents), commit, count, close: async () => undefined };
+  }
+
+  async checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined> {
+    const checkpoint = await this.stored(generation);
+    if (checkpoint && !isDeepStrictEqual(checkpoint, this.refreshed.get(generation.id))) {
+      await this.refresh(generation);
+      this.refreshed.set(generation.id, checkpoint);
+    }
+    return checkpoint;
+  }
+
+  async page(generation: GenerationSpec, afterId: string | undefined): Promise<StoredDocument[]> {
+    const body = {
+      sort: [ID],
+      size: DOCUMENTS_A_PAGE,
+      track_total_hits: false,
+      search_after: afterId === undefined ? undefined : [afterId],
+    };
+    const path = `/${namesOf(generation).reads}/${SEARCH_PATH}`;
+    return documentsIn(
+      generation.fields,
+      (await this.client.call('read documents', { method: 'POST', path, body })).body,
+    );
+  }
+
+  async search(generation: GenerationSpec, query: Query): Promise<Answer | undefined> {
+    const { fields } = generation;
+    const path = `/${namesOf(generation).reads}/${SEARCH_PATH}&preference=${query.session}`;
+    const { status, body } = await this.client.call('search', {
+      method: 'POST',
+      path,
+      body: searchBody(fields, query),
+      expected: [400, 404, 503],
+    });
+    if (status === 404) return undefined;
+    if (status === 200) return answerIn(fields, query, body);
+    const reason = describeFailure(body?.error);
+    if (reason.includes('too_many_buckets')) throw tooManyBuckets();
+    throw status === 400
+      ? misuse(`the engine refused the query: ${reason}`, 'Check its values.')
+      : this.client.failure('search', status, reason);
+  }
+
+  async point(
+    generation: GenerationSpec,
+    { confirm, force }: { confirm(): Promise<void>; force: boolean },
+  ): Promise<void> {
+    const [alias, { index }] = [aliasOf(generation), namesOf(generation)];
+    const found = await this.client.call(`read alias ${alias}`, {
+      method: 'GET',
+      path: `/_alias/${alias}`,
+      expected: [404],
+    });
+    const holders = found.status === 404 ? [] : Object.keys(found.body);
+    if (holders.length === 1 && holders[0] === index) return;
+    const foreign = holders.find((holder) => !holder.startsWith(stemOf(generation)));
+    if (foreign && !force) {
+      const fix = `To take it over, run \`evert index cutover ${generation.index} --force\`.`;
+      throw new EvertError('INDEX_REFUSED', `alias ${alias} points at ${foreign}, which Evert did not make`, fix);
+    }
+    await confirm();
+    // If the alias has moved since it was read, a remove fails, or the add does, since only one index may take writes.
+    const removals = holders
+      .filter((holder) => holder !== index)
+      .map((holder) => ({ remove: { index: holder, alias, must_exist: true } }));
+    const body = { actions: [...removals, { add: { index, alias, filter: NOT_DELETED, is_write_index: true } }] };
+    await this.client.call(`move alias ${alias}`, { method: 'POST', path: '/_aliases', body, isAdministrative: true });
+  }
+
+  async drop(generation: GenerationSpec): Promise<void> {
+    const { index } = namesOf(generation);
+    await this.client.call(`delete index ${index}`, {
+      method: 'DELETE',
+      path: `/${index}`,
+      expected: [404],
+      isAdministrative: true,
+    });
+    this.refreshed.delete(generation.id);
+  }
+
+  async check(generation: Pick<GenerationSpec, 'namespace' | 'index'>): Promise<void> {
+    const alias = aliasOf(generation);
+    const { body } = await this.client.call(`look for ${alias}`, {
+      method: 'GET',
+      path: `/${alias}/_alias`,
+      expected: [404],
+      isAdministrative: true,
+    });
+    if (body?.[alias])
+      throw new EvertError(
+        'BACKEND_REFUSED',
+        `the engine has an index ${alias}, so no alias can have that name`,
+        'Rename ours, or give it a namespace.',
+      );
+  }
+
+  close(): void {
+    this.client.close();
+  }
+
+  private async stored(generation: GenerationSpec, signal?: AbortSignal): Promise<Checkpoint | undefined> {
+    const path = `/${namesOf(generation).index}/${CHECKPOINT_PATH}`;
+    const { body } = await this.client.call('read a checkpoint', { method: 'GET', path, expected: [404], signal });
+    return body?._source?._evert.checkpoint;
+  }
+
+  private async refresh(generation: GenerationSpec, signal?: AbortSignal): Promise<void> {
+    const path = `/${namesOf(generation).index}/_refresh`;
+    const { _shards } = this.assertThere(
+      await this.client.call('refresh an index', { method: 'POST', path, expected: [404], signal }),
+    );
+    if (_shards.failed > 0 || _shards.successful === 0)
+      throw this.client.unreachable('refresh an index', 'some of its shards did not answer');
+  }
+
+  /** The writer is then opened again, which creates the index. */
+  private assertThere({ status, body }: { status: number; body: Body }): Body {
+    if (status === 404) throw this.client.unreachable('write', 'the index has gone');
+    return body;
+  }
+}

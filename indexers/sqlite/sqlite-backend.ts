@@ -1,0 +1,73 @@
+// One file for each generation. SQLite's calls block, so they are all made in other threads.
+import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Thread } from '../../base/thread.ts';
+import type {
+  Answer,
+  Backend,
+  Checkpoint,
+  GenerationSpec,
+  GenerationWriter,
+  Query,
+  StoredDocument,
+} from '../backend.ts';
+import { ReaderPool } from './reader-pool.ts';
+import type { WriterApi } from './writer-thread.ts';
+
+export class SqliteBackend implements Backend {
+  readonly isLocal = true;
+  private readonly readers = new ReaderPool();
+
+  constructor(private readonly folderOf: (index: string) => string) {}
+
+  async open(generation: GenerationSpec): Promise<GenerationWriter> {
+    mkdirSync(this.folderOf(generation.index), { recursive: true });
+    const thread = new Thread<WriterApi>('dist/indexers/sqlite/writer-thread.js');
+    try {
+      return {
+        checkpoint: await thread.call('open', this.pathOf(generation), generation.fields),
+        write: (documents) =>
+          thread.call('write', JSON.stringify(documents.map(({ id, values }) => [id, values]))).then(() => []),
+        commit: (checkpoint) => thread.call('commit', checkpoint),
+        count: () => thread.call('count'),
+        close: () => thread.close(),
+      };
+    } catch (error) {
+      await thread.close();
+      throw error;
+    }
+  }
+
+  checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined> {
+    return this.readers.use((reader) => reader.call('checkpoint', this.pathOf(generation)));
+  }
+
+  page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]> {
+    return this.readers.use((reader) => reader.call('page', this.pathOf(generation), afterId));
+  }
+
+  search(generation: GenerationSpec, query: Query): Promise<Answer | undefined> {
+    return this.readers.use((reader) => reader.call('search', this.pathOf(generation), generation.fields, query));
+  }
+
+  async drop({ index, id }: GenerationSpec): Promise<void> {
+    this.sweep(index, (other) => other === id);
+  }
+
+  /** Deletes the files of some generations. */
+  sweep(index: string, isUnwanted: (generationId: string) => boolean): void {
+    const folder = this.folderOf(index);
+    for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+      const [, id] = /^(.+)\.sqlite/.exec(name) ?? [];
+      if (id !== undefined && isUnwanted(id)) rmSync(join(folder, name), { force: true });
+    }
+  }
+
+  close(): void {
+    this.readers.close();
+  }
+
+  private pathOf({ index, id }: GenerationSpec): string {
+    return join(this.folderOf(index), `${id}.sqlite`);
+  }
+}

@@ -1,0 +1,75 @@
+// Follows a position in Postgres's log through the parts, for queries that must see their own writes.
+import { EvertError } from '../base/errors.ts';
+import type { SourceConfig } from '../config/config.ts';
+import { parseLsn } from '../connectors/postgres/lsn.ts';
+import type { LocateLsn } from '../indexers/searcher.ts';
+import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
+import { LiveCut } from '../log/live-cut.ts';
+import { FETCH_WAIT_MS } from '../log/log.ts';
+import { endOffsets, lagBehind } from '../log/offsets.ts';
+import { type PartName, progressTopic } from '../log/progress.ts';
+import { connectorOf } from '../store/table-source.ts';
+import type { Deployment } from './deployment.ts';
+import { connectorFilling } from './parts.ts';
+
+export class LsnLocator {
+  private readonly cuts = new Map<string, LiveCut<unknown>>();
+
+  constructor(private readonly deployment: Deployment) {}
+
+  readonly locate: LocateLsn = (definition, lsn, signal) => {
+    if (!/^[\da-f]{1,8}\/[\da-f]{1,8}$/i.test(lsn.trim()))
+      throw new EvertError('BAD_USAGE', 'after is not an LSN', 'Write it as Postgres does, such as 0/16B3748.');
+    const source = this.deployment.config.sources.usable().find(({ topic }) => topic === definition.topic);
+    if (source) return this.offsetsAfter(source, parseLsn(lsn.trim()), signal);
+    throw new EvertError(
+      'BAD_USAGE',
+      `the config no longer has ${definition.topic}`,
+      'Leave after out until the cutover.',
+    );
+  };
+
+  close(): void {
+    for (const cuts of this.cuts.values()) cuts.close();
+  }
+
+  private async offsetsAfter(source: SourceConfig, lsn: bigint, signal: AbortSignal): Promise<readonly number[]> {
+    const { log } = this.deployment;
+    if (source.kind === 'join') {
+      await this.offsetsAfter(source.stream, lsn, signal);
+      // Each topic's end is taken once the one before is done, so it includes what that one sent on.
+      let cut = await this.cutOf<JoinCut>(source, () => true, signal);
+      for (const topic of Object.keys(cut.inputs)) {
+        const ends = await endOffsets(log, topic);
+        cut = await this.cutOf<JoinCut>(source, ({ inputs }) => lagBehind(inputs[topic], ends) === 0, signal);
+      }
+      return cut.outputs[source.topic]!;
+    }
+    const connector = await this.connectorOf(source);
+    if (!connector) throw new EvertError('BAD_USAGE', `${source.name} does not come from Postgres`, 'Leave after out.');
+    const cut = await this.cutOf<ConnectorCut>(
+      connector,
+      (one) => one.lsn !== null && parseLsn(one.lsn) >= lsn,
+      signal,
+    );
+    return cut.tables[source.topic]?.offsets ?? endOffsets(log, source.topic);
+  }
+
+  private async connectorOf(source: Exclude<SourceConfig, { kind: 'join' }>): Promise<PartName | undefined> {
+    const { site, config } = this.deployment;
+    if (source.kind === 'table') return connectorOf(site, source);
+    const name = connectorFilling(config, source);
+    return name === undefined ? undefined : { kind: 'connector', name };
+  }
+
+  private async cutOf<Cut>(part: PartName, isEnough: (cut: Cut) => boolean, signal: AbortSignal): Promise<Cut> {
+    const { site } = this.deployment;
+    const topic = progressTopic(site.names, part);
+    if (!this.cuts.has(topic)) this.cuts.set(topic, new LiveCut(site.log, site.feed(part)));
+    for (let waitMs = 0; ; waitMs = FETCH_WAIT_MS) {
+      signal.throwIfAborted();
+      const cut = (await this.cuts.get(topic)!.look(waitMs)) as Cut | undefined;
+      if (cut && isEnough(cut)) return cut;
+    }
+  }
+}

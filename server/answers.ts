@@ -1,0 +1,94 @@
+// The JSON that the routes give, for the OpenAPI description. Later releases may add fields.
+import { z } from 'zod';
+
+const [text, count, flag] = [z.string(), z.number(), z.boolean()];
+const object = z.looseObject;
+
+export const OK = object({ ok: flag });
+export const ERROR = object({ error: object({ code: text, message: text, fix: text }) });
+
+export const SEARCH_RESULT = object({
+  total: count,
+  hits: z.array(object({ id: text, doc: object({}) })),
+  facets: z.record(text, z.array(object({ value: z.union([text, count, flag]), count }))).optional(),
+  histogram: z.array(object({ start: text, count })).optional(),
+  generation: count.optional(),
+});
+
+const timing = object({ errors: count, medianMs: count, p95Ms: count });
+const verification = object({
+  ok: flag,
+  at: text,
+  problem: text.optional(),
+  documents: object({
+    position: z.array(count),
+    count,
+    digest: text,
+    expectedCount: count,
+    expectedDigest: text,
+    changedSince: count,
+    differing: count,
+    differences: z.array(object({ key: text, kind: z.enum(['missing', 'extra', 'different']) })),
+    rejected: count,
+    rejects: z.array(object({ id: text.optional(), partition: count, offset: count, reason: text })),
+  }).optional(),
+  queries: object({
+    sampled: count,
+    against: count,
+    own: timing,
+    live: timing,
+    newErrors: count,
+    overlap: count,
+  }).optional(),
+});
+
+export const VERIFY_OUTCOME = verification.extend({ index: text, generation: count });
+export const INDEX_OUTCOME = object({
+  index: text,
+  generation: count,
+  status: z.enum(['building', 'planned', 'split', 'live', 'already-live', 'dropped']),
+  percent: count.optional(),
+  verification: verification.optional(),
+});
+
+const generations = z.array(
+  object({
+    generation: count,
+    state: z.enum(['live', 'building', 'standby']),
+    percent: count,
+    backend: text,
+    topic: text,
+    documents: count,
+    rejected: count,
+    lag: count,
+    build: object({ done: count, total: count, perSecond: count }).optional(),
+    problem: text.optional(),
+    isFallback: flag,
+    isVerifying: flag,
+    verification: verification.optional(),
+    createdAt: text,
+    fields: z.record(text, text),
+  }),
+);
+
+export const INDEX_LISTING = object({
+  generations,
+  history: z.array(object({ at: text, by: text, action: text, generation: count, detail: text.optional() })),
+});
+
+export const STATUS = object({
+  parts: z.array(
+    object({
+      kind: z.enum(['connector', 'join', 'index']),
+      name: text,
+      state: z.enum(['not-started', 'running', 'retrying', 'stopped', 'failed', 'dead']),
+      note: text.optional(),
+      lag: count.optional(),
+      watermark: text.optional(),
+      slot: object({ name: text, retainedBytes: count, warning: text.optional() }).optional(),
+      snapshots: z.array(object({ topic: text, rows: count })).optional(),
+      counts: object({}).optional(),
+      generations: generations.optional(),
+    }),
+  ),
+});

@@ -1,0 +1,33 @@
+// The console's page, and the one route that is there for it alone. The page holds no data, so it needs no token.
+import { readFile } from 'node:fs/promises';
+import { packageFile } from '../base/package-file.ts';
+import { Overviewer } from '../pipeline/overview.ts';
+import type { Pipeline } from '../pipeline/pipeline.ts';
+import { Refusal, type Route } from './routes.ts';
+
+export function consoleRoutes(pipeline: Pipeline): Route[] {
+  const overviewer = new Overviewer(pipeline);
+  const file = (path: string, type: string, source: (name: string) => string): Route => ({
+    method: 'GET',
+    path,
+    summary: 'The console',
+    needs: 'nothing',
+    gives: `${type}; charset=utf-8`,
+    handle: ({ params: [name = ''] }) =>
+      readFile(packageFile(source(name.replace(/[^a-z-]/g, '_'))), 'utf8').catch(() => {
+        throw Refusal.of(404, 'NOT_FOUND', 'there is no such file', 'Check the path.');
+      }),
+  });
+  return [
+    file('/', 'text/html', () => 'server/console/index.html'),
+    file('/console/console.css', 'text/css', () => 'server/console/console.css'),
+    file('/console/{name}.js', 'text/javascript', (name) => `dist/server/console/${name}.js`),
+    {
+      method: 'GET',
+      path: '/console/overview',
+      summary: 'All that the console shows',
+      needs: 'operate',
+      handle: () => overviewer.read(),
+    },
+  ];
+}

@@ -1,0 +1,111 @@
+// The pipeline, drawn from left to right.
+import type { Node } from '../../pipeline/overview.ts';
+import { el } from './dom.ts';
+import { bytes, compact } from './format.ts';
+import { concernsOf, toneOf } from './health.ts';
+import type { Rates } from './rates.ts';
+
+const BOX = { width: 216, height: 78 };
+const STEP = { x: 290, y: 96 };
+const MARGIN = 6;
+const NAME_LENGTH_MAX = 23;
+
+interface Spot {
+  readonly column: number;
+  readonly x: number;
+  readonly y: number;
+}
+
+/** A node stands to the right of what feeds it and as near to its height as there is room. */
+function place(nodes: readonly Node[]): Map<string, Spot> {
+  const [spots, taken] = [new Map<string, Spot & { row: number }>(), new Set<string>()];
+  const columns = new Map<string, number>();
+  const sourceColumn = nodes.some(({ kind }) => kind === 'connector') ? 1 : 0;
+  for (const { id, kind, inputs, lookups } of nodes)
+    columns.set(
+      id,
+      Math.max(
+        kind === 'connector' ? 0 : sourceColumn,
+        ...[...inputs, ...lookups].map((from) => (columns.get(from) ?? 0) + 1),
+      ),
+    );
+  for (const { id, inputs } of [...nodes].sort((a, b) => columns.get(a.id)! - columns.get(b.id)!)) {
+    const column = columns.get(id)!;
+    let row = spots.get(inputs[0] ?? '')?.row ?? 0;
+    while (taken.has(`${column} ${row}`)) row++;
+    taken.add(`${column} ${row}`);
+    spots.set(id, { column, row, x: MARGIN + column * STEP.x, y: MARGIN + row * STEP.y });
+  }
+  return spots;
+}
+
+function line(from: Spot, to: Spot, isLookup: boolean, isFlowing: boolean): Element {
+  const [x1, y1, x2, y2] = [from.x + BOX.width, from.y + BOX.height / 2, to.x, to.y + BOX.height / (isLookup ? 4 : 2)];
+  const bend = (STEP.x - BOX.width) / 2;
+  const curve = (x: number, y: number, toY: number): string =>
+    `C${x + bend} ${y} ${x + bend} ${toY} ${x + 2 * bend} ${toY}`;
+  // One that skips columns runs in the gap between two rows.
+  const lane = from.y + BOX.height + (STEP.y - BOX.height) / 2;
+  const d =
+    to.column - from.column > 1
+      ? `${curve(x1, y1, lane)}H${x2 - 2 * bend}${curve(x2 - 2 * bend, lane, y2)}`
+      : curve(x1, y1, y2);
+  return el('path', { class: `line${isLookup ? ' lookup' : isFlowing ? ' flowing' : ''}`, d: `M${x1} ${y1}${d}` });
+}
+
+function figuresOf({ id, kind, status }: Node, rates: Rates): string {
+  if (kind === 'connector')
+    return status?.slot ? `slot holds ${bytes(status.slot.retainedBytes)}` : (status?.state ?? '');
+  const rate = `${compact(rates.perSecond(id))} ${kind === 'index' ? 'queries' : kind === 'table' ? 'changes' : 'events'}/s`;
+  return status?.lag === undefined ? rate : `${rate} · lag ${compact(status.lag)}`;
+}
+
+function sparkline(values: readonly number[]): Element {
+  const top = Math.max(1, ...values);
+  const points = values.map(
+    (value, at) => `${BOX.width - 34 - (values.length - 1 - at) * 1.5},${24 - (14 * value) / top}`,
+  );
+  return el('polyline', { class: 'spark', points: top > 1 ? points.join(' ') : '' });
+}
+
+function box(node: Node, { x, y }: Spot, rates: Rates): Element {
+  const { id, kind, name, status } = node;
+  const tone = status && toneOf(concernsOf(node));
+  return el(
+    'g',
+    { class: `node ${kind} ${tone ?? ''}`, transform: `translate(${x} ${y})`, 'data-node': id },
+    el('title', {}, `${kind} ${name}${status ? `: ${status.note ?? status.state}` : ''}`),
+    el('rect', { ...BOX, rx: status ? 8 : 18 }),
+    el(
+      'text',
+      { class: 'kind', x: 14, y: 22 },
+      status && status.state !== 'running' ? `${kind} · ${status.state}` : kind,
+    ),
+    el(
+      'text',
+      { class: 'name', x: 14, y: 44 },
+      name.length > NAME_LENGTH_MAX ? `${name.slice(0, NAME_LENGTH_MAX - 1)}…` : name,
+    ),
+    el('text', { class: 'figures', x: 14, y: 65 }, figuresOf(node, rates)),
+    sparkline(rates.history(id)),
+    status && el('circle', { cx: BOX.width - 17, cy: 18, r: 5 }),
+  );
+}
+
+export function diagram(nodes: readonly Node[], rates: Rates): Element {
+  const spots = place(nodes);
+  const lines = nodes.flatMap(({ id, kind, inputs, lookups }) =>
+    [...inputs, ...new Set(lookups)].flatMap((from, at) => {
+      const isFlowing = rates.perSecond(kind === 'index' ? from : id) > 0;
+      return spots.has(from) ? line(spots.get(from)!, spots.get(id)!, at >= inputs.length, isFlowing) : [];
+    }),
+  );
+  const width = Math.max(0, ...[...spots.values()].map(({ x }) => x)) + BOX.width + MARGIN;
+  const height = Math.max(0, ...[...spots.values()].map(({ y }) => y)) + STEP.y - MARGIN;
+  const boxes = nodes.map((node) => box(node, spots.get(node.id)!, rates));
+  return el(
+    'div',
+    { class: 'scroll' },
+    el('svg', { width, height, role: 'img', 'aria-label': 'The pipeline' }, lines, boxes),
+  );
+}

@@ -1,0 +1,57 @@
+// Builds elements from values. Text only ever becomes text nodes, so nothing from the server is taken for markup.
+
+type Child = Node | string | false | null | undefined;
+type Attributes = Readonly<Record<string, string | number | boolean | undefined>>;
+
+const SVG_TAGS = new Set(['svg', 'g', 'path', 'rect', 'circle', 'text', 'polyline', 'title']);
+
+export function el(tag: string, attributes: Attributes = {}, ...children: (Child | readonly Child[])[]): Element {
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS('http://www.w3.org/2000/svg', tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes))
+    if (value !== undefined && value !== false) element.setAttribute(name, value === true ? '' : String(value));
+  element.append(...children.flat().filter((child): child is Node | string => Boolean(child)));
+  return element;
+}
+
+/** Makes one element like another with the fewest changes, so that focus, selections and open details stay. */
+export function patch(old: Element, fresh: Element): void {
+  for (const name of old.getAttributeNames())
+    if (!fresh.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
+  for (const name of fresh.getAttributeNames())
+    if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name)!);
+  const [olds, freshes] = [Array.from(old.childNodes), Array.from(fresh.childNodes)];
+  for (const [at, child] of freshes.entries()) {
+    const twin = olds[at];
+    if (!twin) old.append(child);
+    else if (twin.nodeName !== child.nodeName) twin.replaceWith(child);
+    else if (twin instanceof Element) patch(twin, child as Element);
+    else if (twin.nodeValue !== child.nodeValue) twin.nodeValue = child.nodeValue;
+  }
+  for (const extra of olds.slice(freshes.length)) extra.remove();
+}
+
+/** A heading that ends in `#` is that of a column of numbers. */
+export function table(headings: readonly string[], rows: readonly (readonly (Child | readonly Child[])[])[]): Element {
+  const classOf = (column: number): Attributes => ({ class: headings[column]!.endsWith('#') && 'number' });
+  const head = el(
+    'tr',
+    {},
+    headings.map((heading, column) => el('th', { scope: 'col', ...classOf(column) }, heading.replace(/#$/, ''))),
+  );
+  const body = rows.map((cells) =>
+    el(
+      'tr',
+      {},
+      cells.map((cell, column) => el('td', classOf(column), cell)),
+    ),
+  );
+  return el('div', { class: 'scroll' }, el('table', {}, el('thead', {}, head), el('tbody', {}, body)));
+}
+
+export type Tone = 'good' | 'warn' | 'bad' | 'busy' | 'quiet';
+
+export function badge(tone: Tone, text: string): Element {
+  return el('span', { class: `badge ${tone}` }, text);
+}

@@ -1,0 +1,23 @@
+import { el } from './dom.ts';
+
+const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+export const count = (number: number): string => Math.round(number).toLocaleString('en');
+export const compact = (number: number): string =>
+  COMPACT.format(number < 10 ? Math.round(number * 10) / 10 : Math.round(number));
+
+export function bytes(number: number): string {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, number)) / 10));
+  return `${compact(number / 1024 ** power)} ${['B', 'kB', 'MB', 'GB'][power]}`;
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 90) return `${Math.max(0, Math.round(seconds))} s`;
+  if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+}
+
+/** By the server's clock, which the browser's may not match. */
+export function ago(time: string, nowMs: number): Element {
+  return el('time', { datetime: time, title: time }, `${duration((nowMs - Date.parse(time)) / 1000)} ago`);
+}

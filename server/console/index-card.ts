@@ -1,0 +1,143 @@
+// One index: its generations, what can be done to each, and what has been.
+import type { Verification } from '../../indexers/verification.ts';
+import type { GenerationStatus } from '../../pipeline/index-listing.ts';
+import type { Node } from '../../pipeline/overview.ts';
+import type { Step } from './actions.ts';
+import { badge, el, table } from './dom.ts';
+import { ago, compact, count, duration } from './format.ts';
+import type { Rates } from './rates.ts';
+
+export interface Scene {
+  readonly nowMs: number;
+  readonly rates: Rates;
+  /** By index, how its last step went, or that it is under way. */
+  readonly steps: ReadonlyMap<string, { readonly tone: 'busy' | 'good' | 'bad'; readonly text: string }>;
+}
+
+const HISTORY_LINES_SHOWN = 30;
+
+function stateCell({ state, build, problem }: GenerationStatus): Element[] {
+  if (problem) return [badge('bad', `${state}, not following`)];
+  if (!build) return [badge(state === 'live' ? 'good' : state === 'building' ? 'busy' : 'quiet', state)];
+  const { done, total, perSecond } = build;
+  const left = perSecond > 0 ? `, ${duration((total - done) / perSecond)} left` : '';
+  return [
+    badge('busy', `building ${Math.floor((100 * done) / Math.max(1, total))}%`),
+    el('progress', { max: Math.max(1, total), value: done }),
+    el('small', {}, `${compact(perSecond)}/s${left}`),
+  ];
+}
+
+function trafficCell({ id }: Node, { generation, percent }: GenerationStatus, rates: Rates): Element[] {
+  const [ok = 0, error = 0, seconds = 0] = ['ok', 'error', 'seconds'].map((name) =>
+    rates.perSecond(`${id} ${generation} ${name}`),
+  );
+  const measured = ok + error > 0 ? `${compact(ok + error)}/s, ${compact((1000 * seconds) / (ok + error))} ms` : '';
+  return [
+    el('strong', {}, `${percent}%`),
+    el('progress', { class: 'share', max: 100, value: percent }),
+    el('small', {}, measured, error > 0 && el('span', { class: 'bad' }, `, ${compact(error)} errors/s`)),
+  ];
+}
+
+function findings({ problem, documents, queries }: Verification): Element {
+  const lines = [
+    problem,
+    documents &&
+      `${count(documents.count)} documents (digest ${documents.digest}); the log has ${count(documents.expectedCount)} (${documents.expectedDigest})`,
+    ...(documents?.differences ?? []).map(({ key, kind }) => `document ${JSON.stringify(key)} is ${kind}`),
+    ...(documents?.rejects ?? [])
+      .slice(-5)
+      .map(
+        ({ id, offset, reason }) =>
+          `set aside ${id === undefined ? `offset ${offset}` : JSON.stringify(id)}: ${reason}`,
+      ),
+    queries?.sampled === 0 && 'no recent query to try',
+    queries?.sampled &&
+      `${queries.sampled} recent queries: ${queries.own.errors} errors, top hits overlap by ${Math.round(100 * queries.overlap)}%, median ${queries.own.medianMs} ms against ${queries.live.medianMs} ms`,
+  ];
+  return el(
+    'ul',
+    {},
+    lines.flatMap((line) => (line ? el('li', {}, line) : [])),
+  );
+}
+
+function verifiedCell({ verification, isVerifying }: GenerationStatus, nowMs: number): Element {
+  if (isVerifying || !verification) return isVerifying ? badge('busy', 'verifying') : el('small', {}, 'not yet');
+  const verdict = verification.ok ? badge('good', 'passed') : badge('bad', 'failed');
+  return el('details', {}, el('summary', {}, verdict, ' ', ago(verification.at, nowMs)), findings(verification));
+}
+
+export function indexCard(node: Node, { nowMs, rates, steps }: Scene): Element {
+  const { name, status, history = [] } = node;
+  const [generations, step] = [status?.generations ?? [], steps.get(name)];
+  const button = (action: Step, label: string, generation?: number, isPrimary = false): Element =>
+    el(
+      'button',
+      {
+        type: 'button',
+        class: isPrimary && 'primary',
+        disabled: step?.tone === 'busy',
+        'data-action': action,
+        'data-index': name,
+        'data-generation': generation,
+      },
+      label,
+    );
+  const actions = ({ generation, state, percent, isFallback }: GenerationStatus): Element =>
+    el(
+      'div',
+      { class: 'actions' },
+      state !== 'building' && button('verify', 'Verify', generation),
+      state === 'standby' && [
+        button('share', 'Share…', generation),
+        button('cutover', 'Cut over…', generation, !isFallback),
+      ],
+      state !== 'live' && percent === 0 && button('drop', 'Drop…', generation),
+    );
+  const rows = generations.map((one) => [
+    [
+      el('strong', {}, String(one.generation)),
+      el(
+        'small',
+        { title: Object.keys(one.fields).join(', ') },
+        `${one.backend}, ${Object.keys(one.fields).length} fields`,
+      ),
+    ],
+    stateCell(one),
+    trafficCell(node, one, rates),
+    [count(one.documents), one.rejected > 0 && el('small', { class: 'warn' }, `${count(one.rejected)} set aside`)],
+    count(one.lag),
+    verifiedCell(one, nowMs),
+    actions(one),
+  ]);
+  const fallback = generations.find(({ isFallback, percent }) => isFallback && percent < 100);
+  const lines = history
+    .slice(-HISTORY_LINES_SHOWN)
+    .reverse()
+    .map(({ at, by, action, generation, detail }) => [ago(at, nowMs), by, action, String(generation), detail]);
+  return el(
+    'section',
+    { class: 'card', 'aria-label': `index ${name}` },
+    el(
+      'div',
+      { class: 'title' },
+      el('h2', {}, el('span', {}, 'Index '), name),
+      el(
+        'div',
+        { class: 'actions' },
+        fallback && button('rollback', `Roll back to ${fallback.generation}…`, fallback.generation),
+        button('rebuild', 'Rebuild…'),
+      ),
+    ),
+    el('p', { class: `step ${step?.tone ?? ''}`, role: 'status' }, step?.text),
+    table(['Generation', 'State', 'Traffic', 'Documents#', 'Lag#', 'Verified', ''], rows),
+    el(
+      'details',
+      { class: 'history' },
+      el('summary', {}, 'History'),
+      table(['When', 'Who', 'What', 'Generation#', 'Detail'], lines),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+// The cards beside the indexes.
+import type { Overview } from '../../pipeline/overview.ts';
+import { badge, el, table } from './dom.ts';
+import { ago, bytes, count, duration } from './format.ts';
+import { type Concern, concernsOf, toneOf } from './health.ts';
+
+function card(title: string, content: Element): Element {
+  return el('section', { class: 'card', 'aria-label': title }, el('h2', {}, title), content);
+}
+
+export function concernList(concerns: readonly Concern[]): Element {
+  const items = concerns.map(({ tone, subject, text }) =>
+    el('li', { class: tone }, el('strong', {}, subject), ` ${text}`),
+  );
+  return el('ul', { class: 'concerns' }, items);
+}
+
+export function partsCard({ nodes, atMs }: Overview): Element {
+  const rows = nodes.flatMap((node) => {
+    if (!node.status || node.kind === 'index') return [];
+    const { state, lag, watermark, slot, snapshots = [], counts, note } = node.status;
+    const misses = Object.values(counts?.misses ?? {}).reduce((sum, some) => sum + some, 0);
+    const details = [
+      note,
+      slot && `slot ${slot.name} holds ${bytes(slot.retainedBytes)}`,
+      ...snapshots.map(({ topic, rows }) => `copying ${topic}: ${count(rows)} rows`),
+      counts &&
+        `${count(counts.joined)} joined, ${count(misses)} misses, ${count(counts.marked)} marked, ${count(counts.deadLetters)} dead letters`,
+    ];
+    const age = watermark && duration((atMs - Date.parse(watermark)) / 1000);
+    return [
+      [
+        `${node.kind} ${node.name}`,
+        badge(toneOf(concernsOf(node)), state),
+        lag !== undefined && count(lag),
+        age,
+        details.filter(Boolean).join('; '),
+      ],
+    ];
+  });
+  return card('Connectors and joins', table(['Part', 'State', 'Lag#', 'Behind Postgres#', 'Details'], rows));
+}
+
+export function deadLettersCard({ nodes, atMs }: Overview): Element {
+  const rows = nodes.flatMap(({ name, deadLetters = [] }) =>
+    deadLetters.map(({ time, position, reason }) => [name, ago(time, atMs), [reason, el('small', {}, position)]]),
+  );
+  return card(
+    'Dead letters',
+    rows.length > 0 ? table(['Part', 'When', 'Reason'], rows) : el('p', { class: 'quiet' }, 'None are waiting.'),
+  );
+}
+
+export function auditsCard({ audits, atMs }: Overview): Element {
+  const rows = audits.map(({ layer, name, status, rows, differing, at }) => [
+    `${layer} ${name}`,
+    badge(status === 'different' ? 'bad' : 'good', differing > 0 ? `${count(differing)} ${status}` : status),
+    count(rows),
+    ago(at, atMs),
+  ]);
+  const none = el(
+    'p',
+    { class: 'quiet' },
+    'None has been run. Run ',
+    el('code', {}, 'evert audit'),
+    ', or set ',
+    el('code', {}, 'audit.every'),
+    '.',
+  );
+  return card('Audits', rows.length > 0 ? table(['Layer', 'Result', 'Rows#', 'When'], rows) : none);
+}

@@ -1,0 +1,51 @@
+import type { PartConfig } from '../config/config.ts';
+import type { Pipeline } from '../pipeline/pipeline.ts';
+import { OK, STATUS } from './answers.ts';
+import { metricsRoute } from './metrics-route.ts';
+import { Refusal, type Route } from './routes.ts';
+
+/** `parts` are those that must be ready before the process is. */
+export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
+  const readiness = async (): Promise<unknown> => {
+    const readings = pipeline.deployment.site.metrics.read().filter(({ name }) => name === 'evert_join_ready');
+    for (const { kind, name } of parts) {
+      const workers = readings.filter(({ labels }) => labels.join === name);
+      if (kind === 'join' && (workers.length === 0 || workers.some(({ value }) => value === 0)))
+        throw Refusal.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
+      // Anybody may ask, so the cause is left to the status.
+      if (
+        kind === 'index' &&
+        !(await pipeline
+          .searcher(name)
+          .isReady()
+          .catch(() => false))
+      )
+        throw Refusal.of(503, 'INDEX_UNAVAILABLE', `index ${name} cannot answer here yet`, 'Try again.');
+    }
+    return { ok: true };
+  };
+  const open = { method: 'GET', needs: 'nothing', gives: OK } as const;
+  return [
+    ...['/v1/health', '/healthz'].map((path) => ({
+      ...open,
+      path,
+      summary: 'Whether the process runs',
+      handle: async () => ({ ok: true }),
+    })),
+    ...['/v1/ready', '/readyz'].map((path) => ({
+      ...open,
+      path,
+      summary: 'Whether its indexes and joins are ready',
+      handle: readiness,
+    })),
+    {
+      method: 'GET',
+      path: '/v1/status',
+      summary: 'The state of each part',
+      needs: 'token',
+      gives: STATUS,
+      handle: () => pipeline.status(),
+    },
+    metricsRoute(() => pipeline.readings()),
+  ];
+}

@@ -1,0 +1,123 @@
+import { z } from 'zod';
+import { EvertError } from '../base/errors.ts';
+import { suggest } from '../base/nearest.ts';
+import { flag } from '../config/values.ts';
+import { parseFilters, parseHistogram } from '../indexers/query-text.ts';
+import type { IndexControl } from '../pipeline/index-control.ts';
+import type { Pipeline } from '../pipeline/pipeline.ts';
+import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './answers.ts';
+import { Refusal, type Request, type Route } from './routes.ts';
+
+const SEARCH_PARAMETERS: Route['parameters'] = {
+  q: { description: 'Any text. Blank matches every document.' },
+  prefix: { description: 'The last word need only be the start of one.', type: 'boolean' },
+  filter: { description: 'FIELD=VALUE, or with <, <=, > or >=.', isRepeated: true },
+  sort: { description: 'FIELD, or FIELD:desc.', isRepeated: true },
+  facet: { description: 'A field to count the hits by.', isRepeated: true },
+  facetLimit: { description: 'How many values of each facet. 10 by default.', type: 'integer' },
+  histogram: { description: 'FIELD:INTERVAL, which is minute, hour, day, week, month, quarter or year.' },
+  timeZone: { description: 'Of the histogram. UTC by default.' },
+  limit: { description: 'How many hits. 10 by default.', type: 'integer' },
+  offset: { description: 'How many hits to skip.', type: 'integer' },
+  after: { description: 'Waits until the index has what Postgres had committed at this LSN.' },
+  caller: {
+    description: 'While traffic is split, a caller stays with one generation. The token and the address by default.',
+  },
+};
+
+const [number, choice] = [z.int().optional(), z.boolean().optional()];
+
+export function indexRoutes(pipeline: Pipeline): Route[] {
+  const nameIn = ({ params: [name = ''] }: Request): string => {
+    const { indexes } = pipeline.deployment.config;
+    if (indexes.has(name)) return name;
+    throw Refusal.of(404, 'NOT_FOUND', `there is no index "${name}"`, suggest(name, indexes.names()));
+  };
+  const controlOf = (request: Request): IndexControl => pipeline.index(nameIn(request), request.signal, request.caller);
+
+  const search = async (request: Request): Promise<unknown> => {
+    const { query, signal, caller } = request;
+    const text = (key: string): string | undefined => query.get(key) || undefined;
+    const whole = (key: string): number | undefined => (text(key) ? Number(text(key)) : undefined);
+    const prefix = flag.safeParse(query.get('prefix')?.replace(/^1?$/, 'true').replace(/^0$/, 'false') ?? false);
+    if (!prefix.success) throw new EvertError('BAD_USAGE', 'prefix is not true or false', 'Correct it.');
+    const options = {
+      prefix: prefix.data,
+      filter: parseFilters(query.getAll('filter')),
+      sort: query.getAll('sort'),
+      facets: query.getAll('facet'),
+      facetLimit: whole('facetLimit'),
+      histogram: parseHistogram(text('histogram'), text('timeZone')),
+      limit: whole('limit'),
+      offset: whole('offset'),
+      after: text('after'),
+      caller: text('caller'),
+    };
+    return pipeline.searcher(nameIn(request)).search(query.get('q') ?? '', options, signal, caller);
+  };
+
+  const step = <Shape extends z.ZodRawShape>(
+    name: string,
+    summary: string,
+    shape: Shape,
+    act: (request: Request, options: z.output<z.ZodObject<Shape>>) => Promise<unknown>,
+  ): Route => {
+    const takes = z.strictObject(shape);
+    const handle = async (request: Request): Promise<unknown> => {
+      const { data, error } = takes.safeParse(await request.body());
+      if (data) return act(request, data);
+      const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
+      throw new EvertError(
+        'BAD_USAGE',
+        `${path.join('.') || 'the body'}: ${message}`,
+        `It is an object that may have ${Object.keys(shape).join(', ')}.`,
+      );
+    };
+    const gives = name === 'verify' ? VERIFY_OUTCOME : INDEX_OUTCOME;
+    return { method: 'POST', path: `/v1/indexes/{index}/${name}`, summary, needs: 'operate', takes, gives, handle };
+  };
+
+  return [
+    {
+      method: 'GET',
+      path: '/v1/indexes/{index}/search',
+      summary: 'Search',
+      needs: 'query',
+      parameters: SEARCH_PARAMETERS,
+      gives: SEARCH_RESULT,
+      handle: search,
+    },
+    {
+      method: 'GET',
+      path: '/v1/indexes/{index}',
+      summary: 'The generations, and who did what',
+      needs: 'operate',
+      gives: INDEX_LISTING,
+      handle: (request) => controlOf(request).list(),
+    },
+    step(
+      'rebuild',
+      'Start a generation to the config as it is on the disk now',
+      { rate: number, force: choice },
+      (request, options) => pipeline.indexAsOnDisk(nameIn(request), request.caller).startRebuild(options),
+    ),
+    step(
+      'verify',
+      'Check a generation against the log and recent queries',
+      { generation: number },
+      (request, options) => controlOf(request).verify(options),
+    ),
+    step(
+      'cutover',
+      'Send all callers, or a share of them, to a generation',
+      { generation: number, percent: number, dryRun: choice, force: choice },
+      (request, options) => controlOf(request).cutover(options),
+    ),
+    step('rollback', 'Undo the last cutover', { force: choice }, (request, options) =>
+      controlOf(request).rollback(options),
+    ),
+    step('drop', 'Delete a generation that does not serve', { generation: number }, (request, options) =>
+      controlOf(request).drop(options),
+    ),
+  ];
+}

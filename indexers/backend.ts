@@ -118,7 +118,7 @@ export interface Backend {
   readonly isLocal: boolean;
   /** Creates the generation if it is not there. The signal aborts when the writer should give up. */
   open(generation: GenerationSpec, signal: AbortSignal): Promise<GenerationWriter>;
-  /** The last that was committed. Every read that starts afterwards must see its documents. */
+  /** The last that was committed, at least once it is ready. Every read that starts afterwards must see its documents. */
   checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined>;
   /** Some of the documents that follow this id, in an order of ids that never changes. None means the end. */
   page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]>;

@@ -2,6 +2,9 @@
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { Interval } from './backend.ts';
 
+/** A histogram covers the years 0 to 9999. */
+export const CALENDAR_MICROS = { gte: -62_167_219_200_000_000n, lt: 253_402_300_800_000_000n };
+
 const MONTHS: Partial<Record<Interval, number>> = { month: 1, quarter: 3, year: 12 };
 
 function floorTo(ms: number, stepMs: number): number {

@@ -44,7 +44,7 @@ export class EngineBackend implements Backend {
       });
     else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
 
-    const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(generation, signal)];
+    const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(index, signal)];
     let isPublished = false;
     const publish = async ({ ready }: Checkpoint): Promise<void> => {
       if (!ready || isPublished) return;
@@ -73,7 +73,7 @@ export class EngineBackend implements Backend {
   }
 
   async checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined> {
-    const checkpoint = await this.stored(generation);
+    const checkpoint = await this.stored(namesOf(generation).reads);
     if (checkpoint && !isDeepStrictEqual(checkpoint, this.refreshed.get(generation.id))) {
       await this.refresh(generation);
       this.refreshed.set(generation.id, checkpoint);
@@ -170,8 +170,8 @@ export class EngineBackend implements Backend {
     this.client.close();
   }
 
-  private async stored(generation: GenerationSpec, signal?: AbortSignal): Promise<Checkpoint | undefined> {
-    const path = `/${namesOf(generation).index}/${CHECKPOINT_PATH}`;
+  private async stored(name: string, signal?: AbortSignal): Promise<Checkpoint | undefined> {
+    const path = `/${name}/${CHECKPOINT_PATH}`;
     const { body } = await this.client.call('read a checkpoint', { method: 'GET', path, expected: [404], signal });
     return body?._source?._evert.checkpoint;
   }

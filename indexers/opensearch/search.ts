@@ -1,5 +1,6 @@
 // A query as the engine's JSON, and back. Users' text is only ever a value in it.
 import type { Answer, Filter, IndexField, Query, StoredDocument } from '../backend.ts';
+import { CALENDAR_MICROS } from '../calendar.ts';
 import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
 import type { Body } from './client.ts';
 import { ALL_WORDS, exactOf, ID, wordsOf } from './mapping.ts';
@@ -46,7 +47,7 @@ export function searchBody(fields: readonly IndexField[], query: Query): object 
   }
   if (histogram) {
     const { field, interval, timeZone } = histogram;
-    aggs.histogram = {
+    const buckets = {
       date_histogram: {
         field: fields[field]!.path,
         calendar_interval: interval,
@@ -54,6 +55,7 @@ export function searchBody(fields: readonly IndexField[], query: Query): object 
         min_doc_count: 1,
       },
     };
+    aggs.histogram = { filter: { range: { [exactOf(fields[field]!, field)]: CALENDAR_MICROS } }, aggs: { buckets } };
   }
   const keys = sort.map(({ field, isDescending }) => ({
     [exactOf(fields[field]!, field)]: isDescending ? 'desc' : 'asc',
@@ -79,7 +81,7 @@ export function documentsIn(fields: readonly IndexField[], { hits }: Body): Stor
 }
 
 export function answerIn(fields: readonly IndexField[], { facets, histogram }: Query, body: Body): Answer {
-  const buckets = (name: string): Body[] => body.aggregations?.[name].buckets ?? [];
+  const buckets = (name: string): Body[] => body.aggregations[name].buckets;
   return {
     total: body.hits.total.value,
     hits: documentsIn(fields, body),
@@ -89,6 +91,8 @@ export function answerIn(fields: readonly IndexField[], { facets, histogram }: Q
         count,
       })),
     ),
-    histogram: histogram && buckets('histogram').map(({ key, doc_count: count }) => ({ startMs: key, count })),
+    histogram:
+      histogram &&
+      body.aggregations.histogram.buckets.buckets.map(({ key, doc_count: count }: Body) => ({ startMs: key, count })),
   };
 }

@@ -2,13 +2,11 @@
 import type { Database } from '../../base/sqlite.ts';
 import { MINUTE_MS } from '../../base/time.ts';
 import type { Answer, Filter, FilterValue, IndexField, Query } from '../backend.ts';
-import { bucketStarts } from '../calendar.ts';
+import { bucketStarts, CALENDAR_MICROS } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
 import { bound, columnOf, itemsOf, readCheckpoint } from './tables.ts';
 
 const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
-/** The years 0 to 9999, in microseconds. */
-const CALENDAR = { start: '-62167219200000000', end: '253402300800000000' };
 
 export class Search {
   private readonly values: ReturnType<typeof bound>[] = [];
@@ -102,11 +100,11 @@ export class Search {
   /** SQLite knows no time zones, so it counts slots that no zone's hour divides, and these are added up here. */
   private histogram({ field, interval, timeZone }: NonNullable<Query['histogram']>): Answer['histogram'] {
     const [column, slotMs] = [`documents.${columnOf(field)}`, (interval === 'minute' ? 1 : 15) * MINUTE_MS];
-    const columns = `(${column} - ${CALENDAR.start}) / ${slotMs * 1000} AS slot, count(*) AS count`;
-    const inCalendar = [`${column} >= ${CALENDAR.start}`, `${column} < ${CALENDAR.end}`];
+    const columns = `(${column} - ${CALENDAR_MICROS.gte}) / ${slotMs * 1000} AS slot, count(*) AS count`;
+    const inCalendar = [`${column} >= ${CALENDAR_MICROS.gte}`, `${column} < ${CALENDAR_MICROS.lt}`];
     const [startOf, counts] = [bucketStarts(interval, timeZone), new Map<number, number>()];
     for (const { slot, count } of this.select(columns, this.tables, inCalendar, 'GROUP BY 1')) {
-      const startMs = startOf(Number(slot) * slotMs + Number(CALENDAR.start) / 1000);
+      const startMs = startOf(Number(slot) * slotMs + Number(CALENDAR_MICROS.gte) / 1000);
       counts.set(startMs, (counts.get(startMs) ?? 0) + Number(count));
     }
     return [...counts].sort(([a], [b]) => a - b).map(([startMs, count]) => ({ startMs, count }));

@@ -16,6 +16,7 @@ import { addJoin, upstreamName } from './joins.ts';
 import { readNamedFile, readPems } from './named-files.ts';
 import type { Place } from './place.ts';
 import { readConfigFile } from './read-file.ts';
+import { isLoopback } from './values.ts';
 
 type Entry<Section extends keyof Parts> = Parts[Section][string];
 
@@ -42,6 +43,10 @@ export function loadConfig(
   for (const [name, entry] of Object.entries(main.content.server.tokens))
     tokens.add({ kind: 'token', name, place: main.place.at('server', 'tokens', name), ...entry });
   for (const { section, name, error } of unset) catalogOf(section).withhold(name, error);
+  if (tokens.names().length === 0 && !isLoopback(config.listen.host))
+    throw main.place
+      .at('server', 'listen')
+      .error('this is not a loopback address, and the server has no tokens', 'Set server.tokens.');
 
   const placed = <Section extends keyof Parts>(section: Section): Placed<Section>[] =>
     files.flatMap(({ content, place }) =>

@@ -117,3 +117,7 @@ export function list<Item extends z.ZodType>(item: Item) {
     typeof value === 'string' ? value.split(',').map((part) => part.trim()) : value;
   return z.preprocess(split, z.array(item).min(1, 'the list is empty'));
 }
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
+}

@@ -2,11 +2,8 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { TokenConfig } from '../config/config.ts';
+import { isLoopback } from '../config/values.ts';
 import { Refusal, type Route } from './routes.ts';
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(host);
-}
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 

@@ -8,7 +8,8 @@ import { type ErrorCode, EvertError, explain, messageOf } from '../base/errors.t
 import type { Logger } from '../base/logger.ts';
 import { suggest } from '../base/nearest.ts';
 import type { Config, Pems, TokenConfig } from '../config/config.ts';
-import { admit, isLoopback } from './access.ts';
+import { isLoopback } from '../config/values.ts';
+import { admit } from './access.ts';
 import { Refusal, type Route } from './routes.ts';
 
 export interface Door {

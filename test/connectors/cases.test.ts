@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { pause } from '../../base/time.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
-import { range } from '../support/basics.ts';
+import { postgresUrl, range } from '../support/basics.ts';
 import {
   BIG,
   BIG_TABLE,
@@ -26,7 +26,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
 
   test('P1: the slot moves on while only another table, or another database, is written', async () => {
     const project = await capture(BIG_TABLE);
-    const other = await createScratchDatabase(inject('postgres')[release]);
+    const other = await createScratchDatabase(postgresUrl(release));
     onTestFinished(other.drop);
     await startRunning(project);
     for (const client of [project.database.client, other.client]) {

@@ -16,7 +16,7 @@ const A = { name: 'a', type: 'int' };
 
 async function servedRegistry() {
   const routes = registryRoutes(new BuiltInRegistry(await openTestLog('embedded'), new Names(undefined)));
-  const { url, close } = await listen({ host: '127.0.0.1', port: 0 }, routes, silent);
+  const { url, close } = await listen({ address: { host: '127.0.0.1', port: 0 }, tokens: [] }, routes, silent);
   onTestFinished(close);
   return url;
 }

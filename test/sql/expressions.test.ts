@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { expect, inject, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { ByteWriter } from '../../base/bytes.ts';
 import { explain } from '../../base/errors.ts';
 import { jsonReader } from '../../schema/from-json.ts';
@@ -10,7 +10,7 @@ import { cast } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
 import { parseExpression, parseStatement } from '../../sql/parse.ts';
 import { Incomputable, TO_AVRO } from '../../sql/values.ts';
-import { range, seeded } from '../support/basics.ts';
+import { postgresUrl, range, seeded } from '../support/basics.ts';
 
 const COLUMNS = {
   i: ['integer', [0, 1, -1, 7, -30, 2147483647]],
@@ -134,7 +134,7 @@ function evaluate(sql, row) {
 }
 
 test('generated expressions have the type and the value that Postgres gives them', async () => {
-  const client = new pg.Client(inject('postgres').usual);
+  const client = new pg.Client(postgresUrl());
   await client.connect();
   onTestFinished(() => client.end());
   const columns = Object.entries(COLUMNS).map(([name, [type]]) => `${name} ${type}`);

@@ -9,7 +9,7 @@ import { stringify } from 'yaml';
 import { pause } from '../../base/time.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
 import { open } from '../../index.ts';
-import { scratchFolder, unique } from './basics.ts';
+import { postgresUrl, scratchFolder, unique } from './basics.ts';
 import { openTestLog } from './logs.ts';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
@@ -34,7 +34,7 @@ export const USER_LOOKUP = { user: { table: 'users', on: 'userId', fields: ['nam
 /** A folder with a config, an empty database and a namespace of its own. By default events are joined with users. */
 export async function newProject(kind, parts = {}, { database: shared, tables, release = 'usual' } = {}) {
   const folder = scratchFolder();
-  const database = shared ?? (await createScratchDatabase(inject('postgres')[release]));
+  const database = shared ?? (await createScratchDatabase(postgresUrl(release)));
   if (!shared) onTestFinished(database.drop);
   const namespace = unique('test');
   const env = { DATABASE_URL: database.url };

@@ -50,7 +50,7 @@ export interface IndexState {
   intent?: Intent;
 }
 
-const OWN_NAME = `${process.env.USER ?? process.env.USERNAME ?? `user ${process.getuid?.()}`}@${hostname()}`;
+const OWN_NAME = `${process.env.USER ?? process.env.USERNAME ?? `uid${process.getuid?.()}`}@${hostname()}`;
 
 function carryOut(state: IndexState, { action, percent }: Intent, generation: Generation): void {
   const isMove = generation !== state.live;

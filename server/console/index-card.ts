@@ -44,7 +44,7 @@ function findings({ problem, documents, queries }: Verification): Element {
   const lines = [
     problem,
     documents &&
-      `${count(documents.count)} documents (digest ${documents.digest}); the log has ${count(documents.expectedCount)} (${documents.expectedDigest})`,
+      `${count(documents.count)} documents (digest ${documents.digest}); the log has ${count(documents.expectedCount)} (${documents.expectedDigest}); ${count(documents.changedSince)} more changed meanwhile`,
     ...(documents?.differences ?? []).map(({ key, kind }) => `document ${JSON.stringify(key)} is ${kind}`),
     ...(documents?.rejects ?? [])
       .slice(-5)
@@ -119,7 +119,7 @@ export function indexCard(node: Node, { nowMs, rates, steps }: Scene): Element {
     .map(({ at, by, action, generation, detail }) => [ago(at, nowMs), by, action, String(generation), detail]);
   return el(
     'section',
-    { class: 'card', 'aria-label': `index ${name}` },
+    { class: 'card index-card', 'aria-label': `index ${name}` },
     el(
       'div',
       { class: 'title' },

@@ -184,6 +184,13 @@ export class ByteWriter extends Span {
     return this;
   }
 
+  /** A text with one character for each byte. */
+  latin1(bytes: string): this {
+    const at = this.claim(bytes.length);
+    this.buffer.write(bytes, at, 'latin1');
+    return this;
+  }
+
   int16(value: number): this {
     const at = this.claim(2);
     this.buffer.writeInt16BE(value, at);

@@ -23,8 +23,8 @@ function fieldRows(record: AvroType, prefix = ''): string[][] {
   });
 }
 
-function lookupLines({ name, table: from, on, required, global, repartition }: LookupOutline): string[] {
-  const lookup = `${required ? 'required' : 'left'} lookup ${name} in ${from} on ${on.join(', ')}${global ? ', held whole' : ''}`;
+function lookupLines({ name, table: from, on, required, global, by, many, repartition }: LookupOutline): string[] {
+  const lookup = `${required ? 'required' : 'left'} lookup ${name}${many ? ' of many' : ''} in ${from} on ${on.join(', ')}${by ? ` by ${by.join(', ')}` : ''}${global ? ', held whole' : ''}`;
   return [...(repartition ? [`repartition through ${repartition}`] : []), lookup];
 }
 

@@ -10,7 +10,7 @@ import type { Schema } from '../schema/schema.ts';
 import type { JsonObject } from '../schema/to-json.ts';
 import type { FieldPath } from '../schema/types.ts';
 import type { Format } from '../schema/value-reader.ts';
-import type { Expression, SelectItem } from '../sql/tree.ts';
+import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
 import type { FieldType, Right } from './file-format.ts';
 import type { Place } from './place.ts';
 
@@ -27,6 +27,7 @@ interface Written {
 /** A table that one of this config's connectors captures. */
 export interface TableConfig extends Declared<'table'>, Written {
   readonly connector: string;
+  readonly join?: undefined;
   readonly from: string;
   readonly topic: string;
   readonly partitions: number;
@@ -54,9 +55,10 @@ export interface OutboxConfig extends Declared<'outbox'> {
   readonly streams: ReadonlyMap<string, StreamConfig>;
 }
 
-/** A table that another deployment captures, or whose topic another program writes. */
+/** A table that another deployment captures, or whose topic another program or a join writes. */
 export interface SharedTable extends Declared<'table'> {
   readonly connector?: undefined;
+  readonly join?: JoinConfig;
   readonly topic: string;
   readonly external: boolean;
   readonly format: Format;
@@ -94,6 +96,10 @@ export interface LookupConfig {
   readonly on: readonly { readonly column?: string; readonly path: readonly string[] }[];
   /** `["*"]` is all of them. A statement has no list, and takes those that it uses. */
   readonly fields?: readonly string[];
+  /** The columns that `on` is compared with, if not the table's key. */
+  readonly by?: readonly string[];
+  /** It gives an array of every row that matches. */
+  readonly many?: { readonly orderBy: readonly SortItem[]; readonly limit: number };
   readonly required: boolean;
   readonly global: boolean;
   readonly lookaheadMs: number;
@@ -101,9 +107,14 @@ export interface LookupConfig {
 
 export interface JoinConfig extends Declared<'join'>, Written {
   readonly version: number;
-  readonly stream: StreamConfig | ChangesConfig | JoinConfig;
-  /** What SQL calls the stream. */
-  readonly streamAlias: string;
+  /** What it reads its events or rows from. */
+  readonly input: SourceConfig;
+  /** Its output, if its input is a table. */
+  asTable?: SharedTable;
+  /** Whether events wait for its watermark. */
+  isAwaited?: boolean;
+  /** What SQL calls the input. */
+  readonly inputAlias: string;
   readonly isStatement: boolean;
   readonly lookups: readonly LookupConfig[];
   readonly where?: Expression;

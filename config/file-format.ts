@@ -16,6 +16,7 @@ export const FIELD_RULE = 'Use letters, digits and "_", and do not start with a 
 
 const text = z.string().min(1, 'the text is empty');
 const topic = matching('a topic name', /^\w[\w.-]{0,199}$/, 'Use up to 200 letters, digits, ".", "-" and "_".');
+export const DEFAULT_PARTITIONS = 8;
 const partitions = wholeNumber(1, 1024);
 
 const anyText = scalar('a text', 'Write it on one line, or in quotes.', (value) => value || undefined);
@@ -59,7 +60,7 @@ const table = section({
   changes: changes.optional(),
   from: text.optional(),
   topic: topic.optional(),
-  partitions: partitions.default(8),
+  partitions: partitions.default(DEFAULT_PARTITIONS),
   history: duration('1s', 'forever').prefault('7d'),
 });
 
@@ -81,7 +82,7 @@ const stream = section({
   id: text.optional(),
   topic: topic.optional(),
   external: flag.default(false),
-  partitions: partitions.default(8),
+  partitions: partitions.default(DEFAULT_PARTITIONS),
   retention,
   maxSkew: duration('0s', '30m').prefault('5s'),
 });
@@ -92,6 +93,10 @@ const lookup = section({
     .union([list(text), z.record(text, text)], 'this is not a field, a list of them, or columns with their fields')
     .optional(),
   fields: list(text).optional(),
+  by: list(text).optional(),
+  many: flag.default(false),
+  orderBy: list(text).optional(),
+  limit: wholeNumber(1, 10_000).optional(),
   required: flag.optional(),
   global: flag.default(false),
   lookahead: duration('0s', '1h').prefault('0s'),
@@ -123,6 +128,7 @@ const start = scalar(
 const join = section(
   {
     stream: text.optional(),
+    table: text.optional(),
     lookup: named(lookup, LOOKUP_NAME, FIELD_RULE, LOOKUPS_MAX).default({}),
     where: anyText.optional(),
     select: select.optional(),

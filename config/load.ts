@@ -12,7 +12,7 @@ import { Catalog, type Config, type SourceConfig } from './config.ts';
 import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
 import { addBackend, addIndex } from './indexes.ts';
-import { addJoin, upstreamName } from './joins.ts';
+import { addJoin, upstreamNames } from './joins.ts';
 import { readNamedFile, readPems } from './named-files.ts';
 import type { Place } from './place.ts';
 import { readConfigFile } from './read-file.ts';
@@ -161,7 +161,7 @@ function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, pl
   config.sources.add({ kind: 'table', name, place, topic, external, format, envelope, schema, key });
 }
 
-/** Puts each join after the one that it reads. */
+/** Puts each join after those that it reads. */
 function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
   const ordered = new Set<Placed<'joins'>>();
   const names = joins.map(({ name }) => name);
@@ -169,8 +169,10 @@ function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
     if (readers.includes(join.name))
       throw join.place.error(`joins ${readers.join(', ')} read their own output`, 'Break the circle.');
     if (ordered.has(join)) return;
-    const upstream = joins[names.indexOf(matchName(upstreamName(join.entry, join.place) ?? '', names) ?? '')];
-    if (upstream) visit(upstream, [...readers, join.name]);
+    for (const name of upstreamNames(join.entry, join.place)) {
+      const upstream = joins[names.indexOf(matchName(name, names) ?? '')];
+      if (upstream) visit(upstream, [...readers, join.name]);
+    }
     ordered.add(join);
   };
   for (const join of joins) visit(join, []);

@@ -3,7 +3,11 @@ import { TOMBSTONE_MS } from '../log/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
 import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
 
-export function tableTopic({ partitions, historyMs, topicSettings: extra }: TableConfig): TopicSettings {
+export function tableTopic({
+  partitions,
+  historyMs = 0,
+  topicSettings: extra,
+}: Pick<TableConfig, 'partitions' | 'topicSettings'> & { readonly historyMs?: number }): TopicSettings {
   return {
     partitions,
     extra,
@@ -13,7 +17,7 @@ export function tableTopic({ partitions, historyMs, topicSettings: extra }: Tabl
 }
 
 /** Our streams are stamped on arrival, which is what makes an event's time the same on every replay. */
-export function eventTopic({
+function eventTopic({
   kind,
   partitions,
   retentionMs,
@@ -25,4 +29,10 @@ export function eventTopic({
     stamp: kind === 'stream' ? 'arrival' : 'writer',
     cleanup: { kind: 'delete', retentionMs },
   };
+}
+
+export function topicSettingsOf(source: TableConfig | StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
+  return source.kind === 'table' || (source.kind === 'join' && source.asTable)
+    ? tableTopic(source)
+    : eventTopic(source);
 }

@@ -103,7 +103,7 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
   });
   const definition: Definition = {
     topic: from.topic,
-    kind: from.kind === 'changes' ? 'join' : from.kind,
+    kind: from.kind === 'changes' ? 'join' : from.kind === 'join' && from.asTable ? 'table' : from.kind,
     idField: from.kind === 'stream' ? from.id?.names.join('.') : undefined,
     jsonSchema: from.kind === 'stream' && from.format === 'json' ? from.schema.text : undefined,
     namespace,

@@ -1,5 +1,6 @@
 // What a running join's plan is made from, as the log has it now.
-import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import assert from 'node:assert';
+import type { AnyTable, JoinConfig, LookupConfig } from '../config/config.ts';
 import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
 import type { PartName } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
@@ -18,22 +19,37 @@ export interface Missing {
   readonly note?: string;
 }
 
+export async function findTables(
+  site: Site,
+  registry: Registry,
+  tables: readonly AnyTable[],
+): Promise<Map<AnyTable, TableSource> | Missing> {
+  const sources = new Map<AnyTable, TableSource>();
+  for (const table of new Set(tables)) {
+    const source = await findTable(site, registry, table);
+    if (source) sources.set(table, source);
+    else {
+      const waitsFor = await connectorOf(site, table);
+      return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${table.topic}` };
+    }
+  }
+  return sources;
+}
+
 export async function readBasis(
   site: Site,
   registry: Registry,
-  { stream, lookups }: JoinConfig,
+  { input: stream, lookups }: JoinConfig,
 ): Promise<Basis | Missing> {
-  const sources = new Map<LookupConfig, TableSource>();
-  for (const lookup of lookups) {
-    const source = await findTable(site, registry, lookup.table);
-    if (source) sources.set(lookup, source);
-    else {
-      const waitsFor = await connectorOf(site, lookup.table);
-      return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${lookup.table.topic}` };
-    }
-  }
-  const shapeOf = (lookup: LookupConfig): TableSource => sources.get(lookup)!;
+  const sources = await findTables(
+    site,
+    registry,
+    lookups.map(({ table }) => table),
+  );
+  if (!(sources instanceof Map)) return sources;
+  const shapeOf = ({ table }: LookupConfig): TableSource => sources.get(table)!;
   if (stream.kind === 'stream') return { event: stream.schema, shapeOf };
+  assert(stream.kind !== 'table');
   const part: PartName = stream.kind === 'join' ? stream : { kind: 'connector', name: stream.table.connector };
   const schemaIdIn = (cut: unknown): number | undefined =>
     stream.kind === 'join'

@@ -1,12 +1,22 @@
 import type { Fetched, Position } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import type { Joiner } from './joiner.ts';
 import type { TableTask } from './table-task.ts';
 
 /** One to work on, and the next on its way. */
 const FETCHES_HELD_MAX = 2;
 
-/** One partition of a stream or of a hop's topic, with the records that are fetched and not yet joined. */
+/** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
+export type Pause = 'done' | 'needs-schema' | 'needs-cut' | 'needs-commit';
+
+export interface Handler {
+  /** The table that `run` last paused for. */
+  readonly awaited?: TableTask | undefined;
+  run(input: number, records: RecordCursor, nowMs: number): Pause;
+  /** Fetches the schema that `run` paused for. */
+  loadSchema(record: RecordCursor): Promise<void>;
+}
+
+/** One partition of a topic that a join reads, with the records that are fetched and not yet joined. */
 export class Input implements Position {
   /** Every record below this has had its effect on the outboxes. */
   doneOffset: number;
@@ -34,6 +44,10 @@ export class Input implements Position {
     return Math.max(0, this.end - this.doneOffset);
   }
 
+  get isHolding(): boolean {
+    return this.held.length > 0;
+  }
+
   accept(fetched: Fetched): void {
     this.end = fetched.readableEnd;
     if (fetched.next === this.offset) return;
@@ -44,13 +58,13 @@ export class Input implements Position {
   }
 
   /** Joins what it holds, up to the first record that must wait. */
-  async drain(joiner: Joiner): Promise<void> {
+  async drain(joiner: Handler): Promise<void> {
     this.awaited = undefined;
     while (this.held.length > 0) {
       const { records, next, sizeBytes } = this.held[0]!;
       const pause = joiner.run(this.number, records, Date.now());
       if (pause === 'needs-schema') await joiner.loadSchema(records);
-      else if (pause === 'needs-cut') {
+      else if (pause !== 'done') {
         this.doneOffset = records.offset;
         this.awaited = joiner.awaited;
         return;

@@ -53,7 +53,7 @@ export class Intake {
     /** By step, of the records in its hop's topic. */
     private readonly hopSchemaIds: readonly (number | undefined)[],
   ) {
-    const { stream } = plan.join;
+    const { input: stream } = plan.join;
     this.layout = new RecordLayout(plan.joined);
     this.stamp = stream.kind === 'stream' ? new EventStamp(stream.topic, this.layout, stream) : undefined;
     this.eventReader = valueReader(registry, plan.event);
@@ -109,7 +109,7 @@ export class Intake {
   }
 
   private get hasArrivalStamps(): boolean {
-    const { stream } = this.plan.join;
+    const { input: stream } = this.plan.join;
     return stream.kind === 'stream' && !stream.external;
   }
 

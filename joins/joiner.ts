@@ -12,14 +12,13 @@ import { type Registry, Unreadable } from '../schema/registry.ts';
 import { compile } from '../sql/compile.ts';
 import { asCondition } from '../sql/logic.ts';
 import { type Compiled, Incomputable } from '../sql/values.ts';
+import type { Handler, Pause } from './input.ts';
 import { Intake, STREAM } from './intake.ts';
 import { Lookup } from './lookup.ts';
 import { type ColumnWriter, columnWriter } from './output.ts';
 import type { JoinPlan } from './plan.ts';
 import type { TableTask } from './table-task.ts';
 
-/** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
-export type Pause = 'done' | 'needs-schema' | 'needs-cut';
 type Fate = 'joined' | 'dropped' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;
 
 const TOO_LARGE = new Unreadable('it would be too large for the log once joined');
@@ -45,9 +44,8 @@ interface Stage {
   readonly hop: Outbox | undefined;
 }
 
-export class Joiner {
+export class Joiner implements Handler {
   readonly outboxes: readonly Outbox[];
-  /** The table that `run` last paused for. */
   awaited: TableTask | undefined;
   /** The first dead letter since this was last cleared, for the log. */
   deadLetterNotice: string | undefined;
@@ -95,7 +93,6 @@ export class Joiner {
     this.startMs = typeof join.start === 'number' ? join.start : 0;
   }
 
-  /** Fetches the schema that `run` paused for. */
   loadSchema(record: RecordCursor): Promise<void> {
     return this.intake.loadSchema(record);
   }

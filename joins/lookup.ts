@@ -12,9 +12,7 @@ const MARKS = ['before-history', 'unknown', 'lookahead', 'stale'] as const;
 type Mark = (typeof MARKS)[number];
 
 export type Outcome = 'found' | MissReason | 'must-wait';
-export type History = Pick<TableTask, 'watermarkMs' | 'horizonMs' | 'isUnknown' | 'hasWaited'> & {
-  readonly store: Pick<TableTask['store'], 'find'>;
-};
+export type History = Pick<TableTask, 'watermarkMs' | 'horizonMs' | 'isUnknown' | 'hasWaited' | 'rows'>;
 
 export class Lookup {
   /** Of the last call. */
@@ -33,7 +31,7 @@ export class Lookup {
   decide(table: History, key: Span, hash: number, timeMs: number, nowMs: number): Outcome {
     this.mark = undefined;
     if (timeMs >= table.watermarkMs && !this.givesUp(table, timeMs, nowMs)) return 'must-wait';
-    const version = table.store.find(key, hash, timeMs);
+    const version = table.rows.find(key, hash, timeMs);
     this.version = version;
     const doubt = table.isUnknown(timeMs) ? 'unknown' : timeMs < table.horizonMs ? 'before-history' : undefined;
     if (doubt) {
@@ -67,7 +65,7 @@ export class Lookup {
     const limitMs = timeMs + this.config.lookaheadMs;
     let version = this.version!;
     while (version.row.length === 0 && version.untilMs <= limitMs)
-      version = table.store.find(key, hash, version.untilMs);
+      version = table.rows.find(key, hash, version.untilMs);
     const isFound = version.row.length > 0 && version.fromMs <= limitMs;
     const decidedAtMs = isFound ? version.fromMs : limitMs;
     if (decidedAtMs >= table.watermarkMs && !this.givesUp(table, decidedAtMs, nowMs)) return 'must-wait';

@@ -3,55 +3,51 @@ import { hasCode } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import type { JoinConfig } from '../config/config.ts';
 import { Claim } from '../log/claim.ts';
-import type { JoinCut } from '../log/cuts.ts';
+import type { JoinCounts, JoinCut } from '../log/cuts.ts';
 import { type Group, type Share, type Term, taskCountOf } from '../log/group.ts';
 import { JoinFeed, sumCounts } from '../log/join-feed.ts';
 import { FETCH_WAIT_MS, type Position } from '../log/log.ts';
+import { endOffsets } from '../log/offsets.ts';
 import { progressTopic } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
+import type { Assignment, Stores } from './engine.ts';
 import { Input } from './input.ts';
-import { Joiner } from './joiner.ts';
 import { assertContinues } from './plan.ts';
 import { readingsOf } from './readings.ts';
-import type { SetUp } from './set-up.ts';
-import type { Tables } from './tables.ts';
 import { groupName, memberName } from './topics.ts';
-import { Worker } from './worker.ts';
 
 export class Member {
   private readonly group: Group;
   private share: Share = { active: [], standby: [], taskCount: 0, members: [] };
-  private running: { readonly inputs: readonly Input[]; readonly joiner: Joiner } | undefined;
+  private running: { readonly inputs: readonly Input[]; readonly counts: JoinCounts } | undefined;
   private earlierCounts = sumCounts([]);
 
   constructor(
     private readonly site: Site,
     private readonly join: JoinConfig,
     private readonly seat: number,
-    private readonly tables: Tables,
+    private readonly stores: Stores,
   ) {
     this.group = site.log.group(groupName(site.names, join), memberName(site.names, join, site.id, seat));
   }
 
   readings = (): Reading[] => {
-    const { join, seat, share, tables, running } = this;
-    const counts = sumCounts([this.earlierCounts, ...(running ? [running.joiner.counts] : [])]);
+    const { join, seat, share, stores, running } = this;
+    const counts = sumCounts([this.earlierCounts, ...(running ? [running.counts] : [])]);
     return readingsOf({
       labels: { join: join.name, worker: seat },
       share,
-      tables,
+      stores,
       inputs: running?.inputs ?? [],
       counts,
     });
   };
 
   /** Returns when the tasks are to be dealt again, the plan is out of date, or `stop` aborts. */
-  async serveTerm(setUp: SetUp, stop: AbortSignal): Promise<void> {
-    const { tables, share } = this;
-    const topics = Object.fromEntries(setUp.inputs.map(({ topic, starts }) => [topic, starts.length]));
-    const stored = [...Array(taskCountOf({ topics })).keys()].filter((task) =>
-      tables.copies.some((copy) => copy.isStored(task)),
-    );
+  async serveTerm(assignment: Assignment, stop: AbortSignal): Promise<void> {
+    const { stores, share } = this;
+    const topics = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.length]));
+    const stored = [...Array(taskCountOf({ topics })).keys()].filter((task) => stores.isStored(task));
     const term = await this.group.next({
       topics,
       standbys: this.join.standbys,
@@ -60,16 +56,16 @@ export class Member {
       stored,
     });
     try {
-      await tables.hold([...term.active, ...term.standby]);
+      await stores.hold([...term.active, ...term.standby]);
       this.announce(term);
-      const hasWork = setUp.inputs.some(({ starts }) => term.active.some((task) => task < starts.length));
-      await (hasWork ? this.work(setUp, term, stop) : this.standBy(term, stop));
+      const hasWork = assignment.inputs.some(({ starts }) => term.active.some((task) => task < starts.length));
+      await (hasWork ? this.work(assignment, term, stop) : this.standBy(term, stop));
     } catch (error) {
       if (!hasCode(error, 'FENCED')) throw error;
       this.site.logger(this.join.name, 'this worker is fenced: its tasks have been dealt again');
     } finally {
       term.writer.close();
-      if (this.running) this.earlierCounts = sumCounts([this.earlierCounts, this.running.joiner.counts]);
+      if (this.running) this.earlierCounts = sumCounts([this.earlierCounts, this.running.counts]);
       this.running = undefined;
     }
   }
@@ -90,7 +86,7 @@ export class Member {
     const reader = this.site.log.reader();
     try {
       while (!stop.aborted && !term.ending.aborted) {
-        if (!(await this.tables.accept(await reader.fetch(this.tables.positions(), FETCH_WAIT_MS)))) return;
+        if (!(await this.stores.accept(await reader.fetch(this.stores.positions(), FETCH_WAIT_MS)))) return;
       }
     } finally {
       reader.close();
@@ -111,22 +107,31 @@ export class Member {
     return feed;
   }
 
-  private async work(setUp: SetUp, term: Term, stop: AbortSignal): Promise<void> {
-    const { site, join, tables } = this;
-    const { plan, outputSchemaId: schemaId, outputs } = setUp;
+  private async work(assignment: Assignment, term: Term, stop: AbortSignal): Promise<void> {
+    const { site } = this;
+    const { plan, schemaId } = assignment;
     const { active, taskCount, writer } = term;
     const feed = await this.takeOver(term);
     for (const task of active) assertContinues(plan, feed.ofTask(task)?.cut);
-    const inputs = setUp.inputs.flatMap(({ number, topic, starts }) =>
+    const inputs = assignment.inputs.flatMap(({ number, topic, starts }) =>
       active.flatMap((task) =>
         task < starts.length
           ? new Input(number, topic, task, feed.ofTask(task)?.cut?.inputs[topic]?.[task] ?? starts[task]!)
           : [],
       ),
     );
-    const offsets = Object.fromEntries(setUp.inputs.map(({ topic, starts }) => [topic, starts.map(() => 0)]));
+    const offsets = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.map(() => 0)]));
     for (const { topic, partition, offset } of inputs) offsets[topic]![partition] = offset;
     const { fingerprint, traits } = plan;
+    const outputs: JoinCut['outputs'] = {};
+    for (const topic of assignment.outputs) outputs[topic] = await endOffsets(site.log, topic);
+    const counts = sumCounts([]);
+    const shift = assignment.begin({
+      active,
+      inputs,
+      counts,
+      before: active.flatMap((task) => feed.ofTask(task) ?? []),
+    });
     const cut: JoinCut = {
       fingerprint,
       traits,
@@ -135,15 +140,10 @@ export class Member {
       outputs,
       watermarkMs: 0,
       counts: feed.countsOf(active),
+      table: shift.table,
     };
 
-    const own = tables.copies.map(({ tasks, step }) =>
-      Array.from({ length: step.partitions ?? 1 }, (_, task) =>
-        step.partitions === undefined || active.includes(task) ? tasks.get(task) : undefined,
-      ),
-    );
-    const joiner = new Joiner({ ...setUp, tables: own }, sumCounts([]));
-    this.running = { inputs, joiner };
+    this.running = { inputs, counts };
     const share = {
       seat: this.seat,
       tasks: { own: active, count: taskCount },
@@ -151,8 +151,6 @@ export class Member {
         inputs.map(({ topic, partition }) => ({ topic, partition, offset: done.inputs[topic]![partition]! })),
       staysOn: (error: unknown): boolean => error === undefined && !stop.aborted,
     };
-    await Claim.use(site, { topic: feed.topic, writer, cut, share }, stop, (claim) =>
-      new Worker(site, join, claim, tables, joiner, inputs).run(term.ending),
-    );
+    await Claim.use(site, { topic: feed.topic, writer, cut, share }, stop, (claim) => shift.run(claim, term.ending));
   }
 }

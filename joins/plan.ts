@@ -4,7 +4,7 @@ import { EvertError } from '../base/errors.ts';
 import { matchName } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import type { Place } from '../config/place.ts';
-import type { JoinSignature } from '../log/cuts.ts';
+import type { JoinSignature, KeyPart } from '../log/cuts.ts';
 import type { Names } from '../log/names.ts';
 import type { Columns } from '../log/table-notes.ts';
 import { type KeySource, keyKindOf, keySource } from '../schema/key-text.ts';
@@ -25,6 +25,8 @@ export interface Step extends Stop {
   /** The event, and the results of the steps before. */
   readonly input: Schema;
   readonly key: readonly KeySource[];
+  /** The columns that the key is compared with. */
+  readonly matched: readonly KeyPart[];
   /** The fields that are taken from the row. */
   readonly row: Schema;
   readonly needs: Columns;
@@ -47,7 +49,8 @@ export interface JoinPlan extends JoinSignature {
   readonly covers: readonly string[];
 }
 
-export function planJoin(names: Names, join: JoinConfig, inputs: JoinInputs): JoinPlan {
+export function planJoin(names: Names, join: JoinConfig, given: JoinInputs): JoinPlan {
+  const inputs: JoinInputs = { event: given.event, shapeOf: (lookup) => asLookedUp(lookup, given.shapeOf(lookup)) };
   const at = (key: string): Place => join.place.at(join.isStatement ? 'sql' : key);
   const scope = new Scope(join, inputs);
   const items = at('select').check(() => (join.select ?? [{ star: true }]).map((item) => resolveItem(scope, item)));
@@ -58,17 +61,20 @@ export function planJoin(names: Names, join: JoinConfig, inputs: JoinInputs): Jo
 
   const name = `evert.joins.${avroName(join.name)}`;
   let joined: RecordType = { type: 'record', name, fields: inputs.event.type.fields };
-  const steps = route(names, join, stops).map((stop): Step => {
+  const steps = (join.asTable ? stops : route(names, join, stops)).map((stop): Step => {
     const { lookup } = stop;
     const input = Schema.of(joined);
     const row = Schema.of({ type: 'record', name: `${name}.${lookup.name}Row`, fields: scope.rowFields(lookup) });
-    joined = { ...joined, fields: [...joined.fields, { name: lookup.name, type: nullable(row.type), default: null }] };
+    const result = lookup.many
+      ? { type: { type: 'array', items: row.type } as const, default: [] }
+      : { type: nullable(row.type), default: null };
+    joined = { ...joined, fields: [...joined.fields, { name: lookup.name, ...result }] };
     const shape = inputs.shapeOf(lookup);
     const keyColumns = shape.schema.type.fields.filter((field) => shape.key.some((part) => part.field === field.name));
     const needs = Object.fromEntries(
       [...keyColumns, ...scope.neededFields(lookup)].map((field) => [field.name, formatType(field.type)]),
     );
-    return { ...stop, input, row, needs, key: lookupKey(stop, input.type, shape) };
+    return { ...stop, input, row, needs, matched: shape.key, key: lookupKey(stop, input.type, shape) };
   });
 
   const layout = new RecordLayout(joined);
@@ -100,6 +106,19 @@ export function planJoin(names: Names, join: JoinConfig, inputs: JoinInputs): Jo
   return { ...plan, ...signature(plan, scope, where, items, columns) };
 }
 
+/** With `by`, those columns stand for the table's key. */
+function asLookedUp({ by, table, place }: LookupConfig, shape: TableShape): TableShape {
+  const key = by?.map((column): KeyPart => {
+    const { names, type } = place
+      .at('by')
+      .check(() => keySource(findField(shape.schema.type, column, table.name)).field);
+    return { field: names.join('.'), kind: keyKindOf(type) };
+  });
+  if (key && shape.foreign)
+    throw place.at('by').error(`${table.name} is not captured by Evert`, 'Give the table these columns as its key.');
+  return key ? { ...shape, key } : shape;
+}
+
 /** A star comes out as `*`, as the empty name for the stream's, or with its lookup's own name. */
 function resolveItem(scope: Scope, item: SelectItem): SelectItem {
   if ('star' in item) {
@@ -107,6 +126,7 @@ function resolveItem(scope: Scope, item: SelectItem): SelectItem {
     const lookup = scope.lookupNamed(item.of);
     if (!lookup && !scope.isStream(item.of))
       throw badSql(`there is nothing called "${item.of}"`, 'Name the stream or a lookup.');
+    if (lookup?.many) throw badSql(`${lookup.name} is an array, so it has no columns`, `Select ${lookup.name} whole.`);
     return { star: true, of: lookup ? scope.resolve([lookup.name])[0] : '' };
   }
   const expression = mapFields(item.expression, scope.resolve);
@@ -141,15 +161,15 @@ function stopOf(scope: Scope, lookup: LookupConfig, before: readonly LookupConfi
     throw place
       .at('on')
       .error(
-        `the key of ${table.name} is (${columns.join(', ')})`,
-        'Give one field for each of these columns, and no others.',
+        `${lookup.by ? 'by' : `the key of ${table.name}`} is (${columns.join(', ')})`,
+        `Give one field for each of these columns, and no others.${lookup.by ? '' : ' To match other columns, name them in by.'}`,
       );
   }
   return {
     lookup,
     on: pairs.map((pair) => place.at('on').check(() => scope.resolve(pair!.path, before).join('.'))),
     kinds: shape.key.map(({ kind }) => kind).join(),
-    partitions: lookup.global || shape.foreign ? undefined : shape.partitions,
+    partitions: lookup.global || shape.foreign || lookup.by ? undefined : shape.partitions,
   };
 }
 
@@ -173,9 +193,9 @@ function signature(
   items: readonly SelectItem[],
   columns: readonly Column[],
 ): Pick<JoinPlan, 'fingerprint' | 'traits' | 'covers'> {
-  const { stream, start } = join;
+  const { input: stream, start } = join;
   const identify = ({ lookup, on }: Step): string =>
-    JSON.stringify([lookup.name, lookup.table.topic, on, lookup.required, lookup.lookaheadMs]);
+    JSON.stringify([lookup.name, lookup.table.topic, on, lookup.required, lookup.lookaheadMs, lookup.by]);
   const fingerprint = digest({
     stream: stream.kind === 'stream' ? [stream.topic, stream.time?.names, stream.id?.names] : stream.topic,
     required: steps
@@ -215,7 +235,7 @@ export function assertContinues({ join, fingerprint, covers }: JoinPlan, cut: Jo
     return;
   throw new EvertError(
     'JOIN_CHANGED',
-    `${join.place}: join ${join.name} has changed by more than added output since it last wrote ${join.topic}`,
+    `${join.place}: join ${join.name} has changed${join.asTable ? '' : ' by more than added output'} since it last wrote ${join.topic}`,
     `Undo the change, or set version: ${join.version + 1}, which has an output topic and state of its own.`,
   );
 }

@@ -1,6 +1,7 @@
 // The order of a join's lookups, and the repartitions between them.
 import { digest } from '../base/digest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import { partitionsOf } from '../config/joins.ts';
 import type { Names } from '../log/names.ts';
 import { versionedName } from '../log/progress.ts';
 
@@ -25,9 +26,9 @@ export interface Hop {
 }
 
 /** The fields that the input's records are partitioned by, as far as the config says. */
-function keyOf({ stream }: JoinConfig): string | undefined {
+function keyOf({ input: stream }: JoinConfig): string | undefined {
   if (stream.kind === 'stream') return stream.key?.map(({ names }) => names.join('.')).join();
-  if (stream.kind === 'changes') return undefined;
+  if (stream.kind !== 'join') return undefined;
   return stream.key?.join() ?? (stream.select ? undefined : keyOf(stream));
 }
 
@@ -42,7 +43,7 @@ export function route<Own extends Stop>(
 ): (Own & { hop?: Hop })[] {
   const groupOf = ({ on, kinds, partitions }: Stop): string => JSON.stringify([on, kinds, partitions]);
   const isStreams = ({ on, partitions }: Stop): boolean =>
-    partitions === join.stream.partitions && on.join().toLowerCase() === keyOf(join)?.toLowerCase();
+    partitions === partitionsOf(join.input) && on.join().toLowerCase() === keyOf(join)?.toLowerCase();
   const waiting = [...stops];
   const ordered: (Own & { hop?: Hop })[] = [];
   for (let group: string | undefined; waiting.length > 0; ) {

@@ -12,22 +12,26 @@ import { findField } from '../schema/types.ts';
 import { readValue, valueReader } from '../schema/value-reader.ts';
 import type { TableSource } from '../store/table-source.ts';
 import type { TableStore } from '../store/table-store.ts';
+import { ByColumnsWriter } from './by-columns.ts';
 import { PRESENT } from './output.ts';
+import type { Step } from './plan.ts';
 
 export type RowSink = Pick<TableStore, 'change' | 'newest' | 'expect'>;
 export type RowLoader = (records: RecordCursor, into: RowSink) => Promise<void>;
 
+export const ONLY_THE_CONNECTOR =
+  "Only the connector may write to a table's topic. Capture the table under a new name.";
 const NO_ROW = new Span();
 /** No key in UTF-8 starts with this byte. */
 const ALIAS_PREFIX = 0xff;
 
-function unreadableRow(record: RecordCursor, reason: string, fix: string): EvertError {
+export function unreadableRow(record: RecordCursor, reason: string, fix: string): EvertError {
   return new EvertError('BAD_RECORD', `the row at ${record.place()} cannot be read: ${reason}`, fix);
 }
 
 function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
   const projections = new BySchema(registry, (writer) => projection(writer, taken));
-  const fix = "Only the connector may write to a table's topic. Capture the table under a new name.";
+  const fix = ONLY_THE_CONNECTOR;
   const [row, body] = [new ByteWriter(), new Span()];
   return async (record, into) => {
     for (let expected = 0; record.next(); expected--) {
@@ -77,6 +81,31 @@ function foreignRows({ registry, schema, key, foreign }: TableSource, taken: Sch
   };
 }
 
-export function rowLoader(source: TableSource, taken: Schema): RowLoader {
-  return source.foreign ? foreignRows(source, taken) : capturedRows(source, taken);
+/** Each row is taken whole first, since the columns that it goes by need not be among those that the join keeps. */
+function rowsByColumns(source: TableSource, { row: taken, matched }: Step): RowLoader {
+  const { schema } = source;
+  const [loadWhole, layout, project] = [
+    capturedRows(source, schema),
+    new RecordLayout(schema.type),
+    projection(schema, taken),
+  ];
+  const values = new KeyReader(
+    layout,
+    matched.map(({ field }) => keySource(findField(schema.type, field, ''))),
+  );
+  const [body, row] = [new Span(), new ByteWriter()];
+  return (records, into) => {
+    const index = new ByColumnsWriter(into, records);
+    const change: RowSink['change'] = (key, timeMs, whole) => {
+      const isPresent = whole.length > 0 && layout.locate(body.point(whole.buffer, whole.start + 1, whole.end));
+      if (isPresent) project(body, row.clear().byte(PRESENT));
+      index.change(key, timeMs, isPresent ? values.read(body) : null, row);
+    };
+    return loadWhole(records, { change, newest: (key) => into.newest(key), expect: (hashes) => hashes.length });
+  };
+}
+
+export function rowLoader(source: TableSource, step: Step): RowLoader {
+  if (step.lookup.by) return rowsByColumns(source, step);
+  return source.foreign ? foreignRows(source, step.row) : capturedRows(source, step.row);
 }

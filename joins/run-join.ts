@@ -9,11 +9,10 @@ import { BEAT_EVERY_MS, PROGRESS_SETTINGS, type Progress } from '../log/progress
 import type { Site } from '../log/site.ts';
 import type { Registry } from '../schema/registry.ts';
 import { isDamage } from '../store/table-files.ts';
-import { type Missing, readBasis } from './basis.ts';
+import type { Missing } from './basis.ts';
 import { Member } from './member.ts';
-import { planJoin } from './plan.ts';
-import { setUp } from './set-up.ts';
-import { Tables } from './tables.ts';
+import { streamEngine } from './stream-engine.ts';
+import { tableEngine } from './table-join/table-engine.ts';
 
 const BASIS_POLL_MS = 100;
 /** `evert status` takes a lock for an instant, to see whether it is held. */
@@ -35,8 +34,8 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
   await site.log.ensureTopic(topic, PROGRESS_SETTINGS);
   const { seat, lock } = await takeSeat(site, join);
   const directory = joinPath(site.stateDirectory(join), `worker-${seat}`);
-  const tables = new Tables(site, directory);
-  const member = new Member(site, join, seat, tables);
+  const { stores, prepare } = (join.asTable ? tableEngine : streamEngine)(site, registry, join, directory);
+  const member = new Member(site, join, seat, stores);
   /** What a worker says while it has no task to say it with. */
   const tell = (state: Progress<unknown>['state'], missing: Missing = {}): Promise<void> =>
     site.log.append(progressBatch(site, topic, { state, seat, ...missing }));
@@ -44,20 +43,17 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
   const serve = async (): Promise<void> => {
     let isWaiting = false;
     for (const isBeatDue = every(BEAT_EVERY_MS, { first: true }); !stop.aborted; ) {
-      const basis = await readBasis(site, registry, join);
-      isWaiting = !('event' in basis);
-      if (!('event' in basis)) {
-        if (isBeatDue()) await tell('running', basis);
+      const prepared = await prepare();
+      isWaiting = !('plan' in prepared);
+      if (!('plan' in prepared)) {
+        if (isBeatDue()) await tell('running', prepared);
         await pause(BASIS_POLL_MS, stop);
         continue;
       }
-      const plan = planJoin(site.names, join, basis);
-      const parts = await setUp(site, registry, plan);
-      await tables.adopt(basis, plan);
-      await member.serveTerm(parts, stop).catch(async (error: unknown) => {
+      await member.serveTerm(prepared, stop).catch(async (error: unknown) => {
         if (!isDamage(error)) throw error;
         site.logger(join.name, 'restoring its tables: their files are damaged');
-        await tables.close();
+        await stores.close();
         await rm(directory, { recursive: true });
       });
     }
@@ -69,6 +65,6 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
     if (!isTransient(error)) await tell('failed', { note: explain(error) }).catch(() => undefined);
     throw error;
   } finally {
-    await Promise.all([member.leave(), tables.close()]).finally(() => lock.release());
+    await Promise.all([member.leave(), stores.close()]).finally(() => lock.release());
   }
 }

@@ -45,7 +45,7 @@ export class Scope {
   }
 
   isStream(name: string): boolean {
-    return matchName(name, [this.join.streamAlias]) !== undefined;
+    return matchName(name, [this.join.inputAlias]) !== undefined;
   }
 
   /** `visible` are the lookups whose results may be named. */
@@ -53,7 +53,7 @@ export class Scope {
     const { event } = this.inputs;
     const [first = '', ...rest] = path;
     const inEvent = (names: readonly string[]): string[] => [
-      ...findField(event.type, names.join('.'), this.join.stream.name).names,
+      ...findField(event.type, names.join('.'), this.join.input.name).names,
     ];
     const lookup = this.lookupNamed(first, visible);
     if (lookup) return [lookup.name, ...this.take(lookup, rest)];
@@ -72,7 +72,7 @@ export class Scope {
       ...namesOf(event.type),
       ...visible.flatMap((one) => this.rowFields(one).map(({ name }) => `${one.name}.${name}`)),
     ];
-    throw badSql(`${this.join.stream.name} has no field "${first}"`, suggest(path.join('.'), valid));
+    throw badSql(`${this.join.input.name} has no field "${first}"`, suggest(path.join('.'), valid));
   };
 
   rowFields(lookup: LookupConfig): readonly Field[] {
@@ -100,6 +100,11 @@ export class Scope {
       if (this.join.isStatement) this.takesAll.add(lookup);
       return [];
     }
+    if (lookup.many)
+      throw badSql(
+        `${lookup.name} is an array, so it has no one ${path[0]}`,
+        'Select it whole, or join its rows first in a join of their own.',
+      );
     const names = this.column(lookup, path);
     const taken = this.taken.get(lookup)!;
     if (!this.join.isStatement && !this.takesAll.has(lookup) && !taken.has(names[0]!)) {

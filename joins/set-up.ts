@@ -1,71 +1,99 @@
 // Brings a plan's topics and schemas into the log. Every worker does so, and each step is safe to repeat.
 import { EvertError } from '../base/errors.ts';
-import { eventTopic } from '../config/topics.ts';
+import type { JoinConfig } from '../config/config.ts';
+import { topicSettingsOf } from '../config/topics.ts';
 import type { JoinCut } from '../log/cuts.ts';
-import { keptTopic, type Offsets } from '../log/log.ts';
+import { keptTopic } from '../log/log.ts';
 import { endOffsets, startOffsets } from '../log/offsets.ts';
 import { hasRecords } from '../log/scan.ts';
 import type { Site } from '../log/site.ts';
-import { TableNotes } from '../log/table-notes.ts';
+import { type Columns, TableNotes } from '../log/table-notes.ts';
 import { type Registry, subjectOf } from '../schema/registry.ts';
 import { RETRIES, STREAM } from './intake.ts';
 import type { JoinerParts } from './joiner.ts';
 import { assertContinues, type JoinPlan } from './plan.ts';
 import { deadLetterTopic, retryTopic } from './topics.ts';
-import { JoinVersions } from './versions.ts';
+import { type JoinVersion, JoinVersions } from './versions.ts';
 
-export interface SetUp extends Omit<JoinerParts, 'tables'> {
-  /** Upstream ones first, each with where a partition that no cut names begins. */
-  readonly inputs: readonly { readonly number: number; readonly topic: string; readonly starts: readonly number[] }[];
-  readonly outputs: Offsets;
+export interface InputTopic {
+  readonly number: number;
+  readonly topic: string;
+  /** Where a partition that no cut names begins. */
+  readonly starts: readonly number[];
 }
 
-export async function setUp(site: Site, registry: Registry, plan: JoinPlan): Promise<SetUp> {
+type Particulars = Pick<JoinVersion, 'hops' | 'from' | 'frozen'>;
+
+/** What every join needs. `needs` are the columns that it reads, by their table's topic. */
+export async function setUpOutput(
+  site: Site,
+  registry: Registry,
+  plan: JoinPlan,
+  needs: readonly (readonly [topic: string, columns: Columns])[],
+  particulars: Particulars,
+): Promise<{ schemaId: number; version: JoinVersion }> {
+  const { log, names } = site;
+  const { join } = plan;
+  assertContinues(plan, (await site.feed<JoinCut>(join).refresh(log))?.cut);
+  const schemaId = await registry.register(subjectOf(join.topic), plan.output);
+  await log.ensureTopic(join.topic, topicSettingsOf(join));
+  const tables = [...new Set(needs.map(([topic]) => topic))];
+  const version = await recordVersion(site, join, { ...particulars, tables });
+  await log.ensureTopic(deadLetterTopic(names, join), keptTopic());
+  for (const table of tables) {
+    const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
+    await new TableNotes(site, table).noteReader(join, Object.fromEntries(columns));
+  }
+  return { schemaId, version };
+}
+
+export async function addInput({ log }: Site, number: number, topic: string, partitions: number): Promise<InputTopic> {
+  await log.ensureTopic(topic, keptTopic(partitions));
+  return { number, topic, starts: await startOffsets(log, topic) };
+}
+
+/** For a join of a stream. Its inputs are listed upstream first. */
+export async function setUp(
+  site: Site,
+  registry: Registry,
+  plan: JoinPlan,
+): Promise<Omit<JoinerParts, 'tables'> & { inputs: InputTopic[] }> {
   const { log, names } = site;
   const { join, steps } = plan;
-  assertContinues(plan, (await site.feed<JoinCut>(join).refresh(log))?.cut);
-  const outputSchemaId = await registry.register(subjectOf(join.topic), plan.output);
-  await log.ensureTopic(join.topic, eventTopic(join));
-  const { from } = await recordVersion(site, plan);
-
-  const streamStarts = (await startOffsets(log, join.stream.topic)).map(
-    (start, partition) => from?.[partition] ?? start,
+  const { schemaId: outputSchemaId, version } = await setUpOutput(
+    site,
+    registry,
+    plan,
+    steps.map(({ lookup, needs }) => [lookup.table.topic, needs]),
+    {
+      hops: steps.flatMap(({ hop }) => hop?.topic ?? []),
+      from: join.start === 'latest' ? await endOffsets(log, join.input.topic) : undefined,
+    },
   );
-  const inputs = [{ number: STREAM, topic: join.stream.topic, starts: streamStarts }];
-  const addInput = async (number: number, topic: string, partitions: number): Promise<void> => {
-    await log.ensureTopic(topic, keptTopic(partitions));
-    inputs.push({ number, topic, starts: await startOffsets(log, topic) });
-  };
-  await log.ensureTopic(deadLetterTopic(names, join), keptTopic());
-  await addInput(RETRIES, retryTopic(names, join), 1);
+  const starts = (await startOffsets(log, join.input.topic)).map(
+    (start, partition) => version.from?.[partition] ?? start,
+  );
+  const inputs = [
+    { number: STREAM, topic: join.input.topic, starts },
+    await addInput(site, RETRIES, retryTopic(names, join), 1),
+  ];
   const hopSchemaIds: (number | undefined)[] = [];
   for (const [number, { hop, input }] of steps.entries()) {
-    if (hop) await addInput(number, hop.topic, hop.partitions);
+    if (hop) inputs.push(await addInput(site, number, hop.topic, hop.partitions));
     hopSchemaIds.push(hop && (await registry.register(subjectOf(hop.topic), input)));
   }
-  for (const topic of new Set(steps.map(({ lookup }) => lookup.table.topic))) {
-    const needs = steps.flatMap(({ lookup, needs }) => (lookup.table.topic === topic ? Object.entries(needs) : []));
-    await new TableNotes(site, topic).noteReader(join, Object.fromEntries(needs));
-  }
-  const outputs = { [join.topic]: await endOffsets(log, join.topic) };
-  return {
-    plan,
-    registry,
-    outputSchemaId,
-    hopSchemaIds,
-    deadLetterTopic: deadLetterTopic(names, join),
-    inputs,
-    outputs,
-  };
+  return { plan, registry, outputSchemaId, hopSchemaIds, deadLetterTopic: deadLetterTopic(names, join), inputs };
 }
 
-async function recordVersion(site: Site, { join, steps }: JoinPlan): Promise<{ from?: readonly number[] }> {
+async function recordVersion(
+  site: Site,
+  join: JoinConfig,
+  rest: Particulars & Pick<JoinVersion, 'tables'>,
+): Promise<JoinVersion> {
   const { name, version, topic } = join;
   const versions = new JoinVersions(site);
-  const isKnown = async (): Promise<boolean> =>
-    (await versions.read()).some((other) => other.name === name && other.version === version);
   // Asked twice, since another worker may have begun in between.
-  if (!(await isKnown()) && (await hasRecords(site.log, topic)) && !(await isKnown())) {
+  if (!(await versions.find(join)) && (await hasRecords(site.log, topic)) && !(await versions.find(join))) {
     const problem = `topic ${topic} has records, and the log has no word of join ${name} writing them`;
     throw new EvertError(
       'TOPIC_MISMATCH',
@@ -73,13 +101,5 @@ async function recordVersion(site: Site, { join, steps }: JoinPlan): Promise<{ f
       'Give the join a topic of its own, or its events would be doubled.',
     );
   }
-  return versions.record({
-    name,
-    version,
-    topic,
-    createdAtMs: Date.now(),
-    hops: steps.flatMap(({ hop }) => hop?.topic ?? []),
-    tables: [...new Set(steps.map(({ lookup }) => lookup.table.topic))],
-    from: join.start === 'latest' ? await endOffsets(site.log, join.stream.topic) : undefined,
-  });
+  return versions.record({ name, version, topic, createdAtMs: Date.now(), ...rest });
 }

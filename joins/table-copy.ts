@@ -6,7 +6,7 @@ import type { JoinConfig } from '../config/config.ts';
 import { type ConnectorCut, TOMBSTONE_MS } from '../log/cuts.ts';
 import { endOffsets } from '../log/offsets.ts';
 import type { Site } from '../log/site.ts';
-import type { TableSource } from '../store/table-source.ts';
+import { hasHistory, type TableSource } from '../store/table-source.ts';
 import { TableStore } from '../store/table-store.ts';
 import type { Step } from './plan.ts';
 import { type RowLoader, rowLoader } from './rows.ts';
@@ -17,7 +17,7 @@ const FOREIGN_TOMBSTONE_MS = DAY_MS;
 
 /** Names the log and the fields that a store's rows come from. */
 export function rowSourceOf({ lookup, row }: Step, { captureId, key, foreign, partitions }: TableSource): string {
-  return digest([captureId, lookup.table.topic, row.text, key, foreign, partitions]);
+  return digest([captureId, lookup.table.topic, row.text, key, foreign, partitions, lookup.by]);
 }
 
 /** What one worker holds of one lookup's table. */
@@ -39,7 +39,7 @@ export class TableCopy {
   ) {
     this.rowSource = rowSourceOf(step, source);
     this.identity = digest([this.rowSource, step.lookup.name, step.partitions]);
-    this.load = rowLoader(source, step.row);
+    this.load = rowLoader(source, step);
   }
 
   isStored(task: number): boolean {
@@ -87,12 +87,12 @@ export class TableCopy {
       source: this.rowSource,
       ends: this.ends,
       tombstoneMs: source.foreign ? FOREIGN_TOMBSTONE_MS : TOMBSTONE_MS,
-      keepsHistory: !source.foreign,
+      keepsHistory: hasHistory(source),
       cacheBytes: Math.floor(join.cacheBytes / join.lookups.length / (step.partitions ?? 1)),
       onDiscard: (reason) => site.logger(join.name, `restoring ${what}: ${reason}`),
     });
     const partitions = step.partitions === undefined ? [...this.ends.keys()] : [task];
-    return new TableTask(table.topic, partitions, store, this.load, source.connector, step.row.type);
+    return new TableTask(table.topic, partitions, store, this.load, source.connector, step);
   }
 
   private directoryOf(task: number): string {

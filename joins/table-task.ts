@@ -3,8 +3,9 @@ import type { ConnectorCut, TableCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import type { PartName } from '../log/progress.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import type { RecordType } from '../schema/types.ts';
 import type { TableStore } from '../store/table-store.ts';
+import { ByColumns } from './by-columns.ts';
+import type { Step } from './plan.ts';
 import type { RowLoader } from './rows.ts';
 
 /** Old versions take up at most this much more room than the history needs. */
@@ -12,6 +13,7 @@ const PRUNING_SHARE = 1 / 8;
 
 /** One partition of a lookup's table, or all of them, and the times for which it can answer. */
 export class TableTask {
+  readonly rows: Pick<TableStore, 'find'>;
   /** The store has every change earlier than this. */
   watermarkMs = -Infinity;
   /** Versions from before this may be gone. */
@@ -31,10 +33,14 @@ export class TableTask {
     private readonly load: RowLoader,
     /** Undefined for a topic that has no cuts. */
     readonly connector: PartName | undefined,
-    private readonly row: RecordType,
-  ) {}
+    private readonly step: Step,
+  ) {
+    this.rows = step.lookup.by ? new ByColumns(store) : store;
+  }
 
-  private readonly holdsField = (field: string): boolean => this.row.fields.some(({ name }) => name === field);
+  private readonly holdsField = (field: string): boolean =>
+    this.step.row.type.fields.some(({ name }) => name === field) ||
+    this.step.matched.some((part) => part.field === field);
 
   /** Whether the store has rows to read before its next cut counts. */
   get isBehind(): boolean {

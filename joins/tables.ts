@@ -3,12 +3,13 @@ import type { Fetched, Position } from '../log/log.ts';
 import { type ProgressFeed, progressTopic } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
 import type { Basis } from './basis.ts';
+import type { Stores } from './engine.ts';
 import type { JoinPlan } from './plan.ts';
 import { TableCopy } from './table-copy.ts';
 import type { TableTask } from './table-task.ts';
 
 /** The local tables of one worker, and the cuts of the parts that it reads from. They outlast a term. */
-export class Tables {
+export class Tables implements Stores {
   /** By step. */
   copies: readonly TableCopy[] = [];
   private readonly feeds = new Map<string, ProgressFeed<unknown>>();
@@ -38,6 +39,14 @@ export class Tables {
 
   async hold(tasks: readonly number[]): Promise<void> {
     for (const copy of this.copies) await copy.hold(tasks);
+  }
+
+  isStored(task: number): boolean {
+    return this.copies.some((copy) => copy.isStored(task));
+  }
+
+  get reads(): Stores['reads'] {
+    return this.tasks.map(({ store }) => store.reads);
   }
 
   get tasks(): TableTask[] {

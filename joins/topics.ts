@@ -20,3 +20,13 @@ export function groupName(names: Names, join: PartName): string {
 export function memberName(names: Names, join: PartName, owner: string, seat: number): string {
   return `${groupName(names, join)}.w${digest(owner, 8)}-${seat}`;
 }
+
+/** What the tasks of a join of tables tell one another. */
+export function mailTopic(names: Names, join: PartName): string {
+  return names.internal('mail', versionedName(join));
+}
+
+/** The changelog of the tasks' state. */
+export function stateTopic(names: Names, join: PartName): string {
+  return names.internal('state', versionedName(join));
+}

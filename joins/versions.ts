@@ -7,11 +7,13 @@ export interface JoinVersion {
   readonly version: number;
   readonly createdAtMs: number;
   readonly topic: string;
-  /** Its repartition topics, and those of its tables. */
+  /** Its own topics besides that, and those of its tables. */
   readonly hops: readonly string[];
   readonly tables: readonly string[];
   /** Where in its stream it began, if not at the start. */
   readonly from?: readonly number[];
+  /** For a join of tables: the version of its state and its mail, and by topic the schemas that they are kept in. */
+  readonly frozen?: { readonly format: number; readonly schemas: Readonly<Record<string, string>> };
 }
 
 type Entry = JoinVersion & { readonly isDropped?: boolean };
@@ -26,6 +28,10 @@ export class JoinVersions {
   async read(): Promise<JoinVersion[]> {
     await this.ledger.refresh();
     return this.present();
+  }
+
+  async find({ name, version }: Pick<JoinVersion, 'name' | 'version'>): Promise<JoinVersion | undefined> {
+    return (await this.read()).find((other) => other.name === name && other.version === version);
   }
 
   /** The first worker to come fixes the start for all. Later ones can only add topics. */

@@ -151,7 +151,7 @@ export class Worker {
   /** The join's own inputs have no retention: their records go once a committed cut has passed them. */
   private async trim(): Promise<void> {
     for (const [topic, offsets] of Object.entries(this.claim.cut!.inputs)) {
-      if (topic !== this.join.stream.topic && offsets.some((offset) => offset > 0))
+      if (topic !== this.join.input.topic && offsets.some((offset) => offset > 0))
         await this.site.log.trim(topic, offsets);
     }
   }

@@ -72,6 +72,23 @@ export interface JoinCut extends JoinSignature {
   readonly watermarkMs: number;
   /** They belong to the first of the worker's tasks, and move with it. */
   readonly counts: JoinCounts;
+  /** Only for a join of tables. */
+  readonly table?: TableJoinCut;
+}
+
+export interface TableJoinCut {
+  readonly topic: string;
+  readonly captureId: string;
+  readonly key: readonly KeyPart[];
+  /** The time of the earliest change whose effect is still on its way, as a chore or as mail to a task. */
+  readonly pendingMs?: number;
+  /** The first watermark that the tasks' inputs reached. */
+  readonly loadedAtMs?: number;
+}
+
+/** Whether every change up to this time that the join has read has had its whole effect. */
+export function hasSettled({ table }: Pick<JoinCut, 'table'>, timeMs: number): boolean {
+  return table?.pendingMs === undefined || table.pendingMs > timeMs;
 }
 
 export interface GenerationCut {

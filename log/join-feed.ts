@@ -1,4 +1,5 @@
-import { type JoinCounts, type JoinCut, MISS_REASONS } from './cuts.ts';
+import { FOREVER_MS } from '../base/time.ts';
+import { type ConnectorCut, hasSettled, type JoinCounts, type JoinCut, MISS_REASONS } from './cuts.ts';
 import type { Offsets } from './log.ts';
 import { furthest } from './offsets.ts';
 import { isFresh, type Progress, ProgressFeed } from './progress.ts';
@@ -23,6 +24,26 @@ function greatest(all: readonly Offsets[]): Offsets {
     merged[topic] = furthest(merged[topic] ?? [], offsets);
   }
   return merged;
+}
+
+/** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
+function asTableCut(merged: JoinCut, cuts: readonly JoinCut[], hasEveryTask: boolean): JoinCut & ConnectorCut {
+  const { topic, captureId, key } = merged.table!;
+  const [pending, loaded] = [
+    cuts.flatMap(({ table }) => table!.pendingMs ?? []),
+    cuts.flatMap(({ table }) => table!.loadedAtMs ?? []),
+  ];
+  const table = { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
+  const { schemaId, outputs, watermarkMs } = merged;
+  const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, Math.max(...loaded));
+  return {
+    ...merged,
+    table,
+    captureId,
+    lsn: null,
+    timeMs: watermarkMs,
+    tables: { [topic]: { schemaId, key, historyMs: FOREVER_MS, offsets: outputs[topic]!, isLoaded, unknown: [] } },
+  };
 }
 
 interface Placed {
@@ -70,11 +91,12 @@ export class JoinFeed extends ProgressFeed<JoinCut> {
       watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
       counts: this.countsOf([...this.byTask.keys()]),
     };
+    const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
     return {
       ...newest,
       note: live.find(({ note }) => note)?.note,
       waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
-      cut,
+      cut: cut.table ? asTableCut(cut, cuts, hasEveryTask) : cut,
     };
   }
 }

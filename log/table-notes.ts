@@ -34,7 +34,7 @@ export class TableNotes {
     return this;
   }
 
-  /** Undefined for a topic that no connector of Evert's has written. */
+  /** Undefined for a topic that no part of Evert's has written. */
   get writer(): PartName | undefined {
     return this.ledger.entries.findLast((note) => 'writer' in note)?.writer;
   }

@@ -4,11 +4,12 @@ import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
 import { coversPresent } from '../connectors/postgres/inspect.ts';
 import { type Generation, Generations } from '../indexers/generations.ts';
-import type { IndexCut, JoinCut } from '../log/cuts.ts';
-import { endOffsets, lagBehind } from '../log/offsets.ts';
+import type { IndexCut } from '../log/cuts.ts';
+import { lagBehind } from '../log/offsets.ts';
 import { type PartName, progressTopic } from '../log/progress.ts';
 import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
+import { hasCaughtUp } from './join-wait.ts';
 import { tablesOf } from './parts.ts';
 
 /** Time for a part that is being started beside us to show itself. */
@@ -73,20 +74,8 @@ export class CatchUp {
     await this.until(connector, await coversPresent(this.deployment.site, connector, copied));
   }
 
-  /** Each topic's end is taken once the one before is done, so it includes what that one sent on. */
-  private async join(join: JoinConfig): Promise<void> {
-    const targets = new Map<string, number[]>();
-    await this.until<JoinCut>(
-      join,
-      async ({ inputs }) => {
-        for (const [topic, offsets] of Object.entries(inputs)) {
-          if (!targets.has(topic)) targets.set(topic, await endOffsets(this.deployment.log, topic));
-          if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
-        }
-        return true;
-      },
-      join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0,
-    );
+  async join(join: JoinConfig): Promise<void> {
+    await this.until(join, hasCaughtUp(this.deployment.site, join), join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0);
   }
 
   private async assertTablesCome(part: JoinConfig | IndexConfig): Promise<void> {

@@ -10,7 +10,7 @@ import type {
   StreamConfig,
   TableConfig,
 } from '../config/config.ts';
-import { eventTopic, tableTopic } from '../config/topics.ts';
+import { topicSettingsOf } from '../config/topics.ts';
 import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { Mendable } from '../connectors/postgres/database.ts';
 import { inspectConnector } from '../connectors/postgres/inspect.ts';
@@ -136,7 +136,7 @@ export class Checker {
     if (!plan) return UNCHECKED;
     const cut = (await site.feed<JoinCut>(join).refresh(site.log))?.cut;
     assertContinues(plan, cut);
-    const warning = cut ? undefined : await historyWarning(this.deployment, join);
+    const warning = cut || join.asTable ? undefined : await historyWarning(this.deployment, join);
     if (warning) this.verdict.warnings.push(warning);
     await registry.assertFits(subjectOf(join.topic), plan.output);
     return state;
@@ -162,7 +162,7 @@ export class Checker {
     if (!ranges) return `topic ${topic} will be created`;
     if (isExternal) return `topic ${topic} exists`;
     assertPartitions(topic, ranges.length, partitions);
-    const settings = source.kind === 'table' ? tableTopic(source) : eventTopic(source);
+    const settings = topicSettingsOf(source);
     const { wrongSettings } = await this.deployment.log.inspectTopic(topic, settings);
     const changes = Object.entries(wrongSettings).map((setting) => setting.join('='));
     if (changes.length > 0) {

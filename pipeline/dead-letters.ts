@@ -1,3 +1,4 @@
+import { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig, JoinConfig } from '../config/config.ts';
 import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
 import { deadLetterTopic, retryTopic } from '../joins/topics.ts';
@@ -13,7 +14,7 @@ import type { Site } from '../log/site.ts';
 export interface DeadLetter {
   /** Its offset in the dead-letter topic. */
   readonly offset: number;
-  /** Where the record was read: `TOPIC/PARTITION/OFFSET`, or `OUTBOX/LSN/CHANGE`. */
+  /** Where the record was read: `TOPIC/PARTITION/OFFSET`, `OUTBOX/LSN/CHANGE`, or for a join of tables its base topic. */
   readonly position: string;
   readonly reason: string;
   readonly time: string;
@@ -81,6 +82,12 @@ export async function* listDeadLetters(
 
 /** Hands each letter to the join once. One that fails again comes back as a new letter. */
 export async function retryDeadLetters(site: Site, join: JoinConfig, signal: AbortSignal): Promise<number> {
+  if (join.asTable)
+    throw new EvertError(
+      'JOIN_REFUSED',
+      `${join.name} joins tables, so it has no event to retry`,
+      'Correct the row, which is then joined again.',
+    );
   const outbox = new Outbox(retryTopic(site.names, join), 1);
   let count = 0;
   await Claim.hold<RetryCut>(site, retryPart(join), signal, async (claim) => {

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
-import { eventTopic } from '../config/topics.ts';
+import { topicSettingsOf } from '../config/topics.ts';
 import { Backends } from '../indexers/backends.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
@@ -52,7 +52,7 @@ export class Deployment {
   }
 
   async ensureStream(stream: StreamConfig): Promise<void> {
-    if (!stream.external) await this.log.ensureTopic(stream.topic, eventTopic(stream));
+    if (!stream.external) await this.log.ensureTopic(stream.topic, topicSettingsOf(stream));
     else if (!(await this.log.ranges(stream.topic))) throw missingTopic(stream.topic);
   }
 

@@ -17,7 +17,7 @@ import { murmur2, partitionFor } from '../log/partitioner.ts';
 import { scan } from '../log/scan.ts';
 import { keyWriter } from '../schema/key-text.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
-import { findTable, type TableSource } from '../store/table-source.ts';
+import { findTable, hasHistory, type TableSource } from '../store/table-source.ts';
 import { TableStore } from '../store/table-store.ts';
 import type { Deployment } from './deployment.ts';
 import { Shapes } from './shapes.ts';
@@ -87,22 +87,16 @@ async function loadKey(
   const { topic } = step.lookup.table;
   const cut = source.connector && (await site.feed<ConnectorCut>(source.connector).refresh(log))?.cut;
   const ends = await endOffsets(log, topic);
-  const partitions = source.foreign ? [...ends.keys()] : [partitionFor(key, ends.length)];
-  const loadAll = rowLoader(source, step.row);
+  const isKeyed = !source.foreign && !step.lookup.by;
+  const partitions = !isKeyed ? [...ends.keys()] : [partitionFor(key, ends.length)];
+  const loadAll = rowLoader(source, step);
   const loadOne: RowLoader = (records, into) =>
     loadAll(records, {
       expect: (hashes) => hashes.length,
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });
-  const task = new TableTask(
-    topic,
-    partitions,
-    store,
-    source.foreign ? loadAll : loadOne,
-    source.connector,
-    step.row.type,
-  );
+  const task = new TableTask(topic, partitions, store, isKeyed ? loadOne : loadAll, source.connector, step);
   const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
   for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal })) await task.apply([fetched]);
   signal.throwIfAborted();
@@ -117,6 +111,12 @@ export async function explainLookup(
   question: Question,
   signal: AbortSignal,
 ): Promise<Explanation> {
+  if (join.asTable)
+    throw new EvertError(
+      'BAD_USAGE',
+      `${join.name} joins tables, so it has no versions to choose from`,
+      '`evert tail` shows its rows.',
+    );
   const config = chooseLookup(join, question.lookup);
   const step = (await Shapes.inLog(deployment).plan(join))?.steps.find(({ lookup }) => lookup === config);
   const source = await findTable(deployment.site, deployment.registry, config.table);
@@ -126,7 +126,7 @@ export async function explainLookup(
       `the tables of ${join.name} are not in the log yet`,
       'Run their connectors first.',
     );
-  const key = keyText(question.key, source.key);
+  const key = keyText(question.key, step.matched);
   const directory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
   const options = {
     directory,
@@ -134,7 +134,7 @@ export async function explainLookup(
     ends: [],
     tombstoneMs: FOREVER_MS,
     cacheBytes: 2 ** 24,
-    keepsHistory: !source.foreign,
+    keepsHistory: hasHistory(source),
   };
   const store = await TableStore.open({ ...options, onDiscard: () => undefined });
   try {

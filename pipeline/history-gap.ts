@@ -7,7 +7,7 @@ import { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { readValue, valueReader } from '../schema/value-reader.ts';
-import { findTable } from '../store/table-source.ts';
+import { findTable, hasHistory } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 
 /** A larger stream is sampled at this many places. */
@@ -22,17 +22,21 @@ const CONSEQUENCES = {
 async function horizonOf({ site, registry }: Deployment, { lookups }: JoinConfig): Promise<number> {
   let horizonMs = 0;
   for (const { table } of lookups) {
-    const { cut, foreign } = (await findTable(site, registry, table)) ?? {};
+    const source = await findTable(site, registry, table);
+    const { cut } = source ?? {};
     // A table that has not been copied yet will be known from now on.
     const knownFromMs = cut?.isLoaded
       ? Math.max(Date.now() - cut.historyMs, ...cut.unknown.map(([from, until]) => (from === 0 ? until : 0)))
       : Date.now();
-    if (!foreign) horizonMs = Math.max(horizonMs, knownFromMs);
+    if (source ? hasHistory(source) : !table.join) horizonMs = Math.max(horizonMs, knownFromMs);
   }
   return horizonMs;
 }
 
-function timeReader({ registry }: Deployment, { stream }: JoinConfig): (record: RecordCursor) => Promise<number> {
+function timeReader(
+  { registry }: Deployment,
+  { input: stream }: JoinConfig,
+): (record: RecordCursor) => Promise<number> {
   if (stream.kind !== 'stream') return async (record) => record.timeMs;
   const [reader, layout, body] = [
     valueReader(registry, stream.schema, stream),
@@ -49,7 +53,7 @@ function timeReader({ registry }: Deployment, { stream }: JoinConfig): (record: 
 
 /** Undefined when there is nothing to warn of. */
 export async function historyWarning(deployment: Deployment, join: JoinConfig): Promise<string | undefined> {
-  const { topic } = join.stream;
+  const { topic } = join.input;
   const ranges: readonly PartitionRange[] = (await deployment.log.ranges(topic)) ?? [];
   const horizonMs = await horizonOf(deployment, join);
   const startMs = join.start === 'latest' ? Infinity : join.start === 'earliest' ? 0 : join.start;

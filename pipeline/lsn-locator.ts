@@ -1,15 +1,17 @@
 // Follows a position in Postgres's log through the parts, for queries that must see their own writes.
 import { EvertError } from '../base/errors.ts';
-import type { SourceConfig } from '../config/config.ts';
+import type { JoinConfig, SourceConfig } from '../config/config.ts';
 import { parseLsn } from '../connectors/postgres/lsn.ts';
 import type { LocateLsn } from '../indexers/searcher.ts';
+import { tablesRead } from '../joins/table-join/table-plan.ts';
 import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
 import { LiveCut } from '../log/live-cut.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
-import { endOffsets, lagBehind } from '../log/offsets.ts';
+import { endOffsets } from '../log/offsets.ts';
 import { type PartName, progressTopic } from '../log/progress.ts';
 import { connectorOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
+import { hasCaughtUp } from './join-wait.ts';
 import { connectorFilling } from './parts.ts';
 
 export class LsnLocator {
@@ -35,15 +37,11 @@ export class LsnLocator {
 
   private async offsetsAfter(source: SourceConfig, lsn: bigint, signal: AbortSignal): Promise<readonly number[]> {
     const { log } = this.deployment;
-    if (source.kind === 'join') {
-      await this.offsetsAfter(source.stream, lsn, signal);
-      // Each topic's end is taken once the one before is done, so it includes what that one sent on.
-      let cut = await this.cutOf<JoinCut>(source, () => true, signal);
-      for (const topic of Object.keys(cut.inputs)) {
-        const ends = await endOffsets(log, topic);
-        cut = await this.cutOf<JoinCut>(source, ({ inputs }) => lagBehind(inputs[topic], ends) === 0, signal);
-      }
-      return cut.outputs[source.topic]!;
+    const join = source.kind === 'table' ? source.join : source.kind === 'join' ? source : undefined;
+    if (join) {
+      // An LSN is of one database, which is taken to be that of the join's own input.
+      await this.offsetsAfter(join.input, lsn, signal);
+      return (await this.caughtUp(join, signal)).outputs[join.topic]!;
     }
     const connector = await this.connectorOf(source);
     if (!connector) throw new EvertError('BAD_USAGE', `${source.name} does not come from Postgres`, 'Leave after out.');
@@ -55,21 +53,31 @@ export class LsnLocator {
     return cut.tables[source.topic]?.offsets ?? endOffsets(log, source.topic);
   }
 
-  private async connectorOf(source: Exclude<SourceConfig, { kind: 'join' }>): Promise<PartName | undefined> {
+  /** With the joins of tables that it looks up. */
+  private async caughtUp(join: JoinConfig, signal: AbortSignal): Promise<JoinCut> {
+    for (const table of join.asTable ? tablesRead(join) : []) if (table.join) await this.caughtUp(table.join, signal);
+    return this.cutOf(join, hasCaughtUp(this.deployment.site, join), signal);
+  }
+
+  private async connectorOf(source: SourceConfig): Promise<PartName | undefined> {
     const { site, config } = this.deployment;
     if (source.kind === 'table') return connectorOf(site, source);
     const name = connectorFilling(config, source);
     return name === undefined ? undefined : { kind: 'connector', name };
   }
 
-  private async cutOf<Cut>(part: PartName, isEnough: (cut: Cut) => boolean, signal: AbortSignal): Promise<Cut> {
+  private async cutOf<Cut>(
+    part: PartName,
+    isEnough: (cut: Cut) => boolean | Promise<boolean>,
+    signal: AbortSignal,
+  ): Promise<Cut> {
     const { site } = this.deployment;
     const topic = progressTopic(site.names, part);
     if (!this.cuts.has(topic)) this.cuts.set(topic, new LiveCut(site.log, site.feed(part)));
     for (let waitMs = 0; ; waitMs = FETCH_WAIT_MS) {
       signal.throwIfAborted();
       const cut = (await this.cuts.get(topic)!.look(waitMs)) as Cut | undefined;
-      if (cut && isEnough(cut)) return cut;
+      if (cut && (await isEnough(cut))) return cut;
     }
   }
 }

@@ -2,9 +2,11 @@
 import { EvertError, exitCodeOf, explain } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Config, JoinConfig } from '../config/config.ts';
+import { partitionsOf } from '../config/joins.ts';
 import { Database } from '../connectors/postgres/database.ts';
 import { describeAll } from '../connectors/postgres/readiness.ts';
 import { type Hop, route, type Stop } from '../joins/route.ts';
+import { JoinVersions } from '../joins/versions.ts';
 import type { Json } from '../schema/to-json.ts';
 import { findTable } from '../store/table-source.ts';
 import { Deployment } from './deployment.ts';
@@ -19,6 +21,9 @@ export interface LookupOutline {
   readonly required: boolean;
   /** Whether every worker holds the table whole. */
   readonly global: boolean;
+  /** The columns that it matches, if not the table's key. */
+  readonly by: readonly string[] | null;
+  readonly many: boolean;
   /** The topic that leads to it, where the records are not partitioned by its key already. */
   readonly repartition: string | null;
 }
@@ -26,6 +31,7 @@ export interface LookupOutline {
 export interface JoinOutline {
   readonly name: string;
   readonly version: number;
+  /** The stream or the table that it reads. */
   readonly stream: string;
   readonly topic: string;
   readonly tasks: number;
@@ -54,36 +60,38 @@ function routeByConfig({ names }: Config, join: JoinConfig): Routed {
   const stops = join.lookups.map((lookup): Stop => {
     const { table, global } = lookup;
     const on = lookup.on.map(({ path }) =>
-      (path.length > 1 && path[0] === join.streamAlias ? path.slice(1) : path).join('.'),
+      (path.length > 1 && path[0] === join.inputAlias ? path.slice(1) : path).join('.'),
     );
-    const partitions = table.connector === undefined ? join.stream.partitions : table.partitions;
+    const partitions = partitionsOf(table.connector === undefined && !table.join ? join.input : table);
     return {
       lookup,
       on,
       kinds: '',
-      partitions: global || (table.connector === undefined && table.external) ? undefined : partitions,
+      partitions: global || lookup.by || (table.connector === undefined && table.external) ? undefined : partitions,
     };
   });
-  return route(names, join, stops);
+  return join.asTable ? stops : route(names, join, stops);
 }
 
 function outlineJoin(join: JoinConfig, steps: Routed, output: Json): JoinOutline {
-  const lookups = steps.map(({ lookup: { name, table, required }, on, partitions, hop }) => {
+  const lookups = steps.map(({ lookup: { name, table, required, global, by, many }, on, partitions, hop }) => {
     return {
       name,
       table: table.name,
       on,
       required,
-      global: partitions === undefined,
+      global: join.asTable ? global : partitions === undefined,
+      by: by ?? null,
+      many: many !== undefined,
       repartition: hop?.isRepartition ? hop.topic : null,
     };
   });
-  const tasks = Math.max(join.stream.partitions, ...steps.map(({ partitions = 1 }) => partitions));
+  const tasks = Math.max(partitionsOf(join.input), ...steps.map(({ partitions = 1 }) => partitions));
   const repartitions = lookups.filter(({ repartition }) => repartition).length;
   return {
     name: join.name,
     version: join.version,
-    stream: join.stream.name,
+    stream: join.input.name,
     topic: join.topic,
     tasks,
     repartitions,
@@ -102,6 +110,7 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
     const shapes = new Shapes(
       config.names,
       async (table) => deployment && findTable(deployment.site, deployment.registry, table).catch(goWithout),
+      async (join) => deployment && new JoinVersions(deployment.site).find(join).catch(goWithout),
     );
     for (const connector of config.connectors.usable()) {
       const sources = await Database.use(connector.url, {}, (database) => describeAll(database, connector)).catch(

@@ -88,7 +88,7 @@ export class Overviewer {
       yield source.kind === 'join'
         ? {
             ...node,
-            inputs: [sourceId(source.stream)],
+            inputs: [sourceId(source.input)],
             lookups: source.lookups.map(({ table }) => sourceId(table)),
             deadLetters: await this.lettersOf(source),
           }

@@ -22,7 +22,9 @@ export function selectParts({ connectors, sources, indexes }: Config, names: rea
 
 /** The tables that a source's records depend on. */
 export function tablesOf(source: SourceConfig): AnyTable[] {
-  if (source.kind === 'join') return [...tablesOf(source.stream), ...source.lookups.map(({ table }) => table)];
+  if (source.kind === 'table' && source.join) return tablesOf(source.join);
+  if (source.kind === 'join')
+    return [source.input, ...source.lookups.map(({ table }) => table)].flatMap(tablesOf).concat(source.asTable ?? []);
   if (source.kind === 'changes') return [source.table];
   return source.kind === 'table' ? [source] : [];
 }
@@ -30,7 +32,7 @@ export function tablesOf(source: SourceConfig): AnyTable[] {
 /** The streams that a run creates: those that its parts read, or all of them when it runs everything. */
 export function streamsOf({ sources }: Config, parts: readonly PartConfig[], isEverything: boolean): StreamConfig[] {
   const read = parts.flatMap((part) =>
-    part.kind === 'join' ? [part.stream] : part.kind === 'index' ? [part.from] : [],
+    part.kind === 'join' ? [part.input] : part.kind === 'index' ? [part.from] : [],
   );
   return [...new Set(isEverything ? sources.all() : read)].filter((source) => source.kind === 'stream');
 }

@@ -1,10 +1,12 @@
 // All that a deployment uses of a Kafka cluster, and the rights that it needs there.
 import type { Config, JoinConfig } from '../config/config.ts';
-import { eventTopic, tableTopic } from '../config/topics.ts';
+import { partitionsOf } from '../config/joins.ts';
+import { tableTopic, topicSettingsOf } from '../config/topics.ts';
 import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
 import { requestsTopic } from '../connectors/postgres/requests.ts';
 import type { Hop } from '../joins/route.ts';
-import { deadLetterTopic, groupName, retryTopic } from '../joins/topics.ts';
+import { tablesRead } from '../joins/table-join/table-plan.ts';
+import { deadLetterTopic, groupName, mailTopic, retryTopic, stateTopic } from '../joins/topics.ts';
 import { neededSettings } from '../log/kafka/topic-settings.ts';
 import { type BrokerSettings, keptTopic, type TopicSettings } from '../log/log.ts';
 import { type PartName, PROGRESS_SETTINGS, progressTopic, versionedName } from '../log/progress.ts';
@@ -63,7 +65,7 @@ export async function listResources(
     if (outboxes.length > 0) own(outboxLettersTopic(names, name), keptTopic());
   for (const source of config.sources.all()) {
     if (source.kind === 'table' && source.connector !== undefined) {
-      own(source.topic, tableTopic(source));
+      own(source.topic, topicSettingsOf(source));
       own(notesTopic(source.topic), keptTopic());
     } else if (source.kind === 'table') {
       allow(source.topic, 'Read');
@@ -72,14 +74,21 @@ export async function listResources(
       if (connector) allow(progressTopic(names, connector), 'Read');
       if (connector && !config.registry) allow(names.of(connector.namespace).internal('schemas'), 'Read');
     } else if (source.kind === 'stream' && source.external) allow(source.topic, 'Read');
-    else own(source.topic, eventTopic(source));
+    else own(source.topic, topicSettingsOf(source));
   }
   if (config.sources.all().some((source) => source.kind === 'stream' && !source.external))
     transactionalIds.push(names.internal('produce', '*'));
   for (const [join, ofJoin] of hops) {
-    for (const part of [join, retryPart(join)]) claim(part);
+    for (const part of join.asTable ? [join] : [join, retryPart(join)]) claim(part);
     groups.push(groupName(names, join));
     own(deadLetterTopic(names, join), keptTopic());
+    if (join.asTable) {
+      const tasks = (await shapes.tablePlan(join))?.tasks ?? Math.max(...tablesRead(join).map(partitionsOf));
+      own(stateTopic(names, join), tableTopic({ partitions: tasks }));
+      own(notesTopic(join.topic), keptTopic());
+      own(mailTopic(names, join), keptTopic(tasks), 'Delete');
+      continue;
+    }
     // Records that have been read are deleted from these.
     for (const { topic, partitions } of [...ofJoin, { topic: retryTopic(names, join), partitions: 1 }])
       own(topic, keptTopic(partitions), 'Delete');

@@ -3,6 +3,8 @@ import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { changesSchema } from '../connectors/postgres/change-event.ts';
 import { type Definition, defineIndex } from '../indexers/definition.ts';
 import { type JoinPlan, planJoin } from '../joins/plan.ts';
+import { planTableJoin, type TablePlan, tablesRead } from '../joins/table-join/table-plan.ts';
+import { type JoinVersion, JoinVersions } from '../joins/versions.ts';
 import type { Names } from '../log/names.ts';
 import type { Schema } from '../schema/schema.ts';
 import { findTable, type TableShape, type TableSource } from '../store/table-source.ts';
@@ -17,10 +19,15 @@ export class Shapes {
   constructor(
     private readonly names: Names,
     private readonly find: (table: AnyTable) => Promise<TableSource | undefined>,
+    private readonly versionOf: (join: JoinConfig) => Promise<JoinVersion | undefined>,
   ) {}
 
   static inLog({ config, site, registry }: Deployment): Shapes {
-    return new Shapes(config.names, (table) => findTable(site, registry, table));
+    return new Shapes(
+      config.names,
+      (table) => findTable(site, registry, table),
+      (join) => new JoinVersions(site).find(join),
+    );
   }
 
   /** A table that is not described here is looked for in the log. */
@@ -29,12 +36,19 @@ export class Shapes {
   }
 
   async table(table: AnyTable): Promise<KnownTable | undefined> {
-    if (!this.tables.has(table)) this.tables.set(table, await this.find(table));
+    if (!this.tables.has(table))
+      this.tables.set(table, await (table.join ? this.outputOf(table.join) : this.find(table)));
     return this.tables.get(table);
   }
 
+  async tablePlan(join: JoinConfig): Promise<TablePlan | undefined> {
+    for (const table of tablesRead(join)) if (!(await this.table(table))) return undefined;
+    return planTableJoin(this.names, join, (table) => this.tables.get(table)!, (await this.versionOf(join))?.frozen);
+  }
+
   async plan(join: JoinConfig): Promise<JoinPlan | undefined> {
-    const event = await this.schemaOf(join.stream);
+    if (join.asTable) return this.tablePlan(join);
+    const event = await this.schemaOf(join.input);
     for (const { table } of join.lookups) if (!(await this.table(table))) return undefined;
     return event && planJoin(this.names, join, { event, shapeOf: ({ table }) => this.tables.get(table)! });
   }
@@ -45,6 +59,11 @@ export class Shapes {
     if (table?.foreign)
       throw place.at('from').error(`${from.name} is not captured by Evert`, 'Index a join that looks it up.');
     return schema && defineIndex(index, schema.type, table?.connector?.namespace);
+  }
+
+  private async outputOf(join: JoinConfig): Promise<KnownTable | undefined> {
+    const plan = await this.tablePlan(join);
+    return plan && { schema: plan.output, key: plan.base.key, partitions: join.partitions };
   }
 
   private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {

@@ -92,7 +92,7 @@ async function connectorStatus(
 async function joinStatus(deployment: Deployment, join: JoinConfig): Promise<PartStatus> {
   const { basics, cut } = await readPart<JoinCut>(deployment, join);
   let lag = 0;
-  for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [join.stream.topic]: [] })) {
+  for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [join.input.topic]: [] })) {
     lag += await lagOf(deployment.log, topic, offsets);
   }
   return { ...basics, lag, watermark: watermarkText(cut?.watermarkMs), counts: cut?.counts };

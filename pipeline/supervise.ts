@@ -27,7 +27,7 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
     return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
   if (part.kind === 'index')
     return runIndex(deployment, part.name, (claim) => awaitSource(deployment, part, claim), stop);
-  if (part.stream.kind === 'stream') await deployment.ensureStream(part.stream);
+  if (part.input.kind === 'stream') await deployment.ensureStream(part.input);
   return runJoin(site, registry, part, stop);
 }
 

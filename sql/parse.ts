@@ -1,6 +1,6 @@
 import { hasSqlDetails, loadModule, type Node, parseSync, type SelectStmt } from 'libpg-query';
 import { Converter } from './convert.ts';
-import { badSql, conjuncts, type Expression, type SelectItem, unsupported } from './tree.ts';
+import { badSql, conjuncts, type Expression, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
 await loadModule();
 
@@ -70,6 +70,19 @@ export function parseExpression(text: string): Expression {
   // A stray word would be taken for an alias.
   if (item && !second && 'expression' in item && item.name === undefined) return item.expression;
   throw badSql('the SQL is not one expression', 'Look for a missing operator, or a comma too many.');
+}
+
+/** One item of an ORDER BY. */
+export function parseSortItem(text: string): SortItem {
+  const [, expression = '', direction = '', nulls] = /^(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?\s*$/is.exec(
+    text,
+  )!;
+  const isDescending = direction.toLowerCase() === 'desc';
+  return {
+    expression: parseExpression(expression),
+    isDescending,
+    hasNullsFirst: nulls ? nulls.toLowerCase() === 'first' : isDescending,
+  };
 }
 
 function relationOf(node: Node): Relation {

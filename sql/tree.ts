@@ -14,6 +14,12 @@ export type SelectItem =
   /** `*`, or `of.*`. */
   | { readonly star: true; readonly of?: string };
 
+export interface SortItem {
+  readonly expression: Expression;
+  readonly isDescending: boolean;
+  readonly hasNullsFirst: boolean;
+}
+
 export function badSql(problem: string, fix: string): EvertError {
   return new EvertError('BAD_SCHEMA', problem, fix);
 }

@@ -13,8 +13,8 @@ export type OnRow = (key: Span, digest: number | null) => void;
 /** Rows that should agree with a topic. */
 export interface Copy {
   readonly topic: string;
-  /** `source` rows are what the topic follows; `table` and `events` follow the topic, by key or by id. */
-  readonly role: 'source' | 'table' | 'events';
+  /** `source` and `recomputed` rows are what the topic follows; `table` and `events` follow the topic, by key or by id. */
+  readonly role: 'source' | 'recomputed' | 'table' | 'events';
   /**
    * Gives its rows, or at least those with these keys, and returns the offsets below which they agree with the topic.
    * A partition that it does not hold is undefined. A text says why it cannot be read.
@@ -121,7 +121,9 @@ class Tally {
     const pageEnd = database.prepare(
       `SELECT max(key) AS key FROM (SELECT key FROM rows WHERE key > ? ORDER BY key LIMIT ${ROWS_A_PAGE})`,
     );
-    const [upstream, downstream] = this.role === 'source' ? ['seen', 'logged'] : ['logged', 'seen'];
+    const [upstream, downstream] = ['source', 'recomputed'].includes(this.role)
+      ? ['seen', 'logged']
+      : ['logged', 'seen'];
     const differing = database.prepare(`
       SELECT key, CASE WHEN ${downstream} IS NULL THEN 'missing' WHEN ${upstream} IS NULL THEN 'extra' ELSE 'different' END AS kind
       FROM rows WHERE key > ? AND key <= ? AND seen IS NOT logged AND NOT isExcused AND NOT isLater ${allowsExtra ? 'AND logged NOT NULL' : ''}`);
@@ -143,6 +145,7 @@ class Tally {
       }
       await setImmediate();
     }
-    return { rows: this.rows, differing: count, differences, totals };
+    const rows = this.role === 'recomputed' ? totals.held.count + totals.changedSince : this.rows;
+    return { rows, differing: count, differences, totals };
   }
 }

@@ -31,6 +31,8 @@ export interface FileOptions {
   /** How long the topic keeps a tombstone, and where its partitions end. */
   readonly tombstoneMs: number;
   readonly ends: readonly number[];
+  /** Keys and values are texts. */
+  readonly hasTexts?: boolean;
   onDiscard(reason: string): void;
 }
 
@@ -77,7 +79,10 @@ export async function openTableFiles(options: FileOptions): Promise<{ level: Lev
   const { directory } = options;
   let found: Checkpoint | string = DAMAGED;
   if (await areFilesIntact(directory)) {
-    const level: Level = new ClassicLevel(directory, OPTIONS);
+    const level: Level = new ClassicLevel(directory, {
+      ...OPTIONS,
+      ...(options.hasTexts && { keyEncoding: 'utf8', valueEncoding: 'utf8' }),
+    });
     found = await readCheckpoint(level, options).catch((error: Error) => {
       // LevelDB reports a file that is missing as an error of input and output.
       if (isDamage(error) || error instanceof SyntaxError || /No such file/.test(String(error.cause))) return DAMAGED;

@@ -25,7 +25,9 @@ export interface TableSource extends TableShape {
   readonly cut?: TableCut;
 }
 
+/** The connector, or the join of tables, that writes the table's topic. */
 export async function connectorOf(site: Site, table: AnyTable): Promise<PartName | undefined> {
+  if (table.join) return table.join;
   if (table.connector !== undefined) return { kind: 'connector', name: table.connector };
   return (await new TableNotes(site, table.topic).read()).writer;
 }
@@ -60,4 +62,9 @@ async function findForeign(site: Site, registry: Registry, table: SharedTable): 
   });
   const envelope = table.envelope ?? (row && 'debezium');
   return { schema, key, partitions: ranges.length, registry, foreign: { format, envelope } };
+}
+
+/** The times of other tables' records do not say when their rows held. */
+export function hasHistory({ connector }: TableSource): boolean {
+  return connector?.kind === 'connector';
 }

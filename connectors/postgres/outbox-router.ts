@@ -4,7 +4,7 @@ import { EvertError, hasCode } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every } from '../../base/time.ts';
 import type { ConnectorConfig, StreamConfig } from '../../config/config.ts';
-import { eventTopic } from '../../config/topics.ts';
+import { topicSettingsOf } from '../../config/topics.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { keptTopic } from '../../log/log.ts';
 import type { Names } from '../../log/names.ts';
@@ -48,7 +48,7 @@ export class OutboxRouter {
   ): Promise<OutboxRouter> {
     const encoders = new Map<StreamConfig, EventEncoder>();
     for (const stream of new Set(sources.flatMap(({ config }) => [...config.streams.values()]))) {
-      await site.log.ensureTopic(stream.topic, eventTopic(stream));
+      await site.log.ensureTopic(stream.topic, topicSettingsOf(stream));
       encoders.set(stream, new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema)));
     }
     if (sources.length > 0) await site.log.ensureTopic(outboxLettersTopic(site.names, name), keptTopic());

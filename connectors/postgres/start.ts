@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { EvertError, hasCode } from '../../base/errors.ts';
 import type { ChangesConfig, TableConfig } from '../../config/config.ts';
-import { eventTopic, tableTopic } from '../../config/topics.ts';
+import { topicSettingsOf } from '../../config/topics.ts';
 import type { Log, Offsets } from '../../log/log.ts';
 import { beyondEnd, endOffsets, positionsOf } from '../../log/offsets.ts';
 import { Outbox } from '../../log/outbox.ts';
@@ -62,7 +62,7 @@ async function renewSlot({ slot, claim }: ConnectorParts): Promise<Partial<Captu
 }
 
 async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<Outbox> {
-  const settings = config.kind === 'table' ? tableTopic(config) : eventTopic(config);
+  const settings = config.kind === 'table' ? topicSettingsOf(config) : topicSettingsOf(config);
   await log.ensureTopic(config.topic, settings);
   return new Outbox(config.topic, config.partitions, (await log.inspectTopic(config.topic, settings)).batchBytesMax);
 }

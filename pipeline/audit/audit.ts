@@ -13,15 +13,17 @@ import { Database } from '../../connectors/postgres/database.ts';
 import { keyRequests } from '../../connectors/postgres/requests.ts';
 import { generationCopy } from '../../indexers/generation-copy.ts';
 import { Generations } from '../../indexers/generations.ts';
+import { tablesRead } from '../../joins/table-join/table-plan.ts';
 import type { ConnectorCut } from '../../log/cuts.ts';
 import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
+import { tablesOf } from '../parts.ts';
 import { checkRate } from '../rate.ts';
 import { ask } from '../requests.ts';
 import { Shapes } from '../shapes.ts';
-import { levelCopy, postgresCopy } from './copies.ts';
+import { joinCopy, levelCopy, postgresCopy } from './copies.ts';
 import { recordAudit } from './results.ts';
 
 export interface AuditOptions {
@@ -34,8 +36,8 @@ export interface AuditOptions {
 }
 
 export interface AuditCheck extends Comparison {
-  readonly layer: 'topic' | 'table' | 'index';
-  /** A table's name, `JOIN.LOOKUP`, or `INDEX.GENERATION`. */
+  readonly layer: 'topic' | 'table' | 'join' | 'index';
+  /** A table's or a join's name, `JOIN.LOOKUP`, or `INDEX.GENERATION`. */
   readonly name: string;
   readonly against: string;
   readonly status: 'equal' | 'different' | 'repaired' | 'skipped';
@@ -55,6 +57,11 @@ export type WithConnector = <T>(
 
 type Subject = Pick<AuditCheck, 'layer' | 'name' | 'against'>;
 
+const ADVICE: Partial<Record<Subject['layer'], string>> = {
+  table: 'delete its files while the join is stopped',
+  join: 'raise its version',
+  index: 'rebuild the index',
+};
 const NOTHING: Comparison = { rows: 0, differing: 0, differences: [] };
 
 export class Audit {
@@ -110,6 +117,7 @@ export class Audit {
   private async join(join: JoinConfig): Promise<void> {
     const { deployment } = this;
     const { site, registry } = deployment;
+    if (join.asTable) return this.tableJoin(join);
     for (const step of (await Shapes.inLog(deployment).plan(join))?.steps ?? []) {
       const { name, table } = step.lookup;
       if (!this.isWanted(table.topic)) continue;
@@ -119,6 +127,7 @@ export class Audit {
       const pattern = `worker-*/${name}/${step.partitions === undefined ? 'whole' : '[0-9]*'}`;
       const directories = globSync(pattern, { cwd, onlyDirectories: true, expandDirectories: false, absolute: true });
       if (source.foreign) this.skip(subject, 'another program writes its topic');
+      else if (step.lookup.by) this.skip(subject, 'it is kept by other columns than its key');
       else if (directories.length === 0) this.skip(subject, 'it is not on this machine');
       else
         await this.check(
@@ -126,6 +135,18 @@ export class Audit {
           directories.map((directory) => levelCopy(deployment, directory, step, source)),
         );
     }
+  }
+
+  private async tableJoin(join: JoinConfig): Promise<void> {
+    const subject: Subject = {
+      layer: 'join',
+      name: join.name,
+      against: tablesRead(join)
+        .map(({ name }) => name)
+        .join(', '),
+    };
+    if (tablesOf(join).some(({ topic }) => this.isWanted(topic)))
+      await this.check(subject, [await joinCopy(this.deployment, join, this.signal)]);
   }
 
   private async index(index: IndexConfig): Promise<void> {
@@ -146,7 +167,7 @@ export class Audit {
       .usable()
       .find(({ tables }) => tables.some(({ topic }) => topic === copies[0]!.topic));
     if (!connector || !this.options.repair) {
-      const advice = subject.layer === 'index' ? 'rebuild the index' : 'delete its files while the join is stopped';
+      const advice = ADVICE[subject.layer];
       return void this.checks.push({
         ...subject,
         ...found,

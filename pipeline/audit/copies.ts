@@ -1,20 +1,24 @@
-// A table in Postgres, and a join's LevelDB, as copies to compare with their topic.
+// A table in Postgres, a join's LevelDB, and what a join of tables should give, as copies to compare with their topic.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { crc32c } from '@node-rs/crc32';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every, Pace } from '../../base/time.ts';
-import type { ConnectorConfig } from '../../config/config.ts';
+import { every, Pace, pollUntil } from '../../base/time.ts';
+import type { ConnectorConfig, JoinConfig } from '../../config/config.ts';
 import type { SourceTable } from '../../connectors/postgres/catalog.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/postgres/chunk-reader.ts';
 import { Database } from '../../connectors/postgres/database.ts';
 import { pin } from '../../connectors/postgres/survey.ts';
 import { awaitWriters } from '../../connectors/postgres/writers.ts';
+import { findTables } from '../../joins/basis.ts';
 import type { Step } from '../../joins/plan.ts';
 import { rowSourceOf } from '../../joins/table-copy.ts';
-import { TOMBSTONE_MS } from '../../log/cuts.ts';
+import type { Output } from '../../joins/table-join/home.ts';
+import { recompute } from '../../joins/table-join/recompute.ts';
+import { tablesRead } from '../../joins/table-join/table-plan.ts';
+import { type JoinCut, TOMBSTONE_MS } from '../../log/cuts.ts';
 import { endOffsets } from '../../log/offsets.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
@@ -27,6 +31,8 @@ import type { TableSource } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
 import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
+import { hasCaughtUp } from '../join-wait.ts';
+import { Shapes } from '../shapes.ts';
 
 /** No row has it for a digest. */
 const UNSOUND = -1;
@@ -116,4 +122,35 @@ export function levelCopy({ log }: Deployment, directory: string, step: Step, so
     }
   };
   return { topic, role: 'table', read, expect: expectRows(source.registry, step.row) };
+}
+
+export async function joinCopy(deployment: Deployment, join: JoinConfig, signal: AbortSignal): Promise<Copy> {
+  const { site, log, registry } = deployment;
+  const plan = await Shapes.inLog(deployment).tablePlan(join);
+  /** One that is stopped is judged only if it has nothing left to do. */
+  const catchUp = async (): Promise<boolean> => {
+    const [feed, isEnough] = [site.feed<JoinCut>(join), hasCaughtUp(site, join)];
+    const ask = async (): Promise<boolean | undefined> => {
+      const latest = await feed.refresh(log);
+      if (latest?.cut && (await isEnough(latest.cut))) return true;
+      return site.stateOf(join, latest) === 'running' && !latest?.waitsFor ? undefined : false;
+    };
+    return pollUntil(ask, signal);
+  };
+  const read: Copy['read'] = async (onRow) => {
+    const isBehind = 'it is behind its tables, and is not at work';
+    const sources = await findTables(site, registry, tablesRead(join));
+    if (!plan || !(sources instanceof Map) || !(await catchUp())) return isBehind;
+    const [from, key, body] = [await endOffsets(log, join.topic), new ByteWriter(), new Span()];
+    const write: Output['write'] = (text, value) =>
+      onRow(key.clear().latin1(text), value && crc32c(bodyOf(value, body).view()));
+    await recompute(log, { plan, registryOf: (table) => sources.get(table)!.registry }, write, signal);
+    return (await catchUp()) ? from : isBehind;
+  };
+  return {
+    topic: join.topic,
+    role: 'recomputed',
+    read,
+    expect: plan ? expectRows(registry, plan.output, join.partitions) : () => undefined,
+  };
 }

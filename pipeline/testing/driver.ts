@@ -46,7 +46,7 @@ export interface Driver {
   /** `key` is an object with the key's columns. */
   delete(table: string, key: Readonly<Record<string, unknown>>, options?: At): void;
   send(stream: string, event: unknown, options?: At): void;
-  /** The join's output for all that has been given, in the order of the events. A dead letter is thrown. */
+  /** The join's output for all that has been given, in the order of the events, or of a table's keys. A dead letter is thrown. */
   drain(join: string): Promise<JoinedRecord[]>;
 }
 
@@ -65,8 +65,12 @@ function timeOf({ at = 0 }: At = {}): number {
   throw new EvertError('BAD_INPUT', `at ${timeMs}`, 'Give milliseconds, or a time with its zone.');
 }
 
+/** The joins that it depends on, and then itself. */
 function chainOf(join: JoinConfig): JoinConfig[] {
-  return join.stream.kind === 'join' ? [...chainOf(join.stream), join] : [join];
+  const upstream = [join.input, ...join.lookups.map(({ table }) => table)].flatMap((source) =>
+    source.kind === 'join' ? source : (source.kind === 'table' && source.join) || [],
+  );
+  return [...new Set([...upstream.flatMap(chainOf), join])];
 }
 
 /** The log is given its times by the test, and every table comes from one connector that has seen all of time. */
@@ -89,16 +93,17 @@ async function writeTables(
   const { site, log } = deployment;
   const lookups = joins.flatMap((join) => join.lookups);
   const cuts: Record<string, TableCut> = {};
-  const { stream } = joins[0]!;
-  const changed = stream.kind === 'changes' ? [stream.table] : [];
-  for (const table of new Set([...changed, ...lookups.map((lookup) => lookup.table)])) {
+  const read = joins.flatMap(({ input }) =>
+    input.kind === 'changes' ? input.table : input.kind === 'table' ? input : [],
+  );
+  for (const table of new Set([...read, ...lookups.map((lookup) => lookup.table)].filter(({ join }) => !join))) {
     const own = lookups.filter((lookup) => lookup.table === table);
-    const onColumns = own[0]?.on.flatMap(({ column }) => column ?? []) ?? [];
+    const onColumns = own.find(({ by }) => !by)?.on.flatMap(({ column }) => column ?? []) ?? [];
     const description = {
       ...(onColumns.length > 0 && { key: onColumns }),
       ...tables[matchName(table.name, Object.keys(tables)) ?? ''],
     };
-    const used = own.flatMap(({ fields = [] }) => fields.filter((name) => name !== '*'));
+    const used = own.flatMap(({ fields = [], by = [] }) => [...fields, ...by].filter((name) => name !== '*'));
     await new TableNotes(site, table.topic).noteWriter(CONNECTOR);
     cuts[table.topic] = await writeGivenTable(
       deployment,
@@ -129,7 +134,7 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): P
     for await (const [letter] of listDeadLetters(deployment.site, join, new AbortController().signal)) {
       throw new EvertError(
         'BAD_RECORD',
-        `an event became a dead letter of ${join.name}: ${letter!.reason}`,
+        `a record became a dead letter of ${join.name}: ${letter!.reason}`,
         'Correct the event or the join.',
       );
     }
@@ -143,6 +148,12 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): P
     for (const { key, value, time, headers: { [ORDER_HEADER]: number, ...headers } = {} } of records) {
       numbered.push([Number(number), { key, value: value!, time, headers }]);
     }
+  }
+  if (joins.at(-1)!.asTable) {
+    const rows = [...new Map(numbered.map(([, record]) => [record.key!, record])).values()].filter(
+      ({ value }) => value,
+    );
+    return rows.sort((a, b) => a.key!.localeCompare(b.key!, 'en', { numeric: true }));
   }
   return numbered.sort(([a], [b]) => a - b).map(([, record]) => record);
 }
@@ -177,8 +188,7 @@ export function createDriver(configFile = 'evert.yaml', options: DriverOptions =
       const deployment = await Deployment.open({ ...config, dataDirectory }, { logger: () => undefined });
       try {
         await writeTables(deployment, joins, given, options);
-        const { stream } = joins[0]!;
-        if (stream.kind === 'stream') await writeEvents(deployment, stream, given);
+        for (const { input } of joins) if (input.kind === 'stream') await writeEvents(deployment, input, given);
         return await runJoins(deployment, joins);
       } finally {
         deployment.close();

@@ -1,0 +1,184 @@
+// Runs a worker's tasks of a join of tables for one term. Each round does chores, reads, commits, and then saves.
+import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { every, pause, SECOND_MS } from '../../base/time.ts';
+import type { Claim } from '../../log/claim.ts';
+import type { JoinCut, TableJoinCut } from '../../log/cuts.ts';
+import { sumCounts } from '../../log/join-feed.ts';
+import { FETCH_WAIT_MS, type Reader } from '../../log/log.ts';
+import { advance } from '../../log/offsets.ts';
+import { BEAT_EVERY_MS } from '../../log/progress.ts';
+import type { Site } from '../../log/site.ts';
+import type { Hand } from '../engine.ts';
+import type { Input } from '../input.ts';
+import type { TaskStates } from '../task-states.ts';
+import { mailTopic } from '../topics.ts';
+import { MailInFlight, TableClock, type Upstream } from './frontier.ts';
+import { Outboxes } from './outboxes.ts';
+import { MAIL_INPUT, TableJoiner, type TableJoinerParts } from './table-joiner.ts';
+
+const LINGER_MS = 20;
+/** How often the watermark moves on: often while events wait for it, and else just before the claim's own beat. */
+const LOOK_EVERY_MS = { awaited: 100, otherwise: 0.75 * BEAT_EVERY_MS };
+const TRIM_EVERY_MS = 30 * SECOND_MS;
+const BASE_INPUT = 0;
+
+export interface TableWork extends Pick<TableJoinerParts, 'plan' | 'schemaId' | 'registryOf'> {
+  /** By the number of the input. */
+  readonly upstreams: readonly Upstream[];
+  readonly stores: TaskStates;
+}
+
+export class TableWorker {
+  private readonly start: JoinCut;
+  private readonly outboxes: Outboxes;
+  private readonly joiner: TableJoiner;
+  private readonly clocks: readonly TableClock[];
+  private readonly inFlight: MailInFlight;
+  private readonly mailTopic: string;
+  private loadedAtMs: number | undefined;
+  /** When the looked-up tables had first been read. Base rows wait for that, or most would be written twice. */
+  private lookupsAtMs: number | undefined;
+  private committed = '';
+
+  constructor(
+    private readonly site: Site,
+    private readonly work: TableWork,
+    private readonly hand: Hand,
+    private readonly claim: Claim<JoinCut>,
+  ) {
+    const { plan, stores, upstreams } = work;
+    const { active, inputs, counts } = hand;
+    this.start = claim.cut!;
+    const { pendingMs = Infinity, loadedAtMs } = this.start.table!;
+    const states = new Map(active.map((task) => [task, stores.held.get(task)!]));
+    const isNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
+    const onDeadLetter = (reason: string): void =>
+      void (isNoticeDue() && this.log(`a row is left out, and is a dead letter: ${reason}`));
+    this.outboxes = new Outboxes(site.names, plan, states, counts, onDeadLetter);
+    this.joiner = new TableJoiner({ ...work, counts, outside: this.outboxes, states, pendingMs });
+    const inputsOf = (number: number): Input[] => inputs.filter((input) => input.number === number);
+    this.clocks = upstreams.map((upstream, number) => new TableClock(site, upstream, inputsOf(number)));
+    this.mailTopic = mailTopic(site.names, plan.join);
+    this.inFlight = new MailInFlight(site, plan.join, this.mailTopic, inputsOf(MAIL_INPUT));
+    // What the earlier owners had sent may be unread too.
+    this.inFlight.add(pendingMs, this.start.outputs[this.mailTopic]!);
+    this.loadedAtMs = loadedAtMs;
+  }
+
+  /** Returns when the claim or the term ends, or a schema has changed. */
+  async run(termEnding: AbortSignal): Promise<void> {
+    const reader = this.site.log.reader();
+    const isOver = (): boolean => this.claim.signal.aborted || termEnding.aborted;
+    try {
+      await this.restore(reader, isOver);
+      await this.follow(reader, isOver);
+    } finally {
+      for (const open of [reader, this.inFlight, ...this.clocks]) open.close();
+    }
+  }
+
+  private async restore(reader: Reader, isOver: () => boolean): Promise<void> {
+    const { stores } = this.work;
+    const ends = this.start.outputs[stores.topic]!;
+    const left = (): number =>
+      this.hand.active.reduce((sum, task) => sum + Math.max(0, ends[task]! - stores.held.get(task)!.offset), 0);
+    for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !isOver(); ) {
+      await stores.accept(await reader.fetch(stores.positions(), FETCH_WAIT_MS));
+      if (!isReportDue()) continue;
+      this.claim.note = `restoring its state, with ${formatCount(left())} changes to go`;
+      this.log(this.claim.note);
+    }
+    [stores.leading, this.claim.note] = [this.hand.active, undefined];
+  }
+
+  private async follow(reader: Reader, isOver: () => boolean): Promise<void> {
+    const { joiner, clocks, inFlight, claim } = this;
+    const { stores, plan } = this.work;
+    const { inputs } = this.hand;
+    const lookEveryMs = LOOK_EVERY_MS[plan.join.isAwaited ? 'awaited' : 'otherwise'];
+    const [isLookDue, isTrimDue, isReportDue] = [every(lookEveryMs), every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    for (let isBusy = true; !isOver(); ) {
+      const isExpecting = this.loadedAtMs === undefined || inFlight.pendingMs < Infinity;
+      const waitMs = isBusy ? 0 : isExpecting ? 2 * LINGER_MS : Math.min(lookEveryMs, FETCH_WAIT_MS);
+      const results = await reader.fetch(
+        [...stores.positions(), ...inputs.filter((input) => !input.isHolding)],
+        waitMs,
+      );
+      await stores.accept(results);
+      for (const fetched of results)
+        inputs
+          .find(({ topic, partition }) => topic === fetched.topic && partition === fetched.partition)
+          ?.accept(fetched);
+      if (isLookDue() || this.loadedAtMs === undefined) await Promise.all(clocks.map((clock) => clock.look()));
+      if (clocks.some(({ hasNewSchema }) => hasNewSchema)) return;
+
+      const open = await this.takeIn();
+      await inFlight.look();
+      await this.commit();
+      if (isTrimDue()) await this.site.log.trim(this.mailTopic, claim.cut!.inputs[this.mailTopic]!);
+      isBusy = joiner.pendingMs < Infinity || open.some(({ lag }) => lag > 0);
+      if (isBusy && isReportDue() && this.hand.counts.joined > 0)
+        this.log(`at work, with ${formatCount(this.hand.counts.joined)} rows written so far`);
+      if (!isBusy && !isExpecting) await pause(LINGER_MS, claim.signal);
+    }
+  }
+
+  /** Returns the inputs that were not held back. */
+  private async takeIn(): Promise<Input[]> {
+    const { joiner, outboxes, clocks } = this;
+    outboxes.allowMore(1);
+    await joiner.doChores();
+    const lookupsMs = Math.min(Date.now(), ...clocks.slice(1).map(({ timeMs }) => timeMs));
+    if (lookupsMs > 0) this.lookupsAtMs ??= lookupsMs;
+    const hasLookups = this.loadedAtMs !== undefined || this.pendingMs > (this.lookupsAtMs ?? Infinity);
+    if (hasLookups) this.lookupsAtMs = -Infinity;
+    const open = this.hand.inputs.filter(({ number }) => number !== BASE_INPUT || hasLookups);
+    const holding = open.filter(({ isHolding }) => isHolding);
+    // Mail comes last, so that a row which is new in this round is not written both now and by the chore of an answer.
+    for (const input of holding) {
+      outboxes.allowMore(1 / holding.length);
+      await input.drain(joiner);
+    }
+    for (const clock of clocks) clock.advance();
+    this.claim.waitsFor = clocks.find(({ isStarved }) => isStarved)?.upstream.part;
+    return open;
+  }
+
+  private get pendingMs(): number {
+    return Math.min(this.joiner.pendingMs, this.inFlight.pendingMs, this.outboxes.mailMs);
+  }
+
+  private async commit(): Promise<void> {
+    const { claim, start, outboxes, pendingMs } = this;
+    const { stores } = this.work;
+    const tablesMs = Math.min(...this.clocks.map(({ timeMs }) => timeMs));
+    if (tablesMs > 0) this.loadedAtMs ??= tablesMs;
+    const table: TableJoinCut = {
+      ...start.table!,
+      pendingMs: pendingMs < Infinity ? pendingMs : undefined,
+      loadedAtMs: this.loadedAtMs,
+    };
+    const inputs = advance(
+      start.inputs,
+      this.hand.inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
+    );
+    const news = { inputs, table, watermarkMs: Math.min(tablesMs, pendingMs) };
+    const [mailMs, batches, text] = [outboxes.mailMs, outboxes.take(), JSON.stringify(news)];
+    if (batches.length === 0 && text === this.committed) return;
+    const rest = { ...start, ...news, counts: sumCounts([start.counts, this.hand.counts]) };
+    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
+    await claim.settle();
+    const { outputs } = claim.cut!;
+    [this.committed, stores.watermarkMs] = [text, news.watermarkMs];
+    this.inFlight.add(mailMs, outputs[this.mailTopic]!);
+    // All must have ended before a failure closes the stores.
+    const saves = await Promise.allSettled(
+      this.hand.active.map((task) => stores.held.get(task)!.save(outputs[stores.topic]![task]!)),
+    );
+    for (const save of saves) if (save.status === 'rejected') throw save.reason;
+  }
+
+  private log(message: string): void {
+    this.site.logger(this.work.plan.join.name, message);
+  }
+}

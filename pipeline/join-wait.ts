@@ -1,0 +1,33 @@
+import type { JoinConfig } from '../config/config.ts';
+import { type ConnectorCut, hasSettled, type JoinCut } from '../log/cuts.ts';
+import { endOffsets, lagBehind } from '../log/offsets.ts';
+import type { Site } from '../log/site.ts';
+import { connectorOf } from '../store/table-source.ts';
+import { tablesOf } from './parts.ts';
+
+/** The time of the latest change that a join's tables can hold now. */
+async function latestChangeMs(site: Site, join: JoinConfig): Promise<number> {
+  let timeMs = 0;
+  for (const table of tablesOf(join)) {
+    const writer = table.join ? undefined : await connectorOf(site, table);
+    const cut = writer && (await site.feed<ConnectorCut>(writer).refresh(site.log))?.cut;
+    timeMs = Math.max(timeMs, cut?.timeMs ?? 0);
+  }
+  return timeMs;
+}
+
+/** Makes the test of whether a join's cut has all that is in its inputs at the first call. */
+export function hasCaughtUp(site: Site, join: JoinConfig): (cut: JoinCut) => Promise<boolean> {
+  const targets = new Map<string, number[]>();
+  let latestMs: number | undefined;
+  return async (cut) => {
+    // Each topic's end is taken once the one before is done, so it includes what that one sent on.
+    for (const [topic, offsets] of Object.entries(cut.inputs)) {
+      if (!targets.has(topic)) targets.set(topic, await endOffsets(site.log, topic));
+      if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
+    }
+    if (!cut.table) return true;
+    latestMs ??= await latestChangeMs(site, join);
+    return hasSettled(cut, latestMs);
+  };
+}

@@ -1,0 +1,307 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { Span } from '../../base/bytes.ts';
+import { pause } from '../../base/time.ts';
+import { loadConfig } from '../../config/load.ts';
+import { createDriver } from '../../index.ts';
+import { partitionFor } from '../../log/partitioner.ts';
+import { Deployment } from '../../pipeline/deployment.ts';
+import { LsnLocator } from '../../pipeline/lsn-locator.ts';
+import { range, seeded, silent, unique } from '../support/basics.ts';
+import { keepWriting, refusal } from '../support/capture.ts';
+import { batchesOf, LOG_KINDS } from '../support/logs.ts';
+import { connector, EVENTS, joined, newProject } from '../support/project.ts';
+
+const TABLES = `CREATE TABLE companies (id int PRIMARY KEY, name text, parent_id int, code text UNIQUE, unused int);
+  CREATE TABLE people (id int PRIMARY KEY, name text, company_id int, code text, unused int);
+  CREATE TABLE positions (id int PRIMARY KEY, person_id int, company_id int, pay numeric, title text, unused int)`;
+const CONNECTORS = connector({ companies: { partitions: 3 }, people: { partitions: 4 }, positions: { partitions: 5 } });
+const COMPANY = { table: 'companies', on: 'company_id', fields: ['name', 'parent_id'] };
+const EMPLOYED = { table: 'people', lookup: { company: COMPANY }, select: ['name', { company: 'company.name' }] };
+const newJoined = (kind, joins, more) =>
+  newProject(kind, { connectors: CONNECTORS, streams: {}, joins, ...more }, { tables: TABLES });
+
+const JOINS = {
+  chained: {
+    table: 'people',
+    standbys: 1,
+    lookup: {
+      company: COMPANY,
+      owner: { table: 'companies', on: 'company.parent_id', fields: ['name'], global: true },
+      coded: { table: 'companies', on: 'code', by: ['code'], fields: ['id'] },
+    },
+    where: `company.name IS DISTINCT FROM 'c0'`,
+    select: ['name', { company: 'company.name', owner: 'owner.name', coded: 'coded.id' }],
+  },
+  jobs: {
+    sql: 'SELECT p.id, person_id, pay, title, c.name AS company FROM positions p JOIN companies c ON c.id = p.company_id',
+  },
+  careers: {
+    table: 'people',
+    lookup: {
+      jobs: {
+        table: 'jobs',
+        on: { person_id: 'id' },
+        many: true,
+        fields: ['id', 'company'],
+        orderBy: ['pay::numeric desc nulls last', 'title'],
+        limit: 3,
+      },
+      colleagues: { table: 'people', on: 'company_id', by: ['company_id'], many: true, fields: ['id'], limit: 2 },
+    },
+    select: ['jobs', 'colleagues'],
+  },
+};
+const IN_SQL = {
+  chained: `SELECT p.id AS key, p.name, c.name AS company, o.name AS owner, k.id AS coded FROM people p LEFT JOIN companies c ON c.id = p.company_id
+    LEFT JOIN companies o ON o.id = c.parent_id LEFT JOIN companies k ON k.code = p.code WHERE c.name IS DISTINCT FROM 'c0'`,
+  jobs: 'SELECT p.id AS key, p.id, person_id, pay, title, c.name AS company FROM positions p JOIN companies c ON c.id = p.company_id',
+  careers: `SELECT p.id AS key,
+    ARRAY(SELECT json_build_object('id', j.id, 'company', c.name) FROM positions j JOIN companies c ON c.id = j.company_id WHERE person_id = p.id
+      ORDER BY pay DESC NULLS LAST, title COLLATE "C", j.id LIMIT 3) AS jobs,
+    ARRAY(SELECT json_build_object('id', id) FROM people WHERE company_id = p.company_id ORDER BY id LIMIT 2) AS colleagues FROM people p`,
+};
+
+function randomChange(random) {
+  const maybe = (value) => (random(6) ? value : 'NULL');
+  const [company, person] = [() => maybe(random(12)), () => maybe(random(40))];
+  const columns = [
+    [
+      'companies',
+      12,
+      { name: `'c${random(5)}'`, parent_id: company(), code: maybe(`'k${random(15)}'`), unused: random(9) },
+    ],
+    [
+      'people',
+      40,
+      { name: `'p${random(5)}'`, company_id: company(), code: maybe(`'k${random(15)}'`), unused: random(9) },
+    ],
+    [
+      'positions',
+      150,
+      {
+        person_id: person(),
+        company_id: company(),
+        pay: maybe(['-10.5', '-2', '0', '0.25', '9', '9.0', '10'][random(7)]),
+        title: maybe(`'${['a', 'ab', 'é'][random(3)]}'`),
+      },
+    ],
+  ];
+  const [table, ids, row] = columns[random(3)];
+  const [id, changed] = [random(ids), Object.keys(row)[random(4)]];
+  const upsert = `INSERT INTO ${table} (id, ${Object.keys(row)}) VALUES (${id}, ${Object.values(row)}) ON CONFLICT (id) DO UPDATE SET ${changed} = excluded.${changed}`;
+  return `DO $$ BEGIN ${random(5) ? upsert : `DELETE FROM ${table} WHERE id = ${id}`}; EXCEPTION WHEN unique_violation OR deadlock_detected THEN END $$`;
+}
+
+test.each(LOG_KINDS)(
+  "under random changes, kills and lost disks, the output equals Postgres's join each time, on the %s log",
+  { timeout: 400_000 },
+  async (kind) => {
+    const project = await newJoined(kind, JOINS);
+    const random = seeded(7);
+    const change = (count) =>
+      project.sql(
+        range(count)
+          .map(() => randomChange(random))
+          .join(';'),
+      );
+    await change(300);
+    await project.catchUp();
+    project.spawn(['run', 'db']);
+    const startWorker = () => project.spawn(['run', ...Object.keys(JOINS)]);
+    const workers = [startWorker(), startWorker()];
+    // It waits by the joins' own cuts, so a cut that promises too much fails the test too.
+    const deployment = await Deployment.open(loadConfig(project.configFile, project.env), { logger: silent });
+    const locator = new LsnLocator(deployment);
+    onTestFinished(() => deployment.close());
+    for (const round of range(6)) {
+      const stop = keepWriting(project, () => randomChange(random));
+      await pause(500 + random(1500));
+      const victims = [[0], [], [1], [0, 1], [], [0, 1]][round];
+      for (const victim of victims) await workers[victim].kill();
+      if (round === 3) rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
+      for (const victim of victims) workers[victim] = startWorker();
+      await pause(1000);
+      expect(await stop()).toBeGreaterThan(50);
+      const [{ lsn }] = await project.sql('SELECT pg_current_wal_insert_lsn() AS lsn');
+      for (const name of Object.keys(JOINS))
+        await locator.locate({ topic: project.topic(name) }, lsn, AbortSignal.timeout(90_000));
+      for (const [name, sql] of Object.entries(IN_SQL)) {
+        const expected = (await project.sql(sql)).map(({ key, ...row }) => [key, row]);
+        expect(await project.rows(name), `${name} in round ${round}`).toEqual(Object.fromEntries(expected));
+        expect(expected.length).toBeGreaterThan(10);
+      }
+    }
+    const stop = keepWriting(project, () => `${randomChange(random)}; SELECT pg_sleep(0.02)`);
+    expect(await project.use((evert) => evert.audit())).toMatchObject({
+      ok: true,
+      checks: range(6).map(() => ({ status: 'equal' })),
+    });
+    await stop();
+  },
+);
+
+test('a change that the join does not use writes nothing, and one that it does writes each row once', async () => {
+  const project = await newJoined('embedded', { employed: EMPLOYED });
+  await project.sql(
+    `INSERT INTO companies VALUES (1, 'Old'), (2, 'Other'); INSERT INTO people SELECT id, 'p', 1 + id % 2 FROM generate_series(1, 100) id`,
+  );
+  const written = async (sql) => {
+    await project.sql(sql);
+    await project.catchUp();
+    return (await project.read('employed')).length;
+  };
+  expect(await written('SELECT')).toBe(100);
+  expect(
+    await written(
+      `UPDATE companies SET unused = 1, code = id; UPDATE people SET unused = 1; INSERT INTO companies VALUES (3, 'Empty')`,
+    ),
+  ).toBe(100);
+  expect(await written('ALTER TABLE people ADD added int DEFAULT 4, DROP unused')).toBe(100);
+  expect(await written(`UPDATE companies SET name = 'New' WHERE id = 1`)).toBe(150);
+
+  await project.sql('ALTER TABLE companies DROP name');
+  await expect(project.catchUp()).rejects.toMatchObject(refusal('BAD_CONFIG', 'companies has no field "name"'));
+  await project.sql('ALTER TABLE companies ADD name text');
+  project.configure({ joins: { employed: { ...EMPLOYED, select: [...EMPLOYED.select, 'code'] } } });
+  await expect(project.catchUp()).rejects.toMatchObject({
+    code: 'JOIN_CHANGED',
+    fix: expect.stringContaining('version: 2'),
+  });
+});
+
+test('a parent with very many children is worked off beside other keys, and goes on after a kill', {
+  timeout: 240_000,
+}, async () => {
+  const children = 200_000;
+  const project = await newJoined('embedded', { employed: EMPLOYED });
+  await project.sql(
+    `INSERT INTO companies VALUES (1, 'Old'), (2, 'Small'); INSERT INTO people SELECT id, 'p', CASE id WHEN 0 THEN 2 ELSE 1 END FROM generate_series(0, ${children}) id`,
+  );
+  await project.catchUp();
+  const [log, topic] = [await project.log(), project.topic('employed')];
+  const length = async () => (await log.ranges(topic)).reduce((sum, { end }) => sum + end, 0);
+  const before = await length();
+  const running = project.spawn(['run']);
+  await project.sql(`UPDATE companies SET name = 'New' WHERE id = 1`);
+  await expect.poll(length, { interval: 5 }).toBeGreaterThan(before);
+  await running.kill();
+  expect(await length()).toBeLessThan(before + children / 2);
+  await project.sql(`UPDATE companies SET name = 'Smaller' WHERE id = 2`);
+  await project.catchUp('db');
+  await project.catchUp('employed');
+  const records = await project.read('employed');
+  expect([records.length, records.filter(({ value }) => value.company === 'New').length]).toEqual([
+    before + children + 1,
+    children,
+  ]);
+  const small = records.findLast(({ key }) => key === '0');
+  const later = records.filter(({ partition, offset }) => partition === small.partition && offset > small.offset);
+  expect([small.value.company, later.length > children / 20]).toEqual(['Smaller', true]);
+});
+
+test('its output is indexed, waited on, looked up and audited like any table', async () => {
+  const joins = {
+    employed: EMPLOYED,
+    enriched: { stream: 'events', lookup: { user: { table: 'employed', on: 'userId', fields: '*' } } },
+  };
+  const project = await newJoined('kafka', joins, {
+    streams: EVENTS,
+    indexes: { people: { from: 'employed', fields: { company: 'text' } } },
+  });
+  await project.sql(
+    `INSERT INTO companies VALUES (1, 'Old'); INSERT INTO people SELECT id, 'p', 1 FROM generate_series(1, 3000) id`,
+  );
+  const running = project.spawn(['run']);
+  const url = await running.url();
+  const total = async (query) =>
+    (await (await fetch(`${url}/v1/indexes/people/search?${new URLSearchParams(query)}`)).json()).total;
+  expect(await total({ q: 'old' })).toBe(3000);
+  for (const n of range(3)) {
+    await project.sql(`UPDATE companies SET name = 'name${n}'; DELETE FROM people WHERE id = ${n + 1}`);
+    const [{ after }] = await project.sql('SELECT pg_current_wal_insert_lsn() AS after');
+    await project.produce([{ n, userId: 3000, at: await project.moment() }]);
+    expect(await total({ q: `name${n}`, after })).toBe(2999 - n);
+    await expect
+      .poll(async () => (await project.read('enriched')).find(({ value }) => value.n === n)?.value.user.company)
+      .toBe(`name${n}`);
+  }
+  const forged = batchesOf(project.topic('employed'), [{ key: '9', partition: partitionFor(Span.of('9'), 4) }]);
+  await (await (await project.log()).writer(unique('forger'))).commit(forged);
+  await running.kill('SIGTERM');
+  await project.catchUp();
+  const { checks } = await project.use((evert) => evert.audit());
+  expect(checks.filter(({ status }) => status !== 'equal')).toMatchObject([
+    { layer: 'join', name: 'employed', differences: [{ key: '9', kind: 'missing' }] },
+  ]);
+});
+
+test('a row whose SQL cannot be computed leaves the output, as a dead letter, until it is corrected', async () => {
+  const project = await newJoined('embedded', { ratios: { table: 'people', select: [{ ratio: '10 / unused' }] } });
+  const rowsAfter = (sql) =>
+    project
+      .sql(sql)
+      .then(() => project.catchUp())
+      .then(() => project.rows('ratios'));
+  expect(await rowsAfter('INSERT INTO people (id, unused) VALUES (1, 5)')).toEqual({ 1: { ratio: 2 } });
+  expect(await rowsAfter('UPDATE people SET unused = 0')).toEqual({});
+  expect(await project.json('dead-letters', 'list', 'ratios')).toMatchObject({
+    key: '1',
+    reason: expect.stringContaining('division by zero'),
+  });
+  expect(await rowsAfter('UPDATE people SET unused = 1')).toEqual({ 1: { ratio: 10 } });
+});
+
+test('by gives an event the row that had the value at its time, as the value passes from row to row', async () => {
+  const joins = {
+    enriched: { stream: 'events', lookup: { user: { table: 'users', on: 'page', by: 'city', fields: ['name'] } } },
+  };
+  const project = await newProject(
+    'embedded',
+    { joins },
+    { tables: 'CREATE TABLE users (id bigint PRIMARY KEY, name text, city text UNIQUE)' },
+  );
+  await project.catchUp();
+  const [random, events, expected] = [seeded(11), [], []];
+  for (const n of range(150)) {
+    const [id, city] = [random(8), ['', 'a', 'b', 'é'][random(4)]];
+    const move = `UPDATE users SET city = NULL WHERE city = '${city}'; INSERT INTO users VALUES (${id}, 'n${n}', '${city}') ON CONFLICT (id) DO UPDATE SET name = excluded.name, city = excluded.city`;
+    await project.sql(random(4) ? move : `DELETE FROM users WHERE id = ${id}`);
+    const page = ['', 'a', 'b', 'é'][random(4)];
+    events.push({ n, page, at: await project.moment() });
+    expected.push((await project.sql('SELECT name FROM users WHERE city = $1', [page]))[0]?.name ?? null);
+  }
+  await project.produce(events);
+  await project.catchUp();
+  expect((await joined(project)).map(({ name }) => name)).toEqual(expected);
+  const last = events[expected.findLastIndex(Boolean)];
+  expect(await project.json('explain', 'enriched', '--key', last.page, '--time', String(last.at))).toMatchObject({
+    row: { name: expected.findLast(Boolean) },
+  });
+});
+
+test('the test driver gives its rows, and a mistake in its config is named', async () => {
+  const project = await newJoined('embedded', { employed: EMPLOYED });
+  const driver = createDriver(project.configFile);
+  for (const id of [10, 9, 8]) driver.upsert('people', { id, name: 'p', company_id: 1 });
+  driver.upsert('companies', { id: 1, name: 'Old' });
+  driver.upsert('companies', { id: 1, name: 'New' }, { at: 5 });
+  driver.delete('people', { id: 8 }, { at: 6 });
+  expect(await driver.drain('employed')).toMatchObject([{ key: '9', value: { company: 'New' } }, { key: '10' }]);
+
+  const gathering = { table: 'positions', on: 'id', by: 'person_id', many: true, fields: '*' };
+  const mistakes = [
+    [{ stream: 'people' }, 'write table in place of stream'],
+    [{ ...EMPLOYED, key: 'name' }, 'key is for a join of a stream'],
+    [{ table: 'people', lookup: { jobs: { ...gathering, by: undefined } } }, 'Name them in by'],
+    [{ table: 'people', lookup: { jobs: { ...gathering, by: 'persn_id' } } }, 'Did you mean "person_id"'],
+    [{ table: 'people', lookup: { jobs: { ...gathering, orderBy: 'pya desc' } } }, 'Did you mean "pay"'],
+    [{ table: 'people', lookup: { jobs: gathering }, select: 'jobs.title' }, 'jobs is an array'],
+  ];
+  for (const [mistaken, advice] of mistakes) {
+    project.configure({ joins: { mistaken } });
+    const { code, message, fix } = await project.catchUp().catch((error) => error);
+    expect([code, `${message} ${fix}`]).toEqual(['BAD_CONFIG', expect.stringContaining(advice)]);
+  }
+});

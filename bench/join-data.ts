@@ -3,13 +3,10 @@
 import { readFileSync } from 'node:fs';
 import { crc32c } from '@node-rs/crc32';
 import avro from 'avsc';
-import { Span } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import { Generator, type Profile } from '../examples/linkedin-wvmp/generate.ts';
 import type { Batch } from '../log/log.ts';
-import { Outbox } from '../log/outbox.ts';
-import { partitionFor } from '../log/partitioner.ts';
-import { FRAME_BYTES } from '../schema/frame.ts';
+import { Records } from './records.ts';
 import { PAGE_VIEW_SCHEMA } from './stage.ts';
 import { Digest } from './topics.ts';
 
@@ -28,8 +25,6 @@ const VIEW_TYPE = avro.Type.forSchema(JSON.parse(readFileSync(PAGE_VIEW_SCHEMA, 
 
 /** The order in which a new registry is given the two schemas. */
 export const SCHEMA_IDS = { profile: 1, view: 2 };
-/** About what a busy producer sends at once. */
-const BATCH_BYTES = 2 ** 17;
 const VIEWS_AN_EDIT = 100;
 
 export interface JoinShape {
@@ -49,36 +44,6 @@ export interface Load {
   readonly endMs: number;
   /** The right output, for the viewers who are never edited and for the others. */
   readonly expected: { readonly unedited: Digest; readonly edited: Digest };
-}
-
-class Records {
-  readonly batches: Batch[] = [];
-  private readonly outbox: Outbox;
-  private readonly value = new Span().point(Buffer.alloc(1024), 0, 0);
-
-  constructor(
-    partitions: number,
-    private readonly type: avro.Type,
-    schemaId: number,
-  ) {
-    this.outbox = new Outbox('', partitions);
-    this.value.buffer.writeUInt32BE(schemaId, 1);
-  }
-
-  /** Returns the Avro bytes, which are good until the next call. */
-  add(id: number, timeMs: number, record: object): Buffer {
-    const { outbox, value } = this;
-    const key = Span.of(String(id));
-    value.end = this.type.encode(record, value.buffer, FRAME_BYTES);
-    outbox.add(partitionFor(key, outbox.partitions), timeMs, key, value);
-    if (outbox.sizeBytes > BATCH_BYTES * outbox.partitions) this.finish();
-    return value.buffer.subarray(FRAME_BYTES, value.end);
-  }
-
-  finish(): Batch[] {
-    this.batches.push(...this.outbox.take());
-    return this.batches;
-  }
 }
 
 export class JoinData {
@@ -125,7 +90,7 @@ export class JoinData {
 
   private write(rows: Records, timeMs: number, profile: Profile): void {
     rows.add(profile.id, timeMs, profile);
-    this.viewers[profile.id] = VIEWER_TYPE.toBuffer(profile);
+    if (this.shape.views + this.shape.warmUpViews > 0) this.viewers[profile.id] = VIEWER_TYPE.toBuffer(profile);
   }
 
   /** Views have even milliseconds and edits odd ones, so that no contender has a tie to break. */

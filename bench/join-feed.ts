@@ -1,20 +1,15 @@
-// Stands in for the connector and the applications, so that a load can be released at one instant.
+// The topics of a stream join's benchmark, and the loads that are timed on them.
 import { strict as assert } from 'node:assert';
-import { DAY_MS, FOREVER_MS } from '../base/time.ts';
-import { type ConnectorCut, TOMBSTONE_MS } from '../log/cuts.ts';
-import type { Batch, Offsets, Position, Writer } from '../log/log.ts';
-import { advance, endOffsets } from '../log/offsets.ts';
-import { jsonBatch } from '../log/outbox.ts';
-import { PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from '../log/progress.ts';
+import { type Batch, keptTopic } from '../log/log.ts';
+import { endOffsets } from '../log/offsets.ts';
 import { subjectOf } from '../schema/registry.ts';
-import { Schema } from '../schema/schema.ts';
+import { connectorOf, GivenTables } from './given-tables.ts';
 import { type JoinData, type Load, PROFILE_SCHEMA, SCHEMA_IDS, TAKEN_FIELDS } from './join-data.ts';
 import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 import type { Sample, Subject } from './subject.ts';
 import { awaitOffsets, checksumOf, Digest, visitRecords } from './topics.ts';
 
 export const JOIN = 'enriched';
-const HISTORY_MS = 7 * DAY_MS;
 
 export interface FeedOptions {
   readonly cacheBytes: number;
@@ -26,16 +21,12 @@ export interface FeedOptions {
 }
 
 export class JoinFeed {
-  private ends: Offsets;
-
   private constructor(
     private readonly stage: Stage,
     readonly project: Project,
     private readonly data: JoinData,
-    private readonly writer: Writer,
-  ) {
-    this.ends = { [project.topic('profiles')]: Array(data.shape.partitions).fill(0) };
-  }
+    private readonly tables: GivenTables,
+  ) {}
 
   /** Makes the topics, with the profiles in them. */
   static async open(
@@ -46,48 +37,26 @@ export class JoinFeed {
     const { partitions } = data.shape;
     const lookup = { viewer: { table: 'profiles', on: 'viewerId', fields: TAKEN_FIELDS } };
     const parts = {
-      // No database answers here, so a join that sent it a query would fail.
-      connectors: { db: { postgres: '${NO_DATABASE}', tables: { profiles: { partitions } } } },
+      connectors: connectorOf(['profiles'], partitions),
       streams: { views: { schema: PAGE_VIEW_SCHEMA, key: 'viewerId', time: 'timestamp', external: true } },
       joins: { [JOIN]: { stream: 'views', lookup, partitions, standbys, cache: `${Math.round(cacheBytes / 1024)}KB` } },
       indexes,
     };
     const project = await stage.project(parts, { compression });
-    const { log, registry, site, config } = project.deployment;
-    const compact = { kind: 'compact', lagMs: HISTORY_MS, tombstoneMs: TOMBSTONE_MS } as const;
-    const keep = { kind: 'delete', retentionMs: FOREVER_MS } as const;
-    for (const [name, cleanup] of Object.entries({ profiles: compact, views: keep, [JOIN]: keep })) {
-      await log.ensureTopic(project.topic(name), { partitions, stamp: 'writer', cleanup });
-    }
-    await log.ensureTopic(site.feed({ kind: 'connector', name: 'db' }).topic, PROGRESS_SETTINGS);
+    const { log, registry, config } = project.deployment;
+    const tables = await GivenTables.open(stage, project, { profiles: PROFILE_SCHEMA }, partitions);
+    for (const name of ['views', JOIN]) await log.ensureTopic(project.topic(name), keptTopic(partitions));
     const views = config.sources.get('views');
     assert(views.kind === 'stream');
-    const profile = await registry.register(subjectOf('profiles'), new Schema(JSON.stringify(PROFILE_SCHEMA)));
-    assert.deepEqual({ profile, view: await registry.register(subjectOf('views'), views.schema) }, SCHEMA_IDS);
+    assert.equal(await registry.register(subjectOf('views'), views.schema), SCHEMA_IDS.view);
 
-    const feed = new JoinFeed(stage, project, data, await stage.log.writer(project.topic('feed')));
+    const feed = new JoinFeed(stage, project, data, tables);
     await feed.commit([], startsEmpty ? [] : data.snapshot, startsEmpty ? 1 : data.snapshotMs + 1);
     return feed;
   }
 
-  /** One transaction holds the whole load, so its commit starts the clock. */
-  async commit(views: readonly Batch[], rows: readonly Batch[], timeMs: number): Promise<void> {
-    const into = (name: string, batches: readonly Batch[]): Batch[] =>
-      batches.map((batch) => ({ ...batch, topic: this.project.topic(name) }));
-    const { topic } = this.project.deployment.site.feed({ kind: 'connector', name: 'db' });
-    const build = (ends: readonly Position[]): Buffer => {
-      this.ends = advance(this.ends, ends);
-      const cut = this.cutAt(timeMs);
-      const progress: Progress<ConnectorCut> = {
-        version: PROGRESS_FORMAT,
-        writtenAtMs: 0,
-        owner: '',
-        state: 'stopped',
-        cut,
-      };
-      return jsonBatch(topic, 'cut', progress).bytes;
-    };
-    await this.writer.commit([...into('profiles', rows), ...into('views', views)], { topic, partition: 0, build });
+  commit(views: readonly Batch[], profiles: readonly Batch[], timeMs: number): Promise<void> {
+    return this.tables.commit({ profiles, views }, timeMs);
   }
 
   /** Times a running contender on a load, and checks what it wrote. One that keeps no history is spared edited rows. */
@@ -113,20 +82,7 @@ export class JoinFeed {
   }
 
   async close(): Promise<void> {
-    this.writer.close();
+    this.tables.close();
     await this.project.remove();
-  }
-
-  private cutAt(timeMs: number): ConnectorCut {
-    const topic = this.project.topic('profiles');
-    const table = {
-      schemaId: SCHEMA_IDS.profile,
-      key: [{ field: 'id', kind: 'integer' as const }],
-      historyMs: HISTORY_MS,
-      offsets: this.ends[topic]!,
-      isLoaded: true,
-      unknown: [],
-    };
-    return { captureId: topic, lsn: '0/1', timeMs, tables: { [topic]: table } };
   }
 }

@@ -38,7 +38,7 @@ async function withExample(
   config.connectors['members-db'].postgres = database.url;
   config.streams['page-views'].schema = PAGE_VIEW_SCHEMA;
   const project = await stage.project(config, { compression: 'lz4' });
-  const subject = project.run('members-db', 'enriched-views', ...indexes);
+  const subject = project.run('members-db', 'enriched-views', 'jobs', 'members', ...indexes);
   const [, url = ''] = await subject.said(/listening on (\S+)\n/);
   await subject.until(async () => (await fetch(`${url}/v1/ready`)).ok, 250);
   await work({ database, project, subject, url, profiles });

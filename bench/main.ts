@@ -2,9 +2,10 @@ import { parseArgs } from 'node:util';
 import { explain } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import { capture, snapshot } from './capture.ts';
+import { joinTable } from './join-table.ts';
 import { joinCold, joinHot, lookup, restore } from './joins.ts';
 import { idle, latency } from './live.ts';
-import { rebuild } from './rebuild.ts';
+import { rebuild, rebuildGrowth } from './rebuild.ts';
 import { Report } from './report.ts';
 import { catchUp, compression, failover, floor, growth, workers } from './scaling.ts';
 import { Stage } from './stage.ts';
@@ -15,12 +16,23 @@ const AGAINST_PEERS: Benchmarks = {
   'join-hot': joinHot,
   lookup,
   'join-cold': joinCold,
+  'join-table': joinTable,
   restore,
   rebuild,
   snapshot,
   capture,
 };
-const OURS_ALONE: Benchmarks = { floor, workers, 'catch-up': catchUp, compression, growth, failover, latency, idle };
+const OURS_ALONE: Benchmarks = {
+  floor,
+  workers,
+  'catch-up': catchUp,
+  compression,
+  growth,
+  'rebuild-growth': rebuildGrowth,
+  failover,
+  latency,
+  idle,
+};
 const ALL = { ...AGAINST_PEERS, ...OURS_ALONE };
 const QUICK = { scale: 0.1, rounds: 1 };
 const FULL = { scale: 1, rounds: 3 };

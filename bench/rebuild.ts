@@ -18,15 +18,13 @@ interface Person {
   readonly doc: Record<keyof typeof FIELDS, string>;
 }
 
-function peopleOf({ snapshot }: JoinData): Person[] {
-  const people: Person[] = [];
+function* peopleOf({ snapshot }: JoinData): Iterable<Person> {
   const batches = snapshot.map(({ bytes }) => bytes);
   for (const record = new RecordCursor({ topic: '', partition: 0, offset: 0, batches }); record.next(); ) {
     const { buffer, start } = record.value!;
     const { id, name, headline, title, company } = PROFILE_TYPE.decode(buffer, start + FRAME_BYTES).value;
-    people.push({ id: String(id), doc: { name, headline, title, company } });
+    yield { id: String(id), doc: { name, headline, title, company } };
   }
-  return people;
 }
 
 /** As one would load them by hand: one transaction, no journal, and the keyword's index made last. */
@@ -48,26 +46,36 @@ function bulkLoad(path: string, people: readonly Person[], nurses: number): Samp
   return sample;
 }
 
+/** `nurses` is the number of hits that it must end with. */
+function ourBuild(stage: Stage, data: JoinData, nurses: number): Promise<Sample> {
+  const options = { cacheBytes: 0, indexes: { people: { from: 'profiles', fields: FIELDS } } };
+  return withFeed(stage, data, options, async ({ project }) => {
+    const subject = project.run('people');
+    const [, url] = await subject.said(/listening on (\S+)\n/);
+    const stop = subject.clock();
+    await subject.said(/generation 1 is built/);
+    const sample = stop(data.shape.profiles);
+    const totalOf = async (text: string): Promise<number> =>
+      ((await (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json()) as { total: number }).total;
+    const totals = [await totalOf(''), await totalOf('nurse')];
+    await subject.stop('SIGTERM');
+    assert.deepEqual(totals, [data.shape.profiles, nurses]);
+    return sample;
+  });
+}
+
+function nursesAmong(people: Iterable<Person>): number {
+  let nurses = 0;
+  for (const { doc } of people) if (doc.title === 'Nurse') nurses++;
+  return nurses;
+}
+
 export async function rebuild(stage: Stage, report: Report): Promise<void> {
   const data = joinData(stage, { views: 0, warmUpViews: 0 });
-  const people = peopleOf(data);
-  const nurses = people.filter(({ doc }) => doc.title === 'Nurse').length;
-  const options = { cacheBytes: 0, indexes: { people: { from: 'profiles', fields: FIELDS } } };
+  const people = [...peopleOf(data)];
+  const nurses = nursesAmong(people);
   const samples = await inRounds(stage, 'rebuild', {
-    [OURS]: () =>
-      withFeed(stage, data, options, async ({ project }) => {
-        const subject = project.run('people');
-        const [, url] = await subject.said(/listening on (\S+)\n/);
-        const stop = subject.clock();
-        await subject.said(/generation 1 is built/);
-        const sample = stop(people.length);
-        const search = async (text: string) =>
-          (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json() as Promise<{ total: number }>;
-        const totals = [(await search('')).total, (await search('nurse')).total];
-        await subject.stop('SIGTERM');
-        assert.deepEqual(totals, [people.length, nurses]);
-        return sample;
-      }),
+    [OURS]: () => ourBuild(stage, data, nurses),
     'a bulk load': async () => {
       const project = await stage.project({});
       const sample = bulkLoad(join(project.folder, 'people.sqlite'), people, nurses);
@@ -76,4 +84,11 @@ export async function rebuild(stage: Stage, report: Report): Promise<void> {
     },
   });
   report.compare('rebuild', 'perSecond', samples);
+}
+
+export async function rebuildGrowth(stage: Stage, report: Report): Promise<void> {
+  const data = joinData(stage, { profiles: stage.sized(1e7), views: 0, warmUpViews: 0 });
+  const nurses = nursesAmong(peopleOf(data));
+  const samples = await inRounds(stage, 'rebuild-growth', { [OURS]: () => ourBuild(stage, data, nurses) });
+  report.cost('rebuild-growth: ten times the documents', samples.get(OURS)!);
 }

@@ -23,6 +23,7 @@ import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
@@ -38,8 +39,13 @@ import org.rocksdb.CompressionType;
 import org.rocksdb.LRUCache;
 import org.rocksdb.Options;
 
-/** Page views left-joined with profiles in Kafka Streams. Its one argument is a properties file. */
+/** Page views left-joined with profiles, or people with companies, in Kafka Streams. Its one argument is a properties file. */
 public final class JoinPeer {
+  private static final int FRAME_BYTES = 5;
+  /** Of name, headline, title, company and industry. */
+  private static final boolean[] PROFILE_FIELDS_TAKEN = {true, false, true, true, true};
+  private static BinaryDecoder personDecoder;
+
   public static void main(String[] args) throws Exception {
     Properties settings = new Properties();
     settings.load(new FileReader(args[0]));
@@ -61,11 +67,16 @@ public final class JoinPeer {
             : Materialized.as(Stores.persistentTimestampedKeyValueStore("profiles"));
     StreamsBuilder builder = new StreamsBuilder();
     Consumed<Bytes, byte[]> raw = Consumed.with(Serdes.Bytes(), Serdes.ByteArray());
-    KTable<Bytes, byte[]> profiles = builder.table(settings.getProperty("peer.table"), raw, store);
-    builder
-        .stream(settings.getProperty("peer.stream"), raw)
-        .leftJoin(profiles, new Enricher())
-        .to(settings.getProperty("peer.output"), Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
+    KTable<Bytes, byte[]> table = builder.table(settings.getProperty("peer.table"), raw, store);
+    String input = settings.getProperty("peer.input");
+    KStream<Bytes, byte[]> joined =
+        settings.getProperty("peer.store").equals("foreign-key")
+            ? builder
+                .table(input, raw, Materialized.as(Stores.persistentTimestampedKeyValueStore("people")))
+                .leftJoin(table, JoinPeer::companyOf, new Enricher(new boolean[] {true}))
+                .toStream()
+            : builder.stream(input, raw).leftJoin(table, new Enricher(PROFILE_FIELDS_TAKEN));
+    joined.to(settings.getProperty("peer.output"), Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
 
     KafkaStreams streams = new KafkaStreams(builder.build(settings), settings);
     CountDownLatch running = new CountDownLatch(1);
@@ -77,6 +88,17 @@ public final class JoinPeer {
     running.await();
     if (reports) System.out.println("running");
     return streams;
+  }
+
+  /** There is one stream thread. */
+  private static Bytes companyOf(byte[] person) {
+    try {
+      personDecoder = DecoderFactory.get().binaryDecoder(person, FRAME_BYTES, person.length - FRAME_BYTES, personDecoder);
+      personDecoder.readLong();
+      return Bytes.wrap(Long.toString(personDecoder.readLong()).getBytes());
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
   }
 
   /** A table whose source topic is its changelog is restored up to the group's offsets. */
@@ -106,15 +128,17 @@ public final class JoinPeer {
 
   /** Avro with no reflection, no Java strings and reused buffers. The view is copied without being decoded. */
   private static final class Enricher implements ValueJoiner<byte[], byte[], byte[]> {
-    private static final int FRAME_BYTES = 5;
     private static final byte[] FRAME = ByteBuffer.allocate(FRAME_BYTES).put((byte) 0).putInt(1).array();
-    /** Of name, headline, title, company and industry. */
-    private static final boolean[] IS_TAKEN = {true, false, true, true, true};
 
+    private final boolean[] taken;
     private final ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     private final BinaryEncoder out = EncoderFactory.get().binaryEncoder(bytes, null);
     private BinaryDecoder in;
     private Utf8 text = new Utf8();
+
+    Enricher(boolean[] taken) {
+      this.taken = taken;
+    }
 
     public byte[] apply(byte[] view, byte[] profile) {
       try {
@@ -133,7 +157,7 @@ public final class JoinPeer {
     private void project(byte[] profile) throws IOException {
       in = DecoderFactory.get().binaryDecoder(profile, FRAME_BYTES, profile.length - FRAME_BYTES, in);
       in.readLong();
-      for (boolean isTaken : IS_TAKEN) {
+      for (boolean isTaken : taken) {
         int branch = in.readIndex();
         if (isTaken) out.writeIndex(branch);
         if (branch == 0) continue;

@@ -6,7 +6,8 @@ import type { Project, Stage } from '../stage.ts';
 import type { Subject } from '../subject.ts';
 
 export interface StreamsOptions {
-  readonly store: 'plain' | 'versioned';
+  /** `foreign-key` joins people with companies, in place of views with profiles. */
+  readonly store: 'plain' | 'versioned' | 'foreign-key';
   readonly cacheBytes: number;
   /** Restore the table from its topic, twice. */
   readonly restores?: boolean;
@@ -35,8 +36,8 @@ export function startStreams(stage: Stage, project: Project, { store, cacheBytes
     'producer.linger.ms': 100,
     'producer.send.buffer.bytes': -1,
     'peer.store': store,
-    'peer.table': project.topic('profiles'),
-    'peer.stream': project.topic('views'),
+    'peer.table': project.topic(store === 'foreign-key' ? 'companies' : 'profiles'),
+    'peer.input': project.topic(store === 'foreign-key' ? 'people' : 'views'),
     'peer.output': project.topic(JOIN),
     ...(restores && { 'peer.restore': true }),
   };

@@ -3,6 +3,8 @@ connectors:
     postgres: ${DATABASE_URL}
     tables:
       profiles: { from: public.profiles, changes: profile-edits }
+      companies: { partitions: 2 }
+      positions: { partitions: 2 }
 
 streams:
   # Keyed by the viewed profile, and joined on the viewer: the join repartitions it.
@@ -14,10 +16,22 @@ joins:
     lookup:
       viewer: { table: profiles, on: viewerId, fields: [name, title, company, industry] }
 
+  # These two stay current: when a company is renamed, so is it in every member who has worked there.
+  jobs:
+    table: positions
+    lookup:
+      employer: { table: companies, on: company_id, fields: [name] }
+    select: [id, profile_id, title, started, { company: employer.name }]
+  members:
+    table: profiles
+    lookup:
+      positions: { table: jobs, on: id, by: profile_id, many: true, fields: [title, company], orderBy: started desc }
+    select: [name, headline, title, location, positions]
+
 indexes:
   people:
-    from: profiles
-    fields: { name: text, headline: text, title: text, company: keyword }
+    from: members
+    fields: { name: text, headline: text, title: text, positions.company: { type: text, facet: true } }
   views:
     from: enriched-views
     fields:

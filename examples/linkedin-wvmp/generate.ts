@@ -13,6 +13,13 @@ export interface Profile extends Job {
   readonly location: string;
 }
 
+export interface Position {
+  readonly profile_id: number;
+  readonly company_id: number;
+  readonly title: string;
+  readonly started: string;
+}
+
 export interface PageView {
   readonly timestamp: number;
   readonly viewerId: number | null;
@@ -80,6 +87,11 @@ export class Generator {
 
   profile(id: number): Profile {
     return { id, name: `${this.word(2)} ${this.word(3)}`, ...this.job(), location: this.pick(LOCATIONS) };
+  }
+
+  position(member: number, companies: number): Position {
+    const started = `${2000 + this.upTo(25)}-0${this.upTo(9)}-01`;
+    return { profile_id: member, company_id: this.upTo(companies), title: this.pick(TITLES), started };
   }
 
   /** One view in fifty is by a visitor who is signed out. */

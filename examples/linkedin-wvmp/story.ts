@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Evert, open, type SearchResult } from 'evert';
 import type pg from 'pg';
 import { Generator } from './generate.ts';
-import { changeJob, createMembers } from './members.ts';
+import { changeJob, createCareers, createMembers, renameCompany } from './members.ts';
 
 export interface Stage {
   /** A copy of this folder's evert.yaml, which the story edits. */
@@ -20,6 +20,7 @@ export interface Stage {
 const MEMBERS = 20_000;
 const VIEWS = 200_000;
 const JOB_CHANGES = 50;
+const PEOPLE_PARTS = ['members-db', 'jobs', 'members', 'people'];
 const count = (number: number): string => Math.round(number).toLocaleString('en-US');
 
 function expect(holds: boolean, what: string): void {
@@ -29,15 +30,17 @@ function expect(holds: boolean, what: string): void {
 export async function tellStory(stage: Stage): Promise<void> {
   const generator = new Generator(1);
   await createMembers(stage.database, generator, MEMBERS);
+  await createCareers(stage.database, generator, MEMBERS);
   console.log(`1. Postgres has ${count(MEMBERS)} generated members.`);
   await withEvert(stage, async (evert) => {
-    await evert.run({ names: ['members-db', 'people'], untilCaughtUp: true, signal: stage.signal });
+    await evert.run({ names: PEOPLE_PARTS, untilCaughtUp: true, signal: stage.signal });
     console.log(`   Captured into the log, and indexed: ${count((await evert.search('people', '')).total)} people.\n`);
     await viewAcrossJobChange(stage, evert, generator);
     await joinBacklog(stage, evert, generator);
     const stop = new AbortController();
-    const running = evert.run({ names: ['members-db', 'people'], signal: stop.signal });
-    await Promise.race([running, rebuildUnderQueries(stage, generator)]).finally(() => stop.abort());
+    const running = evert.run({ names: PEOPLE_PARTS, signal: stop.signal });
+    const steps = rebuildUnderQueries(stage, generator).then(() => followRename(stage, evert));
+    await Promise.race([running, steps]).finally(() => stop.abort());
     await running;
   });
 }
@@ -127,4 +130,17 @@ async function rebuildUnderQueries(stage: Stage, generator: Generator): Promise<
   console.log(`   After: "lisbon" finds ${count(total)} people. Postgres has ${count(inTable)}.`);
   console.log(`   ${count(queries)} queries ran meanwhile. Failures: ${failures}.`);
   expect(total === inTable && failures === 0, 'the new generation to equal the table, and no query to fail');
+}
+
+async function followRename({ database }: Stage, evert: Evert): Promise<void> {
+  await renameCompany(database, 1, 'Renamed Works');
+  const staff =
+    'SELECT count(DISTINCT profile_id)::int, pg_current_wal_insert_lsn() AS lsn FROM positions WHERE company_id = 1';
+  const [{ count: inTable, lsn }] = (await database.query(staff)).rows;
+  const { total } = await evert.search('people', 'renamed works', { after: lsn });
+  console.log('\n5. One row changes: a company is renamed.');
+  console.log(
+    `   The very next search finds ${count(total)} people who have worked there. Postgres has ${count(inTable)}.`,
+  );
+  expect(total === inTable, 'everyone who has worked there to be found by the new name');
 }

@@ -18,3 +18,14 @@ tests:
     expect:
       enriched-views:
         - { viewer: null, $miss: "viewer:null-key", $key: "2" }
+
+  - name: a member's positions follow a company's new name
+    given:
+      - { table: profiles, row: { id: 1, name: Member One, headline: "", title: Director, location: Lagos } }
+      - { table: companies, row: { id: 7, name: Old Firm } }
+      - { table: positions, row: { id: 1, profile_id: 1, company_id: 7, title: Analyst, started: 2019-01-01 } }
+      - { table: positions, row: { id: 2, profile_id: 1, company_id: 7, title: Director, started: 2024-01-01 } }
+      - { table: companies, at: 10, row: { id: 7, name: New Firm } }
+    expect:
+      members:
+        - { positions: [{ title: Director, company: New Firm }, { title: Analyst, company: New Firm }] }

@@ -38,7 +38,11 @@ test.each(LOG_KINDS)(
     await project.catchUp();
 
     const world = { isBusy: true, views: VIEWS, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
-    const parts = { capture: ['members-db'], join: ['enriched-views', '--workers', '2'], indexes: ['people', 'views'] };
+    const parts = {
+      capture: ['members-db'],
+      join: ['enriched-views', 'jobs', 'members', '--workers', '2'],
+      indexes: ['people', 'views'],
+    };
     const processes = {};
     const start = async (name) => {
       processes[name] = project.spawn(['run', ...parts[name]]);
@@ -104,11 +108,11 @@ test.each(LOG_KINDS)(
     expect(world.failures).toEqual([]);
     expect(world.answered).toBeGreaterThan(50);
     const pages = range(10).map((page) => project.search('people', '', { limit: 10_000, offset: page * 10_000 }));
-    const documents = (await Promise.all(pages)).flatMap(({ hits }) => hits.map(({ id, doc }) => ({ id, ...doc })));
+    const documents = (await Promise.all(pages)).flatMap(({ hits }) =>
+      hits.map(({ id, doc: { positions: _, ...doc } }) => ({ id, ...doc })),
+    );
     expect(documents).toEqual(
-      await project.sql(
-        'SELECT id, name, headline, title, company, location FROM profiles ORDER BY id::text COLLATE "C"',
-      ),
+      await project.sql('SELECT id, name, headline, title, location FROM profiles ORDER BY id::text COLLATE "C"'),
     );
     const [{ nurses }] = await project.sql(`SELECT count(*)::int AS nurses FROM profiles WHERE title = 'Nurse'`);
     expect((await project.search('people', 'nurse')).total).toBe(nurses);

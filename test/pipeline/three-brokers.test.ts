@@ -54,7 +54,7 @@ test('workers are killed, frozen and added, a broker is killed, and the output i
   timeout: 480_000,
 }, async () => {
   const { indexes: _, ...config } = parse(example('evert.yaml'));
-  config.joins['enriched-views'].standbys = 1;
+  config.joins = { 'enriched-views': { ...config.joins['enriched-views'], standbys: 1 } };
   const project = await newProject(
     'kafka',
     { ...config, log: { kafka: { brokers: addresses() } } },

@@ -1,0 +1,95 @@
+// Stands in for a connector, so that a load can be released at one instant.
+import { DAY_MS } from '../base/time.ts';
+import { tableTopic } from '../config/topics.ts';
+import type { ConnectorCut, TableCut } from '../log/cuts.ts';
+import type { Batch, Offsets, Position, Writer } from '../log/log.ts';
+import { advance } from '../log/offsets.ts';
+import { jsonBatch } from '../log/outbox.ts';
+import { PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from '../log/progress.ts';
+import { TableNotes } from '../log/table-notes.ts';
+import { subjectOf } from '../schema/registry.ts';
+import { Schema } from '../schema/schema.ts';
+import type { Project, Stage } from './stage.ts';
+
+const HISTORY_MS = 7 * DAY_MS;
+const CONNECTOR = { kind: 'connector', name: 'db' } as const;
+
+/** No database answers here, so a join that sent it a query would fail. */
+export function connectorOf(names: readonly string[], partitions: number): object {
+  return {
+    [CONNECTOR.name]: {
+      postgres: '${NO_DATABASE}',
+      tables: Object.fromEntries(names.map((name) => [name, { partitions }])),
+    },
+  };
+}
+
+export class GivenTables {
+  private constructor(
+    private readonly project: Project,
+    private readonly writer: Writer,
+    /** By topic. */
+    private readonly schemaIds: Readonly<Record<string, number>>,
+    private ends: Offsets,
+  ) {}
+
+  /** Registers the schemas in their order. Every table's key is `id`. */
+  static async open(
+    stage: Stage,
+    project: Project,
+    schemas: Readonly<Record<string, object>>,
+    partitions: number,
+  ): Promise<GivenTables> {
+    const { log, registry, site } = project.deployment;
+    const [schemaIds, ends]: [Record<string, number>, Offsets] = [{}, {}];
+    for (const [name, schema] of Object.entries(schemas)) {
+      const topic = project.topic(name);
+      await log.ensureTopic(topic, tableTopic({ partitions, historyMs: HISTORY_MS }));
+      await new TableNotes(site, topic).noteWriter(CONNECTOR);
+      schemaIds[topic] = await registry.register(subjectOf(topic), new Schema(JSON.stringify(schema)));
+      ends[topic] = Array(partitions).fill(0);
+    }
+    await log.ensureTopic(site.feed(CONNECTOR).topic, PROGRESS_SETTINGS);
+    return new GivenTables(project, await stage.log.writer(project.topic('feed')), schemaIds, ends);
+  }
+
+  /** One transaction holds the whole load, by the names of its topics, so its commit starts the clock. */
+  async commit(load: Readonly<Record<string, readonly Batch[]>>, timeMs: number): Promise<void> {
+    const { project } = this;
+    const { topic } = project.deployment.site.feed(CONNECTOR);
+    const build = (ends: readonly Position[]): Buffer => {
+      this.ends = advance(this.ends, ends);
+      const progress: Progress<ConnectorCut> = {
+        version: PROGRESS_FORMAT,
+        writtenAtMs: 0,
+        owner: '',
+        state: 'stopped',
+        cut: this.cutAt(timeMs),
+      };
+      return jsonBatch(topic, 'cut', progress).bytes;
+    };
+    const batches = Object.entries(load).flatMap(([name, some]) =>
+      some.map((batch) => ({ ...batch, topic: project.topic(name) })),
+    );
+    await this.writer.commit(batches, { topic, partition: 0, build });
+  }
+
+  close(): void {
+    this.writer.close();
+  }
+
+  private cutAt(timeMs: number): ConnectorCut {
+    const tables = Object.entries(this.ends).map(([topic, offsets]): [string, TableCut] => [
+      topic,
+      {
+        schemaId: this.schemaIds[topic]!,
+        key: [{ field: 'id', kind: 'integer' }],
+        historyMs: HISTORY_MS,
+        offsets,
+        isLoaded: true,
+        unknown: [],
+      },
+    ]);
+    return { captureId: this.project.topic(''), lsn: '0/1', timeMs, tables: Object.fromEntries(tables) };
+  }
+}

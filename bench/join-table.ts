@@ -1,0 +1,142 @@
+// People with their company's name, kept current, against the foreign-key join of Kafka Streams.
+import { strict as assert } from 'node:assert';
+import { crc32c } from '@node-rs/crc32';
+import avro from 'avsc';
+import { HOUR_MS, MINUTE_MS } from '../base/time.ts';
+import { tableTopic } from '../config/topics.ts';
+import { Generator } from '../examples/linkedin-wvmp/generate.ts';
+import type { Batch } from '../log/log.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { scan } from '../log/scan.ts';
+import { connectorOf, GivenTables } from './given-tables.ts';
+import { JOIN } from './join-feed.ts';
+import { HOT_CACHE_BYTES } from './join-runs.ts';
+import { Records } from './records.ts';
+import { OURS, type Report } from './report.ts';
+import { inRounds } from './rounds.ts';
+import type { Project, Stage } from './stage.ts';
+import { startStreams } from './streams/streams-peer.ts';
+import type { Sample, Subject } from './subject.ts';
+import { checksumOf } from './topics.ts';
+
+const PARTITIONS = 8;
+const PEOPLE_A_COMPANY = 100;
+const text = (name: string) => ({ name, type: ['null', 'string'], default: null });
+const record = (name: string, fields: object[]) => ({ type: 'record', name, fields });
+const ID = { name: 'id', type: 'long' };
+const SCHEMAS = {
+  companies: record('Company', [ID, text('name')]),
+  people: record('Person', [ID, { name: 'company_id', type: 'long' }, text('name'), text('headline')]),
+};
+const [COMPANY, PERSON] = Object.values(SCHEMAS).map((schema) => avro.Type.forSchema(schema as avro.Schema)) as [
+  avro.Type,
+  avro.Type,
+];
+const EMPLOYER = avro.Type.forSchema(['null', record('Employer', [text('name')])] as avro.Schema);
+
+interface Load {
+  readonly batches: Readonly<Record<keyof typeof SCHEMAS, readonly Batch[]>>;
+  readonly changes: number;
+  readonly timeMs: number;
+  /** By id, the checksum of the row that the output must end with. */
+  readonly expected: Uint32Array;
+}
+
+/** A warm-up with a tenth of the people; the rest of them; and then a tenth move, and a tenth of the companies are renamed. */
+function makeLoads(peopleCount: number): Load[] {
+  const [generator, companyCount] = [new Generator(7), peopleCount / PEOPLE_A_COMPANY];
+  const [employers, people] = [[] as Buffer[], [] as { companyId: number; bytes: Buffer }[]];
+  const ids = (first: number, last: number): number[] =>
+    Array.from({ length: last - first + 1 }, (_, at) => first + at);
+  const some = (count: number): number[] => Array.from({ length: count / 10 }, () => generator.upTo(count));
+  const changed = [
+    [ids(1, companyCount), ids(1, peopleCount / 10)],
+    [[], ids(peopleCount / 10 + 1, peopleCount)],
+    [some(companyCount), some(peopleCount)],
+  ] as const;
+  return changed.map(([companyIds, personIds], step) => {
+    const timeMs = Date.now() - HOUR_MS + step * MINUTE_MS;
+    const [companies, persons] = [new Records(PARTITIONS, COMPANY, 1), new Records(PARTITIONS, PERSON, 2)];
+    for (const id of companyIds) {
+      const name = generator.job().company;
+      companies.add(id, timeMs, { id, name });
+      employers[id] = EMPLOYER.toBuffer({ name });
+    }
+    for (const id of personIds) {
+      const companyId = generator.upTo(companyCount);
+      people[id] = {
+        companyId,
+        bytes: Buffer.from(persons.add(id, timeMs, { ...generator.profile(id), company_id: companyId })),
+      };
+    }
+    const expected = Uint32Array.from(people, (one, id) =>
+      one ? crc32c(employers[one.companyId]!, crc32c(one.bytes, id)) : 0,
+    );
+    return {
+      batches: { companies: companies.finish(), people: persons.finish() },
+      changes: companyIds.length + personIds.length,
+      timeMs,
+      expected,
+    };
+  });
+}
+
+/** The clock stops when the output, folded to its newest rows, is what plain avsc encodes. */
+async function timeLoads(stage: Stage, loads: readonly Load[], start: (project: Project) => Subject): Promise<Sample> {
+  const joins = {
+    [JOIN]: { table: 'people', lookup: { company: { table: 'companies', on: 'company_id', fields: ['name'] } } },
+  };
+  const project = await stage.project({ connectors: connectorOf(Object.keys(SCHEMAS), PARTITIONS), joins });
+  const [tables, topic] = [await GivenTables.open(stage, project, SCHEMAS, PARTITIONS), project.topic(JOIN)];
+  await stage.log.ensureTopic(topic, tableTopic({ partitions: PARTITIONS }));
+  const [subject, offsets, held] = [
+    start(project),
+    Array(PARTITIONS).fill(0),
+    new Uint32Array(loads.at(-1)!.expected.length),
+  ];
+  const release = async ({ batches, timeMs, expected }: Load, onReleased?: () => void): Promise<void> => {
+    let wrong = expected.filter((checksum, id) => checksum !== held[id]).length;
+    await tables.commit(batches, timeMs + 1);
+    onReleased?.();
+    for await (const fetched of scan(stage.log, topic, {
+      from: offsets,
+      signal: AbortSignal.timeout(10 * MINUTE_MS),
+    })) {
+      for (const row = new RecordCursor(fetched); row.next(); ) {
+        const [id, checksum] = [Number(row.key!.text()), row.value ? checksumOf(row.key!, row.value) : 0];
+        wrong += Number(checksum !== expected[id]) - Number(held[id] !== expected[id]);
+        held[id] = checksum;
+      }
+      offsets[fetched.partition] = fetched.next;
+      if (wrong === 0) break;
+      await subject.until(() => true);
+    }
+    assert.equal(wrong, 0, 'the rows that are not as they should be');
+  };
+  try {
+    const [warmUp, ...timed] = loads;
+    await release(warmUp!);
+    let stop: ReturnType<Subject['clock']> | undefined;
+    for (const load of timed)
+      await release(load, () => {
+        stop ??= subject.clock();
+      });
+    return stop!(timed.reduce((sum, { changes }) => sum + changes, 0));
+  } finally {
+    await subject.stop();
+    tables.close();
+    await project.remove();
+  }
+}
+
+export async function joinTable(stage: Stage, report: Report): Promise<void> {
+  const loads = makeLoads(stage.sized(1e6));
+  const samples = await inRounds(stage, 'join-table', {
+    [OURS]: () => timeLoads(stage, loads, (project) => project.run(JOIN)),
+    'Kafka Streams': () =>
+      timeLoads(stage, loads, (project) =>
+        startStreams(stage, project, { store: 'foreign-key', cacheBytes: HOT_CACHE_BYTES }),
+      ),
+  });
+  report.compare('join-table', 'perCpuSecond', samples);
+}

@@ -1,0 +1,40 @@
+import type avro from 'avsc';
+import { Span } from '../base/bytes.ts';
+import type { Batch } from '../log/log.ts';
+import { Outbox } from '../log/outbox.ts';
+import { partitionFor } from '../log/partitioner.ts';
+import { FRAME_BYTES } from '../schema/frame.ts';
+
+/** About what a busy producer sends at once. */
+const BATCH_BYTES = 2 ** 17;
+
+/** Batches of records that plain avsc has encoded, for a topic that is named later. */
+export class Records {
+  readonly batches: Batch[] = [];
+  private readonly outbox: Outbox;
+  private readonly value = new Span().point(Buffer.alloc(1024), 0, 0);
+
+  constructor(
+    partitions: number,
+    private readonly type: avro.Type,
+    schemaId: number,
+  ) {
+    this.outbox = new Outbox('', partitions);
+    this.value.buffer.writeUInt32BE(schemaId, 1);
+  }
+
+  /** Returns the Avro bytes, which are good until the next call. */
+  add(id: number, timeMs: number, record: object): Buffer {
+    const { outbox, value } = this;
+    const key = Span.of(String(id));
+    value.end = this.type.encode(record, value.buffer, FRAME_BYTES);
+    outbox.add(partitionFor(key, outbox.partitions), timeMs, key, value);
+    if (outbox.sizeBytes > BATCH_BYTES * outbox.partitions) this.finish();
+    return value.buffer.subarray(FRAME_BYTES, value.end);
+  }
+
+  finish(): Batch[] {
+    this.batches.push(...this.outbox.take());
+    return this.batches;
+  }
+}

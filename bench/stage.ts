@@ -42,7 +42,7 @@ export class Stage {
   static async open(scale: number, rounds: number): Promise<Stage> {
     // Senders are frozen while a backlog is written, and no checkpoint should fall in a timed window.
     const settings = { wal_sender_timeout: 0, max_wal_size: '8GB', shared_buffers: '1GB', autovacuum: 'off' };
-    const [postgres, kafka] = [await startPostgres(settings), await startKafka()];
+    const [postgres, kafka] = [await startPostgres(settings), await startKafka({ isForSpeed: true })];
     return new Stage(postgres, kafka, await KafkaLog.open({ brokers: kafka.address.split(',') }), scale, rounds);
   }
 

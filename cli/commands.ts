@@ -3,7 +3,6 @@ import { Command, Option } from 'commander';
 import { formatCount, LOGGERS } from '../base/logger.ts';
 import { check } from '../pipeline/check.ts';
 import { tail } from '../pipeline/tail.ts';
-import { runAndServe } from '../server/serve.ts';
 import { address, wholeNumber } from './arguments.ts';
 import { addConnectorCommands } from './connector-commands.ts';
 import { addIndexCommands } from './index-commands.ts';
@@ -54,8 +53,8 @@ function addRunning(root: Command): void {
     .option('--listen <address>', 'serve HTTP here, in place of server.listen', address)
     .option('--workers <count>', 'how many threads share the tasks of each join (default: 1)', wholeNumber)
     .action((names, { untilCaughtUp, listen, workers }, command) =>
-      inSession(command, ({ pipeline, signal }) =>
-        runAndServe(pipeline, { names, untilCaughtUp, workers, signal }, listen),
+      inSession(command, async ({ pipeline, signal }) =>
+        (await import('../server/serve.ts')).runAndServe(pipeline, { names, untilCaughtUp, workers, signal }, listen),
       ),
     );
   root

@@ -14,6 +14,8 @@ const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
 
 export interface ClusterOptions {
   readonly size?: number;
+  /** Lets the JVM optimize, which costs more than it gains in a short life. */
+  readonly isForSpeed?: boolean;
   /** One more listener, such as `SASL_SSL://127.0.0.1:9093`. */
   readonly listener?: string;
   readonly settings?: object;
@@ -21,9 +23,16 @@ export interface ClusterOptions {
 }
 
 /** The command that runs one of Kafka's main classes. */
-export function kafkaCommand(mainClass: string, args: readonly string[]): [program: string, args: string[]] {
+export function kafkaCommand(
+  mainClass: string,
+  args: readonly string[],
+  isForSpeed = false,
+): [program: string, args: string[]] {
   const options = ['-Xmx1g', '-XX:+UseSerialGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
-  return [java(), [...options, '-cp', classPathOf(POM), mainClass, ...args]];
+  return [
+    java(),
+    [...options, ...(isForSpeed ? [] : ['-XX:TieredStopAtLevel=1']), '-cp', classPathOf(POM), mainClass, ...args],
+  ];
 }
 
 function commonSettings(size: number): object {
@@ -47,6 +56,7 @@ function commonSettings(size: number): object {
 /** Starts throw-away brokers in KRaft mode, each of them a controller too. */
 export async function startBrokers({
   size = 1,
+  isForSpeed,
   listener,
   settings,
   formatArgs = [],
@@ -71,7 +81,7 @@ export async function startBrokers({
     await promisify(execFile)(
       ...kafkaCommand('kafka.tools.StorageTool', ['format', clusterId, '--config', properties, ...formatArgs]),
     );
-    const [program, args] = kafkaCommand('kafka.Kafka', [properties]);
+    const [program, args] = kafkaCommand('kafka.Kafka', [properties], isForSpeed);
     const probe = async (): Promise<void> => {
       const log = await KafkaLog.open({ brokers: [address] });
       // The first writer makes the brokers create their transaction log.
@@ -83,9 +93,9 @@ export async function startBrokers({
 }
 
 /** Starts one broker, unless KAFKA_BROKERS names a cluster. */
-export async function startKafka(): Promise<Server> {
+export async function startKafka(options?: ClusterOptions): Promise<Server> {
   if (process.env.KAFKA_BROKERS) return { address: process.env.KAFKA_BROKERS, stop: async () => undefined };
-  return (await startBrokers())[0]!;
+  return (await startBrokers(options))[0]!;
 }
 
 export async function deleteNamespace(brokers: string, namespace: string): Promise<void> {

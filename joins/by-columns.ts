@@ -12,11 +12,12 @@ import type { RowSink } from './rows.ts';
 // No key in UTF-8 has these bytes.
 const VALUE_OF_ROW = 0xff;
 const HOLDERS_OF_VALUE = 0xfe;
+const PAIR = 0xfd;
 const HOLDERS_MAX = 1000;
 const NO_ROW = new Span();
 
 function pairKey(out: ByteWriter, value: Span, key: string): Span {
-  return out.clear().span(value).byte(VALUE_OF_ROW).latin1(key);
+  return out.clear().span(value).byte(PAIR).latin1(key);
 }
 
 /** The keys, with one character for each byte. */

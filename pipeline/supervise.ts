@@ -3,10 +3,8 @@ import { keepTrying } from '../base/retry.ts';
 import { pollUntil } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, PartConfig } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
-import { runConnector } from '../connectors/postgres/run-connector.ts';
 import type { Definition } from '../indexers/definition.ts';
 import { runIndex } from '../indexers/run-index.ts';
-import { runJoin } from '../joins/run-join.ts';
 import type { Claim } from '../log/claim.ts';
 import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
@@ -21,14 +19,17 @@ export function supervise(deployment: Deployment, part: PartConfig, stop: AbortS
   return keepTrying(() => runPart(deployment, part, stop), stop, onRetry);
 }
 
+/** The larger jobs are loaded only when they run, so that other commands start sooner. */
 async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
   const { site, registry } = deployment;
-  if (part.kind === 'connector')
+  if (part.kind === 'connector') {
+    const { runConnector } = await import('../connectors/postgres/run-connector.ts');
     return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
+  }
   if (part.kind === 'index')
     return runIndex(deployment, part.name, (claim) => awaitSource(deployment, part, claim), stop);
   if (part.input.kind === 'stream') await deployment.ensureStream(part.input);
-  return runJoin(site, registry, part, stop);
+  return (await import('../joins/run-join.ts')).runJoin(site, registry, part, stop);
 }
 
 /** Takes nothing else from the file: an edit that has not been deployed must not take effect at a reconnection. */

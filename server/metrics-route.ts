@@ -1,10 +1,10 @@
-import { Counter, Gauge, Registry } from 'prom-client';
 import { METRICS, type Reading } from '../base/metrics.ts';
 import type { Route } from './routes.ts';
 
 /** The parts keep their own counts, so each scrape fills a registry of its own. */
 export function metricsRoute(read: () => readonly Reading[]): Route {
   const handle = async (): Promise<string> => {
+    const { Counter, Gauge, Registry } = await import('prom-client');
     const [registry, readings] = [new Registry(), read()];
     for (const [name, help] of Object.entries(METRICS)) {
       const own = readings.filter((reading) => reading.name === name);
@@ -24,7 +24,7 @@ export function metricsRoute(read: () => readonly Reading[]): Route {
     path: '/metrics',
     summary: 'The metrics of this process',
     needs: 'token',
-    gives: Registry.PROMETHEUS_CONTENT_TYPE,
+    gives: 'text/plain; version=0.0.4; charset=utf-8',
     handle,
   };
 }

@@ -1,6 +1,6 @@
 // Opens a table's LevelDB, and empties it when it cannot be trusted. The compacted topic is its backup.
 import { rm } from 'node:fs/promises';
-import { ClassicLevel } from 'classic-level';
+import type { ClassicLevel } from 'classic-level';
 import { areFilesIntact } from './file-checksums.ts';
 
 export type Level = ClassicLevel<Buffer, Buffer>;
@@ -79,6 +79,7 @@ export async function openTableFiles(options: FileOptions): Promise<{ level: Lev
   const { directory } = options;
   let found: Checkpoint | string = DAMAGED;
   if (await areFilesIntact(directory)) {
+    const { ClassicLevel } = await import('classic-level');
     const level: Level = new ClassicLevel(directory, {
       ...OPTIONS,
       ...(options.hasTexts && { keyEncoding: 'utf8', valueEncoding: 'utf8' }),

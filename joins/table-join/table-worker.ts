@@ -96,7 +96,11 @@ export class TableWorker {
     const { stores, plan } = this.work;
     const { inputs } = this.hand;
     const lookEveryMs = LOOK_EVERY_MS[plan.join.isAwaited ? 'awaited' : 'otherwise'];
-    const [isLookDue, isTrimDue, isReportDue] = [every(lookEveryMs), every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    const [isLookDue, isTrimDue, isReportDue] = [
+      every(lookEveryMs, { first: true }),
+      every(TRIM_EVERY_MS),
+      every(PROGRESS_EVERY_MS),
+    ];
     for (let isBusy = true; !isOver(); ) {
       const isExpecting = this.loadedAtMs === undefined || inFlight.pendingMs < Infinity;
       const waitMs = isBusy ? 0 : isExpecting ? 2 * LINGER_MS : Math.min(lookEveryMs, FETCH_WAIT_MS);

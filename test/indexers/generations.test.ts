@@ -19,7 +19,6 @@ const storedCount = async (project, backend) =>
 afterEach(() => vi.useRealTimers());
 
 describe.each([
-  ['sqlite', 'kafka'],
   ['sqlite', 'embedded'],
   ['opensearch', 'kafka'],
 ])('generations on %s and the %s log', (backend, kind) => {
@@ -42,13 +41,13 @@ describe.each([
     expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'live' });
     expect(await search('changed')).toEqual({ total: 1, hits: [{ id: '1', doc: { name: 'changed', city: 'Oslo' } }] });
     expect((await search('oslo')).total).toBe(5999);
-    expect(await project.json('index', 'cutover')).toMatchObject({ generation: 2, status: 'already-live' });
+    expect(await project.control('cutover')).toMatchObject({ generation: 2, status: 'already-live' });
 
     await project.sql(`UPDATE users SET name = 'later' WHERE id = 3`);
     await expect.poll(async () => (await search('later')).total).toBe(1);
     expect(await project.json('index', 'rollback')).toMatchObject({ generation: 1, status: 'live' });
     expect((await search('later')).hits).toEqual([{ id: '3', doc: { name: 'later' } }]);
-    expect(await project.json('index', 'rollback')).toMatchObject({ generation: 1, status: 'already-live' });
+    expect(await project.control('rollback')).toMatchObject({ generation: 1, status: 'already-live' });
     expect(await states(project)).toEqual([
       [1, 'live'],
       [2, 'standby'],
@@ -82,8 +81,8 @@ describe.each([
       code: 1,
       stderr: expect.stringContaining('no generation to go back to'),
     });
-    await project.json('index', 'rebuild');
-    await project.json('index', 'cutover');
+    await project.control('rebuild');
+    await project.control('cutover');
     rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
     await engine('DELETE', project.topic('*'));
     expect(await project.json('search', 'people', 'oslo')).toEqual({

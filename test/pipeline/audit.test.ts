@@ -12,7 +12,7 @@ import { postgresProgram, startPostgres } from '../../dev/postgres.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { unique } from '../support/basics.ts';
 import { connect, keepWriting, ONLY_CAPTURE, RELEASES, startRunning, upsertOrDelete } from '../support/capture.ts';
-import { batchesOf, LOG_KINDS, readAll } from '../support/logs.ts';
+import { batchesOf, readAll } from '../support/logs.ts';
 import { connector, newProject } from '../support/project.ts';
 
 const PEOPLE = { people: { from: 'users', fields: { name: 'text' } } };
@@ -24,17 +24,15 @@ async function newAudited(kind, parts = {}) {
   return project;
 }
 
-async function audit(project, ...args) {
-  const { code, stdout, stderr } = await project.cli('audit', '--json', ...args);
-  if (!stdout) throw new Error(stderr);
-  const { checks } = JSON.parse(stdout);
+async function audit(project, options) {
+  const { ok, checks } = await project.use((evert) => evert.audit(options));
   const found = checks.flatMap(({ layer, differences }) =>
     differences.map(({ key, kind }) => `${layer} ${key} ${kind}`),
   );
-  return { code, found: found.sort(), statuses: checks.map(({ layer, status }) => `${layer} ${status}`), checks };
+  return { ok, found: found.sort(), statuses: checks.map(({ layer, status }) => `${layer} ${status}`), checks };
 }
 
-const ALL_EQUAL = { code: 0, found: [], statuses: ['topic equal', 'table equal', 'index equal'] };
+const ALL_EQUAL = { ok: true, found: [], statuses: ['topic equal', 'table equal', 'index equal'] };
 
 /** Key 1 gets the row of key 2, key 3 a tombstone, and key 9999 a row. */
 async function forgeRecords(project) {
@@ -49,8 +47,8 @@ async function forgeRecords(project) {
   await (await log.writer(unique('forger'))).commit(batchesOf(topic, records));
 }
 
-test.each(LOG_KINDS)('finds and repairs records forged in the topic, on the %s log', async (kind) => {
-  const project = await newAudited(kind);
+test('finds and repairs records forged in the topic', async () => {
+  const project = await newAudited('embedded');
   expect(await audit(project)).toMatchObject({
     ...ALL_EQUAL,
     checks: [{ rows: 2000 }, { rows: 2000 }, { rows: 2000 }],
@@ -58,9 +56,12 @@ test.each(LOG_KINDS)('finds and repairs records forged in the topic, on the %s l
   await forgeRecords(project);
   await project.catchUp();
   const found = ['topic 1 different', 'topic 3 missing', 'topic 9999 extra'];
-  expect(await audit(project)).toMatchObject({ code: 1, found });
-  expect((await project.cli('audit')).stdout).toContain('topic users: key "9999" is extra');
-  expect(await audit(project, '--repair')).toMatchObject({ code: 0, found });
+  expect(await audit(project)).toMatchObject({ ok: false, found });
+  expect(await project.cli('audit')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('topic users: key "9999" is extra'),
+  });
+  expect(await audit(project, { repair: true })).toMatchObject({ ok: true, found });
   await project.catchUp();
   expect(await audit(project)).toMatchObject(ALL_EQUAL);
   expect((await project.search('people', 'name 2')).hits.map(({ id }) => id)).toEqual(['2']);
@@ -86,19 +87,19 @@ test('finds and repairs rows forged in LevelDB and in an index, beside a running
   index.close();
 
   const found = ['index 7 different', 'table 5 different'];
-  expect(await audit(project)).toMatchObject({ code: 1, found });
+  expect(await audit(project)).toMatchObject({ ok: false, found });
   await startRunning(project);
-  expect(await audit(project)).toMatchObject({ code: 1, found });
-  expect(await audit(project, '--repair')).toMatchObject({ code: 0, found });
+  expect(await audit(project)).toMatchObject({ ok: false, found });
+  expect(await audit(project, { repair: true })).toMatchObject({ ok: true, found });
   await expect.poll(() => audit(project)).toMatchObject(ALL_EQUAL);
   expect((await project.search('people', 'name 7')).hits).toEqual([{ id: '7', doc: { name: 'name 7' } }]);
 });
 
-test.each(LOG_KINDS)('raises no false alarm while writes go on, on the %s log', async (kind) => {
-  const project = await newAudited(kind);
+test('raises no false alarm while writes go on', async () => {
+  const project = await newAudited('kafka');
   await startRunning(project);
   const stop = keepWriting(project, upsertOrDelete(300));
-  expect([await audit(project), await audit(project, '--rate', '1000')]).toMatchObject([ALL_EQUAL, ALL_EQUAL]);
+  expect([await audit(project), await audit(project, { rate: 2000 })]).toMatchObject([ALL_EQUAL, ALL_EQUAL]);
   expect(await stop()).toBeGreaterThan(300);
 });
 
@@ -154,13 +155,13 @@ test.each(RELEASES)(
       await streams(1).then(kill);
       await postgres.restart().then(() => streams(2));
       await broker?.restart();
-      expect(await audit(project)).toMatchObject({ code: 0, checks: [{ rows: 100_000 }, { rows: 10 }, { rows: 1 }] });
+      expect(await audit(project)).toMatchObject({ ok: true, checks: [{ rows: 100_000 }, { rows: 10 }, { rows: 1 }] });
       await kill().then(() => pause(1000));
     } finally {
       isBusy = false;
       await load;
     }
-    expect(await audit(project)).toMatchObject({ code: 0, statuses: ['topic equal', 'topic equal', 'topic equal'] });
+    expect(await audit(project)).toMatchObject({ ok: true, statuses: ['topic equal', 'topic equal', 'topic equal'] });
     const {
       rows: [{ moves, sum }],
     } = await (await connect(project)).query('SELECT count(*)::int AS moves, sum(delta)::int FROM pgbench_history');

@@ -91,7 +91,13 @@ test('over TLS and SASL, the rights that plan lists are enough, and fewer where 
     await project.produce(range(5).map((n) => ({ n, userId: 1, at: Date.now() })));
     await project.catchUp();
     expect(await joined(project)).toEqual(range(5).map((n) => ({ n, name: 'A' })));
-    for (const command of ['status', 'audit', 'dead-letters retry enriched', 'index rebuild', 'explain enriched --key 1'])
+    for (const command of [
+      'status',
+      'audit',
+      'dead-letters retry enriched',
+      'index rebuild',
+      'explain enriched --key 1',
+    ])
       await project.json(...command.split(' '));
     const present = (await admin.listTopics()).filter((topic) => topic.startsWith(project.topic('')));
     expect(present.sort()).toEqual(topics.map(({ name }) => name).sort());

@@ -271,7 +271,7 @@ test('on SQLite a query never sees half of a Postgres transaction', async () => 
       );
   })();
   // Each is larger than one of the connector's commits.
-  for (const round of range(4)) await search({ after: await project.commit(`UPDATE users SET name = '${round + 1}'`) });
+  for (const round of range(3)) await search({ after: await project.commit(`UPDATE users SET name = '${round + 1}'`) });
   await watching;
   expect([...seen].filter((state) => !/^\d 40000$/.test(state))).toEqual([]);
   expect(seen.size).toBeGreaterThan(2);

@@ -187,7 +187,10 @@ export class ByteWriter extends Span {
   /** A text with one character for each byte. */
   latin1(bytes: string): this {
     const at = this.claim(bytes.length);
-    this.buffer.write(bytes, at, 'latin1');
+    const { buffer } = this;
+    // The call into Node costs as much as copying a few dozen characters here.
+    if (bytes.length > 48) buffer.write(bytes, at, 'latin1');
+    else for (let index = 0; index < bytes.length; index++) buffer[at + index] = bytes.charCodeAt(index);
     return this;
   }
 

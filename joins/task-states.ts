@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
+import type { JoinConfig } from '../config/config.ts';
 import { TOMBSTONE_MS } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
@@ -17,7 +18,7 @@ export class TaskStates implements Stores {
 
   constructor(
     private readonly site: Site,
-    private readonly name: string,
+    private readonly join: JoinConfig,
     private readonly directory: string,
     readonly topic: string,
   ) {}
@@ -45,8 +46,14 @@ export class TaskStates implements Stores {
     const source = (await site.log.identity(topic))!;
     for (const task of tasks.filter((one) => !held.has(one))) {
       const onDiscard = (reason: string): void =>
-        site.logger(this.name, `restoring the state of task ${task}: ${reason}`);
-      const options = { source, tombstoneMs: TOMBSTONE_MS, ends: [this.ends[task]!], onDiscard };
+        site.logger(this.join.name, `restoring the state of task ${task}: ${reason}`);
+      const options = {
+        source,
+        tombstoneMs: TOMBSTONE_MS,
+        ends: [this.ends[task]!],
+        cacheBytes: this.join.cacheBytes / this.ends.length,
+        onDiscard,
+      };
       held.set(task, await TaskState.open({ ...options, directory: this.directoryOf(task) }));
     }
   }

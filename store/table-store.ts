@@ -146,7 +146,10 @@ export class TableStore {
       this.readNewest(key);
       if (version.sequence === next && version.row.length === 0) batch.del(this.newestKey(key));
     }
-    this.prunedUpTo = entries.length === VERSIONS_A_PRUNING ? entries.at(-1)![0] : undefined;
+    const [lastKey, last] = entries[VERSIONS_A_PRUNING - 1] ?? [];
+    // A key's versions lie in the order of their times, so those that follow one that stays need no look.
+    const isKept = last && Version.untilMsOf(last) >= horizonMs;
+    this.prunedUpTo = isKept ? lastKey!.fill(0xff, lastKey!.length - SEQUENCE_BYTES) : lastKey;
     await this.write(batch, this.prunedUpTo ? {} : { prunedAtMs: Date.now() });
   }
 

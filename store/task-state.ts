@@ -12,6 +12,13 @@ import { type Checkpoint, checkpointKey, type FileOptions, openTableFiles } from
 /** A text with one character for each byte. Such texts are cheaper to make, compare and look up than buffers. */
 export type Bytes = string;
 
+export interface StateOptions extends FileOptions {
+  readonly cacheBytes: number;
+}
+
+/** About what the heap needs for one besides its content. */
+const ENTRY_BYTES = 150;
+const REMEMBERED_BYTES_MAX = 2 ** 26;
 /** Sorts after any of them. */
 const BEYOND = '\u0100';
 const RANGE_BYTES_MAX = 2 ** 23;
@@ -24,17 +31,18 @@ export class TaskState {
   changedBytes = 0;
   private readonly changes = new Map<Bytes, Bytes | null>();
   private readonly remembered = new Map<Bytes, Bytes | null>();
+  private rememberedBytes = 0;
 
   private constructor(
     private readonly level: ClassicLevel<Bytes, Bytes>,
     private checkpoint: Checkpoint,
-    private readonly directory: string,
+    private readonly options: StateOptions,
   ) {}
 
   /** `ends` has the one end of the task's partition of the changelog. */
-  static async open(options: FileOptions): Promise<TaskState> {
+  static async open(options: StateOptions): Promise<TaskState> {
     const { level, checkpoint } = await openTableFiles({ ...options, hasTexts: true });
-    return new TaskState(level as unknown as ClassicLevel<Bytes, Bytes>, checkpoint, options.directory);
+    return new TaskState(level as unknown as ClassicLevel<Bytes, Bytes>, checkpoint, options);
   }
 
   /** How much of the changelog is on the disk. */
@@ -48,18 +56,22 @@ export class TaskState {
     return changed === undefined ? this.level.getSync(key) : (changed ?? undefined);
   }
 
-  /** For a key that is read again and again: it is kept in memory until the next save. */
+  /** For a key that is read again and again: it is kept in memory, until that is full. */
   recall(key: Bytes): Bytes | undefined {
-    const known = this.changes.has(key) ? undefined : this.remembered.get(key);
-    if (known !== undefined) this.reads.cached++;
-    else this.remembered.set(key, this.get(key) ?? null);
-    return this.remembered.get(key) ?? undefined;
+    const known = this.remembered.get(key);
+    if (known === undefined) return this.remember(key, this.get(key));
+    this.reads.cached++;
+    return known ?? undefined;
   }
 
   /** Undefined deletes. */
   set(key: Bytes, value: Bytes | undefined): void {
     this.changes.set(key, value ?? null);
     this.changedBytes += key.length + (value?.length ?? 0);
+    const known = this.remembered.get(key);
+    if (known === undefined) return;
+    this.rememberedBytes -= ENTRY_BYTES + key.length + (known?.length ?? 0);
+    this.remember(key, value);
   }
 
   /** Entries whose keys start with the prefix, without it, as they were at the last save. It may give fewer than there are. */
@@ -90,20 +102,20 @@ export class TaskState {
   async save(offset: number, isAtEnd = true): Promise<void> {
     const { checkpoint, changes } = this;
     const syncedAtMs = isAtEnd ? Date.now() : checkpoint.syncedAtMs;
-    this.remembered.clear();
     if (changes.size === 0 && offset === this.offset && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
     const batch = this.level.batch().del(String(checkpointKey(checkpoint)));
     for (const [key, value] of changes) value === null ? batch.del(key) : batch.put(key, value);
     this.checkpoint = { ...checkpoint, number: checkpoint.number + 1, offsets: { 0: offset }, syncedAtMs };
     await batch.put(String(checkpointKey(this.checkpoint)), JSON.stringify(this.checkpoint)).write();
-    this.forget();
+    changes.clear();
+    this.changedBytes = 0;
   }
 
   /** Drops the changes that have not been saved. */
   forget(): void {
     this.changes.clear();
     this.remembered.clear();
-    this.changedBytes = 0;
+    [this.changedBytes, this.rememberedBytes] = [0, 0];
   }
 
   restore(fetched: Fetched): Promise<void> {
@@ -114,6 +126,15 @@ export class TaskState {
 
   async close(): Promise<void> {
     await this.level.close();
-    await recordChecksums(this.directory);
+    await recordChecksums(this.options.directory);
+  }
+
+  private remember(key: Bytes, value: Bytes | undefined): Bytes | undefined {
+    this.rememberedBytes += ENTRY_BYTES + key.length + (value?.length ?? 0);
+    this.remembered.set(key, value ?? null);
+    if (this.rememberedBytes < Math.min(this.options.cacheBytes, REMEMBERED_BYTES_MAX)) return value;
+    this.remembered.clear();
+    this.rememberedBytes = 0;
+    return value;
   }
 }

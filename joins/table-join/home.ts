@@ -129,7 +129,7 @@ export class Home {
   private count(key: Bytes, lookup: number, value: Bytes, step: 1 | -1, timeMs: number): void {
     const { state } = this;
     const countKey = keyOf(KEY.askerCount, lookup, value);
-    const before = Number(state.get(countKey) ?? 0);
+    const before = Number(state.recall(countKey) ?? 0);
     if (!this.plan.steps[lookup]!.lookup.global && before + Math.min(0, step) === 0) {
       state.set(keyOf(KEY.answer, lookup, value), step > 0 ? AWAITED + timeMs : undefined);
       this.tell(step > 0 ? MAIL.follow : MAIL.unfollow, lookup, value, timeMs);

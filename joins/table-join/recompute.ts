@@ -26,6 +26,7 @@ export async function recompute(
     directory,
     source: '',
     ends: [],
+    cacheBytes: 8 * UNSAVED_BYTES_MAX,
     tombstoneMs: FOREVER_MS,
     onDiscard: () => undefined,
   });

@@ -33,7 +33,7 @@ function carryOver({ active, before }: Hand): Pick<TableJoinCut, 'pendingMs' | '
 export function tableEngine(site: Site, registry: Registry, join: JoinConfig, directory: string): Engine {
   const { log, names } = site;
   const [mail, changelog, tables] = [mailTopic(names, join), stateTopic(names, join), tablesRead(join)];
-  const stores = new TaskStates(site, join.name, directory, changelog);
+  const stores = new TaskStates(site, join, directory, changelog);
   const prepare: Engine['prepare'] = async () => {
     const sources = await findTables(site, registry, tables);
     if (!(sources instanceof Map)) return sources;

@@ -6,6 +6,9 @@ const NATIVE_COPY_MIN = 320;
 /** The largest size whose zigzag form is still a small integer to V8, which keeps it out of floating point. */
 const SMALL_MAX = 2 ** 29;
 
+/** A varint of this many bytes is exact as a number. */
+export const EXACT_VARINT_BYTES = 7;
+
 /** A range of a buffer. Whoever hands one out may point it elsewhere on the next call. */
 export class Span {
   buffer: Buffer = EMPTY;

@@ -3,8 +3,8 @@ import { dirname, relative, resolve } from 'node:path';
 import { LineCounter, parseDocument } from 'yaml';
 import type { z } from 'zod';
 import { EvertError, messageOf } from '../base/errors.ts';
+import { isMapping } from '../base/mapping.ts';
 import { Place, positionIn } from './place.ts';
-import { isMapping } from './values.ts';
 import { substituteVariables, type Unset } from './variables.ts';
 
 const FILE_BYTES_MAX = 2 ** 20;

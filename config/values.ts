@@ -1,5 +1,6 @@
 // The kinds of value that a config holds. Each issue's message is a problem, and its `fix` what to do about it.
 import { z } from 'zod';
+import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS } from '../base/time.ts';
 
@@ -8,10 +9,6 @@ type Context = z.core.$RefinementCtx;
 function complain(context: Context, message: string, fix: string, path: PropertyKey[] = []): never {
   context.addIssue({ code: 'custom', message, params: { fix }, path });
   return z.NEVER;
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** A mapping with fixed keys, in any letter case. A key with no value counts as left out, unless "null" is a word for it. */

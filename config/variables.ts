@@ -1,7 +1,7 @@
 import type { EvertError } from '../base/errors.ts';
+import { isMapping } from '../base/mapping.ts';
 import { PART_SECTIONS } from './file-format.ts';
 import type { Place } from './place.ts';
-import { isMapping } from './values.ts';
 
 /** Something that cannot be used because a variable is not set. That is a mistake only once it is needed. */
 export interface Unset {

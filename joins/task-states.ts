@@ -10,7 +10,8 @@ import type { Stores } from './engine.ts';
 
 /** The states of the tasks that a worker runs or keeps warm. */
 export class TaskStates implements Stores {
-  watermarkMs = 0;
+  /** Up to when the led tasks have taken in their tables' changes. */
+  ledMs = 0;
   readonly held = new Map<number, TaskState>();
   /** The states of these tasks are written by the worker, and need not follow their changelog. */
   leading: readonly number[] = [];
@@ -22,6 +23,11 @@ export class TaskStates implements Stores {
     private readonly directory: string,
     readonly topic: string,
   ) {}
+
+  get watermarkMs(): number {
+    const isWarmStandby = this.leading.length === 0 && this.held.size > 0 && this.lag === 0;
+    return isWarmStandby ? Date.now() : this.ledMs;
+  }
 
   get lag(): number {
     return [...this.held].reduce((lag, [task, { offset }]) => lag + Math.max(0, this.ends[task]! - offset), 0);

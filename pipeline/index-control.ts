@@ -19,6 +19,7 @@ import { sourceOf } from '../indexers/run-index.ts';
 import type { Verification } from '../indexers/verification.ts';
 import type { IndexCut } from '../log/cuts.ts';
 import { endOffsets, lagBehind, startOffsets } from '../log/offsets.ts';
+import { findTable } from '../store/table-source.ts';
 import type { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
 import { type IndexListing, listIndex } from './index-listing.ts';
@@ -162,11 +163,11 @@ export class IndexControl {
   }
 
   private async define(force = false): Promise<Definition> {
-    const { log, backends, config } = this.deployment;
+    const { log, backends, config, site, registry } = this.deployment;
     const { from } = this.config;
-    const shapes = Shapes.inLog(this.deployment);
-    const definition = await shapes.definition(this.config);
-    const isLoading = from.kind === 'table' && (await shapes.table(from))?.cut?.isLoaded === false;
+    const definition = await Shapes.inLog(this.deployment).definition(this.config);
+    const table = from.kind === 'join' ? from.asTable : from.kind === 'table' ? from : undefined;
+    const isLoading = table && !(await findTable(site, registry, table))?.cut?.isLoaded;
     if (!definition || isLoading || !(await log.ranges(from.topic)))
       refuse(
         `${from.name} is not whole in the log yet`,

@@ -1,3 +1,4 @@
+import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { clockOf, INT_MAX, INT_MIN, isDate, parseDate, parseTimestamp } from './instants.ts';
 import { branchName } from './to-json.ts';
@@ -52,10 +53,6 @@ function within<T>(step: string, read: (json: unknown) => T, json: unknown): T {
     if (error instanceof Misfit) error.path.unshift(step);
     throw error;
   }
-}
-
-function isObject(json: unknown): json is Record<string, unknown> {
-  return typeof json === 'object' && json !== null && !Array.isArray(json);
 }
 
 function isInteger(json: unknown): json is number | string {
@@ -137,7 +134,7 @@ function recordReader({ fields }: RecordType, unknown: Unknown): Read {
   const readers = new Map(fields.map(({ name, type }) => [name, jsonReader(type, unknown)]));
   const required = fields.filter((field) => field.default === undefined);
   return (json) => {
-    if (!isObject(json)) refuse('is not an object');
+    if (!isMapping(json)) refuse('is not an object');
     const record: Record<string, unknown> = Object.create(null);
     for (const key in json) {
       const name = readers.has(key) ? key : matchName(key, names);
@@ -195,7 +192,7 @@ export function jsonReader(type: AvroType, unknown: Unknown = 'refuse'): Read {
     case 'map': {
       const entry = jsonReader(type.values, unknown);
       return (json) =>
-        isObject(json)
+        isMapping(json)
           ? Object.fromEntries(Object.entries(json).map(([key, value]) => [key, within('*', entry, value)]))
           : refuse('is not an object');
     }

@@ -1,5 +1,5 @@
 // A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
-import { ByteWriter, type Span } from '../base/bytes.ts';
+import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import type { KeyKind } from '../log/cuts.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
@@ -8,9 +8,6 @@ import { type AvroType, describeType, type FieldPath } from './types.ts';
 
 /** Reads the Avro value that `at` starts with, and appends its text. */
 export type KeyWriter = (at: Span, out: ByteWriter) => void;
-
-/** A varint of this many bytes is exact as a number. */
-const EXACT_VARINT_BYTES = 7;
 
 export function keyKindOf(type: AvroType): KeyKind {
   if (type.logicalType === 'uuid') return 'uuid';

@@ -1,3 +1,4 @@
+import { Decimal } from './decimal.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
 import type { AvroType } from './types.ts';
 
@@ -7,13 +8,6 @@ export type JsonObject = { [field: string]: Json };
 /** The key under which avsc wraps a union's value. */
 export function branchName(branch: AvroType): string {
   return 'name' in branch ? branch.name : branch.type;
-}
-
-function formatDecimal(bytes: Buffer, scale: number): string {
-  const unscaled = bytes.length === 0 ? 0n : BigInt.asIntN(bytes.length * 8, BigInt(`0x${bytes.toString('hex')}`));
-  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
-  const point = digits.length - scale;
-  return `${unscaled < 0n ? '-' : ''}${digits.slice(0, point)}${scale > 0 ? '.' : ''}${digits.slice(point)}`;
 }
 
 /** The shortest number that is the same 32-bit float, so that 0.1 does not come out as 0.10000000149. */
@@ -40,7 +34,7 @@ export function jsonWriter(type: AvroType): (value: any) => Json {
       return (value) => (Number.isFinite(value) ? value : String(value));
     case 'bytes':
     case 'fixed':
-      if (type.logicalType === 'decimal') return (bytes) => formatDecimal(bytes, type.scale ?? 0);
+      if (type.logicalType === 'decimal') return (bytes) => String(Decimal.ofAvro(bytes.toString('hex'), type.scale));
       return (bytes) => bytes.toString('base64');
     case 'array': {
       const item = jsonWriter(type.items);

@@ -1,7 +1,7 @@
 // Casts as Postgres makes them in a session whose time zone is UTC.
 import { suggest } from '../base/nearest.ts';
+import { Decimal } from '../schema/decimal.ts';
 import { floorDivide, formatDate, formatTimestamp, parseDate, parseTimestamp } from '../schema/instants.ts';
-import { Decimal } from './decimal.ts';
 import { badSql, unsupported } from './tree.ts';
 import { type Compiled, fail, Incomputable, inRange, type SqlType, type Value, type Values } from './values.ts';
 

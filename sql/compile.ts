@@ -1,9 +1,9 @@
 // Checks an expression against a record's schema, and makes the function that computes it from the record's bytes.
 import { suggest } from '../base/nearest.ts';
+import { Decimal } from '../schema/decimal.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import { findField } from '../schema/types.ts';
 import { cast, constant, typeNamed, widensTo } from './casts.ts';
-import { Decimal } from './decimal.ts';
 import { FUNCTIONS, UNITS } from './functions.ts';
 import { LOGIC } from './logic.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';

@@ -1,7 +1,8 @@
 // The functions and operators that give NULL for any NULL argument. The first form that fits is used.
+
+import { Decimal } from '../schema/decimal.ts';
 import { floorDivide } from '../schema/instants.ts';
 import { DAY_MICROS, roundDouble, UNIT_MICROS } from './casts.ts';
-import { Decimal } from './decimal.ts';
 import * as text from './text.ts';
 import { fail, inRange, type SqlType, type Value, type Values } from './values.ts';
 

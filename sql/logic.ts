@@ -1,7 +1,7 @@
 // What has rules of its own for NULL or for its arguments' types: comparisons, conditions and choices.
 import type { Span } from '../base/bytes.ts';
+import type { Decimal } from '../schema/decimal.ts';
 import { cast, unify } from './casts.ts';
-import type { Decimal } from './decimal.ts';
 import { compareText } from './text.ts';
 import { badSql } from './tree.ts';
 import type { Compiled, SqlType, Value } from './values.ts';

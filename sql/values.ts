@@ -1,8 +1,8 @@
 // The types that an expression can have, and the ways between them and Avro.
-import type { ByteWriter, Span } from '../base/bytes.ts';
+import { type ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
+import { Decimal } from '../schema/decimal.ts';
 import { clockOf, floorDivide, isDate } from '../schema/instants.ts';
 import type { AvroType } from '../schema/types.ts';
-import { Decimal } from './decimal.ts';
 
 /** Times and intervals are in microseconds, and dates in days. */
 export interface Values {
@@ -45,8 +45,6 @@ export function inRange(type: 'integer' | 'bigint', value: bigint): bigint {
   return value === BigInt.asIntN(type === 'integer' ? 32 : 64, value) ? value : fail(`${type} out of range`);
 }
 
-const EXACT_VARINT_BYTES = 7;
-
 function takeInteger(at: Span): bigint {
   const { start } = at;
   const value = at.takeVarint();
@@ -59,7 +57,7 @@ function takeBytes(at: Span, length = at.takeVarint()): Span {
 
 function takeDecimal(at: Span, type: AvroType): Decimal {
   const bytes = takeBytes(at, type.type === 'fixed' ? type.size : undefined);
-  return new Decimal(BigInt.asIntN(bytes.length * 8, BigInt(`0x0${bytes.text('hex')}`)), type.scale ?? 0);
+  return Decimal.ofAvro(bytes.text('hex'), type.scale);
 }
 
 /** The SQL type of a field, and the function that reads its value. */

@@ -1,8 +1,8 @@
 // Bytes that sort as ORDER BY does, so that LevelDB keeps a group's rows in their order.
 import type { Span } from '../../base/bytes.ts';
+import type { Decimal } from '../../schema/decimal.ts';
 import type { RecordLayout } from '../../schema/layout.ts';
 import { compile } from '../../sql/compile.ts';
-import type { Decimal } from '../../sql/decimal.ts';
 import { type SortItem, unsupported } from '../../sql/tree.ts';
 import type { Value } from '../../sql/values.ts';
 import type { Bytes } from '../../store/task-state.ts';

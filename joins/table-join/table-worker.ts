@@ -173,7 +173,7 @@ export class TableWorker {
     await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
     await claim.settle();
     const { outputs } = claim.cut!;
-    [this.committed, stores.watermarkMs] = [text, news.watermarkMs];
+    [this.committed, stores.ledMs] = [text, news.watermarkMs];
     this.inFlight.add(mailMs, outputs[this.mailTopic]!);
     // All must have ended before a failure closes the stores.
     const saves = await Promise.allSettled(

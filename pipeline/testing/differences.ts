@@ -1,7 +1,7 @@
 // Compares what a test expects with a join's output. Only the fields that the test names count.
 
+import { isMapping } from '../../base/mapping.ts';
 import { matchName } from '../../base/nearest.ts';
-import { isMapping } from '../../config/values.ts';
 import { parseTimestamp } from '../../schema/instants.ts';
 import type { JoinedRecord } from './driver.ts';
 

@@ -6,7 +6,7 @@ import { pause } from '../../base/time.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range } from '../support/basics.ts';
-import { editProfiles, example, PROFILES, sendViews } from '../support/load.ts';
+import { editProfiles, example, PROFILES, sendViews, underLoad } from '../support/load.ts';
 import { LOG_KINDS } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
@@ -87,17 +87,7 @@ test.each(LOG_KINDS)(
       () => restart(['join', 'capture']),
       () => restart(all),
     ];
-    try {
-      for (const [number, fault] of faults.entries()) {
-        world.allowed = ((number + 1) * VIEWS) / faults.length;
-        while (world.sent < world.allowed - VIEWS / faults.length / 3) await Promise.race([pause(20), ...load]);
-        await fault();
-      }
-      await load[0];
-    } finally {
-      Object.assign(world, { isBusy: false, allowed: VIEWS, sent: VIEWS });
-      await Promise.all(load);
-    }
+    await underLoad(world, load, faults);
     await project.catchUp();
 
     const verdict = await oracle.judge();

@@ -1,11 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { pause } from '../../base/time.ts';
 import { startBrokers } from '../../dev/kafka.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range, unique } from '../support/basics.ts';
-import { editProfiles, example, PROFILES, sendViews } from '../support/load.ts';
+import { editProfiles, example, PROFILES, sendViews, underLoad } from '../support/load.ts';
 import { batchesOf, newTopic, openTestLog, stockClient, valuesIn } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
@@ -86,17 +85,7 @@ test('workers are killed, frozen and added, a broker is killed, and the output i
     () => servers[1].stop(),
     () => workers[2].kill().then(() => shareAll(1, 3)),
   ];
-  try {
-    for (const [number, fault] of faults.entries()) {
-      world.allowed = ((number + 1) * VIEWS) / faults.length;
-      while (world.sent < world.allowed - VIEWS / faults.length / 3) await Promise.race([pause(20), ...load]);
-      await fault();
-    }
-    await load[0];
-  } finally {
-    Object.assign(world, { isBusy: false, allowed: VIEWS, sent: VIEWS });
-    await Promise.all(load);
-  }
+  await underLoad(world, load, faults);
   await project.catchUp('enriched-views');
 
   const verdict = await oracle.judge();

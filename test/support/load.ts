@@ -51,3 +51,19 @@ export function sendViews(project, oracle, world) {
     }
   });
 }
+
+/** Spreads the faults evenly over the views. The first of `load` sends those. */
+export async function underLoad(world, load, faults) {
+  const share = world.views / faults.length;
+  try {
+    for (const [number, fault] of faults.entries()) {
+      world.allowed = ((number + 1) * world.views) / faults.length;
+      while (world.sent < world.allowed - share / 3) await Promise.race([pause(20), ...load]);
+      await fault();
+    }
+    await load[0];
+  } finally {
+    Object.assign(world, { isBusy: false, allowed: world.views, sent: world.views });
+    await Promise.all(load);
+  }
+}

@@ -25,6 +25,11 @@ export class Decimal {
     return new Decimal(BigInt(sign + whole + fraction) * power(Math.max(0, -scale)), Math.max(0, scale));
   }
 
+  /** From the bytes of an Avro decimal, in hexadecimal. */
+  static ofAvro(hex: string, scale = 0): Decimal {
+    return new Decimal(BigInt.asIntN(hex.length * 4, BigInt(`0x0${hex}`)), scale);
+  }
+
   plus(other: Decimal): Decimal {
     const scale = Math.max(this.scale, other.scale);
     return new Decimal(this.at(scale) + other.at(scale), scale);

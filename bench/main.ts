@@ -2,6 +2,7 @@ import { parseArgs } from 'node:util';
 import { explain } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import { capture, snapshot } from './capture.ts';
+import { ingest } from './ingest.ts';
 import { joinTable } from './join-table.ts';
 import { joinCold, joinHot, lookup, restore } from './joins.ts';
 import { idle, latency } from './live.ts';
@@ -29,6 +30,7 @@ const OURS_ALONE: Benchmarks = {
   compression,
   growth,
   'rebuild-growth': rebuildGrowth,
+  ingest,
   failover,
   latency,
   idle,

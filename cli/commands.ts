@@ -68,14 +68,19 @@ function addRunning(root: Command): void {
 function addRecords(root: Command): void {
   root
     .command('produce')
-    .description('append JSON Lines to a stream')
+    .description('append JSON, JSON Lines or CSV to a stream')
     .argument('<stream>')
     .argument('[file]', 'standard input if left out', '-')
-    .action((stream, file, _, command) =>
+    .option('--csv', 'read CSV, whatever the name of the file')
+    .action((stream, file, { csv }, command) =>
       inSession(command, async ({ pipeline: { producer }, signal, report }) => {
         const events = await (file === '-'
-          ? producer.lines(stream, addAbortSignal(signal, process.stdin), 'stdin')
-          : producer.file(stream, file, signal));
+          ? producer.flow(stream, () => ({
+              input: addAbortSignal(signal, process.stdin),
+              source: 'stdin',
+              format: csv ? 'csv' : 'json',
+            }))
+          : producer.file(stream, file, signal, csv ? 'csv' : undefined));
         await report({ events }, () => `stored ${formatCount(events)} ${events === 1 ? 'event' : 'events'}`);
       }),
     );

@@ -75,7 +75,13 @@ export function loadConfig(
   addAll(placed('tables'), addSharedTable);
   addAll(placed('streams'), addStream);
   addAll(placed('connectors'), addConnector);
-  addAll(upstreamFirst(placed('joins')), addJoin);
+  addAll(
+    upstreamFirst(
+      placed('joins'),
+      config.sources.usable().map(({ name }) => name),
+    ),
+    addJoin,
+  );
   addAll(placed('backends'), addBackend);
   addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
@@ -161,8 +167,8 @@ function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, pl
   config.sources.add({ kind: 'table', name, place, topic, external, format, envelope, schema, key });
 }
 
-/** Puts each join after those that it reads. */
-function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
+/** Puts each join after those that it reads. `taken` names are not of joins, whatever a join calls itself. */
+function upstreamFirst(joins: readonly Placed<'joins'>[], taken: readonly string[]): Placed<'joins'>[] {
   const ordered = new Set<Placed<'joins'>>();
   const names = joins.map(({ name }) => name);
   const visit = (join: Placed<'joins'>, readers: readonly string[]): void => {
@@ -171,7 +177,7 @@ function upstreamFirst(joins: readonly Placed<'joins'>[]): Placed<'joins'>[] {
     if (ordered.has(join)) return;
     for (const name of upstreamNames(join.entry, join.place)) {
       const upstream = joins[names.indexOf(matchName(name, names) ?? '')];
-      if (upstream) visit(upstream, [...readers, join.name]);
+      if (upstream && !matchName(name, taken)) visit(upstream, [...readers, join.name]);
     }
     ordered.add(join);
   };

@@ -5,6 +5,7 @@ import type { SearchOptions, SearchResult } from '../indexers/query.ts';
 import { Searcher } from '../indexers/searcher.ts';
 import { Deployment, type DeploymentOptions } from './deployment.ts';
 import { IndexControl } from './index-control.ts';
+import { Ingest } from './ingest.ts';
 import { LsnLocator } from './lsn-locator.ts';
 import { Producer } from './produce.ts';
 import { type PartStatus, status } from './status.ts';
@@ -14,6 +15,7 @@ export class Pipeline {
   readonly producer: Producer;
   private readonly lsns: LsnLocator;
   private readonly searchers = new Map<IndexConfig, Searcher>();
+  private ingesting: Ingest | undefined;
 
   private constructor(readonly deployment: Deployment) {
     this.producer = new Producer(deployment);
@@ -22,6 +24,11 @@ export class Pipeline {
 
   static async open(config: Config, options: DeploymentOptions): Promise<Pipeline> {
     return new Pipeline(await Deployment.open(config, options));
+  }
+
+  get ingest(): Ingest {
+    this.ingesting ??= new Ingest(this.deployment, this.producer);
+    return this.ingesting;
   }
 
   status(): Promise<{ parts: PartStatus[] }> {
@@ -62,6 +69,7 @@ export class Pipeline {
 
   close(): void {
     this.lsns.close();
+    this.ingesting?.close();
     this.producer.close();
     this.deployment.close();
   }

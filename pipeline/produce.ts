@@ -1,5 +1,6 @@
 import { createReadStream, statSync } from 'node:fs';
-import type { Readable } from 'node:stream';
+import { pipeline, type Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import { EvertError } from '../base/errors.ts';
 import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
@@ -7,11 +8,18 @@ import { type StreamConfig, sourceOfKind } from '../config/config.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
 import { Appender } from '../connectors/events/appender.ts';
 import { EventEncoder } from '../connectors/events/event-encoder.ts';
-import { JsonLines } from '../connectors/events/json-lines.ts';
+import { type EventFormat, encodeEntry, readEvents } from '../connectors/events/read-events.ts';
 import { subjectOf } from '../schema/registry.ts';
 import type { Deployment } from './deployment.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
+
+interface Source {
+  readonly input: Readable;
+  /** Its name in messages. */
+  readonly source: string;
+  readonly format: EventFormat;
+}
 
 /** Appends events to streams. */
 export class Producer {
@@ -30,26 +38,33 @@ export class Producer {
     return encoder.count;
   }
 
-  /** Checks the whole file first, so that a bad line stores nothing. */
-  async file(name: string, path: string, signal?: AbortSignal): Promise<number> {
+  /** Checks the whole file first, so that a bad line stores nothing. Its name tells of CSV and of gzip. */
+  async file(name: string, path: string, signal?: AbortSignal, chosen?: EventFormat): Promise<number> {
     const stream = this.streamNamed(name);
     const source = displayPath(path);
-    const open = (): Readable => createReadStream(path, { highWaterMark: 2 ** 20, signal });
+    const format = chosen ?? (/\.[ct]sv(\.gz)?$/i.test(path) ? 'csv' : 'json');
+    const open = (): Source => {
+      const file = createReadStream(path, { highWaterMark: 2 ** 20, signal });
+      // The last stream of a pipeline fails with the error of any.
+      const input = /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => undefined) : file;
+      return { input, source, format };
+    };
     try {
       // A pipe can be read only once.
       if (statSync(path).isFile()) {
         const checker = new EventEncoder(stream, 0);
-        await this.read(open(), source, checker, 'checked', () => void checker.outbox.take());
+        await this.read(open(), checker, 'checked', () => void checker.outbox.take());
       }
     } catch (error) {
       throw withOutcome(error, source, 0);
     }
-    return this.lines(name, open(), source);
+    return this.flow(name, open);
   }
 
   /** Stores events as they come. At a bad line, those before it are stored. */
-  async lines(name: string, input: Readable, source: string): Promise<number> {
+  async flow(name: string, open: () => Source): Promise<number> {
     const encoder = await this.encoderFor(this.streamNamed(name));
+    const from = open();
     const { outbox } = encoder;
     let storing: Promise<void> | undefined;
     // What arrives during one commit goes in the next, so a trickle is stored at once and a flood in large batches.
@@ -60,17 +75,25 @@ export class Producer {
     };
     const store = (): Promise<void> => {
       storing ??= storeAll();
-      storing.catch((error: Error) => input.destroy(error));
+      storing.catch((error: Error) => from.input.destroy(error));
       return storing;
     };
     const pace = (): Promise<void> | undefined => {
       const stored = outbox.sizeBytes > 0 ? store() : undefined;
       return outbox.sizeBytes >= COMMIT_BYTES ? stored : undefined;
     };
-    const failure = await this.read(input, source, encoder, 'stored', pace).catch((error: unknown) => error);
+    const failure = await this.read(from, encoder, 'stored', pace).catch((error: unknown) => error);
     await store();
-    if (failure) throw withOutcome(failure, source, encoder.count);
+    if (failure) throw withOutcome(failure, from.source, encoder.count);
     return encoder.count;
+  }
+
+  async encoderFor(stream: StreamConfig): Promise<EventEncoder> {
+    if (!this.schemaIds.has(stream)) {
+      await this.deployment.ensureStream(stream);
+      this.schemaIds.set(stream, await this.deployment.registry.register(subjectOf(stream.topic), stream.schema));
+    }
+    return new EventEncoder(stream, this.schemaIds.get(stream)!);
   }
 
   close(): void {
@@ -78,21 +101,17 @@ export class Producer {
   }
 
   private async read(
-    input: Readable,
-    source: string,
+    { input, source, format }: Source,
     encoder: EventEncoder,
     verb: string,
     afterChunk: () => Promise<void> | undefined,
   ): Promise<void> {
-    const lines = new JsonLines(source);
-    const add = (event: unknown): void => encoder.add(event, lines.place);
     const isReportDue = every(PROGRESS_EVERY_MS);
-    for await (const chunk of input) {
-      lines.push(chunk, add);
+    for await (const entries of readEvents(input, format, encoder.stream.schema.type)) {
+      for (const entry of entries) encodeEntry(encoder, entry, `${source}:`);
       await afterChunk();
       if (isReportDue()) this.deployment.site.logger(source, `${formatCount(encoder.count)} events ${verb} so far`);
     }
-    lines.push(undefined, add);
   }
 
   private streamNamed(name: string): StreamConfig {
@@ -104,14 +123,6 @@ export class Producer {
         'Write to it with the producer that owns it.',
       );
     return stream;
-  }
-
-  private async encoderFor(stream: StreamConfig): Promise<EventEncoder> {
-    if (!this.schemaIds.has(stream)) {
-      await this.deployment.ensureStream(stream);
-      this.schemaIds.set(stream, await this.deployment.registry.register(subjectOf(stream.topic), stream.schema));
-    }
-    return new EventEncoder(stream, this.schemaIds.get(stream)!);
   }
 }
 

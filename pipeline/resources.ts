@@ -2,6 +2,7 @@
 import type { Config, JoinConfig } from '../config/config.ts';
 import { partitionsOf } from '../config/joins.ts';
 import { tableTopic, topicSettingsOf } from '../config/topics.ts';
+import { RECEIPTS_SETTINGS, receiptsTopic } from '../connectors/events/receipts.ts';
 import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
 import { requestsTopic } from '../connectors/postgres/requests.ts';
 import type { Hop } from '../joins/route.ts';
@@ -76,8 +77,10 @@ export async function listResources(
     } else if (source.kind === 'stream' && source.external) allow(source.topic, 'Read');
     else own(source.topic, topicSettingsOf(source));
   }
-  if (config.sources.all().some((source) => source.kind === 'stream' && !source.external))
+  if (config.sources.all().some((source) => source.kind === 'stream' && !source.external)) {
     transactionalIds.push(names.internal('produce', '*'));
+    own(receiptsTopic(names), RECEIPTS_SETTINGS);
+  }
   for (const [join, ofJoin] of hops) {
     for (const part of join.asTable ? [join] : [join, retryPart(join)]) claim(part);
     groups.push(groupName(names, join));

@@ -5,7 +5,9 @@ const [text, count, flag] = [z.string(), z.number(), z.boolean()];
 const object = z.looseObject;
 
 export const OK = object({ ok: flag });
-export const ERROR = object({ error: object({ code: text, message: text, fix: text }) });
+const problems = z.array(object({ line: count, message: text, fix: text }));
+export const ERROR = object({ error: object({ code: text, message: text, fix: text, problems: problems.optional() }) });
+export const INGESTED = object({ events: count, duplicate: flag });
 
 export const SEARCH_RESULT = object({
   total: count,

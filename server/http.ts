@@ -62,6 +62,7 @@ export async function listen(
       return { status: refusal.status, type: 'application/json', text: JSON.stringify(refusal.body) };
     });
     if (status === 401) response.setHeader('www-authenticate', 'Bearer');
+    if (status === 429) response.setHeader('retry-after', 1);
     response.writeHead(status, { ...GUARD_HEADERS, 'content-type': type, 'content-length': Buffer.byteLength(text) });
     response.end(text);
   };
@@ -117,7 +118,14 @@ async function answer(
     .exec(path)!
     .slice(1)
     .map((param) => unescapeText(param));
-  const result = await route.handle({ params, query, caller, signal: gone.signal, body: () => readBody(request) });
+  const result = await route.handle({
+    params,
+    query,
+    caller,
+    signal: gone.signal,
+    raw: request,
+    body: () => readBody(request),
+  });
   return typeof route.gives === 'string'
     ? { status: 200, type: route.gives, text: result as string }
     : { status: 200, type: 'application/json', text: JSON.stringify(result) };

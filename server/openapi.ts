@@ -10,7 +10,16 @@ function contentOf(shape: z.ZodType | string = z.unknown()): object {
   return { 'application/json': { schema } };
 }
 
-function operationOf({ path, summary, needs, parameters = {}, takes, gives }: Route): object {
+function operationOf({
+  path,
+  summary,
+  needs,
+  parameters = {},
+  headers = {},
+  takes,
+  alsoTakes = [],
+  gives,
+}: Route): object {
   const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
     name,
     in: 'path',
@@ -20,11 +29,17 @@ function operationOf({ path, summary, needs, parameters = {}, takes, gives }: Ro
   const inQuery = Object.entries(parameters).map(([name, { description, type = 'string', isRepeated }]) => {
     return { name, in: 'query', description, schema: isRepeated ? { type: 'array', items: { type } } : { type } };
   });
+  const inHeaders = Object.entries(headers).map(([name, description]) => {
+    return { name, in: 'header', description, schema: { type: 'string' } };
+  });
   return {
     summary,
     security: needs === 'nothing' ? [] : [{ token: needs === 'token' ? [] : [needs] }],
-    parameters: [...inPath, ...inQuery],
-    requestBody: takes && { required: true, content: contentOf(takes) },
+    parameters: [...inPath, ...inQuery, ...inHeaders],
+    requestBody: takes && {
+      required: true,
+      content: Object.assign({}, ...[takes, ...alsoTakes].map((one) => contentOf(one))),
+    },
     responses: {
       200: { description: 'Success', content: contentOf(gives) },
       default: { $ref: '#/components/responses/failure' },

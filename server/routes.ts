@@ -1,4 +1,5 @@
 // What a route is. The server and the OpenAPI description are both made from these.
+import type { IncomingMessage } from 'node:http';
 import type { z } from 'zod';
 import type { Right } from '../config/file-format.ts';
 
@@ -10,7 +11,9 @@ export interface Request {
   readonly signal: AbortSignal;
   /** The name of the caller's token, if there is one, and the caller's address. */
   readonly caller: string;
+  /** As JSON. */
   body(): Promise<unknown>;
+  readonly raw: IncomingMessage;
 }
 
 export interface Parameter {
@@ -28,7 +31,11 @@ export interface Route {
   readonly needs: Right | 'token' | 'nothing';
   /** If these are given, others are refused. */
   readonly parameters?: Readonly<Record<string, Parameter>>;
+  /** The description of each header that it reads. */
+  readonly headers?: Readonly<Record<string, string>>;
   readonly takes?: z.ZodType;
+  /** Media types besides JSON. */
+  readonly alsoTakes?: readonly string[];
   /** A media type, for what is not JSON. */
   readonly gives?: z.ZodType | string;
   handle(request: Request): Promise<unknown>;

@@ -7,6 +7,7 @@ import { consoleRoutes } from './console-routes.ts';
 import { healthRoutes } from './health-routes.ts';
 import { listen } from './http.ts';
 import { indexRoutes } from './index-routes.ts';
+import { ingestRoute } from './ingest-route.ts';
 import { openApiRoute } from './openapi.ts';
 import { registryRoutes } from './registry-routes.ts';
 
@@ -34,6 +35,7 @@ export async function runAndServe(
   const routes = [
     ...healthRoutes(pipeline, parts),
     ...indexRoutes(pipeline),
+    ingestRoute(pipeline),
     ...consoleRoutes(pipeline),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];

@@ -7,11 +7,14 @@ export class Appender {
   private writer: Writer | undefined;
   private last: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly site: Site) {}
+  constructor(
+    private readonly site: Site,
+    private readonly writerId = site.names.internal('produce', randomUUID()),
+  ) {}
 
   append(batches: readonly Batch[]): Promise<void> {
     const stored = this.last.then(async () => {
-      this.writer ??= await this.site.log.writer(this.site.names.internal('produce', randomUUID()));
+      this.writer ??= await this.site.log.writer(this.writerId);
       await this.writer.commit(batches);
     });
     this.last = stored.catch(() => this.close());

@@ -26,7 +26,7 @@ export class EventEncoder {
   private readonly firstTurn = Math.floor(Math.random() * 1024);
 
   constructor(
-    private readonly stream: StreamConfig,
+    readonly stream: StreamConfig,
     private readonly schemaId: number,
   ) {
     const { topic, partitions, schema, key } = stream;

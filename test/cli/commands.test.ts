@@ -1,5 +1,6 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { freePort } from '../../dev/server-process.ts';
 import { range } from '../support/basics.ts';
@@ -84,6 +85,18 @@ test.each([
   expect(ended).toMatchObject(failure(1, message));
   expect(ended.stderr).not.toContain('private');
   expect(await numbersIn(project)).toEqual([]);
+});
+
+test('produce reads CSV and gzip by the name of the file, and CSV from a pipe when told to', async () => {
+  const project = await newProject('embedded');
+  project.write('events.CSV', 'n,at\n0,0\n');
+  writeFileSync(join(project.folder, 'events.json.gz'), gzipSync(`[${line(1)},${line(2)}]`));
+  expect(await project.json('produce', 'events', 'events.CSV')).toEqual({ events: 1 });
+  expect(await project.json('produce', 'events', 'events.json.gz')).toEqual({ events: 2 });
+  expect(await project.spawn(['produce', 'events', '--csv'], { input: 'at;n\n0;3' }).ended).toMatchObject({ code: 0 });
+  project.write('plain.gz', line(4));
+  expect(await project.cli('produce', 'events', 'plain.gz')).toMatchObject(failure(1, 'cannot read plain.gz'));
+  expect(await numbersIn(project)).toEqual(range(4));
 });
 
 test('standard input is stored as it comes, up to a bad line', async () => {

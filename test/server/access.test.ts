@@ -34,9 +34,14 @@ test('over TLS, every route asks for the right that its description names, and a
   await project.catchUp();
   const running = await project.serve();
   const dispatcher = new Agent({ connect: { ca: readFileSync(certificate) } });
-  const ask = async (method, path, authorization, body = {}) => {
+  const ask = async (method, path, authorization, body = path.includes('streams') ? { n: 1, at: 0 } : {}) => {
     const headers = { 'content-type': 'application/json', ...(authorization && { authorization }) };
-    const url = running.url + path.replace('{index}', 'people').replace(/\{\w+\}/g, '1');
+    const url =
+      running.url +
+      path
+        .replace('{index}', 'people')
+        .replace('{stream}', 'events')
+        .replace(/\{\w+\}/g, '1');
     const response = await fetch(url, {
       method,
       headers,

@@ -1,0 +1,107 @@
+import { finished } from 'node:stream/promises';
+import { type CsvError, Parser } from 'csv-parse';
+import { matchName, suggest } from '../../base/nearest.ts';
+import { type Field, type RecordType, withoutNull } from '../../schema/types.ts';
+import { decodeText, type Entry, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
+import { EVENT_BYTES_MAX } from './event-encoder.ts';
+
+const TOO_LONG = tooLong('row', 'Make it smaller, or close its quotes.');
+const BAD_QUOTES = new Unreadable(
+  'a quote is out of place, or never closed',
+  'Put the whole cell in double quotes, and write each quote within it twice.',
+);
+
+/** A cell as JSON. What does not convert stays text, for the schema's check to name. */
+function cellValue({ type: declared, default: preset }: Field, text: string): unknown {
+  const { type } = withoutNull(declared);
+  if (text === '') return declared.type === 'string' && preset === undefined ? '' : undefined;
+  if (type === 'string') return text;
+  const word = text.trim();
+  if (type === 'boolean') return /^(t|true|y|yes|1)$/i.test(word) || (/^(f|false|n|no|0)$/i.test(word) ? false : text);
+  return type === 'array' || type === 'map' || type === 'record' ? parseOr(text, text) : word || undefined;
+}
+
+/** Rows under a header that names the schema's fields. */
+export class CsvRows implements Splitter {
+  isLost = false;
+  private readonly parser: Parser;
+  private readonly rows: Buffer[][] = [];
+  /** A column with no name has no field, and must be empty. */
+  private columns: (Field | undefined)[] | undefined;
+  private line = 1;
+
+  constructor(
+    private readonly type: RecordType,
+    header: string,
+  ) {
+    this.parser = new Parser({
+      // No field's name can hold one of these.
+      delimiter: /[,;\t|]/.exec(header)?.[0] ?? ',',
+      record_delimiter: ['\r\n', '\n', '\r'],
+      encoding: null,
+      relax_column_count: true,
+      max_record_size: EVENT_BYTES_MAX,
+      on_record: (row: unknown) => void this.rows.push(row as Buffer[]),
+    });
+    // `push` reads the error from the parser.
+    this.parser.on('error', () => undefined).resume();
+  }
+
+  async push(chunk: Buffer | undefined): Promise<Iterable<Entry>> {
+    const { parser } = this;
+    if (chunk) await new Promise((resolve) => parser.write(chunk, resolve));
+    else await finished(parser.end()).catch(() => undefined);
+    return this.entries();
+  }
+
+  private *entries(): Iterable<Entry> {
+    for (const row of this.rows.splice(0)) {
+      const { line } = this;
+      const cells = row.map(decodeText);
+      this.line += cells.join().split('\n').length;
+      if (cells.every((cell) => cell?.trim() === '')) continue;
+      const isHeader = !this.columns;
+      const texts = cells as string[];
+      const event = cells.includes(undefined) ? NOT_UTF8 : isHeader ? this.takeHeader(texts) : this.eventOf(texts);
+      this.isLost = !this.columns;
+      if (event) yield { line, event };
+      if (this.isLost) return;
+    }
+    const error = this.parser.errored as CsvError | null;
+    this.isLost = error !== null;
+    if (error) yield { line: this.line, event: error.code === 'CSV_MAX_RECORD_SIZE' ? TOO_LONG : BAD_QUOTES };
+  }
+
+  private takeHeader(cells: readonly string[]): Unreadable | undefined {
+    const { fields } = this.type;
+    const names = fields.map(({ name }) => name);
+    const columns: (Field | undefined)[] = [];
+    for (const cell of cells.map((text) => text.trim())) {
+      const name = matchName(cell, names);
+      const field = fields.find((one) => one.name === name);
+      // Not quoted, because a file with no header has an event here.
+      const column = `column ${columns.length + 1} of the header`;
+      if (!field && cell !== '') return new Unreadable(`${column} names no field`, suggest(cell, names));
+      if (field && columns.includes(field)) return new Unreadable(`${column} names ${name} again`, 'Keep one of them.');
+      columns.push(field);
+    }
+    this.columns = columns;
+    return undefined;
+  }
+
+  private eventOf(cells: readonly string[]): unknown {
+    const columns = this.columns!;
+    const named = columns.findLastIndex(Boolean) + 1;
+    if (cells.length < named || cells.some((cell, index) => cell !== '' && !columns[index]))
+      return new Unreadable(
+        `the row's ${cells.length} cells do not match the header's ${named} names`,
+        'Give each row a cell for each name, and quote a cell that holds the separator.',
+      );
+    const event: Record<string, unknown> = Object.create(null);
+    for (const [index, field] of columns.entries()) {
+      const value = field && cellValue(field, cells[index]!);
+      if (value !== undefined) event[field!.name] = value;
+    }
+    return event;
+  }
+}

@@ -1,0 +1,97 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { digest } from '../base/digest.ts';
+import { hasCode } from '../base/errors.ts';
+import type { StreamConfig } from '../config/config.ts';
+import { Appender } from '../connectors/events/appender.ts';
+import { type Fate, type KeyedParcel, OnceWriter } from '../connectors/events/once-writer.ts';
+import { inGroups, merge, type Parcel } from '../connectors/events/parcels.ts';
+import { type EventFormat, encodeEntry, readEvents } from '../connectors/events/read-events.ts';
+import { type LocalLock, tryLock } from '../log/local-lock.ts';
+import type { Deployment } from './deployment.ts';
+import type { Producer } from './produce.ts';
+
+export const PROBLEMS_MAX = 100;
+export const BATCH_EVENTS_MAX = 100_000;
+const SLICE_BYTES = 2 ** 17;
+
+export interface Problem {
+  readonly line: number;
+  readonly message: string;
+  readonly fix: string;
+}
+
+export interface Posting {
+  readonly stream: StreamConfig;
+  readonly format: EventFormat;
+  readonly body: Buffer;
+  readonly idempotencyKey: string | undefined;
+}
+
+export type IngestOutcome =
+  | { readonly fate: Fate | 'too-many'; readonly events: number }
+  | { readonly fate: 'bad'; readonly problems: readonly Problem[] };
+
+/** The process's other work goes on between them. */
+async function* slicesOf(body: Buffer): AsyncGenerator<Buffer> {
+  for (let start = 0; start < body.length; start += SLICE_BYTES) {
+    if (start > 0) await setImmediate();
+    yield body.subarray(start, start + SLICE_BYTES);
+  }
+}
+
+/** Stores posted batches, each whole or not at all. */
+export class Ingest {
+  private readonly seat: LocalLock;
+  private readonly appender: Appender;
+  private readonly onceWriter: OnceWriter;
+  private readonly storeOnce = inGroups((parcels: KeyedParcel[]) => this.onceWriter.store(parcels));
+  private readonly store = inGroups(async (parcels: Parcel[]): Promise<Fate[]> => {
+    await this.appender.append(merge(parcels));
+    return parcels.map(() => 'stored');
+  });
+
+  constructor(
+    { config, site }: Deployment,
+    private readonly producer: Producer,
+  ) {
+    // A restarted server takes the same ids, and so ends at once the transactions that a kill left open.
+    let [number, seat] = [0, undefined as LocalLock | undefined];
+    while (!seat) seat = tryLock(join(config.dataDirectory, 'locks', `ingest.${++number}`));
+    const writerId = site.names.internal('produce', digest([site.id, number]));
+    this.seat = seat;
+    // Apart, because a rival may fence the second, and only a batch with a key can then be tried again.
+    this.appender = new Appender(site, writerId);
+    this.onceWriter = new OnceWriter(site, `${writerId}.keyed`);
+  }
+
+  async post({ stream, format, body, idempotencyKey }: Posting): Promise<IngestOutcome> {
+    const encoder = await this.producer.encoderFor(stream);
+    const problems: Problem[] = [];
+    for await (const entries of readEvents(slicesOf(body), format, stream.schema.type)) {
+      for (const entry of entries) {
+        try {
+          encodeEntry(encoder, entry, 'line ');
+        } catch (error) {
+          if (!hasCode(error, 'BAD_INPUT')) throw error;
+          problems.push({ line: entry.line, message: error.message, fix: error.fix });
+        }
+        if (problems.length === PROBLEMS_MAX) return { fate: 'bad', problems };
+        if (encoder.count > BATCH_EVENTS_MAX) return { fate: 'too-many', events: encoder.count };
+      }
+    }
+    if (problems.length > 0) return { fate: 'bad', problems };
+    const [parcel, events] = [{ stream, batches: encoder.outbox.take() }, encoder.count];
+    if (idempotencyKey === undefined) return { fate: await this.store(parcel), events };
+    const key = digest([stream.topic, idempotencyKey], 32);
+    const fingerprint = createHash('sha256').update(body).digest().toString('base64url', 0, 12);
+    return { fate: await this.storeOnce({ ...parcel, key, fingerprint }), events };
+  }
+
+  close(): void {
+    this.appender.close();
+    this.onceWriter.close();
+    this.seat.release();
+  }
+}

@@ -1,0 +1,141 @@
+import type { IncomingMessage } from 'node:http';
+import { gunzipSync } from 'node:zlib';
+import { z } from 'zod';
+import { type EvertError, isTransient } from '../base/errors.ts';
+import { formatCount } from '../base/logger.ts';
+import { suggest } from '../base/nearest.ts';
+import type { EventFormat } from '../connectors/events/read-events.ts';
+import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
+import type { Pipeline } from '../pipeline/pipeline.ts';
+import { INGESTED } from './answers.ts';
+import { Refusal, type Request, type Route } from './routes.ts';
+
+const BODY_BYTES_MAX = 8 * 2 ** 20;
+/** Of all the bodies that have not been answered. */
+const HELD_BYTES_MAX = 64 * 2 ** 20;
+const KEY_LENGTH_MAX = 255;
+const NOTHING_STORED = 'Nothing was stored.';
+
+function refusal(status: number, message: string, fix: string, code = 'BAD_INPUT'): Refusal {
+  return Refusal.of(status, code, message, `${fix} ${NOTHING_STORED}`);
+}
+
+function tooLarge(): Refusal {
+  const limits = `${BODY_BYTES_MAX} bytes, unpacked, and ${formatCount(BATCH_EVENTS_MAX)} events`;
+  return refusal(413, `a batch may have ${limits}`, 'Send it in parts.');
+}
+
+function formatOf({ headers }: IncomingMessage): EventFormat {
+  const [type = ''] = (headers['content-type'] ?? '').toLowerCase().split(';');
+  if (type.trim() === 'text/csv') return 'csv';
+  if (/^application\/.*json/.test(type)) return 'json';
+  const fix = 'Send Content-Type: application/json, application/x-ndjson or text/csv.';
+  throw refusal(415, 'the body is not declared as JSON, JSON Lines or CSV', fix);
+}
+
+function keyOf({ headers }: IncomingMessage): string | undefined {
+  const key = headers['idempotency-key'] as string | undefined;
+  if (key === undefined || (key !== '' && key.length <= KEY_LENGTH_MAX)) return key;
+  throw refusal(400, `an Idempotency-Key has 1 to ${KEY_LENGTH_MAX} characters`, 'Use a UUID, for one.', 'BAD_USAGE');
+}
+
+/** `hold` is told of the bytes as they take up memory. */
+async function bodyOf(request: IncomingMessage, hold: (bytes: number) => void): Promise<Buffer> {
+  const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
+  if (encoding !== 'identity' && encoding !== 'gzip')
+    throw refusal(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
+  if (Number(request.headers['content-length']) > BODY_BYTES_MAX) throw tooLarge();
+  const chunks: Buffer[] = [];
+  let length = 0;
+  try {
+    // Destroying the request would cut the caller off before it had read a refusal.
+    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+      length += chunk.length;
+      if (length > BODY_BYTES_MAX) throw tooLarge();
+      hold(chunk.length);
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    request.resume();
+    throw error instanceof Refusal ? error : refusal(400, 'the body was cut off', 'Send it again.');
+  }
+  if (encoding === 'identity') return Buffer.concat(chunks);
+  const body = unpack(Buffer.concat(chunks));
+  hold(body.length);
+  return body;
+}
+
+function unpack(packed: Buffer): Buffer {
+  try {
+    return gunzipSync(packed, { maxOutputLength: BODY_BYTES_MAX });
+  } catch (error) {
+    throw error instanceof RangeError ? tooLarge() : refusal(400, 'the body is not whole gzip', 'Pack it again.');
+  }
+}
+
+function answerTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
+  if (outcome.fate === 'bad') {
+    const { problems } = outcome;
+    const more = problems.length === PROBLEMS_MAX ? `at least ${PROBLEMS_MAX - 1}` : problems.length - 1;
+    const message = `${problems[0]!.message}${more ? `, and ${more} more in problems` : ''}`;
+    throw new Refusal(400, {
+      error: { code: 'BAD_INPUT', message, fix: `${problems[0]!.fix} ${NOTHING_STORED}`, problems },
+    });
+  }
+  if (outcome.fate === 'too-many') throw tooLarge();
+  if (outcome.fate === 'conflict')
+    throw refusal(422, 'another batch was stored with this Idempotency-Key', 'Give each batch its own.', 'KEY_REUSED');
+  return { events: outcome.events, duplicate: outcome.fate === 'duplicate' };
+}
+
+function inDoubt(error: unknown): never {
+  if (!isTransient(error)) throw error;
+  const { code, message } = error as EvertError;
+  const fix = 'The batch may have been stored. Send it again, which is harmless if it has an Idempotency-Key.';
+  throw Refusal.of(503, code, message, fix);
+}
+
+export function ingestRoute(pipeline: Pipeline): Route {
+  const streams = pipeline.deployment.config.sources
+    .usable()
+    .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
+  let heldBytes = 0;
+
+  const handle = async ({ params: [name = ''], raw }: Request): Promise<unknown> => {
+    const stream = streams.find((one) => one.name === name);
+    if (!stream) {
+      const advice = suggest(
+        name,
+        streams.map((one) => one.name),
+      );
+      throw Refusal.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, advice);
+    }
+    const [format, idempotencyKey] = [formatOf(raw), keyOf(raw)];
+    let ownBytes = 0;
+    const hold = (bytes: number): void => {
+      if (heldBytes + bytes > HELD_BYTES_MAX)
+        throw refusal(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
+      [ownBytes, heldBytes] = [ownBytes + bytes, heldBytes + bytes];
+    };
+    try {
+      const body = await bodyOf(raw, hold);
+      return answerTo(await pipeline.ingest.post({ stream, format, body, idempotencyKey }).catch(inDoubt));
+    } finally {
+      heldBytes -= ownBytes;
+    }
+  };
+
+  const event = z.looseObject({});
+  return {
+    method: 'POST',
+    path: '/v1/streams/{stream}',
+    summary: 'Store a batch of events, whole or not at all',
+    needs: 'ingest',
+    parameters: {},
+    headers: { 'Idempotency-Key': 'Makes it harmless to send the same batch again.' },
+    takes: z.union([event, z.array(event)]),
+    alsoTakes: ['application/x-ndjson', 'text/csv'],
+    gives: INGESTED,
+    handle,
+  };
+}

@@ -1,0 +1,163 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { gzipSync } from 'node:zlib';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { pause } from '../../base/time.ts';
+import { OnceWriter } from '../../connectors/events/once-writer.ts';
+import { Names } from '../../log/names.ts';
+import { Site } from '../../log/site.ts';
+import { range, scratchFolder, unique } from '../support/basics.ts';
+import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
+import { newProject } from '../support/project.ts';
+
+const event = (n, more = {}) => ({ n, at: '2026-01-31T09:30:00Z', page: `page ${n % 7}`, ...more });
+const lines = (events) => events.map((one) => `${JSON.stringify(one)}\n`).join('');
+const numbersIn = async (project) => (await project.read('events')).map(({ value }) => value.n).sort((a, b) => a - b);
+const streamsOnly = (kind) => newProject(kind, { connectors: undefined, joins: undefined });
+
+async function post(url, body, headers = {}, stream = 'events') {
+  const options = { method: 'POST', body, headers: { 'content-type': 'application/json', ...headers }, duplex: 'half' };
+  const response = await fetch(`${url}/v1/streams/${stream}`, options);
+  return { status: response.status, ...(await response.json()) };
+}
+
+test('each form of body is stored, and a bad one stores nothing', async () => {
+  const project = await streamsOnly('embedded');
+  const url = await project.spawn(['run']).url();
+  const stored = (events) => ({ status: 200, events, duplicate: false });
+  expect(await post(url, JSON.stringify(event(0)))).toEqual(stored(1));
+  expect(await post(url, JSON.stringify([event(1), event(2)], null, 2))).toEqual(stored(2));
+  expect(await post(url, lines([event(3), event(4)]), { 'content-type': 'application/x-ndjson' })).toEqual(stored(2));
+  expect(await post(url, gzipSync(lines([event(5)])), { 'content-encoding': 'gzip' })).toEqual(stored(1));
+  expect(await post(url, 'n,at\n6,0\n', { 'content-type': 'text/csv; charset=utf-8' })).toEqual(stored(1));
+
+  const bad = await post(
+    url,
+    `${lines([event(7), event('private')])}{"n": private\n\n${lines([event(8, { at: 'x' })])}`,
+  );
+  expect(bad).toMatchObject({ status: 400, error: { code: 'BAD_INPUT' } });
+  expect(bad.error.problems.map(({ message }) => message)).toEqual([
+    'line 2: field n is not a whole number',
+    'line 3: the line is not valid JSON',
+    expect.stringMatching(/^line 5: field at /),
+  ]);
+  expect(JSON.stringify(bad)).not.toContain('private');
+  expect((await post(url, '{}\n'.repeat(2_000_000))).error.problems).toHaveLength(100);
+
+  const huge = lines([event(9)]).repeat(200_000);
+  const refusals = [
+    [413, huge],
+    [413, new Blob([huge]).stream()],
+    [413, gzipSync(huge), { 'content-encoding': 'gzip' }],
+    [413, '{"n":1,"at":1}\n'.repeat(100_001)],
+    [400, gzipSync(lines([event(9)])).subarray(0, -4), { 'content-encoding': 'gzip' }],
+    [400, JSON.stringify([event(9)]).slice(0, -1)],
+    [400, lines([event(9)]), { 'idempotency-key': 'k'.repeat(256) }],
+    [415, lines([event(9)]), { 'content-type': 'text/plain' }],
+    [415, lines([event(9)]), { 'content-encoding': 'br' }],
+    [404, lines([event(9)]), {}, 'evnets'],
+  ];
+  for (const [status, ...rest] of refusals) expect((await post(url, ...rest)).status).toBe(status);
+  expect(await numbersIn(project)).toEqual(range(7));
+});
+
+test('past 64 MiB of waiting bodies a batch gets 429, and there is room again once their senders have gone', async () => {
+  const project = await streamsOnly('embedded');
+  const url = await project.spawn(['run']).url();
+  const answers = [];
+  const stalled = range(9).map(() => {
+    const sending = request(`${url}/v1/streams/events`, { method: 'POST', headers: { 'content-type': 'text/csv' } });
+    sending.on('response', ({ statusCode, headers }) => answers.push([statusCode, headers['retry-after']]));
+    sending.on('error', () => undefined).write(Buffer.alloc(8 * 2 ** 20 - 1000, ' '));
+    return sending;
+  });
+  await expect.poll(() => answers[0]).toEqual([429, '1']);
+  for (const sending of stalled) sending.destroy();
+  const batch = lines(range(8).map((n) => event(n, { page: 'x'.repeat(1_040_000) })));
+  await expect.poll(async () => (await post(url, batch)).status).toBe(200);
+  const more = await Promise.all(range(3).map(() => post(url, batch)));
+  expect(more.map(({ status }) => status)).toEqual([200, 200, 200]);
+});
+
+describe.each(LOG_KINDS)('on the %s log', (kind) => {
+  test('a key stores its batch once, across servers and restarts, and is refused for another batch', async () => {
+    const project = await streamsOnly(kind);
+    const servers = range(2).map(() => project.spawn(['run']));
+    const urls = await Promise.all(servers.map((server) => server.url()));
+    const send = (url, n, key = n) => post(url, lines([event(n)]), { 'idempotency-key': `key ${key}` });
+    for (const n of range(10)) {
+      const answers = await Promise.all([...urls, ...urls].map((url) => send(url, n)));
+      expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, 200]);
+      expect(answers.filter(({ duplicate }) => duplicate).length).toBeGreaterThanOrEqual(3);
+    }
+    await Promise.all(servers.map((server) => server.kill()));
+    const url = await project.spawn(['run']).url();
+    expect(await send(url, 3)).toEqual({ status: 200, events: 1, duplicate: true });
+    expect(await send(url, 99, 3)).toMatchObject({ status: 422, error: { code: 'KEY_REUSED' } });
+    expect(await numbersIn(project)).toEqual(range(10));
+  });
+
+  test('a server that stalls between its claim and its commit cannot store what another has stored', async () => {
+    const log = await openTestLog(kind);
+    const names = new Names(unique('test'));
+    const stream = { topic: await newTopic(log), partitions: 1 };
+    const parcel = { stream, batches: batchesOf(stream.topic, [{ value: 'once' }]), key: 'k', fingerprint: 'f' };
+    const writerOn = (its, id) => {
+      const writer = new OnceWriter(new Site(its, names, scratchFolder(), () => undefined), names.internal(id));
+      onTestFinished(() => writer.close());
+      return writer;
+    };
+    const steps = new EventTarget();
+    const stalling = Object.create(log);
+    stalling.writer = async (id) => {
+      const writer = await log.writer(id);
+      const commit = async (...args) => {
+        steps.dispatchEvent(new Event('stalled'));
+        await once(steps, 'woken');
+        return writer.commit(...args);
+      };
+      return { commit, close: () => writer.close() };
+    };
+    const first = writerOn(stalling, 'first').store([parcel]);
+    await once(steps, 'stalled');
+    expect(await writerOn(log, 'second').store([parcel])).toEqual(['stored']);
+    steps.dispatchEvent(new Event('woken'));
+    expect(await first).toEqual(['duplicate']);
+    expect(await valuesIn(log, stream.topic)).toEqual(['once']);
+  });
+
+  test('clients that retry through kills of the servers leave each acknowledged event in the log once', async () => {
+    const project = await streamsOnly(kind);
+    const start = async () => {
+      const process = project.spawn(['run']);
+      return { process, url: await process.url() };
+    };
+    const servers = [await start(), await start()];
+    const world = { isBusy: true, batches: 0, retries: 0, acknowledged: [0, 0] };
+    const client = async () => {
+      while (world.isBusy) {
+        const batch = world.batches++;
+        const body = lines(range(20).map((index) => event(batch * 20 + index)));
+        for (let tries = batch; ; tries++, world.retries++, await pause(10)) {
+          const sent = post(servers[tries % 2].url, body, { 'idempotency-key': `${batch}` });
+          const { status } = await sent.catch(() => ({ status: 503 }));
+          if (status === 503) continue;
+          expect(status).toBe(200);
+          world.acknowledged[tries % 2]++;
+          break;
+        }
+      }
+    };
+    const clients = Promise.all(range(6).map(client));
+    for (const round of range(6)) {
+      const [number, before] = [round % 2, world.acknowledged[round % 2]];
+      while (world.acknowledged[number] < before + 15) await Promise.race([pause(7), clients]);
+      await servers[number].process.kill();
+      servers[number] = await start();
+    }
+    world.isBusy = false;
+    await clients;
+    expect(world.retries).toBeGreaterThan(5);
+    expect(await numbersIn(project)).toEqual(range(world.batches * 20));
+  });
+});

@@ -18,6 +18,8 @@ function cellValue({ type: declared, default: preset }: Field, text: string): un
   if (type === 'string') return text;
   const word = text.trim();
   if (type === 'boolean') return /^(t|true|y|yes|1)$/i.test(word) || (/^(f|false|n|no|0)$/i.test(word) ? false : text);
+  // Data frames write a whole number so when its column has gaps.
+  if (type === 'int' || type === 'long') return word.replace(/^(-?\d+)\.0+$/, '$1') || undefined;
   return type === 'array' || type === 'map' || type === 'record' ? parseOr(text, text) : word || undefined;
 }
 
@@ -37,6 +39,8 @@ export class CsvRows implements Splitter {
     this.parser = new Parser({
       // No field's name can hold one of these.
       delimiter: /[,;\t|]/.exec(header)?.[0] ?? ',',
+      // As it is typed by hand: "id, name".
+      ltrim: /[,;|] /.test(header),
       record_delimiter: ['\r\n', '\n', '\r'],
       encoding: null,
       relax_column_count: true,
@@ -81,7 +85,11 @@ export class CsvRows implements Splitter {
       const field = fields.find((one) => one.name === name);
       // Not quoted, because a file with no header has an event here.
       const column = `column ${columns.length + 1} of the header`;
-      if (!field && cell !== '') return new Unreadable(`${column} names no field`, suggest(cell, names));
+      if (!field && cell !== '')
+        return new Unreadable(
+          `${column} names no field`,
+          `The first row must name the fields, and nothing else. ${suggest(cell, names)}`,
+        );
       if (field && columns.includes(field)) return new Unreadable(`${column} names ${name} again`, 'Keep one of them.');
       columns.push(field);
     }

@@ -64,6 +64,13 @@ test.each([',', ';', '\t'])('CSV with %j, as a spreadsheet saves it', async (sep
   ]);
 });
 
+test('CSV with a space after each comma, and a point in a whole number', async () => {
+  expect(await read('csv', 'n, note\n1.0, "a, b"\n2, c')).toEqual([
+    [2, { n: '1', note: 'a, b' }],
+    [3, { n: '2', note: 'c' }],
+  ]);
+});
+
 test.each([
   ['json', `[${FIRST},\n`, 2, 'the JSON ends too soon'],
   ['json', `[${FIRST},\n7]`, 2, 'a JSON object was expected'],

@@ -93,8 +93,8 @@ export class Member {
     }
   }
 
-  /** The last word on each task, once no earlier owner can add to it. */
-  private async takeOver({ active, members }: Term): Promise<JoinFeed> {
+  /** The last word on each task, once no earlier owner can add to it. It is not the last if the term ends first. */
+  private async takeOver({ active, members, ending }: Term): Promise<JoinFeed> {
     const { log, names } = this.site;
     const feed = new JoinFeed(progressTopic(names, this.join));
     await feed.refresh(log);
@@ -103,7 +103,7 @@ export class Member {
     for (const owner of new Set(records.map(({ owner, seat }) => memberName(names, this.join, owner, seat!)))) {
       if (!members.includes(owner)) (await log.writer(owner)).close();
     }
-    await feed.refresh(log, { settled: true });
+    await feed.refresh(log, { settled: true, signal: ending });
     return feed;
   }
 
@@ -112,6 +112,7 @@ export class Member {
     const { plan, schemaId } = assignment;
     const { active, taskCount, writer } = term;
     const feed = await this.takeOver(term);
+    if (term.ending.aborted) return;
     for (const task of active) assertContinues(plan, feed.ofTask(task)?.cut);
     const inputs = assignment.inputs.flatMap(({ number, topic, starts }) =>
       active.flatMap((task) =>

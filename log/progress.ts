@@ -113,9 +113,12 @@ export class ProgressFeed<Cut> {
 
   /**
    * Moves to the newest committed record, looking back from the topic's end.
-   * An owner asks for `settled`, and so waits out a transaction that is still being closed.
+   * An owner asks for `settled`, and so waits out a transaction that is still being closed, unless `signal` aborts.
    */
-  async refresh(log: Log, { settled = false } = {}): Promise<Progress<Cut> | undefined> {
+  async refresh(
+    log: Log,
+    { settled = false, signal }: { settled?: boolean; signal?: AbortSignal } = {},
+  ): Promise<Progress<Cut> | undefined> {
     const [range] = (await log.ranges(this.topic)) ?? [];
     if (!range || range.end <= this.offset) return this.latest;
     const floor = Math.max(range.start, this.offset);
@@ -124,7 +127,7 @@ export class ProgressFeed<Cut> {
       for (let window = 16, from = range.end; !this.isKnownFrom(from) && from > floor; window *= 16) {
         from = Math.max(floor, range.end - window);
         this.offset = from;
-        for (let end = range.end; this.offset < end; ) {
+        for (let end = range.end; this.offset < end && !signal?.aborted; ) {
           for (const fetched of await reader.fetch([this], settled ? 100 : 0)) {
             this.accept(fetched);
             if (!settled) end = Math.min(end, fetched.readableEnd);

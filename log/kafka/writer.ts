@@ -1,4 +1,4 @@
-import { EvertError } from '../../base/errors.ts';
+import { EvertError, hasCode } from '../../base/errors.ts';
 import * as format from '../batch-format.ts';
 import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
 import type { Cluster } from './cluster.ts';
@@ -53,6 +53,22 @@ export class KafkaWriter implements Writer {
     await this.coordinator.call('begin a transaction', (broker) =>
       broker.addPartitionsToTxn({ ...this.producer, topics }),
     );
+    try {
+      await this.fill(batches, closing);
+    } catch (error) {
+      // Left open, it would hold up every reader, and among them the worker that the group is waiting for.
+      if (!hasCode(error, 'LOG_UNREACHABLE')) await this.end(false).catch(() => undefined);
+      throw error;
+    }
+    await this.end(true);
+    this.inDoubt = false;
+  }
+
+  close(): void {
+    this.cluster.close();
+  }
+
+  private async fill(batches: readonly Batch[], closing?: Closing): Promise<void> {
     const ends = await this.send(batches);
     if (closing) await this.send([{ topic: closing.topic, partition: closing.partition, bytes: closing.build(ends) }]);
     const { membership, producer } = this;
@@ -62,12 +78,12 @@ export class KafkaWriter implements Writer {
       await this.coordinator.call('commit offsets', (broker) => broker.addOffsetsToTxn({ ...producer, groupId }));
       await membership.commitOffsets(producer, closing!.consumed!());
     }
-    await this.coordinator.call('commit', (broker) => broker.endTxn({ ...this.producer, transactionResult: true }));
-    this.inDoubt = false;
   }
 
-  close(): void {
-    this.cluster.close();
+  private async end(transactionResult: boolean): Promise<void> {
+    await this.coordinator.call(transactionResult ? 'commit' : 'abort', (broker) =>
+      broker.endTxn({ ...this.producer, transactionResult }),
+    );
   }
 
   private send(batches: readonly Batch[]): ReturnType<typeof produce> {

@@ -68,8 +68,11 @@ describe.each(LOG_KINDS)('a group on the %s log', (kind) => {
     await expect.poll(() => kept.ending.aborted).toBe(true);
     const again = await first.next(offer);
     await expect(commit(taken.writer, 'late')).rejects.toMatchObject({ code: 'FENCED' });
-    (await log.writer(`${name}.b`)).close();
     await commit(again.writer, 'again');
+    // The refused transaction holds up nobody, long before it would run out of time.
+    const [reader, [{ end }]] = [log.reader(), await log.ranges(topic)];
+    const readableEnd = async () => (await reader.fetch([{ topic, partition: 0, offset: 0 }], 0))[0].readableEnd;
+    await expect.poll(readableEnd, { timeout: 20_000 }).toBeGreaterThanOrEqual(end);
     expect([again.active.length, await valuesIn(log, topic)]).toEqual([4, ['alone', 'shared', 'again']]);
   });
 });

@@ -6,6 +6,7 @@ import { DEFLATE, INFLATE, INFLATED_BYTES_MAX } from '../../log/compression.ts';
 import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { KafkaLog } from '../../log/kafka/kafka-log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
+import { ProgressFeed } from '../../log/progress.ts';
 import { range, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from '../support/logs.ts';
 import { kafkaProxy } from '../support/proxy.ts';
@@ -117,6 +118,20 @@ test('K3: no aborted record is delivered, whatever the order of the aborts, and 
   await third.commit();
   expect(await valuesIn(log, topic)).toEqual(['kept 1', 'kept 2']);
   expect(await valuesIn(log, topic, [3])).toEqual(['kept 2']);
+});
+
+test("an owner waits for its predecessor's open transaction only until it is told to give up", async () => {
+  const log = await openTestLog('kafka');
+  const topic = await newTopic(log);
+  const stock = await stockClient('producer', {
+    transactionalId: unique('stock'),
+    idempotent: true,
+    transactionTimeout: 600_000,
+  });
+  await (await stock.transaction()).send({ topic, messages: [{ value: '{"version":1}' }] });
+  const signal = AbortSignal.timeout(300);
+  expect(await new ProgressFeed(topic).refresh(log, { settled: true, signal })).toBeUndefined();
+  expect(signal.aborted).toBe(true);
 });
 
 test('K4: transactions back to back all succeed, and never back off for long', async () => {

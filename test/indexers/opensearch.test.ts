@@ -108,6 +108,8 @@ test('S6: an owner that stalls in a cutover, and wakes after another generation 
   for (const _ of range(2)) await project.control('rebuild');
   const stale = project.spawn(['run', 'people', '--config', project.configFile]);
   await stale.url();
+  // Or the command would become the owner itself.
+  await expect.poll(() => project.status('people')).toMatchObject({ state: 'running' });
   const held = new Promise((resolve) => {
     proxy.handle = ({ url }, forward) => {
       if (url !== '/_aliases') return forward();

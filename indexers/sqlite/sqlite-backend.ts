@@ -11,6 +11,7 @@ import type {
   Query,
   StoredDocument,
 } from '../backend.ts';
+import { cellsOf } from './cells.ts';
 import { ReaderPool } from './reader-pool.ts';
 import type { WriterApi } from './writer-thread.ts';
 
@@ -23,12 +24,22 @@ export class SqliteBackend implements Backend {
   async open(generation: GenerationSpec): Promise<GenerationWriter> {
     mkdirSync(this.folderOf(generation.index), { recursive: true });
     const thread = new Thread<WriterApi>('dist/indexers/sqlite/writer-thread.js');
+    let writing = Promise.resolve();
+    // It returns when the write before has ended, so that the thread always has the next at hand.
+    const write: GenerationWriter['write'] = async (documents) => {
+      const before = writing;
+      writing = Promise.all([before, thread.call('write', cellsOf(generation.fields, documents))]).then(
+        () => undefined,
+      );
+      writing.catch(() => undefined); // The next write or commit reports it.
+      await before;
+      return [];
+    };
     try {
       return {
         checkpoint: await thread.call('open', this.pathOf(generation), generation.fields),
-        write: (documents) =>
-          thread.call('write', JSON.stringify(documents.map(({ id, values }) => [id, values]))).then(() => []),
-        commit: (checkpoint) => thread.call('commit', checkpoint),
+        write,
+        commit: (checkpoint) => writing.then(() => thread.call('commit', checkpoint)),
         count: () => thread.call('count'),
         close: () => thread.close(),
       };

@@ -1,6 +1,7 @@
 import { answerCalls } from '../../base/thread.ts';
 import type { Checkpoint, IndexField } from '../backend.ts';
-import { type Change, SqliteWriter } from './writer.ts';
+import type { Cells } from './cells.ts';
+import { SqliteWriter } from './writer.ts';
 
 let writer: SqliteWriter | undefined;
 
@@ -9,11 +10,7 @@ const api = {
     writer = new SqliteWriter(path, fields);
     return writer.checkpoint;
   },
-  /** One text crosses between threads at half the cost of the objects in it. */
-  write(json: string): void {
-    const pairs: [Change['id'], Change['values']][] = JSON.parse(json);
-    writer!.write(pairs.map(([id, values]) => ({ id, values })));
-  },
+  write: (cells: Cells): void => writer!.write(cells),
   commit: (checkpoint: Checkpoint): void => writer!.commit(checkpoint),
   count: (): number => writer!.count,
 };

@@ -1,34 +1,17 @@
 import { existsSync, renameSync } from 'node:fs';
 import { type Database, ensureFormat, openDatabase, type Statement, useWriteAheadLog } from '../../base/sqlite.ts';
-import type { Checkpoint, Document, FieldValue, IndexField, Scalar } from '../backend.ts';
-import { fieldNumbers, filterValue, filterValues, isSearched, scalarsOf } from '../field-values.ts';
-import { documentTokens } from '../tokens.ts';
-import {
-  bound,
-  columnOf,
-  hasColumn,
-  hasItems,
-  INDEX_FORMAT,
-  indexesOf,
-  itemsOf,
-  readCheckpoint,
-  tablesOf,
-} from './tables.ts';
+import type { Checkpoint, IndexField } from '../backend.ts';
+import { fieldNumbers, isSearched } from '../field-values.ts';
+import type { Cell, Cells } from './cells.ts';
+import { columnOf, hasColumn, hasItems, INDEX_FORMAT, indexesOf, itemsOf, readCheckpoint, tablesOf } from './tables.ts';
 
-export type Change = Pick<Document, 'id' | 'values'>;
 type Pair = Readonly<Record<'insert' | 'remove', Statement>>;
-
-/** FTS5's own tokenizer makes the same of plain ASCII as ours, and sooner. */
-function wordsOf(value: FieldValue): string {
-  const text = typeof value === 'string' ? value : scalarsOf(value).join(' ');
-  return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
-}
 
 interface Connection {
   readonly database: Database;
   readonly rows: Readonly<Record<'insert' | 'update' | 'remove' | 'save', Statement>>;
   readonly words: Pair | undefined;
-  readonly items: readonly (Pair & { readonly field: number })[];
+  readonly items: readonly Pair[];
 }
 
 function connect(path: string, fields: readonly IndexField[], isDraft: boolean): Connection {
@@ -37,7 +20,7 @@ function connect(path: string, fields: readonly IndexField[], isDraft: boolean):
   // Nobody reads a draft, and a rollback journal writes a new page once where the write-ahead log writes it twice.
   if (!isDraft) useWriteAheadLog(database);
   // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
-  database.exec(`PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
+  database.exec(`PRAGMA synchronous = NORMAL; PRAGMA threads = 2; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = ${2 ** 27}`);
   ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(fields));
   const [filtered, searched] = [fieldNumbers(fields, hasColumn), fieldNumbers(fields, isSearched)];
@@ -54,7 +37,6 @@ function connect(path: string, fields: readonly IndexField[], isDraft: boolean):
     save: database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)'),
   };
   const items = fieldNumbers(fields, hasItems).map((field) => ({
-    field,
     insert: database.prepare(`INSERT OR IGNORE INTO ${itemsOf(field)} VALUES (?, ?)`),
     remove: database.prepare(`DELETE FROM ${itemsOf(field)} WHERE number = ?`),
   }));
@@ -72,8 +54,6 @@ export class SqliteWriter {
   count: number;
   private draft: string | undefined;
   private connection: Connection;
-  private readonly filtered: readonly number[];
-  private readonly searched: readonly number[];
 
   constructor(
     private readonly path: string,
@@ -82,36 +62,38 @@ export class SqliteWriter {
     this.draft = existsSync(path) ? undefined : `${path}.draft`;
     this.connection = connect(this.draft ?? path, fields, this.draft !== undefined);
     ({ checkpoint: this.checkpoint, documents: this.count } = readCheckpoint(this.connection.database));
-    this.filtered = fieldNumbers(fields, hasColumn);
-    this.searched = fieldNumbers(fields, isSearched);
     if (this.checkpoint?.ready) this.publish();
   }
 
   /** Applies the documents in order. Queries see none of them before the next `commit`. */
-  write(documents: readonly Change[]): void {
+  write(cells: Cells): void {
     const { words, items } = this.begin();
+    const partOf = <Item>(list: readonly Item[], document: number): Item[] => {
+      const width = list.length / cells.count;
+      return list.slice(document * width, (document + 1) * width);
+    };
     // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
     const stale = new Set<number>();
-    const fresh = new Map<number, Change['values']>();
-    for (const document of documents) {
-      const { number, added } = this.writeRow(document);
+    /** The last document of each row that has changed, or null where that removed it. */
+    const fresh = new Map<number, number | null>();
+    for (let document = 0; document < cells.count; document++) {
+      const { number, added } = this.writeRow(partOf(cells.rows, document));
       if (number === undefined) continue;
       if (added < 1 && !fresh.has(number)) stale.add(number);
-      fresh.set(number, document.values);
+      fresh.set(number, added < 0 ? null : document);
       this.count += added;
     }
     const changed = [...fresh].sort(([a], [b]) => a - b);
-    for (const { field, insert, remove } of items) {
-      for (const [number, values] of changed) {
+    for (const [list, { insert, remove }] of items.entries()) {
+      for (const [number, document] of changed) {
         if (stale.has(number)) remove.run(number);
-        for (const value of filterValues(this.fields[field]!, values?.[field] ?? null))
-          insert.run(number, bound(value));
+        if (document !== null) for (const value of partOf(cells.items, document)[list]!) insert.run(number, value);
       }
     }
     if (!words) return;
-    for (const [number, values] of changed) {
+    for (const [number, document] of changed) {
       if (stale.has(number)) words.remove.run(number);
-      if (values) words.insert.run(number, ...this.searched.map((field) => wordsOf(values[field]!)));
+      if (document !== null) words.insert.run(number, ...partOf(cells.words, document));
     }
   }
 
@@ -147,14 +129,9 @@ export class SqliteWriter {
   }
 
   /** The row's number, unless nothing has changed. */
-  private writeRow({ id, values }: Change): { number: number | undefined; added: number } {
+  private writeRow(row: readonly Cell[]): { number: number | undefined; added: number } {
     const { insert, update, remove } = this.connection.rows;
-    if (!values) return { number: remove.get(id)?.number, added: -1 };
-    const filters = this.filtered.map((field) => {
-      const value = values[field] as Scalar | null;
-      return value === null ? null : bound(filterValue(this.fields[field]!, value));
-    });
-    const row = [id, JSON.stringify(values), ...filters];
+    if (row[1] === null) return { number: remove.get(row[0])?.number, added: -1 };
     const { changes, lastInsertRowid } = insert.run(...row);
     return changes > 0
       ? { number: Number(lastInsertRowid), added: 1 }

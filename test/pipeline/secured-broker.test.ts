@@ -100,7 +100,11 @@ test('over TLS and SASL, the rights that plan lists are enough, and fewer where 
     ])
       await project.json(...command.split(' '));
     const server = project.spawn(['run', 'people']);
-    const posting = { method: 'POST', headers: { 'content-type': 'text/csv', 'idempotency-key': '1' }, body: 'n,at\n5,0' };
+    const posting = {
+      method: 'POST',
+      headers: { 'content-type': 'text/csv', 'idempotency-key': '1' },
+      body: 'n,at\n5,0',
+    };
     expect((await fetch(`${await server.url()}/v1/streams/events`, posting)).status).toBe(200);
     await server.kill('SIGTERM');
     const present = (await admin.listTopics()).filter((topic) => topic.startsWith(project.topic('')));

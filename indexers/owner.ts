@@ -75,11 +75,12 @@ export class Owner {
       if (state.intent) await this.move(state.intent);
       else if (isNews || Date.now() - tidiedAtMs > TIDY_EVERY_MS) {
         if (isNews) await this.noteColumns();
-        if (await this.tidy()) tidiedAtMs = Date.now();
+        tidiedAtMs = (await this.tidy()) ? Date.now() : 0;
         this.revision = revision;
         if (isNews) news.ring();
       }
-      if (revision === generations.revision) await news.wait(TICK_MS);
+      const waitMs = Math.max(TICK_MS, tidiedAtMs + TIDY_EVERY_MS - Date.now());
+      if (revision === generations.revision && !this.tasks.signal.aborted) await news.wait(waitMs);
     }
   }
 

@@ -17,13 +17,14 @@ export function fetchPatiently(
   reader: Reader,
   positions: readonly Position[],
   signal?: AbortSignal,
+  waitMs = PATIENT_WAIT_MS,
 ): Promise<Fetched[]> {
   return new Promise((resolve, reject) => {
     const giveUp = (): void => resolve([]);
     if (signal?.aborted) return giveUp();
     signal?.addEventListener('abort', giveUp);
     reader
-      .fetch(positions, PATIENT_WAIT_MS)
+      .fetch(positions, waitMs)
       .then(resolve, reject)
       .finally(() => signal?.removeEventListener('abort', giveUp));
   });

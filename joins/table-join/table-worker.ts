@@ -7,6 +7,7 @@ import { sumCounts } from '../../log/join-feed.ts';
 import { FETCH_WAIT_MS, type Reader } from '../../log/log.ts';
 import { advance } from '../../log/offsets.ts';
 import { BEAT_EVERY_MS } from '../../log/progress.ts';
+import { fetchPatiently } from '../../log/scan.ts';
 import type { Site } from '../../log/site.ts';
 import type { Hand } from '../engine.ts';
 import type { Input } from '../input.ts';
@@ -68,21 +69,21 @@ export class TableWorker {
   /** Returns when the claim or the term ends, or a schema has changed. */
   async run(termEnding: AbortSignal): Promise<void> {
     const reader = this.site.log.reader();
-    const isOver = (): boolean => this.claim.signal.aborted || termEnding.aborted;
+    const over = AbortSignal.any([this.claim.signal, termEnding]);
     try {
-      await this.restore(reader, isOver);
-      await this.follow(reader, isOver);
+      await this.restore(reader, over);
+      await this.follow(reader, over);
     } finally {
       for (const open of [reader, this.inFlight, ...this.clocks]) open.close();
     }
   }
 
-  private async restore(reader: Reader, isOver: () => boolean): Promise<void> {
+  private async restore(reader: Reader, over: AbortSignal): Promise<void> {
     const { stores } = this.work;
     const ends = this.start.outputs[stores.topic]!;
     const left = (): number =>
       this.hand.active.reduce((sum, task) => sum + Math.max(0, ends[task]! - stores.held.get(task)!.offset), 0);
-    for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !isOver(); ) {
+    for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !over.aborted; ) {
       await stores.accept(await reader.fetch(stores.positions(), FETCH_WAIT_MS));
       if (!isReportDue()) continue;
       this.claim.note = `restoring its state, with ${formatCount(left())} changes to go`;
@@ -91,29 +92,26 @@ export class TableWorker {
     [stores.leading, this.claim.note] = [this.hand.active, undefined];
   }
 
-  private async follow(reader: Reader, isOver: () => boolean): Promise<void> {
+  private async follow(reader: Reader, over: AbortSignal): Promise<void> {
     const { joiner, clocks, inFlight, claim } = this;
     const { stores, plan } = this.work;
     const { inputs } = this.hand;
     const lookEveryMs = LOOK_EVERY_MS[plan.join.isAwaited ? 'awaited' : 'otherwise'];
-    const [isLookDue, isTrimDue, isReportDue] = [
-      every(lookEveryMs, { first: true }),
-      every(TRIM_EVERY_MS),
-      every(PROGRESS_EVERY_MS),
-    ];
-    for (let isBusy = true; !isOver(); ) {
+    const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    for (let [isBusy, lookAtMs] = [true, 0]; !over.aborted; ) {
       const isExpecting = this.loadedAtMs === undefined || inFlight.pendingMs < Infinity;
-      const waitMs = isBusy ? 0 : isExpecting ? 2 * LINGER_MS : Math.min(lookEveryMs, FETCH_WAIT_MS);
-      const results = await reader.fetch(
-        [...stores.positions(), ...inputs.filter((input) => !input.isHolding)],
-        waitMs,
-      );
+      const waitMs = isBusy ? 0 : isExpecting ? 2 * LINGER_MS : Math.max(0, lookAtMs - Date.now());
+      const positions = [...stores.positions(), ...inputs.filter((input) => !input.isHolding)];
+      const results = await fetchPatiently(reader, positions, over, waitMs);
       await stores.accept(results);
       for (const fetched of results)
         inputs
           .find(({ topic, partition }) => topic === fetched.topic && partition === fetched.partition)
           ?.accept(fetched);
-      if (isLookDue() || this.loadedAtMs === undefined) await Promise.all(clocks.map((clock) => clock.look()));
+      if (Date.now() >= lookAtMs || this.loadedAtMs === undefined) {
+        lookAtMs = Date.now() + lookEveryMs;
+        await Promise.all(clocks.map((clock) => clock.look()));
+      }
       if (clocks.some(({ hasNewSchema }) => hasNewSchema)) return;
 
       const open = await this.takeIn();

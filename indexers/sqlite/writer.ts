@@ -7,6 +7,9 @@ import { columnOf, hasColumn, hasItems, INDEX_FORMAT, indexesOf, itemsOf, readCh
 
 type Pair = Readonly<Record<'insert' | 'remove', Statement>>;
 
+/** Each thread of a sort takes as much memory as the cache may. */
+const SORT_SETTINGS = 'PRAGMA cache_size = -4096; PRAGMA threads = 2';
+
 interface Connection {
   readonly database: Database;
   readonly rows: Readonly<Record<'insert' | 'update' | 'remove' | 'save', Statement>>;
@@ -20,7 +23,7 @@ function connect(path: string, fields: readonly IndexField[], isDraft: boolean):
   // Nobody reads a draft, and a rollback journal writes a new page once where the write-ahead log writes it twice.
   if (!isDraft) useWriteAheadLog(database);
   // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
-  database.exec(`PRAGMA synchronous = NORMAL; PRAGMA threads = 2; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
+  database.exec(`PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = ${2 ** 27}`);
   ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(fields));
   const [filtered, searched] = [fieldNumbers(fields, hasColumn), fieldNumbers(fields, isSearched)];
@@ -102,7 +105,7 @@ export class SqliteWriter {
     const { database, rows } = this.begin();
     rows.save.run(JSON.stringify(checkpoint), this.count);
     // One sort at the end costs less than keeping them in order throughout.
-    if (this.draft && checkpoint.ready) database.exec(indexesOf(this.fields));
+    if (this.draft && checkpoint.ready) database.exec(`${SORT_SETTINGS}; ${indexesOf(this.fields)}`);
     database.exec('COMMIT');
     if (checkpoint.ready) this.publish();
   }

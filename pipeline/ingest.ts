@@ -56,7 +56,7 @@ export class Ingest {
     { config, site }: Deployment,
     private readonly producer: Producer,
   ) {
-    // A restarted server takes the same ids, and so ends at once the transactions that a kill left open.
+    // A restarted server takes the same ids, so the first batch of each writer ends what a kill left open.
     let [number, seat] = [0, undefined as LocalLock | undefined];
     while (!seat) seat = tryLock(join(config.dataDirectory, 'locks', `ingest.${++number}`));
     const writerId = site.names.internal('produce', digest([site.id, number]));

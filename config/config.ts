@@ -11,6 +11,7 @@ import type { JsonObject } from '../schema/to-json.ts';
 import type { FieldPath } from '../schema/types.ts';
 import type { Format } from '../schema/value-reader.ts';
 import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
+import type { ArchiveConfig } from './archives.ts';
 import type { FieldType, Right } from './file-format.ts';
 import type { Place } from './place.ts';
 
@@ -151,6 +152,8 @@ export interface IndexConfig extends Declared<'index'> {
   /** SQLite, if there is none. */
   readonly backend?: string;
   readonly settings?: JsonObject;
+  /** Shards it by one of its time fields. */
+  readonly timeSeries?: { readonly time: string; readonly shardMs: number; readonly retentionMs: number };
 }
 
 /** The contents of PEM files. */
@@ -178,7 +181,7 @@ export interface TokenConfig extends Declared<'token'> {
 }
 
 /** What `evert run` runs. */
-export type PartConfig = ConnectorConfig | JoinConfig | IndexConfig;
+export type PartConfig = ConnectorConfig | JoinConfig | ArchiveConfig | IndexConfig;
 
 export interface Config {
   /** What it was loaded from, so that a thread can load it again. */
@@ -194,6 +197,7 @@ export interface Config {
   readonly audit?: { readonly every: number; readonly rate?: number; readonly repair: boolean };
   readonly connectors: Catalog<ConnectorConfig>;
   readonly sources: Catalog<SourceConfig>;
+  readonly archives: Catalog<ArchiveConfig>;
   readonly backends: Catalog<EngineConfig | ModuleConfig>;
   readonly indexes: Catalog<IndexConfig>;
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { WRITTEN_CODECS } from '../log/compression.ts';
 import { parseTimeMs } from '../schema/instants.ts';
 import { FORMATS } from '../schema/value-reader.ts';
+import { archiveSection } from './archives.ts';
 import { duration, flag, list, matching, named, oneOf, scalar, section, size, wholeNumber } from './values.ts';
 
 export const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
@@ -173,6 +174,7 @@ const index = section({
   where: anyText.optional(),
   backend: text.optional(),
   settings: anyMapping.optional(),
+  timeSeries: section({ time: text, shard: duration('1m', '366d').prefault('7d'), retention }).optional(),
 });
 
 const httpUrl = scalar('an HTTP address with no password in it', 'Write http://HOST:PORT, and use auth.', (url) =>
@@ -240,6 +242,7 @@ const partSections = {
   tables: named(sharedTable, NAME, NAME_RULE).default({}),
   streams: named(stream, NAME, NAME_RULE).default({}),
   joins: named(join, NAME, NAME_RULE).default({}),
+  archives: named(archiveSection, NAME, NAME_RULE).default({}),
   backends: named(backend, NAME, NAME_RULE).default({}),
   indexes: named(index, NAME, NAME_RULE).default({}),
 };

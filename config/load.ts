@@ -8,6 +8,7 @@ import { timeReader } from '../schema/event-stamp.ts';
 import { keySource } from '../schema/key-text.ts';
 import { Schema } from '../schema/schema.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
+import { addArchive } from './archives.ts';
 import { Catalog, type Config, type SourceConfig } from './config.ts';
 import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
@@ -38,8 +39,9 @@ export function loadConfig(
   const files = [main, ...included.map((other) => readConfigFile(other, includedFile, env))];
   const config = emptyConfig(main.content, main.place, { path: resolve(path), env });
   const unset = files.flatMap((file) => file.unset);
-  const { connectors, backends, indexes, tokens } = config;
-  const catalogOf = (section: string) => ({ connectors, backends, indexes, tokens })[section] ?? config.sources;
+  const { connectors, archives, backends, indexes, tokens } = config;
+  const catalogOf = (section: string) =>
+    ({ connectors, archives, backends, indexes, tokens })[section] ?? config.sources;
   for (const [name, entry] of Object.entries(main.content.server.tokens))
     tokens.add({ kind: 'token', name, place: main.place.at('server', 'tokens', name), ...entry });
   for (const { section, name, error } of unset) catalogOf(section).withhold(name, error);
@@ -82,6 +84,7 @@ export function loadConfig(
     ),
     addJoin,
   );
+  addAll(placed('archives'), addArchive);
   addAll(placed('backends'), addBackend);
   addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
@@ -120,6 +123,7 @@ function emptyConfig(
     audit,
     connectors: new Catalog('connector'),
     sources: new Catalog('table, stream or join'),
+    archives: new Catalog('archive'),
     backends: new Catalog('back end'),
     indexes: new Catalog('index'),
   };

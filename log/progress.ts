@@ -15,7 +15,7 @@ export const PROGRESS_SETTINGS: TopicSettings = {
   cleanup: { kind: 'compact', lagMs: 0, tombstoneMs: DAY_MS },
 };
 
-export type PartKind = 'connector' | 'join' | 'index';
+export type PartKind = 'connector' | 'join' | 'archive' | 'index';
 
 export interface PartName {
   /** `retry` sends a join's dead letters through again. */

@@ -96,6 +96,7 @@ export async function listResources(
     for (const { topic, partitions } of [...ofJoin, { topic: retryTopic(names, join), partitions: 1 }])
       own(topic, keptTopic(partitions), 'Delete');
   }
+  for (const archive of config.archives.all()) claim(archive);
   for (const index of config.indexes.all()) {
     claim(index);
     own(names.internal('generations', index.name), keptTopic());

@@ -28,6 +28,7 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
   }
   if (part.kind === 'index')
     return runIndex(deployment, part.name, (claim) => awaitSource(deployment, part, claim), stop);
+  if (part.kind !== 'join') return;
   if (part.input.kind === 'stream') await deployment.ensureStream(part.input);
   return (await import('../joins/run-join.ts')).runJoin(site, registry, part, stop);
 }

@@ -10,6 +10,7 @@ import { indexRoutes } from './index-routes.ts';
 import { ingestRoute } from './ingest-route.ts';
 import { openApiRoute } from './openapi.ts';
 import { registryRoutes } from './registry-routes.ts';
+import { tableRoutes } from './table-routes.ts';
 
 export interface ServeOptions extends RunOptions {
   /** The connectors, joins and indexes to run. All of them by default. */
@@ -36,6 +37,7 @@ export async function runAndServe(
     ...healthRoutes(pipeline, parts),
     ...indexRoutes(pipeline),
     ingestRoute(pipeline),
+    ...tableRoutes(pipeline),
     ...consoleRoutes(pipeline),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];

@@ -27,7 +27,8 @@ export class CatchUp {
   async all(): Promise<void> {
     for (const part of this.running) {
       if (part.kind === 'connector') await this.connector(part);
-      else await this.assertTablesCome(part).then(() => (part.kind === 'join' ? this.join(part) : this.index(part)));
+      else if (part.kind !== 'archive')
+        await this.assertTablesCome(part).then(() => (part.kind === 'join' ? this.join(part) : this.index(part)));
     }
   }
 

@@ -106,6 +106,7 @@ export class Checker {
   private describe(item: PartConfig | StreamConfig): Promise<string> {
     if (item.kind === 'connector') return this.connector(item);
     if (item.kind === 'stream') return this.stream(item);
+    if (item.kind === 'archive') return Promise.resolve(UNCHECKED);
     return item.kind === 'join' ? this.join(item) : this.index(item);
   }
 

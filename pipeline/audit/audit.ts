@@ -82,7 +82,8 @@ export class Audit {
   async run(parts: readonly PartConfig[]): Promise<AuditReport> {
     for (const part of parts) {
       if (part.kind === 'connector') await this.connector(part);
-      else await (part.kind === 'join' ? this.join(part) : this.index(part));
+      else if (part.kind === 'join') await this.join(part);
+      else if (part.kind === 'index') await this.index(part);
     }
     await recordAudit(this.deployment.site, this.checks);
     return { ok: this.checks.every(({ status }) => status !== 'different'), checks: this.checks };

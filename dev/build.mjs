@@ -1,0 +1,26 @@
+// Bundles the command and the library, since Node takes longer to load hundreds of modules than most commands to run.
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+import { globSync } from 'tinyglobby';
+
+/** These have the most modules, and every command needs them. The other packages stay where npm puts them. */
+const INLINED = ['yaml', 'zod'];
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+rmSync('dist/chunks', { recursive: true, force: true });
+await build({
+  entryPoints: ['index.ts', 'cli/main.ts', ...globSync('**/*-thread.ts', { ignore: ['node_modules', 'dist'] })],
+  outdir: 'dist',
+  outbase: '.',
+  chunkNames: 'chunks/[name]-[hash]',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  external: Object.keys(dependencies).filter((name) => !INLINED.includes(name)),
+  // Its build for Node is CommonJS, which cannot call require from within a module.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
+});
+const notices = INLINED.map((name) => `# ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
+writeFileSync('dist/THIRD-PARTY-LICENSES', notices.join('\n'));

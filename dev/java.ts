@@ -35,6 +35,15 @@ const MAVEN: Program = {
   packages: { 'apt-get': 'maven', dnf: 'maven', brew: 'maven', micromamba: 'maven' },
 };
 
+export const SMALL_JVM = ['-Xms512m', '-Xmx1g', '-XX:+UseSerialGC'];
+/** In a short life, optimizing and verifying classes cost more than they gain. */
+export const QUICK_JVM = [
+  '-XX:TieredStopAtLevel=1',
+  '-XX:+UnlockDiagnosticVMOptions',
+  '-XX:-BytecodeVerificationRemote',
+  '-XX:-PrintWarnings',
+];
+
 export function java(): string {
   return requireProgram(JAVA);
 }

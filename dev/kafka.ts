@@ -7,10 +7,13 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import kafkajs from 'kafkajs';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
-import { classPathOf, java, writeProperties } from './java.ts';
+import { classPathOf, java, QUICK_JVM, SMALL_JVM, writeProperties } from './java.ts';
 import { freePort, type OwnServer, type Server, startServer } from './server-process.ts';
 
 const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
+
+/** Settings for a test that kills a broker, whose place the controller otherwise keeps for 9 s. */
+export const QUICK_FAILOVER = { 'broker.session.timeout.ms': 4000, 'broker.heartbeat.interval.ms': 500 };
 
 export interface ClusterOptions {
   readonly size?: number;
@@ -28,11 +31,8 @@ export function kafkaCommand(
   args: readonly string[],
   isForSpeed = false,
 ): [program: string, args: string[]] {
-  const options = ['-Xmx1g', '-XX:+UseSerialGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
-  return [
-    java(),
-    [...options, ...(isForSpeed ? [] : ['-XX:TieredStopAtLevel=1']), '-cp', classPathOf(POM), mainClass, ...args],
-  ];
+  const options = [...SMALL_JVM, '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
+  return [java(), [...options, ...(isForSpeed ? [] : QUICK_JVM), '-cp', classPathOf(POM), mainClass, ...args]];
 }
 
 function commonSettings(size: number): object {
@@ -46,6 +46,8 @@ function commonSettings(size: number): object {
     'transaction.state.log.min.isr': Math.min(2, size),
     'transaction.state.log.num.partitions': 4,
     'group.initial.rebalance.delay.ms': 0,
+    // The default is 128 MB, which the cleaner zeroes for every partition that it compacts.
+    'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
     // So that tests need not wait long for compaction and retention.
     'log.cleaner.backoff.ms': 1000,
     'log.initial.task.delay.ms': 1000,

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { java } from './java.ts';
+import { globSync } from 'tinyglobby';
+import { java, QUICK_JVM, SMALL_JVM } from './java.ts';
 import { type Program, requireProgram, SERVER_USER } from './programs.ts';
 import { freePort, type OwnServer, type Server, serverFolder, startServer } from './server-process.ts';
 
@@ -13,8 +14,8 @@ const OPENSEARCH: Program = {
   packages: { micromamba: 'opensearch>=3' },
 };
 
-/** In place of the package's choices of heap, collector and log files. It starts in half the time. */
-const JVM_OPTIONS = ['-Xms512m', '-Xmx1g', '-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1'];
+/** Of the two dozen that come with it, those that Evert and its tests use, and what those depend on. */
+const MODULES = ['analysis-common', 'lang-painless', 'transport-netty4'];
 
 function homeOf(program: string): string {
   return dirname(dirname(realpathSync(program)));
@@ -23,8 +24,10 @@ function homeOf(program: string): string {
 export async function startOwnOpenSearch(): Promise<OwnServer> {
   const program = requireProgram(OPENSEARCH);
   const [home, folder, port] = [homeOf(program), serverFolder('opensearch'), await freePort()];
-  // conda-forge's package lacks it, and the server may not create it.
-  mkdirSync(join(home, 'plugins'), { recursive: true });
+  // The folder is a home of its own, with only the modules that are needed.
+  for (const name of ['plugins', 'bin']) mkdirSync(join(folder, name));
+  for (const name of MODULES) cpSync(join(home, 'modules', name), join(folder, 'modules', name), { recursive: true });
+  symlinkSync(join(home, 'lib'), join(folder, 'lib'));
   const settings = {
     'discovery.type': 'single-node',
     'network.host': '127.0.0.1',
@@ -36,20 +39,21 @@ export async function startOwnOpenSearch(): Promise<OwnServer> {
   };
   const lines = Object.entries(settings).map(([name, value]) => `${name}: ${value}`);
   writeFileSync(join(folder, 'opensearch.yml'), lines.join('\n'));
-  const packaged = readFileSync(join(home, 'config', 'jvm.options'), 'utf8').split('\n');
-  const kept = packaged.filter((line) => !/logs\/|Xm[sx]|G1|HeapDump|PreTouch|^#/.test(line));
-  writeFileSync(join(folder, 'jvm.options'), [...kept, ...JVM_OPTIONS].join('\n'));
   symlinkSync(join(home, 'config', 'log4j2.properties'), join(folder, 'log4j2.properties'));
 
-  const ownJava = join(dirname(dirname(program)), 'lib', 'jvm');
-  const javaHome = existsSync(ownJava) ? ownJava : dirname(dirname(realpathSync(java())));
-  const env = {
-    PATH: process.env.PATH,
-    HOME: folder,
-    OPENSEARCH_JAVA_HOME: javaHome,
-    OPENSEARCH_PATH_CONF: folder,
-    OPENSEARCH_TMPDIR: folder,
-  };
+  const ownJava = join(dirname(dirname(program)), 'lib', 'jvm', 'bin', 'java');
+  // Not through its script, which starts three more JVMs to work these out.
+  const args = [
+    ...QUICK_JVM,
+    ...SMALL_JVM,
+    `-Xbootclasspath/a:${globSync('agent/*bootstrap*.jar', { cwd: home, absolute: true })}`,
+    '-Dlog4j2.disable.jmx=true',
+    `-Djava.io.tmpdir=${folder}`,
+    `-Dopensearch.path.home=${folder}`,
+    `-Dopensearch.path.conf=${folder}`,
+    '-Dopensearch.distribution.type=tar',
+    ...['-cp', join(home, 'lib', '*'), 'org.opensearch.bootstrap.OpenSearch'],
+  ];
   const address = `http://127.0.0.1:${port}`;
   const probe = async (): Promise<void> => {
     const response = await fetch(`${address}/_cluster/health?wait_for_status=yellow&timeout=1s`);
@@ -57,9 +61,8 @@ export async function startOwnOpenSearch(): Promise<OwnServer> {
   };
   return startServer({
     ...SERVER_USER,
-    program: realpathSync(program),
-    args: [],
-    env,
+    program: existsSync(ownJava) ? ownJava : java(),
+    args,
     folder,
     address,
     stopSignal: 'SIGKILL',

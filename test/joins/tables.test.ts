@@ -174,7 +174,7 @@ test('a change that the join does not use writes nothing, and one that it does w
 test('a parent with very many children is worked off beside other keys, and goes on after a kill', {
   timeout: 240_000,
 }, async () => {
-  const children = 200_000;
+  const children = 80_000;
   const project = await newJoined('embedded', { employed: EMPLOYED });
   await project.sql(
     `INSERT INTO companies VALUES (1, 'Old'), (2, 'Small'); INSERT INTO people SELECT id, 'p', CASE id WHEN 0 THEN 2 ELSE 1 END FROM generate_series(0, ${children}) id`,

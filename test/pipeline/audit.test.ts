@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { openDatabase } from '../../base/sqlite.ts';
 import { pause } from '../../base/time.ts';
-import { startBrokers } from '../../dev/kafka.ts';
+import { QUICK_FAILOVER, startBrokers } from '../../dev/kafka.ts';
 import { postgresProgram, startPostgres } from '../../dev/postgres.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { unique } from '../support/basics.ts';
@@ -126,7 +126,7 @@ test.each(RELEASES)(
   async (release) => {
     const [postgres, [broker]] = await Promise.all([
       startPostgres({}, release),
-      release === 'usual' ? startBrokers() : [],
+      release === 'usual' ? startBrokers({ settings: QUICK_FAILOVER }) : [],
     ]);
     onTestFinished(() => Promise.all([postgres.stop(), broker?.stop()]));
     const pgbench = (...args) => promisify(execFile)(postgresProgram('pgbench', release), [...args, postgres.address]);

@@ -6,12 +6,13 @@ import { pause } from '../../base/time.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range } from '../support/basics.ts';
-import { editProfiles, example, PROFILES, sendViews, underLoad } from '../support/load.ts';
+import { editProfiles, example, sendViews, underLoad } from '../support/load.ts';
 import { LOG_KINDS } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
-const VIEWS = 500_000;
+/** The faults are the same on both logs. What only size can show lies above the log, so one of them has the full load. */
+const LOADS = { kafka: { profiles: 100_000, views: 500_000 }, embedded: { profiles: 20_000, views: 75_000 } };
 
 /** A query has failed if it went wrong while the server that it was sent to was meant to be up. */
 async function keepQuerying(world) {
@@ -21,7 +22,7 @@ async function keepQuerying(world) {
     const answer = await fetch(`${url}/v1/indexes/people/search?limit=1`)
       .then((response) => response.json())
       .catch((error) => ({ error }));
-    if (answer.total > PROFILES * 0.9) world.answered++;
+    if (answer.total > world.profiles * 0.9) world.answered++;
     else if (world.url === url) world.failures.push(answer);
   }
 }
@@ -30,14 +31,15 @@ test.each(LOG_KINDS)(
   'under edits, kills and a cutover, every view and document is right, on the %s log',
   { timeout: 480_000 },
   async (kind) => {
+    const { profiles, views } = LOADS[kind];
     const config = parse(example('evert.yaml'));
     const project = await newProject(kind, config, { tables: 'SELECT' });
     project.write('page-view.avsc', example('page-view.avsc'));
-    await createMembers(project.database.client, new Generator(1), PROFILES);
+    await createMembers(project.database.client, new Generator(1), profiles);
     const oracle = await startOracle(project);
     await project.catchUp();
 
-    const world = { isBusy: true, views: VIEWS, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
+    const world = { isBusy: true, profiles, views, sent: 0, allowed: 0, url: undefined, answered: 0, failures: [] };
     const parts = {
       capture: ['members-db'],
       join: ['enriched-views', 'jobs', 'members', '--workers', '2'],
@@ -77,7 +79,7 @@ test.each(LOG_KINDS)(
       async () => {
         config.indexes.people.fields.location = 'keyword';
         project.configure(config);
-        rebuilding = project.json('index', 'rebuild', 'people');
+        rebuilding = project.json('index', 'rebuild', 'people', '--rate', `${profiles / 4}`);
         await expect.poll(async () => (await project.status('people')).generations.length).toBe(2);
       },
       () => restart(['indexes', 'capture']),
@@ -91,13 +93,15 @@ test.each(LOG_KINDS)(
     await project.catchUp();
 
     const verdict = await oracle.judge();
-    expect(verdict).toMatchObject({ sent: VIEWS, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
-    expect(verdict.unlikeNewest).toBeGreaterThan(VIEWS / 10);
-    expect(verdict.ofDeleted).toBeGreaterThan(VIEWS / 100);
+    expect(verdict).toMatchObject({ sent: views, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
+    expect(verdict.unlikeNewest).toBeGreaterThan(views / 10);
+    expect(verdict.ofDeleted).toBeGreaterThan(views / 100);
 
     expect(world.failures).toEqual([]);
     expect(world.answered).toBeGreaterThan(50);
-    const pages = range(10).map((page) => project.search('people', '', { limit: 10_000, offset: page * 10_000 }));
+    const pages = range(profiles / 10_000).map((page) =>
+      project.search('people', '', { limit: 10_000, offset: page * 10_000 }),
+    );
     const documents = (await Promise.all(pages)).flatMap(({ hits }) =>
       hits.map(({ id, doc: { positions: _, ...doc } }) => ({ id, ...doc })),
     );
@@ -106,6 +110,6 @@ test.each(LOG_KINDS)(
     );
     const [{ nurses }] = await project.sql(`SELECT count(*)::int AS nurses FROM profiles WHERE title = 'Nurse'`);
     expect((await project.search('people', 'nurse')).total).toBe(nurses);
-    expect((await project.search('views', '', { limit: 0 })).total).toBe(VIEWS);
+    expect((await project.search('views', '', { limit: 0 })).total).toBe(views);
   },
 );

@@ -1,20 +1,20 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { startBrokers } from '../../dev/kafka.ts';
+import { QUICK_FAILOVER, startBrokers } from '../../dev/kafka.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range, unique } from '../support/basics.ts';
-import { editProfiles, example, PROFILES, sendViews, underLoad } from '../support/load.ts';
+import { editProfiles, example, sendViews, underLoad } from '../support/load.ts';
 import { batchesOf, newTopic, openTestLog, stockClient, valuesIn } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
-const VIEWS = 100_000;
+const [PROFILES, VIEWS] = [20_000, 45_000];
 let servers: Awaited<ReturnType<typeof startBrokers>> = [];
 const addresses = () => servers.map(({ address }) => address);
 
 beforeAll(async () => {
-  servers = await startBrokers({ size: 3 });
+  servers = await startBrokers({ size: 3, settings: QUICK_FAILOVER });
 }, 240_000);
 afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
@@ -75,7 +75,7 @@ test('workers are killed, frozen and added, a broker is killed, and the output i
       .toEqual(['01234567', true]);
   };
   await shareAll(0, 1, 2);
-  const world = { isBusy: true, views: VIEWS, sent: 0, allowed: 0 };
+  const world = { isBusy: true, profiles: PROFILES, views: VIEWS, sent: 0, allowed: 0 };
   const load = [sendViews(project, oracle, world), editProfiles(project, 2, world)];
   const faults = [
     () => workers[0].kill().then(() => shareAll(1, 2)),

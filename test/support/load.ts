@@ -11,7 +11,8 @@ const VIEWS_A_SEND = 2500;
 /** Half of all edits and views are of these, so that many views fall just before or after an edit. */
 const BUSY_PROFILES = 300;
 export const example = (name) => readFileSync(new URL(`../../examples/linkedin-wvmp/${name}`, import.meta.url), 'utf8');
-const someone = (generator) => generator.upTo(generator.upTo(2) === 1 ? BUSY_PROFILES : PROFILES);
+const someone = (generator, { profiles = PROFILES }) =>
+  generator.upTo(generator.upTo(2) === 1 ? BUSY_PROFILES : profiles);
 
 export async function editProfiles(project, seed, world) {
   const [generator, client] = [new Generator(seed), new pg.Client(project.database.url)];
@@ -19,7 +20,7 @@ export async function editProfiles(project, seed, world) {
   const insert = 'INSERT INTO profiles SELECT * FROM json_populate_record(NULL::profiles, $1) ON CONFLICT DO NOTHING';
   while (world.isBusy) {
     const ids = range(generator.upTo(3))
-      .map(() => someone(generator))
+      .map(() => someone(generator, world))
       .sort((a, b) => a - b);
     await client.query('BEGIN');
     for (const id of ids) {
@@ -43,8 +44,8 @@ export function sendViews(project, oracle, world) {
       while (world.sent >= world.allowed) await pause(50);
       const views = range(VIEWS_A_SEND).map((index) => {
         const timestamp = Math.max(startMs, Date.now() - generator.upTo(generator.upTo(10) === 1 ? 20_000 : 100) + 1);
-        const view = generator.view(PROFILES, timestamp);
-        return { ...view, viewerId: view.viewerId && someone(generator), sessionId: `${world.sent + index}` };
+        const view = generator.view(world.profiles ?? PROFILES, timestamp);
+        return { ...view, viewerId: view.viewerId && someone(generator, world), sessionId: `${world.sent + index}` };
       });
       await Promise.all([evert.produce('page-views', views), oracle.noteSent(views), pause(100)]);
       world.sent += VIEWS_A_SEND;

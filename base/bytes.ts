@@ -8,6 +8,7 @@ const SMALL_MAX = 2 ** 29;
 
 /** A varint of this many bytes is exact as a number. */
 export const EXACT_VARINT_BYTES = 7;
+export const VARINT_BYTES_MAX = 10;
 
 /** A range of a buffer. Whoever hands one out may point it elsewhere on the next call. */
 export class Span {
@@ -64,7 +65,10 @@ export class Span {
     return true;
   }
 
-  /** Reads and steps over a zigzag varint, the form that both Avro and Kafka use. Exact below 2^52 in size. */
+  /**
+   * Reads and steps over a zigzag varint, the form that both Avro and Kafka use.
+   * Exact below 2^52 in size, and NaN if it has too many bytes.
+   */
   takeVarint(): number {
     const { buffer } = this;
     let at = this.start;
@@ -89,6 +93,7 @@ export class Span {
       byte = buffer[at++]!;
       size += (byte & 0x7f) * scale;
     }
+    if (at - this.start > VARINT_BYTES_MAX) size = NaN;
     this.start = at;
     return negative ? -size - 1 : size;
   }

@@ -64,7 +64,8 @@ export function seal(batch: Buffer): Buffer {
 }
 
 function placeOf(batch: Buffer, { topic, partition }: Partition): string {
-  return `the batch at offset ${readInt64(batch, BASE_OFFSET_AT)} of ${topic}, partition ${partition}`;
+  const which = batch.length < LENGTH_AT ? 'a batch' : `the batch at offset ${readInt64(batch, BASE_OFFSET_AT)}`;
+  return `${which} of ${topic}, partition ${partition}`;
 }
 
 export function damaged(batch: Buffer, where: Partition, cause: string): EvertError {

@@ -13,7 +13,12 @@ export type WrittenCodec = (typeof WRITTEN_CODECS)[number];
 
 const JAVA_SNAPPY_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 const JAVA_SNAPPY_HEADER_BYTES = 16;
+const LZ4_MAGIC = 0x184d2204;
 const LZ4_RATIO_MAX = 255;
+const ZSTD_MAGIC = 0xfd2fb528;
+/** What the highest level of compression asks for. */
+const ZSTD_WINDOW_BYTES_MAX = 2 ** 27;
+const ZSTD_MOVED_BYTES_MAX = 2 ** 33;
 
 /** Counts inflated bytes, if it can be before they are made. */
 function budget(): (bytes: number) => void {
@@ -45,6 +50,7 @@ function inflateSnappy(bytes: Buffer): Buffer[] {
 
 function inflateLz4(frame: Buffer): Buffer[] {
   const spend = budget();
+  if (frame.readUInt32LE(0) !== LZ4_MAGIC) throw new Error('it is not an LZ4 frame');
   const [flags = 0, blockCode = 0] = frame.subarray(4, 6);
   const blockBytesMax = 2 ** (8 + 2 * ((blockCode >> 4) & 7));
   const [headerBytes, checksumBytes] = [7 + (flags & 0x08 ? 8 : 0), flags & 0x10 ? 4 : 0];
@@ -55,7 +61,29 @@ function inflateLz4(frame: Buffer): Buffer[] {
   return [decompressFrameSync(frame)];
 }
 
+/** fzstd allocates whatever window a frame asks for, and moves all of it along for each block, however small. */
+function checkZstdWindows(bytes: Buffer): void {
+  for (let at = 0, movedBytes = 0; at < bytes.length; ) {
+    if (bytes.readUInt32LE(at) !== ZSTD_MAGIC) throw new Error('it is not a Zstandard frame');
+    const [flags, window] = [bytes.readUInt8(at + 4), bytes.readUInt8(at + 5)];
+    const isOneSegment = (flags & 0x20) !== 0;
+    const sizeAt = at + (isOneSegment ? 5 : 6) + [0, 1, 2, 4][flags & 3]!;
+    at = sizeAt + [Number(isOneSegment), 2, 4, 8][flags >> 6]!;
+    const windowBytes = isOneSegment
+      ? bytes.subarray(sizeAt, at).reduceRight((size, byte) => size * 256 + byte, 0)
+      : 2 ** (7 + (window >> 3)) * (8 + (window & 7));
+    for (let block = 0; !(block & 1); at += 3 + ((block & 6) === 2 ? 1 : block >> 3)) {
+      block = bytes.readUIntLE(at, 3);
+      movedBytes += windowBytes;
+    }
+    if (windowBytes > ZSTD_WINDOW_BYTES_MAX || movedBytes > ZSTD_MOVED_BYTES_MAX)
+      throw new Error(`its window of ${windowBytes} bytes is too large`);
+    at += flags & 4; // The checksum.
+  }
+}
+
 function inflateZstd(frame: Buffer): Uint8Array[] {
+  checkZstdWindows(frame);
   const [spend, chunks] = [budget(), [] as Uint8Array[]];
   const stream = new Decompress((chunk) => {
     spend(chunk.length);

@@ -3,11 +3,13 @@ import {
   ARRIVAL_TIME_FLAG,
   BASE_OFFSET_AT,
   BASE_TIME_AT,
+  COUNT_AT,
   damaged,
   HEADER_BYTES,
   hasFlag,
   inflate,
   MAX_TIME_AT,
+  nextOffset,
 } from './batch-format.ts';
 import { type Headers, HeaderWriter } from './headers.ts';
 import type { Fetched } from './log.ts';
@@ -37,6 +39,10 @@ export class RecordCursor {
   private batchIndex = 0;
   private baseOffset = 0;
   private baseTimeMs = 0;
+  /** What the batch's header promises of the records still to come: how many, and between which offsets. */
+  private left = 0;
+  private leastOffset = 0;
+  private endOffset = 0;
 
   constructor(readonly source: Records) {}
 
@@ -50,7 +56,9 @@ export class RecordCursor {
 
   /** Makes `next` give the current record again. */
   putBack(): void {
+    if (this.rest.start !== this.raw.start) this.left++;
     this.rest.start = this.raw.start;
+    this.leastOffset = this.offset;
   }
 
   /** Hashes the keys of the records that follow in the batch, without moving on. Good until the next call. */
@@ -64,7 +72,8 @@ export class RecordCursor {
       let at = ahead.start + 1;
       for (let varints = 2; varints > 0; ) if (!(buffer[at++]! & 0x80)) varints--; // The time and the offset.
       const keyLength = ahead.point(buffer, at, end).takeVarint();
-      hashes[count] = murmur2(ahead.point(buffer, ahead.start, Math.min(end, ahead.start + keyLength)));
+      const keyEnd = keyLength > 0 && ahead.start + keyLength <= end ? ahead.start + keyLength : ahead.start;
+      hashes[count] = murmur2(ahead.point(buffer, ahead.start, keyEnd));
     }
     return count === hashes.length ? hashes : hashes.subarray(0, count);
   }
@@ -75,6 +84,7 @@ export class RecordCursor {
   }
 
   private openBatch(): boolean {
+    if (this.left !== 0) throw damaged(this.rest.buffer, this.source, 'it does not hold as many records as it says');
     const stored = this.source.batches[this.batchIndex];
     if (!stored) return false;
     this.batchIndex++;
@@ -82,6 +92,9 @@ export class RecordCursor {
     this.stampedOnArrival = hasFlag(batch, ARRIVAL_TIME_FLAG);
     this.baseOffset = readInt64(batch, BASE_OFFSET_AT);
     this.baseTimeMs = readInt64(batch, this.stampedOnArrival ? MAX_TIME_AT : BASE_TIME_AT);
+    this.left = batch.readInt32BE(COUNT_AT);
+    this.leastOffset = this.baseOffset;
+    this.endOffset = nextOffset(batch);
     this.rest.point(batch, HEADER_BYTES, batch.length);
     return true;
   }
@@ -98,17 +111,34 @@ export class RecordCursor {
     this.key = this.takeSized(this.keySpan);
     this.value = this.takeSized(this.valueSpan);
     this.headers.count = rest.takeVarint();
-    if (!(rest.start <= end && end <= rest.end)) throw damaged(rest.buffer, this.source, 'a record overruns it');
     this.headers.point(rest.buffer, rest.start, end);
+    if (!(end <= rest.end && this.skipHeaders(end)) || Number.isNaN(timeDeltaMs))
+      throw damaged(rest.buffer, this.source, 'a record is malformed');
+    if (!(this.offset >= this.leastOffset && this.offset < this.endOffset))
+      throw damaged(rest.buffer, this.source, "a record's offset is out of order");
+    this.leastOffset = this.offset + 1;
+    this.left--;
     this.raw.point(rest.buffer, start, end);
-    rest.start = end;
+  }
+
+  /** Says whether they fill the record exactly. They are copied as they are, so nobody checks them later. */
+  private skipHeaders(end: number): boolean {
+    const { rest } = this;
+    let left = this.headers.count;
+    for (; left > 0 && rest.start < end; left--) {
+      const nameLength = rest.takeVarint();
+      if (!(nameLength >= 0)) return false;
+      rest.start += nameLength;
+      this.takeSized(this.ahead);
+    }
+    return left === 0 && rest.start === end;
   }
 
   private takeSized(into: Span): Span | null {
     const { rest } = this;
     const length = rest.takeVarint();
-    if (length < 0) return null;
-    rest.start += length;
+    if (length === -1) return null;
+    rest.start = length >= 0 ? rest.start + length : rest.end + 1;
     return into.point(rest.buffer, rest.start - length, rest.start);
   }
 }

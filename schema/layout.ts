@@ -1,19 +1,39 @@
 // Finds fields in Avro bytes without decoding them. A record is its fields end to end, so skipping is all it takes.
-import { Span } from '../base/bytes.ts';
+import { Span, VARINT_BYTES_MAX } from '../base/bytes.ts';
 import { type AvroType, type FieldPath, type RecordType, withoutNull } from './types.ts';
 
 /** Steps over one value, and says whether it was well formed. It may step past the end; callers check that last. */
 type Skip = (rest: Span) => boolean;
 
-const VARINT_BYTES_MAX = 10;
+/** Items of no size, such as nulls, could otherwise be counted without end. */
+const EMPTY_ITEMS_MAX = 16;
+/** A varint of fewer bytes fits any type. */
+const INT_BYTES_MAX = 5;
 
-const skipVarint: Skip = (rest) => {
-  const { buffer, start } = rest;
-  let at = start;
-  while (buffer[at++]! & 0x80);
-  rest.start = at;
-  return at - start <= VARINT_BYTES_MAX;
-};
+// Most fields are numbers and texts, or those with null first. `locate` steps over them without a call.
+const OTHER = 0;
+const VARINT = 1;
+const SIZED = 2;
+const NULLABLE = 4;
+/** Of 32 bits, and not 64. */
+const NARROW = 8;
+
+function fits(form: number, bytes: number, lastByte: number): boolean {
+  const bytesMax = form & NARROW ? INT_BYTES_MAX : VARINT_BYTES_MAX;
+  return bytes < bytesMax || (bytes === bytesMax && lastByte <= (form & NARROW ? 0x0f : 0x01));
+}
+
+function skipVarint(form: number): Skip {
+  return (rest) => {
+    const { buffer, start } = rest;
+    let at = start;
+    while (buffer[at++]! & 0x80);
+    rest.start = at;
+    return fits(form, at - start, buffer[at - 1]!);
+  };
+}
+
+const skipBoolean: Skip = (rest) => rest.buffer[rest.start++]! <= 1;
 
 const skipSized: Skip = (rest) => {
   const length = rest.takeVarint();
@@ -28,15 +48,22 @@ function skipFixed(size: number): Skip {
   };
 }
 
-function skipBlocks(skipItem: Skip): Skip {
+function isEmpty(type: AvroType): boolean {
+  if (type.type === 'record') return type.fields.every((field) => isEmpty(field.type));
+  return type.type === 'null' || (type.type === 'fixed' && type.size === 0);
+}
+
+function skipBlocks(skipItem: Skip, areItemsEmpty = false): Skip {
   return (rest) => {
-    // Items of no size, such as nulls, could otherwise be counted without end.
-    let allowed = rest.length;
+    let allowed = areItemsEmpty ? EMPTY_ITEMS_MAX : rest.length;
     for (let count = rest.takeVarint(); count !== 0; count = rest.takeVarint()) {
-      if (count < 0) skipVarint(rest); // A negative count is followed by the block's size.
+      // A negative count is followed by the block's size, which other readers jump by.
+      const size = count < 0 ? rest.takeVarint() : 0;
+      const { start } = rest;
       allowed -= Math.abs(count);
       if (!(allowed >= 0)) return false;
       for (let left = Math.abs(count); left > 0; left--) if (!skipItem(rest)) return false;
+      if (count < 0 && rest.start - start !== size) return false;
     }
     return true;
   };
@@ -54,7 +81,7 @@ function skipperOf(type: AvroType): Skip {
     case 'null':
       return skipFixed(0);
     case 'boolean':
-      return skipFixed(1);
+      return skipBoolean;
     case 'float':
       return skipFixed(4);
     case 'double':
@@ -63,14 +90,14 @@ function skipperOf(type: AvroType): Skip {
       return skipFixed(type.size);
     case 'int':
     case 'long':
-      return skipVarint;
+      return skipVarint(formOf(type));
     case 'bytes':
     case 'string':
       return skipSized;
     case 'enum':
       return (rest) => type.symbols[rest.takeVarint()] !== undefined;
     case 'array':
-      return skipBlocks(skipperOf(type.items));
+      return skipBlocks(skipperOf(type.items), isEmpty(type.items));
     case 'map':
       return skipBlocks(skipAll([skipSized, skipperOf(type.values)]));
     case 'record':
@@ -82,14 +109,9 @@ function skipperOf(type: AvroType): Skip {
   }
 }
 
-// Most fields are numbers and texts, or those with null first. `locate` steps over them without a call.
-const OTHER = 0;
-const VARINT = 1;
-const SIZED = 2;
-const NULLABLE = 4;
-
 function formOf(type: AvroType): number {
-  if (type.type === 'int' || type.type === 'long') return VARINT;
+  if (type.type === 'int') return VARINT | NARROW;
+  if (type.type === 'long') return VARINT;
   if (type.type === 'bytes' || type.type === 'string') return SIZED;
   const [first, second, third] = type.type === 'union' ? type.branches : [];
   const inner = first?.type === 'null' && second && !third ? formOf(second) : OTHER;
@@ -120,14 +142,14 @@ export class RecordLayout {
     for (let index = 0; index < fieldCount; index++) {
       if (at > end) return false;
       const form = forms[index]!;
-      const isNullable = form >= NULLABLE;
+      const isNullable = (form & NULLABLE) !== 0;
       const valueAt = isNullable ? at + 1 : at;
       const isPresent = !isNullable || buffer[at] === 2;
       if (isNullable && buffer[at] === 0) at++;
       else if (isPresent && form & SIZED && (buffer[valueAt]! & 0x81) === 0) at = valueAt + 1 + (buffer[valueAt]! >> 1);
       else if (isPresent && form & VARINT) {
         for (at = valueAt; buffer[at++]! & 0x80; );
-        if (at - valueAt > VARINT_BYTES_MAX) return false;
+        if (at - valueAt >= INT_BYTES_MAX && !fits(form, at - valueAt, buffer[at - 1]!)) return false;
       } else {
         const rest = this.rest.point(buffer, at, end);
         if (!this.skips[index]!(rest)) return false;

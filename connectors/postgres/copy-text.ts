@@ -1,13 +1,17 @@
 // COPY's text format: a line a row, tabs between columns, \N for null, and backslash escapes.
 import { Cells, NULL_CELL } from './cells.ts';
+import { garbled } from './garbled.ts';
 
 const TAB = 0x09;
 const NEWLINE = 0x0a;
 const BACKSLASH = 0x5c;
 const UPPER_N = 0x4e;
 
-const UNESCAPED = Uint8Array.from({ length: 256 }, (_, byte) => byte);
-for (const [letter, byte] of Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 })) {
+const ROW = 'a row of a copy';
+
+/** Zero for a byte that Postgres never escapes. */
+const UNESCAPED = new Uint8Array(256);
+for (const [letter, byte] of Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r: 13, '\\': BACKSLASH })) {
   UNESCAPED[letter.charCodeAt(0)] = byte;
 }
 
@@ -15,6 +19,9 @@ for (const [letter, byte] of Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r
 export class CopyParser {
   private readonly cells = new Cells();
   private unfinished: Buffer[] = [];
+
+  /** Every row must have this many columns, or as many as the first. */
+  constructor(private columnCount?: number) {}
 
   push(chunk: Buffer, onRow: (cells: Cells) => void): void {
     const end = chunk.lastIndexOf(NEWLINE) + 1;
@@ -27,20 +34,36 @@ export class CopyParser {
     this.unfinished.push(Buffer.from(chunk.subarray(end)));
   }
 
+  /** Call it after the last chunk. */
+  end(): void {
+    if (this.unfinished.some(({ length }) => length > 0)) throw garbled(ROW);
+  }
+
   private readRow(lines: Buffer, from: number): number {
     const { starts, ends } = this.cells;
-    for (let column = 0, at = from; ; column++) {
+    for (let column = 0, at = from; column < starts.length; column++) {
       starts[column] = at;
       let byte = lines[at]!;
       while (byte !== TAB && byte !== NEWLINE && byte !== BACKSLASH) byte = lines[++at]!;
       let to = at;
+      if (byte === BACKSLASH && at === starts[column] && lines[at + 1] === UPPER_N) {
+        starts[column] = NULL_CELL;
+        at += 2;
+        byte = lines[at]!;
+        if (byte !== TAB && byte !== NEWLINE) break;
+      }
       for (; byte !== TAB && byte !== NEWLINE; byte = lines[++at]!) {
-        if (byte === BACKSLASH && lines[at + 1] === UPPER_N) starts[column] = NULL_CELL;
-        lines[to++] = byte === BACKSLASH ? UNESCAPED[lines[++at]!]! : byte;
+        if (byte === BACKSLASH) byte = UNESCAPED[lines[++at]!]!;
+        if (byte === 0) throw garbled(ROW);
+        lines[to++] = byte;
       }
       ends[column] = to;
       at++;
-      if (byte === NEWLINE) return at;
+      if (byte === TAB) continue;
+      this.columnCount ??= column + 1;
+      if (column + 1 === this.columnCount) return at;
+      break;
     }
+    throw garbled(ROW);
   }
 }

@@ -1,6 +1,8 @@
 // The messages of pgoutput, protocol version 1, which sends committed transactions whole and in commit order.
 import { readInt64 } from '../../base/bytes.ts';
+import type { EvertError } from '../../base/errors.ts';
 import { type Cells, NULL_CELL, UNCHANGED_CELL } from './cells.ts';
+import { garbled } from './garbled.ts';
 import type { Lsn } from './lsn.ts';
 
 const code = (letter: string): number => letter.charCodeAt(0);
@@ -19,8 +21,12 @@ export const TAG = {
 
 const NEW_ROW = code('N');
 const OLD_ROW = code('O');
+const OLD_KEY = code('K');
 const TEXT_VALUE = code('t');
 const NULL_VALUE = code('n');
+const UNCHANGED_VALUE = code('u');
+const BEGIN_BYTES = 21;
+const COMMIT_BYTES = 26;
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 
 export interface Relation {
@@ -29,85 +35,143 @@ export interface Relation {
   readonly identity: readonly string[];
 }
 
-// In each reader, `at` is where the message starts.
+// In each reader, `at` is where the message starts. Its length is in the four bytes before, and other messages follow.
+
+const malformed = (): EvertError => garbled('a message of the replication stream');
+
+function endOf(buffer: Buffer, at: number): number {
+  return at + buffer.readInt32BE(at - 4);
+}
+
+/** Takes a message's fields in turn, and never reads past its end. */
+class Fields {
+  private readonly end: number;
+  private at: number;
+
+  constructor(
+    private readonly buffer: Buffer,
+    start: number,
+  ) {
+    this.end = endOf(buffer, start);
+    this.at = start + 1;
+  }
+
+  /** Returns where they start. */
+  skip(bytes: number): number {
+    if (bytes < 0 || this.at + bytes > this.end) throw malformed();
+    this.at += bytes;
+    return this.at - bytes;
+  }
+
+  number(bytes: 1 | 2 | 4): number {
+    return this.buffer.readUIntBE(this.skip(bytes), bytes);
+  }
+
+  /** It ends with a zero byte. */
+  name(): string {
+    const start = this.skip(this.buffer.indexOf(0, this.at) + 1 - this.at);
+    return this.buffer.toString('utf8', start, this.at - 1);
+  }
+
+  sizedBytes(): string {
+    return this.buffer.toString('latin1', this.skip(this.number(4)), this.at);
+  }
+
+  /** Gives back what was read, if that was all of the message. */
+  whole<Message>(message: Message): Message {
+    if (this.at !== this.end) throw malformed();
+    return message;
+  }
+}
 
 export function readBegin(buffer: Buffer, at: number): { commitLsn: Lsn; commitTimeMs: number; id: number } {
+  if (endOf(buffer, at) !== at + BEGIN_BYTES) throw malformed();
   const commitTimeMs = POSTGRES_EPOCH_MS + Math.floor(readInt64(buffer, at + 9) / 1000);
   return { commitLsn: buffer.readBigUInt64BE(at + 1), commitTimeMs, id: buffer.readUInt32BE(at + 17) };
 }
 
 export function readCommitEnd(buffer: Buffer, at: number): Lsn {
+  if (endOf(buffer, at) !== at + COMMIT_BYTES) throw malformed();
   return buffer.readBigUInt64BE(at + 10);
 }
 
 /** Of a relation message, or of a row's change. */
 export function readTableOid(buffer: Buffer, at: number): number {
+  if (endOf(buffer, at) < at + 5) throw malformed();
   return buffer.readUInt32BE(at + 1);
 }
 
 export function readMessage(buffer: Buffer, at: number): { prefix: string; content: string } {
-  const prefixEnd = buffer.indexOf(0, at + 10);
-  const content = buffer.toString('latin1', prefixEnd + 5, prefixEnd + 5 + buffer.readInt32BE(prefixEnd + 1));
-  return { prefix: buffer.toString('utf8', at + 10, prefixEnd), content };
+  const fields = new Fields(buffer, at);
+  fields.skip(9); // The flags and the LSN.
+  return fields.whole({ prefix: fields.name(), content: fields.sizedBytes() });
 }
 
 /** A domain goes by the name of its base type. The schema is empty for pg_catalog. */
 export function readType(buffer: Buffer, at: number): { oid: number; schema: string; name: string } {
-  const schemaEnd = buffer.indexOf(0, at + 5);
-  return {
-    oid: buffer.readUInt32BE(at + 1),
-    schema: buffer.toString('utf8', at + 5, schemaEnd),
-    name: buffer.toString('utf8', schemaEnd + 1, buffer.indexOf(0, schemaEnd + 1)),
-  };
+  const fields = new Fields(buffer, at);
+  return fields.whole({ oid: fields.number(4), schema: fields.name(), name: fields.name() });
 }
 
 export function readTruncated(buffer: Buffer, at: number): number[] {
-  return Array.from({ length: buffer.readInt32BE(at + 1) }, (_, index) => buffer.readUInt32BE(at + 6 + 4 * index));
+  const [fields, oids] = [new Fields(buffer, at), [] as number[]];
+  const count = fields.number(4);
+  fields.skip(1); // The options.
+  while (oids.length < count) oids.push(fields.number(4));
+  return fields.whole(oids);
 }
 
 export function readRelation(buffer: Buffer, at: number): Relation {
-  const afterText = (from: number): number => buffer.indexOf(0, from) + 1;
-  let next = afterText(afterText(at + 5)) + 1; // The schema, the name, and the kind of identity.
-  const count = buffer.readInt16BE(next);
+  const fields = new Fields(buffer, at);
+  // The oid, the schema, the name, and the kind of identity.
+  fields.skip(4);
+  fields.name();
+  fields.name();
+  fields.skip(1);
   const [columns, identity]: [Relation['columns'][number][], string[]] = [[], []];
-  for (next += 2; columns.length < count; ) {
-    const nameEnd = afterText(next + 1);
-    const name = buffer.toString('utf8', next + 1, nameEnd - 1);
-    if (buffer[next]! & 1) identity.push(name);
-    columns.push({ name, typeOid: buffer.readUInt32BE(nameEnd) });
-    next = nameEnd + 8;
+  for (const count = fields.number(2); columns.length < count; fields.skip(4)) {
+    const [flags, name] = [fields.number(1), fields.name()];
+    if (flags & 1) identity.push(name);
+    columns.push({ name, typeOid: fields.number(4) });
   }
-  return { columns, identity };
+  return fields.whole({ columns, identity });
 }
 
 /** Reads an insert, an update or a delete, and says how much of the old row came with it. */
 export function readChange(buffer: Buffer, at: number, before: Cells, after: Cells): 'nothing' | 'key' | 'row' {
+  const end = endOf(buffer, at);
+  const tag = buffer[at];
   const kind = buffer[at + 5];
-  const next = kind === NEW_ROW ? at + 5 : readRow(buffer, at + 6, before);
-  if (buffer[at] !== TAG.delete) readRow(buffer, next + 1, after);
-  if (kind === NEW_ROW) return 'nothing';
-  if (buffer[at] === TAG.update && after.hasUnchanged) fillFromOld(after, before);
+  const hasOld = kind === OLD_ROW || kind === OLD_KEY;
+  if (tag === (hasOld ? TAG.insert : TAG.delete)) throw malformed();
+  let next = hasOld ? readRow(buffer, at + 6, end, before) : at + 5;
+  if (tag !== TAG.delete) next = buffer[next] === NEW_ROW ? readRow(buffer, next + 1, end, after) : -1;
+  if (next !== end || (hasOld && tag === TAG.update && before.count !== after.count)) throw malformed();
+  if (!hasOld) return 'nothing';
+  if (tag === TAG.update && after.hasUnchanged) fillFromOld(after, before);
   return kind === OLD_ROW ? 'row' : 'key';
 }
 
-function readRow(buffer: Buffer, from: number, cells: Cells): number {
+/** This is the hot loop, so it makes no `Fields`. The caller checks where it ends. */
+function readRow(buffer: Buffer, from: number, end: number, cells: Cells): number {
   const { starts, ends } = cells;
-  const count = buffer.readInt16BE(from);
   let at = from + 2;
+  const count = at > end ? Infinity : buffer.readUInt16BE(from);
+  if (count > starts.length) throw malformed();
   cells.text.buffer = buffer;
   cells.count = count;
   cells.hasUnchanged = false;
   for (let column = 0; column < count; column++) {
     const kind = buffer[at++];
-    if (kind === TEXT_VALUE) {
+    if (kind === TEXT_VALUE && at + 4 <= end) {
       starts[column] = at + 4;
-      at += 4 + buffer.readInt32BE(at);
+      at += 4 + buffer.readUInt32BE(at);
       ends[column] = at;
     } else if (kind === NULL_VALUE) starts[column] = NULL_CELL;
-    else {
+    else if (kind === UNCHANGED_VALUE) {
       starts[column] = UNCHANGED_CELL;
       cells.hasUnchanged = true;
-    }
+    } else throw malformed();
   }
   return at;
 }

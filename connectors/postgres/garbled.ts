@@ -1,0 +1,10 @@
+import { EvertError } from '../../base/errors.ts';
+
+/** Bytes that Postgres cannot have sent. Nothing of them has been stored, so a new connection reads them again. */
+export function garbled(what: string): EvertError {
+  return new EvertError(
+    'DATABASE_UNREACHABLE',
+    `${what} from Postgres is damaged`,
+    'If it happens again, check the network and any proxy before the server.',
+  );
+}

@@ -30,6 +30,9 @@ export type {
   GenerationWriter,
   Query,
 } from './indexers/backend.ts';
+export { countryOfIp } from './joins/operators/steps/country-of-ip.ts';
+export { pairEvents } from './joins/operators/steps/pair-events.ts';
+export { derive, enrich, filter, fold, type Step, type StepContext } from './joins/operators/steps/step.ts';
 export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
 export type {
   AuditOptions,

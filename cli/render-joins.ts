@@ -1,9 +1,10 @@
 // The results of the commands for joins, as text.
 import { formatCount } from '../base/logger.ts';
+import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { DeadLetter } from '../pipeline/dead-letters.ts';
 import type { Explanation } from '../pipeline/explain.ts';
 import type { JoinListing } from '../pipeline/join-control.ts';
-import type { JoinOutline, LookupOutline, Outline } from '../pipeline/outline.ts';
+import type { JoinOutline, LookupOutline, OperatorOutline, Outline } from '../pipeline/outline.ts';
 import type { Resources } from '../pipeline/resources.ts';
 import type { TestResult } from '../pipeline/testing/test-files.ts';
 import { type AvroType, describeType, parseType, withoutNull } from '../schema/types.ts';
@@ -28,25 +29,57 @@ function lookupLines({ name, table: from, on, required, global, by, many, repart
   return [...(repartition ? [`repartition through ${repartition}`] : []), lookup];
 }
 
-function joinText({ name, stream, topic, tasks, repartitions, lookups, output }: JoinOutline): string {
-  const fields =
-    output === null
-      ? 'its fields are not known until the columns of its tables are'
-      : table(fieldRows(parseType(output)));
-  const steps = [`read ${stream}`, ...lookups.flatMap(lookupLines), `write ${topic}`, indent(fields)];
+function outputLines({ topic, output }: JoinOutline | OperatorOutline): string[] {
+  const unknown = 'its fields are not known until the columns of its tables are';
+  return [`write ${topic}`, indent(output === null ? unknown : table(fieldRows(parseType(output))))];
+}
+
+function joinText(join: JoinOutline): string {
+  const { name, stream, tasks, repartitions, lookups } = join;
+  const steps = [`read ${stream}`, ...lookups.flatMap(lookupLines), ...outputLines(join)];
   return `join ${name}: ${counted(tasks, 'task')}, ${counted(repartitions, 'repartition')}\n${indent(steps.join('\n'))}`;
 }
 
-export function plan({ topics, joins, indexes }: Outline): string {
+function span(ms: number): string {
+  const units = Object.entries({ d: DAY_MS, h: HOUR_MS, m: MINUTE_MS, s: SECOND_MS, ms: 1 });
+  const [unit, unitMs] = units.find(([, length]) => ms % length === 0)!;
+  return `${ms / unitMs}${unit}`;
+}
+
+function windowText(window: OperatorOutline['window']): string {
+  if (!window) return 'over all time';
+  if ('gapMs' in window) return `in sessions with a gap of ${span(window.gapMs)}`;
+  return `in windows of ${span(window.sizeMs)}${window.everyMs < window.sizeMs ? `, one every ${span(window.everyMs)}` : ''}`;
+}
+
+function operatorText(operator: OperatorOutline): string {
+  const { name, kind, stream, tasks, by, repartition, window, steps, tables } = operator;
+  const keyed = by.length > 0 ? ` by ${by.join(', ')}` : '';
+  const lines = [
+    `read ${stream}`,
+    ...(repartition ? [`repartition through ${repartition}`] : []),
+    ...tables.map((held) => `hold ${held} whole`),
+    ...(kind === 'aggregate' ? [`aggregate${keyed} ${windowText(window)}`] : keyed ? [`keep state${keyed}`] : []),
+    ...steps.map((step) => `${step.kind} ${step.name}`),
+    ...outputLines(operator),
+  ];
+  return `${kind} ${name}: ${counted(tasks, 'task')}\n${indent(lines.join('\n'))}`;
+}
+
+export function plan({ topics, joins, operators, archives, indexes }: Outline): string {
   const rows = topics.map(({ name, kind, topic, partitions }) => [name, kind, topic, String(partitions ?? '?')]);
-  const indexLines = indexes.map(({ name, from }) => `index ${name}: from ${from}`).join('\n');
-  return [table([['NAME', 'KIND', 'TOPIC', 'PARTITIONS'], ...rows]), ...joins.map(joinText), indexLines]
+  const readers = [
+    ...archives.map(({ name, from }) => `archive ${name}: from ${from}`),
+    ...indexes.map(({ name, from }) => `index ${name}: from ${from}`),
+  ];
+  const stages = [...joins.map(joinText), ...operators.map(operatorText)];
+  return [table([['NAME', 'KIND', 'TOPIC', 'PARTITIONS'], ...rows]), ...stages, readers.join('\n')]
     .join('\n\n')
     .trimEnd();
 }
 
 /** Names hold no quote or bracket, and nodes go by numbers, so none of them is taken for Mermaid's syntax. */
-export function mermaid({ topics, joins, indexes }: Outline): string {
+export function mermaid({ topics, joins, operators, archives, indexes }: Outline): string {
   const [ids, nodes, edges] = [new Map<string, string>(), [] as string[], [] as string[]];
   const node = (key: string, shape: string): string => {
     if (!ids.has(key)) nodes.push(`n${ids.set(key, `n${ids.size}`).size - 1}${shape}`);
@@ -66,6 +99,13 @@ export function mermaid({ topics, joins, indexes }: Outline): string {
     }
     edges.push(`${from} --> ${source(name)}`);
   }
+  for (const { name, kind, stream, repartition, steps, tables } of operators) {
+    const label = kind === 'aggregate' ? kind : steps.map((step) => step.name.replace(/[^\w.]/g, '_')).join(', ');
+    const id = node(`${name} ${kind}`, `{{"${label}"}}`);
+    edges.push(`${source(stream)} -->${repartition ? '|repartition|' : ''} ${id}`, `${id} --> ${source(name)}`);
+    edges.push(...tables.map((held) => `${source(held)} -.-> ${id}`));
+  }
+  for (const { name, from } of archives) edges.push(`${source(from)} --> ${node(`archive ${name}`, `[("${name}")]`)}`);
   for (const { name, from } of indexes) edges.push(`${source(from)} --> ${node(`index ${name}`, `[/"${name}"/]`)}`);
   return `flowchart LR\n${indent([...nodes, ...edges].join('\n'))}`;
 }

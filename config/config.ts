@@ -7,9 +7,10 @@ import type { Names } from '../log/names.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
 import type { RegistryOptions } from '../schema/outside-registry.ts';
 import type { Schema } from '../schema/schema.ts';
-import type { JsonObject } from '../schema/to-json.ts';
+import type { Json, JsonObject } from '../schema/to-json.ts';
 import type { FieldPath } from '../schema/types.ts';
 import type { Format } from '../schema/value-reader.ts';
+import type { AggregateCall } from '../sql/aggregate-call.ts';
 import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
 import type { ArchiveConfig } from './archives.ts';
 import type { FieldType, Right } from './file-format.ts';
@@ -87,6 +88,8 @@ export interface StreamConfig extends Declared<'stream'>, StampRules, Written {
   readonly retentionMs: number;
   readonly schema: Schema;
   readonly key?: readonly FieldPath[];
+  /** A partition with no event for this long holds no window open. */
+  readonly idleMs: number;
 }
 
 export interface LookupConfig {
@@ -106,14 +109,38 @@ export interface LookupConfig {
   readonly lookaheadMs: number;
 }
 
+export interface AggregateConfig {
+  readonly kind: 'aggregate';
+  readonly by: readonly SelectItem[];
+  /** All time, if there is none. */
+  readonly window?: { readonly sizeMs: number; readonly everyMs: number } | { readonly gapMs: number };
+  readonly graceMs: number;
+  readonly measures: readonly { readonly name: string; readonly call: AggregateCall }[];
+}
+
+export interface StepsConfig {
+  readonly kind: 'steps';
+  readonly module?: string;
+  readonly run: readonly { readonly name: string; readonly options?: Json }[];
+  readonly fold?: string;
+  /** The fields under whose values the state is kept. Without them there is none. */
+  readonly by?: readonly string[];
+  /** The input's, if there is none. */
+  readonly schema?: Schema;
+}
+
+/** A stage that reads one topic and writes another: a join, an aggregate or steps. */
 export interface JoinConfig extends Declared<'join'>, Written {
+  readonly operator?: AggregateConfig | StepsConfig;
   readonly version: number;
   /** What it reads its events or rows from. */
   readonly input: SourceConfig;
-  /** Its output, if its input is a table. */
+  /** Its output, if that is a table. */
   asTable?: SharedTable;
   /** Whether events wait for its watermark. */
   isAwaited?: boolean;
+  /** Whether its cuts say what event time it has reached. */
+  isClocked?: boolean;
   /** What SQL calls the input. */
   readonly inputAlias: string;
   readonly isStatement: boolean;
@@ -130,6 +157,14 @@ export interface JoinConfig extends Declared<'join'>, Written {
   readonly partitions: number;
   readonly retentionMs: number;
   readonly cacheBytes: number;
+}
+
+/** The word that users know a source or a part by. */
+export function kindOf<Kind extends string>(item: {
+  readonly kind: Kind;
+  readonly operator?: JoinConfig['operator'];
+}): Kind | 'aggregate' | 'steps' {
+  return item.operator?.kind ?? item.kind;
 }
 
 /** What has a topic. These share one set of names. */
@@ -193,6 +228,8 @@ export interface Config {
   readonly listen: { readonly host: string; readonly port: number };
   /** Reads the server's certificate and key, which only a process that serves needs to have. */
   readonly serverPems?: () => Pems;
+  /** A folder of the user's files, which the server serves. */
+  readonly pagesDirectory?: string;
   readonly tokens: Catalog<TokenConfig>;
   readonly audit?: { readonly every: number; readonly rate?: number; readonly repair: boolean };
   readonly connectors: Catalog<ConnectorConfig>;
@@ -212,7 +249,7 @@ export class Catalog<Item extends Declared<string>> {
     const twin = this.items.get(matchName(item.name, this.names()) ?? '');
     if (twin && !(twin instanceof EvertError)) {
       throw item.place.error(
-        `the name "${item.name}" is taken by the ${twin.kind} at ${twin.place}`,
+        `the name "${item.name}" is taken by the ${kindOf(twin)} at ${twin.place}`,
         'Rename one of them.',
       );
     }

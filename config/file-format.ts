@@ -86,6 +86,7 @@ const stream = section({
   partitions: partitions.default(DEFAULT_PARTITIONS),
   retention,
   maxSkew: duration('0s', '30m').prefault('5s'),
+  idle: duration('100ms', 'forever').prefault('10s'),
 });
 
 const lookup = section({
@@ -126,28 +127,67 @@ const start = scalar(
   },
 );
 
+/** What joins, aggregates and steps all take. */
+const stageKeys = {
+  where: anyText.optional(),
+  version: wholeNumber(1, 9999).default(1),
+  start: start.prefault('earliest'),
+  standbys: wholeNumber(0, 8).default(0),
+  topic: topic.optional(),
+  topicSettings,
+  partitions: partitions.optional(),
+  retention,
+  cache: size.prefault('256MB'),
+};
+
 const join = section(
   {
     stream: text.optional(),
     table: text.optional(),
     lookup: named(lookup, LOOKUP_NAME, FIELD_RULE, LOOKUPS_MAX).default({}),
-    where: anyText.optional(),
     select: select.optional(),
     sql: text.optional(),
     key: list(text).optional(),
-    version: wholeNumber(1, 9999).default(1),
-    start: start.prefault('earliest'),
     beyondHistory: oneOf('choice', ['nearest', 'null', 'fail']).default('nearest'),
     maxWait: duration('100ms', 'forever').prefault('forever'),
-    standbys: wholeNumber(0, 8).default(0),
-    topic: topic.optional(),
-    topicSettings,
-    partitions: partitions.optional(),
-    retention,
-    cache: size.prefault('256MB'),
+    ...stageKeys,
   },
   ['beyondHistory'],
 );
+
+const span = duration('1ms', '3660d').optional();
+const window = z.preprocess(
+  (value) => (typeof value === 'object' ? value : { size: value }),
+  section({ size: span, every: span, gap: span }),
+);
+
+const aggregate = section({
+  stream: text,
+  by: select.optional(),
+  window: window.optional(),
+  grace: duration('0s', 'forever').prefault('1m'),
+  select: named(anyText, LOOKUP_NAME, FIELD_RULE, 64).refine(
+    (measures) => Object.keys(measures).length > 0,
+    'there is nothing to compute',
+  ),
+  ...stageKeys,
+});
+
+const steps = section({
+  stream: text,
+  module: text.optional(),
+  run: list(z.union([text, z.record(text, z.json())], 'this is not the name of a step'))
+    .refine((all) => all.length <= 100, 'there are more than 100 steps')
+    .optional(),
+  fold: text.optional(),
+  by: list(text).optional(),
+  tables: list(text)
+    .refine((all) => all.length <= LOOKUPS_MAX, `there are more than ${LOOKUPS_MAX} tables`)
+    .optional(),
+  schema: text.optional(),
+  key: list(text).optional(),
+  ...stageKeys,
+});
 
 const boost = scalar('a number from 0.01 to 1000', 'Write it in digits.', (value) =>
   Number(value) >= 0.01 && Number(value) <= 1000 ? Number(value) : undefined,
@@ -235,6 +275,7 @@ const server = section({
   listen: listen.prefault('127.0.0.1:7400'),
   tokens: named(token, NAME, NAME_RULE).default({}),
   tls: section({ cert: text, key: text }).optional(),
+  pages: text.optional(),
 });
 
 const partSections = {
@@ -242,6 +283,8 @@ const partSections = {
   tables: named(sharedTable, NAME, NAME_RULE).default({}),
   streams: named(stream, NAME, NAME_RULE).default({}),
   joins: named(join, NAME, NAME_RULE).default({}),
+  aggregates: named(aggregate, NAME, NAME_RULE).default({}),
+  steps: named(steps, NAME, NAME_RULE).default({}),
   archives: named(archiveSection, NAME, NAME_RULE).default({}),
   backends: named(backend, NAME, NAME_RULE).default({}),
   indexes: named(index, NAME, NAME_RULE).default({}),

@@ -9,6 +9,7 @@ import {
   type Config,
   type JoinConfig,
   type LookupConfig,
+  type SharedTable,
   type SourceConfig,
   sourceOfKind,
 } from './config.ts';
@@ -20,7 +21,7 @@ type Query = Pick<JoinConfig, 'input' | 'inputAlias' | 'lookups' | 'where' | 'se
 
 const GATHERED_BY_DEFAULT = 100;
 
-function refer(config: Config, place: Place) {
+export function refer(config: Config, place: Place) {
   const fail = (problem: string, fix: string): Error => place.error(problem, fix);
   const named = (name: string): SourceConfig | undefined =>
     config.sources.has(name) ? config.sources.get(name) : undefined;
@@ -61,7 +62,7 @@ function given<Value>(value: Value | undefined, place: Place, fix: string): Valu
   return value;
 }
 
-function selectItems(select: NonNullable<Entry['select']>, place: Place): SelectItem[] {
+export function selectItems(select: NonNullable<Entry['select']>, place: Place): SelectItem[] {
   const read = (item: string | Record<string, string>, at: Place): SelectItem[] =>
     typeof item === 'string'
       ? at.check(() => parseSelectItems(item))
@@ -186,7 +187,7 @@ function assertFitsKind({ input, lookups }: Query, entry: Entry, place: Place): 
     throw place.error(`${foreign.name} is not captured by Evert`, 'Capture it, or look it up from a stream.');
 }
 
-function markAwaited({ join }: { readonly join?: JoinConfig }): void {
+export function markAwaited({ join }: { readonly join?: JoinConfig }): void {
   if (!join) return;
   join.isAwaited = true;
   for (const table of [join.input as AnyTable, ...join.lookups.map((lookup) => lookup.table)]) markAwaited(table);
@@ -197,31 +198,48 @@ export function partitionsOf(source: SourceConfig): number {
   return 'partitions' in source ? source.partitions : (source.join?.partitions ?? DEFAULT_PARTITIONS);
 }
 
-export function addJoin(config: Config, name: string, entry: Entry, place: Place): void {
-  const query = entry.sql === undefined ? fromKeys(config, entry, place) : fromStatement(config, entry, place);
-  assertFitsKind(query, entry, place);
-  const { version, key, start, beyondHistory, standbys, topicSettings } = entry;
-  const topic = versionedName({ name: entry.topic ?? config.names.topic(name), version });
-  const join: JoinConfig = {
+/** What joins, aggregates and steps have alike. */
+export function commonKeys(
+  { names }: Config,
+  name: string,
+  entry: Parts['joins' | 'aggregates' | 'steps'][string],
+  place: Place,
+  input: SourceConfig,
+): Omit<JoinConfig, Exclude<keyof Query, 'input'> | 'isStatement' | 'beyondHistory' | 'maxWaitMs'> {
+  const { version, start, standbys, topicSettings } = entry;
+  return {
     kind: 'join',
     name,
     place,
-    ...query,
-    isStatement: entry.sql !== undefined,
+    input,
     version,
-    key,
     start,
-    beyondHistory,
     standbys,
     topicSettings,
-    topic,
-    partitions: entry.partitions ?? partitionsOf(query.input),
+    topic: versionedName({ name: entry.topic ?? names.topic(name), version }),
+    partitions: entry.partitions ?? partitionsOf(input),
     retentionMs: entry.retention,
     cacheBytes: entry.cache,
+  };
+}
+
+export function outputTable(join: JoinConfig): SharedTable {
+  const { name, place, topic } = join;
+  return { kind: 'table', name, place, topic, external: false, format: 'avro', join };
+}
+
+export function addJoin(config: Config, name: string, entry: Entry, place: Place): void {
+  const query = entry.sql === undefined ? fromKeys(config, entry, place) : fromStatement(config, entry, place);
+  assertFitsKind(query, entry, place);
+  const join: JoinConfig = {
+    ...commonKeys(config, name, entry, place, query.input),
+    ...query,
+    isStatement: entry.sql !== undefined,
+    key: entry.key,
+    beyondHistory: entry.beyondHistory,
     maxWaitMs: entry.maxWait,
   };
-  if (query.input.kind === 'table')
-    join.asTable = { kind: 'table', name, place, topic, external: false, format: 'avro', join };
+  if (query.input.kind === 'table') join.asTable = outputTable(join);
   else for (const { table } of query.lookups) markAwaited(table);
   config.sources.add(join);
 }

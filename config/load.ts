@@ -6,7 +6,6 @@ import type { KafkaOptions } from '../log/kafka/connection.ts';
 import { Names } from '../log/names.ts';
 import { timeReader } from '../schema/event-stamp.ts';
 import { keySource } from '../schema/key-text.ts';
-import { Schema } from '../schema/schema.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
 import { addArchive } from './archives.ts';
 import { Catalog, type Config, type SourceConfig } from './config.ts';
@@ -14,7 +13,8 @@ import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
 import { addBackend, addIndex } from './indexes.ts';
 import { addJoin, upstreamNames } from './joins.ts';
-import { readNamedFile, readPems } from './named-files.ts';
+import { readPems, readSchema } from './named-files.ts';
+import { addAggregate, addSteps } from './operators.ts';
 import type { Place } from './place.ts';
 import { readConfigFile } from './read-file.ts';
 import { isLoopback } from './values.ts';
@@ -27,6 +27,8 @@ interface Placed<Section extends keyof Parts> {
   readonly entry: Entry<Section>;
   readonly place: Place;
 }
+
+type Stage = Placed<'joins'> | Placed<'aggregates'> | Placed<'steps'>;
 
 /** `ignored` are top-level keys that are passed over, with the variables in them. */
 export function loadConfig(
@@ -77,13 +79,13 @@ export function loadConfig(
   addAll(placed('tables'), addSharedTable);
   addAll(placed('streams'), addStream);
   addAll(placed('connectors'), addConnector);
-  addAll(
-    upstreamFirst(
-      placed('joins'),
-      config.sources.usable().map(({ name }) => name),
-    ),
-    addJoin,
-  );
+  const stages = [...placed('joins'), ...placed('aggregates'), ...placed('steps')];
+  const taken = config.sources.usable().map(({ name }) => name);
+  for (const stage of upstreamFirst(stages, taken)) {
+    if (stage.section === 'joins') addAll([stage], addJoin);
+    else if (stage.section === 'aggregates') addAll([stage], addAggregate);
+    else addAll([stage], addSteps);
+  }
   addAll(placed('archives'), addArchive);
   addAll(placed('backends'), addBackend);
   addAll(placed('indexes'), addIndex);
@@ -119,6 +121,7 @@ function emptyConfig(
     registry,
     listen: server.listen,
     serverPems: tls && (() => readPems(tls, place.at('server', 'tls'))),
+    pagesDirectory: server.pages && resolve(place.file.directory, server.pages),
     tokens: new Catalog('token'),
     audit,
     connectors: new Catalog('connector'),
@@ -127,10 +130,6 @@ function emptyConfig(
     backends: new Catalog('back end'),
     indexes: new Catalog('index'),
   };
-}
-
-function readSchema(file: string, place: Place): Schema {
-  return place.check(() => new Schema(readNamedFile(file, place)));
 }
 
 function addStream(config: Config, name: string, entry: Entry<'streams'>, place: Place): void {
@@ -150,6 +149,7 @@ function addStream(config: Config, name: string, entry: Entry<'streams'>, place:
     partitions: entry.partitions,
     retentionMs: entry.retention,
     maxSkewMs: entry.maxSkew,
+    idleMs: entry.idle,
     schema,
     format: entry.format,
     topicSettings: entry.topicSettings,
@@ -171,21 +171,27 @@ function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, pl
   config.sources.add({ kind: 'table', name, place, topic, external, format, envelope, schema, key });
 }
 
-/** Puts each join after those that it reads. `taken` names are not of joins, whatever a join calls itself. */
-function upstreamFirst(joins: readonly Placed<'joins'>[], taken: readonly string[]): Placed<'joins'>[] {
-  const ordered = new Set<Placed<'joins'>>();
-  const names = joins.map(({ name }) => name);
-  const visit = (join: Placed<'joins'>, readers: readonly string[]): void => {
-    if (readers.includes(join.name))
-      throw join.place.error(`joins ${readers.join(', ')} read their own output`, 'Break the circle.');
-    if (ordered.has(join)) return;
-    for (const name of upstreamNames(join.entry, join.place)) {
-      const upstream = joins[names.indexOf(matchName(name, names) ?? '')];
-      if (upstream && !matchName(name, taken)) visit(upstream, [...readers, join.name]);
+/** What a stage reads, as it is spelled. */
+function namesRead(stage: Stage): string[] {
+  if (stage.section === 'joins') return upstreamNames(stage.entry, stage.place);
+  return [stage.entry.stream, ...((stage.section === 'steps' && stage.entry.tables) || [])];
+}
+
+/** Puts each stage after those that it reads. `taken` names are not of stages, whatever a stage calls itself. */
+function upstreamFirst(stages: readonly Stage[], taken: readonly string[]): Stage[] {
+  const ordered = new Set<Stage>();
+  const names = stages.map(({ name }) => name);
+  const visit = (stage: Stage, readers: readonly string[]): void => {
+    if (readers.includes(stage.name))
+      throw stage.place.error(`${stage.section} ${readers.join(', ')} read their own output`, 'Break the circle.');
+    if (ordered.has(stage)) return;
+    for (const name of namesRead(stage)) {
+      const upstream = stages[names.indexOf(matchName(name, names) ?? '')];
+      if (upstream && !matchName(name, taken)) visit(upstream, [...readers, stage.name]);
     }
-    ordered.add(join);
+    ordered.add(stage);
   };
-  for (const join of joins) visit(join, []);
+  for (const stage of stages) visit(stage, []);
   return [...ordered];
 }
 

@@ -1,5 +1,6 @@
 // The files that a config names.
 import { resolve } from 'node:path';
+import { Schema } from '../schema/schema.ts';
 import type { Pems } from './config.ts';
 import type { Place } from './place.ts';
 import { displayPath, readText, whyUnreadable } from './read-file.ts';
@@ -11,6 +12,10 @@ export function readNamedFile(file: string, place: Place): string {
   } catch (error) {
     throw place.error(`cannot read ${displayPath(path)}: ${whyUnreadable(error)}`, 'Paths are relative to this file.');
   }
+}
+
+export function readSchema(file: string, place: Place): Schema {
+  return place.check(() => new Schema(readNamedFile(file, place)));
 }
 
 export function readPems(files: Pems, place: Place): Pems {

@@ -1,6 +1,6 @@
-// What the two kinds of join each bring to the tasks, the group and the transactions that they share.
+// What joins of streams, joins of tables and operators each bring to the tasks, the group and the transactions that they share.
 import type { Claim } from '../log/claim.ts';
-import type { JoinCounts, JoinCut, TableJoinCut } from '../log/cuts.ts';
+import type { ClockCut, JoinCounts, JoinCut, TableJoinCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import type { Progress } from '../log/progress.ts';
 import type { Missing } from './basis.ts';
@@ -36,6 +36,7 @@ export interface Hand {
 export interface Shift {
   /** For its first cut. */
   readonly table?: TableJoinCut;
+  readonly clock?: ClockCut;
   run(claim: Claim<JoinCut>, termEnding: AbortSignal): Promise<void>;
 }
 

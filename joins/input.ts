@@ -1,4 +1,7 @@
-import type { Fetched, Position } from '../log/log.ts';
+import type { JoinConfig } from '../config/config.ts';
+import type { JoinCut } from '../log/cuts.ts';
+import type { Fetched, Log, Offsets, Position } from '../log/log.ts';
+import { advance } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import type { TableTask } from './table-task.ts';
 
@@ -75,4 +78,33 @@ export class Input implements Position {
       }
     }
   }
+}
+
+/** Gives each input what was fetched for it. */
+export function acceptAll(
+  inputs: readonly Input[],
+  results: readonly Fetched[],
+  warn: (message: string) => void,
+): void {
+  for (const fetched of results) {
+    const { topic, partition, offset, next } = fetched;
+    const input = inputs.find((one) => one.partition === partition && one.topic === topic);
+    if (input && fetched.expired)
+      warn(`offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were joined`);
+    input?.accept(fetched);
+  }
+}
+
+/** The inputs of a cut, moved on to what has had its effect. */
+export function doneOffsets(cut: JoinCut, inputs: readonly Input[]): Offsets {
+  return advance(
+    cut.inputs,
+    inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
+  );
+}
+
+/** A stream stage's own inputs have no retention: their records go once a committed cut has passed them. */
+export async function trimOwn(log: Log, join: JoinConfig, committed: JoinCut): Promise<void> {
+  for (const [topic, offsets] of Object.entries(committed.inputs))
+    if (topic !== join.input.topic && offsets.some((offset) => offset > 0)) await log.trim(topic, offsets);
 }

@@ -8,15 +8,15 @@ import { bodyOf, schemaIdOf, startFrame } from '../schema/frame.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
 import { type ValueReader, valueReader } from '../schema/value-reader.ts';
+import type { EventClock } from './event-clock.ts';
 import type { JoinPlan } from './plan.ts';
 
 /** An input is a hop's topic, by the number of its first step, or one of these. */
 export const STREAM = -1;
 export const RETRIES = -2;
 
-const [ERROR, POSITION, MISS, MARK] = [HEADER.error, HEADER.position, HEADER.miss, HEADER.mark].map((name) =>
-  name.text(),
-);
+const [ERROR, POSITION, CLOCK] = [HEADER.error, HEADER.position, HEADER.clock].map((name) => name.text());
+const [MISS, MARK] = [HEADER.miss, HEADER.mark].map((name) => name.text());
 const SKEWED = Span.of('skewed');
 
 /** Where a record was first read, which a dead letter remembers. */
@@ -52,6 +52,7 @@ export class Intake {
     registry: Registry,
     /** By step, of the records in its hop's topic. */
     private readonly hopSchemaIds: readonly (number | undefined)[],
+    private readonly clock: EventClock | undefined,
   ) {
     const { input: stream } = plan.join;
     this.layout = new RecordLayout(plan.joined);
@@ -88,6 +89,8 @@ export class Intake {
         origin,
         nowMs,
       );
+    if (input === STREAM && this.stamp && !this.isSkewed)
+      this.clock?.pass(record.source.partition, this.timeMs, headers);
     return 0;
   }
 
@@ -130,5 +133,5 @@ export class Intake {
   private readonly isEventsOwn = (name: string, value: string): boolean =>
     name === MISS || name === MARK
       ? !this.plan.steps.some(({ lookup }) => value.startsWith(`${lookup.name}:`))
-      : name !== ERROR && name !== POSITION;
+      : name !== ERROR && name !== POSITION && name !== CLOCK;
 }

@@ -12,6 +12,7 @@ import { type Registry, Unreadable } from '../schema/registry.ts';
 import { compile } from '../sql/compile.ts';
 import { asCondition } from '../sql/logic.ts';
 import { type Compiled, Incomputable } from '../sql/values.ts';
+import type { EventClock } from './event-clock.ts';
 import type { Handler, Pause } from './input.ts';
 import { Intake, STREAM } from './intake.ts';
 import { Lookup } from './lookup.ts';
@@ -31,6 +32,7 @@ export interface JoinerParts {
   /** By step. The tables are by partition, and only those of the worker's own tasks. */
   readonly hopSchemaIds: readonly (number | undefined)[];
   readonly tables: readonly (readonly (TableTask | undefined)[])[];
+  readonly clock?: EventClock;
 }
 
 interface Stage {
@@ -72,7 +74,7 @@ export class Joiner implements Handler {
   ) {
     const { plan, registry, hopSchemaIds, tables } = parts;
     const { join } = plan;
-    this.intake = new Intake(plan, registry, hopSchemaIds);
+    this.intake = new Intake(plan, registry, hopSchemaIds, parts.clock);
     const { layout } = this.intake;
     this.stages = plan.steps.map(({ lookup, key, input, hop, partitions = 1 }, number) => ({
       lookup: new Lookup(join, lookup),

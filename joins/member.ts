@@ -142,6 +142,7 @@ export class Member {
       watermarkMs: 0,
       counts: feed.countsOf(active),
       table: shift.table,
+      clock: shift.clock,
     };
 
     this.running = { inputs, counts };

@@ -23,7 +23,7 @@ export interface ColumnWriter {
   write(body: Span, out: ByteWriter): void;
 }
 
-export function assertNames(columns: readonly Column[]): void {
+export function assertNames(columns: readonly Pick<Column, 'name'>[]): void {
   const seen: string[] = [];
   for (const { name } of columns) {
     if (!/^[a-z_]\w*$/i.test(name) || name === '__proto__')

@@ -2,7 +2,7 @@
 import { digest } from '../base/digest.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName } from '../base/nearest.ts';
-import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import { type JoinConfig, kindOf, type LookupConfig } from '../config/config.ts';
 import type { Place } from '../config/place.ts';
 import type { JoinSignature, KeyPart } from '../log/cuts.ts';
 import type { Names } from '../log/names.ts';
@@ -47,6 +47,8 @@ export interface JoinPlan extends JoinSignature {
   readonly key?: readonly KeySource[];
   /** The traits of any earlier plan whose output this one still holds. */
   readonly covers: readonly string[];
+  /** The repartitions, in the order in which an event takes them. */
+  readonly hops: readonly (Hop & { readonly number: number; readonly schema: Schema })[];
 }
 
 export function planJoin(names: Names, join: JoinConfig, given: JoinInputs): JoinPlan {
@@ -97,6 +99,7 @@ export function planJoin(names: Names, join: JoinConfig, given: JoinInputs): Joi
     join,
     event: inputs.event,
     steps,
+    hops: steps.flatMap(({ hop, input }, number) => (hop ? { ...hop, number, schema: input } : [])),
     joined,
     filters,
     columns: isJoinedItself ? undefined : columns,
@@ -235,7 +238,7 @@ export function assertContinues({ join, fingerprint, covers }: JoinPlan, cut: Jo
     return;
   throw new EvertError(
     'JOIN_CHANGED',
-    `${join.place}: join ${join.name} has changed${join.asTable ? '' : ' by more than added output'} since it last wrote ${join.topic}`,
+    `${join.place}: ${kindOf(join)} ${join.name} has changed${join.asTable || join.operator ? '' : ' by more than added output'} since it last wrote ${join.topic}`,
     `Undo the change, or set version: ${join.version + 1}, which has an output topic and state of its own.`,
   );
 }

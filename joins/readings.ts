@@ -23,10 +23,10 @@ export function readingsOf({ labels, share, stores, inputs, counts }: Observed):
   });
   const sum = (numbers: readonly number[]): number => numbers.reduce((total, number) => total + number, 0);
   const ageOf = (timeMs: number): number => (Date.now() - timeMs) / SECOND_MS;
-  const { joined, dropped, filtered, deadLetters } = counts;
+  const { joined, dropped, filtered, deadLetters, late } = counts;
   const { reads } = stores;
   return [
-    ...Object.entries({ joined, dropped, filtered, 'dead-letter': deadLetters }).map(([outcome, count]) =>
+    ...Object.entries({ joined, dropped, filtered, late, 'dead-letter': deadLetters - late }).map(([outcome, count]) =>
       reading('evert_join_events_total', count, { outcome }),
     ),
     ...MISS_REASONS.map((reason) => reading('evert_join_misses_total', counts.misses[reason], { reason })),

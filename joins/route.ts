@@ -26,10 +26,10 @@ export interface Hop {
 }
 
 /** The fields that the input's records are partitioned by, as far as the config says. */
-function keyOf({ input: stream }: JoinConfig): string | undefined {
+export function keyOf({ input: stream }: JoinConfig): string | undefined {
   if (stream.kind === 'stream') return stream.key?.map(({ names }) => names.join('.')).join();
   if (stream.kind !== 'join') return undefined;
-  return stream.key?.join() ?? (stream.select ? undefined : keyOf(stream));
+  return stream.key?.join() ?? (stream.select || stream.operator?.by ? undefined : keyOf(stream));
 }
 
 /**

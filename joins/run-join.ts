@@ -11,6 +11,7 @@ import type { Registry } from '../schema/registry.ts';
 import { isDamage } from '../store/table-files.ts';
 import type { Missing } from './basis.ts';
 import { Member } from './member.ts';
+import { operatorEngine } from './operators/operator-engine.ts';
 import { streamEngine } from './stream-engine.ts';
 import { tableEngine } from './table-join/table-engine.ts';
 
@@ -34,7 +35,8 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
   await site.log.ensureTopic(topic, PROGRESS_SETTINGS);
   const { seat, lock } = await takeSeat(site, join);
   const directory = joinPath(site.stateDirectory(join), `worker-${seat}`);
-  const { stores, prepare } = (join.asTable ? tableEngine : streamEngine)(site, registry, join, directory);
+  const engine = join.operator ? operatorEngine : join.asTable ? tableEngine : streamEngine;
+  const { stores, prepare } = engine(site, registry, join, directory);
   const member = new Member(site, join, seat, stores);
   /** What a worker says while it has no task to say it with. */
   const tell = (state: Progress<unknown>['state'], missing: Missing = {}): Promise<void> =>

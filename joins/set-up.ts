@@ -52,21 +52,23 @@ export async function addInput({ log }: Site, number: number, topic: string, par
   return { number, topic, starts: await startOffsets(log, topic) };
 }
 
-/** For a join of a stream. Its inputs are listed upstream first. */
+/** For a stage that reads a stream. Its inputs are listed upstream first. */
 export async function setUp(
   site: Site,
   registry: Registry,
   plan: JoinPlan,
-): Promise<Omit<JoinerParts, 'tables'> & { inputs: InputTopic[] }> {
+  own: Partial<Particulars> = {},
+): Promise<Omit<JoinerParts, 'tables'> & { inputs: InputTopic[]; version: JoinVersion }> {
   const { log, names } = site;
-  const { join, steps } = plan;
+  const { join, steps, hops } = plan;
   const { schemaId: outputSchemaId, version } = await setUpOutput(
     site,
     registry,
     plan,
     steps.map(({ lookup, needs }) => [lookup.table.topic, needs]),
     {
-      hops: steps.flatMap(({ hop }) => hop?.topic ?? []),
+      ...own,
+      hops: [...hops.map(({ topic }) => topic), ...(own.hops ?? [])],
       from: join.start === 'latest' ? await endOffsets(log, join.input.topic) : undefined,
     },
   );
@@ -78,11 +80,12 @@ export async function setUp(
     await addInput(site, RETRIES, retryTopic(names, join), 1),
   ];
   const hopSchemaIds: (number | undefined)[] = [];
-  for (const [number, { hop, input }] of steps.entries()) {
-    if (hop) inputs.push(await addInput(site, number, hop.topic, hop.partitions));
-    hopSchemaIds.push(hop && (await registry.register(subjectOf(hop.topic), input)));
+  for (const { number, topic, partitions, schema } of hops) {
+    inputs.push(await addInput(site, number, topic, partitions));
+    hopSchemaIds[number] = await registry.register(subjectOf(topic), schema);
   }
-  return { plan, registry, outputSchemaId, hopSchemaIds, deadLetterTopic: deadLetterTopic(names, join), inputs };
+  const deadLetters = deadLetterTopic(names, join);
+  return { plan, registry, outputSchemaId, hopSchemaIds, deadLetterTopic: deadLetters, inputs, version };
 }
 
 async function recordVersion(

@@ -3,6 +3,7 @@ import type { Site } from '../log/site.ts';
 import type { Registry } from '../schema/registry.ts';
 import { readBasis } from './basis.ts';
 import type { Engine, Hand, Shift } from './engine.ts';
+import { EventClock } from './event-clock.ts';
 import { Joiner } from './joiner.ts';
 import { planJoin } from './plan.ts';
 import { setUp } from './set-up.ts';
@@ -17,14 +18,19 @@ export function streamEngine(site: Site, registry: Registry, join: JoinConfig, d
     const plan = planJoin(site.names, join, basis);
     const parts = await setUp(site, registry, plan);
     await tables.adopt(basis, plan);
-    const begin = ({ active, inputs, counts }: Hand): Shift => {
+    const begin = (hand: Hand): Shift => {
+      const { active, inputs, counts } = hand;
       const own = tables.copies.map(({ tasks, step }) =>
         Array.from({ length: step.partitions ?? 1 }, (_, task) =>
           step.partitions === undefined || active.includes(task) ? tasks.get(task) : undefined,
         ),
       );
-      const joiner = new Joiner({ ...parts, tables: own }, counts);
-      return { run: (claim, ending) => new Worker(site, join, claim, tables, joiner, inputs).run(ending) };
+      const clock = EventClock.of(site, plan, hand, tables);
+      const joiner = new Joiner({ ...parts, tables: own, clock }, counts);
+      return {
+        clock: clock?.cut,
+        run: (claim, ending) => new Worker(site, join, claim, tables, joiner, inputs, clock).run(ending),
+      };
     };
     return { plan, schemaId: parts.outputSchemaId, inputs: parts.inputs, outputs: [join.topic], begin };
   };

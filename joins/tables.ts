@@ -90,6 +90,12 @@ export class Tables implements Stores {
     await Promise.all(this.copies.map((copy) => copy.close()));
   }
 
+  /** Of the join or the connector whose output is the stream. */
+  get upstreamCut(): unknown {
+    const part = this.basis?.upstream?.part;
+    return part && this.feeds.get(progressTopic(this.site.names, part))!.latest?.cut;
+  }
+
   private cutOf({ source: { connector } }: TableCopy): ConnectorCut | undefined {
     return (
       connector && (this.feeds.get(progressTopic(this.site.names, connector))!.latest?.cut as ConnectorCut | undefined)
@@ -98,12 +104,10 @@ export class Tables implements Stores {
 
   private hasChanged(): boolean {
     const basis = this.basis!;
-    const { upstream } = basis;
-    const upstreamCut = upstream && this.feeds.get(progressTopic(this.site.names, upstream.part))!.latest?.cut;
     const isAltered = (copy: TableCopy): boolean => {
       const { lookup } = copy.step;
       return this.cutOf(copy)?.tables[lookup.table.topic]?.schemaId !== basis.shapeOf(lookup).cut?.schemaId;
     };
-    return upstream?.hasChanged(upstreamCut) || this.copies.some(isAltered);
+    return basis.upstream?.hasChanged(this.upstreamCut) || this.copies.some(isAltered);
   }
 }

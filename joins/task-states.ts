@@ -1,20 +1,36 @@
 import { existsSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
+import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { every } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
-import { TOMBSTONE_MS } from '../log/cuts.ts';
-import type { Fetched, Position } from '../log/log.ts';
+import type { Claim } from '../log/claim.ts';
+import { type JoinCut, type TableJoinCut, TOMBSTONE_MS } from '../log/cuts.ts';
+import { FETCH_WAIT_MS, type Fetched, type Position, type Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import type { Site } from '../log/site.ts';
 import { TaskState } from '../store/task-state.ts';
-import type { Stores } from './engine.ts';
+import type { Hand, Stores } from './engine.ts';
+
+/** The earliest of the tasks' pending changes, and the time at which the last of them was loaded. */
+export function carryOver({ active, before }: Hand): Pick<TableJoinCut, 'pendingMs' | 'loadedAtMs'> {
+  const cuts = before.map(({ cut }) => cut!.table!);
+  const [pending, loaded] = [
+    cuts.flatMap(({ pendingMs }) => pendingMs ?? []),
+    cuts.flatMap(({ loadedAtMs }) => loadedAtMs ?? []),
+  ];
+  return {
+    pendingMs: pending.length > 0 ? Math.min(...pending) : undefined,
+    loadedAtMs: loaded.length === active.length ? Math.max(...loaded) : undefined,
+  };
+}
 
 /** The states of the tasks that a worker runs or keeps warm. */
 export class TaskStates implements Stores {
   /** Up to when the led tasks have taken in their tables' changes. */
-  ledMs = 0;
+  private ledMs = 0;
   readonly held = new Map<number, TaskState>();
   /** The states of these tasks are written by the worker, and need not follow their changelog. */
-  leading: readonly number[] = [];
+  private leading: readonly number[] = [];
   private ends: readonly number[] = [];
 
   constructor(
@@ -50,7 +66,7 @@ export class TaskStates implements Stores {
     }
     this.ends = await endOffsets(site.log, topic);
     const source = (await site.log.identity(topic))!;
-    for (const task of tasks.filter((one) => !held.has(one))) {
+    for (const task of tasks.filter((one) => one < this.ends.length && !held.has(one))) {
       const onDiscard = (reason: string): void =>
         site.logger(this.join.name, `restoring the state of task ${task}: ${reason}`);
       const options = {
@@ -62,6 +78,30 @@ export class TaskStates implements Stores {
       };
       held.set(task, await TaskState.open({ ...options, directory: this.directoryOf(task) }));
     }
+  }
+
+  /** Reads the changelog up to where the term begins. From then on the worker writes these tasks' states. */
+  async lead(active: readonly number[], claim: Claim<JoinCut>, reader: Reader, over: AbortSignal): Promise<void> {
+    const [own, ends] = [active.filter((task) => this.held.has(task)), claim.cut!.outputs[this.topic]!];
+    const left = (): number =>
+      own.reduce((sum, task) => sum + Math.max(0, ends[task]! - this.held.get(task)!.offset), 0);
+    for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !over.aborted; ) {
+      await this.accept(await reader.fetch(this.positions(), FETCH_WAIT_MS));
+      if (!isReportDue()) continue;
+      claim.note = `restoring its state, with ${formatCount(left())} changes to go`;
+      this.site.logger(this.join.name, claim.note);
+    }
+    [this.leading, claim.note] = [own, undefined];
+  }
+
+  /** Puts the led tasks' changes on the disk, once this cut has committed them. */
+  async save({ outputs, watermarkMs }: JoinCut): Promise<void> {
+    this.ledMs = watermarkMs;
+    // All must have ended before a failure closes the stores.
+    const saves = await Promise.allSettled(
+      this.leading.map((task) => this.held.get(task)!.save(outputs[this.topic]![task]!)),
+    );
+    for (const save of saves) if (save.status === 'rejected') throw save.reason;
   }
 
   positions(): Position[] {

@@ -12,7 +12,7 @@ export interface JoinVersion {
   readonly tables: readonly string[];
   /** Where in its stream it began, if not at the start. */
   readonly from?: readonly number[];
-  /** For a join of tables: the version of its state and its mail, and by topic the schemas that they are kept in. */
+  /** The version of its state and its mail, and for a join of tables the schemas that they are kept in, by topic. */
   readonly frozen?: { readonly format: number; readonly schemas: Readonly<Record<string, string>> };
 }
 

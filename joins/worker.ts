@@ -9,7 +9,8 @@ import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
 import { BEAT_EVERY_MS } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
-import type { Input } from './input.ts';
+import type { EventClock } from './event-clock.ts';
+import { acceptAll, doneOffsets, type Input, trimOwn } from './input.ts';
 import type { Joiner } from './joiner.ts';
 import type { Tables } from './tables.ts';
 
@@ -26,7 +27,6 @@ const RESTORE_LAG = 10_000;
 
 /** Runs a worker's tasks for one term: one fetch and one transaction serve them all. */
 export class Worker {
-  private readonly byPartition = new Map<string, Input>();
   /** The cut that the term began with. */
   private readonly start: JoinCut;
   private committedAtMs = 0;
@@ -41,9 +41,9 @@ export class Worker {
     private readonly tables: Tables,
     private readonly joiner: Joiner,
     private readonly inputs: readonly Input[],
+    private readonly clock: EventClock | undefined,
   ) {
     this.start = claim.cut!;
-    for (const input of inputs) this.byPartition.set(`${input.topic}/${input.partition}`, input);
   }
 
   /** Returns when the claim or the term ends, or a schema has changed. */
@@ -55,7 +55,7 @@ export class Worker {
       for (let fetching = this.fetch(reader, 0); !claim.signal.aborted && !termEnding.aborted; ) {
         const results = await fetching;
         const lingerUntilMs = Date.now() + LINGER_MS;
-        this.hold(results);
+        acceptAll(this.inputs, results, (message) => this.log(message));
         // With a backlog, the broker works on the next fetch while we work on this one.
         const hasBacklog = results.some(({ offset, next, readableEnd }) => next > offset && next < readableEnd);
         if (hasBacklog) {
@@ -64,15 +64,16 @@ export class Worker {
         }
         if (!(await this.tables.accept(results))) return;
         await this.drain();
-        await this.commitIfDue(hasBacklog);
+        await this.commitIfDue(hasBacklog, await this.clock?.look());
         if (isReportDue()) this.report(hasBacklog);
-        if (isTrimDue()) await this.trim();
+        if (isTrimDue()) await trimOwn(site.log, this.join, claim.cut!);
         if (hasBacklog) continue;
         await pause(lingerUntilMs - Date.now(), claim.signal);
-        fetching = this.fetch(reader, FETCH_WAIT_MS);
+        fetching = this.fetch(reader, Math.min(FETCH_WAIT_MS, this.clock?.waitMs ?? Infinity));
       }
     } finally {
       reader.close();
+      this.clock?.close();
       this.reportDeadLetter();
     }
   }
@@ -83,19 +84,6 @@ export class Worker {
     const fetching = reader.fetch([...this.tables.positions(inHand), ...inputs], waitMs);
     fetching.catch(() => undefined); // The last one is never awaited.
     return fetching;
-  }
-
-  private hold(results: readonly Fetched[]): void {
-    for (const fetched of results) {
-      const { topic, partition, offset, next } = fetched;
-      const input = this.byPartition.get(`${topic}/${partition}`);
-      if (input && fetched.expired) {
-        this.log(
-          `offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were joined`,
-        );
-      }
-      input?.accept(fetched);
-    }
   }
 
   private async drain(): Promise<void> {
@@ -112,21 +100,19 @@ export class Worker {
     return this.joiner.outboxes.reduce((total, outbox) => total + outbox.sizeBytes, 0);
   }
 
-  private async commitIfDue(hasBacklog: boolean): Promise<void> {
+  private async commitIfDue(hasBacklog: boolean, hasTicked = false): Promise<void> {
     const { joiner, claim, start } = this;
     const { watermarkMs } = this.tables;
     const ageMs = Date.now() - this.committedAtMs;
     const sum = this.inputs.reduce((total, input) => total + input.doneOffset, 0);
     const isDue =
       sum === this.committedSum
-        ? watermarkMs > this.committedWatermarkMs && ageMs >= WATERMARK_AFTER_MS
+        ? hasTicked || (watermarkMs > this.committedWatermarkMs && ageMs >= WATERMARK_AFTER_MS)
         : !hasBacklog || this.outputBytes >= COMMIT_BYTES || ageMs >= COMMIT_AFTER_MS;
     if (!isDue) return;
-    const inputs = advance(
-      start.inputs,
-      this.inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
-    );
-    const rest = { ...start, inputs, watermarkMs, counts: sumCounts([start.counts, joiner.counts]) };
+    const inputs = doneOffsets(start, this.inputs);
+    const counts = sumCounts([start.counts, joiner.counts]);
+    const rest = { ...start, inputs, watermarkMs, counts, clock: this.clock?.cut };
     const batches = joiner.outboxes.flatMap((outbox) => outbox.take());
     await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
     this.committedAtMs = Date.now();
@@ -146,14 +132,6 @@ export class Worker {
   private reportDeadLetter(): void {
     if (this.joiner.deadLetterNotice) this.log(this.joiner.deadLetterNotice);
     this.joiner.deadLetterNotice = undefined;
-  }
-
-  /** The join's own inputs have no retention: their records go once a committed cut has passed them. */
-  private async trim(): Promise<void> {
-    for (const [topic, offsets] of Object.entries(this.claim.cut!.inputs)) {
-      if (topic !== this.join.input.topic && offsets.some((offset) => offset > 0))
-        await this.site.log.trim(topic, offsets);
-    }
   }
 
   private log(message: string): void {

@@ -49,6 +49,8 @@ export interface JoinCounts {
   filtered: number;
   marked: number;
   deadLetters: number;
+  /** Those of the dead letters that came after their window had closed. */
+  late: number;
   misses: Record<MissReason, number>;
 }
 
@@ -72,8 +74,27 @@ export interface JoinCut extends JoinSignature {
   readonly watermarkMs: number;
   /** They belong to the first of the worker's tasks, and move with it. */
   readonly counts: JoinCounts;
-  /** Only for a join of tables. */
+  /** Only where the output is a table. */
   readonly table?: TableJoinCut;
+  /** Only for an aggregate, steps with state, and the stages that lead to windows or timers. */
+  readonly clock?: ClockCut;
+}
+
+/** How far in event time a flow of events has come. */
+export interface EventTime {
+  /** The least, over the stream's partitions that are not quiet, of the latest time that each has had. */
+  readonly timeMs: number;
+  /** If some partitions are quiet: when they were last seen to be. */
+  readonly quietAtMs?: number;
+  /** All that was in the stage's input at this moment has come this far. */
+  readonly readAtMs: number;
+}
+
+export interface ClockCut {
+  /** By partition of a stream, the latest time that its events have had. */
+  readonly latestMs: readonly number[];
+  /** For the stage's input, and then for each repartition. The last holds for its output. */
+  readonly levels: readonly EventTime[];
 }
 
 export interface TableJoinCut {

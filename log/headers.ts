@@ -10,6 +10,7 @@ export const HEADER = {
   id: Span.of('evert.id'),
   miss: Span.of('evert.miss'),
   mark: Span.of('evert.mark'),
+  clock: Span.of('evert.clock'),
   error: Span.of('evert.error'),
   position: Span.of('evert.position'),
   operation: Span.of('evert.op'),
@@ -66,6 +67,24 @@ export function keepHeaders(
   visitHeaders(headers, (name, value, start, end) => {
     if (isWanted(name, value)) into.range(headers, start, end).count++;
   });
+}
+
+const rest = new Span();
+const found = new Span();
+
+/** The last value under a name, with no object made. It holds until the next call. */
+export function findHeader(headers: Headers, name: Span): Span | undefined {
+  let value: Span | undefined;
+  rest.point(headers.buffer, headers.start, headers.end);
+  for (let left = headers.count; left > 0 && rest.length > 0; left--) {
+    const nameLength = Math.max(0, rest.takeVarint());
+    const isWanted = nameLength === name.length && name.equalsAt(rest.buffer, rest.start);
+    rest.start += nameLength;
+    const length = Math.max(0, rest.takeVarint());
+    if (isWanted) value = found.point(rest.buffer, rest.start, rest.start + length);
+    rest.start += length;
+  }
+  return value;
 }
 
 export function headerValues(headers: Headers, name: Span): string[] {

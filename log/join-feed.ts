@@ -1,5 +1,13 @@
 import { FOREVER_MS } from '../base/time.ts';
-import { type ConnectorCut, hasSettled, type JoinCounts, type JoinCut, MISS_REASONS } from './cuts.ts';
+import {
+  type ClockCut,
+  type ConnectorCut,
+  type EventTime,
+  hasSettled,
+  type JoinCounts,
+  type JoinCut,
+  MISS_REASONS,
+} from './cuts.ts';
 import type { Offsets } from './log.ts';
 import { furthest } from './offsets.ts';
 import { isFresh, type Progress, ProgressFeed } from './progress.ts';
@@ -13,6 +21,7 @@ export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
     filtered: sum(({ filtered }) => filtered),
     marked: sum(({ marked }) => marked),
     deadLetters: sum(({ deadLetters }) => deadLetters),
+    late: sum(({ late }) => late),
     misses: Object.fromEntries(misses),
   };
 }
@@ -24,6 +33,26 @@ function greatest(all: readonly Offsets[]): Offsets {
     merged[topic] = furthest(merged[topic] ?? [], offsets);
   }
   return merged;
+}
+
+function slowest(all: readonly EventTime[]): EventTime {
+  const quiet = all.flatMap(({ quietAtMs }) => quietAtMs ?? []);
+  return {
+    timeMs: Math.min(...all.map(({ timeMs }) => timeMs)),
+    quietAtMs: quiet.length > 0 ? Math.min(...quiet) : undefined,
+    readAtMs: Math.min(...all.map(({ readAtMs }) => readAtMs)),
+  };
+}
+
+/** Workers of an edited join may differ in their repartitions for a while, and then there is no word. */
+function jointClock(cuts: readonly JoinCut[]): ClockCut | undefined {
+  const clocks = cuts.flatMap(({ clock }) => clock ?? []);
+  const { levels } = clocks[0] ?? { levels: [] };
+  if (clocks.length < cuts.length || clocks.some((other) => other.levels.length !== levels.length)) return undefined;
+  return {
+    latestMs: furthest(...clocks.map(({ latestMs }) => latestMs)),
+    levels: levels.map((_, level) => slowest(clocks.map((clock) => clock.levels[level]!))),
+  };
 }
 
 /** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
@@ -84,14 +113,15 @@ export class JoinFeed extends ProgressFeed<JoinCut> {
     const cuts = placed.map(({ progress }) => progress.cut!);
     if (cuts.length === 0) return newest;
     const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
+    const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
     const cut: JoinCut = {
       ...cuts.at(-1)!,
       inputs: greatest(cuts.map(({ inputs }) => inputs)),
       outputs: greatest(cuts.map(({ outputs }) => outputs)),
       watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
       counts: this.countsOf([...this.byTask.keys()]),
+      clock: hasEveryTask ? jointClock(cuts) : undefined,
     };
-    const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
     return {
       ...newest,
       note: live.find(({ note }) => note)?.note,

@@ -82,7 +82,7 @@ export async function* listDeadLetters(
 
 /** Hands each letter to the join once. One that fails again comes back as a new letter. */
 export async function retryDeadLetters(site: Site, join: JoinConfig, signal: AbortSignal): Promise<number> {
-  if (join.asTable)
+  if (join.input.kind === 'table')
     throw new EvertError(
       'JOIN_REFUSED',
       `${join.name} joins tables, so it has no event to retry`,

@@ -2,12 +2,13 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';
-import { ByteWriter, Span } from '../base/bytes.ts';
+import { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import { Lookup, type Outcome } from '../joins/lookup.ts';
+import { keyOfParts } from '../joins/operators/group-key.ts';
 import type { Step } from '../joins/plan.ts';
 import { type RowLoader, rowLoader } from '../joins/rows.ts';
 import { TableTask } from '../joins/table-task.ts';
@@ -15,8 +16,9 @@ import type { ConnectorCut, KeyPart } from '../log/cuts.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { murmur2, partitionFor } from '../log/partitioner.ts';
 import { scan } from '../log/scan.ts';
-import { keyWriter } from '../schema/key-text.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
+import { typedKeyPart } from '../schema/typed-key.ts';
+import type { RecordType } from '../schema/types.ts';
 import { findTable, hasHistory, type TableSource } from '../store/table-source.ts';
 import { TableStore } from '../store/table-store.ts';
 import type { Deployment } from './deployment.ts';
@@ -59,7 +61,7 @@ function chooseLookup({ name, lookups }: JoinConfig, given: string | undefined):
   return lookups[names.indexOf(chosen)]!;
 }
 
-function keyText(texts: readonly string[], parts: readonly KeyPart[]): Span {
+function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyPart[]): Span {
   if (texts.length !== parts.length) {
     throw new EvertError(
       'BAD_USAGE',
@@ -67,12 +69,7 @@ function keyText(texts: readonly string[], parts: readonly KeyPart[]): Span {
       'Give --key once for each column.',
     );
   }
-  const canonical = parts.map(({ field, kind }, index) => {
-    const out = new ByteWriter();
-    keyWriter({ type: 'string' }, field, kind)(new ByteWriter().sized(Span.of(texts[index]!)), out);
-    return out.text();
-  });
-  return Span.of(canonical.length === 1 ? canonical[0]! : JSON.stringify(canonical));
+  return Span.of(keyOfParts(parts.map((part, index) => typedKeyPart(row, part, texts[index]!))));
 }
 
 /** A store of the one key, where the topic's keys allow that. */
@@ -111,10 +108,10 @@ export async function explainLookup(
   question: Question,
   signal: AbortSignal,
 ): Promise<Explanation> {
-  if (join.asTable)
+  if (join.asTable && join.lookups.every(({ on }) => on.length > 0))
     throw new EvertError(
       'BAD_USAGE',
-      `${join.name} joins tables, so it has no versions to choose from`,
+      `${join.name} writes a table, so it has no versions to choose from`,
       '`evert tail` shows its rows.',
     );
   const config = chooseLookup(join, question.lookup);
@@ -126,7 +123,7 @@ export async function explainLookup(
       `the tables of ${join.name} are not in the log yet`,
       'Run their connectors first.',
     );
-  const key = keyText(question.key, step.matched);
+  const key = keyText(question.key, source.schema.type, step.matched);
   const directory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
   const options = {
     directory,

@@ -9,6 +9,7 @@ import { tablesOf } from './parts.ts';
 async function latestChangeMs(site: Site, join: JoinConfig): Promise<number> {
   let timeMs = 0;
   for (const table of tablesOf(join)) {
+    if (table.join?.operator) return Date.now();
     const writer = table.join ? undefined : await connectorOf(site, table);
     const cut = writer && (await site.feed<ConnectorCut>(writer).refresh(site.log))?.cut;
     timeMs = Math.max(timeMs, cut?.timeMs ?? 0);
@@ -16,17 +17,26 @@ async function latestChangeMs(site: Site, join: JoinConfig): Promise<number> {
   return timeMs;
 }
 
-/** Makes the test of whether a join's cut has all that is in its inputs at the first call. */
-export function hasCaughtUp(site: Site, join: JoinConfig): (cut: JoinCut) => Promise<boolean> {
+/**
+ * Makes the test of whether a join's cut has all that is in its inputs at the first call.
+ * `withClock` includes the windows and timers that this makes due, here or in what follows.
+ */
+export function hasCaughtUp(
+  site: Site,
+  join: JoinConfig,
+  { withClock = true } = {},
+): (cut: JoinCut) => Promise<boolean> {
   const targets = new Map<string, number[]>();
-  let latestMs: number | undefined;
+  let [latestMs, readAtMs]: (number | undefined)[] = [];
   return async (cut) => {
     // Each topic's end is taken once the one before is done, so it includes what that one sent on.
     for (const [topic, offsets] of Object.entries(cut.inputs)) {
       if (!targets.has(topic)) targets.set(topic, await endOffsets(site.log, topic));
       if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
     }
-    if (!cut.table) return true;
+    readAtMs ??= Date.now();
+    if (withClock && join.isClocked && (cut.clock?.levels.at(-1)?.readAtMs ?? 0) < readAtMs) return false;
+    if (join.input.kind !== 'table') return true;
     latestMs ??= await latestChangeMs(site, join);
     return hasSettled(cut, latestMs);
   };

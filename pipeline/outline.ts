@@ -1,13 +1,16 @@
 // What a config comes to, for `evert plan`. It needs no server, and says more of what it can reach.
 import { EvertError, exitCodeOf, explain } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
-import type { Config, JoinConfig } from '../config/config.ts';
+import { type AggregateConfig, type Config, type JoinConfig, kindOf } from '../config/config.ts';
 import { partitionsOf } from '../config/joins.ts';
 import { Database } from '../connectors/postgres/database.ts';
 import { describeAll } from '../connectors/postgres/readiness.ts';
+import { groupHop } from '../joins/operators/operator-plan.ts';
+import { loadSteps } from '../joins/operators/steps/load-steps.ts';
 import { type Hop, route, type Stop } from '../joins/route.ts';
 import { JoinVersions } from '../joins/versions.ts';
 import type { Json } from '../schema/to-json.ts';
+import { fieldsIn, type SelectItem } from '../sql/tree.ts';
 import { findTable } from '../store/table-source.ts';
 import { Deployment } from './deployment.ts';
 import { connectorFilling } from './parts.ts';
@@ -42,6 +45,17 @@ export interface JoinOutline {
   readonly output: Json;
 }
 
+export interface OperatorOutline extends Omit<JoinOutline, 'lookups' | 'repartitions'> {
+  readonly kind: 'aggregate' | 'steps';
+  /** The fields that its state goes by. */
+  readonly by: readonly string[];
+  /** The topic that leads to the state, where the events are not partitioned by those already. */
+  readonly repartition: string | null;
+  readonly window: AggregateConfig['window'] | null;
+  readonly steps: readonly { readonly name: string; readonly kind: string }[];
+  readonly tables: readonly string[];
+}
+
 export interface Outline {
   readonly topics: readonly {
     name: string;
@@ -51,6 +65,8 @@ export interface Outline {
     connector: string | null;
   }[];
   readonly joins: readonly JoinOutline[];
+  readonly operators: readonly OperatorOutline[];
+  readonly archives: readonly { name: string; from: string }[];
   readonly indexes: readonly { name: string; from: string }[];
 }
 
@@ -100,6 +116,28 @@ function outlineJoin(join: JoinConfig, steps: Routed, output: Json): JoinOutline
   };
 }
 
+async function outlineOperator(join: JoinConfig, hop: Hop | undefined, output: Json): Promise<OperatorOutline> {
+  const { name, version, input, topic, lookups } = join;
+  const operator = join.operator!;
+  const nameOf = (item: string | SelectItem): string =>
+    typeof item === 'string' ? item : 'star' in item ? '*' : (item.name ?? fieldsIn(item.expression).flat().join('.'));
+  const steps = operator.kind === 'steps' ? await loadSteps(join, operator) : [];
+  return {
+    name,
+    kind: operator.kind,
+    version,
+    stream: input.name,
+    topic,
+    tasks: Math.max(partitionsOf(input), hop?.partitions ?? 1),
+    by: operator.by?.map(nameOf) ?? [],
+    repartition: hop?.isRepartition ? hop.topic : null,
+    window: (operator.kind === 'aggregate' && operator.window) || null,
+    steps: steps.map((step) => ({ name: step.name, kind: step.kind })),
+    tables: lookups.map(({ table }) => table.name),
+    output,
+  };
+}
+
 export async function outline(config: Config, logger: Logger): Promise<Outline & { resources: Resources }> {
   const goWithout = (error: unknown): undefined => {
     if (!(error instanceof EvertError) || exitCodeOf(error) === 2) throw error;
@@ -118,27 +156,40 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
       );
       for (const table of sources?.tables ?? []) shapes.describe(table);
     }
-    const [topics, joins, hops] = [
+    const [topics, joins, operators] = [
       [] as Outline['topics'][number][],
       [] as JoinOutline[],
-      new Map<JoinConfig, Hop[]>(),
+      [] as OperatorOutline[],
     ];
+    const hops = new Map<JoinConfig, Hop[]>();
     for (const source of config.sources.all()) {
-      const { name, kind, topic } = source;
+      const { name, topic } = source;
       const partitions =
         'partitions' in source ? source.partitions : ((await shapes.table(source))?.partitions ?? null);
-      topics.push({ name, kind, topic, partitions, connector: connectorFilling(config, source) ?? null });
+      topics.push({
+        name,
+        kind: kindOf(source),
+        topic,
+        partitions,
+        connector: connectorFilling(config, source) ?? null,
+      });
       if (source.kind !== 'join') continue;
       const plan = await shapes.plan(source);
-      const steps = plan?.steps ?? routeByConfig(config, source);
-      joins.push(outlineJoin(source, steps, plan ? JSON.parse(plan.output.text) : null));
+      const output: Json = plan ? JSON.parse(plan.output.text) : null;
+      const steps = source.operator
+        ? [{ hop: groupHop(config.names, source) }]
+        : (plan?.steps ?? routeByConfig(config, source));
+      if (source.operator) operators.push(await outlineOperator(source, steps[0]!.hop, output));
+      else joins.push(outlineJoin(source, steps as Routed, output));
       hops.set(
         source,
         steps.flatMap(({ hop }) => hop ?? []),
       );
     }
-    const indexes = config.indexes.all().map(({ name, from }) => ({ name, from: from.name }));
-    return { topics, joins, indexes, resources: await listResources(config, hops, shapes) };
+    const readers = (parts: readonly { name: string; from: { name: string } }[]): Outline['indexes'] =>
+      parts.map(({ name, from }) => ({ name, from: from.name }));
+    const [archives, indexes] = [readers(config.archives.all()), readers(config.indexes.all())];
+    return { topics, joins, operators, archives, indexes, resources: await listResources(config, hops, shapes) };
   } finally {
     deployment?.close();
   }

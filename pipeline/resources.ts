@@ -82,13 +82,15 @@ export async function listResources(
     own(receiptsTopic(names), RECEIPTS_SETTINGS);
   }
   for (const [join, ofJoin] of hops) {
-    for (const part of join.asTable ? [join] : [join, retryPart(join)]) claim(part);
+    const isOfTables = join.input.kind === 'table';
+    for (const part of isOfTables ? [join] : [join, retryPart(join)]) claim(part);
     groups.push(groupName(names, join));
     own(deadLetterTopic(names, join), keptTopic());
-    if (join.asTable) {
+    if (join.asTable) own(notesTopic(join.topic), keptTopic());
+    if (join.operator?.by) own(stateTopic(names, join), tableTopic({ partitions: join.partitions }));
+    if (isOfTables) {
       const tasks = (await shapes.tablePlan(join))?.tasks ?? Math.max(...tablesRead(join).map(partitionsOf));
       own(stateTopic(names, join), tableTopic({ partitions: tasks }));
-      own(notesTopic(join.topic), keptTopic());
       own(mailTopic(names, join), keptTopic(tasks), 'Delete');
       continue;
     }

@@ -2,6 +2,7 @@ import type { AnyTable, IndexConfig, JoinConfig, SourceConfig } from '../config/
 import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { changesSchema } from '../connectors/postgres/change-event.ts';
 import { type Definition, defineIndex } from '../indexers/definition.ts';
+import { type OperatorPlan, planOperator } from '../joins/operators/operator-plan.ts';
 import { type JoinPlan, planJoin } from '../joins/plan.ts';
 import { planTableJoin, type TablePlan, tablesRead } from '../joins/table-join/table-plan.ts';
 import { type JoinVersion, JoinVersions } from '../joins/versions.ts';
@@ -47,10 +48,11 @@ export class Shapes {
   }
 
   async plan(join: JoinConfig): Promise<JoinPlan | undefined> {
-    if (join.asTable) return this.tablePlan(join);
+    if (join.input.kind === 'table') return this.tablePlan(join);
     const event = await this.schemaOf(join.input);
     for (const { table } of join.lookups) if (!(await this.table(table))) return undefined;
-    return event && planJoin(this.names, join, { event, shapeOf: ({ table }) => this.tables.get(table)! });
+    const planOf = join.operator ? planOperator : planJoin;
+    return event && planOf(this.names, join, { event, shapeOf: ({ table }) => this.tables.get(table)! });
   }
 
   async definition(index: IndexConfig): Promise<Definition | undefined> {
@@ -62,8 +64,10 @@ export class Shapes {
   }
 
   private async outputOf(join: JoinConfig): Promise<KnownTable | undefined> {
-    const plan = await this.tablePlan(join);
-    return plan && { schema: plan.output, key: plan.base.key, partitions: join.partitions };
+    const plan = (await this.plan(join)) as TablePlan | OperatorPlan | undefined;
+    return (
+      plan && { schema: plan.output, key: 'base' in plan ? plan.base.key : plan.tableKey!, partitions: join.partitions }
+    );
   }
 
   private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {

@@ -118,9 +118,9 @@ export class TaskState {
     [this.changedBytes, this.rememberedBytes] = [0, 0];
   }
 
-  restore(fetched: Fetched): Promise<void> {
+  restore(fetched: Fetched, prefix = ''): Promise<void> {
     for (const record = new RecordCursor(fetched); record.next(); )
-      this.set(record.key!.text('latin1'), record.value?.text('latin1'));
+      this.set(prefix + record.key!.text('latin1'), record.value?.text('latin1'));
     return this.save(fetched.next, fetched.next >= fetched.readableEnd);
   }
 

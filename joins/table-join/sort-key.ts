@@ -32,7 +32,7 @@ function ofDecimal({ unscaled, scale }: Decimal): Bytes {
 }
 
 /** No value's bytes are the start of another's. */
-function bytesOf(value: NonNullable<Value>): Bytes {
+export function bytesOf(value: NonNullable<Value>): Bytes {
   if (typeof value === 'bigint') return ofInteger(value);
   if (typeof value === 'number') return ofDouble(value);
   return typeof value === 'object' ? ofDecimal(value) : `${Buffer.from(String(value)).toString('latin1')}\0`;

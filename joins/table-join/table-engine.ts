@@ -2,7 +2,7 @@ import { digest } from '../../base/digest.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { AnyTable, JoinConfig } from '../../config/config.ts';
 import { tableTopic } from '../../config/topics.ts';
-import { type TableJoinCut, TOMBSTONE_MS } from '../../log/cuts.ts';
+import { TOMBSTONE_MS } from '../../log/cuts.ts';
 import { startOffsets } from '../../log/offsets.ts';
 import type { Site } from '../../log/site.ts';
 import { notesTopic, TableNotes } from '../../log/table-notes.ts';
@@ -10,25 +10,12 @@ import type { Registry } from '../../schema/registry.ts';
 import { findTables } from '../basis.ts';
 import type { Engine, Hand, Shift } from '../engine.ts';
 import { addInput, type InputTopic, setUpOutput } from '../set-up.ts';
-import { TaskStates } from '../task-states.ts';
+import { carryOver, TaskStates } from '../task-states.ts';
 import { mailTopic, stateTopic } from '../topics.ts';
 import { JoinVersions } from '../versions.ts';
 import { MAIL_INPUT } from './table-joiner.ts';
 import { planTableJoin, STATE_FORMAT, tablesRead } from './table-plan.ts';
 import { TableWorker } from './table-worker.ts';
-
-/** The earliest of the tasks' pending changes, and the time at which the last of them was loaded. */
-function carryOver({ active, before }: Hand): Pick<TableJoinCut, 'pendingMs' | 'loadedAtMs'> {
-  const cuts = before.map(({ cut }) => cut!.table!);
-  const [pending, loaded] = [
-    cuts.flatMap(({ pendingMs }) => pendingMs ?? []),
-    cuts.flatMap(({ loadedAtMs }) => loadedAtMs ?? []),
-  ];
-  return {
-    pendingMs: pending.length > 0 ? Math.min(...pending) : undefined,
-    loadedAtMs: loaded.length === active.length ? Math.max(...loaded) : undefined,
-  };
-}
 
 export function tableEngine(site: Site, registry: Registry, join: JoinConfig, directory: string): Engine {
   const { log, names } = site;

@@ -4,13 +4,13 @@ import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { Claim } from '../../log/claim.ts';
 import type { JoinCut, TableJoinCut } from '../../log/cuts.ts';
 import { sumCounts } from '../../log/join-feed.ts';
-import { FETCH_WAIT_MS, type Reader } from '../../log/log.ts';
+import type { Reader } from '../../log/log.ts';
 import { advance } from '../../log/offsets.ts';
 import { BEAT_EVERY_MS } from '../../log/progress.ts';
 import { fetchPatiently } from '../../log/scan.ts';
 import type { Site } from '../../log/site.ts';
 import type { Hand } from '../engine.ts';
-import type { Input } from '../input.ts';
+import { acceptAll, doneOffsets, type Input } from '../input.ts';
 import type { TaskStates } from '../task-states.ts';
 import { mailTopic } from '../topics.ts';
 import { MailInFlight, TableClock, type Upstream } from './frontier.ts';
@@ -71,25 +71,11 @@ export class TableWorker {
     const reader = this.site.log.reader();
     const over = AbortSignal.any([this.claim.signal, termEnding]);
     try {
-      await this.restore(reader, over);
+      await this.work.stores.lead(this.hand.active, this.claim, reader, over);
       await this.follow(reader, over);
     } finally {
       for (const open of [reader, this.inFlight, ...this.clocks]) open.close();
     }
-  }
-
-  private async restore(reader: Reader, over: AbortSignal): Promise<void> {
-    const { stores } = this.work;
-    const ends = this.start.outputs[stores.topic]!;
-    const left = (): number =>
-      this.hand.active.reduce((sum, task) => sum + Math.max(0, ends[task]! - stores.held.get(task)!.offset), 0);
-    for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !over.aborted; ) {
-      await stores.accept(await reader.fetch(stores.positions(), FETCH_WAIT_MS));
-      if (!isReportDue()) continue;
-      this.claim.note = `restoring its state, with ${formatCount(left())} changes to go`;
-      this.log(this.claim.note);
-    }
-    [stores.leading, this.claim.note] = [this.hand.active, undefined];
   }
 
   private async follow(reader: Reader, over: AbortSignal): Promise<void> {
@@ -104,10 +90,7 @@ export class TableWorker {
       const positions = [...stores.positions(), ...inputs.filter((input) => !input.isHolding)];
       const results = await fetchPatiently(reader, positions, over, waitMs);
       await stores.accept(results);
-      for (const fetched of results)
-        inputs
-          .find(({ topic, partition }) => topic === fetched.topic && partition === fetched.partition)
-          ?.accept(fetched);
+      acceptAll(inputs, results, (message) => this.log(message));
       if (Date.now() >= lookAtMs || this.loadedAtMs === undefined) {
         lookAtMs = Date.now() + lookEveryMs;
         await Promise.all(clocks.map((clock) => clock.look()));
@@ -160,24 +143,16 @@ export class TableWorker {
       pendingMs: pendingMs < Infinity ? pendingMs : undefined,
       loadedAtMs: this.loadedAtMs,
     };
-    const inputs = advance(
-      start.inputs,
-      this.hand.inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
-    );
+    const inputs = doneOffsets(start, this.hand.inputs);
     const news = { inputs, table, watermarkMs: Math.min(tablesMs, pendingMs) };
     const [mailMs, batches, text] = [outboxes.mailMs, outboxes.take(), JSON.stringify(news)];
     if (batches.length === 0 && text === this.committed) return;
     const rest = { ...start, ...news, counts: sumCounts([start.counts, this.hand.counts]) };
     await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
     await claim.settle();
-    const { outputs } = claim.cut!;
-    [this.committed, stores.ledMs] = [text, news.watermarkMs];
-    this.inFlight.add(mailMs, outputs[this.mailTopic]!);
-    // All must have ended before a failure closes the stores.
-    const saves = await Promise.allSettled(
-      this.hand.active.map((task) => stores.held.get(task)!.save(outputs[stores.topic]![task]!)),
-    );
-    for (const save of saves) if (save.status === 'rejected') throw save.reason;
+    this.committed = text;
+    this.inFlight.add(mailMs, claim.cut!.outputs[this.mailTopic]!);
+    await stores.save(claim.cut!);
   }
 
   private log(message: string): void {

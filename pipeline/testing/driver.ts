@@ -73,11 +73,14 @@ function chainOf(join: JoinConfig): JoinConfig[] {
   return [...new Set([...upstream.flatMap(chainOf), join])];
 }
 
-/** The log is given its times by the test, and every table comes from one connector that has seen all of time. */
+/**
+ * The log is given its times by the test, every table comes from one connector that has seen all of time, and after
+ * a stream's last event time runs on to the present.
+ */
 function loadForTest(configFile: string, env: DriverOptions['env']): Config {
   const config = loadConfig(configFile, env, SERVER_KEYS);
   for (const source of config.sources.usable()) {
-    if (source.kind === 'stream') Object.assign(source, { external: true, maxSkewMs: FOREVER_MS });
+    if (source.kind === 'stream') Object.assign(source, { external: true, maxSkewMs: FOREVER_MS, idleMs: 0 });
     if (source.kind === 'join' && source.start === 'latest') Object.assign(source, { start: 'earliest' });
     if (source.kind === 'table' && source.connector) Object.assign(source, { connector: CONNECTOR.name });
   }
@@ -128,8 +131,10 @@ async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, 
   for (const batch of encoder.outbox.take()) await log.append(batch);
 }
 
-async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): Promise<JoinedRecord[]> {
-  await runParts(deployment, joins, { untilCaughtUp: true });
+async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], events: number): Promise<JoinedRecord[]> {
+  // What looks up an aggregate gets its newest rows, which would depend on how far that had come.
+  for (const last of joins.filter((join) => join === joins.at(-1) || (join.operator && join.asTable)))
+    await runParts(deployment, chainOf(last), { untilCaughtUp: true });
   for (const join of joins) {
     for await (const [letter] of listDeadLetters(deployment.site, join, new AbortController().signal)) {
       throw new EvertError(
@@ -139,6 +144,7 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): P
       );
     }
   }
+  // What a timer has derived has no number, and comes last.
   const numbered: [number, JoinedRecord][] = [];
   for await (const records of tail(deployment, joins.at(-1)!, {
     fromStart: true,
@@ -146,7 +152,10 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[]): P
     headers: true,
   })) {
     for (const { key, value, time, headers: { [ORDER_HEADER]: number, ...headers } = {} } of records) {
-      numbered.push([Number(number), { key, value: value!, time, headers }]);
+      numbered.push([
+        number === undefined ? events + Date.parse(time) : Number(number),
+        { key, value: value!, time, headers },
+      ]);
     }
   }
   if (joins.at(-1)!.asTable) {
@@ -188,8 +197,9 @@ export function createDriver(configFile = 'evert.yaml', options: DriverOptions =
       const deployment = await Deployment.open({ ...config, dataDirectory }, { logger: () => undefined });
       try {
         await writeTables(deployment, joins, given, options);
-        for (const { input } of joins) if (input.kind === 'stream') await writeEvents(deployment, input, given);
-        return await runJoins(deployment, joins);
+        for (const input of new Set(joins.map((join) => join.input)))
+          if (input.kind === 'stream') await writeEvents(deployment, input, given);
+        return await runJoins(deployment, joins, given.events.length);
       } finally {
         deployment.close();
         rmSync(dataDirectory, { recursive: true });

@@ -1,0 +1,98 @@
+// Finds the steps that a config names, in the user's module or among the ready-made ones.
+import { existsSync } from 'node:fs';
+import { ZodError } from 'zod';
+import { messageOf } from '../../../base/errors.ts';
+import { matchName, suggest } from '../../../base/nearest.ts';
+import { packageFile } from '../../../base/package-file.ts';
+import type { JoinConfig, StepsConfig } from '../../../config/config.ts';
+import type { Place } from '../../../config/place.ts';
+import { displayPath } from '../../../config/read-file.ts';
+import { countryOfIp } from './country-of-ip.ts';
+import { pairEvents } from './pair-events.ts';
+import type { SingleStep } from './step.ts';
+
+export interface NamedStep extends SingleStep {
+  /** Its state lies under this. */
+  readonly name: string;
+}
+
+const STEPS_MAX = 1000;
+const KINDS: readonly unknown[] = ['filter', 'enrich', 'derive', 'fold'];
+const loaded = new WeakMap<StepsConfig, Promise<NamedStep[]>>();
+
+async function importModule(path: string | undefined, place: Place): Promise<Record<string, unknown>> {
+  if (path === undefined) return {};
+  if (!existsSync(path)) throw place.error(`there is no file ${displayPath(path)}`, 'Paths are relative to this file.');
+  const { createJiti } = await import('jiti');
+  // The module gets the Evert that runs it, wherever that is installed.
+  const options = {
+    alias: { evert: packageFile('dist/index.js') },
+    fsCache: false,
+    moduleCache: false,
+    interopDefault: false,
+  };
+  return createJiti(import.meta.url, options)
+    .import<Record<string, unknown>>(path)
+    .catch((error: unknown) => {
+      throw place.error(
+        `${displayPath(path)} cannot be loaded: ${messageOf(error).replace(/\s+/g, ' ')}`,
+        'Correct it.',
+      );
+    });
+}
+
+function make(name: string, found: unknown, options: unknown, place: Place): unknown {
+  if (typeof found !== 'function') {
+    if (options !== undefined) throw place.error(`${name} takes no options`, 'Export a function that makes the step.');
+    return found;
+  }
+  try {
+    return found(options ?? {}, { directory: place.file.directory });
+  } catch (error) {
+    const issue = error instanceof ZodError ? error.issues[0] : undefined;
+    const cause = issue ? [...issue.path, issue.message].join(': ') : messageOf(error);
+    throw place.error(`${name} cannot be set up: ${cause}`, 'Correct its options.');
+  }
+}
+
+function stepsIn(name: string, made: unknown, place: Place): SingleStep[] {
+  const steps = [made].flat(20) as SingleStep[];
+  if (steps.length > STEPS_MAX) throw place.error(`${name} has ${steps.length} steps`, `The limit is ${STEPS_MAX}.`);
+  if (steps.every((step) => KINDS.includes(step?.kind) && typeof step.onEvent === 'function')) return steps;
+  throw place.error(`${name} is not a step`, "Make it with filter, enrich, derive or fold from 'evert'.");
+}
+
+async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfig): Promise<NamedStep[]> {
+  const known: Record<string, unknown> = {
+    countryOfIp,
+    pairEvents,
+    ...(await importModule(module, place.at('module'))),
+  };
+  const items = run.map((item, index) => ({ ...item, at: place.at('run', index), isFold: false }));
+  if (fold !== undefined) items.push({ name: fold, at: place.at('fold'), isFold: true });
+  const uses = new Map<string, number>();
+  return items.flatMap(({ name: spelled, options, at, isFold }) => {
+    const name = matchName(spelled, Object.keys(known));
+    if (!name)
+      throw at.error(
+        `there is no step "${spelled}"`,
+        module ? suggest(spelled, Object.keys(known)) : 'Name its file in module.',
+      );
+    const steps = stepsIn(name, make(name, known[name], options, at), at);
+    if (isFold && steps.at(-1)?.kind !== 'fold')
+      throw at.error(`${name} is not a fold`, "Make it with fold from 'evert'.");
+    if (steps.slice(0, isFold ? -1 : undefined).some(({ kind }) => kind === 'fold'))
+      throw at.error(`${name} has a fold, which can only come last`, 'Name it under fold.');
+    if (!by && steps.some(({ onTimer }) => onTimer))
+      throw at.error(`${name} keeps state`, 'Say in by whose state it is.');
+    return steps.map((step) => {
+      const count = uses.set(name, (uses.get(name) ?? 0) + 1).get(name)!;
+      return { ...step, name: count === 1 ? name : `${name}.${count}` };
+    });
+  });
+}
+
+export function loadSteps(join: JoinConfig, config: StepsConfig): Promise<NamedStep[]> {
+  if (!loaded.has(config)) loaded.set(config, load(join, config));
+  return loaded.get(config)!;
+}

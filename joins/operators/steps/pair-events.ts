@@ -1,0 +1,71 @@
+// A ready-made step. It uses nothing that users' steps could not.
+import { z } from 'zod';
+import { derive, type Fields, filter, type Step, type StepContext } from './step.ts';
+
+export interface PairOptions {
+  /** The field that holds `X.started` or `X.stopped`. `type` by default. */
+  readonly field?: string;
+  /** The field for the milliseconds between the two. `durationMs` by default. */
+  readonly into?: string;
+  /** How long one waits for the other. A day by default. */
+  readonly timeoutMs?: number;
+}
+
+const OPTIONS = z.strictObject({
+  field: z.string().default('type'),
+  into: z.string().default('durationMs'),
+  timeoutMs: z.coerce.number().int().positive().default(86_400_000),
+});
+
+interface Half {
+  readonly isStart: boolean;
+  readonly time: number;
+  readonly event: Fields;
+}
+
+/** Makes one event `X` of an `X.started` and an `X.stopped`, in whichever order they come. */
+export function pairEvents(options: PairOptions = {}): Step {
+  const { field, into, timeoutMs } = OPTIONS.parse(options);
+  const split = (event: Fields): string[] | null => /^(.+)\.(started|stopped)$/s.exec(event[field]);
+
+  /** They are kept in the order of time. */
+  const keep = (name: string, waiting: Half[], { store, setTimer, clearTimer }: StepContext<Half[]>): void => {
+    if (waiting[0]) {
+      store.set(name, waiting);
+      setTimer(waiting[0].time + timeoutMs, name);
+    } else {
+      store.delete(name);
+      clearTimer(name);
+    }
+  };
+
+  const pair = (event: Fields, context: StepContext<Half[]>): Fields | undefined => {
+    if (!(field in event)) throw new Error(`the event has no field "${field}"`);
+    const [, name, ending] = split(event) ?? [];
+    if (name === undefined) return undefined;
+    const own: Half = { isStart: ending === 'started', time: context.time, event };
+    const waiting = context.store.get(name) ?? [];
+    const fits = (start: Half, stop: Half): boolean =>
+      start.isStart && !stop.isStart && stop.time >= start.time && stop.time < start.time + timeoutMs;
+    const other = own.isStart ? waiting.find((half) => fits(own, half)) : waiting.findLast((half) => fits(half, own));
+    const left = other ? waiting.filter((half) => half !== other) : [...waiting, own].sort((a, b) => a.time - b.time);
+    keep(name, left, context);
+    if (!other) return undefined;
+    const [start, stop] = own.isStart ? [own, other] : [other, own];
+    const given = Object.entries(stop.event).filter(([, value]) => value !== null);
+    return { ...start.event, ...Object.fromEntries(given), [field]: name, [into]: stop.time - start.time };
+  };
+
+  const onTimer = (name: string, context: StepContext<Half[]>): Fields[] => {
+    const waiting = context.store.get(name) ?? [];
+    const isOver = ({ time }: Half): boolean => time + timeoutMs <= context.time;
+    keep(
+      name,
+      waiting.filter((half) => !isOver(half)),
+      context,
+    );
+    return waiting.filter(isOver).map(({ event }) => ({ ...event, [field]: `${event[field]}.unpaired` }));
+  };
+
+  return [derive(pair, { onTimer }), filter((event) => split(event) === null)];
+}

@@ -1,0 +1,73 @@
+// One task of an operator: its state, with the timers that lie in it in the order of their times.
+import { Span } from '../../base/bytes.ts';
+import type { Bytes, TaskState } from '../../store/task-state.ts';
+
+const TIMER_PREFIX = 't';
+const TIME_DIGITS = 14;
+const TIMERS_A_READ = 1000;
+
+const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
+
+export const toBytes = (text: string): Bytes => Span.of(text).text('latin1');
+export const fromBytes = (bytes: Bytes): string => Buffer.from(bytes, 'latin1').toString();
+
+export class Task {
+  /** No timer is earlier. It also keeps a read from walking over all that LevelDB has deleted and not yet dropped. */
+  earliestMs = 0;
+  /** The size of what was last read. */
+  readBytes = 0;
+  /** Of the timers that a read of the disk would not show yet. */
+  private unsavedMs = Infinity;
+
+  /** A task of steps with no `by` has no state. */
+  constructor(
+    readonly number: number,
+    private readonly state: TaskState | undefined,
+  ) {
+    if (!state) this.earliestMs = Infinity;
+  }
+
+  read<Value>(key: Bytes): Value | undefined {
+    const bytes = this.state?.get(key);
+    this.readBytes = bytes?.length ?? 0;
+    return bytes === undefined ? undefined : JSON.parse(fromBytes(bytes));
+  }
+
+  /** Undefined deletes. */
+  write(key: Bytes, value: unknown): void {
+    this.state!.set(key, value === undefined ? undefined : toBytes(JSON.stringify(value)));
+  }
+
+  setTimer(dueMs: number, name: Bytes): void {
+    this.state!.set(TIMER_PREFIX + timerKey(dueMs, name), '1');
+    this.earliestMs = Math.min(this.earliestMs, dueMs);
+    this.unsavedMs = Math.min(this.unsavedMs, dueMs);
+  }
+
+  clearTimer(dueMs: number, name: Bytes): void {
+    this.state!.set(TIMER_PREFIX + timerKey(dueMs, name), undefined);
+  }
+
+  /** Fires saved timers up to a time, earliest first, for as long as `mayGoOn` says. Call it straight after a save. */
+  async fireUntil(
+    untilMs: number,
+    mayGoOn: (dueMs: number) => boolean,
+    fire: (dueMs: number, name: Bytes) => void,
+  ): Promise<void> {
+    this.unsavedMs = Infinity;
+    if (this.earliestMs > untilMs) return;
+    const { entries, isAll } = await this.state!.range(TIMER_PREFIX, timerKey(this.earliestMs, ''), TIMERS_A_READ);
+    let nextMs = Infinity;
+    for (const [key] of entries) {
+      const [dueMs, name] = [Number.parseInt(key.slice(0, TIME_DIGITS), 16), key.slice(TIME_DIGITS)];
+      if (dueMs > untilMs || !mayGoOn(dueMs)) {
+        nextMs = dueMs;
+        break;
+      }
+      this.clearTimer(dueMs, name);
+      fire(dueMs, name);
+      if (!isAll) nextMs = dueMs;
+    }
+    this.earliestMs = Math.min(nextMs, this.unsavedMs);
+  }
+}

@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { digest } from '../base/digest.ts';
-import { hasCode } from '../base/errors.ts';
+import { explain, hasCode } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
 import type { StreamConfig } from '../config/config.ts';
 import { Appender } from '../connectors/events/appender.ts';
 import { type Fate, type KeyedParcel, OnceWriter } from '../connectors/events/once-writer.ts';
@@ -43,6 +44,8 @@ async function* slicesOf(body: Buffer): AsyncGenerator<Buffer> {
 
 /** Stores posted batches, each whole or not at all. */
 export class Ingest {
+  private isClosed = false;
+  private readonly logger: Logger;
   private readonly seat: LocalLock;
   private readonly appender: Appender;
   private readonly onceWriter: OnceWriter;
@@ -56,14 +59,22 @@ export class Ingest {
     { config, site }: Deployment,
     private readonly producer: Producer,
   ) {
-    // A restarted server takes the same ids, so the first batch of each writer ends what a kill left open.
+    // A restarted server takes the same ids, so opening its writers ends what a kill left open.
     let [number, seat] = [0, undefined as LocalLock | undefined];
     while (!seat) seat = tryLock(join(config.dataDirectory, 'locks', `ingest.${++number}`));
     const writerId = site.names.internal('produce', digest([site.id, number]));
     this.seat = seat;
+    this.logger = site.logger;
     // Apart, because a rival may fence the second, and only a batch with a key can then be tried again.
     this.appender = new Appender(site, writerId);
     this.onceWriter = new OnceWriter(site, `${writerId}.keyed`);
+  }
+
+  /** A failure is only logged, since each batch tries again. */
+  async open(): Promise<void> {
+    await Promise.all([this.appender.open(), this.onceWriter.open()]).catch((error: unknown) => {
+      if (!this.isClosed) this.logger('server', `cannot store events yet: ${explain(error)}`);
+    });
   }
 
   async post({ stream, format, body, idempotencyKey }: Posting): Promise<IngestOutcome> {
@@ -90,6 +101,7 @@ export class Ingest {
   }
 
   close(): void {
+    this.isClosed = true;
     this.appender.close();
     this.onceWriter.close();
     this.seat.release();

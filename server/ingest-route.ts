@@ -100,6 +100,8 @@ export function ingestRoute(pipeline: Pipeline): Route {
     .usable()
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
   let heldBytes = 0;
+  // Not left to the first batch: what a killed server has left open holds up the streams' readers until then.
+  if (streams.length > 0) void pipeline.ingest.open();
 
   const handle = async ({ params: [name = ''], raw }: Request): Promise<unknown> => {
     const stream = streams.find((one) => one.name === name);

@@ -12,18 +12,27 @@ export class Appender {
     private readonly writerId = site.names.internal('produce', randomUUID()),
   ) {}
 
+  /** Ends the transaction that an earlier writer with this id has left open. `append` does so too. */
+  open(): Promise<void> {
+    return this.inTurn(async () => undefined);
+  }
+
   append(batches: readonly Batch[]): Promise<void> {
-    const stored = this.last.then(async () => {
-      this.writer ??= await this.site.log.writer(this.writerId);
-      await this.writer.commit(batches);
-    });
-    this.last = stored.catch(() => this.close());
-    return stored;
+    return this.inTurn((writer) => writer.commit(batches));
   }
 
   /** A later call opens a new writer. */
   close(): void {
     this.writer?.close();
     this.writer = undefined;
+  }
+
+  private inTurn(work: (writer: Writer) => Promise<void>): Promise<void> {
+    const done = this.last.then(async () => {
+      this.writer ??= await this.site.log.writer(this.writerId);
+      await work(this.writer);
+    });
+    this.last = done.catch(() => this.close());
+    return done;
   }
 }

@@ -17,19 +17,33 @@ export interface KeyedParcel extends Parcel {
 /** `conflict`: other content was stored under its key. */
 export type Fate = 'stored' | 'duplicate' | 'conflict';
 
+interface Term {
+  readonly writer: Writer;
+  readonly claimant: Claimant;
+}
+
 /**
  * Stores each key's parcel once, however many servers are sent it.
  * A server claims the key in the log, fences those who claimed it before, and only then looks for a receipt.
  */
 export class OnceWriter {
   private readonly receipts: Receipts;
-  private open: { readonly writer: Writer; readonly claimant: Claimant } | undefined;
+  private term: Promise<Term> | undefined;
+  private writer: Writer | undefined;
 
   constructor(
     private readonly site: Site,
     private readonly writerId: string,
   ) {
     this.receipts = new Receipts(site);
+  }
+
+  /** Ends the transaction that an earlier writer with this id has left open. `store` does so too. */
+  async open(): Promise<void> {
+    await this.begin().catch((error: unknown) => {
+      this.term = undefined;
+      throw error;
+    });
   }
 
   /** One call at a time. */
@@ -47,16 +61,24 @@ export class OnceWriter {
   }
 
   close(): void {
-    this.open?.writer.close();
-    this.open = undefined;
+    this.writer?.close();
+    [this.term, this.writer] = [undefined, undefined];
     this.receipts.close();
   }
 
+  private begin(): Promise<Term> {
+    const { site, writerId } = this;
+    this.term ??= site.log.writer(writerId).then((writer) => {
+      this.writer = writer;
+      return { writer, claimant: { writerId, term: randomUUID() } };
+    });
+    return this.term;
+  }
+
   private async attempt(parcels: readonly KeyedParcel[]): Promise<Fate[]> {
-    const { receipts, writerId } = this;
+    const { receipts } = this;
     const { log } = this.site;
-    this.open ??= { writer: await log.writer(writerId), claimant: { writerId, term: randomUUID() } };
-    const { writer, claimant } = this.open;
+    const { writer, claimant } = await this.begin();
     const unknown = parcels.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
     const rivals = unknown.length > 0 ? await receipts.claim([...new Set(unknown)], claimant) : new Set<string>();
     for (const rival of rivals) (await log.writer(rival)).close();

@@ -7,6 +7,8 @@ import { type AvroType, describeType, type RecordType, withoutNull } from './typ
 /** A value that does not fit its field. It names the field, and never holds the value. */
 export class Misfit extends Error {
   readonly path: string[] = [];
+  /** Those found after it, by a reader that goes on. */
+  readonly later: Misfit[] = [];
 
   constructor(
     problem: string,
@@ -17,8 +19,11 @@ export class Misfit extends Error {
 }
 
 type Read = (json: unknown) => unknown;
-/** What to do with a field that the schema lacks. */
-type Unknown = 'refuse' | 'ignore';
+/** What to do with a field that the schema lacks. `gather` refuses it too, and goes on past each misfit to the next. */
+type Unknown = 'refuse' | 'ignore' | 'gather';
+
+/** How many of one value's misfits are named. */
+export const MISFITS_MAX = 20;
 
 const INTEGER = /^[+-]?\d{1,19}$/;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$|^(NaN|[+-]?Infinity)$/i;
@@ -50,9 +55,36 @@ function within<T>(step: string, read: (json: unknown) => T, json: unknown): T {
   try {
     return read(json);
   } catch (error) {
-    if (error instanceof Misfit) error.path.unshift(step);
+    if (error instanceof Misfit) for (const { path } of [error, ...error.later]) path.unshift(step);
     throw error;
   }
+}
+
+/** Returns the first misfit, with this one among its later ones, or throws it if the reader is not to go on. */
+function gather(first: Misfit | undefined, error: unknown, unknown: Unknown): Misfit {
+  if (unknown !== 'gather' || !(error instanceof Misfit)) throw error;
+  first?.later.push(error, ...error.later.splice(0));
+  const all = first ?? error;
+  if (all.later.length >= MISFITS_MAX) throw all;
+  return all;
+}
+
+function readEach<Item, Value>(
+  items: readonly Item[],
+  read: (item: Item, index: number) => Value,
+  unknown: Unknown,
+): Value[] {
+  let misfit: Misfit | undefined;
+  const values: Value[] = [];
+  for (let index = 0; index < items.length; index++) {
+    try {
+      values.push(read(items[index]!, index));
+    } catch (error) {
+      misfit = gather(misfit, error, unknown);
+    }
+  }
+  if (misfit) throw misfit;
+  return values;
 }
 
 function isInteger(json: unknown): json is number | string {
@@ -136,20 +168,48 @@ function recordReader({ fields }: RecordType, unknown: Unknown): Read {
   return (json) => {
     if (!isMapping(json)) refuse('is not an object');
     const record: Record<string, unknown> = Object.create(null);
+    let misfit: Misfit | undefined;
     for (const key in json) {
       const name = readers.has(key) ? key : matchName(key, names);
       if (name === undefined && unknown === 'ignore') continue;
-      if (name === undefined) refuse(`has an unknown field "${key.slice(0, 100)}"`, suggest(key, names));
-      if (name in record) refuse(`has field ${name} twice, in different letter case`, 'Keep one of them.');
-      record[name] = within(name, readers.get(name)!, json[key]);
+      try {
+        if (name === undefined) refuse(`has an unknown field "${key.slice(0, 100)}"`, suggest(key, names));
+        if (name in record) refuse(`has field ${name} twice, in different letter case`, 'Keep one of them.');
+        record[name] = within(name, readers.get(name)!, json[key]);
+      } catch (error) {
+        misfit = gather(misfit, error, unknown);
+        // A bad field is not also a missing one.
+        if (name !== undefined) record[name] = null;
+      }
     }
     // avsc fills in the defaults. A nullable field needs none.
     for (const { name, type } of required) {
       if (name in record) continue;
       const takesNull = type.type === 'union' && type.branches.some((branch) => branch.type === 'null');
-      record[name] = takesNull ? null : refuse(`has no field "${name}"`, 'Add it, or give it a default in the schema.');
+      if (takesNull) record[name] = null;
+      else
+        misfit = gather(
+          misfit,
+          new Misfit(`has no field "${name}"`, 'Add it, or give it a default in the schema.'),
+          unknown,
+        );
     }
+    if (misfit) throw misfit;
     return record;
+  };
+}
+
+/** Makes the function that lists what is wrong with a value. It gives up soon after MISFITS_MAX. */
+export function misfitFinder(type: AvroType): (json: unknown) => Misfit[] {
+  const read = jsonReader(type, 'gather');
+  return (json) => {
+    try {
+      read(json);
+      return [];
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      return [error, ...error.later];
+    }
   };
 }
 
@@ -187,7 +247,9 @@ export function jsonReader(type: AvroType, unknown: Unknown = 'refuse'): Read {
     case 'array': {
       const item = jsonReader(type.items, unknown);
       return (json) =>
-        Array.isArray(json) ? json.map((value, index) => within(`${index}`, item, value)) : refuse('is not an array');
+        Array.isArray(json)
+          ? readEach(json, (value, index) => within(`${index}`, item, value), unknown)
+          : refuse('is not an array');
     }
     case 'map': {
       const entry = jsonReader(type.values, unknown);

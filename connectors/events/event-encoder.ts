@@ -5,7 +5,7 @@ import type { Headers } from '../../log/headers.ts';
 import { Outbox } from '../../log/outbox.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { bodyOf, startFrame } from '../../schema/frame.ts';
-import { jsonReader, Misfit } from '../../schema/from-json.ts';
+import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../../schema/from-json.ts';
 import { KeyReader, keySource } from '../../schema/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { jsonWriter } from '../../schema/to-json.ts';
@@ -17,6 +17,7 @@ export class EventEncoder {
   readonly outbox: Outbox;
   count = 0;
   private readonly read: (json: unknown) => unknown;
+  private findMisfits: ((json: unknown) => Misfit[]) | undefined;
   private readonly layout: RecordLayout;
   private readonly key: KeyReader | undefined;
   private readonly toJson: ((value: unknown) => unknown) | undefined;
@@ -43,20 +44,45 @@ export class EventEncoder {
   }
 
   add(json: unknown, place: () => string, timeMs = Date.now(), headers?: Headers): void {
-    const { value, body, outbox } = this;
+    const { value } = this;
     try {
       this.stream.schema.encode(this.read(json), startFrame(value, this.schemaId));
       if (value.length > EVENT_BYTES_MAX)
         throw new Misfit(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
     } catch (error) {
       if (!(error instanceof Misfit)) throw error;
-      const subject = error.path.length > 0 ? `field ${error.path.join('.')}` : 'the event';
-      throw new EvertError('BAD_INPUT', `${place()}: ${subject} ${error.message}`, error.fix);
+      throw this.refusal(json, error, place());
     }
+    this.send(timeMs, headers, null, null);
+  }
+
+  /** Adds a record of the stream's schema. It keeps `oldKey` if the stream has no key, and `json` if that is its format. */
+  addRecord(body: Span, timeMs: number, headers: Headers, oldKey: Span | null, json: Span | null): void {
+    startFrame(this.value, this.schemaId).span(body);
+    this.send(timeMs, headers, oldKey, json);
+  }
+
+  /** Reads the event again, so that a good one pays nothing for a bad one's whole list. */
+  private refusal(json: unknown, first: Misfit, place: string): EvertError {
+    this.findMisfits ??= misfitFinder(this.stream.schema.type);
+    const found = this.findMisfits(json);
+    const named = found.length > 0 ? found.slice(0, MISFITS_MAX) : [first];
+    const problems = named.map(
+      ({ path, message }) => `${path.length > 0 ? `field ${path.join('.')}` : 'the event'} ${message}`,
+    );
+    const more = found.length > MISFITS_MAX ? '; and more' : '';
+    const fixes = new Set(named.map(({ fix }) => fix));
+    return new EvertError('BAD_INPUT', `${place}: ${problems.join('; ')}${more}`, [...fixes].join(' '));
+  }
+
+  private send(timeMs: number, headers: Headers | undefined, oldKey: Span | null, json: Span | null): void {
+    const { value, body, outbox } = this;
     this.layout.locate(bodyOf(value, body));
-    const key = this.key?.read(body) ?? null;
+    const key = this.key ? this.key.read(body) : oldKey;
     const partition = key ? partitionFor(key, outbox.partitions) : (this.firstTurn + this.count) % outbox.partitions;
-    const stored = this.toJson ? Span.of(JSON.stringify(this.toJson(this.stream.schema.decode(body)))) : value;
+    const stored = this.toJson
+      ? (json ?? Span.of(JSON.stringify(this.toJson(this.stream.schema.decode(body)))))
+      : value;
     outbox.add(partition, timeMs, key, stored, headers);
     this.count++;
   }

@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { pause } from '../../base/time.ts';
+import { loadConfig } from '../../config/load.ts';
 import { OnceWriter } from '../../connectors/events/once-writer.ts';
 import { Names } from '../../log/names.ts';
 import { Site } from '../../log/site.ts';
-import { range, scratchFolder, unique } from '../support/basics.ts';
+import { Pipeline } from '../../pipeline/pipeline.ts';
+import { range, scratchFolder, silent, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
 import { newProject } from '../support/project.ts';
 
@@ -42,6 +44,15 @@ test('each form of body is stored, and a bad one stores nothing', async () => {
     expect.stringMatching(/^line 5: field at /),
   ]);
   expect(JSON.stringify(bad)).not.toContain('private');
+  const { problems } = (await post(url, lines([{ n: 'private', userId: 1.5, pgae: 'private' }]))).error;
+  expect(problems).toEqual([
+    {
+      line: 1,
+      message:
+        'line 1: field n is not a whole number; field userId is not a whole number of 64 bits; the event has an unknown field "pgae"; the event has no field "at"',
+      fix: expect.stringMatching(/^Correct the value, or change the schema\. Did you mean "page"\?.* Add it/),
+    },
+  ]);
   expect((await post(url, '{}\n'.repeat(2_000_000))).error.problems).toHaveLength(100);
 
   const huge = lines([event(9)]).repeat(200_000);
@@ -77,6 +88,37 @@ test('past 64 MiB of waiting bodies a batch gets 429, and there is room again on
   await expect.poll(async () => (await post(url, batch)).status).toBe(200);
   const more = await Promise.all(range(3).map(() => post(url, batch)));
   expect(more.map(({ status }) => status)).toEqual([200, 200, 200]);
+});
+
+test('a server ends at its start the transactions that a kill left open', async () => {
+  const project = await streamsOnly('kafka');
+  await project.produce([event(0)]);
+  const killed = await Pipeline.open(loadConfig(project.configFile, project.env), { logger: silent });
+  const opened = vi.spyOn(killed.deployment.log, 'writer');
+  await killed.ingest.open();
+  killed.close();
+  const [topic, ids] = [project.topic('events'), opened.mock.calls.map(([id]) => id)];
+  expect(ids).toHaveLength(2);
+  for (const id of ids) {
+    const log = await project.log();
+    const build = () => {
+      log.close();
+      throw new Error('killed');
+    };
+    const commit = (await log.writer(id)).commit(batchesOf(topic, [{ value: 'lost' }]), { topic, partition: 0, build });
+    await expect(commit).rejects.toThrow();
+  }
+  const log = await project.log();
+  const reader = log.reader();
+  const isHeldUp = async () => {
+    const [{ end }] = await log.ranges(topic);
+    return (await reader.fetch([{ topic, partition: 0, offset: 0 }], 0))[0].readableEnd < end;
+  };
+  expect(await isHeldUp()).toBe(true);
+  await project.spawn(['run']).url();
+  // The broker would take 30 seconds.
+  await expect.poll(isHeldUp, { timeout: 15_000 }).toBe(false);
+  expect(await numbersIn(project)).toEqual([0]);
 });
 
 describe.each(LOG_KINDS)('on the %s log', (kind) => {

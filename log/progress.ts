@@ -18,8 +18,8 @@ export const PROGRESS_SETTINGS: TopicSettings = {
 export type PartKind = 'connector' | 'join' | 'archive' | 'index';
 
 export interface PartName {
-  /** `retry` sends a join's dead letters through again. */
-  readonly kind: PartKind | 'retry';
+  /** `retry` sends a join's dead letters through again, and `replay` an archive's events. */
+  readonly kind: PartKind | 'retry' | 'replay';
   readonly name: string;
   /** Each version of a join is a part of its own. */
   readonly version?: number;

@@ -1,7 +1,10 @@
 // Waits on parts by their cuts alone, so it is the same whichever process runs them.
 import { EvertError } from '../base/errors.ts';
 import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
+import type { ArchiveCut } from '../connectors/archive/archive-cut.ts';
+import { askToFlush } from '../connectors/archive/run-archive.ts';
 import { coversPresent } from '../connectors/postgres/inspect.ts';
 import { type Generation, Generations } from '../indexers/generations.ts';
 import type { IndexCut } from '../log/cuts.ts';
@@ -27,8 +30,10 @@ export class CatchUp {
   async all(): Promise<void> {
     for (const part of this.running) {
       if (part.kind === 'connector') await this.connector(part);
-      else if (part.kind !== 'archive')
-        await this.assertTablesCome(part).then(() => (part.kind === 'join' ? this.join(part) : this.index(part)));
+      else {
+        await this.assertTablesCome(part);
+        await (part.kind === 'join' ? this.join(part) : part.kind === 'index' ? this.index(part) : this.archive(part));
+      }
     }
   }
 
@@ -79,7 +84,22 @@ export class CatchUp {
     await this.until(join, hasCaughtUp(this.deployment.site, join), join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0);
   }
 
-  private async assertTablesCome(part: JoinConfig | IndexConfig): Promise<void> {
+  /** Its owner holds events back until their files are due, so it is asked to write them now. */
+  private async archive(archive: ArchiveConfig): Promise<void> {
+    const { site, log } = this.deployment;
+    let ends: number[] | undefined;
+    const ask = async (): Promise<void> => {
+      ends = (await log.ranges(archive.from.topic))?.map(({ end }) => end);
+      if (ends) await askToFlush(site, archive);
+    };
+    await ask();
+    await this.until<ArchiveCut>(archive, async ({ offsets, staged }) => {
+      if (!ends) await ask();
+      return ends !== undefined && staged === undefined && lagBehind(offsets, ends) === 0;
+    });
+  }
+
+  private async assertTablesCome(part: Exclude<PartConfig, ConnectorConfig>): Promise<void> {
     const { site, registry } = this.deployment;
     for (const table of tablesOf(part.kind === 'join' ? part : part.from)) {
       if ((await connectorOf(site, table)) || (await findTable(site, registry, table))) continue;

@@ -1,6 +1,8 @@
 // Finds what would stop a run, and changes nothing.
 import { isDeepStrictEqual } from 'node:util';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
+import { formatCount } from '../base/logger.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
 import type {
   ChangesConfig,
   ConnectorConfig,
@@ -11,6 +13,8 @@ import type {
   TableConfig,
 } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
+import { type ArchiveCut, assertOwnPlace, assertSameTopic } from '../connectors/archive/archive-cut.ts';
+import { withShelf } from '../connectors/archive/shelf.ts';
 import type { SourceTable } from '../connectors/postgres/catalog.ts';
 import { Mendable } from '../connectors/postgres/database.ts';
 import { inspectConnector } from '../connectors/postgres/inspect.ts';
@@ -106,7 +110,7 @@ export class Checker {
   private describe(item: PartConfig | StreamConfig): Promise<string> {
     if (item.kind === 'connector') return this.connector(item);
     if (item.kind === 'stream') return this.stream(item);
-    if (item.kind === 'archive') return Promise.resolve(UNCHECKED);
+    if (item.kind === 'archive') return this.archive(item);
     return item.kind === 'join' ? this.join(item) : this.index(item);
   }
 
@@ -141,6 +145,25 @@ export class Checker {
     if (warning) this.verdict.warnings.push(warning);
     await registry.assertFits(subjectOf(join.topic), plan.output);
     return state;
+  }
+
+  private async archive(archive: ArchiveConfig): Promise<string> {
+    const { site, log } = this.deployment;
+    const { from, to, everyMs } = archive;
+    const cut = (await site.feed<ArchiveCut>(archive).refresh(log))?.cut;
+    if (cut) await assertSameTopic(log, archive, cut);
+    await withShelf(archive, undefined, async (shelf) => {
+      await shelf.assertWritable();
+      // An owner's first commit may come between the two looks.
+      await assertOwnPlace(shelf, archive, cut).catch(async () =>
+        assertOwnPlace(shelf, archive, (await site.feed<ArchiveCut>(archive).refresh(log))?.cut),
+      );
+    });
+    if (from.retentionMs < 2 * everyMs)
+      this.verdict.warnings.push(`events of ${from.name} may expire before their files are due: lower every`);
+    if (cut?.counts.lostOffsets)
+      this.verdict.warnings.push(`${formatCount(cut.counts.lostOffsets)} offsets expired before they were archived`);
+    return cut ? `${to} holds ${formatCount(cut.counts.events)} events` : `it will begin at ${to}`;
   }
 
   private async index(index: IndexConfig): Promise<string> {

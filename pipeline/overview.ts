@@ -10,7 +10,7 @@ import type { PartStatus } from './status.ts';
 
 export interface Node {
   readonly id: string;
-  readonly kind: 'connector' | 'table' | 'changes' | 'stream' | 'join' | 'index';
+  readonly kind: 'connector' | 'table' | 'changes' | 'stream' | 'join' | 'archive' | 'index';
   readonly name: string;
   /** The nodes that its records come from, and those that it looks rows up in. */
   readonly inputs: readonly string[];
@@ -93,6 +93,10 @@ export class Overviewer {
             deadLetters: await this.lettersOf(source),
           }
         : { ...node, inputs: connector ? [`connector ${connector}`] : [], lookups: [] };
+    }
+    for (const name of config.archives.names()) {
+      const inputs = config.archives.usable().flatMap((usable) => (usable.name === name ? sourceId(usable.from) : []));
+      yield { id: `archive ${name}`, kind: 'archive', name, inputs, lookups: [] };
     }
     for (const { name, from } of config.indexes.usable()) {
       const [{ history }, queries] = [

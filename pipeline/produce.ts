@@ -114,7 +114,8 @@ export class Producer {
     }
   }
 
-  private streamNamed(name: string): StreamConfig {
+  /** One that may be written to. */
+  streamNamed(name: string): StreamConfig {
     const stream = sourceOfKind(this.deployment.config, ['stream'], name);
     if (stream.external)
       throw new EvertError(

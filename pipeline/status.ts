@@ -1,6 +1,7 @@
 import { explain } from '../base/errors.ts';
 import { isoTime } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig } from '../config/config.ts';
+import type { ArchiveCounts, ArchiveCut } from '../connectors/archive/archive-cut.ts';
 import type { CaptureCut } from '../connectors/postgres/capture-cut.ts';
 import { type SlotReport, slotReport } from '../connectors/postgres/inspect.ts';
 import type { IndexCut, JoinCounts, JoinCut } from '../log/cuts.ts';
@@ -24,11 +25,12 @@ export interface PartStatus {
   /** Those that are under way. */
   readonly snapshots?: readonly { readonly topic: string; readonly rows: number }[];
   readonly counts?: JoinCounts;
+  readonly archived?: ArchiveCounts;
   readonly generations?: readonly GenerationStatus[];
 }
 
 export async function status(deployment: Deployment): Promise<{ parts: PartStatus[] }> {
-  const { connectors, sources, indexes } = deployment.config;
+  const { connectors, sources, archives, indexes } = deployment.config;
   const parts: PartStatus[] = [];
   // A connector's progress is in the log, even for those who lack its URL.
   for (const name of connectors.names()) {
@@ -41,6 +43,7 @@ export async function status(deployment: Deployment): Promise<{ parts: PartStatu
     );
   }
   for (const source of sources.usable()) if (source.kind === 'join') parts.push(await joinStatus(deployment, source));
+  for (const name of archives.names()) parts.push(await archiveStatus(deployment, name));
   for (const index of indexes.usable()) {
     const { history: _, ...part } = await indexStatus(deployment, index);
     parts.push(part);
@@ -96,6 +99,14 @@ async function joinStatus(deployment: Deployment, join: JoinConfig): Promise<Par
     lag += await lagOf(deployment.log, topic, offsets);
   }
   return { ...basics, lag, watermark: watermarkText(cut?.watermarkMs), counts: cut?.counts };
+}
+
+/** From the log alone, so it needs no keys. */
+async function archiveStatus(deployment: Deployment, name: string): Promise<PartStatus> {
+  const { basics, cut } = await readPart<ArchiveCut>(deployment, { kind: 'archive', name });
+  const topic = cut?.topic ?? deployment.config.archives.usable().find((usable) => usable.name === name)?.from.topic;
+  const lag = topic === undefined ? undefined : await lagOf(deployment.log, topic, cut?.offsets);
+  return { ...basics, lag, archived: cut?.counts };
 }
 
 export async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus & IndexListing> {

@@ -1,8 +1,10 @@
 import { explain } from '../base/errors.ts';
 import { keepTrying } from '../base/retry.ts';
 import { pollUntil } from '../base/time.ts';
-import type { ConnectorConfig, IndexConfig, PartConfig } from '../config/config.ts';
+import type { ConnectorConfig, IndexConfig, PartConfig, SourceConfig } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
+import { withArchives } from '../connectors/archive/archived-log.ts';
+import { runArchive } from '../connectors/archive/run-archive.ts';
 import type { Definition } from '../indexers/definition.ts';
 import { runIndex } from '../indexers/run-index.ts';
 import type { Claim } from '../log/claim.ts';
@@ -21,14 +23,20 @@ export function supervise(deployment: Deployment, part: PartConfig, stop: AbortS
 
 /** The larger jobs are loaded only when they run, so that other commands start sooner. */
 async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
-  const { site, registry } = deployment;
+  const { site, registry, backends, config } = deployment;
   if (part.kind === 'connector') {
     const { runConnector } = await import('../connectors/postgres/run-connector.ts');
     return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
   }
-  if (part.kind === 'index')
-    return runIndex(deployment, part.name, (claim) => awaitSource(deployment, part, claim), stop);
-  if (part.kind !== 'join') return;
+  if (part.kind === 'index') {
+    const grounds = { site: withArchives(site, config), registry, backends };
+    return runIndex(grounds, part.name, (claim) => awaitSource(deployment, part, claim), stop);
+  }
+  if (part.kind === 'archive') {
+    const awaitTopic = (claim: Claim<unknown>): Promise<true> =>
+      pollUntil(() => hasTopic(deployment, part.from, claim), claim.signal, SOURCE_POLL_MS);
+    return runArchive(site, registry, part, awaitTopic, stop);
+  }
   if (part.input.kind === 'stream') await deployment.ensureStream(part.input);
   return (await import('../joins/run-join.ts')).runJoin(site, registry, part, stop);
 }
@@ -49,6 +57,20 @@ function widen({ config, site }: Deployment, connector: ConnectorConfig, topics:
   }
 }
 
+/** Until it has, the claim names the part that is to create it. */
+async function hasTopic(
+  deployment: Deployment,
+  source: SourceConfig,
+  claim: Claim<unknown>,
+): Promise<true | undefined> {
+  if (source.kind === 'stream') await deployment.ensureStream(source);
+  const exists = await deployment.log.ranges(source.topic);
+  if (exists) claim.waitsFor = undefined;
+  else if (source.kind === 'changes') claim.waitsFor = { kind: 'connector', name: source.table.connector };
+  else claim.waitsFor = source.kind === 'join' ? source : undefined;
+  return exists && true;
+}
+
 /** A first generation is live from the start, so it must not be built from half of a snapshot. */
 function awaitSource(deployment: Deployment, index: IndexConfig, claim: Claim<unknown>): Promise<Definition> {
   const { from } = index;
@@ -60,10 +82,7 @@ function awaitSource(deployment: Deployment, index: IndexConfig, claim: Claim<un
       claim.waitsFor = await connectorOf(site, table);
       return undefined;
     }
-    if (from.kind === 'stream') await deployment.ensureStream(from);
-    const exists = await deployment.log.ranges(from.topic);
-    claim.waitsFor = !exists && from.kind === 'join' ? from : undefined;
-    return exists && Shapes.inLog(deployment).definition(index);
+    return (await hasTopic(deployment, from, claim)) && Shapes.inLog(deployment).definition(index);
   };
   return pollUntil(ask, claim.signal, SOURCE_POLL_MS);
 }

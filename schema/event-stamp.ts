@@ -1,5 +1,6 @@
-import { ByteWriter, type Span } from '../base/bytes.ts';
+import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
+import type { Headers, HeaderWriter } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { clockOf, floorDivide } from './instants.ts';
 import { keyWriter } from './key-text.ts';
@@ -11,6 +12,45 @@ export interface StampRules {
   readonly id?: FieldPath;
   readonly maxSkewMs: number;
 }
+
+/** A replayed event brings the time and the id that it had, and the id of the archive that it comes from. */
+export const REPLAY_HEADER = {
+  time: Span.of('evert.replay.time'),
+  id: Span.of('evert.replay.id'),
+  archive: Span.of('evert.replay.archive'),
+} as const;
+
+const [rest, piece, found] = [new Span(), new Span(), new Span()];
+
+function takePiece(into: Span): Span {
+  const length = Math.max(0, rest.takeVarint());
+  rest.start += length;
+  return into.point(rest.buffer, rest.start - length, rest.start);
+}
+
+/** The value of the last header with this name. It makes no object, and is good until the next call. */
+export function findHeader(headers: Headers | undefined, name: Span): Span | undefined {
+  if (headers === undefined || headers.count === 0) return undefined;
+  let value: Span | undefined;
+  rest.point(headers.buffer, headers.start, headers.end);
+  for (let left = headers.count; left > 0 && rest.length > 0; left--) {
+    if (takePiece(piece).equals(name)) value = takePiece(found);
+    else takePiece(piece);
+  }
+  return rest.length < 0 ? undefined : value;
+}
+
+export function addReplayStamp(headers: HeaderWriter, timeMs: number, id: Span): HeaderWriter {
+  return headers.add(REPLAY_HEADER.time, Span.of(String(timeMs))).add(REPLAY_HEADER.id, id);
+}
+
+function replayedTime(headers: Headers | undefined): number | undefined {
+  const text = findHeader(headers, REPLAY_HEADER.time)?.text();
+  return text && /^\d{1,16}$/.test(text) ? Number(text) : undefined;
+}
+
+/** Without its headers, a replayed event is taken for a new one. */
+type WithHeaders = Partial<Pick<RecordCursor, 'headers'>>;
 
 /** Makes the function that reads a field as milliseconds since 1970. */
 export function timeReader({ type, names }: FieldPath): (at: Span) => number {
@@ -62,15 +102,20 @@ export class EventStamp {
   }
 
   /** The layout must have located `body`. Where the log has not stamped the arrival, `nowMs` stands in for it. */
-  fixTime(record: Pick<RecordCursor, 'timeMs' | 'stampedOnArrival'>, body: Span, nowMs: number): void {
-    const claimedMs = this.readTime(body) ?? record.timeMs;
+  fixTime(record: Pick<RecordCursor, 'timeMs' | 'stampedOnArrival'> & WithHeaders, body: Span, nowMs: number): void {
+    const claimedMs = replayedTime(record.headers) ?? this.readTime(body) ?? record.timeMs;
     const arrivalMs = record.stampedOnArrival ? record.timeMs : nowMs;
     this.skewed = claimedMs > arrivalMs + this.rules.maxSkewMs;
     // A record's time cannot be negative.
     this.timeMs = this.skewed ? arrivalMs : Math.max(0, claimedMs);
   }
 
-  fixId(record: { readonly source: { readonly partition: number }; readonly offset: number }, body: Span): Span {
+  fixId(
+    record: { readonly source: { readonly partition: number }; readonly offset: number } & WithHeaders,
+    body: Span,
+  ): Span {
+    const replayed = findHeader(record.headers, REPLAY_HEADER.id);
+    if (replayed) return this.id.clear().span(replayed);
     if (this.writeId(body)) return this.id;
     const { position } = this;
     const { partition } = record.source;

@@ -56,6 +56,7 @@ function line(from: Spot, to: Spot, isLookup: boolean, isFlowing: boolean): Elem
 function figuresOf({ id, kind, status }: Node, rates: Rates): string {
   if (kind === 'connector')
     return status?.slot ? `slot holds ${bytes(status.slot.retainedBytes)}` : (status?.state ?? '');
+  if (kind === 'archive') return `${compact(status?.archived?.events ?? 0)} events · lag ${compact(status?.lag ?? 0)}`;
   const rate = `${compact(rates.perSecond(id))} ${kind === 'index' ? 'queries' : kind === 'table' ? 'changes' : 'events'}/s`;
   return status?.lag === undefined ? rate : `${rate} · lag ${compact(status.lag)}`;
 }
@@ -96,7 +97,7 @@ export function diagram(nodes: readonly Node[], rates: Rates): Element {
   const spots = place(nodes);
   const lines = nodes.flatMap(({ id, kind, inputs, lookups }) =>
     [...inputs, ...new Set(lookups)].flatMap((from, at) => {
-      const isFlowing = rates.perSecond(kind === 'index' ? from : id) > 0;
+      const isFlowing = rates.perSecond(kind === 'index' || kind === 'archive' ? from : id) > 0;
       return spots.has(from) ? line(spots.get(from)!, spots.get(id)!, at >= inputs.length, isFlowing) : [];
     }),
   );

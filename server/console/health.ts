@@ -10,7 +10,7 @@ export interface Concern {
 
 export function concernsOf({ kind, name, status, deadLetters = [] }: Node): Concern[] {
   if (!status) return [];
-  const { state, note, slot, generations = [] } = status;
+  const { state, note, slot, archived, generations = [] } = status;
   const concern = (tone: Concern['tone'], text: string): Concern => ({ tone, subject: `${kind} ${name}`, text });
   const isDown = state === 'failed' || state === 'dead';
   return [
@@ -21,6 +21,12 @@ export function concernsOf({ kind, name, status, deadLetters = [] }: Node): Conc
       ? [concern('warn', note)]
       : []),
     ...(slot?.warning ? [concern('warn', slot.warning)] : []),
+    ...(archived?.lostOffsets
+      ? [concern('bad', `lacks ${count(archived.lostOffsets)} offsets, which expired first`)]
+      : []),
+    ...(archived?.unreadable
+      ? [concern('warn', `holds ${count(archived.unreadable)} records that are no events`)]
+      : []),
     ...(deadLetters.length > 0 ? [concern('warn', 'has dead letters')] : []),
     ...generations.flatMap(({ generation, percent, problem }) =>
       problem ? concern(percent > 0 ? 'bad' : 'warn', `generation ${generation}: ${problem}`) : [],

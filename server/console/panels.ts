@@ -18,12 +18,13 @@ export function concernList(concerns: readonly Concern[]): Element {
 export function partsCard({ nodes, atMs }: Overview): Element {
   const rows = nodes.flatMap((node) => {
     if (!node.status || node.kind === 'index') return [];
-    const { state, lag, watermark, slot, snapshots = [], counts, note } = node.status;
+    const { state, lag, watermark, slot, snapshots = [], counts, archived, note } = node.status;
     const misses = Object.values(counts?.misses ?? {}).reduce((sum, some) => sum + some, 0);
     const details = [
       note,
       slot && `slot ${slot.name} holds ${bytes(slot.retainedBytes)}`,
       ...snapshots.map(({ topic, rows }) => `copying ${topic}: ${count(rows)} rows`),
+      archived && `${count(archived.events)} events in ${count(archived.files)} files`,
       counts &&
         `${count(counts.joined)} joined, ${count(misses)} misses, ${count(counts.marked)} marked, ${count(counts.deadLetters)} dead letters`,
     ];
@@ -38,7 +39,7 @@ export function partsCard({ nodes, atMs }: Overview): Element {
       ],
     ];
   });
-  return card('Connectors and joins', table(['Part', 'State', 'Lag#', 'Behind Postgres#', 'Details'], rows));
+  return card('Parts', table(['Part', 'State', 'Lag#', 'Behind Postgres#', 'Details'], rows));
 }
 
 export function deadLettersCard({ nodes, atMs }: Overview): Element {

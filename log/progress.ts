@@ -95,10 +95,10 @@ export class ProgressFeed<Cut> {
     return this.latestOffset >= offset;
   }
 
-  /** Yields the newest record written from now on, and again whenever it is replaced or half a second has passed. */
-  async *watch(log: Log, signal: AbortSignal): AsyncGenerator<Progress<Cut> | undefined> {
+  /** Yields the newest record from an offset or from now on, and again when it is replaced or half a second has passed. */
+  async *watch(log: Log, signal: AbortSignal, from?: number): AsyncGenerator<Progress<Cut> | undefined> {
     await log.ensureTopic(this.topic, PROGRESS_SETTINGS);
-    [this.offset = 0] = await endOffsets(log, this.topic);
+    this.offset = from ?? (await endOffsets(log, this.topic))[0] ?? 0;
     const reader = log.reader();
     try {
       for (;;) {

@@ -19,6 +19,9 @@ import { tablesOf } from './parts.ts';
 const GRACE_MS = 4 * SECOND_MS;
 
 export class CatchUp {
+  /** Where each part's progress ended as `all` began. A part that is done before its turn need not write again. */
+  private readonly starts = new Map<PartName, number>();
+
   /** `running` are the parts that this process runs. It learns of their failures at first hand. */
   constructor(
     private readonly deployment: Deployment,
@@ -28,6 +31,10 @@ export class CatchUp {
 
   /** Waits until what is in the inputs now has gone through every part. They come upstream first. */
   async all(): Promise<void> {
+    const { log, names } = this.deployment.site;
+    for (const part of this.running)
+      if (part.kind !== 'connector')
+        this.starts.set(part, (await log.ranges(progressTopic(names, part)))?.[0]?.end ?? 0);
     for (const part of this.running) {
       if (part.kind === 'connector') await this.connector(part);
       else {
@@ -64,7 +71,7 @@ export class CatchUp {
   async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<Cut> {
     const { site } = this.deployment;
     let lastAliveMs = Date.now();
-    for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal)) {
+    for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal, this.starts.get(part))) {
       if (latest?.cut && (await isEnough(latest.cut))) return latest.cut;
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();

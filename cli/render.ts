@@ -48,7 +48,7 @@ export function auditReport({ ok, checks }: AuditReport): string {
   return [table([heading, ...rows]), ...checks.flatMap(differenceLines), verdict].join('\n');
 }
 
-function detailsOf({ note, slot, snapshots, counts, archived, generations = [] }: PartStatus): string {
+function detailsOf({ kind, note, slot, snapshots, counts, archived, generations = [] }: PartStatus): string {
   const misses = Object.values(counts?.misses ?? {}).reduce((sum, count) => sum + count, 0);
   const troubles = Object.entries({
     misses,
@@ -56,6 +56,7 @@ function detailsOf({ note, slot, snapshots, counts, archived, generations = [] }
     filtered: counts?.filtered,
     marked: counts?.marked,
     'dead letters': counts?.deadLetters,
+    'of them late': counts?.late,
     unreadable: archived?.unreadable,
     'offsets lost': archived?.lostOffsets,
   });
@@ -63,7 +64,7 @@ function detailsOf({ note, slot, snapshots, counts, archived, generations = [] }
     note,
     slot && (slot.warning ? `warning: ${slot.warning}` : `slot holds ${formatMegabytes(slot.retainedBytes)}`),
     snapshots?.length && `${snapshots.length} of its tables to copy`,
-    counts && `${formatCount(counts.joined)} joined`,
+    counts && `${formatCount(counts.joined)} ${kind === 'join' ? 'joined' : 'taken'}`,
     archived && `${formatCount(archived.events)} events in ${formatCount(archived.files)} files`,
     ...troubles.map(([name, count]) => count && `${formatCount(count)} ${name}`),
     ...generations.map(

@@ -3,14 +3,15 @@ import { isDeepStrictEqual } from 'node:util';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
 import { formatCount } from '../base/logger.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
-import type {
-  ChangesConfig,
-  ConnectorConfig,
-  IndexConfig,
-  JoinConfig,
-  PartConfig,
-  StreamConfig,
-  TableConfig,
+import {
+  type ChangesConfig,
+  type ConnectorConfig,
+  type IndexConfig,
+  type JoinConfig,
+  kindOf,
+  type PartConfig,
+  type StreamConfig,
+  type TableConfig,
 } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
 import { type ArchiveCut, assertOwnPlace, assertSameTopic } from '../connectors/archive/archive-cut.ts';
@@ -30,7 +31,7 @@ import { brokenReaders } from './readers.ts';
 import { Shapes } from './shapes.ts';
 
 export interface Finding {
-  readonly kind: PartConfig['kind'] | 'stream';
+  readonly kind: PartConfig['kind'] | 'aggregate' | 'steps' | 'stream';
   readonly name: string;
   readonly ok: boolean;
   readonly message: string;
@@ -54,7 +55,7 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   const streams = config.sources.usable().filter((source) => source.kind === 'stream');
   const findings: Finding[] = [];
   for (const item of [...streams, ...selectParts(config)]) {
-    const { kind, name } = item;
+    const [kind, { name }] = [kindOf(item), item];
     const { message, problems, warnings } = await checker.check(item);
     const warning = warnings.join('\n') || undefined;
     if (problems.length === 0) findings.push({ kind, name, ok: true, message, warning });
@@ -137,6 +138,8 @@ export class Checker {
   private async join(join: JoinConfig): Promise<string> {
     const { site, registry } = this.deployment;
     const state = await this.topic(join);
+    if (join.operator?.kind === 'steps')
+      await (await import('../joins/operators/steps/load-steps.ts')).loadSteps(join, join.operator);
     const plan = await this.shapes.plan(join);
     if (!plan) return UNCHECKED;
     const cut = (await site.feed<JoinCut>(join).refresh(site.log))?.cut;

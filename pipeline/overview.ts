@@ -1,6 +1,6 @@
 // The whole deployment at one moment, for the console.
 import { SECOND_MS } from '../base/time.ts';
-import type { Config, ConnectorConfig, JoinConfig } from '../config/config.ts';
+import { type Config, type ConnectorConfig, type JoinConfig, kindOf } from '../config/config.ts';
 import { type AuditResult, AuditResults } from './audit/results.ts';
 import { type DeadLetter, listDeadLetters } from './dead-letters.ts';
 import type { HistoryLine } from './index-listing.ts';
@@ -10,7 +10,7 @@ import type { PartStatus } from './status.ts';
 
 export interface Node {
   readonly id: string;
-  readonly kind: 'connector' | 'table' | 'changes' | 'stream' | 'join' | 'archive' | 'index';
+  readonly kind: PartStatus['kind'] | 'table' | 'changes' | 'stream';
   readonly name: string;
   /** The nodes that its records come from, and those that it looks rows up in. */
   readonly inputs: readonly string[];
@@ -82,7 +82,7 @@ export class Overviewer {
       yield { id: `connector ${name}`, kind: 'connector', name, inputs: [], lookups: [], deadLetters };
     }
     for (const source of config.sources.usable()) {
-      const { kind, name, topic } = source;
+      const [kind, { name, topic }] = [kindOf(source), source];
       const written = ((await pipeline.deployment.log.ranges(topic)) ?? []).reduce((sum, { end }) => sum + end, 0);
       const [node, connector] = [{ id: sourceId(source), kind, name, written }, connectorFilling(config, source)];
       yield source.kind === 'join'

@@ -1,6 +1,6 @@
 import { explain } from '../base/errors.ts';
 import { isoTime } from '../base/time.ts';
-import type { ConnectorConfig, IndexConfig, JoinConfig } from '../config/config.ts';
+import { type ConnectorConfig, type IndexConfig, type JoinConfig, kindOf } from '../config/config.ts';
 import type { ArchiveCounts, ArchiveCut } from '../connectors/archive/archive-cut.ts';
 import type { CaptureCut } from '../connectors/postgres/capture-cut.ts';
 import { type SlotReport, slotReport } from '../connectors/postgres/inspect.ts';
@@ -12,7 +12,7 @@ import type { Deployment } from './deployment.ts';
 import { type GenerationStatus, type IndexListing, listIndex } from './index-listing.ts';
 
 export interface PartStatus {
-  readonly kind: PartKind;
+  readonly kind: PartKind | 'aggregate' | 'steps';
   readonly name: string;
   readonly state: PartState;
   /** What it is busy with or waiting for, or why it failed. */
@@ -60,15 +60,19 @@ async function readPart<Cut>(
   const state = site.stateOf(part, latest);
   const note =
     state === 'dead' ? `last heard from at ${isoTime(latest!.writtenAtMs)}` : await noteOf(deployment, latest);
-  return { basics: { kind: part.kind, name: part.name, state, note }, cut: latest?.cut };
+  return { basics: { kind: kindOf(part), name: part.name, state, note }, cut: latest?.cut };
 }
 
-async function noteOf({ site }: Deployment, latest: Progress<unknown> | undefined): Promise<string | undefined> {
+async function noteOf(
+  { site, config }: Deployment,
+  latest: Progress<unknown> | undefined,
+): Promise<string | undefined> {
   if (latest?.note || !latest?.waitsFor) return latest?.note;
   const upstream = latest.waitsFor;
   const progress = await site.feed(upstream).refresh(site.log);
   const state = site.stateOf(upstream, progress);
-  return `waiting for ${upstream.kind} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;
+  const own = config.sources.usable().find(({ kind, name }) => kind === upstream.kind && name === upstream.name);
+  return `waiting for ${kindOf(own ?? upstream)} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;
 }
 
 function watermarkText(timeMs: number | undefined): string | undefined {

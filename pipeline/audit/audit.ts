@@ -118,7 +118,7 @@ export class Audit {
   private async join(join: JoinConfig): Promise<void> {
     const { deployment } = this;
     const { site, registry } = deployment;
-    if (join.asTable) return this.tableJoin(join);
+    if (join.asTable && !join.operator) return this.tableJoin(join);
     for (const step of (await Shapes.inLog(deployment).plan(join))?.steps ?? []) {
       const { name, table } = step.lookup;
       if (!this.isWanted(table.topic)) continue;

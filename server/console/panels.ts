@@ -1,5 +1,6 @@
 // The cards beside the indexes.
-import type { Overview } from '../../pipeline/overview.ts';
+import type { JoinCounts } from '../../log/cuts.ts';
+import type { Node, Overview } from '../../pipeline/overview.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, bytes, count, duration } from './format.ts';
 import { type Concern, concernsOf, toneOf } from './health.ts';
@@ -15,18 +16,22 @@ export function concernList(concerns: readonly Concern[]): Element {
   return el('ul', { class: 'concerns' }, items);
 }
 
+function countsText({ kind }: Node, { joined, misses, marked, deadLetters, late }: JoinCounts): string {
+  const missed = Object.values(misses).reduce((sum, some) => sum + some, 0);
+  const taken = kind === 'join' ? `${count(joined)} joined, ${count(missed)} misses` : `${count(joined)} taken`;
+  return `${taken}, ${count(marked)} marked, ${count(deadLetters)} dead letters${late ? `, ${count(late)} of them late` : ''}`;
+}
+
 export function partsCard({ nodes, atMs }: Overview): Element {
   const rows = nodes.flatMap((node) => {
     if (!node.status || node.kind === 'index') return [];
     const { state, lag, watermark, slot, snapshots = [], counts, archived, note } = node.status;
-    const misses = Object.values(counts?.misses ?? {}).reduce((sum, some) => sum + some, 0);
     const details = [
       note,
       slot && `slot ${slot.name} holds ${bytes(slot.retainedBytes)}`,
       ...snapshots.map(({ topic, rows }) => `copying ${topic}: ${count(rows)} rows`),
       archived && `${count(archived.events)} events in ${count(archived.files)} files`,
-      counts &&
-        `${count(counts.joined)} joined, ${count(misses)} misses, ${count(counts.marked)} marked, ${count(counts.deadLetters)} dead letters`,
+      counts && countsText(node, counts),
     ];
     const age = watermark && duration((atMs - Date.parse(watermark)) / 1000);
     return [

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { dirname, relative, resolve } from 'node:path';
-import { LineCounter, parseDocument } from 'yaml';
+import { type Document, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import type { z } from 'zod';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { isMapping } from '../base/mapping.ts';
@@ -33,16 +33,47 @@ export function whyUnreadable(error: unknown): string {
   return code === 'ENOENT' ? 'there is no such file' : messageOf(error);
 }
 
+/** The library's own search for these takes minutes in a file of the largest size. */
+function repeatedKey(document: Document): number | undefined {
+  let at: number | undefined;
+  visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<unknown>();
+      for (const { key } of items) {
+        if (!isScalar(key)) continue;
+        if (seen.has(key.value)) at ??= key.range![0];
+        seen.add(key.value);
+      }
+    },
+  });
+  return at;
+}
+
 export function parseYaml(path: string): { place: Place; value: unknown } {
   const name = displayPath(path);
   const lines = new LineCounter();
   try {
-    const document = parseDocument(readText(path), { lineCounter: lines, prettyErrors: false, merge: true });
+    const document = parseDocument(readText(path), {
+      lineCounter: lines,
+      prettyErrors: false,
+      merge: true,
+      uniqueKeys: false,
+    });
     const file = { name, directory: dirname(resolve(path)), document, lines };
+    const refuse = (at: number, problem: string, fix: string): never => {
+      throw new EvertError('BAD_CONFIG', `${positionIn(file, at)}: ${problem}`, fix);
+    };
     const [mistake] = document.errors;
-    if (!mistake) return { place: new Place(file), value: document.toJS() };
-    const fix = 'Correct the YAML. Within { } or [ ], put quotes around ${VARIABLE} and *.';
-    throw new EvertError('BAD_CONFIG', `${positionIn(file, mistake.pos[0])}: ${mistake.message}`, fix);
+    if (mistake?.code === 'RESOURCE_EXHAUSTION') refuse(mistake.pos[0], 'this nests too deep', 'Check the brackets.');
+    if (mistake)
+      refuse(
+        mistake.pos[0],
+        mistake.message,
+        'Correct the YAML. Within { } or [ ], put quotes around ${VARIABLE} and *.',
+      );
+    const repeatedAt = repeatedKey(document);
+    if (repeatedAt !== undefined) refuse(repeatedAt, 'this key is given twice', 'Keep one of them.');
+    return { place: new Place(file), value: document.toJS() };
   } catch (error) {
     if (error instanceof EvertError) throw error;
     throw new EvertError(

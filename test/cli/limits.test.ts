@@ -1,0 +1,133 @@
+// Each stated limit, at it and past it, in a process whose memory is capped.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { expect, test } from 'vitest';
+import { DEFLATE } from '../../log/compression.ts';
+import { range } from '../support/basics.ts';
+import { batchesOf } from '../support/logs.ts';
+import { connector, EVENTS, newProject, USER_LOOKUP } from '../support/project.ts';
+import { withRecords, zstdFrame } from '../support/raw-batches.ts';
+
+const MIB = 2 ** 20;
+const CAP = { memoryMb: 768 };
+const capped = (project, ...args) => project.spawn(args, CAP).ended;
+const withoutDatabase = (parts) =>
+  newProject('embedded', { connectors: {}, joins: {}, ...parts }, { database: { url: 'postgres://' } });
+const refused = (code, text) => ({ code, stderr: expect.stringMatching(text) });
+const many = (count, make) => Object.fromEntries(range(count).map(make));
+/** Small, though it unpacks to 1 GiB. */
+const bomb = (letter) => Buffer.concat(Array(256).fill(gzipSync(Buffer.alloc(4 * MIB, letter))));
+
+test.runIf(process.platform === 'linux')('the cap holds', async () => {
+  const env = { NODE_OPTIONS: '--import data:text/javascript,Buffer.alloc(2**30)' };
+  expect(await (await withoutDatabase()).spawn(['plan'], { ...CAP, env }).ended).toMatchObject(
+    refused(1, /allocation failed/),
+  );
+});
+
+test.each([
+  ['of over 1 MiB', `#${'x'.repeat(MIB)}`, /larger than/],
+  [
+    'with 100,000 entries',
+    `streams:\n${range(100_000)
+      .map((n) => ` s${n}:\n`)
+      .join('')}`,
+    /limit is 1000/,
+  ],
+  ['with a key given twice', 'data: a\ndata: b', /evert\.yaml:2:1: this key is given twice/],
+  ['nested 100,000 deep', `data: ${'['.repeat(100_000)}${']'.repeat(100_000)}`, /evert\.yaml:1.*nests/],
+  [
+    'whose aliases multiply',
+    `a0: &a0 x\n${range(30)
+      .map((n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]\n`)
+      .join('')}`,
+    /alias/,
+  ],
+])('a config %s is refused', async (_, text, cause) => {
+  const project = await withoutDatabase();
+  project.write('evert.yaml', text);
+  expect(await capped(project, 'plan')).toMatchObject(refused(2, cause));
+});
+
+test('1,000 streams and a schema of 32 levels are taken, and a schema or SQL that would explode is refused', async () => {
+  const project = await withoutDatabase({
+    streams: many(1000, (n) => [`s${n}`, { schema: n ? 'event.avsc' : 'odd.avsc' }]),
+  });
+  const record = (name, ...types) => ({
+    type: 'record',
+    name,
+    fields: types.map((type, n) => ({ name: `f${n}`, type })),
+  });
+  project.write(
+    'odd.avsc',
+    range(31).reduce((inner, n) => record(`R${n}`, inner), 'int'),
+  );
+  expect(await capped(project, 'plan')).toMatchObject({ code: 0 });
+  project.write(
+    'odd.avsc',
+    range(28).reduce((inner, n) => record(`R${n + 1}`, inner, `R${n}`), record('R0', 'int')),
+  );
+  expect(await capped(project, 'plan')).toMatchObject(refused(2, /schema is not usable/));
+  project.configure({ streams: EVENTS, joins: { deep: { stream: 'events', where: `n${'+1'.repeat(9990)} > 0` } } });
+  expect(await capped(project, 'plan')).toMatchObject(refused(2, /evert\.yaml:\d+.*depth limit/));
+});
+
+test('a line that never ends is refused, in JSON and in CSV', async () => {
+  const project = await withoutDatabase();
+  for (const name of ['events.jsonl.gz', 'events.csv.gz']) {
+    const start = name.includes('csv') ? 'n,at,page\n0,0,"' : '{"page": "';
+    writeFileSync(join(project.folder, name), Buffer.concat([gzipSync(start), bomb('x')]));
+    expect(await capped(project, 'produce', 'events', name)).toMatchObject(refused(1, /1048576|1 MiB/));
+  }
+});
+
+test('a server takes the largest batch and page, refuses what is past them, and goes on', async () => {
+  const indexes = { pages: { from: 'events', fields: { n: 'number' } } };
+  const url = await (await withoutDatabase({ indexes })).spawn(['run'], CAP).url();
+  const post = async (body, more) => {
+    const headers = { 'content-type': 'application/x-ndjson', ...more };
+    return (await fetch(`${url}/v1/streams/events`, { method: 'POST', headers, body })).status;
+  };
+  const event = (pageBytes) => `{"n":0,"at":0,"page":"${'x'.repeat(pageBytes)}"}\n`;
+  expect([
+    await post(event(0).repeat(100_000)),
+    await post(event(0).repeat(100_001)),
+    await post(event(MIB - 100).repeat(8)),
+    await post(event(MIB + 1)),
+    await post(bomb(' '), { 'content-encoding': 'gzip' }),
+    await post(`{"n":${'['.repeat(500_000)}${']'.repeat(500_000)}}`),
+  ]).toEqual([200, 413, 200, 400, 413, 400]);
+  const search = async (query) => (await fetch(`${url}/v1/indexes/pages/search?${query}`)).json();
+  await expect.poll(async () => (await search('limit=0')).total).toBe(100_008);
+  expect((await search('limit=10000&offset=90000&sort=n')).hits).toHaveLength(10_000);
+  for (const query of ['limit=10001', 'offset=100001', `q=${'a+'.repeat(101)}`])
+    expect((await search(query)).error.code).toBe('BAD_USAGE');
+});
+
+test('rows of nearly 8 MiB are captured, and go through 16 lookups', async () => {
+  const lookup = many(16, (n) => [`user${n}`, USER_LOOKUP.user]);
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1 } }),
+    joins: { enriched: { stream: 'events', lookup } },
+  });
+  await project.sql(`INSERT INTO users SELECT id, 'Ada', repeat('x', ${8 * MIB - 2048}) FROM generate_series(1, 3) id`);
+  await project.produce([{ n: 0, userId: 3, at: Date.now() }]);
+  expect(await capped(project, 'run', '--until-caught-up')).toMatchObject({ code: 0 });
+  expect(await project.read('enriched')).toMatchObject([{ value: { user15: { name: 'Ada' } } }]);
+});
+
+test.each([
+  ['gzip', () => bomb(0)],
+  ['snappy', () => Buffer.of(0xff, 0xff, 0xff, 0xff, 0x07, 0)],
+  ['lz4', () => DEFLATE.lz4(Buffer.alloc(65 * MIB))],
+  ['zstd', () => zstdFrame(17, 8192, 2 ** 17)],
+])('a batch in %s that inflates to over 64 MiB is refused', async (codec, deflated) => {
+  const project = await withoutDatabase();
+  await project.produce([]);
+  const [batch] = batchesOf(project.topic('events'), [{ value: '' }]);
+  await (await project.log()).append({ ...batch, bytes: withRecords(batch.bytes, deflated(), codec) });
+  expect(await capped(project, 'tail', 'events', '--from-start', '--until-caught-up')).toMatchObject(
+    refused(1, /damaged.*67108864/),
+  );
+});

@@ -6,6 +6,21 @@ import { DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS } from '../b
 
 type Context = z.core.$RefinementCtx;
 
+/** How a value is written, for the config's JSON Schema, where zod cannot tell that from the code that reads it. */
+export const written = z.registry<{
+  readonly form: 'section' | 'named' | 'list' | 'scalar';
+  readonly description?: string;
+  /** All that it may be, but for a variable. */
+  readonly choices?: z.core.JSONSchema.BaseSchema;
+}>();
+
+type Written = NonNullable<ReturnType<typeof written.get>>;
+
+function note<Value extends z.ZodType>(value: Value, how: Written): Value {
+  written.add(value as z.ZodType, how);
+  return value;
+}
+
 function complain(context: Context, message: string, fix: string, path: PropertyKey[] = []): never {
   context.addIssue({ code: 'custom', message, params: { fix }, path });
   return z.NEVER;
@@ -14,7 +29,7 @@ function complain(context: Context, message: string, fix: string, path: Property
 /** A mapping with fixed keys, in any letter case. A key with no value counts as left out, unless "null" is a word for it. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape, takingNull: readonly string[] = []) {
   const valid = Object.keys(shape);
-  return z.preprocess((value, context) => {
+  const read = z.preprocess((value, context) => {
     if (!isMapping(value)) return value ?? {};
     const spelled: Record<string, unknown> = {};
     for (const [key, inner] of Object.entries(value)) {
@@ -25,11 +40,12 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape, takingNull: r
     }
     return spelled;
   }, z.object(shape));
+  return note(read, { form: 'section' });
 }
 
 /** A mapping whose keys the user chooses. */
 export function named<Value extends z.ZodType>(value: Value, pattern: RegExp, rule: string, countMax = 1000) {
-  return z.preprocess(
+  const read = z.preprocess(
     (entries, context) => {
       const names = isMapping(entries) ? Object.keys(entries) : [];
       if (names.length > countMax)
@@ -40,15 +56,22 @@ export function named<Value extends z.ZodType>(value: Value, pattern: RegExp, ru
     },
     z.record(z.string(), value),
   );
+  return note(read, { form: 'named', description: `Names of your choice. ${rule}` });
 }
 
 /** A scalar, which may have come from a variable and so is always read from its text. */
-export function scalar<T>(what: string, fix: string, parse: (text: string) => T | undefined) {
-  return z.unknown().transform((value, context): T => {
+export function scalar<T>(
+  what: string,
+  fix: string,
+  parse: (text: string) => T | undefined,
+  choices?: Written['choices'],
+) {
+  const read = z.unknown().transform((value, context): T => {
     if (value === undefined) return complain(context, `${what} is missing`, fix);
     const parsed = typeof value === 'object' ? undefined : parse(String(value).trim());
     return parsed ?? complain(context, `this is not ${what}`, fix);
   });
+  return note(read, { form: 'scalar', description: `${what[0]!.toUpperCase()}${what.slice(1)}. ${fix}`, choices });
 }
 
 export function matching(what: string, pattern: RegExp, fix: string) {
@@ -56,19 +79,26 @@ export function matching(what: string, pattern: RegExp, fix: string) {
 }
 
 export function wholeNumber(least: number, most: number) {
-  return scalar(`a whole number from ${least} to ${most}`, 'Write it in digits.', (text) =>
-    /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined,
+  return scalar(
+    `a whole number from ${least} to ${most}`,
+    'Write it in digits.',
+    (text) => (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined),
+    { type: 'integer', minimum: least, maximum: most },
   );
 }
 
 export function oneOf<const Word extends string>(what: string, words: readonly Word[]) {
-  return z.string().transform((text, context): Word => {
+  const read = z.string().transform((text, context): Word => {
     return (matchName(text, words) as Word) ?? complain(context, `unknown ${what} "${text}"`, suggest(text, words));
   });
+  return note(read, { form: 'scalar', choices: { enum: [...words] } });
 }
 
-export const flag = scalar('true or false', 'Write true or false.', (text) =>
-  /^(true|yes|on)$/i.test(text) ? true : /^(false|no|off)$/i.test(text) ? false : undefined,
+export const flag = scalar(
+  'true or false',
+  'Write true or false.',
+  (text) => (/^(true|yes|on)$/i.test(text) ? true : /^(false|no|off)$/i.test(text) ? false : undefined),
+  { enum: [true, false, 'yes', 'no', 'on', 'off'] },
 );
 
 function measure(text: string, units: readonly (readonly [RegExp, number])[]): number | undefined {
@@ -112,7 +142,7 @@ export const size = scalar('a size up to 64GB', 'Write a number and one of KB, M
 export function list<Item extends z.ZodType>(item: Item) {
   const split = (value: unknown): unknown =>
     typeof value === 'string' ? value.split(',').map((part) => part.trim()) : value;
-  return z.preprocess(split, z.array(item).min(1, 'the list is empty'));
+  return note(z.preprocess(split, z.array(item).min(1, 'the list is empty')), { form: 'list' });
 }
 
 export function isLoopback(host: string): boolean {

@@ -1,7 +1,9 @@
 // Writes a first config from what a database has.
 import { existsSync, writeFileSync } from 'node:fs';
+import { dirname, relative } from 'node:path';
 import { Document, LineCounter, type Node, visit } from 'yaml';
 import { EvertError } from '../base/errors.ts';
+import { packageFile } from '../base/package-file.ts';
 import type { TableConfig } from '../config/config.ts';
 import { Place } from '../config/place.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
@@ -67,6 +69,7 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
   });
   visit(document, { Map: (_, node, path) => void Object.assign(node as Node, { flow: path.length > 6 }) });
   const notes = [
+    `yaml-language-server: $schema=${schemaPath(file)}`,
     'Every column of these tables goes into the log. To keep one out, give its table `exclude: [column]`.',
     ...skipped.map(({ reason }) => `Left out: ${reason.replace(/\s+/g, ' ')}`),
   ];
@@ -87,6 +90,13 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
     skipped,
     needsVariable: isVariable && url !== env.DATABASE_URL,
   };
+}
+
+/** For editors. Where Evert is installed in the project, the path holds on other machines too. */
+function schemaPath(configFile: string): string {
+  const schema = packageFile('dist/evert.schema.json');
+  const near = relative(dirname(configFile), schema);
+  return near.startsWith('..') ? schema : `./${near}`;
 }
 
 async function findTables(database: Database, named: readonly string[] | undefined) {

@@ -2,12 +2,14 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 import { globSync } from 'tinyglobby';
+import { mainFile } from '../config/file-format.ts';
+import { jsonSchemaOf } from './json-schema.ts';
 
 /** These have the most modules, and every command needs them. The other packages stay where npm puts them. */
 const INLINED = ['yaml', 'zod'];
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-rmSync('dist/chunks', { recursive: true, force: true });
+rmSync('dist', { recursive: true, force: true });
 await build({
   entryPoints: ['index.ts', 'cli/main.ts', ...globSync('**/*-thread.ts', { ignore: ['node_modules', 'dist'] })],
   outdir: 'dist',
@@ -24,3 +26,5 @@ await build({
 });
 const notices = INLINED.map((name) => `# ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
 writeFileSync('dist/THIRD-PARTY-LICENSES', notices.join('\n'));
+
+writeFileSync('dist/evert.schema.json', JSON.stringify(jsonSchemaOf(mainFile), null, 2));

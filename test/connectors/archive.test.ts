@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
@@ -7,7 +9,7 @@ import { loadConfig } from '../../config/load.ts';
 import { BucketShelf } from '../../connectors/archive/bucket-shelf.ts';
 import { FolderShelf } from '../../connectors/archive/folder-shelf.ts';
 import { runArchive } from '../../connectors/archive/run-archive.ts';
-import { startSeaweedFs } from '../../dev/seaweedfs.ts';
+import { S3_BUCKET, s3Client, startSeaweedFs } from '../../dev/seaweedfs.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { Claim } from '../../log/claim.ts';
 import { HeaderWriter } from '../../log/headers.ts';
@@ -414,6 +416,66 @@ test('a place that is lost, damaged or taken is named, and nothing is replayed f
 
   await (await project.log()).deleteTopic(project.topic('events'));
   await expect(project.catchUp()).rejects.toMatchObject({ code: 'TOPIC_MISMATCH' });
+});
+
+test('a bucket that stops answering in the middle of a move is tried again, and a deleted object is named', async () => {
+  let fate = 'waits';
+  const relay = createServer((client) => {
+    const upstream = connect(Number(new URL(s3.address).port), '127.0.0.1');
+    for (const [socket, other] of [
+      [client, upstream],
+      [upstream, client],
+    ])
+      socket.on('error', silent).on('close', () => other.destroy());
+    client.pipe(upstream);
+    client.on('data', (chunk) => {
+      if (fate === 'waits' && /^PUT \S+\.avro/.test(chunk.toString('latin1'))) fate = 'is cut';
+    });
+    const isCut = () => fate === 'is cut' && !project.lines.some((line) => line.endsWith('Trying again.'));
+    upstream.on('data', (chunk) => (isCut() ? client.destroy() : client.write(chunk)));
+  });
+  await once(relay.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void relay.close());
+  const place = bucketPlace(s3.address);
+  const project = await archiving(
+    'embedded',
+    place,
+    {},
+    { s3: { ...place.config.s3, endpoint: `http://127.0.0.1:${relay.address().port}` } },
+  );
+  await project.produce(events(0, 30));
+  await project.catchUp();
+  expect(project.lines.join('\n')).toMatch(/kept: cannot reach s3:.* Trying again/);
+  expect(numbers(await place.read())).toEqual(range(30));
+
+  const [client, file] = [s3Client(s3.address), `${place.config.to}date=2024-02-28/000000000001-`];
+  const [{ Key }] = (await client.listObjectsV2({ Bucket: S3_BUCKET, Prefix: file.split('/').slice(3).join('/') }))
+    .Contents;
+  await client.deleteObject({ Bucket: S3_BUCKET, Key }).finally(() => client.destroy());
+  await expect(replayIn(project)).rejects.toThrow(`archive kept lacks ${file}`);
+  await expire(project);
+  project.configure({ indexes: INDEXES });
+  await expect(project.catchUp('pages')).rejects.toMatchObject({ fix: expect.stringContaining(`lacks ${file}`) });
+});
+
+test('the output of steps is archived, an aggregate is refused, and both go by their own kinds', async () => {
+  const place = folderPlace();
+  const parts = {
+    steps: { even: { stream: 'events', module: 'steps.ts', run: ['isEven'] } },
+    aggregates: { totals: { stream: 'events', select: { events: 'count(*)' } } },
+  };
+  const project = await archiving('embedded', place, parts, { from: 'even' });
+  const findings = async () => (await project.use((evert) => evert.check())).findings.map(({ kind, ok }) => [kind, ok]);
+  expect(await findings()).toContainEqual(['steps', false]);
+  project.write('steps.ts', `import { filter } from 'evert'; export const isEven = filter(({ n }) => n % 2 === 0);`);
+  await project.produce(events(0, 6));
+  await project.catchUp();
+  expect(numbers(await place.read())).toEqual([0, 2, 4]);
+  const { nodes } = await new Overviewer(await pipelineOf(project)).read();
+  expect(nodes.map(({ status }) => status?.kind).sort()).toEqual(['aggregate', 'archive', 'steps', undefined]);
+  expect((await project.use((evert) => evert.audit())).ok).toBe(true);
+  project.setArchive({ from: 'totals' });
+  await expect(findings()).rejects.toThrow('totals is a table');
 });
 
 test('an outside topic may gain partitions', async () => {

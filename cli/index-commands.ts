@@ -2,11 +2,13 @@ import type { Command } from 'commander';
 import { parseFilters, parseHistogram } from '../indexers/query-text.ts';
 import type { CutoverOptions, IndexControl, IndexOutcome, RebuildOptions } from '../pipeline/index-control.ts';
 import { repeated, wholeNumber } from './arguments.ts';
+import { addQuery } from './query-command.ts';
 import * as render from './render-indexes.ts';
 import { inSession } from './session.ts';
 
 export function addIndexCommands(root: Command): void {
   addSearch(root);
+  addQuery(root);
   const index = root.command('index').description("list and change an index's generations");
   index
     .command('list')

@@ -2,6 +2,7 @@
 import { formatCount } from '../base/logger.ts';
 import { describeBuild } from '../indexers/keeper.ts';
 import type { SearchResult } from '../indexers/query.ts';
+import type { Table } from '../indexers/select/select.ts';
 import type { ContentCheck, QueryCheck, Timing, Verification } from '../indexers/verification.ts';
 import type { IndexOutcome, VerifyOutcome } from '../pipeline/index-control.ts';
 import type { GenerationStatus, IndexListing } from '../pipeline/index-listing.ts';
@@ -119,4 +120,18 @@ export function hits({ total, hits, facets = {}, histogram }: SearchResult): str
   return [`${table(rows)}\n${formatCount(hits.length)} of ${formatCount(total)} hits`.trimStart(), ...counted].join(
     '\n\n',
   );
+}
+
+/** Null is blank, and an empty text is its quotes. */
+export function rows({ columns, rows }: Table): string {
+  const harmless = (text: string): string =>
+    text.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  const cellOf = (value: unknown): string =>
+    value === null ? '' : harmless(typeof value === 'string' && value !== '' ? value : JSON.stringify(value));
+  const [heading, ...lines] = table([
+    columns.map(harmless),
+    ...rows.map((row) => columns.map((name) => cellOf(row[name]))),
+  ]).split('\n');
+  const rule = '-'.repeat(lines.reduce((width, line) => Math.max(width, line.length), heading!.length));
+  return [heading, rule, ...lines, `(${formatCount(rows.length)} row${rows.length === 1 ? '' : 's'})`].join('\n');
 }

@@ -1,13 +1,15 @@
 // The entries of indexes and of their back ends.
 import { resolve } from 'node:path';
 import { matchName, suggest } from '../base/nearest.ts';
+import { FOREVER_MS } from '../base/time.ts';
 import { parseExpression } from '../sql/parse.ts';
-import type { Config, FieldConfig } from './config.ts';
+import type { Config, FieldConfig, IndexConfig } from './config.ts';
 import type { Parts } from './file-format.ts';
 import { readPems } from './named-files.ts';
 import type { Place } from './place.ts';
 
 export const BUILT_IN_BACKEND = 'sqlite';
+const SHARDS_KEPT_MAX = 1000;
 
 export function addBackend(config: Config, name: string, entry: Parts['backends'][string], place: Place): void {
   const { opensearch, elasticsearch, module, options, auth, apiKey, tls } = entry;
@@ -46,14 +48,41 @@ export function addIndex(config: Config, name: string, entry: Parts['indexes'][s
     if (isBuiltIn && options.analyzer) throw refuseOnSqlite('analyzer', at);
     return { path, type, ...options };
   });
+  const from = config.sources.get(entry.from, place.at('from'));
+  const isOwn = !isBuiltIn && 'module' in config.backends.get(backend);
+  if (entry.timeSeries && isOwn)
+    throw place
+      .at('timeSeries')
+      .error(`back end ${backend} cannot hold a time series`, 'Remove it, or use SQLite or OpenSearch.');
   config.indexes.add({
     kind: 'index',
     name,
     place,
-    from: config.sources.get(entry.from, place.at('from')),
+    from,
     fields,
     where: where === undefined ? undefined : place.at('where').check(() => parseExpression(where)),
     backend: isBuiltIn ? undefined : backend,
     settings,
+    timeSeries: entry.timeSeries && timeSeriesOf(entry.timeSeries, { from, fields }, place.at('timeSeries')),
   });
+}
+
+function timeSeriesOf(
+  { time: spelled, shard: shardMs, retention: retentionMs }: NonNullable<Parts['indexes'][string]['timeSeries']>,
+  { from, fields }: Pick<IndexConfig, 'from' | 'fields'>,
+  place: Place,
+): IndexConfig['timeSeries'] {
+  if (from.kind === 'table' || (from.kind === 'join' && from.asTable))
+    throw place.error(
+      `${from.name} holds rows that change, and a time series holds events`,
+      'Remove it, or index a stream.',
+    );
+  const times = fields.filter(({ type }) => type === 'time').map(({ path }) => path);
+  const time = matchName(spelled, times);
+  if (!time) throw place.at('time').error(`the index has no time field "${spelled}"`, suggest(spelled, times));
+  if (retentionMs !== FOREVER_MS && retentionMs > SHARDS_KEPT_MAX * shardMs)
+    throw place
+      .at('retention')
+      .error(`the retention is longer than ${SHARDS_KEPT_MAX} shards`, 'Make the shard longer.');
+  return { time, shardMs, retentionMs };
 }

@@ -21,6 +21,15 @@ export interface GenerationSpec {
   readonly id: string;
   readonly fields: readonly IndexField[];
   readonly settings?: JsonObject;
+  /** Only the built-in back ends are given one. */
+  readonly timeSeries?: TimeSeries;
+}
+
+export interface TimeSeries {
+  /** The number of the field that it is sharded by. */
+  readonly field: number;
+  readonly shardMs: number;
+  readonly retentionMs: number;
 }
 
 export interface StoredDocument {
@@ -122,8 +131,8 @@ export interface Backend {
   checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined>;
   /** Some of the documents that follow this id, in an order of ids that never changes. None means the end. */
   page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]>;
-  /** Undefined until a checkpoint that is ready has been committed. */
-  search?(generation: GenerationSpec, query: Query): Promise<Answer | undefined>;
+  /** Undefined until a checkpoint that is ready has been committed. The signal aborts when time is up, or the caller has gone. */
+  search?(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined>;
   /**
    * Points the store's own name for the index at the generation, in one step. It is repeated every few seconds.
    * Between reading the name and changing it, call `confirm`, which throws if we no longer own the index.

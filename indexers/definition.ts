@@ -15,7 +15,7 @@ import {
 import { compile } from '../sql/compile.ts';
 import { asCondition } from '../sql/logic.ts';
 import { type Expression, mapFields } from '../sql/tree.ts';
-import type { IndexField } from './backend.ts';
+import type { IndexField, TimeSeries } from './backend.ts';
 
 /** All that decides what a generation holds. It is frozen when the generation is made. */
 export interface Definition {
@@ -33,6 +33,7 @@ export interface Definition {
   /** A name in the config, so that no address or secret is stored. SQLite, if there is none. */
   readonly backend?: string;
   readonly settings?: JsonObject;
+  readonly timeSeries?: TimeSeries;
 }
 
 export function canIndex(source: AvroType, as: FieldType): boolean {
@@ -78,6 +79,17 @@ export function findValues(record: RecordType, path: string, owner: string): Fie
   return found;
 }
 
+function timeSeriesOf(
+  { timeSeries, fields, place }: IndexConfig,
+  resolved: readonly IndexField[],
+): TimeSeries | undefined {
+  if (!timeSeries) return undefined;
+  const { time, shardMs, retentionMs } = timeSeries;
+  const field = fields.findIndex(({ path }) => path === time);
+  if (!resolved[field]!.isMany) return { field, shardMs, retentionMs };
+  throw place.at('timeSeries', 'time').error(`${time} holds arrays`, 'Name a field with one time for each event.');
+}
+
 export function defineIndex(config: IndexConfig, record: RecordType, namespace?: string): Definition {
   const { from, fields, place, backend, settings } = config;
   const paths = new Set<string>();
@@ -111,6 +123,7 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
     where,
     backend,
     settings,
+    timeSeries: timeSeriesOf(config, resolved),
   };
   // So that it equals one that was read back from the log.
   return JSON.parse(JSON.stringify(definition));

@@ -13,6 +13,12 @@ import type { Document } from './backend.ts';
 import type { Definition } from './definition.ts';
 import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
 import { withoutNul } from './field-values.ts';
+import { SHARDS_AHEAD_MAX, shardAt, shardOf } from './time-series.ts';
+
+const NO_TIME = new Unreadable('it has no time to shard it by');
+const STRAY_TIME = new Unreadable(
+  `its time is before 1970, or more than ${SHARDS_AHEAD_MAX} shards after its record's`,
+);
 
 function documentOf(record: RecordCursor, id: string, values: Document['values']): Document {
   return { id: withoutNul(id), values, partition: record.source.partition, offset: record.offset };
@@ -79,6 +85,8 @@ export interface Outcome {
 
 /** Makes documents from the records of a topic, whoever wrote them. */
 export class DocumentSource {
+  /** The events of earlier shards are left out, as if by `where`. */
+  firstShard = 0;
   private readonly readers: BySchema<DocumentReader>;
   private readonly jsonReader: DocumentReader | undefined;
 
@@ -95,7 +103,8 @@ export class DocumentSource {
     const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
     if (!reader) return 'needs-schema';
     const read = reader instanceof Unreadable ? reader : reader.read(record);
-    if (read && !(read instanceof Unreadable)) return { document: read };
+    if (read && !(read instanceof Unreadable))
+      return this.definition.timeSeries ? this.inSeries(read, record) : { document: read };
     const id = this.definition.kind === 'table' ? record.key?.text() : undefined;
     if (id === undefined) return { document: undefined, problem: read };
     return { document: documentOf(record, id, null), problem: record.value ? read : undefined };
@@ -103,5 +112,14 @@ export class DocumentSource {
 
   async loadSchema(record: RecordCursor): Promise<void> {
     await this.readers.load(schemaIdOf(record.value));
+  }
+
+  /** Stray times would each make a shard, and one far ahead would outlive any retention. */
+  private inSeries(document: Document, record: RecordCursor): Outcome {
+    const shard = shardOf(this.definition, document);
+    if (Number.isNaN(shard)) return { document: undefined, problem: NO_TIME };
+    if (shard < 0 || shard > shardAt(this.definition.timeSeries!, record.timeMs) + SHARDS_AHEAD_MAX)
+      return { document: undefined, problem: STRAY_TIME };
+    return { document: shard < this.firstShard ? undefined : document };
   }
 }

@@ -5,7 +5,7 @@ import type { FieldValue, FilterValue, IndexField, Scalar } from './backend.ts';
 
 const NANOS = { digits: 9, local: false };
 /** Engines sort a missing value as the greatest long. */
-const MICROS_MAX = LONG_MAX - 1n;
+export const MICROS_MAX = LONG_MAX - 1n;
 
 function asNumber(text: string, isWhole = false): FilterValue | undefined {
   if (isWhole && /^[+-]?\d{1,19}$/.test(text) && BigInt(text) === BigInt.asIntN(64, BigInt(text))) return BigInt(text);
@@ -17,8 +17,10 @@ function asMicros(text: string): bigint | undefined {
   if (/^-?infinity$/i.test(text)) return text.startsWith('-') ? -MICROS_MAX : MICROS_MAX;
   const zoned = parseTimestamp(text, NANOS);
   const nanos = typeof zoned === 'string' ? parseTimestamp(`${text}Z`, NANOS) : zoned;
-  if (typeof nanos === 'string') return undefined;
-  const micros = nanos / 1000n;
+  return typeof nanos === 'string' ? undefined : withinTimes(nanos / 1000n);
+}
+
+export function withinTimes(micros: bigint): bigint {
   return micros > MICROS_MAX ? MICROS_MAX : micros < -MICROS_MAX ? -MICROS_MAX : micros;
 }
 

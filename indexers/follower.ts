@@ -12,6 +12,7 @@ import type { Grounds } from './backends.ts';
 import { Boundaries } from './boundaries.ts';
 import { DocumentSource } from './documents.ts';
 import type { Generation } from './generations.ts';
+import { firstShardKept } from './time-series.ts';
 
 const DOCUMENTS_A_WRITE = 4000;
 const BYTES_A_WRITE = 4 * 2 ** 20;
@@ -157,6 +158,7 @@ export class Follower {
     const until = this.goal[partition]!;
     if (fetched.expired)
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
+    this.source.firstShard = firstShardKept(this.generation.timeSeries, Date.now());
     const countMax = Math.min(DOCUMENTS_A_WRITE, this.checkpoint.ready ? Infinity : this.pace.portion);
     for (const record = new RecordCursor(fetched); record.next() && record.offset < until; ) {
       const outcome = this.source.read(record);
@@ -208,10 +210,14 @@ export class Follower {
     if (uncountedSinceMs && (!this.isLevel || Date.now() - uncountedSinceMs > COUNT_EVERY_MS))
       [this.documents, this.uncountedSinceMs] = [await this.writer.count(), 0];
     const hasMoved = lagBehind(checkpoint.offsets, offsets) > 0 || checkpoint.offsets.length === 0;
-    if (!hasMoved && ready === checkpoint.ready && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+    const { timeSeries } = this.generation;
+    // A back end drops the shards that have expired by the time in the checkpoint.
+    const isExpiring = firstShardKept(timeSeries, syncedAtMs) > firstShardKept(timeSeries, checkpoint.syncedAtMs);
+    if (!hasMoved && !isExpiring && ready === checkpoint.ready && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
     const next: Checkpoint = { offsets: [...offsets], ready, syncedAtMs, ...this.rejects };
     await this.writer.commit(next);
     [this.checkpoint, this.committedAtMs] = [next, Date.now()];
+    if (isExpiring) this.documents = await this.writer.count();
   }
 
   /** With nothing to write, no failed write would tell that the topic or the data has gone. */

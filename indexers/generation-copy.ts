@@ -1,11 +1,13 @@
 import { crc32c } from '@node-rs/crc32';
 import { Span } from '../base/bytes.ts';
+import { HOUR_MS } from '../base/time.ts';
 import { TOMBSTONE_MS } from '../log/cuts.ts';
 import type { Copy } from '../store/compare.ts';
-import type { Document } from './backend.ts';
+import type { Document, StoredDocument } from './backend.ts';
 import type { Grounds } from './backends.ts';
 import { DocumentSource } from './documents.ts';
 import type { Generation } from './generations.ts';
+import { firstShardKept, shardOf } from './time-series.ts';
 
 function digestOf({ id, values }: Pick<Document, 'id' | 'values'>): number | null {
   return values && crc32c(id + JSON.stringify(values));
@@ -19,6 +21,12 @@ export function generationCopy(
 ): Copy {
   const { definition } = generation;
   const documents = new DocumentSource(registry, definition);
+  const { timeSeries } = definition;
+  // A shard that may expire while it is read is not judged.
+  const marginMs = Math.min(HOUR_MS, (timeSeries?.retentionMs ?? 0) / 2);
+  documents.firstShard = firstShardKept(timeSeries, Date.now() + marginMs);
+  const isJudged = (document: StoredDocument): boolean =>
+    !timeSeries || shardOf(definition, document) >= documents.firstShard;
   const read: Copy['read'] = async (onRow) => {
     if ((await site.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
     const backend = await backends.get(definition.backend);
@@ -33,7 +41,7 @@ export function generationCopy(
       page = await backend.page(generation, page.at(-1)!.id)
     ) {
       signal.throwIfAborted();
-      for (const document of page) onRow(Span.of(document.id), digestOf(document));
+      for (const document of page.filter(isJudged)) onRow(Span.of(document.id), digestOf(document));
     }
     return checkpoint.offsets;
   };

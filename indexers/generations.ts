@@ -104,8 +104,16 @@ export class Generations {
     switch (entry.action) {
       case 'create': {
         const { id, definition, source, rate, atMs: createdAtMs } = entry;
-        const { fields, settings } = definition;
-        const spec = { namespace: this.site.names.namespace, index, number: this.all.size + 1, id, fields, settings };
+        const { fields, settings, timeSeries } = definition;
+        const spec = {
+          namespace: this.site.names.namespace,
+          index,
+          number: this.all.size + 1,
+          id,
+          fields,
+          settings,
+          timeSeries,
+        };
         const created = { ...spec, definition, source, createdAtMs, rate, isBuilt: false, awaitsVerification: false };
         this.all.set(id, created);
         state.generations = [...state.generations, created];

@@ -4,16 +4,16 @@ import { appendFile, mkdir, readFile, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Site } from '../log/site.ts';
 import type { SearchOptions } from './query.ts';
+import { type Parameter, textOf } from './select/constants.ts';
 
 const SAMPLE_FORMAT = 1;
 const QUERIES_MAX = 100;
 const FILE_BYTES_MAX = 2 ** 18;
 const NOTES_A_SECOND = 20;
 
-interface Sampled {
-  readonly text: string;
-  readonly options: SearchOptions;
-}
+export type Sampled =
+  | { readonly text: string; readonly options: SearchOptions }
+  | { readonly sql: string; readonly params: readonly Parameter[] };
 
 export class QuerySample {
   private readonly path: string;
@@ -25,10 +25,10 @@ export class QuerySample {
   }
 
   /** A query must not fail because it could not be noted. */
-  async note(text: string, { after, caller, ...options }: SearchOptions): Promise<void> {
+  async note(query: Sampled): Promise<void> {
     const second = Math.floor(Date.now() / 1000);
     [this.second, this.noted] = [second, second === this.second ? this.noted + 1 : 1];
-    if (this.noted <= NOTES_A_SECOND) await this.append({ text, options }).catch(() => undefined);
+    if (this.noted <= NOTES_A_SECOND) await this.append(query).catch(() => undefined);
   }
 
   /** The newest, each once. */
@@ -47,7 +47,7 @@ export class QuerySample {
   private async append(query: Sampled): Promise<void> {
     const { path } = this;
     await mkdir(dirname(path), { recursive: true });
-    await appendFile(path, `${JSON.stringify(query)}\n`, { mode: 0o600 });
+    await appendFile(path, `${textOf(query)}\n`, { mode: 0o600 });
     if ((await stat(path)).size > FILE_BYTES_MAX) await rename(path, `${path}.old`);
   }
 }

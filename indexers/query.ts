@@ -2,7 +2,7 @@
 import { digest } from '../base/digest.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import { isoTime } from '../base/time.ts';
+import { isoTime, SECOND_MS } from '../base/time.ts';
 import type { JsonObject } from '../schema/to-json.ts';
 import {
   type Answer,
@@ -15,6 +15,7 @@ import {
   type Query,
   type Scalar,
 } from './backend.ts';
+import { zoneNamed } from './calendar.ts';
 import { filterValue, isFilterable, isSearched, toObject } from './field-values.ts';
 import { queryTokens } from './tokens.ts';
 
@@ -56,6 +57,8 @@ export const OFFSET_MAX = 100_000;
 const LISTED_MAX = { 'values of a filter': 1000, 'fields to sort by': 8, facets: 20 } as const;
 const FACET_LIMIT_MAX = 1000;
 export const BUCKETS_MAX = 10_000;
+/** For a search or a query, from when its generation is ready. */
+export const TIME_LIMIT_MS = 10 * SECOND_MS;
 
 export function misuse(problem: string, fix: string): EvertError {
   return new EvertError('BAD_USAGE', problem, fix);
@@ -129,16 +132,11 @@ function histogramOf(generation: GenerationSpec, given: NonNullable<SearchOption
   const field = numberOf(generation, given.field, 'make a histogram of', fits);
   const interval = matchName(String(given.interval), INTERVALS) as Interval | undefined;
   if (!interval) throw misuse(`there is no interval "${given.interval}"`, suggest(String(given.interval), INTERVALS));
-  try {
-    const { timeZone } = new Intl.DateTimeFormat('en', { timeZone: given.timeZone ?? 'UTC' }).resolvedOptions();
-    return { field, interval, timeZone };
-  } catch {
-    throw misuse(`there is no time zone "${given.timeZone}"`, 'Write it as Europe/Oslo.');
-  }
+  return { field, interval, timeZone: zoneNamed(String(given.timeZone ?? 'UTC')) };
 }
 
 /** Undefined for a text of signs alone, which nothing can match. */
-function wordsOf({ index, fields }: GenerationSpec, text: string): string[] | undefined {
+export function wordsOf({ index, fields }: GenerationSpec, text: string): string[] | undefined {
   if (text.length > TEXT_LENGTH_MAX)
     throw misuse(`the text is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
   if (text.trim() === '') return [];
@@ -181,13 +179,16 @@ export function checkQuery(generation: GenerationSpec, text: string, options: Se
   };
 }
 
+/** A whole number that JSON would round is given as text. */
+export function plain(value: FilterValue): Scalar {
+  return typeof value !== 'bigint' ? value : Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+}
+
 export function resultOf(
   { fields }: GenerationSpec,
   query: Query,
   { total, hits, facets, histogram }: Answer,
 ): SearchResult {
-  const plain = (value: FilterValue): Scalar =>
-    typeof value !== 'bigint' ? value : Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
   const counted = query.facets.map((field, at) => [
     fields[field]!.path,
     (facets?.[at] ?? []).map(({ value, count }) => ({ value: plain(value), count })),

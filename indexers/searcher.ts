@@ -2,12 +2,14 @@ import { EvertError } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import { MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
 import { lagBehind } from '../log/offsets.ts';
-import type { Backends, Grounds } from './backends.ts';
+import { askSearch, askSql } from './asking.ts';
+import type { Grounds } from './backends.ts';
 import type { Definition } from './definition.ts';
 import type { Generation } from './generations.ts';
-import { checkQuery, misuse, resultOf, type SearchOptions, type SearchResult } from './query.ts';
+import type { SearchOptions, SearchResult } from './query.ts';
 import { QuerySample } from './query-sample.ts';
 import { Routing } from './routing.ts';
+import type { Select, Table } from './select/select.ts';
 
 const READY_WAIT_MS = MINUTE_MS;
 const READY_POLL_MS = 100;
@@ -17,21 +19,8 @@ const AFTER_POLL_MS = 20;
 /** Waits until the definition's topic has what Postgres had committed at the LSN, and gives offsets that it lies below. */
 export type LocateLsn = (definition: Definition, lsn: string, signal: AbortSignal) => Promise<readonly number[]>;
 
-/** Undefined when the generation is not ready. */
-export async function ask(
-  backends: Backends,
-  generation: Generation,
-  text: string,
-  options: SearchOptions,
-): Promise<SearchResult | undefined> {
-  const { backend: name } = generation.definition;
-  const backend = await backends.get(name);
-  if (!backend.search)
-    throw misuse(`back end ${name} of index ${generation.index} cannot be searched`, 'Ask it directly.');
-  const query = checkQuery(generation, text, options);
-  const answer = await backend.search(generation, query);
-  return answer && resultOf(generation, query, answer);
-}
+type Ask<Result> = (generation: Generation) => Promise<Result | undefined>;
+type Asking = Pick<SearchOptions, 'after' | 'caller'>;
 
 /** Answers from the generation that is the caller's, in any process. It never answers from a partial one. */
 export class Searcher {
@@ -58,23 +47,31 @@ export class Searcher {
 
   /** `anonymous` stands for a caller who gives no name. */
   async search(text: string, options: SearchOptions, signal?: AbortSignal, anonymous?: string): Promise<SearchResult> {
-    const caller = options.caller ?? anonymous;
-    for (const deadlineMs = Date.now() + READY_WAIT_MS; Date.now() < deadlineMs && !signal?.aborted; ) {
-      const generation = await this.routing.route(caller);
-      const [outcome] = await Promise.allSettled([
-        generation && this.attempt(generation, text, { ...options, caller }, signal),
-      ]);
-      // The answer of a generation that the caller has left meanwhile could be newer than the next that it gets.
-      if ((await this.routing.route(caller)) !== generation) continue;
-      if (outcome.status === 'rejected') throw outcome.reason;
-      if (outcome.value) {
-        await this.sample.note(text, options);
-        return options.caller === undefined ? outcome.value : { ...outcome.value, generation: generation!.number };
-      }
-      await pause(READY_POLL_MS, signal);
-    }
-    const fix = 'Try again when `evert status` shows it without lag.';
-    throw new EvertError('INDEX_UNAVAILABLE', `index ${this.index} has not been built yet`, fix);
+    const { after, caller = anonymous, ...asked } = options;
+    const [result, generation] = await this.answer({ after, caller }, signal, (one) =>
+      askSearch(this.grounds.backends, one, text, { ...asked, caller }, signal),
+    );
+    await this.sample.note({ text, options: asked });
+    return options.caller === undefined ? result : { ...result, generation: generation.number };
+  }
+
+  async query(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
+    const table = await this.queryAgain(select, asking, signal);
+    await this.sample.note({ sql: select.sql, params: select.params });
+    return table;
+  }
+
+  /** It is not sampled, or a subscription would crowd out all else. */
+  async queryAgain(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
+    const ask: Ask<Table> = (one) => askSql(this.grounds.backends, one, select, asking.caller, signal);
+    return (await this.answer(asking, signal, ask))[0];
+  }
+
+  /** Stands for what the live generation holds. A query that starts afterwards sees at least that. */
+  async version(): Promise<string> {
+    const live = await this.routing.route(undefined);
+    const checkpoint = live && (await (await this.grounds.backends.get(live.definition.backend)).checkpoint(live));
+    return [live?.id, checkpoint?.offsets, checkpoint?.syncedAtMs].join();
   }
 
   readings(): Reading[] {
@@ -88,12 +85,30 @@ export class Searcher {
     });
   }
 
-  private async attempt(
-    generation: Generation,
-    text: string,
-    options: SearchOptions,
+  private async answer<Result>(
+    { after, caller }: Asking,
     signal: AbortSignal | undefined,
-  ): Promise<SearchResult | undefined> {
+    ask: Ask<Result>,
+  ): Promise<[Result, Generation]> {
+    for (const deadlineMs = Date.now() + READY_WAIT_MS; Date.now() < deadlineMs && !signal?.aborted; ) {
+      const generation = await this.routing.route(caller);
+      const [outcome] = await Promise.allSettled([generation && this.attempt(generation, ask, after, signal)]);
+      // The answer of a generation that the caller has left meanwhile could be newer than the next that it gets.
+      if ((await this.routing.route(caller)) !== generation) continue;
+      if (outcome.status === 'rejected') throw outcome.reason;
+      if (outcome.value) return [outcome.value, generation!];
+      await pause(READY_POLL_MS, signal);
+    }
+    const fix = 'Try again when `evert status` shows it without lag.';
+    throw new EvertError('INDEX_UNAVAILABLE', `index ${this.index} has not been built yet`, fix);
+  }
+
+  private async attempt<Result>(
+    generation: Generation,
+    ask: Ask<Result>,
+    after: string | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<Result | undefined> {
     const { backends } = this.grounds;
     const { elsewhere } = this.routing;
     if (elsewhere && (await backends.get(generation.definition.backend)).isLocal)
@@ -102,12 +117,12 @@ export class Searcher {
         `index ${this.index} is served by ${elsewhere}`,
         'Search there, with the command or over HTTP.',
       );
-    if (options.after !== undefined) await this.awaitLsn(generation, options.after, signal);
+    if (after !== undefined) await this.awaitLsn(generation, after, signal);
     const counts = this.counts.get(generation.number) ?? { ok: 0, error: 0, seconds: 0 };
     this.counts.set(generation.number, counts);
     const startMs = performance.now();
     try {
-      const result = await ask(backends, generation, text, options);
+      const result = await ask(generation);
       if (result) counts.ok++;
       return result;
     } catch (error) {

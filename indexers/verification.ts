@@ -3,12 +3,13 @@ import { explain } from '../base/errors.ts';
 import { formatCount } from '../base/logger.ts';
 import { isoTime } from '../base/time.ts';
 import { compare, type Difference } from '../store/compare.ts';
+import { askSearch, askSql } from './asking.ts';
 import type { Reject } from './backend.ts';
 import type { Grounds } from './backends.ts';
 import { generationCopy } from './generation-copy.ts';
 import type { Generation } from './generations.ts';
-import { QuerySample } from './query-sample.ts';
-import { ask } from './searcher.ts';
+import { QuerySample, type Sampled } from './query-sample.ts';
+import { Select } from './select/select.ts';
 
 /** Of the documents that have not changed since `position`. */
 export interface ContentCheck {
@@ -89,15 +90,30 @@ function timingOf(attempts: readonly Attempt[]): Timing {
   return { errors: attempts.length - times.length, medianMs: at(0.5), p95Ms: at(0.95) };
 }
 
+/** The ids of a search's first hits, or a query's first rows as text. */
+async function topOf(
+  { backends }: Grounds,
+  generation: Generation,
+  query: Sampled,
+  signal: AbortSignal,
+): Promise<string[] | undefined> {
+  if ('sql' in query) {
+    const table = await askSql(backends, generation, new Select(query.sql, query.params), undefined, signal);
+    return table?.rows.slice(0, TOP_HITS).map((row) => JSON.stringify(row));
+  }
+  const result = await askSearch(backends, generation, query.text, { ...query.options, limit: TOP_HITS }, signal);
+  return result?.hits.map(({ id }) => id);
+}
+
 async function checkQueries(grounds: Grounds, generation: Generation, live: Generation, signal: AbortSignal) {
   const pairs: { own: Attempt; live: Attempt }[] = [];
-  for (const { text, options } of await new QuerySample(grounds.site, generation.index).read()) {
+  for (const query of await new QuerySample(grounds.site, generation.index).read()) {
     const attempt = async (one: Generation): Promise<Attempt> => {
       signal.throwIfAborted();
       const startMs = performance.now();
       try {
-        const result = await ask(grounds.backends, one, text, { ...options, limit: TOP_HITS });
-        return { ms: performance.now() - startMs, ids: result?.hits.map(({ id }) => id), error: 'it is not ready' };
+        const ids = await topOf(grounds, one, query, signal);
+        return { ms: performance.now() - startMs, ids, error: 'it is not ready' };
       } catch (error) {
         return { ms: 0, error: explain(error) };
       }

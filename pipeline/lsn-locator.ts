@@ -56,7 +56,7 @@ export class LsnLocator {
   /** With the joins of tables that it looks up. */
   private async caughtUp(join: JoinConfig, signal: AbortSignal): Promise<JoinCut> {
     for (const table of join.asTable ? tablesRead(join) : []) if (table.join) await this.caughtUp(table.join, signal);
-    return this.cutOf(join, hasCaughtUp(this.deployment.site, join), signal);
+    return this.cutOf(join, hasCaughtUp(this.deployment.site, join, { withClock: false }), signal);
   }
 
   private async connectorOf(source: SourceConfig): Promise<PartName | undefined> {

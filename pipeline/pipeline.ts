@@ -3,22 +3,28 @@ import type { Config, IndexConfig } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
 import type { SearchOptions, SearchResult } from '../indexers/query.ts';
 import { Searcher } from '../indexers/searcher.ts';
+import { type QueryOptions, type QueryResult, Select, type Table } from '../indexers/select/select.ts';
+import { type SubscribeOptions, Subscriptions } from '../indexers/subscriptions/subscriptions.ts';
 import { Deployment, type DeploymentOptions } from './deployment.ts';
 import { IndexControl } from './index-control.ts';
 import { Ingest } from './ingest.ts';
 import { LsnLocator } from './lsn-locator.ts';
 import { Producer } from './produce.ts';
 import { type PartStatus, status } from './status.ts';
+import { TableRows } from './table-rows.ts';
 
 /** A deployment, with what the commands, the server and the library keep open between calls. */
 export class Pipeline {
   readonly producer: Producer;
+  readonly tables: TableRows;
+  readonly subscriptions = new Subscriptions((name) => this.searcher(name));
   private readonly lsns: LsnLocator;
   private readonly searchers = new Map<IndexConfig, Searcher>();
   private ingesting: Ingest | undefined;
 
   private constructor(readonly deployment: Deployment) {
     this.producer = new Producer(deployment);
+    this.tables = new TableRows(deployment);
     this.lsns = new LsnLocator(deployment);
   }
 
@@ -59,6 +65,25 @@ export class Pipeline {
     return this.searcher(name).search(text, options, signal);
   }
 
+  /** As `search`, it first brings an index that no process runs up to date. */
+  async query(sql: string, options?: QueryOptions, signal?: AbortSignal): Promise<QueryResult> {
+    return { rows: (await this.queryTable(sql, options, signal)).rows };
+  }
+
+  /** With the names of the columns too. */
+  async queryTable(sql: string, { params, ...asking }: QueryOptions = {}, signal?: AbortSignal): Promise<Table> {
+    const select = new Select(sql, params);
+    await this.index(select.index, signal).prepareSearch();
+    return this.searcher(select.index).query(select, asking, signal);
+  }
+
+  /** Gives the query's result, and then the newest whenever that differs from the last that was taken. */
+  async *subscribe(sql: string, { params, signal }: SubscribeOptions = {}): AsyncIterable<QueryResult> {
+    const select = new Select(sql, params);
+    await this.index(select.index, signal).prepareSearch();
+    yield* this.subscriptions.results(select, signal);
+  }
+
   /** Of the parts that this process runs, and the queries that it has answered. */
   readings(): Reading[] {
     return [
@@ -68,6 +93,8 @@ export class Pipeline {
   }
 
   close(): void {
+    this.subscriptions.close();
+    this.tables.close();
     this.lsns.close();
     this.ingesting?.close();
     this.producer.close();

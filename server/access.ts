@@ -2,13 +2,14 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { TokenConfig } from '../config/config.ts';
+import type { Right } from '../config/file-format.ts';
 import { isLoopback } from '../config/values.ts';
 import { Refusal, type Route } from './routes.ts';
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 
 /** Confluent's clients can only send a password. */
-function presented({ headers: { authorization = '' } }: IncomingMessage): string {
+export function presented({ headers: { authorization = '' } }: IncomingMessage): string {
   const [, scheme = '', credentials = ''] = /^(\w+) +(\S+)$/.exec(authorization) ?? [];
   if (scheme.toLowerCase() === 'bearer') return credentials;
   return scheme.toLowerCase() === 'basic'
@@ -24,10 +25,8 @@ function isFromAnotherSite({ headers: { host, origin, 'sec-fetch-site': site } }
   return origin !== undefined && origin.replace(/^https?:\/\//, '') !== host;
 }
 
-/** Returns a name for the caller. */
-export function admit(request: IncomingMessage, { needs }: Route, tokens: readonly TokenConfig[]): string {
-  const address = request.socket.remoteAddress;
-  if (needs === 'nothing') return `${address}`;
+/** Refuses a request that a page of another site has made a browser send. */
+export function admitSite(request: IncomingMessage, tokens: readonly TokenConfig[]): void {
   if (isFromAnotherSite(request))
     throw Refusal.of(
       403,
@@ -35,20 +34,30 @@ export function admit(request: IncomingMessage, { needs }: Route, tokens: readon
       'a page of another site may not call this route',
       'Call it from your own server.',
     );
-  if (tokens.length === 0) {
-    // A web page could otherwise reach us through a name of its own that it points at this machine.
-    if (isLoopback((request.headers.host ?? '').replace(/:\d+$/, ''))) return `HTTP from ${address}`;
+  // A web page could otherwise reach us through a name of its own that it points at this machine.
+  if (tokens.length === 0 && !isLoopback((request.headers.host ?? '').replace(/:\d+$/, '')))
     throw Refusal.of(
       403,
       'BAD_HOST',
       'the Host header is not a loopback address',
       'Set server.tokens, or have a proxy send Host: localhost.',
     );
-  }
-  const given = sha256(presented(request));
-  const known = tokens.find(({ token }) => timingSafeEqual(sha256(token), given));
+}
+
+/** Returns the token's name, if it has the right. */
+export function holderOf(given: string, needs: Right | 'token', tokens: readonly TokenConfig[]): string {
+  const hash = sha256(given);
+  const known = tokens.find(({ token }) => timingSafeEqual(sha256(token), hash));
   if (!known) throw Refusal.of(401, 'NO_TOKEN', 'the request has no valid token', 'Send Authorization: Bearer TOKEN.');
   if (needs !== 'token' && !known.rights.includes(needs))
     throw Refusal.of(403, 'NO_RIGHT', `token ${known.name} may not ${needs}`, 'Use one that has this right.');
-  return `token ${known.name} from ${address}`;
+  return known.name;
+}
+
+/** Returns a name for the caller. */
+export function admit(request: IncomingMessage, { needs }: Route, tokens: readonly TokenConfig[]): string {
+  const address = request.socket.remoteAddress;
+  if (needs === 'nothing') return `${address}`;
+  admitSite(request, tokens);
+  return `${tokens.length === 0 ? 'HTTP' : `token ${holderOf(presented(request), needs, tokens)}`} from ${address}`;
 }

@@ -17,6 +17,9 @@ export const SEARCH_RESULT = object({
   generation: count.optional(),
 });
 
+const scalar = z.union([text, count, flag]);
+export const QUERY_RESULT = object({ rows: z.array(z.record(text, z.union([scalar, z.null(), z.array(scalar)]))) });
+
 const timing = object({ errors: count, medianMs: count, p95Ms: count });
 const verification = object({
   ok: flag,
@@ -81,7 +84,7 @@ export const INDEX_LISTING = object({
 export const STATUS = object({
   parts: z.array(
     object({
-      kind: z.enum(['connector', 'join', 'index']),
+      kind: z.enum(['connector', 'join', 'aggregate', 'steps', 'index', 'archive']),
       name: text,
       state: z.enum(['not-started', 'running', 'retrying', 'stopped', 'failed', 'dead']),
       note: text.optional(),
@@ -89,7 +92,8 @@ export const STATUS = object({
       watermark: text.optional(),
       slot: object({ name: text, retainedBytes: count, warning: text.optional() }).optional(),
       snapshots: z.array(object({ topic: text, rows: count })).optional(),
-      counts: object({}).optional(),
+      counts: object({ late: count.optional() }).optional(),
+      archived: object({ events: count, unreadable: count, files: count, lostOffsets: count }).optional(),
       generations: generations.optional(),
     }),
   ),

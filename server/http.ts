@@ -4,13 +4,14 @@ import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { unescape as unescapeText } from 'node:querystring';
 import { json } from 'node:stream/consumers';
-import { type ErrorCode, EvertError, explain, messageOf } from '../base/errors.ts';
+import { EvertError, messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import { suggest } from '../base/nearest.ts';
 import type { Config, Pems, TokenConfig } from '../config/config.ts';
 import { isLoopback } from '../config/values.ts';
 import { admit } from './access.ts';
-import { Refusal, type Route } from './routes.ts';
+import { Refusal, Reply, type Route, refusalOf } from './routes.ts';
+import { takeUpgrades } from './upgrades.ts';
 
 export interface Door {
   readonly address: Config['listen'];
@@ -26,18 +27,10 @@ export interface HttpServer {
 const BODY_BYTES_MAX = 2 ** 20;
 const CONNECTIONS_MAX = 4096;
 const CLOSE_GRACE_MS = 1000;
-const STATUSES: Partial<Record<ErrorCode, number>> = {
-  BAD_USAGE: 400,
-  BAD_CONFIG: 409,
-  INDEX_REFUSED: 409,
-  BACKEND_REFUSED: 502,
-  INDEX_UNAVAILABLE: 503,
-  BACKEND_UNREACHABLE: 503,
-  LOG_UNREACHABLE: 503,
-};
 const GUARD_HEADERS = {
   'cache-control': 'no-store',
-  'content-security-policy': "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; form-action 'none'",
+  'content-security-policy':
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'; form-action 'none'",
   'x-content-type-options': 'nosniff',
 };
 
@@ -54,21 +47,32 @@ export async function listen(
     );
   const patterns = routes.map((route) => ({
     route,
-    pattern: new RegExp(`^${route.path.replaceAll('.', '\\.').replace(/\{\w+\}/g, '([^/]+)')}$`),
+    pattern: new RegExp(
+      `^${route.path.replaceAll('.', '\\.').replace(/\{\w+(\*?)\}/g, (_, star) => (star ? '(.*)' : '([^/]+)'))}$`,
+    ),
   }));
   const respond: RequestListener = async (request, response) => {
-    const { status, type, text } = await answer(request, response, patterns, tokens).catch((error: unknown) => {
-      const refusal = refusalOf(error, logger);
-      return { status: refusal.status, type: 'application/json', text: JSON.stringify(refusal.body) };
-    });
+    const { status, type, body, headers } = await answer(request, response, patterns, tokens).catch(
+      (error: unknown) => {
+        const refusal = refusalOf(error, logger);
+        return new Reply(refusal.status, 'application/json', JSON.stringify(refusal.body));
+      },
+    );
     if (status === 401) response.setHeader('www-authenticate', 'Bearer');
     if (status === 429) response.setHeader('retry-after', 1);
-    response.writeHead(status, { ...GUARD_HEADERS, 'content-type': type, 'content-length': Buffer.byteLength(text) });
-    response.end(text);
+    response.writeHead(status, {
+      ...GUARD_HEADERS,
+      ...headers,
+      'content-type': type,
+      'content-length': Buffer.byteLength(body),
+    });
+    response.end(body);
   };
   let server: ReturnType<typeof createServer | typeof createSecureServer>;
+  let cutSockets: () => void;
   try {
     server = pems ? createSecureServer(pems, respond) : createServer(respond);
+    cutSockets = takeUpgrades(server, routes, logger);
     server.maxConnections = CONNECTIONS_MAX;
     await once(server.listen(address), 'listening');
   } catch (error) {
@@ -81,7 +85,11 @@ export async function listen(
   }
   const bound = server.address() as AddressInfo;
   const close = async (): Promise<void> => {
-    const timer = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+    for (const { socket } of routes) socket?.close();
+    const timer = setTimeout(() => {
+      server.closeAllConnections();
+      cutSockets();
+    }, CLOSE_GRACE_MS);
     await once(server.close(), 'close');
     clearTimeout(timer);
   };
@@ -94,7 +102,7 @@ async function answer(
   response: ServerResponse,
   patterns: readonly { route: Route; pattern: RegExp }[],
   tokens: Door['tokens'],
-): Promise<{ status: number; type: string; text: string }> {
+): Promise<Reply> {
   const [path = '', ...rest] = request.url!.split('?');
   const matching = patterns.filter(({ pattern }) => pattern.test(path));
   const found = matching.find(({ route }) => route.method === request.method);
@@ -126,9 +134,10 @@ async function answer(
     raw: request,
     body: () => readBody(request),
   });
+  if (result instanceof Reply) return result;
   return typeof route.gives === 'string'
-    ? { status: 200, type: route.gives, text: result as string }
-    : { status: 200, type: 'application/json', text: JSON.stringify(result) };
+    ? new Reply(200, route.gives, result as string)
+    : new Reply(200, 'application/json', JSON.stringify(result));
 }
 
 async function readBody(request: IncomingMessage): Promise<unknown> {
@@ -148,11 +157,4 @@ async function readBody(request: IncomingMessage): Promise<unknown> {
   return json(request).catch(() => {
     throw Refusal.of(400, 'BAD_INPUT', 'the body is not valid JSON', 'Correct it.');
   });
-}
-
-function refusalOf(error: unknown, logger: Logger): Refusal {
-  if (error instanceof Refusal) return error;
-  if (error instanceof EvertError) return Refusal.of(STATUSES[error.code] ?? 500, error.code, error.message, error.fix);
-  logger('server', explain(error));
-  return Refusal.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
 }

@@ -6,7 +6,7 @@ import { parseFilters, parseHistogram } from '../indexers/query-text.ts';
 import type { IndexControl } from '../pipeline/index-control.ts';
 import type { Pipeline } from '../pipeline/pipeline.ts';
 import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './answers.ts';
-import { Refusal, type Request, type Route } from './routes.ts';
+import { checked, Refusal, type Request, type Route } from './routes.ts';
 
 const SEARCH_PARAMETERS: Route['parameters'] = {
   q: { description: 'Any text. Blank matches every document.' },
@@ -63,16 +63,8 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
     act: (request: Request, options: z.output<z.ZodObject<Shape>>) => Promise<unknown>,
   ): Route => {
     const takes = z.strictObject(shape);
-    const handle = async (request: Request): Promise<unknown> => {
-      const { data, error } = takes.safeParse(await request.body());
-      if (data) return act(request, data);
-      const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
-      throw new EvertError(
-        'BAD_USAGE',
-        `${path.join('.') || 'the body'}: ${message}`,
-        `It is an object that may have ${Object.keys(shape).join(', ')}.`,
-      );
-    };
+    const handle = async (request: Request): Promise<unknown> =>
+      act(request, checked(takes, await request.body(), 'the body'));
     const gives = name === 'verify' ? VERIFY_OUTCOME : INDEX_OUTCOME;
     return { method: 'POST', path: `/v1/indexes/{index}/${name}`, summary, needs: 'operate', takes, gives, handle };
   };

@@ -51,7 +51,7 @@ export function openApiRoute(others: readonly Route[]): Route {
   const describe = async (): Promise<object> => {
     const paths: Record<string, object> = {};
     for (const one of [...others, route]) {
-      if (!one.path.startsWith('/console'))
+      if (!one.isUnlisted && !one.path.startsWith('/console'))
         paths[one.path] = { ...paths[one.path], [one.method.toLowerCase()]: operationOf(one) };
     }
     const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8'));

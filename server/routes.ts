@@ -1,6 +1,9 @@
 // What a route is. The server and the OpenAPI description are both made from these.
 import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { z } from 'zod';
+import { type ErrorCode, EvertError, explain } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
 import type { Right } from '../config/file-format.ts';
 
 export interface Request {
@@ -24,7 +27,7 @@ export interface Parameter {
 
 export interface Route {
   readonly method: 'GET' | 'POST';
-  /** `{name}` stands for one segment. */
+  /** `{name}` stands for one segment, and `{name*}` for all the rest. */
   readonly path: string;
   readonly summary: string;
   /** Where the server has tokens. Any of them will do for `token`. */
@@ -38,7 +41,21 @@ export interface Route {
   readonly alsoTakes?: readonly string[];
   /** A media type, for what is not JSON. */
   readonly gives?: z.ZodType | string;
+  /** Leaves it out of the OpenAPI description. */
+  readonly isUnlisted?: boolean;
+  /** For a route that is a WebSocket. It admits its callers by itself, or throws. */
+  readonly socket?: { accept(request: IncomingMessage, stream: Duplex, head: Buffer): void; close(): void };
   handle(request: Request): Promise<unknown>;
+}
+
+/** What a route returns when its status or its media type varies. */
+export class Reply {
+  constructor(
+    readonly status: number,
+    readonly type: string,
+    readonly body: string | Buffer,
+    readonly headers: Readonly<Record<string, string>> = {},
+  ) {}
 }
 
 /** An answer other than 200. */
@@ -53,4 +70,30 @@ export class Refusal extends Error {
   static of(status: number, code: string, message: string, fix: string): Refusal {
     return new Refusal(status, { error: { code, message, fix } });
   }
+}
+
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  BAD_USAGE: 400,
+  BAD_CONFIG: 409,
+  INDEX_REFUSED: 409,
+  BACKEND_REFUSED: 502,
+  INDEX_UNAVAILABLE: 503,
+  BACKEND_UNREACHABLE: 503,
+  LOG_UNREACHABLE: 503,
+};
+
+export function refusalOf(error: unknown, logger: Logger): Refusal {
+  if (error instanceof Refusal) return error;
+  if (error instanceof EvertError) return Refusal.of(STATUSES[error.code] ?? 500, error.code, error.message, error.fix);
+  logger('server', explain(error));
+  return Refusal.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
+}
+
+/** `what` names the whole of what was sent. */
+export function checked<Takes extends z.ZodObject>(takes: Takes, sent: unknown, what: string): z.output<Takes> {
+  const { data, error } = takes.safeParse(sent);
+  if (data) return data;
+  const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
+  const fix = `It is an object that may have ${Object.keys(takes.shape).join(', ')}.`;
+  throw new EvertError('BAD_USAGE', `${path.join('.') || what}: ${message}`, fix);
 }

@@ -9,7 +9,10 @@ import { listen } from './http.ts';
 import { indexRoutes } from './index-routes.ts';
 import { ingestRoute } from './ingest-route.ts';
 import { openApiRoute } from './openapi.ts';
+import { pageRoutes } from './page-routes.ts';
+import { queryRoute } from './query-route.ts';
 import { registryRoutes } from './registry-routes.ts';
+import { subscribeRoutes } from './subscribe-route.ts';
 import { tableRoutes } from './table-routes.ts';
 
 export interface ServeOptions extends RunOptions {
@@ -33,15 +36,19 @@ export async function runAndServe(
   await prepare(deployment, parts, streamsOf(config, parts, isEverything));
   if (!address && (options.untilCaughtUp || !(isEverything || parts.some(({ kind }) => kind === 'index'))))
     return runParts(deployment, parts, options);
+  const tokens = config.tokens.all();
   const routes = [
     ...healthRoutes(pipeline, parts),
     ...indexRoutes(pipeline),
+    queryRoute(pipeline),
+    ...subscribeRoutes(pipeline, tokens),
+    ...pageRoutes(config.pagesDirectory),
     ingestRoute(pipeline),
     ...tableRoutes(pipeline),
     ...consoleRoutes(pipeline),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
-  const door = { address: address ?? config.listen, tokens: config.tokens.all(), pems: config.serverPems?.() };
+  const door = { address: address ?? config.listen, tokens, pems: config.serverPems?.() };
   const server = await listen(door, [...routes, openApiRoute(routes)], site.logger);
   site.logger('server', `listening on ${server.url}`);
   await runParts(deployment, parts, options).finally(server.close);

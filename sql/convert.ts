@@ -14,10 +14,10 @@ const REFUSED_NODES: Readonly<Record<string, string>> = {
   CollateClause: 'COLLATE',
 };
 
-const call = (name: string, ...args: Expression[]): Expression => ({ kind: 'call', name, args });
+export const call = (name: string, ...args: Expression[]): Expression => ({ kind: 'call', name, args });
 const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
 
-function lastName(names: readonly Node[] = []): string {
+export function lastName(names: readonly Node[] = []): string {
   const last = names.at(-1);
   return last && 'String' in last ? (last.String.sval ?? '') : '*';
 }
@@ -55,11 +55,11 @@ export class Converter {
     return { star: true, of: path.at(-2) };
   };
 
-  private all(nodes: readonly Node[] = []): Expression[] {
+  protected all(nodes: readonly Node[] = []): Expression[] {
     return nodes.map(this.expression);
   }
 
-  private convert(node: Node): Expression {
+  protected convert(node: Node): Expression {
     if ('ColumnRef' in node) return { kind: 'field', path: pathOf(node.ColumnRef) };
     if ('A_Const' in node) return literal(node.A_Const);
     if ('A_Expr' in node) return this.operator(node.A_Expr);

@@ -39,9 +39,11 @@ export interface Statement {
   readonly select: readonly SelectItem[];
 }
 
-function parseSelect(text: string): SelectStmt {
+export function parseSelect(text: string, allowed: readonly (keyof SelectStmt)[] = []): SelectStmt {
   if (text.length > TEXT_LENGTH_MAX)
     throw badSql(`the SQL is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
+  // The parser would stop there, and miss the rest.
+  if (text.includes('\0')) throw badSql('the SQL holds a NUL character', 'Remove it.');
   let statements: (Node | undefined)[];
   try {
     statements = (parseSync(text).stmts ?? []).map(({ stmt }) => stmt);
@@ -53,7 +55,7 @@ function parseSelect(text: string): SelectStmt {
   if (statements.length !== 1 || !statement || !('SelectStmt' in statement))
     throw unsupported('anything but one SELECT', 'Write one.');
   for (const [clause, name] of Object.entries(REFUSED_CLAUSES))
-    if (clause in statement.SelectStmt) throw unsupported(name);
+    if (clause in statement.SelectStmt && !allowed.includes(clause as keyof SelectStmt)) throw unsupported(name);
   return statement.SelectStmt;
 }
 
@@ -85,7 +87,7 @@ export function parseSortItem(text: string): SortItem {
   };
 }
 
-function relationOf(node: Node): Relation {
+export function relationOf(node: Node): Relation {
   if (!('RangeVar' in node))
     throw unsupported('a subquery, a function or a nested join in FROM', 'Name a stream or a table.');
   const { relname = '', schemaname, alias } = node.RangeVar;

@@ -1,14 +1,14 @@
 // Text as Postgres sees it: counted in characters, and ordered by their code points.
 import { fail } from './values.ts';
 
-const ANY_RUN = Symbol('%');
+export const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');
 
 export function compareText(a: string, b: string): number {
   return a === b ? 0 : Buffer.compare(Buffer.from(a), Buffer.from(b));
 }
 
-function likeTokens(pattern: string): (string | symbol)[] {
+export function likeTokens(pattern: string): (string | symbol)[] {
   return (pattern.match(/\\.?|./gsu) ?? []).map((token) => {
     if (token === '\\') fail('a LIKE pattern ends with a backslash');
     return token === '%' ? ANY_RUN : token === '_' ? ANY_ONE : token.replace(/^\\/, '');

@@ -1,7 +1,7 @@
 import { MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
 import type { Document, GenerationSpec, Reject } from '../backend.ts';
 import { type Body, describeFailure, type EngineClient } from './client.ts';
-import { engineId, namesOf, sourceWriter } from './mapping.ts';
+import { engineId, sourceWriter } from './mapping.ts';
 
 /** In characters. The least that a hosted engine takes is 10 MB. */
 const REQUEST_LENGTH_MAX = 3 * 2 ** 20;
@@ -15,18 +15,18 @@ export class BulkWriter {
 
   constructor(
     private readonly client: EngineClient,
-    private readonly generation: GenerationSpec,
+    generation: GenerationSpec,
     private readonly signal: AbortSignal,
   ) {
     this.toSource = sourceWriter(generation.fields);
   }
 
-  /** Returns when each document is stored or set aside. */
-  async write(documents: readonly Document[]): Promise<Reject[]> {
+  /** Returns when each document is stored under the alias, or set aside. */
+  async write(alias: string, documents: readonly Document[]): Promise<Reject[]> {
     const rejects: Reject[] = [];
     let [left, backoffMs, deadlineMs] = [documents, 50, Date.now() + RETRY_FOR_MS];
     while (left.length > 0) {
-      const { items, again } = await this.send(left);
+      const { items, again } = await this.send(alias, left);
       const unsettled: Document[] = [];
       for (const [at, { status, error }] of items.entries()) {
         const document = left[at]!;
@@ -50,14 +50,14 @@ export class BulkWriter {
   }
 
   /** Sends as many as fit one request. `again` is an item that the engine had no room for. */
-  private async send(documents: readonly Document[]): Promise<{ items: Body[]; again: Body }> {
+  private async send(alias: string, documents: readonly Document[]): Promise<{ items: Body[]; again: Body }> {
     let [lines, count] = ['', 0];
     for (; count < documents.length && lines.length < REQUEST_LENGTH_MAX; count++) {
       const document = documents[count]!;
       const action = { _id: engineId(document.id), version: document.offset, version_type: 'external_gte' };
       lines += `{"index":${JSON.stringify(action)}}\n${this.toSource(document)}\n`;
     }
-    const path = `/${namesOf(this.generation).writes}/_bulk?require_alias=true&filter_path=items.*.status,items.*.error,error`;
+    const path = `/${alias}/_bulk?require_alias=true&filter_path=items.*.status,items.*.error,error`;
     const { status, body } = await this.client.call(WHAT, {
       method: 'POST',
       path,

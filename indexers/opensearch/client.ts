@@ -22,6 +22,8 @@ export interface Call {
   readonly signal?: AbortSignal;
   /** The request holds no row and no query, so the engine's reasons may be shown. */
   readonly isAdministrative?: boolean;
+  /** Changes the text of a successful answer before it is parsed. */
+  readonly amend?: (json: string) => string;
 }
 
 const CONNECTIONS_MAX = 64;
@@ -86,7 +88,7 @@ export class EngineClient {
     void this.agent.destroy();
   }
 
-  private async send({ method, path, body, signal }: Call): Promise<Reply> {
+  private async send({ method, path, body, signal, amend = String }: Call): Promise<Reply> {
     const isLines = typeof body === 'string';
     const response = await request(this.config.url.replace(/\/+$/, '') + path, {
       method,
@@ -96,7 +98,8 @@ export class EngineClient {
       body: isLines ? body : JSON.stringify(body, (_, value) => (typeof value === 'bigint' ? String(value) : value)),
     });
     const status = response.statusCode;
+    if (status < 300) return { status, body: JSON.parse(amend(await response.body.text())) };
     // A proxy's refusal need not be JSON.
-    return { status, body: await (status < 300 ? response.body.json() : response.body.json().catch(() => undefined)) };
+    return { status, body: await response.body.json().catch(() => undefined) };
   }
 }

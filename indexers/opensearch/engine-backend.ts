@@ -4,25 +4,42 @@ import { assertFormat, EvertError } from '../../base/errors.ts';
 import type { EngineConfig } from '../../config/config.ts';
 import type {
   Answer,
-  Backend,
   Checkpoint,
   GenerationSpec,
   GenerationWriter,
   Query,
+  Reject,
   StoredDocument,
 } from '../backend.ts';
 import { misuse, tooManyBuckets } from '../query.ts';
+import type { Group, Grouping, Selection, SqlBackend } from '../select/selection.ts';
+import { byShard, firstShardKept } from '../time-series.ts';
 import { BulkWriter } from './bulk.ts';
 import { type Body, type Call, describeFailure, EngineClient } from './client.ts';
-import { aliasOf, CHECKPOINT_ID, ENGINE_FORMAT, ID, NOT_DELETED, namesOf, stemOf, templateOf } from './mapping.ts';
+import {
+  aliasOf,
+  allOf,
+  CHECKPOINT_ID,
+  ENGINE_FORMAT,
+  ID,
+  NOT_DELETED,
+  namesOf,
+  shardNamesOf,
+  stemOf,
+  templateOf,
+} from './mapping.ts';
 import { answerIn, documentsIn, searchBody } from './search.ts';
+import { type Send, selectGroups, selectRows } from './select.ts';
+import { Shards } from './shards.ts';
 
 const DOCUMENTS_A_PAGE = 2000;
 const CHECKPOINT_PATH = `_doc/${encodeURIComponent(CHECKPOINT_ID)}`;
 /** An answer from some of the shards would look like a whole one. */
 const SEARCH_PATH = '_search?allow_partial_search_results=false';
 
-export class EngineBackend implements Backend {
+const NOT_READY = new Error('the generation is not ready');
+
+export class EngineBackend implements SqlBackend {
   readonly isLocal = false;
   private readonly client: EngineClient;
   /** By generation, the checkpoint that searches are known to have. */
@@ -45,6 +62,18 @@ export class EngineBackend implements Backend {
     else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
 
     const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(index, signal)];
+    const shards = new Shards(this.client, generation, signal);
+    const held = new Set(await shards.list());
+    const write: GenerationWriter['write'] = async (documents) => {
+      if (!generation.timeSeries) return bulk.write(writes, documents);
+      const rejects: Reject[] = [];
+      for (const [shard, own] of byShard(generation, documents)) {
+        if (!held.has(shard)) await shards.create(shard);
+        held.add(shard);
+        rejects.push(...(await bulk.write(shardNamesOf(generation, shard).writes, own)));
+      }
+      return rejects;
+    };
     let isPublished = false;
     const publish = async ({ ready }: Checkpoint): Promise<void> => {
       if (!ready || isPublished) return;
@@ -54,6 +83,11 @@ export class EngineBackend implements Backend {
     };
     if (checkpoint) await publish(checkpoint);
     const commit = async (next: Checkpoint): Promise<void> => {
+      for (const shard of held) {
+        if (shard >= firstShardKept(generation.timeSeries, next.syncedAtMs)) continue;
+        await shards.drop(shard);
+        held.delete(shard);
+      }
       // Reads begin before the checkpoint says so, which is what the others go by.
       await publish(next);
       const body = { _evert: { deleted: true, checkpoint: next } };
@@ -66,10 +100,15 @@ export class EngineBackend implements Backend {
       await this.refresh(generation, signal);
       const body = { query: NOT_DELETED };
       return this.assertThere(
-        await call('count documents', { method: 'POST', path: `/${index}/_count`, body, expected: [404] }),
+        await call('count documents', {
+          method: 'POST',
+          path: `/${allOf(generation, 'index')}/_count`,
+          body,
+          expected: [404],
+        }),
       ).count;
     };
-    return { checkpoint, write: (documents) => bulk.write(documents), commit, count, close: async () => undefined };
+    return { checkpoint, write, commit, count, close: async () => undefined };
   }
 
   async checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined> {
@@ -88,29 +127,29 @@ export class EngineBackend implements Backend {
       track_total_hits: false,
       search_after: afterId === undefined ? undefined : [afterId],
     };
-    const path = `/${namesOf(generation).reads}/${SEARCH_PATH}`;
+    const path = `/${allOf(generation, 'reads')}/${SEARCH_PATH}`;
     return documentsIn(
       generation.fields,
       (await this.client.call('read documents', { method: 'POST', path, body })).body,
     );
   }
 
-  async search(generation: GenerationSpec, query: Query): Promise<Answer | undefined> {
-    const { fields } = generation;
-    const path = `/${namesOf(generation).reads}/${SEARCH_PATH}&preference=${query.session}`;
-    const { status, body } = await this.client.call('search', {
-      method: 'POST',
-      path,
-      body: searchBody(fields, query),
-      expected: [400, 404, 503],
-    });
-    if (status === 404) return undefined;
-    if (status === 200) return answerIn(fields, query, body);
-    const reason = describeFailure(body?.error);
-    if (reason.includes('too_many_buckets')) throw tooManyBuckets();
-    throw status === 400
-      ? misuse(`the engine refused the query: ${reason}`, 'Check its values.')
-      : this.client.failure('search', status, reason);
+  search(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined> {
+    return this.reading(generation, query.session, signal, async (send) =>
+      answerIn(generation.fields, query, await send(searchBody(generation, query))),
+    );
+  }
+
+  selectRows(
+    generation: GenerationSpec,
+    selection: Selection,
+    signal: AbortSignal,
+  ): Promise<StoredDocument[] | undefined> {
+    return this.reading(generation, selection.session, signal, (send) => selectRows(send, generation, selection));
+  }
+
+  selectGroups(generation: GenerationSpec, grouping: Grouping, signal: AbortSignal): Promise<Group[] | undefined> {
+    return this.reading(generation, grouping.session, signal, (send) => selectGroups(send, generation, grouping));
   }
 
   async point(
@@ -124,7 +163,9 @@ export class EngineBackend implements Backend {
       expected: [404],
     });
     const holders = found.status === 404 ? [] : Object.keys(found.body);
-    if (holders.length === 1 && holders[0] === index) return;
+    const shards = await new Shards(this.client, generation).list();
+    const wanted = [index, ...shards.map((shard) => shardNamesOf(generation, shard).index)];
+    if (isDeepStrictEqual(holders.toSorted(), wanted.toSorted())) return;
     const foreign = holders.find((holder) => !holder.startsWith(stemOf(generation)));
     if (foreign && !force) {
       const fix = `To take it over, run \`evert index cutover ${generation.index} --force\`.`;
@@ -133,20 +174,20 @@ export class EngineBackend implements Backend {
     await confirm();
     // If the alias has moved since it was read, a remove fails, or the add does, since only one index may take writes.
     const removals = holders
-      .filter((holder) => holder !== index)
+      .filter((holder) => !wanted.includes(holder))
       .map((holder) => ({ remove: { index: holder, alias, must_exist: true } }));
-    const body = { actions: [...removals, { add: { index, alias, filter: NOT_DELETED, is_write_index: true } }] };
+    const adds = wanted.map((one) => ({
+      add: { index: one, alias, filter: NOT_DELETED, is_write_index: one === index },
+    }));
+    const body = { actions: [...removals, ...adds] };
     await this.client.call(`move alias ${alias}`, { method: 'POST', path: '/_aliases', body, isAdministrative: true });
   }
 
   async drop(generation: GenerationSpec): Promise<void> {
-    const { index } = namesOf(generation);
-    await this.client.call(`delete index ${index}`, {
-      method: 'DELETE',
-      path: `/${index}`,
-      expected: [404],
-      isAdministrative: true,
-    });
+    const shards = new Shards(this.client, generation);
+    // Its own index goes first, so that no query takes some of the shards for all.
+    await shards.drop();
+    for (const shard of await shards.list()) await shards.drop(shard);
     this.refreshed.delete(generation.id);
   }
 
@@ -170,6 +211,38 @@ export class EngineBackend implements Backend {
     this.client.close();
   }
 
+  /** Undefined when the generation is not ready. The engine gives up a search whose connection is closed. */
+  private async reading<Result>(
+    generation: GenerationSpec,
+    session: string,
+    signal: AbortSignal,
+    read: (send: Send) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const skipping = generation.timeSeries ? '&pre_filter_shard_size=1' : '';
+    const path = `/${allOf(generation, 'reads')}/${SEARCH_PATH}&preference=${session}${skipping}`;
+    const send: Send = async (asked, amend) => {
+      const { status, body } = await this.client.call('search', {
+        method: 'POST',
+        path,
+        body: asked,
+        amend,
+        expected: [400, 404, 503],
+        signal,
+      });
+      if (status === 200) return body;
+      if (status === 404) throw NOT_READY;
+      const reason = describeFailure(body?.error);
+      if (reason.includes('too_many_buckets')) throw tooManyBuckets();
+      throw status === 400
+        ? misuse(`the engine refused the query: ${reason}`, 'Check its values.')
+        : this.client.failure('search', status, reason);
+    };
+    return read(send).catch((error: unknown) => {
+      if (error !== NOT_READY) throw error;
+      return undefined;
+    });
+  }
+
   private async stored(name: string, signal?: AbortSignal): Promise<Checkpoint | undefined> {
     const path = `/${name}/${CHECKPOINT_PATH}`;
     const { body } = await this.client.call('read a checkpoint', { method: 'GET', path, expected: [404], signal });
@@ -177,7 +250,7 @@ export class EngineBackend implements Backend {
   }
 
   private async refresh(generation: GenerationSpec, signal?: AbortSignal): Promise<void> {
-    const path = `/${namesOf(generation).index}/_refresh`;
+    const path = `/${allOf(generation, 'index')}/_refresh`;
     const { _shards } = this.assertThere(
       await this.client.call('refresh an index', { method: 'POST', path, expected: [404], signal }),
     );

@@ -4,6 +4,7 @@ import { Names } from '../../log/names.ts';
 import type { Document, GenerationSpec, IndexField } from '../backend.ts';
 import { fieldNumbers, filterValues, isSearched, scalarsOf, toObject } from '../field-values.ts';
 import { LIMIT_MAX, OFFSET_MAX } from '../query.ts';
+import { ID_FIELD } from '../select/selection.ts';
 import { documentTokens } from '../tokens.ts';
 
 export const ENGINE_FORMAT = 1;
@@ -16,7 +17,7 @@ export const NOT_DELETED = { bool: { must_not: { term: { '_evert.deleted': true 
 
 const ID_BYTES_MAX = 512;
 /** Longer than any query, and short enough for Lucene. */
-const TOKEN_LENGTH_MAX = 8000;
+export const TOKEN_LENGTH_MAX = 8000;
 
 export function aliasOf({ namespace, index }: Pick<GenerationSpec, 'namespace' | 'index'>): string {
   return new Names(namespace).topic(index).toLowerCase();
@@ -33,16 +34,30 @@ export function namesOf(generation: GenerationSpec): Readonly<Record<'index' | '
   return { index, writes: `${index}.writes`, reads: `${index}.reads` };
 }
 
+export function shardNamesOf(generation: GenerationSpec, shard: number | '*'): ReturnType<typeof namesOf> {
+  const { index, writes, reads } = namesOf(generation);
+  return { index: `${index}.shard-${shard}`, writes: `${writes}-${shard}`, reads: `${reads}-${shard}` };
+}
+
+/** The generation's own name of this kind, with those of its shards. */
+export function allOf(generation: GenerationSpec, kind: 'index' | 'reads'): string {
+  return [namesOf(generation), ...(generation.timeSeries ? [shardNamesOf(generation, '*')] : [])]
+    .map((names) => names[kind])
+    .join();
+}
+
 export const wordsOf = (field: number): string => `_evert.f${field}`;
 
 /** The field that is filtered, sorted and counted. The engine's dates end at the millisecond. */
-export function exactOf({ path, type }: IndexField, number: number): string {
+export function exactAt(fields: readonly IndexField[], number: number): string {
+  if (number === ID_FIELD) return ID;
+  const { path, type } = fields[number]!;
   return type === 'text' ? `${path}.keyword` : type === 'time' ? `_evert.f${number}` : path;
 }
 
-function ownMapping({ type, isWhole, facet, analyzer }: IndexField): object {
-  const keyword = { type: 'keyword', ignore_above: TOKEN_LENGTH_MAX };
-  if (type === 'text') return { type, analyzer, fields: facet ? { keyword } : undefined };
+function ownMapping({ type, isWhole, analyzer }: IndexField): object {
+  if (type === 'text')
+    return { type, analyzer, fields: { keyword: { type: 'keyword', ignore_above: TOKEN_LENGTH_MAX } } };
   if (type === 'number') return { type: isWhole ? 'long' : 'double', ignore_malformed: true };
   return type === 'time' ? { type: 'date', format: 'strict_date_optional_time', ignore_malformed: true } : { type };
 }
@@ -63,7 +78,7 @@ export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fiel
   return {
     settings: {
       ...settings,
-      'index.max_result_window': OFFSET_MAX + LIMIT_MAX,
+      'index.max_result_window': OFFSET_MAX + LIMIT_MAX + 1,
       'index.analysis.tokenizer.evert': { type: 'whitespace', max_token_length: TOKEN_LENGTH_MAX },
       'index.analysis.analyzer.evert': { type: 'custom', tokenizer: 'evert' },
     },

@@ -1,9 +1,11 @@
 // A query as the engine's JSON, and back. Users' text is only ever a value in it.
-import type { Answer, Filter, IndexField, Query, StoredDocument } from '../backend.ts';
+import type { Answer, GenerationSpec, IndexField, Query, StoredDocument } from '../backend.ts';
 import { CALENDAR_MICROS } from '../calendar.ts';
 import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
+import { conditionOf } from '../select/selection.ts';
 import type { Body } from './client.ts';
-import { ALL_WORDS, exactOf, ID, wordsOf } from './mapping.ts';
+import { filtersOf } from './conditions.ts';
+import { ALL_WORDS, exactAt, ID, wordsOf } from './mapping.ts';
 
 /** Lucene allows 1,024 clauses, and the words and filters need some. */
 const RANKING_CLAUSES_MAX = 600;
@@ -25,16 +27,8 @@ function textClause(fields: readonly IndexField[], { text, words, isPrefix }: Qu
   return { bool: { should: [byOurWords, byAnalyzers] } };
 }
 
-function filterClause(fields: readonly IndexField[], { field, anyOf, ...bounds }: Filter): object {
-  const name = exactOf(fields[field]!, field);
-  if (!anyOf) return { range: { [name]: bounds } };
-  const hasValue = { terms: { [name]: anyOf.filter((value) => value !== null) } };
-  return anyOf.includes(null)
-    ? { bool: { should: [hasValue, { bool: { must_not: { exists: { field: name } } } }] } }
-    : hasValue;
-}
-
-export function searchBody(fields: readonly IndexField[], query: Query): object {
+export function searchBody(generation: GenerationSpec, query: Query): object {
+  const { fields } = generation;
   const { words, filters, sort, facets, facetLimit, histogram } = query;
   const aggs: Record<string, object> = {};
   for (const [at, number] of facets.entries()) {
@@ -42,7 +36,7 @@ export function searchBody(fields: readonly IndexField[], query: Query): object 
     // As text, because JSON's numbers lose a long's last digits.
     const format = field.isWhole ? '0' : undefined;
     aggs[`facet${at}`] = {
-      terms: { field: exactOf(field, number), size: facetLimit, shard_size: 10 * facetLimit + 100, format },
+      terms: { field: exactAt(fields, number), size: facetLimit, shard_size: 10 * facetLimit + 100, format },
     };
   }
   if (histogram) {
@@ -55,16 +49,16 @@ export function searchBody(fields: readonly IndexField[], query: Query): object 
         min_doc_count: 1,
       },
     };
-    aggs.histogram = { filter: { range: { [exactOf(fields[field]!, field)]: CALENDAR_MICROS } }, aggs: { buckets } };
+    aggs.histogram = { filter: { range: { [exactAt(fields, field)]: CALENDAR_MICROS } }, aggs: { buckets } };
   }
   const keys = sort.map(({ field, isDescending }) => ({
-    [exactOf(fields[field]!, field)]: isDescending ? 'desc' : 'asc',
+    [exactAt(fields, field)]: isDescending ? 'desc' : 'asc',
   }));
   return {
     query: {
       bool: {
         must: words.length > 0 ? [textClause(fields, query)] : [],
-        filter: filters.map((filter) => filterClause(fields, filter)),
+        filter: filtersOf(generation, conditionOf(filters)),
       },
     },
     sort: [...keys, ...(words.length > 0 ? ['_score'] : []), ID],

@@ -1,52 +1,55 @@
 // Reads generations' files while their owner writes to them. A file has its own name only once it is ready.
 import { statSync } from 'node:fs';
-import { assertFormat } from '../../base/errors.ts';
-import { type Database, inTransaction, openDatabase, storedFormat } from '../../base/sqlite.ts';
 import { answerCalls } from '../../base/thread.ts';
-import type { Answer, Checkpoint, IndexField, Query, StoredDocument } from '../backend.ts';
+import type { Checkpoint, Query, StoredDocument } from '../backend.ts';
+import { ID_FIELD, type Selection } from '../select/selection.ts';
+import { IndexFile } from './index-file.ts';
 import { Search } from './search.ts';
-import { INDEX_FORMAT, readCheckpoint } from './tables.ts';
+import { selectGroups, selectRows } from './select.ts';
+import { type Layout, readCheckpoint } from './tables.ts';
 
 const DOCUMENTS_A_PAGE = 2000;
 const SWEEP_EVERY_MS = 5000;
-const opened = new Map<string, { readonly inode: bigint; readonly database: Database }>();
+const opened = new Map<string, { readonly inode: bigint; readonly file: IndexFile }>();
 
 /** Closes a file that has been deleted, or built again under the same name. */
-function current(path: string): Database | undefined {
+function current(path: string): IndexFile | undefined {
   const inode = statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
   const known = opened.get(path);
-  if (known && known.inode === inode) return known.database;
-  known?.database.close();
+  if (known && known.inode === inode) return known.file;
+  known?.file.database.close();
   opened.delete(path);
   if (inode === undefined) return undefined;
-  const database = openDatabase(path, { readOnly: true });
-  assertFormat(`the index file ${path}`, storedFormat(database), INDEX_FORMAT);
-  opened.set(path, { inode, database });
-  return database;
+  const file = new IndexFile(path);
+  opened.set(path, { inode, file });
+  return file;
+}
+
+function reading<Asked, Result>(read: (file: IndexFile, layout: Layout, asked: Asked) => Result) {
+  return (path: string, layout: Layout, asked: Asked, stop?: Int32Array): Result | undefined => {
+    const file = current(path);
+    return file?.read(stop, () => read(file, layout, asked));
+  };
 }
 
 const api = {
   checkpoint(path: string): Checkpoint | undefined {
-    const database = current(path);
-    return database && readCheckpoint(database).checkpoint;
+    const file = current(path);
+    return file && readCheckpoint(file.database).checkpoint;
   },
-  page(path: string, afterId: string | undefined): StoredDocument[] {
-    const sql = `SELECT id, json FROM documents WHERE id ${afterId === undefined ? '>=' : '>'} ? ORDER BY id LIMIT ${DOCUMENTS_A_PAGE}`;
-    return (
-      current(path)
-        ?.prepare(sql)
-        .all(afterId ?? '') ?? []
-    ).map(({ id, json }) => ({ id, values: JSON.parse(json) }));
-  },
-  search(path: string, fields: readonly IndexField[], query: Query): Answer | undefined {
-    const database = current(path);
-    return database && inTransaction(database, 'read', () => new Search(database, fields, query).answer());
-  },
+  page: reading((file, layout, afterId: string | undefined): StoredDocument[] => {
+    const bounds = afterId === undefined ? { gte: '' } : { gt: afterId };
+    const where: Selection['where'] = { kind: 'range', field: ID_FIELD, bounds };
+    return selectRows(file, layout, { where, order: [], limit: DOCUMENTS_A_PAGE, offset: 0, session: '' });
+  }),
+  search: reading((file, layout, query: Query) => new Search(file, layout, query).answer()),
+  selectRows: reading(selectRows),
+  selectGroups: reading(selectGroups),
 };
 
 export type ReaderApi = typeof api;
 const sweeper = setInterval(() => [...opened.keys()].map(current), SWEEP_EVERY_MS);
 answerCalls(api, () => {
   clearInterval(sweeper);
-  for (const { database } of opened.values()) database.close();
+  for (const { file } of opened.values()) file.database.close();
 });

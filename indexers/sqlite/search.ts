@@ -1,29 +1,29 @@
-// A query, as SQL over a generation's tables. Only numbers of ours go into its text.
-import type { Database } from '../../base/sqlite.ts';
-import { MINUTE_MS } from '../../base/time.ts';
-import type { Answer, Filter, FilterValue, IndexField, Query } from '../backend.ts';
-import { bucketStarts, CALENDAR_MICROS } from '../calendar.ts';
+// A search, as SQL over a generation's tables.
+import type { Answer, FilterValue, Query } from '../backend.ts';
+import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
-import { bound, columnOf, itemsOf, readCheckpoint } from './tables.ts';
+import { conditionOf } from '../select/selection.ts';
+import type { IndexFile } from './index-file.ts';
+import { phrasesOf, Scan } from './scan.ts';
+import { itemsOf, type Layout, readCheckpoint } from './tables.ts';
 
-const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
+/** The start of a time's slot, in milliseconds. It is null outside the calendar. */
+export function slotSql(micros: string, slotMs: number): string {
+  const { gte, lt } = CALENDAR_MICROS;
+  return `iif(${micros} >= ${gte} AND ${micros} < ${lt}, (${micros} - ${gte}) / ${slotMs * 1000} * ${slotMs} + ${gte / 1000n}, NULL)`;
+}
 
 export class Search {
-  private readonly values: ReturnType<typeof bound>[] = [];
-  private readonly conditions: string[] = [];
-  private readonly tables: string;
+  private readonly scan: Scan;
 
   constructor(
-    private readonly database: Database,
-    private readonly fields: readonly IndexField[],
+    private readonly file: IndexFile,
+    private readonly layout: Layout,
     private readonly query: Query,
   ) {
     const { words, isPrefix, filters } = query;
-    // A token has no quote in it, so within quotes it is never FTS5's syntax.
-    const match = words.map((word) => `"${word}"`).join(' ') + (isPrefix ? '*' : '');
-    if (words.length > 0) this.conditions.push(`words MATCH ${this.mark(match)}`);
-    this.conditions.push(...filters.map((filter) => this.condition(filter)));
-    this.tables = words.length > 0 ? 'words CROSS JOIN documents ON documents.number = words.rowid' : 'documents';
+    const ranked = words.length > 0 ? phrasesOf(words) + (isPrefix ? '*' : '') : undefined;
+    this.scan = new Scan(file, layout, conditionOf(filters), ranked);
   }
 
   /** Call it within a transaction, so that its parts agree. */
@@ -37,74 +37,52 @@ export class Search {
     };
   }
 
-  private mark(value: FilterValue): string {
-    return `?${this.values.push(bound(value))}`;
-  }
-
-  private condition(filter: Filter): string {
-    const { field, anyOf } = filter;
-    const { isMany } = this.fields[field]!;
-    const column = isMany ? 'value' : `documents.${columnOf(field)}`;
-    const bounds = Object.entries(SIGNS).flatMap(([name, sign]) => {
-      const value = filter[name as keyof typeof SIGNS];
-      return value === undefined ? [] : `${column} ${sign} ${this.mark(value)}`;
-    });
-    const listed = anyOf?.filter((value) => value !== null).map((value) => this.mark(value));
-    const test = listed ? `${column} IN (${listed.join()})` : bounds.join(' AND ');
-    const holders = `SELECT number FROM ${itemsOf(field)}`;
-    const hasValue = isMany ? `documents.number IN (${holders} WHERE ${test})` : test;
-    const hasNone = isMany ? `NOT EXISTS (${holders} WHERE number = documents.number)` : `${column} IS NULL`;
-    return anyOf?.includes(null) ? `(${hasValue} OR ${hasNone})` : hasValue;
-  }
-
-  private select(columns: string, tables: string, conditions: readonly string[], rest = '') {
-    const where = ['1', ...this.conditions, ...conditions].join(' AND ');
-    const statement = this.database.prepare(`SELECT ${columns} FROM ${tables} WHERE ${where} ${rest}`);
-    statement.setReadBigInts(true);
-    return statement.iterate(...this.values);
-  }
-
   private total(): number {
-    if (this.conditions.length === 0) return readCheckpoint(this.database).documents;
-    const [{ total }] = [
-      ...this.select('count(*) AS total', this.query.filters.length === 0 ? 'words' : this.tables, []),
-    ];
-    return Number(total);
+    const { words, filters } = this.query;
+    if (words.length + filters.length === 0) return readCheckpoint(this.file.database).documents;
+    const tables = filters.length === 0 ? 'words#' : undefined;
+    const [row] = [...this.scan.rows<[bigint]>('count(*) AS count', (all) => `SELECT sum(count) FROM ${all}`, tables)];
+    return Number(row![0]);
   }
 
   private hits(): Answer['hits'] {
     const { sort, words, limit, offset } = this.query;
+    const { fields } = this.layout;
     if (limit === 0) return [];
     const keys = sort.map(({ field, isDescending }) => {
       const extreme = `(SELECT ${isDescending ? 'max' : 'min'}(value) FROM ${itemsOf(field)} WHERE number = documents.number)`;
-      return `${this.fields[field]!.isMany ? extreme : `documents.${columnOf(field)}`} ${isDescending ? 'DESC' : 'ASC'} NULLS LAST`;
+      const sql = fields[field]!.isMany ? extreme : this.scan.valueOf(field);
+      return { sql, way: `${isDescending ? 'DESC' : 'ASC'} NULLS LAST` };
     });
-    const weights = this.fields.filter(isSearched).map(({ boost = 1 }) => boost);
-    const order = [...keys, ...(words.length > 0 ? [`bm25(words, ${weights.join()})`] : []), 'id'].join();
-    const rows = this.select('id, json', this.tables, [], `ORDER BY ${order} LIMIT ${limit} OFFSET ${offset}`);
-    return Array.from(rows, ({ id, json }) => ({ id, values: JSON.parse(json) }));
+    const weights = fields.filter(isSearched).map(({ boost = 1 }) => boost);
+    if (words.length > 0) keys.push({ sql: `bm25(words#, ${weights.join()})`, way: 'ASC' });
+    return this.scan.documents(keys, limit, offset);
   }
 
   private facet(field: number): NonNullable<Answer['facets']>[number] {
-    const { isMany, type } = this.fields[field]!;
-    const column = isMany ? 'items.value' : `documents.${columnOf(field)}`;
-    const tables = `${this.tables}${isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : ''}`;
-    const rest = `GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${this.query.facetLimit}`;
-    const rows = this.select(`${column} AS item, count(*) AS count`, tables, [`${column} NOT NULL`], rest);
-    return Array.from(rows, ({ item, count }) => ({
+    const { scan, layout, query } = this;
+    const { isMany, type } = layout.fields[field]!;
+    const rows = scan.rows<[FilterValue, bigint]>(
+      `${isMany ? 'items.value' : scan.valueOf(field)} AS item`,
+      (all) =>
+        `SELECT item, count(*) FROM ${all} WHERE item NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
+      `${scan.tables}${isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : ''}`,
+    );
+    return Array.from(rows, ([item, count]) => ({
       value: type === 'boolean' ? item === 1n : item,
       count: Number(count),
     }));
   }
 
-  /** SQLite knows no time zones, so it counts slots that no zone's hour divides, and these are added up here. */
+  /** SQLite knows no time zones, so it counts slots, and these are added up here. */
   private histogram({ field, interval, timeZone }: NonNullable<Query['histogram']>): Answer['histogram'] {
-    const [column, slotMs] = [`documents.${columnOf(field)}`, (interval === 'minute' ? 1 : 15) * MINUTE_MS];
-    const columns = `(${column} - ${CALENDAR_MICROS.gte}) / ${slotMs * 1000} AS slot, count(*) AS count`;
-    const inCalendar = [`${column} >= ${CALENDAR_MICROS.gte}`, `${column} < ${CALENDAR_MICROS.lt}`];
-    const [startOf, counts] = [bucketStarts(interval, timeZone), new Map<number, number>()];
-    for (const { slot, count } of this.select(columns, this.tables, inCalendar, 'GROUP BY 1')) {
-      const startMs = startOf(Number(slot) * slotMs + Number(CALENDAR_MICROS.gte) / 1000);
+    const slots = this.scan.rows<[bigint, bigint]>(
+      `${slotSql(this.scan.valueOf(field), slotMsOf(interval, timeZone))} AS slot`,
+      (all) => `SELECT slot, count(*) FROM ${all} WHERE slot NOT NULL GROUP BY 1`,
+    );
+    const [startOf, counts] = [bucketStarts(interval, timeZone, 'first'), new Map<number, number>()];
+    for (const [slot, count] of slots) {
+      const startMs = startOf(Number(slot));
       counts.set(startMs, (counts.get(startMs) ?? 0) + Number(count));
     }
     return [...counts].sort(([a], [b]) => a - b).map(([startMs, count]) => ({ startMs, count }));

@@ -2,20 +2,17 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Thread } from '../../base/thread.ts';
-import type {
-  Answer,
-  Backend,
-  Checkpoint,
-  GenerationSpec,
-  GenerationWriter,
-  Query,
-  StoredDocument,
-} from '../backend.ts';
-import { cellsOf } from './cells.ts';
+import type { Answer, Checkpoint, GenerationSpec, GenerationWriter, Query, StoredDocument } from '../backend.ts';
+import type { Group, Grouping, Selection, SqlBackend } from '../select/selection.ts';
+import { cellsByShard } from './cells.ts';
 import { ReaderPool } from './reader-pool.ts';
+import type { Layout } from './tables.ts';
 import type { WriterApi } from './writer-thread.ts';
 
-export class SqliteBackend implements Backend {
+/** No more than a thread needs is copied to it. */
+const layoutOf = ({ fields, timeSeries }: GenerationSpec): Layout => ({ fields, timeSeries });
+
+export class SqliteBackend implements SqlBackend {
   readonly isLocal = true;
   private readonly readers = new ReaderPool();
 
@@ -28,16 +25,14 @@ export class SqliteBackend implements Backend {
     // It returns when the write before has ended, so that the thread always has the next at hand.
     const write: GenerationWriter['write'] = async (documents) => {
       const before = writing;
-      writing = Promise.all([before, thread.call('write', cellsOf(generation.fields, documents))]).then(
-        () => undefined,
-      );
+      writing = Promise.all([before, thread.call('write', cellsByShard(generation, documents))]).then(() => undefined);
       writing.catch(() => undefined); // The next write or commit reports it.
       await before;
       return [];
     };
     try {
       return {
-        checkpoint: await thread.call('open', this.pathOf(generation), generation.fields),
+        checkpoint: await thread.call('open', this.pathOf(generation), layoutOf(generation)),
         write,
         commit: (checkpoint) => writing.then(() => thread.call('commit', checkpoint)),
         count: () => thread.call('count'),
@@ -53,12 +48,31 @@ export class SqliteBackend implements Backend {
     return this.readers.use((reader) => reader.call('checkpoint', this.pathOf(generation)));
   }
 
-  page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]> {
-    return this.readers.use((reader) => reader.call('page', this.pathOf(generation), afterId));
+  async page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]> {
+    const path = this.pathOf(generation);
+    return (await this.readers.use((reader) => reader.call('page', path, layoutOf(generation), afterId))) ?? [];
   }
 
-  search(generation: GenerationSpec, query: Query): Promise<Answer | undefined> {
-    return this.readers.use((reader) => reader.call('search', this.pathOf(generation), generation.fields, query));
+  search(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('search', this.pathOf(generation), layoutOf(generation), query, stop),
+    );
+  }
+
+  selectRows(
+    generation: GenerationSpec,
+    selection: Selection,
+    signal: AbortSignal,
+  ): Promise<StoredDocument[] | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('selectRows', this.pathOf(generation), layoutOf(generation), selection, stop),
+    );
+  }
+
+  selectGroups(generation: GenerationSpec, grouping: Grouping, signal: AbortSignal): Promise<Group[] | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('selectGroups', this.pathOf(generation), layoutOf(generation), grouping, stop),
+    );
   }
 
   async drop({ index, id }: GenerationSpec): Promise<void> {

@@ -1,54 +1,37 @@
 import { existsSync, renameSync } from 'node:fs';
-import { type Database, ensureFormat, openDatabase, type Statement, useWriteAheadLog } from '../../base/sqlite.ts';
-import type { Checkpoint, IndexField } from '../backend.ts';
-import { fieldNumbers, isSearched } from '../field-values.ts';
-import type { Cell, Cells } from './cells.ts';
-import { columnOf, hasColumn, hasItems, INDEX_FORMAT, indexesOf, itemsOf, readCheckpoint, tablesOf } from './tables.ts';
-
-type Pair = Readonly<Record<'insert' | 'remove', Statement>>;
+import { EvertError } from '../../base/errors.ts';
+import { type Database, ensureFormat, openDatabase, useWriteAheadLog } from '../../base/sqlite.ts';
+import type { Checkpoint } from '../backend.ts';
+import { firstShardKept, SHARDS_MAX } from '../time-series.ts';
+import type { Cells } from './cells.ts';
+import { ShardWriter } from './shard-writer.ts';
+import {
+  dropsOf,
+  fileTablesOf,
+  INDEX_FORMAT,
+  indexesOf,
+  inShard,
+  type Layout,
+  readCheckpoint,
+  type Shard,
+  tablesOf,
+} from './tables.ts';
 
 /** Each thread of a sort takes as much memory as the cache may. */
 const SORT_SETTINGS = 'PRAGMA cache_size = -4096; PRAGMA threads = 2';
 
-interface Connection {
-  readonly database: Database;
-  readonly rows: Readonly<Record<'insert' | 'update' | 'remove' | 'save', Statement>>;
-  readonly words: Pair | undefined;
-  readonly items: readonly Pair[];
-}
-
-function connect(path: string, fields: readonly IndexField[], isDraft: boolean): Connection {
+function connect(path: string, layout: Layout, isDraft: boolean): Database {
   const database = openDatabase(path);
   database.exec('PRAGMA page_size = 8192');
+  // So that the file gives back the room of a shard that expires.
+  if (layout.timeSeries && isDraft) database.exec('PRAGMA auto_vacuum = FULL');
   // Nobody reads a draft, and a rollback journal writes a new page once where the write-ahead log writes it twice.
   if (!isDraft) useWriteAheadLog(database);
   // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
   database.exec(`PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = ${2 ** 27}`);
-  ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, tablesOf(fields));
-  const [filtered, searched] = [fieldNumbers(fields, hasColumn), fieldNumbers(fields, isSearched)];
-  const marks = (numbers: readonly number[], from: number): string =>
-    numbers.map((_, index) => `, ?${from + index}`).join('');
-  const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
-  const [names, values] = [`json${columns(filtered)}`, `?2${marks(filtered, 3)}`];
-  const rows = {
-    insert: database.prepare(`INSERT OR IGNORE INTO documents (id, ${names}) VALUES (?1, ${values})`),
-    update: database.prepare(
-      `UPDATE documents SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`,
-    ),
-    remove: database.prepare('DELETE FROM documents WHERE id = ? RETURNING number'),
-    save: database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)'),
-  };
-  const items = fieldNumbers(fields, hasItems).map((field) => ({
-    insert: database.prepare(`INSERT OR IGNORE INTO ${itemsOf(field)} VALUES (?, ?)`),
-    remove: database.prepare(`DELETE FROM ${itemsOf(field)} WHERE number = ?`),
-  }));
-  if (searched.length === 0) return { database, rows, items, words: undefined };
-  const words = {
-    insert: database.prepare(`INSERT INTO words (rowid${columns(searched)}) VALUES (?1${marks(searched, 2)})`),
-    remove: database.prepare('DELETE FROM words WHERE rowid = ?'),
-  };
-  return { database, rows, items, words };
+  ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, fileTablesOf(layout));
+  return database;
 }
 
 /** Writes one generation's file. Until it is ready, the file is a draft under another name. */
@@ -56,88 +39,88 @@ export class SqliteWriter {
   readonly checkpoint: Checkpoint | undefined;
   count: number;
   private draft: string | undefined;
-  private connection: Connection;
+  private database: Database;
+  private readonly shards: Set<number>;
+  private readonly writers = new Map<Shard, ShardWriter>();
 
   constructor(
     private readonly path: string,
-    private readonly fields: readonly IndexField[],
+    private readonly layout: Layout,
   ) {
     this.draft = existsSync(path) ? undefined : `${path}.draft`;
-    this.connection = connect(this.draft ?? path, fields, this.draft !== undefined);
-    ({ checkpoint: this.checkpoint, documents: this.count } = readCheckpoint(this.connection.database));
+    this.database = connect(this.draft ?? path, layout, this.draft !== undefined);
+    const stored = layout.timeSeries ? this.database.prepare('SELECT shard FROM shards').all() : [];
+    this.shards = new Set(stored.map(({ shard }) => shard));
+    ({ checkpoint: this.checkpoint, documents: this.count } = readCheckpoint(this.database));
     if (this.checkpoint?.ready) this.publish();
   }
 
   /** Applies the documents in order. Queries see none of them before the next `commit`. */
-  write(cells: Cells): void {
-    const { words, items } = this.begin();
-    const partOf = <Item>(list: readonly Item[], document: number): Item[] => {
-      const width = list.length / cells.count;
-      return list.slice(document * width, (document + 1) * width);
-    };
-    // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
-    const stale = new Set<number>();
-    /** The last document of each row that has changed, or null where that removed it. */
-    const fresh = new Map<number, number | null>();
-    for (let document = 0; document < cells.count; document++) {
-      const { number, added } = this.writeRow(partOf(cells.rows, document));
-      if (number === undefined) continue;
-      if (added < 1 && !fresh.has(number)) stale.add(number);
-      fresh.set(number, added < 0 ? null : document);
-      this.count += added;
-    }
-    const changed = [...fresh].sort(([a], [b]) => a - b);
-    for (const [list, { insert, remove }] of items.entries()) {
-      for (const [number, document] of changed) {
-        if (stale.has(number)) remove.run(number);
-        if (document !== null) for (const value of partOf(cells.items, document)[list]!) insert.run(number, value);
-      }
-    }
-    if (!words) return;
-    for (const [number, document] of changed) {
-      if (stale.has(number)) words.remove.run(number);
-      if (document !== null) words.insert.run(number, ...partOf(cells.words, document));
+  write(parts: ReadonlyMap<Shard, Cells>): void {
+    const database = this.begin();
+    for (const [shard, cells] of parts) {
+      if (shard !== undefined && !this.shards.has(shard)) this.addShard(shard);
+      if (!this.writers.has(shard)) this.writers.set(shard, new ShardWriter(database, this.layout.fields, shard));
+      this.count += this.writers.get(shard)!.write(cells);
     }
   }
 
-  /** Stores the checkpoint together with what `write` has applied. */
+  /** Stores the checkpoint together with what `write` has applied, and drops the shards that have expired by its time. */
   commit(checkpoint: Checkpoint): void {
-    const { database, rows } = this.begin();
-    rows.save.run(JSON.stringify(checkpoint), this.count);
+    const { layout, shards } = this;
+    const database = this.begin();
+    const firstKept = firstShardKept(layout.timeSeries, checkpoint.syncedAtMs);
+    for (const shard of shards) if (shard < firstKept) this.dropShard(shard);
+    database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)').run(JSON.stringify(checkpoint), this.count);
     // One sort at the end costs less than keeping them in order throughout.
-    if (this.draft && checkpoint.ready) database.exec(`${SORT_SETTINGS}; ${indexesOf(this.fields)}`);
+    if (this.draft && checkpoint.ready) {
+      database.exec(SORT_SETTINGS);
+      for (const shard of [undefined, ...shards]) database.exec(inShard(indexesOf(layout), shard));
+    }
     database.exec('COMMIT');
     if (checkpoint.ready) this.publish();
   }
 
   close(): void {
-    const { database } = this.connection;
+    const { database } = this;
     // The driver keeps the connection, and its lock, for as long as its statements are not collected.
     if (database.isTransaction) database.exec('ROLLBACK');
     database.close();
   }
 
-  private begin(): Connection {
-    if (!this.connection.database.isTransaction) this.connection.database.exec('BEGIN IMMEDIATE');
-    return this.connection;
+  private begin(): Database {
+    if (!this.database.isTransaction) this.database.exec('BEGIN IMMEDIATE');
+    return this.database;
+  }
+
+  private addShard(shard: number): void {
+    const { layout, shards } = this;
+    if (shards.size >= SHARDS_MAX)
+      throw new EvertError(
+        'BACKEND_REFUSED',
+        `its events need more than ${SHARDS_MAX} shards`,
+        'Give timeSeries a longer shard or a shorter retention, and rebuild.',
+      );
+    const indexes = this.draft ? '' : indexesOf(layout);
+    this.database.exec(inShard(`INSERT INTO shards VALUES (${shard}); ${tablesOf(layout.fields)}; ${indexes}`, shard));
+    shards.add(shard);
+  }
+
+  private dropShard(shard: number): void {
+    const { database } = this;
+    this.count -= database.prepare(inShard('SELECT count(*) AS count FROM documents#', shard)).get().count;
+    database.exec(inShard(`DELETE FROM shards WHERE shard = ${shard}; ${dropsOf(this.layout.fields)}`, shard));
+    this.shards.delete(shard);
+    this.writers.delete(shard);
   }
 
   private publish(): void {
     if (!this.draft) return;
-    useWriteAheadLog(this.connection.database);
+    useWriteAheadLog(this.database);
     this.close();
+    this.writers.clear();
     renameSync(this.draft, this.path);
     this.draft = undefined;
-    this.connection = connect(this.path, this.fields, false);
-  }
-
-  /** The row's number, unless nothing has changed. */
-  private writeRow(row: readonly Cell[]): { number: number | undefined; added: number } {
-    const { insert, update, remove } = this.connection.rows;
-    if (row[1] === null) return { number: remove.get(row[0])?.number, added: -1 };
-    const { changes, lastInsertRowid } = insert.run(...row);
-    return changes > 0
-      ? { number: Number(lastInsertRowid), added: 1 }
-      : { number: update.get(...row)?.number, added: 0 };
+    this.database = connect(this.path, this.layout, false);
   }
 }

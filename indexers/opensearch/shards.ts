@@ -1,0 +1,43 @@
+// The shards of a time series. Each is an index of the engine's, beside the generation's own, which has the checkpoint.
+import type { GenerationSpec } from '../backend.ts';
+import type { EngineClient } from './client.ts';
+import { NOT_DELETED, namesOf, shardNamesOf, templateOf } from './mapping.ts';
+
+export class Shards {
+  constructor(
+    private readonly client: EngineClient,
+    private readonly generation: GenerationSpec,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  async list(): Promise<number[]> {
+    const { generation, signal } = this;
+    if (!generation.timeSeries) return [];
+    const path = `/${shardNamesOf(generation, '*').index}/_alias`;
+    const { body } = await this.client.call('list shards', { method: 'GET', path, signal, isAdministrative: true });
+    return Object.keys(body).map((name) => Number(name.split('-').at(-1)));
+  }
+
+  async create(shard: number): Promise<void> {
+    const { index, writes, reads } = shardNamesOf(this.generation, shard);
+    await this.client.call(`create index ${index}`, {
+      method: 'PUT',
+      path: `/${index}`,
+      body: { ...templateOf(this.generation), aliases: { [writes]: {}, [reads]: { filter: NOT_DELETED } } },
+      signal: this.signal,
+      isAdministrative: true,
+    });
+  }
+
+  /** With no shard, the generation's own index. */
+  async drop(shard?: number): Promise<void> {
+    const { index } = shard === undefined ? namesOf(this.generation) : shardNamesOf(this.generation, shard);
+    await this.client.call(`delete index ${index}`, {
+      method: 'DELETE',
+      path: `/${index}`,
+      expected: [404],
+      signal: this.signal,
+      isAdministrative: true,
+    });
+  }
+}

@@ -1,0 +1,42 @@
+/** Lets only so many work at once. The others wait in turn. */
+export class Slots {
+  private readonly waiting = new Set<() => void>();
+
+  constructor(private free: number) {}
+
+  get waitingCount(): number {
+    return this.waiting.size;
+  }
+
+  takeIfFree(): boolean {
+    if (this.free === 0) return false;
+    this.free--;
+    return true;
+  }
+
+  /** Throws the signal's reason if that aborts first. */
+  async take(signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    if (this.takeIfFree()) return;
+    await new Promise<void>((resolve, reject) => {
+      const leave = (): void => {
+        this.waiting.delete(enter);
+        reject(signal.reason);
+      };
+      const enter = (): void => {
+        signal.removeEventListener('abort', leave);
+        resolve();
+      };
+      signal.addEventListener('abort', leave, { once: true });
+      this.waiting.add(enter);
+    });
+  }
+
+  release(): void {
+    const [next] = this.waiting;
+    if (next) {
+      this.waiting.delete(next);
+      next();
+    } else this.free++;
+  }
+}

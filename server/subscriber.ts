@@ -1,0 +1,159 @@
+// One WebSocket, and the subscriptions that it carries.
+import type { WebSocket } from 'ws';
+import { z } from 'zod';
+import { EvertError } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
+import { SECOND_MS } from '../base/time.ts';
+import { Select } from '../indexers/select/select.ts';
+import type { Subscriptions } from '../indexers/subscriptions/subscriptions.ts';
+import { SQL_AND_PARAMS } from './query-route.ts';
+import { checked, Refusal, refusalOf } from './routes.ts';
+
+const SUBSCRIPTIONS_MAX = 100;
+const UNSENT_BYTES_MAX = 8 * 2 ** 20;
+const TOKEN_WAIT_MS = 5 * SECOND_MS;
+/** A client has this long to answer a ping, and may send so many messages in it. */
+const BEAT_MS = 30 * SECOND_MS;
+const MESSAGES_A_BEAT = 3000;
+const POLICY_VIOLATION = 1008;
+
+const id = z.union([z.string().max(100), z.int()], 'it is not a text of up to 100 characters, or a whole number');
+const ANY_MESSAGE = z.object({ type: z.enum(['authenticate', 'subscribe', 'unsubscribe']) });
+const AUTHENTICATE = z.strictObject({ type: z.string(), token: z.string() });
+const UNSUBSCRIBE = z.strictObject({ type: z.string(), id });
+const SUBSCRIBE = UNSUBSCRIBE.extend(SQL_AND_PARAMS);
+
+type Id = z.output<typeof id>;
+
+export interface Entry {
+  /** Whether the handshake has shown the right to query. */
+  readonly isAdmitted: boolean;
+  /** Throws unless the token gives that right. */
+  checkToken(token: string): void;
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new EvertError('BAD_USAGE', 'a message is not valid JSON', 'Correct it.');
+  }
+}
+
+export class Subscriber {
+  private readonly ends = new Map<Id, () => void>();
+  private isAdmitted: boolean;
+  private hasAnswered = true;
+  private messages = 0;
+
+  constructor(
+    private readonly socket: WebSocket,
+    private readonly entry: Entry,
+    private readonly subscriptions: Subscriptions,
+    private readonly logger: Logger,
+  ) {
+    this.isAdmitted = entry.isAdmitted;
+  }
+
+  serve(): void {
+    const { socket } = this;
+    const beat = setInterval(() => {
+      if (this.hasAnswered) socket.ping();
+      else socket.terminate();
+      [this.hasAnswered, this.messages] = [false, 0];
+    }, BEAT_MS);
+    const patience = setTimeout(() => this.isAdmitted || this.refuse(noToken()), TOKEN_WAIT_MS);
+    socket.on('message', (data) => this.mayTake() && this.receive(String(data)));
+    // Each gets a pong, which would pile up for a client that does not read.
+    socket.on('ping', () => this.mayTake());
+    socket.on('pong', () => {
+      this.hasAnswered = true;
+    });
+    // It is a fault in the client's frames, and the socket then closes.
+    socket.on('error', () => undefined);
+    socket.on('close', () => {
+      clearInterval(beat);
+      clearTimeout(patience);
+      for (const end of this.ends.values()) end();
+    });
+  }
+
+  private mayTake(): boolean {
+    if (++this.messages > MESSAGES_A_BEAT) {
+      const problem = `the client has sent more than ${MESSAGES_A_BEAT} messages in ${BEAT_MS / SECOND_MS} seconds`;
+      this.refuse(Refusal.of(429, 'TOO_MANY', problem, 'Send fewer.'));
+    }
+    return this.socket.readyState === this.socket.OPEN;
+  }
+
+  private receive(text: string): void {
+    try {
+      const message = parse(text);
+      const { type } = checked(ANY_MESSAGE, message, 'a message');
+      if (type === 'authenticate') this.entry.checkToken(checked(AUTHENTICATE, message, 'a message').token);
+      else if (!this.isAdmitted) throw noToken();
+      else if (type === 'unsubscribe') this.end(checked(UNSUBSCRIBE, message, 'a message').id);
+      else this.subscribe(checked(z.object({ id }), message, 'a message').id, message);
+      this.isAdmitted = true;
+    } catch (error) {
+      this.refuse(error);
+    }
+  }
+
+  private subscribe(id: Id, message: unknown): void {
+    if (this.ends.has(id))
+      throw new EvertError('BAD_USAGE', 'an id is in use already', 'Give each subscription its own.');
+    const start = `"id":${JSON.stringify(id)}`;
+    const onError = (error: unknown): void => {
+      this.end(id);
+      this.sendError(error, id);
+    };
+    try {
+      const { sql, params } = checked(SUBSCRIBE, message, 'a message');
+      if (this.ends.size >= SUBSCRIPTIONS_MAX)
+        throw new EvertError(
+          'BAD_USAGE',
+          `a connection may have ${SUBSCRIPTIONS_MAX} subscriptions`,
+          'End some first.',
+        );
+      const end = this.subscriptions.add(new Select(sql, params), {
+        onResult: (rows) => this.send(`{"type":"result",${start},"rows":[${rows.join()}]}`),
+        onChange: (edits) => this.send(`{"type":"change",${start},"edits":${edits}}`),
+        onError,
+      });
+      this.ends.set(id, end);
+    } catch (error) {
+      onError(error);
+    }
+  }
+
+  private end(id: Id): void {
+    this.ends.get(id)?.();
+    this.ends.delete(id);
+  }
+
+  private send(text: string): void {
+    const { socket } = this;
+    if (socket.readyState !== socket.OPEN) return;
+    if (socket.bufferedAmount > UNSENT_BYTES_MAX) {
+      // A closing frame would only queue up behind the rest.
+      socket.terminate();
+      this.logger('server', 'a subscriber is cut off, since it has left more than 8 MB unread');
+    } else socket.send(text);
+  }
+
+  private sendError(error: unknown, id?: Id): void {
+    if (this.socket.readyState === this.socket.OPEN)
+      this.send(JSON.stringify({ type: 'error', id, ...(refusalOf(error, this.logger).body as object) }));
+  }
+
+  private refuse(error: unknown): void {
+    this.sendError(error);
+    this.socket.close(POLICY_VIOLATION);
+  }
+}
+
+function noToken(): Refusal {
+  const fix = 'Send {"type": "authenticate", "token": TOKEN} first.';
+  return Refusal.of(401, 'NO_TOKEN', 'the connection has no token', fix);
+}

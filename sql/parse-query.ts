@@ -1,0 +1,114 @@
+// A query over an index. Beside what a join's SQL may hold, its tree has these calls: `$` for a parameter,
+// `in`, `= any`, `count distinct`, and `count` with no argument for count(*).
+import type { A_Expr, FuncCall, Node, SelectStmt, SortBy } from 'libpg-query';
+import { Converter, call, lastName } from './convert.ts';
+import { parseSelect, type Relation, relationOf } from './parse.ts';
+import { badSql, type Expression, type SelectItem, type SortItem, unsupported } from './tree.ts';
+
+export interface QueryStatement {
+  readonly from: Relation;
+  readonly select: readonly SelectItem[];
+  readonly isDistinct: boolean;
+  readonly where?: Expression;
+  readonly groupBy: readonly Expression[];
+  readonly having?: Expression;
+  readonly orderBy: readonly SortItem[];
+  readonly limit?: Expression;
+  readonly offset?: Expression;
+  /** The number of its highest parameter. */
+  readonly parameters: number;
+  /** Whether its result can change with the time alone. */
+  readonly readsClock: boolean;
+}
+
+const CLAUSES: readonly (keyof SelectStmt)[] = [
+  'distinctClause',
+  'groupClause',
+  'havingClause',
+  'sortClause',
+  'limitCount',
+  'limitOffset',
+];
+
+class QueryConverter extends Converter {
+  parameters = 0;
+  readsClock = false;
+
+  sortItem = (item: Node): SortItem => {
+    const { node, sortby_dir: direction, sortby_nulls: nulls } = (item as { SortBy: SortBy }).SortBy;
+    if (direction === 'SORTBY_USING') throw unsupported('ORDER BY with USING', 'Write ASC or DESC.');
+    const isDescending = direction === 'SORTBY_DESC';
+    const hasNullsFirst = nulls === 'SORTBY_NULLS_DEFAULT' ? isDescending : nulls === 'SORTBY_NULLS_FIRST';
+    return { expression: this.expression(node), isDescending, hasNullsFirst };
+  };
+
+  protected override convert(node: Node): Expression {
+    if ('ParamRef' in node) return this.parameter(node.ParamRef.number);
+    if ('GroupingSet' in node) throw unsupported('ROLLUP, CUBE or GROUPING SETS');
+    if ('SQLValueFunction' in node) return this.keyword(node.SQLValueFunction.op!.replace('SVFOP_', ''));
+    const own = 'A_Expr' in node ? this.list(node.A_Expr) : 'FuncCall' in node ? this.call(node.FuncCall) : undefined;
+    return own ?? super.convert(node);
+  }
+
+  private parameter(number = 0): Expression {
+    if (number < 1) throw badSql('there is no parameter $0', 'They start at $1.');
+    this.parameters = Math.max(this.parameters, number);
+    return call('$', { kind: 'literal', type: 'number', text: String(number) });
+  }
+
+  private keyword(word: string): Expression {
+    if (word === 'CURRENT_TIMESTAMP') return this.now();
+    if (word === 'CURRENT_DATE') return { kind: 'cast', type: 'date', operand: this.now() };
+    throw unsupported(word, 'If it is the name of a field, put it in double quotes.');
+  }
+
+  private now(): Expression {
+    this.readsClock = true;
+    return call('now');
+  }
+
+  private list({ kind, name, lexpr, rexpr }: A_Expr): Expression | undefined {
+    if (kind === 'AEXPR_OP_ANY' && lastName(name) === '=') return call('= any', ...this.all([lexpr!, rexpr!]));
+    if (kind !== 'AEXPR_IN' || !rexpr || !('List' in rexpr)) return undefined;
+    const test = call('in', ...this.all([lexpr!, ...rexpr.List.items!]));
+    return lastName(name) === '=' ? test : call('not', test);
+  }
+
+  private call(node: FuncCall): Expression | undefined {
+    const name = lastName(node.funcname);
+    if (node.over) return undefined;
+    if (node.agg_filter) throw unsupported(`${name} with FILTER`, 'Put the condition in WHERE.');
+    if (node.agg_order) throw unsupported(`${name} with ORDER BY`);
+    if (name === 'now' && !node.args) return this.now();
+    if (!node.agg_star && !node.agg_distinct) return undefined;
+    if (name !== 'count') throw unsupported(`${name}(${node.agg_star ? '*' : 'DISTINCT …'})`);
+    return call(node.agg_distinct ? 'count distinct' : 'count', ...this.all(node.args));
+  }
+}
+
+export function parseQuery(text: string): QueryStatement {
+  const tree = parseSelect(text.replace(/^\ufeff/, ''), CLAUSES);
+  const { targetList = [], fromClause: [from, second] = [], distinctClause, groupClause = [], sortClause = [] } = tree;
+  if (!from) throw unsupported('a SELECT with no FROM', 'Name an index.');
+  if (second || 'JoinExpr' in from)
+    throw unsupported('JOIN', 'Declare the join in the config, and make an index of its output.');
+  if (!('RangeVar' in from)) throw unsupported('a subquery or a function in FROM', 'Name an index.');
+  if (targetList.length === 0) throw badSql('the SELECT has no column', 'Name some, or write *.');
+  if (distinctClause?.some((node) => Object.keys(node).length > 0)) throw unsupported('DISTINCT ON', 'Use GROUP BY.');
+  if (tree.limitOption === 'LIMIT_OPTION_WITH_TIES') throw unsupported('WITH TIES', 'Use LIMIT.');
+  const converter = new QueryConverter();
+  const optional = (node: Node | undefined): Expression | undefined => node && converter.expression(node);
+  return {
+    from: relationOf(from),
+    select: targetList.map(converter.selectItem),
+    isDistinct: distinctClause !== undefined,
+    where: optional(tree.whereClause),
+    groupBy: groupClause.map(converter.expression),
+    having: optional(tree.havingClause),
+    orderBy: sortClause.map(converter.sortItem),
+    limit: optional(tree.limitCount),
+    offset: optional(tree.limitOffset),
+    parameters: converter.parameters,
+    readsClock: converter.readsClock,
+  };
+}

@@ -1,0 +1,211 @@
+import { once } from 'node:events';
+import { mkdirSync, symlinkSync } from 'node:fs';
+import { get, request } from 'node:http';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { launchChromium } from '../../dev/chromium.ts';
+import { editsBetween } from '../../indexers/subscriptions/edits.ts';
+import { range, seeded } from '../support/basics.ts';
+import { newQueried, openSocket, serveHere } from '../support/queries.ts';
+
+const VIEWS = { from: 'events', fields: { n: 'number', at: 'time', page: 'keyword' } };
+const TOP = 'SELECT page, count(*) AS views FROM views GROUP BY page ORDER BY views DESC, page LIMIT 3';
+const TOKENS = {
+  page: { token: 'query-only-for-this-test', rights: 'query' },
+  app: { token: 'ingest-only-for-this-test', rights: 'ingest' },
+};
+const view = (n, page = 'home', at = Date.now()) => ({ n, page, at });
+
+test('edits turn any result into any other, and leave alone the rows that keep their order', () => {
+  const random = seeded(1);
+  for (const _ of range(2000)) {
+    const [before, after] = range(2).map(() => range(random(9)).map(() => String(random(6))));
+    const edited = editsBetween(before, after).reduce(
+      (all, one) => all.toSpliced(one.at, one.remove, ...one.insert),
+      before,
+    );
+    expect(edited).toEqual(after);
+  }
+  expect(editsBetween([...'abcd'], [...'dabc'])).toEqual([
+    { at: 0, remove: 0, insert: ['d'] },
+    { at: 4, remove: 1, insert: [] },
+  ]);
+  expect(editsBetween([...'abcd'], [...'axcd'])).toEqual([{ at: 1, remove: 1, insert: ['x'] }]);
+});
+
+test('subscribers get each event once while they come in, across a cutover to OpenSearch and a rollback', async () => {
+  const project = await newQueried({ indexes: { views: VIEWS } });
+  const { url, pipeline } = await serveHere(project);
+  project.configure({ indexes: { views: { ...VIEWS, backend: 'opensearch' } } });
+  const [random, sent] = [seeded(2), []];
+  const send = async () => {
+    const views = range(3).map((at) => view(sent.length + at, `page${random(6)}`));
+    sent.push(...views);
+    await pipeline.producer.events('events', views);
+  };
+  const client = await openSocket(url);
+  const ids = [];
+  const subscribe = () => client.subscribe(ids.push(ids.length) - 1, 'SELECT n FROM views WHERE n >= $1 ORDER BY n', 0);
+  client.subscribe('top', TOP);
+  for (const step of ['rebuild', 'cutover', 'rollback']) {
+    subscribe();
+    let isDone = false;
+    const stepping = project.use((evert) => evert.index('views')[step]()).finally(() => (isDone = true));
+    while (!isDone) {
+      await send();
+      await client.latest(0).toHaveLength(sent.length);
+    }
+    await stepping;
+    await send();
+    await client.latest(0).toHaveLength(sent.length);
+  }
+  const counts = {};
+  for (const { page } of sent) counts[page] = (counts[page] ?? 0) + 1;
+  const top = Object.entries(counts).sort(([a, x], [b, y]) => y - x || a.localeCompare(b));
+  await client.latest('top').toEqual(top.slice(0, 3).map(([page, views]) => ({ page, views })));
+  for (const id of ids) {
+    await client.latest(id).toEqual(sent.map(({ n }) => ({ n })));
+    const own = client.messages.filter((message) => message.id === id);
+    const edits = own.slice(1).flatMap((message) => message.edits);
+    expect(edits.filter(({ remove }) => remove > 0)).toEqual([]);
+    expect([...own[0].rows, ...edits.flatMap(({ insert }) => insert)]).toHaveLength(sent.length);
+  }
+  expect(pipeline.searcher('views').counts.get(2).ok).toBeGreaterThan(0);
+
+  client.send({ type: 'unsubscribe', id: 0 });
+  client.subscribe('pages', 'SELECT DISTINCT page FROM views');
+  await client.latest('pages').toBeDefined();
+  await send();
+  await client.latest(1).toHaveLength(sent.length);
+  expect(client.results[0].at(-1)).toHaveLength(sent.length - 3);
+
+  // A generation without the field fails verification, and once it is forced on them, so do its subscribers.
+  project.configure({ indexes: { views: { from: 'events', fields: { n: 'number' } } } });
+  await project.use((evert) => evert.index('views').rebuild());
+  await expect(pipeline.index('views').cutover()).rejects.toThrow('no field "page"');
+  await pipeline.index('views').cutover({ force: true });
+  await client.error('top').toMatchObject({ message: 'index views has no field "page"' });
+});
+
+test('a result moves as time passes, also in the library, and a client that does not read is cut off', async () => {
+  const project = await newQueried({ indexes: { views: VIEWS } });
+  const { url, pipeline, lines } = await serveHere(project);
+  await pipeline.producer.events('events', [view(0, 'old', 0), view(1, 'x'.repeat(900_000))]);
+  const client = await openSocket(url);
+  client.subscribe('all', 'SELECT count(*) FROM views');
+  await client.latest('all').toEqual([{ count: 2 }]);
+  const sql = 'SELECT n FROM views WHERE at > now() - $1::interval AND n = 0';
+  let results = [];
+  // The old view soon leaves this window. On a busy machine that may be before the first result.
+  for (let leadMs = 500; results.length < 2; leadMs *= 2) {
+    results = [];
+    for await (const { rows } of pipeline.subscribe(sql, { params: [`${Date.now() + leadMs} ms`] }))
+      if (results.push(rows) && rows.length === 0) break;
+  }
+  expect(results).toEqual([[{ n: 0 }], []]);
+
+  const slow = await openSocket(url);
+  slow.socket.pause();
+  for (const id of range(60)) slow.subscribe(id, 'SELECT page FROM views');
+  await expect.poll(() => lines.join()).toContain('a subscriber is cut off');
+  slow.socket.resume();
+  expect(await slow.closed).toBe(1006);
+  expect(slow.messages.length).toBeLessThan(60);
+
+  client.subscribe('large', 'SELECT page AS a, page AS b, page AS c FROM views');
+  await client.error('large').toMatchObject({ message: expect.stringContaining('2 MB') });
+  client.subscribe('wrong', 'SELECT n FROM veiws');
+  await client.error('wrong').toMatchObject({ code: 'BAD_USAGE', fix: expect.stringContaining('"views"') });
+  await pipeline.producer.events('events', [view(2)]);
+  await client.latest('all').toEqual([{ count: 3 }]);
+  for (const id of range(100)) client.subscribe(id, 'SELECT count(*) FROM views');
+  await client.error(99).toMatchObject({ message: 'a connection may have 100 subscriptions' });
+  client.socket.send('{');
+  expect(await client.closed).toBe(1008);
+});
+
+test('a socket needs the right to query, and a page of this site', async () => {
+  const open = await serveHere(await newQueried({ indexes: { views: VIEWS } }));
+  const server = { listen: '127.0.0.1:0', tokens: TOKENS };
+  const { url, stop } = await serveHere(await newQueried({ indexes: { views: VIEWS }, server }));
+  for (const one of [open.url, url])
+    for (const origin of ['https://example.com', 'http://127.0.0.1:1', 'null'])
+      await expect(openSocket(one, { origin })).rejects.toThrow('403');
+  await expect(
+    openSocket(open.url, { origin: 'http://example.com', headers: { host: 'example.com' } }),
+  ).rejects.toThrow('403');
+  await expect(openSocket(url, { headers: { authorization: 'Bearer wrong' } })).rejects.toThrow('401');
+  for (const [token, code] of [
+    [undefined, 'NO_TOKEN'],
+    ['wrong', 'NO_TOKEN'],
+    [TOKENS.app.token, 'NO_RIGHT'],
+  ]) {
+    const client = await openSocket(url, { origin: url });
+    if (token) client.send({ type: 'authenticate', token });
+    client.subscribe(1, TOP);
+    expect(await client.closed).toBe(1008);
+    expect(client.messages).toMatchObject([{ type: 'error', error: { code } }]);
+  }
+  const client = await openSocket(url, { headers: { authorization: `Bearer ${TOKENS.page.token}` } });
+  client.subscribe(1, TOP);
+  await client.latest(1).toEqual([]);
+  await stop();
+  expect(await client.closed).toBe(1001);
+
+  // As Java's client does.
+  const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'content-type': 'application/json' };
+  const asked = request(`${open.url}/v1/query`, { method: 'POST', headers }).end(JSON.stringify({ sql: TOP }));
+  expect(await json((await once(asked, 'response'))[0])).toEqual({ rows: [] });
+});
+
+test('a page in server.pages follows a query with a token, through a restart, and nothing else there is served', async () => {
+  const server = { listen: '127.0.0.1:0', tokens: TOKENS, pages: 'site' };
+  const project = await newQueried({ indexes: { views: VIEWS }, server });
+  mkdirSync(join(project.folder, 'site/sub dir'), { recursive: true });
+  project.write(
+    'site/index.html',
+    `<p></p><script>document.title = 'inline'</script><script type="module" src="page.js"></script>`,
+  );
+  project.write(
+    'site/page.js',
+    `import { connect } from '/v1/client.js';
+    connect({ token: location.hash.slice(1) }).subscribe('SELECT page FROM views WHERE n > $1 ORDER BY n DESC', [0], (rows) => {
+      document.querySelector('p').textContent = rows.map(({ page }) => page).join(' ');
+    });`,
+  );
+  for (const name of ['outside.json', 'site/.hidden.json', 'site/evert.yaml', 'site/sub dir/index.html'])
+    project.write(name, '{}');
+  symlinkSync('../outside.json', join(project.folder, 'site/link.json'));
+  const first = await serveHere(project);
+  const { hostname: host, port } = new URL(first.url);
+  const ask = async (path) => (await once(get({ host, port, path }), 'response'))[0].resume();
+  const unserved = [
+    '../outside.json',
+    '%2e%2e/outside.json',
+    '..%2foutside.json',
+    'link.json',
+    '.hidden.json',
+    'evert.yaml',
+    '%00.js',
+    'no.js',
+  ];
+  for (const name of unserved) expect((await ask(`/pages/${name}`)).statusCode, name).toBe(404);
+  expect((await ask('/pages/sub%20dir?a=1')).headers.location).toBe('/pages/sub%20dir/?a=1');
+  expect((await ask('/pages/sub%20dir/')).statusCode).toBe(200);
+
+  const browser = await launchChromium();
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(`${first.url}/pages#${TOKENS.page.token}`);
+  const shown = () => expect.poll(() => page.textContent('p'));
+  await project.produce([view(0, 'zero'), view(1, 'one')]);
+  await shown().toBe('one');
+  await project.produce([view(2, 'two')]);
+  await shown().toBe('two one');
+  await first.stop();
+  await project.produce([view(3, 'three')]);
+  await serveHere(project, { host, port: Number(port) });
+  await shown().toBe('three two one');
+  expect(await page.title()).toBe('');
+}, 300_000);

@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { expect, inject, onTestFinished } from 'vitest';
+import WebSocket from 'ws';
+import { loadConfig } from '../../config/load.ts';
+import { Pipeline } from '../../pipeline/pipeline.ts';
+import { runAndServe } from '../../server/serve.ts';
+import { engine } from './indexes.ts';
+import { newProject } from './project.ts';
+
+/** A project with no connector and no join unless it is given some, and with OpenSearch as a back end. */
+export async function newQueried(parts, options) {
+  const backends = { opensearch: { opensearch: inject('opensearch') } };
+  const project = await newProject('embedded', { connectors: {}, joins: {}, backends, ...parts }, options);
+  onTestFinished(() => engine('DELETE', project.topic('*')));
+  return project;
+}
+
+/** Runs all of a project in this process, until the test ends or `stop` is called. */
+export async function serveHere(project, address) {
+  const lines = [];
+  const logger = (_, line) => lines.push(line);
+  const pipeline = await Pipeline.open(loadConfig(project.configFile, project.env), { logger });
+  const stopping = new AbortController();
+  const running = runAndServe(pipeline, { signal: stopping.signal }, address).finally(() => pipeline.close());
+  const stop = () => {
+    stopping.abort();
+    return running;
+  };
+  onTestFinished(stop);
+  const listening = () => lines.find((line) => line.startsWith('listening on'));
+  await Promise.race([running, expect.poll(listening, { interval: 10 }).toBeDefined()]);
+  const url = listening().split(' ').at(-1);
+  const post = async (body, headers) => {
+    const options = { headers: { 'content-type': 'application/json', ...headers }, body: JSON.stringify(body) };
+    const response = await fetch(`${url}/v1/query`, { method: 'POST', ...options });
+    return { status: response.status, ...(await response.json()) };
+  };
+  const rows = async (sql, ...params) => {
+    const { rows, error } = await post({ sql, params });
+    if (error) throw new Error(`${error.message}: ${sql} ${JSON.stringify(params)}`);
+    return rows;
+  };
+  return { pipeline, url, lines, post, rows, stop };
+}
+
+/** A client of /v1/subscribe. `results` has, by id, every result that its messages have added up to. */
+export async function openSocket(url, options) {
+  const socket = new WebSocket(`${url.replace('http', 'ws')}/v1/subscribe`, options);
+  const [messages, results] = [[], {}];
+  socket.on('message', (data) => {
+    const message = JSON.parse(data);
+    const { type, id, rows, edits } = message;
+    messages.push(message);
+    if (type === 'result') results[id] = [...(results[id] ?? []), rows];
+    if (type === 'change')
+      results[id].push(
+        edits.reduce((all, { at, remove, insert }) => all.toSpliced(at, remove, ...insert), results[id].at(-1)),
+      );
+  });
+  const closed = new Promise((resolve) => socket.on('close', resolve));
+  await once(socket, 'open');
+  onTestFinished(() => socket.terminate());
+  const send = (message) => socket.send(JSON.stringify(message));
+  return {
+    socket,
+    messages,
+    results,
+    closed,
+    send,
+    subscribe: (id, sql, ...params) => send({ type: 'subscribe', id, sql, params }),
+    latest: (id) => expect.poll(() => results[id]?.at(-1), { interval: 20 }),
+    error: (id) =>
+      expect.poll(() => messages.find((one) => one.type === 'error' && one.id === id)?.error, { interval: 20 }),
+  };
+}

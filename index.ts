@@ -16,7 +16,9 @@ import type {
 } from './pipeline/index-control.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
 import { Pipeline } from './pipeline/pipeline.ts';
+import { type ReplayOptions, type ReplayOutcome, replay } from './pipeline/replay.ts';
 import type { PartStatus } from './pipeline/status.ts';
+import type { RowsOptions, RowsResult } from './pipeline/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
 import { runAndServe, type ServeOptions } from './server/serve.ts';
 
@@ -30,9 +32,7 @@ export type {
   GenerationWriter,
   Query,
 } from './indexers/backend.ts';
-export { countryOfIp } from './joins/operators/steps/country-of-ip.ts';
-export { pairEvents } from './joins/operators/steps/pair-events.ts';
-export { derive, enrich, filter, fold, type Step, type StepContext } from './joins/operators/steps/step.ts';
+export * from './joins/operators/steps/api.ts';
 export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
 export type {
   AuditOptions,
@@ -43,6 +43,10 @@ export type {
   IndexOutcome,
   PartStatus,
   RebuildOptions,
+  ReplayOptions,
+  ReplayOutcome,
+  RowsOptions,
+  RowsResult,
   SearchOptions,
   SearchResult,
   ServeOptions as RunOptions,
@@ -78,6 +82,9 @@ export interface Evert {
   /** Stores all of the events in one transaction, or none. */
   produce(stream: string, events: Iterable<unknown>): Promise<{ events: number }>;
   tail(name: string, options?: TailOptions): AsyncIterable<TailRecord>;
+  replay(archive: string, options?: ReplayOptions): Promise<ReplayOutcome>;
+  /** The rows of an aggregate or a fold whose keys start with these parts. */
+  rows(table: string, key?: readonly (string | number)[], options?: RowsOptions): Promise<RowsResult>;
   search(index: string, text: string, options?: SearchOptions): Promise<SearchResult>;
   index(name: string): Index;
   /** Call it once the other calls have ended. */
@@ -97,6 +104,8 @@ export async function open(configFile = 'evert.yaml', options: OpenOptions = {})
     async *tail(name, tailOptions = {}) {
       for await (const records of tail(pipeline.deployment, config.sources.get(name), tailOptions)) yield* records;
     },
+    replay: (archive, replayOptions) => replay(pipeline, archive, replayOptions),
+    rows: (table, key = [], rowsOptions = {}) => pipeline.tables.read(table, key, rowsOptions),
     search: (index, text, searchOptions = {}) => pipeline.search(index, text, searchOptions),
     index: (name) => pipeline.index(name),
     close: () => pipeline.close(),

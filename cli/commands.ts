@@ -47,7 +47,7 @@ function addRunning(root: Command): void {
     );
   root
     .command('run')
-    .description('run every connector, join and index, or the named ones')
+    .description('run every part, or the named ones')
     .argument('[name...]')
     .option('--until-caught-up', 'exit once all that is in the inputs now has gone through every part')
     .option('--listen <address>', 'serve HTTP here, in place of server.listen', address)

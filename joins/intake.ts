@@ -1,6 +1,6 @@
 // Brings a record of any of a join's inputs to the bytes, headers and time that the steps work on.
 import { ByteWriter, Span } from '../base/bytes.ts';
-import { HEADER, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
+import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
 import { type Outbox, RECORD_BYTES_MAX } from '../log/outbox.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
@@ -23,11 +23,11 @@ const SKEWED = Span.of('skewed');
 function originOf(
   record: RecordCursor,
   input: number,
-): { source: { topic: string; partition: number }; offset: number } {
+): { source: { topic: string; partition: number }; offset: number; headers: Headers } {
   const position = input === RETRIES ? headerValues(record.headers, HEADER.position).at(-1) : undefined;
   if (position === undefined) return record;
   const [topic = '', partition, offset] = position.split('/');
-  return { source: { topic, partition: Number(partition) }, offset: Number(offset) };
+  return { source: { topic, partition: Number(partition) }, offset: Number(offset), headers: record.headers };
 }
 
 export class Intake {
@@ -85,7 +85,9 @@ export class Intake {
     if (isFresh && this.stamp)
       this.fixStamp(
         this.stamp,
-        input === STREAM ? record : { timeMs: record.timeMs, stampedOnArrival: this.hasArrivalStamps },
+        input === STREAM
+          ? record
+          : { timeMs: record.timeMs, stampedOnArrival: this.hasArrivalStamps, headers: record.headers },
         origin,
         nowMs,
       );

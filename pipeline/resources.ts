@@ -2,6 +2,7 @@
 import type { Config, JoinConfig } from '../config/config.ts';
 import { partitionsOf } from '../config/joins.ts';
 import { tableTopic, topicSettingsOf } from '../config/topics.ts';
+import { FLUSHES_SETTINGS, flushesTopic } from '../connectors/archive/run-archive.ts';
 import { RECEIPTS_SETTINGS, receiptsTopic } from '../connectors/events/receipts.ts';
 import { outboxLettersTopic } from '../connectors/postgres/outbox-router.ts';
 import { requestsTopic } from '../connectors/postgres/requests.ts';
@@ -98,7 +99,10 @@ export async function listResources(
     for (const { topic, partitions } of [...ofJoin, { topic: retryTopic(names, join), partitions: 1 }])
       own(topic, keptTopic(partitions), 'Delete');
   }
-  for (const archive of config.archives.all()) claim(archive);
+  for (const name of config.archives.names()) {
+    for (const kind of ['archive', 'replay'] as const) claim({ kind, name });
+    own(flushesTopic(names, name), FLUSHES_SETTINGS);
+  }
   for (const index of config.indexes.all()) {
     claim(index);
     own(names.internal('generations', index.name), keptTopic());

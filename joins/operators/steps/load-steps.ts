@@ -3,12 +3,10 @@ import { existsSync } from 'node:fs';
 import { ZodError } from 'zod';
 import { messageOf } from '../../../base/errors.ts';
 import { matchName, suggest } from '../../../base/nearest.ts';
-import { packageFile } from '../../../base/package-file.ts';
 import type { JoinConfig, StepsConfig } from '../../../config/config.ts';
 import type { Place } from '../../../config/place.ts';
 import { displayPath } from '../../../config/read-file.ts';
-import { countryOfIp } from './country-of-ip.ts';
-import { pairEvents } from './pair-events.ts';
+import * as api from './api.ts';
 import type { SingleStep } from './step.ts';
 
 export interface NamedStep extends SingleStep {
@@ -24,13 +22,8 @@ async function importModule(path: string | undefined, place: Place): Promise<Rec
   if (path === undefined) return {};
   if (!existsSync(path)) throw place.error(`there is no file ${displayPath(path)}`, 'Paths are relative to this file.');
   const { createJiti } = await import('jiti');
-  // The module gets the Evert that runs it, wherever that is installed.
-  const options = {
-    alias: { evert: packageFile('dist/index.js') },
-    fsCache: false,
-    moduleCache: false,
-    interopDefault: false,
-  };
+  // The module gets these from the Evert that runs it, wherever that is installed.
+  const options = { virtualModules: { evert: api }, fsCache: false, moduleCache: false, interopDefault: false };
   return createJiti(import.meta.url, options)
     .import<Record<string, unknown>>(path)
     .catch((error: unknown) => {
@@ -63,6 +56,7 @@ function stepsIn(name: string, made: unknown, place: Place): SingleStep[] {
 }
 
 async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfig): Promise<NamedStep[]> {
+  const { countryOfIp, pairEvents } = api;
   const known: Record<string, unknown> = {
     countryOfIp,
     pairEvents,

@@ -1,0 +1,35 @@
+// What a thread runs that is one more worker of each join.
+import { parentPort, workerData } from 'node:worker_threads';
+import { EvertError } from '../base/errors.ts';
+import { TaskGroup } from '../base/tasks.ts';
+import { SECOND_MS } from '../base/time.ts';
+import { loadConfig } from '../config/load.ts';
+import { Deployment } from './deployment.ts';
+import { supervise } from './supervise.ts';
+import type { News, Orders } from './threads.ts';
+
+async function obey({ joins, origin }: Orders): Promise<void> {
+  const tell = (news: News): void => parentPort!.postMessage(news);
+  const stopping = new AbortController();
+  parentPort!.once('message', () => stopping.abort()).unref();
+  let deployment: Deployment | undefined;
+  const reports = setInterval(() => tell({ readings: deployment?.site.metrics.read() ?? [] }), SECOND_MS);
+  try {
+    const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger: (...line) => tell({ line }) });
+    deployment = opened;
+    await TaskGroup.run(stopping.signal, (tasks) => {
+      for (const join of opened.config.sources.usable()) {
+        if (join.kind === 'join' && joins.includes(join.name)) tasks.start((signal) => supervise(opened, join, signal));
+      }
+      return tasks.ended();
+    });
+  } catch (error) {
+    if (!(error instanceof EvertError)) throw error;
+    tell({ failure: [error.code, error.message, error.fix] });
+  } finally {
+    clearInterval(reports);
+    deployment?.close();
+  }
+}
+
+await obey(workerData);

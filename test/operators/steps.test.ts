@@ -1,0 +1,235 @@
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+import { stringify } from 'yaml';
+import { createDriver } from '../../index.ts';
+import { range } from '../support/basics.ts';
+import { EVENT_SCHEMA, newProject } from '../support/project.ts';
+
+const COUNTRIES = fileURLToPath(new URL('../../examples/web-analytics/sample-countries.mmdb', import.meta.url));
+const optional = (name, type = 'string') => ({ name, type: ['null', type], default: null });
+const withFields = (...fields) => ({ ...EVENT_SCHEMA, fields: [...EVENT_SCHEMA.fields, ...fields] });
+
+const MODULE = `import { derive, enrich, filter, fold } from 'evert';
+interface Visit { n: number; page: string; userId: string | null }
+
+export const noBots = filter<Visit>(({ page }) => page !== 'robots');
+export const loud = enrich<Visit>(({ page }) => (page === 'home' ? undefined : { note: page.toUpperCase() }));
+export const clean = [noBots, [loud]];
+export const parents = derive<Visit>((visit) =>
+  visit.page.includes('/') ? [{ ...visit, page: visit.page.replace(/\\/[^/]*$/, '') }] : undefined);
+export const echo = derive<Visit>((visit) => (visit.page === 'echo' ? visit : undefined));
+export const label = ({ text }: { text: string }) => enrich(() => ({ note: text }));
+export const named = enrich<Visit>(({ userId }, { lookup }) => ({ note: lookup('users', userId)?.name }));
+export const typo = enrich(({ page }) => (page === 'typo' ? { noet: 'x' } : undefined));
+export const slow = enrich(async () => ({}));
+export const notAStep = 3;
+
+export const numbered = enrich<Visit, number>(({ page }, { store }) => {
+  store.set('visits', (store.get('visits') ?? 0) + 1);
+  if (page === 'secret' && !process.env.STEP_IS_MENDED) throw new Error('cannot take ' + page);
+  return { note: String(store.get('visits')) };
+});
+
+export const absence = filter<Visit, Visit>(
+  (visit, { store, setTimer, time }) => {
+    if (visit.page === 'gone') return true;
+    store.set('last', visit);
+    setTimer(time + 1000);
+    return true;
+  },
+  { onTimer: (_, { store, time }) => ({ ...store.get('last')!, page: 'gone', at: new Date(time) }) },
+);
+
+export const cart = fold<Visit, { pages: string[] }>(
+  (row, { page }, { setTimer, clearTimer, time }) => {
+    if (page === 'leave') return null;
+    if (page === 'wait') return void setTimer(time + 500, 'empty');
+    clearTimer('empty');
+    return { pages: [...(row?.pages ?? []), page] };
+  },
+  { onTimer: () => ({ pages: [] }) },
+);`;
+
+async function withSteps(steps, more = {}) {
+  const project = await newProject('embedded', { joins: {}, connectors: {}, ...more });
+  project.write('steps.ts', MODULE);
+  project.write('noted.avsc', withFields(optional('note')));
+  const declare = (own) =>
+    project.configure({ steps: { out: { stream: 'events', module: 'steps.ts', schema: 'noted.avsc', ...own } } });
+  declare(steps);
+  const drain = (events) => {
+    const driver = createDriver(project.configFile, { env: project.env });
+    for (const [n, event] of events.entries()) driver.send('events', { n, at: n, ...event });
+    return driver.drain('out');
+  };
+  return { project, declare, drain };
+}
+
+const pages = (...names) => names.map((page) => ({ page }));
+
+test('steps compose, and a derived event passes through them from the first, with an id of its own', async () => {
+  const { drain } = await withSteps({ run: ['clean', 'parents'] });
+  const records = await drain(pages('home', 'robots', 'docs/a/b', 'robots/x'));
+  expect(records.map(({ value }) => [value.page, value.note])).toEqual([
+    ['home', null],
+    ['docs/a/b', 'DOCS/A/B'],
+    ['docs/a', 'DOCS/A'],
+    ['docs', 'DOCS'],
+    ['robots/x', 'ROBOTS/X'],
+  ]);
+  expect(new Set(records.map(({ headers }) => headers['evert.id'])).size).toBe(5);
+  expect(records[3].time).toBe(records[1].time);
+});
+
+test('a throw, a loop and a misfit each make a dead letter that leaves no state, and a retry follows the mend', async () => {
+  const { project } = await withSteps({ run: ['numbered', 'echo', 'typo'], by: 'userId' });
+  const events = pages('a', 'secret', 'echo', 'typo', 'b').map((event, n) => ({ ...event, n, at: n, userId: 1 }));
+  await project.produce(events);
+  await project.catchUp();
+  const notes = async () => (await project.read('out')).map(({ value }) => value.note).sort();
+  expect(await notes()).toEqual(['1', '2']);
+  const { stdout } = await project.cli('dead-letters', 'list', 'out');
+  expect(stdout).toContain('step numbered threw: cannot take secret');
+  expect(stdout).toContain('in step echo, events are derived from one another more than 16 deep');
+  expect(stdout).toContain('the output has an unknown field "noet"');
+  expect(project.lines.join()).toContain('went to');
+  expect(project.lines.join()).not.toContain('secret');
+
+  await project.cli('dead-letters', 'retry', 'out');
+  await project.spawn(['run', '--until-caught-up'], { env: { STEP_IS_MENDED: '1' } }).ended;
+  expect(await notes()).toEqual(['1', '2', '3']);
+});
+
+test("a key's timers fire among its events in the order of time, and the last one when the stream ends", async () => {
+  const { drain } = await withSteps({ run: 'absence', by: 'page' });
+  const records = await drain([0, 900, 5000, 5500].map((at) => ({ at, page: 'a' })));
+  const gone = records.filter(({ value }) => value.page === 'gone');
+  expect(gone.map(({ key, value, time }) => [key, value.n, value.at, time])).toEqual([
+    ['a', 1, '1970-01-01T00:00:01.900Z', '1970-01-01T00:00:01.900Z'],
+    ['a', 3, '1970-01-01T00:00:06.500Z', '1970-01-01T00:00:06.500Z'],
+  ]);
+});
+
+test("an aggregate's windows wait for the timers of the steps before it", async () => {
+  const aggregates = { counted: { stream: 'out', by: 'page', window: '1s', grace: '0s', select: { n: 'count(*)' } } };
+  const { project } = await withSteps({ run: 'absence', by: 'userId' }, { aggregates });
+  const driver = createDriver(project.configFile);
+  for (const n of range(300)) driver.send('events', { n, at: 10 * n, userId: n });
+  const rows = (await driver.drain('counted')).map(({ value }) => [
+    value.page,
+    value.windowStart[18],
+    value.n,
+    value.windowClosed,
+  ]);
+  const windows = (page, seconds) => seconds.map((second) => [page, second, '100', true]);
+  expect(rows).toEqual([...windows('gone', ['1', '2', '3']), ...windows('home', ['0', '1', '2'])]);
+});
+
+test("a fold makes a table of each entity's events", async () => {
+  const { project, drain } = await withSteps(
+    { fold: 'cart', by: 'userId', schema: 'cart.avsc' },
+    { streams: { events: { schema: 'event.avsc', key: 'userId', time: 'at' } } },
+  );
+  const fields = [
+    { name: 'userId', type: 'long' },
+    { name: 'pages', type: { type: 'array', items: 'string' } },
+  ];
+  project.write('cart.avsc', { type: 'record', name: 'Cart', fields });
+  const stories = { 1: ['a', 'wait', 'b'], 2: ['a', 'leave'], 3: ['a', 'wait'], 4: ['leave', 'c'] };
+  const rows = await drain(
+    Object.entries(stories).flatMap(([userId, story]) => story.map((page) => ({ userId, page }))),
+  );
+  expect(rows.map(({ key, value }) => [key, value])).toEqual([
+    ['1', { userId: '1', pages: ['a', 'b'] }],
+    ['3', { userId: '3', pages: [] }],
+    ['4', { userId: '4', pages: ['c'] }],
+  ]);
+});
+
+test('a step reads a table as it was at the time of the event, shows in the plan, and runs under evert test', async () => {
+  const connectors = { db: { postgres: '${DATABASE_URL}', tables: { users: {} } } };
+  const { project } = await withSteps({ run: ['clean', 'named'], tables: 'users' }, { connectors });
+  const given = [
+    { table: 'users', row: { id: 1, name: 'before' } },
+    { table: 'users', row: { id: 1, name: 'after' }, at: 20 },
+    ...[
+      [30, 1],
+      [10, 1],
+      [10, 2],
+      [10, null],
+    ].map(([at, userId], n) => ({ stream: 'events', event: { n, at, userId } })),
+  ];
+  const out = ['after', 'before', null, null].map((note) => ({ note }));
+  project.write('steps.test.yaml', stringify({ tests: [{ name: 'as of', given, expect: { out } }] }));
+  expect(await project.cli('test')).toMatchObject({ code: 0, stdout: expect.stringContaining('1 of 1 test passed') });
+  const { stdout } = await project.cli('plan');
+  expect(stdout).toContain(
+    'steps out: 3 tasks\n  read events\n  hold users whole\n  filter clean\n  enrich clean.2\n  enrich named\n',
+  );
+});
+
+test('pairEvents makes one event of two in either order, and lets go of those that stay alone', async () => {
+  const run = [{ pairEvents: { field: 'page', timeoutMs: 1000 } }];
+  const { project, drain } = await withSteps(
+    { run, by: 'userId' },
+    { streams: { events: { schema: 'event.avsc', key: 'userId', time: 'at' } } },
+  );
+  project.write('noted.avsc', withFields(optional('durationMs', 'long')));
+  const events = [
+    [1, 'game.started', 100],
+    [2, 'game.stopped', 150],
+    [1, 'call.started', 200],
+    [2, 'game.started', 120],
+    [1, 'ping', 250],
+    [1, 'game.stopped', 400],
+    [1, 'call.stopped', 1300],
+  ];
+  const records = await drain(events.map(([userId, page, at]) => ({ userId, page, at })));
+  expect(records.map(({ value }) => [value.userId, value.page, value.durationMs])).toEqual([
+    ['2', 'game', '30'],
+    ['1', 'ping', null],
+    ['1', 'game', '300'],
+    ['1', 'call.started.unpaired', null],
+    ['1', 'call.stopped.unpaired', null],
+  ]);
+});
+
+test('countryOfIp reads a file in the MaxMind format', async () => {
+  const { drain } = await withSteps({
+    module: undefined,
+    run: [{ countryOfIp: { file: COUNTRIES, field: 'page', into: 'note' } }],
+  });
+  const known = { '192.0.2.127': 'US', '192.0.2.128': 'DE', ' ::ffff:198.51.100.1': 'IN', '2001:DB8::1': 'SE' };
+  const addresses = { ...known, '203.0.113.200': null, '192.0.2': null, '192.0.2.300': null, '': null };
+  const records = await drain(pages(...Object.keys(addresses)));
+  expect(records.map(({ value }) => value.note)).toEqual(Object.values(addresses));
+});
+
+test('a mistake in the steps is named at its place, and stops them', async () => {
+  const { project, declare, drain } = await withSteps({ run: 'clean' });
+  project.write('broken.ts', 'export const = 1;');
+  const mistakes = [
+    [{ run: 'noBot' }, /no step "noBot".*Did you mean "noBots"/],
+    [{ run: 'notAStep' }, /notAStep is not a step/],
+    [{ run: 'cart', by: 'userId' }, /a fold, which can only come last/],
+    [{ fold: 'loud', by: 'userId' }, /loud is not a fold/],
+    [{ fold: 'cart' }, /whose events to fold/],
+    [{ run: 'absence' }, /absence keeps state.*Say in by/],
+    [{ run: 'numbered' }, /numbered keeps state.*Say in by/],
+    [{ run: 'named' }, /a table that is not listed/],
+    [{ run: 'slow' }, /step slow is async/],
+    [{ run: [{ loud: { a: 1 } }] }, /loud takes no options/],
+    [{ run: [{ pairEvents: { timeout: 1 } }], by: 'userId' }, /pairEvents cannot be set up.*timeout/],
+    [{ run: [{ countryOfIp: { file: 'steps.ts' } }] }, /not a database in MaxMind's format/],
+    [{ run: 'clean', module: 'broken.ts' }, /broken.ts cannot be loaded.*broken.ts:1:1\d/],
+    [{ run: 'clean', module: 'none.ts' }, /there is no file \S*none.ts/],
+  ];
+  for (const [steps, message] of mistakes) {
+    declare(steps);
+    const error = await (async () => drain(pages('a')))().catch((thrown) => thrown);
+    expect(`${error.message} ${error.fix}`).toMatch(message);
+    expect(error).toMatchObject({ code: 'BAD_CONFIG', message: expect.stringMatching(/evert\.yaml:\d+:\d+: /) });
+  }
+  declare({ run: [{ label: { text: 'hello' } }] });
+  expect((await drain(pages('a')))[0].value.note).toBe('hello');
+});

@@ -52,7 +52,6 @@ export async function startSeaweedFs(): Promise<OwnServer> {
     settings[name] = port;
   }
   const address = `http://127.0.0.1:${settings['s3.port']}`;
-  // It answers some seconds before it can store anything.
   const probe = async (): Promise<void> => {
     const [client, Bucket] = [s3Client(address), S3_BUCKET];
     try {

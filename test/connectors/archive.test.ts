@@ -70,9 +70,178 @@ async function documentsOf(project, index = 'pages') {
   return hits.sort((a, b) => a.doc.n - b.doc.n);
 }
 
+test("replayed events keep their times and ids in a join, and a join's output and a table's changes are archived", async () => {
+  const places = { events: folderPlace(), enriched: folderPlace(), edits: folderPlace() };
+  // With no time field, only the archive knows when an event was.
+  const stream = { schema: 'event.avsc', key: 'page', partitions: 3 };
+  const lookup = { user: { table: 'users', on: 'userId', fields: ['name'] } };
+  const project = await newProject('kafka', {
+    connectors: connector({ users: { partitions: 2, changes: { name: 'edits' } } }),
+    streams: { events: stream, again: { ...stream, partitions: 2 } },
+    joins: { enriched: { stream: 'events', lookup }, redone: { stream: 'again', lookup } },
+    archives: Object.fromEntries(
+      Object.entries(places).map(([from, { config }]) => [`${from}-kept`, { from, ...config }]),
+    ),
+  });
+  await project.catchUp('db');
+  const moments = [];
+  for (const [at, name] of ['Ada', 'Bo', 'Cy'].entries()) {
+    await project.sql('INSERT INTO users VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET name = $1', [name]);
+    moments.push(await project.moment());
+    await project.produce(events(10 * at, 10 * at + 10, { userId: 1 }));
+    await project.moment();
+  }
+  await project.catchUp();
+  const { stdout } = await project.cli(
+    'replay',
+    'events-kept',
+    '--into',
+    'again',
+    '--from',
+    isoTime(moments[1]),
+    '--until',
+    `${moments[2]}`,
+  );
+  expect(stdout).toBe('replayed 10 events into again\n');
+  await project.catchUp('db', 'redone');
+  const outputOf = async (name) =>
+    (await project.read(name))
+      .map(({ value, time, headers }) => ({
+        id: headers['evert.id'],
+        time: Date.parse(time),
+        n: value.n,
+        name: value.user.name,
+      }))
+      .sort((a, b) => a.n - b.n);
+  const first = await outputOf('enriched');
+  expect(first[10].name).toBe('Bo');
+  expect(await outputOf('redone')).toEqual(first.slice(10, 20));
+  const archived = (await places.enriched.read()).map(({ id, time, event }) => ({
+    id,
+    time,
+    n: event.n,
+    name: event.user.name,
+  }));
+  expect(archived.sort((a, b) => a.n - b.n)).toEqual(first);
+  const edits = await places.edits.read();
+  expect(edits.map(({ event }) => [event.op, event.after.name])).toEqual([
+    ['insert', 'Ada'],
+    ['update', 'Bo'],
+    ['update', 'Cy'],
+  ]);
+  expect(edits.map(({ id }) => id)).toEqual((await project.read('edits')).map(({ headers }) => headers['evert.id']));
+  await expect(replayIn(project, {}, 'edits-kept')).rejects.toMatchObject({ fix: expect.stringContaining('--into') });
+
+  await expire(project, 'enriched');
+  project.configure({ indexes: { pages: { from: 'enriched', fields: { n: 'number', 'user.name': 'keyword' } } } });
+  await project.catchUp('pages');
+  expect((await documentsOf(project)).map(({ id }) => id)).toEqual(first.map(({ id }) => id));
+});
+
+test('JSON is kept as it came, and a replay into its own stream doubles nothing in the archive or an index', async () => {
+  const place = folderPlace();
+  const project = await archiving('embedded', place, {
+    streams: { events: { ...EVENTS.events, format: 'json' } },
+    indexes: INDEXES,
+  });
+  await project.produce(events(0, 5));
+  const values = [`{"n": 5, "at": ${START_MS}, "extra": true}`, '{"n": "five"}'];
+  await (await project.log()).append(
+    batchesOf(
+      project.topic('events'),
+      values.map((value) => ({ value })),
+    )[0],
+  );
+  await project.catchUp();
+  const [archived, documents] = [await place.read(), await documentsOf(project)];
+  expect(archived.filter(({ raw }) => values.includes(raw))).toMatchObject([
+    { event: { n: 5, page: 'home' }, error: null },
+    { event: null, error: 'its field n is not a whole number' },
+  ]);
+  await expire(project);
+  expect(await replayIn(project)).toEqual({ stream: 'events', events: 6, unreadable: 1, gaps: 0 });
+  await project.catchUp();
+  expect((await project.read('events')).map(({ value }) => value)).toContainEqual(JSON.parse(values[0]));
+  expect(await place.read()).toEqual(archived);
+  expect(documents).toHaveLength(6);
+  expect(await documentsOf(project)).toEqual(documents);
+});
+
+test('a place that is lost, damaged or taken is named, and nothing is replayed from it', async () => {
+  const place = folderPlace();
+  const { to } = place.config;
+  const other = await archiving('embedded', place);
+  expect((await other.use((evert) => evert.check())).ok).toBe(true);
+  expect(existsSync(to)).toBe(false);
+  const project = await archiving('embedded', place, {
+    streams: { ...EVENTS, copy: EVENTS.events, narrow: { schema: 'narrow.avsc' } },
+  });
+  project.write('narrow.avsc', { type: 'record', name: 'Narrow', fields: [{ name: 'needed', type: 'int' }] });
+  await project.produce(events(0, 30));
+  await project.catchUp();
+  await expect(other.catchUp()).rejects.toThrow('was begun under another name, or on another log');
+  await expect(replayIn(project, { into: 'narrow' })).rejects.toThrow('in field needed');
+  await expect(replayIn(project, { from: '2024-03-01', until: '2024-03-01' })).rejects.toThrow('until is not later');
+
+  const moved = scratchFolder();
+  project.setArchive({ to: moved });
+  await expect(project.catchUp()).rejects.toThrow(/lacks _evert\/manifests\/0+1-/);
+  cpSync(to, moved, { recursive: true });
+  await project.produce(events(30, 40));
+  await project.catchUp();
+  const last = join(moved, 'date=2024-03-01', readdirSync(join(moved, 'date=2024-03-01')).at(-1));
+  writeFileSync(last, readFileSync(last).subarray(0, -1));
+  await expect(replayIn(project, { into: 'copy' })).rejects.toThrow(`${last} has been changed or damaged`);
+  rmSync(last);
+  await expect(replayIn(project, { into: 'copy' })).rejects.toThrow(`archive kept lacks ${last}`);
+  expect(await project.read('copy')).toEqual([]);
+  const early = events(0, 40).filter(({ at }) => at < START_MS + DAY_MS);
+  await replayIn(project, { into: 'copy', until: '2024-02-29' });
+  expect(numbers(await project.read('copy'))).toEqual(early.map(({ n }) => n));
+
+  await (await project.log()).deleteTopic(project.topic('events'));
+  await expect(project.catchUp()).rejects.toMatchObject({ code: 'TOPIC_MISMATCH' });
+});
+
+test('the output of steps is archived, an aggregate is refused, and both go by their own kinds', async () => {
+  const place = folderPlace();
+  const parts = {
+    steps: { even: { stream: 'events', module: 'steps.ts', run: ['isEven'] } },
+    aggregates: { totals: { stream: 'events', select: { events: 'count(*)' } } },
+  };
+  const project = await archiving('embedded', place, parts, { from: 'even' });
+  const findings = async () => (await project.use((evert) => evert.check())).findings.map(({ kind, ok }) => [kind, ok]);
+  expect(await findings()).toContainEqual(['steps', false]);
+  project.write('steps.ts', `import { filter } from 'evert'; export const isEven = filter(({ n }) => n % 2 === 0);`);
+  await project.produce(events(0, 6));
+  await project.catchUp();
+  expect(numbers(await place.read())).toEqual([0, 2, 4]);
+  const { nodes } = await new Overviewer(await pipelineOf(project)).read();
+  expect(nodes.map(({ status }) => status?.kind).sort()).toEqual(['aggregate', 'archive', 'steps', undefined]);
+  expect((await project.use((evert) => evert.audit())).ok).toBe(true);
+  project.setArchive({ from: 'totals' });
+  await expect(findings()).rejects.toThrow('totals is a table');
+});
+
+test('an outside topic may gain partitions', async () => {
+  const [place, admin] = [folderPlace(), await stockClient('admin')];
+  const project = await archiving('kafka', place);
+  await project.produce(events(0, 10));
+  await project.catchUp();
+  const [log, topic] = [await project.log(), project.topic('events')];
+  await admin.createPartitions({ topicPartitions: [{ topic, count: 4 }] });
+  project.configure({ streams: { events: { ...EVENTS.events, external: true } } });
+  const [{ value }] = await readAll(log, topic, undefined, 'latin1');
+  await expect.poll(async () => (await (await project.log()).ranges(topic)).length).toBe(4);
+  await (await project.log()).append(batchesOf(topic, [{ partition: 3, value: Buffer.from(value, 'latin1') }])[0]);
+  await project.catchUp();
+  expect((await place.read()).slice(10)).toMatchObject([{ id: `${topic}/3/0`, error: null }]);
+});
+
+// The bucket comes last: a new SeaweedFS holds up writes for its first 15 seconds.
 describe.each([
-  { kind: 'kafka', where: 'a bucket', newPlace: () => bucketPlace(s3.address), Shelf: BucketShelf },
   { kind: 'embedded', where: 'a folder', newPlace: folderPlace, Shelf: FolderShelf },
+  { kind: 'kafka', where: 'a bucket', newPlace: () => bucketPlace(s3.address), Shelf: BucketShelf },
 ])('from the $kind log to $where', ({ kind, newPlace, Shelf }) => {
   test('fastavro reads each record once, under its date, through a new schema and bad records', async () => {
     const place = newPlace();
@@ -285,139 +454,6 @@ describe.each([
   });
 });
 
-test("replayed events keep their times and ids in a join, and a join's output and a table's changes are archived", async () => {
-  const places = { events: folderPlace(), enriched: folderPlace(), edits: folderPlace() };
-  // With no time field, only the archive knows when an event was.
-  const stream = { schema: 'event.avsc', key: 'page', partitions: 3 };
-  const lookup = { user: { table: 'users', on: 'userId', fields: ['name'] } };
-  const project = await newProject('kafka', {
-    connectors: connector({ users: { partitions: 2, changes: { name: 'edits' } } }),
-    streams: { events: stream, again: { ...stream, partitions: 2 } },
-    joins: { enriched: { stream: 'events', lookup }, redone: { stream: 'again', lookup } },
-    archives: Object.fromEntries(
-      Object.entries(places).map(([from, { config }]) => [`${from}-kept`, { from, ...config }]),
-    ),
-  });
-  await project.catchUp('db');
-  const moments = [];
-  for (const [at, name] of ['Ada', 'Bo', 'Cy'].entries()) {
-    await project.sql('INSERT INTO users VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET name = $1', [name]);
-    moments.push(await project.moment());
-    await project.produce(events(10 * at, 10 * at + 10, { userId: 1 }));
-    await project.moment();
-  }
-  await project.catchUp();
-  const { stdout } = await project.cli(
-    'replay',
-    'events-kept',
-    '--into',
-    'again',
-    '--from',
-    isoTime(moments[1]),
-    '--until',
-    `${moments[2]}`,
-  );
-  expect(stdout).toBe('replayed 10 events into again\n');
-  await project.catchUp('db', 'redone');
-  const outputOf = async (name) =>
-    (await project.read(name))
-      .map(({ value, time, headers }) => ({
-        id: headers['evert.id'],
-        time: Date.parse(time),
-        n: value.n,
-        name: value.user.name,
-      }))
-      .sort((a, b) => a.n - b.n);
-  const first = await outputOf('enriched');
-  expect(first[10].name).toBe('Bo');
-  expect(await outputOf('redone')).toEqual(first.slice(10, 20));
-  const archived = (await places.enriched.read()).map(({ id, time, event }) => ({
-    id,
-    time,
-    n: event.n,
-    name: event.user.name,
-  }));
-  expect(archived.sort((a, b) => a.n - b.n)).toEqual(first);
-  const edits = await places.edits.read();
-  expect(edits.map(({ event }) => [event.op, event.after.name])).toEqual([
-    ['insert', 'Ada'],
-    ['update', 'Bo'],
-    ['update', 'Cy'],
-  ]);
-  expect(edits.map(({ id }) => id)).toEqual((await project.read('edits')).map(({ headers }) => headers['evert.id']));
-  await expect(replayIn(project, {}, 'edits-kept')).rejects.toMatchObject({ fix: expect.stringContaining('--into') });
-
-  await expire(project, 'enriched');
-  project.configure({ indexes: { pages: { from: 'enriched', fields: { n: 'number', 'user.name': 'keyword' } } } });
-  await project.catchUp('pages');
-  expect((await documentsOf(project)).map(({ id }) => id)).toEqual(first.map(({ id }) => id));
-});
-
-test('JSON is kept as it came, and a replay into its own stream doubles nothing in the archive or an index', async () => {
-  const place = folderPlace();
-  const project = await archiving('embedded', place, {
-    streams: { events: { ...EVENTS.events, format: 'json' } },
-    indexes: INDEXES,
-  });
-  await project.produce(events(0, 5));
-  const values = [`{"n": 5, "at": ${START_MS}, "extra": true}`, '{"n": "five"}'];
-  await (await project.log()).append(
-    batchesOf(
-      project.topic('events'),
-      values.map((value) => ({ value })),
-    )[0],
-  );
-  await project.catchUp();
-  const [archived, documents] = [await place.read(), await documentsOf(project)];
-  expect(archived.filter(({ raw }) => values.includes(raw))).toMatchObject([
-    { event: { n: 5, page: 'home' }, error: null },
-    { event: null, error: 'its field n is not a whole number' },
-  ]);
-  await expire(project);
-  expect(await replayIn(project)).toEqual({ stream: 'events', events: 6, unreadable: 1, gaps: 0 });
-  await project.catchUp();
-  expect((await project.read('events')).map(({ value }) => value)).toContainEqual(JSON.parse(values[0]));
-  expect(await place.read()).toEqual(archived);
-  expect(documents).toHaveLength(6);
-  expect(await documentsOf(project)).toEqual(documents);
-});
-
-test('a place that is lost, damaged or taken is named, and nothing is replayed from it', async () => {
-  const place = folderPlace();
-  const { to } = place.config;
-  const other = await archiving('embedded', place);
-  expect((await other.use((evert) => evert.check())).ok).toBe(true);
-  expect(existsSync(to)).toBe(false);
-  const project = await archiving('embedded', place, {
-    streams: { ...EVENTS, copy: EVENTS.events, narrow: { schema: 'narrow.avsc' } },
-  });
-  project.write('narrow.avsc', { type: 'record', name: 'Narrow', fields: [{ name: 'needed', type: 'int' }] });
-  await project.produce(events(0, 30));
-  await project.catchUp();
-  await expect(other.catchUp()).rejects.toThrow('was begun under another name, or on another log');
-  await expect(replayIn(project, { into: 'narrow' })).rejects.toThrow('in field needed');
-  await expect(replayIn(project, { from: '2024-03-01', until: '2024-03-01' })).rejects.toThrow('until is not later');
-
-  const moved = scratchFolder();
-  project.setArchive({ to: moved });
-  await expect(project.catchUp()).rejects.toThrow(/lacks _evert\/manifests\/0+1-/);
-  cpSync(to, moved, { recursive: true });
-  await project.produce(events(30, 40));
-  await project.catchUp();
-  const last = join(moved, 'date=2024-03-01', readdirSync(join(moved, 'date=2024-03-01')).at(-1));
-  writeFileSync(last, readFileSync(last).subarray(0, -1));
-  await expect(replayIn(project, { into: 'copy' })).rejects.toThrow(`${last} has been changed or damaged`);
-  rmSync(last);
-  await expect(replayIn(project, { into: 'copy' })).rejects.toThrow(`archive kept lacks ${last}`);
-  expect(await project.read('copy')).toEqual([]);
-  const early = events(0, 40).filter(({ at }) => at < START_MS + DAY_MS);
-  await replayIn(project, { into: 'copy', until: '2024-02-29' });
-  expect(numbers(await project.read('copy'))).toEqual(early.map(({ n }) => n));
-
-  await (await project.log()).deleteTopic(project.topic('events'));
-  await expect(project.catchUp()).rejects.toMatchObject({ code: 'TOPIC_MISMATCH' });
-});
-
 test('a bucket that stops answering in the middle of a move is tried again, and a deleted object is named', async () => {
   let fate = 'waits';
   const relay = createServer((client) => {
@@ -456,41 +492,6 @@ test('a bucket that stops answering in the middle of a move is tried again, and 
   await expire(project);
   project.configure({ indexes: INDEXES });
   await expect(project.catchUp('pages')).rejects.toMatchObject({ fix: expect.stringContaining(`lacks ${file}`) });
-});
-
-test('the output of steps is archived, an aggregate is refused, and both go by their own kinds', async () => {
-  const place = folderPlace();
-  const parts = {
-    steps: { even: { stream: 'events', module: 'steps.ts', run: ['isEven'] } },
-    aggregates: { totals: { stream: 'events', select: { events: 'count(*)' } } },
-  };
-  const project = await archiving('embedded', place, parts, { from: 'even' });
-  const findings = async () => (await project.use((evert) => evert.check())).findings.map(({ kind, ok }) => [kind, ok]);
-  expect(await findings()).toContainEqual(['steps', false]);
-  project.write('steps.ts', `import { filter } from 'evert'; export const isEven = filter(({ n }) => n % 2 === 0);`);
-  await project.produce(events(0, 6));
-  await project.catchUp();
-  expect(numbers(await place.read())).toEqual([0, 2, 4]);
-  const { nodes } = await new Overviewer(await pipelineOf(project)).read();
-  expect(nodes.map(({ status }) => status?.kind).sort()).toEqual(['aggregate', 'archive', 'steps', undefined]);
-  expect((await project.use((evert) => evert.audit())).ok).toBe(true);
-  project.setArchive({ from: 'totals' });
-  await expect(findings()).rejects.toThrow('totals is a table');
-});
-
-test('an outside topic may gain partitions', async () => {
-  const [place, admin] = [folderPlace(), await stockClient('admin')];
-  const project = await archiving('kafka', place);
-  await project.produce(events(0, 10));
-  await project.catchUp();
-  const [log, topic] = [await project.log(), project.topic('events')];
-  await admin.createPartitions({ topicPartitions: [{ topic, count: 4 }] });
-  project.configure({ streams: { events: { ...EVENTS.events, external: true } } });
-  const [{ value }] = await readAll(log, topic, undefined, 'latin1');
-  await expect.poll(async () => (await (await project.log()).ranges(topic)).length).toBe(4);
-  await (await project.log()).append(batchesOf(topic, [{ partition: 3, value: Buffer.from(value, 'latin1') }])[0]);
-  await project.catchUp();
-  expect((await place.read()).slice(10)).toMatchObject([{ id: `${topic}/3/0`, error: null }]);
 });
 
 test('check names a wrong key, bucket, server or folder, and the config a wrong address', async () => {

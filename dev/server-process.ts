@@ -1,4 +1,4 @@
-import { type SpawnOptions, spawn } from 'node:child_process';
+import { type SpawnOptions, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chownSync, closeSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -19,6 +19,8 @@ export interface Server {
 export interface OwnServer extends Server {
   /** Ends it as a crash would, and starts it again on the same files. */
   restart(meanwhile?: () => Promise<unknown>): Promise<void>;
+  /** Holds it still for a while, with its connections open. */
+  freeze(forMs: number): Promise<void>;
 }
 
 export async function freePort(): Promise<number> {
@@ -49,21 +51,33 @@ export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid' | 'env'>
 
 /** Starts a throw-away server, and waits until it answers. */
 export async function startServer(command: ServerCommand): Promise<OwnServer> {
-  let halt = await launch(command);
+  let running = await launch(command);
   const stop = async (): Promise<void> => {
-    await halt();
+    await running.halt();
     rmSync(command.folder, { recursive: true, force: true });
   };
   const restart: OwnServer['restart'] = async (meanwhile) => {
-    await halt();
+    await running.halt();
     await meanwhile?.();
-    halt = await launch(command);
+    running = await launch(command);
   };
-  return { address: command.address, stop, restart };
+  return { address: command.address, stop, restart, freeze: (forMs) => freeze(running.pid, forMs) };
 }
 
-/** Returns the function that ends the process. */
-async function launch(command: ServerCommand): Promise<() => Promise<void>> {
+/** Stops a process of ours and its children, such as the backends of Postgres, and lets them go on after a while. */
+export async function freeze(pid: number, forMs: number): Promise<void> {
+  // First, so that it neither starts nor reaps a child, and their ids stay theirs.
+  process.kill(pid, 'SIGSTOP');
+  const children = spawnSync('pgrep', ['-P', `${pid}`], { encoding: 'utf8' }).stdout?.match(/\d+/g) ?? [];
+  const thaw = (): void => void spawnSync('sh', ['-c', 'kill -CONT "$@"', 'sh', ...children, `${pid}`]);
+  process.prependOnceListener('exit', thaw);
+  for (const child of children) process.kill(Number(child), 'SIGSTOP');
+  await pause(forMs);
+  process.off('exit', thaw);
+  thaw();
+}
+
+async function launch(command: ServerCommand): Promise<{ pid: number; halt(): Promise<void> }> {
   const { program, args, folder, uid, gid, env } = command;
   const logPath = join(folder, 'server.log');
   const output = openSync(logPath, 'w');
@@ -82,7 +96,7 @@ async function launch(command: ServerCommand): Promise<() => Promise<void>> {
   for (const deadlineMs = Date.now() + START_TIMEOUT_MS; ; await pause(100)) {
     try {
       await command.probe();
-      return halt;
+      return { pid: child.pid!, halt };
     } catch (error) {
       if (child.exitCode === null && Date.now() < deadlineMs) continue;
       const lastOutput = readFileSync(logPath, 'utf8').slice(-3000);

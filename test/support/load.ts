@@ -16,6 +16,7 @@ const someone = (generator, { profiles = PROFILES }) =>
 
 export async function editProfiles(project, seed, world) {
   const [generator, client] = [new Generator(seed), new pg.Client(project.database.url)];
+  client.on('error', () => undefined); // The next query reports it.
   await client.connect();
   const insert = 'INSERT INTO profiles SELECT * FROM json_populate_record(NULL::profiles, $1) ON CONFLICT DO NOTHING';
   while (world.isBusy) {
@@ -35,6 +36,15 @@ export async function editProfiles(project, seed, world) {
   await client.end();
 }
 
+/** One in ten is up to 20 s late. */
+export function nextViews(generator, world, count, startMs) {
+  return range(count).map((index) => {
+    const timestamp = Math.max(startMs, Date.now() - generator.upTo(generator.upTo(10) === 1 ? 20_000 : 100) + 1);
+    const view = generator.view(world.profiles ?? PROFILES, timestamp);
+    return { ...view, viewerId: view.viewerId && someone(generator, world), sessionId: `${world.sent + index}` };
+  });
+}
+
 export function sendViews(project, oracle, world) {
   const generator = new Generator(9);
   const startMs = Date.now();
@@ -42,11 +52,7 @@ export function sendViews(project, oracle, world) {
     while (world.sent < world.views) {
       // The views last as long as the faults do.
       while (world.sent >= world.allowed) await pause(50);
-      const views = range(VIEWS_A_SEND).map((index) => {
-        const timestamp = Math.max(startMs, Date.now() - generator.upTo(generator.upTo(10) === 1 ? 20_000 : 100) + 1);
-        const view = generator.view(world.profiles ?? PROFILES, timestamp);
-        return { ...view, viewerId: view.viewerId && someone(generator, world), sessionId: `${world.sent + index}` };
-      });
+      const views = nextViews(generator, world, VIEWS_A_SEND, startMs);
       await Promise.all([evert.produce('page-views', views), oracle.noteSent(views), pause(100)]);
       world.sent += VIEWS_A_SEND;
     }

@@ -1,27 +1,44 @@
 // What each view should hold, worked out by Postgres from its own write-ahead log, with no help from Evert's code.
 
-export async function startOracle(project) {
-  const slot = project.database.client.database;
+/** `books` runs the oracle's own SQL. It must be another server where the project's is made to crash. */
+export async function startOracle(project, books = project.sql) {
+  const [{ slot }] = await project.sql('SELECT current_database() AS slot');
   await project.sql(`SELECT pg_create_logical_replication_slot($1, 'test_decoding')`, [slot]);
-  await project.sql(`CREATE UNLOGGED TABLE first_rows AS SELECT id, title, company FROM profiles;
+  await books(`CREATE UNLOGGED TABLE first_rows (id bigint, title text, company text);
+    CREATE UNLOGGED TABLE lines (xid text, data text, position bigint); CREATE INDEX ON lines (xid);
     CREATE UNLOGGED TABLE sent (session text, viewer bigint, at_ms bigint);
     CREATE UNLOGGED TABLE received (session text, title text, company text, is_marked boolean)`);
 
   const insert = async (table, rows) => {
     for (let from = 0; from < rows.length; from += 20_000) {
       const json = JSON.stringify(rows.slice(from, from + 20_000));
-      await project.sql(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
+      await books(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
     }
+  };
+  await insert('first_rows', await project.sql('SELECT id, title, company FROM profiles'));
+
+  let position = 0;
+  /** Lets Postgres discard its log. After a crash a slot repeats transactions. */
+  const readSlot = async () => {
+    const lines = await project.sql(
+      `SELECT xid::text, data FROM pg_logical_slot_get_changes($1, NULL, NULL, 'include-timestamp', 'on') WHERE data NOT LIKE 'BEGIN%'`,
+      [slot],
+    );
+    const repeated = await books('SELECT DISTINCT xid FROM lines WHERE xid = ANY($1)', [lines.map(({ xid }) => xid)]);
+    const known = new Set(repeated.map(({ xid }) => xid));
+    await insert(
+      'lines',
+      lines.flatMap((line) => (known.has(line.xid) ? [] : { ...line, position: ++position })),
+    );
   };
 
   /** A change's time is the running maximum of the commit times of rows and of this connector's heartbeats. */
   const buildVersions = (heartbeat) =>
-    project.sql(String.raw`
-      CREATE UNLOGGED TABLE lines AS SELECT xid::text AS xid, data, position FROM
-        pg_logical_slot_get_changes('${slot}', NULL, NULL, 'include-timestamp', 'on') WITH ORDINALITY AS l(lsn, xid, data, position);
+    books(String.raw`
+      ANALYZE lines;
       CREATE UNLOGGED TABLE versions AS
       WITH counted AS (
-        SELECT DISTINCT xid FROM lines WHERE data LIKE 'table public.profiles:%' OR data LIKE 'message:%prefix: ${heartbeat},%'),
+        SELECT DISTINCT xid FROM lines WHERE data LIKE 'table public.%' OR data LIKE 'message:%prefix: ${heartbeat},%'),
       commits AS (
         SELECT xid, max(floor(extract(epoch FROM substring(data FROM '\(at (.*)\)')::timestamptz) * 1000)::bigint)
           OVER (ORDER BY position) AS at_ms
@@ -33,6 +50,7 @@ export async function startOracle(project) {
       CREATE INDEX ON versions (id, at_ms, position); ANALYZE versions, sent, received`);
 
   return {
+    readSlot,
     noteSent: (views) =>
       insert(
         'sent',
@@ -56,8 +74,9 @@ export async function startOracle(project) {
         }
         await insert('received', rows);
       });
+      await readSlot();
       await buildVersions((await project.status('members-db')).slot.name);
-      const [verdict] = await project.sql(`
+      const [verdict] = await books(`
         SELECT count(s.session)::int AS sent, count(*) FILTER (WHERE r.session IS NULL)::int AS missing,
           (SELECT count(*) - count(DISTINCT session) FROM received)::int AS doubled,
           count(*) FILTER (WHERE s.session IS NULL)::int AS invented, count(*) FILTER (WHERE is_marked)::int AS marked,
@@ -66,7 +85,7 @@ export async function startOracle(project) {
           count(*) FILTER (WHERE v.id IS NOT NULL AND v.company IS NULL)::int AS "ofDeleted"
         FROM sent s FULL JOIN received r USING (session)
         LEFT JOIN LATERAL (SELECT * FROM versions WHERE id = s.viewer AND at_ms <= s.at_ms ORDER BY at_ms DESC, position DESC LIMIT 1) v ON true
-        LEFT JOIN profiles p ON p.id = s.viewer`);
+        LEFT JOIN (SELECT DISTINCT ON (id) * FROM versions ORDER BY id, position DESC) p ON p.id = s.viewer`);
       return verdict;
     },
   };

@@ -1,0 +1,69 @@
+// Runs the example on real servers through one fault after another, and then checks everything that it holds.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { explain } from '../../base/errors.ts';
+import { MINUTE_MS, pause } from '../../base/time.ts';
+import { seeded } from '../support/basics.ts';
+import { awaitRecovery, findings, measure } from './checks.ts';
+import { FAULTS } from './faults.ts';
+import { PROFILES, setStage } from './stage.ts';
+import { traffic } from './traffic.ts';
+
+const options = { minutes: { type: 'string', default: '30' }, seed: { type: 'string', default: '1' } };
+const { values } = parseArgs({ options });
+const [minutes, seed] = [Number(values.minutes), Number(values.seed)];
+if (!(minutes > 0) || !Number.isInteger(seed)) {
+  console.error('usage: npm run soak -- [--minutes 30] [--seed 1]');
+  process.exit(2);
+}
+
+const root = mkdtempSync(join(tmpdir(), 'evert-soak-'));
+const servers = {};
+const say = (line) => console.log(`${new Date().toISOString().slice(11, 19)} ${line}`);
+
+async function injectFaults(stage, world) {
+  const [faults, random, samples] = [Object.entries(FAULTS), seeded(seed), []];
+  await awaitRecovery(stage, world);
+  for (const endMs = Date.now() + minutes * MINUTE_MS; Date.now() < endMs; ) {
+    const [name, fault] = faults[samples.length % faults.length];
+    await pause(500 + random(3000));
+    say(name);
+    await fault(stage);
+    const overMs = Date.now();
+    await awaitRecovery(stage, world);
+    const seconds = ((Date.now() - overMs) / 1000).toFixed(1);
+    await stage.oracle.readSlot();
+    samples.push(await measure(stage));
+    say(`  recovered in ${seconds} s, ${JSON.stringify({ views: world.sent, ...samples.at(-1) })}`);
+  }
+  world.isBusy = false;
+  say(`${samples.length} faults, of ${Math.min(samples.length, faults.length)} of the ${faults.length} kinds`);
+  return samples;
+}
+
+async function soak() {
+  say(`starting the servers; the workers' logs are in ${root}`);
+  const stage = await setStage(root, servers);
+  const world = { isBusy: true, profiles: PROFILES, sent: 0, retries: 0 };
+  const [samples] = await Promise.all([injectFaults(stage, world), traffic(stage, world, seed)]);
+  await awaitRecovery(stage, world);
+  let hasPassed = true;
+  for await (const [isGood, finding] of findings(stage, world, samples)) {
+    say(`${isGood ? 'ok    ' : 'FAILED'} ${finding}`);
+    hasPassed &&= isGood;
+  }
+  await Promise.all(stage.machines.map((machine) => machine.stop('SIGTERM')));
+  return hasPassed;
+}
+
+const interrupted = new Promise((_, reject) => {
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => reject(new Error('interrupted')));
+});
+const hasPassed = await Promise.race([soak(), interrupted]).catch((error) => say(`FAILED ${explain(error)}`));
+await Promise.all(Object.values(servers).map((server) => server.stop()));
+if (hasPassed) rmSync(root, { recursive: true });
+say(hasPassed ? 'passed' : `failed; the logs are kept in ${root}`);
+// After a failure, traffic and workers are still going. Each process that we started is ended as we exit.
+process.exit(hasPassed ? 0 : 1);

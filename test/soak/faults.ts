@@ -10,7 +10,7 @@ async function fillDisk({ cramped }) {
   const { exits } = cramped;
   const logged = readFileSync(cramped.logFile).length;
   await cramped.disk.keepFull(12_000);
-  if (!/no space left|disk is full/i.test(readFileSync(cramped.logFile).subarray(logged).toString()))
+  if (!/the disk is full\. Make room/.test(readFileSync(cramped.logFile).subarray(logged).toString()))
     throw new Error(`${cramped.name} did not say that its disk was full`);
   // A process may end for want of room, if it says so and comes back.
   await cramped.restart('SIGKILL');

@@ -128,8 +128,9 @@ export class Claim<Cut> {
       });
       await claim.settle();
     } catch (error) {
-      await claim.release(error);
-      throw error;
+      const refusal = await claim.release(error);
+      // An owner that has been replaced takes its successor's work for damage, and must not give up over that.
+      throw isTransient(refusal) && !isTransient(error) ? refusal : error;
     }
     await claim.release();
   }
@@ -148,8 +149,8 @@ export class Claim<Cut> {
     return this.commits;
   }
 
-  /** Leaves word of how the part ended, if the writer still can. */
-  private async release(error?: unknown): Promise<void> {
+  /** Leaves word of how the part ended, if the writer still can. Otherwise returns why it cannot. */
+  private async release(error?: unknown): Promise<unknown> {
     clearInterval(this.beats);
     this.stop.removeEventListener('abort', this.end);
     this.end();
@@ -158,7 +159,7 @@ export class Claim<Cut> {
     const failedState = isTransient(error) ? 'retrying' : 'failed';
     if (!this.grant.share?.staysOn(error))
       this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
-    await this.commits.catch(() => undefined);
+    return this.commits.catch((refusal: unknown) => refusal);
   }
 
   private beat(): void {

@@ -10,9 +10,9 @@ export const SESSION_SETTINGS = `
 
 /**
  * Lost connections; a server that is starting, stopping or full; deadlocks; a slot or a lock that is in use; and a
- * table, column or publication that went a moment ago, of which the next start gives the real account.
+ * table, column, publication or slot that came or went a moment ago, of which the next start gives the real account.
  */
-const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03|42P01|42703|42704)/;
+const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03|42P01|42703|42704|42710)/;
 
 /** A problem that a statement mends. */
 export class Mendable extends EvertError {

@@ -47,9 +47,10 @@ export async function resetConnector(site: Site, config: ConnectorConfig, option
       throw new EvertError('CONNECTOR_REFUSED', `something is reading slot ${slot.name}`, 'Stop it first.');
     });
     await Claim.hold<CaptureCut>(site, config, signal, async (claim) => {
+      const seen = await slot.state();
       await claim.commit([], () => ({ ...(claim.cut ?? newCut()), lsn: null, resume: undefined }));
       await claim.settle();
-      await slot.drop();
+      await slot.drop(seen);
       if (purpose === 'drop') await rm(site.stateDirectory(config), { recursive: true, force: true });
     });
     signal.throwIfAborted();

@@ -93,9 +93,14 @@ export class Slot {
     return (await this.database.row<{ lsn: string }>('create the slot', sql, [this.name])).lsn;
   }
 
-  async drop(): Promise<void> {
-    const sql = 'SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1';
-    await this.database.query('drop the slot', sql, [this.name]);
+  /**
+   * Drops it only if it is still as it was seen. The log's fence does not reach Postgres, so look before the last
+   * commit: a slot that a successor has made since then is safe.
+   */
+  async drop(seen: SlotState | undefined): Promise<void> {
+    const sql = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+      WHERE slot_name = $1 AND confirmed_flush_lsn IS NOT DISTINCT FROM $2::pg_lsn`;
+    if (seen) await this.database.query('drop the slot', sql, [this.name, seen.confirmed]);
   }
 
   private async lossOf(state: SlotState | undefined, { lsn, publication }: CaptureCut): Promise<string | undefined> {

@@ -13,6 +13,7 @@ import type { SourceTable } from './catalog.ts';
 import { OutboxRouter } from './outbox-router.ts';
 import { describeAll } from './readiness.ts';
 import { type Facts, isSameTable, readFacts, shapeOf } from './shape.ts';
+import type { SlotState } from './slot.ts';
 import { judgeTable } from './survey.ts';
 import { registerSchemas } from './table-schemas.ts';
 import { TableWriter } from './table-writer.ts';
@@ -25,12 +26,13 @@ export async function startCapture(parts: ConnectorParts): Promise<Capture> {
   });
   await slot.assertFits(claim.cut);
   const last = claim.cut ?? newCut();
+  const leftover = last.lsn === null ? await slot.state() : undefined;
   // First, so that after a crash the slot is known to be ours.
   await claim.commit([], () => last);
   await claim.settle();
   // The publication must be older than the slot, or the stream stops at the first change between the two.
   await slot.publication.ensure([...planned.tables, ...planned.outboxes]);
-  const position = last.lsn === null ? await renewSlot(parts) : {};
+  const position = last.lsn === null ? await renewSlot(parts, leftover) : {};
 
   // The facts are the older, so a change that falls between the two is noticed later.
   const facts = await readFacts(database, slot.name, config.tables);
@@ -53,8 +55,11 @@ export async function startCapture(parts: ConnectorParts): Promise<Capture> {
   return capture;
 }
 
-async function renewSlot({ slot, claim }: ConnectorParts): Promise<Partial<CaptureCut>> {
-  await slot.drop();
+async function renewSlot(
+  { slot, claim }: ConnectorParts,
+  leftover: SlotState | undefined,
+): Promise<Partial<CaptureCut>> {
+  await slot.drop(leftover);
   claim.note = 'creating its slot, which waits for open transactions to end';
   const position = { publication: await slot.publication.oid(), lsn: await slot.create(), resume: undefined };
   claim.note = undefined;

@@ -1,6 +1,7 @@
 import { every, isoTime, MINUTE_MS } from '../../base/time.ts';
 import type { Capture } from './capture.ts';
 import type { SourceOutbox } from './catalog.ts';
+import { Cells } from './cells.ts';
 import { formatLsn, type Lsn, parseLsn } from './lsn.ts';
 import * as pgoutput from './pgoutput.ts';
 import { type StreamContext, StreamedTable } from './streamed-table.ts';
@@ -16,6 +17,8 @@ export class Changes implements StreamContext {
   count = 0;
   readonly transaction = new Transaction();
   readonly types: TypeBook;
+  readonly before = new Cells();
+  readonly after = new Cells();
   private readonly tables = new Map<number, StreamedTable>();
   private readonly outboxes = new Map<number, { readonly source: SourceOutbox; relation?: pgoutput.Relation }>();
   private readonly resume: { readonly commitLsn: Lsn; readonly changes: number } | undefined;

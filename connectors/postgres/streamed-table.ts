@@ -5,7 +5,7 @@ import { HEADER } from '../../log/headers.ts';
 import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
 import type { Capture } from './capture.ts';
 import { withDoubt, withWanted } from './capture-cut.ts';
-import { Cells } from './cells.ts';
+import type { Cells } from './cells.ts';
 import type { RowChange } from './change-event.ts';
 import { type Lsn, parseLsn } from './lsn.ts';
 import type { Mirror } from './mirror.ts';
@@ -17,13 +17,14 @@ import type { Transaction } from './transaction.ts';
 import type { TypeBook } from './type-book.ts';
 
 const INCOMPLETE = Span.of('incomplete');
-/** Only one row is in hand at a time, whatever its table. */
-const [before, after] = [new Cells(), new Cells()];
 
 export interface StreamContext {
   readonly capture: Capture;
   readonly transaction: Transaction;
   readonly types: TypeBook;
+  /** A stream has one row in hand at a time, whatever its table. It may wait with it, so no other stream shares them. */
+  readonly before: Cells;
+  readonly after: Cells;
   /** Commits what has been read, wherever the stream is. */
   commit(): Promise<void>;
 }
@@ -57,6 +58,7 @@ export class StreamedTable {
     if (this.context.transaction.commitLsn < this.fromLsn || format === 'unusable') return undefined;
     if (!format) return this.adoptRelation().then(() => this.apply(buffer, at));
     const { encoder } = format;
+    const { before, after } = this.context;
     const operation = buffer[at] === TAG.insert ? 'insert' : buffer[at] === TAG.update ? 'update' : 'delete';
     const old = readChange(buffer, at, before, after);
     const key = encoder.writeKey(operation === 'delete' ? before : after, this.newKey);
@@ -105,7 +107,7 @@ export class StreamedTable {
     isPartial = false,
   ): undefined {
     const { writer } = this;
-    const { capture, transaction } = this.context;
+    const { capture, transaction, after } = this.context;
     const { timeMs } = transaction;
     const { encoder, ids } = format;
     const headers = capture.headers(operation, transaction.lsnText, transaction.idText);
@@ -117,7 +119,7 @@ export class StreamedTable {
     if (isPartial) this.doubtCarried(oldKey, key, isMoved, isIncomplete);
     if (writer.overlap) {
       if (isMoved) writer.overlap.note(oldKey, transaction.id, 'whole', 0);
-      const touch: Touch = !isPartial ? 'whole' : isMoved ? 'moved' : redoOf(format);
+      const touch: Touch = !isPartial ? 'whole' : isMoved ? 'moved' : redoOf(format, after.detach());
       writer.overlap.note(key, transaction.id, touch, isPartial ? value!.length : 0);
     }
     if (!writer.changes) return undefined;
@@ -162,7 +164,6 @@ export class StreamedTable {
   }
 }
 
-function redoOf({ encoder, ids }: RowFormat): Redo {
-  const cells = after.detach();
+function redoOf({ encoder, ids }: RowFormat, cells: Cells): Redo {
   return (previous) => Span.of(Buffer.from(encoder.encode(cells, ids.schemaId, bodyOf(previous, new Span())).view()));
 }

@@ -85,7 +85,7 @@ export class ChunkReader {
     const { encoder, columns, sqlName } = source;
     const list = columns.map((name) => pg.escapeIdentifier(name)).join(', ');
     const sql = `COPY (SELECT ${list} FROM ${tableName(source)} ${clauses}) TO STDOUT`;
-    const parser = new CopyParser();
+    const parser = new CopyParser(columns.length);
     let isWhole = true;
     try {
       for await (const text of this.database.client.query(copyStreams.to(sql))) {
@@ -96,6 +96,7 @@ export class ChunkReader {
           chunk.count++;
         });
       }
+      if (isWhole) parser.end();
     } catch (error) {
       throw databaseError(`copy ${sqlName}`, error);
     }

@@ -173,10 +173,12 @@ export class EmbeddedLog implements Log {
       let next = Math.max(from.offset, start);
       for (const limit = totalBytes + partitionBytesMax; !expired && next < end && totalBytes < limit; ) {
         const row = this.storage
-          .sql('SELECT bytes FROM batches WHERE partition_id = ? AND next_offset > ? ORDER BY next_offset LIMIT 1')
+          .sql('SELECT * FROM batches WHERE partition_id = ? AND next_offset > ? ORDER BY next_offset LIMIT 1')
           .get(id, next);
         const batch = row && format.verify(toBuffer(row.bytes), from);
         next = batch ? format.nextOffset(batch) : end;
+        // The checksum does not cover a batch's offset.
+        if (batch && next !== row.next_offset) throw format.damaged(batch, from, 'it is stored under another offset');
         if (batch) batches.push(batch);
         totalBytes += batch?.length ?? 0;
       }

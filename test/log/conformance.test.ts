@@ -4,6 +4,8 @@ import { DAY_MS, HOUR_MS } from '../../base/time.ts';
 import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { endOffsets } from '../../log/offsets.ts';
 import { jsonBatch } from '../../log/outbox.ts';
+import { Broker } from '../simulation/broker.ts';
+import { SimulatedLog } from '../simulation/simulated-log.ts';
 import { range, scratchFolder, seeded, unique } from '../support/basics.ts';
 import {
   batchesOf,
@@ -19,15 +21,16 @@ import {
 
 const never = new AbortController().signal;
 
-describe.each(LOG_KINDS)('the %s log', (kind) => {
+describe.each([...LOG_KINDS, 'simulated'])('the %s log', (kind) => {
   async function setUp(settings) {
-    const folder = scratchFolder();
-    const log = await openTestLog(kind, { folder });
+    const [folder, broker] = [scratchFolder(), new Broker()];
+    const another = async () => (kind === 'simulated' ? new SimulatedLog(broker) : openTestLog(kind, { folder }));
+    const log = await another();
     const topic = await newTopic(log, settings);
     const id = unique('writer');
     const writer = await log.writer(id);
     const write = (...records) => writer.commit(batchesOf(topic, records));
-    return { log, topic, id, writer, write, another: () => openTestLog(kind, { folder }) };
+    return { log, topic, id, writer, write, another };
   }
 
   /** Compacts or expires until the keys are as expected. A filler record lets a broker end its segment. */

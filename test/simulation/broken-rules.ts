@@ -1,0 +1,74 @@
+// Safety rules, each with an edit that breaks it. The edit is made in the bundle, and never on the disk.
+export const BROKEN_RULES = {
+  /** The slot is told of changes that the log may never get. */
+  'acknowledge-before-commit': {
+    file: 'connectors/postgres/run-connector.ts',
+    right: '() => parseLsn(claim.cut!.lsn!)',
+    wrong: '() => parseLsn(capture.draft.lsn!)',
+  },
+  /** Each owner of a connector writes under an id of its own. */
+  'skip-the-fence': {
+    file: 'log/claim.ts',
+    right: 'log.writer(site.names.internal(part.kind, versionedName(part)))',
+    wrong: 'log.writer(site.names.internal(part.kind, versionedName(part), site.id))',
+  },
+  /** An event is joined with whatever its table has so far. */
+  'ignore-the-cut': {
+    file: 'joins/lookup.ts',
+    right: 'if (timeMs >= table.watermarkMs &&',
+    wrong: 'if (table.watermarkMs < 0 &&',
+  },
+  /** A worker takes a task over without waiting for its last owner's transaction. */
+  'take-over-unsettled': {
+    file: 'joins/member.ts',
+    right: 'settled: true',
+    wrong: 'settled: false',
+  },
+  /** A snapshot's row is written over a later change. */
+  'copy-over-changes': {
+    file: 'connectors/postgres/copier.ts',
+    right: 'overlap.isEmpty ? read : overlap.update(key.text(), read)',
+    wrong: 'read',
+  },
+  /** A connector that stopped within a transaction stores all of it again. */
+  'forget-the-resume-point': {
+    file: 'connectors/postgres/changes.ts',
+    right: 'this.transaction.changes < this.storedChanges ? undefined : this.change(buffer, at)',
+    wrong: 'this.change(buffer, at)',
+  },
+  /** A join of tables goes on with whatever state is on its disk. */
+  'skip-the-restore': {
+    file: 'joins/task-states.ts',
+    right: 'left() > 0 && !over.aborted',
+    wrong: 'false',
+  },
+  /** An index commits wherever a fetch ends. */
+  'index-between-cuts': {
+    file: 'indexers/boundaries.ts',
+    right: 'writer && new LiveCut(site.log, site.feed(writer))',
+    wrong: 'undefined',
+  },
+  /** An index stores its offsets before the documents that they stand for. */
+  'checkpoint-before-documents': {
+    file: 'indexers/follower.ts',
+    right: 'await this.write();\n    await this.writing;',
+    wrong:
+      'if (this.batch.length > 0) await this.writer.commit({ ...this.checkpoint, ready: false, offsets: [...this.offsets] }); await this.write(); await this.writing;',
+  },
+
+  // These bring back faults that the simulation has found.
+  /** An owner that has been replaced gives up over what its successor has done. */
+  'trust-a-zombie': {
+    file: 'log/claim.ts',
+    right: 'isTransient(refusal) && !isTransient(error) ? refusal : error',
+    wrong: 'error',
+  },
+  /** A connector gives up when its predecessor has just made the publication or the slot. */
+  'refuse-duplicates': { file: 'connectors/postgres/database.ts', right: '|42710', wrong: '' },
+  /** The connectors of one Node process read their rows into the same cells. */
+  'share-the-cells': {
+    file: 'connectors/postgres/changes.ts',
+    right: 'readonly after = new Cells();',
+    wrong: 'static after = new Cells(); readonly after = Changes.after;',
+  },
+};

@@ -1,0 +1,43 @@
+// Time and chance. They are replaced for the whole of this Node process.
+import { world } from './present.ts';
+
+class Timer {
+  event;
+
+  constructor(run, delayMs, repeats) {
+    const { clock } = world;
+    const fire = () => {
+      if (repeats) arm();
+      run();
+    };
+    const arm = () => {
+      this.event = clock.after(Math.max(1, delayMs), clock.current, fire);
+    };
+    arm();
+  }
+
+  unref() {
+    return this;
+  }
+}
+
+function clear(timer) {
+  if (timer) timer.event.run = undefined;
+}
+
+export function replaceGlobals() {
+  Object.assign(globalThis, {
+    setTimeout: (run, delayMs) => new Timer(run, delayMs, false),
+    setInterval: (run, delayMs) => new Timer(run, delayMs, true),
+    clearTimeout: clear,
+    clearInterval: clear,
+  });
+  Date.now = () => Math.floor(world.clock.nowMs);
+  performance.now = () => world.clock.elapsedMs;
+  Math.random = () => world.clock.random();
+  AbortSignal.timeout = (delayMs) => {
+    const controller = new AbortController();
+    setTimeout(() => controller.abort(), delayMs);
+    return controller.signal;
+  };
+}

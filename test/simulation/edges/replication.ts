@@ -1,0 +1,95 @@
+// Stands in for pg-logical-replication, and is also the server's sender.
+import { lsnOf, refusal } from '../postgres.ts';
+import { between, chance, spread } from '../random.ts';
+import { messagesOf } from '../wal-messages.ts';
+import { Client } from './pg.ts';
+import { world } from './present.ts';
+
+/** Sends the commits from an LSN on, a few messages at a time. */
+class Sender {
+  heardAtMs = Date.now();
+  isPaused = false;
+  private isSending = false;
+  private next;
+  private readonly unsent = [];
+  private readonly described = new Set();
+
+  constructor(
+    fromLsn,
+    private readonly receiver,
+    private readonly onMessage,
+  ) {
+    this.next = world.postgres.wal.findLastIndex(({ lsn }) => lsn < fromLsn) + 1;
+  }
+
+  wake() {
+    const { clock, network, postgres } = world;
+    const { wal, settings, slot } = postgres;
+    if (this.isSending || this.isPaused || slot?.sender !== this) return;
+    while (this.next < wal.length)
+      this.unsent.push(...messagesOf(wal[this.next++], this.described, settings.isIdentityFull));
+    if (this.unsent.length === 0) return;
+    this.isSending = true;
+    const messages = this.unsent.splice(0, chance(0.3) ? between(1, 6) : 40);
+    clock.after(chance(0.05) ? spread(10, 500) : network.delayMs(), this.receiver, () => {
+      for (const message of messages) this.onMessage(message);
+      this.isSending = false;
+      this.wake();
+    });
+  }
+}
+
+export class LogicalReplicationService {
+  private readonly client = new Client();
+  private sender;
+  private isStopped = false;
+
+  on() {}
+
+  async subscribe(plugin) {
+    const { client } = this;
+    await client.connect();
+    const setPaused = (isPaused) => () => {
+      if (this.sender) this.sender.isPaused = isPaused;
+      this.sender?.wake();
+    };
+    const stream = { on: () => undefined, pause: setPaused(true), resume: setPaused(false) };
+    const query = (sql) => (sql.startsWith('START_REPLICATION') ? this.stream(sql, plugin) : client.query(sql));
+    await plugin.start({ connection: { stream }, query });
+  }
+
+  /** As the library does, it adds one. */
+  async acknowledge(lsn) {
+    const confirm = () => {
+      const { slot } = world.postgres;
+      this.sender.heardAtMs = Date.now();
+      slot.confirmed = Math.max(slot.confirmed, lsnOf(lsn) + 1);
+      if (chance(0.2)) slot.saved = slot.confirmed;
+    };
+    if (this.sender) await this.client.ask('confirm', confirm).catch(() => undefined);
+  }
+
+  stop() {
+    this.isStopped = true;
+    return this.client.end();
+  }
+
+  /** Returns when the session has ended. */
+  private stream(sql, { parse }) {
+    const { postgres, clock } = world;
+    const [{ session }, receiver] = [this.client, clock.current];
+    return this.client.ask('start replication', () => {
+      if (!postgres.slot) throw refusal('42704', 'the replication slot does not exist');
+      postgres.assertSlotFree();
+      const { slot } = postgres;
+      // What has been confirmed is skipped without a word.
+      const fromLsn = Math.max(slot.confirmed, lsnOf(/LOGICAL (\S+)/.exec(sql)[1]));
+      this.sender = new Sender(fromLsn, receiver, (message) => this.isStopped || parse(message));
+      Object.assign(slot, { holder: session, sender: this.sender });
+      this.sender.wake();
+      return new Promise((resolve) => {
+        session.onEnd = resolve;
+      });
+    });
+  }
+}

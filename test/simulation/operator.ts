@@ -1,0 +1,27 @@
+// The commands that ops give while the parts run. Each is a process, which faults strike like any other.
+import { hasCode, isTransient } from '../../base/errors.ts';
+import { pause } from '../../base/time.ts';
+import { requestsOf } from '../../connectors/postgres/requests.ts';
+import { IndexControl } from '../../pipeline/index-control.ts';
+import { between, chance, pick } from './random.ts';
+
+/** Asks for a table to be copied again, or for some of its rows to be repaired. */
+export async function askForCopy({ site }) {
+  const request = { topic: pick(['people', 'companies']), keys: pick([undefined, ['1', '3', '99']]) };
+  await requestsOf(site, 'db').append(() => request);
+}
+
+export async function replaceGeneration(deployment, signal, coverage) {
+  const index = new IndexControl(deployment, deployment.config.indexes.get('found'), signal, 'ops');
+  await index.rebuild({ force: true });
+  await index.cutover();
+  coverage.count('cutovers');
+  await pause(between(1, 500));
+  if (chance(0.5)) await index.rollback().then(() => coverage.count('rollbacks'));
+  if (chance(0.5)) await index.drop();
+}
+
+/** A command may be refused or cut off. A verification may not find fault with a generation. */
+export function mayEndCommand(error) {
+  return isTransient(error) || (hasCode(error, 'INDEX_REFUSED') && !error.message.includes('differ from the log'));
+}

@@ -1,0 +1,148 @@
+// Reads what is committed to the log, as an outside consumer would, and holds it against the recomputation.
+import avro from 'avsc';
+import { listHeaders } from '../../log/headers.ts';
+import { eventsProblem } from './check-events.ts';
+import { windowsProblem } from './check-windows.ts';
+import { difference, lastOfEachKey, show } from './difference.ts';
+import { documentsIn, generationPath } from './edges/backends.ts';
+import { lsnOf } from './postgres.ts';
+import * as expected from './recompute.ts';
+
+const TABLES = ['people', 'companies'];
+const LATE_TOPIC = '_evert.dead-letters.counts';
+const TOPICS = [...TABLES, 'edits', 'seen', 'staff', 'teams', 'counts', LATE_TOPIC];
+const types = new Map();
+
+export class Oracle {
+  /** When a record was last committed to a topic that users read. */
+  changedAtMs = 0;
+  /** By topic, with those that compaction has removed since. */
+  private readonly records = Object.fromEntries(TOPICS.map((topic) => [topic, []]));
+  private readonly ledgers = { '_evert.schemas': [], '_evert.generations.found': [] };
+  /** By table: the first cut that called it loaded, and the last that was checked. */
+  private readonly loaded = {};
+  private readonly checked = {};
+  private indexOwner;
+
+  constructor(private readonly world) {}
+
+  onCommitted = (cursors) => {
+    for (const record of cursors) {
+      const { topic, partition } = record.source;
+      if (this.records[topic]) while (record.next()) this.take(topic, partition, record);
+      else if (this.ledgers[topic] && record.next()) {
+        const { revision, entry } = JSON.parse(record.value.text());
+        if (revision === this.ledgers[topic].length) this.ledgers[topic].push(entry);
+      } else if (topic.startsWith('_evert.progress.') && record.next()) {
+        this.world.clock.trace(`${topic} gets ${this.world.clock.onLine && record.value.text()}`);
+        if (topic.endsWith('.connector.db')) this.checkCut(JSON.parse(record.value.text()).cut);
+        // One that takes over as everything stops has had no time to catch up.
+        if (topic.endsWith('.index.found') && !this.world.isEnding) this.indexOwner = record.value.text();
+      }
+    }
+  };
+
+  /** A local index of a captured table shows whole transactions, unless compaction has got ahead of it. */
+  onShown(documents) {
+    const { scenario, postgres, coverage } = this.world;
+    const index = scenario.config.indexes.found;
+    if (index.from !== 'people' || scenario.historyMs < 60_000) return;
+    coverage.count('index commits checked');
+    const isShown = ({ changes, tables }) =>
+      changes.length > 0 && !difference('', documents, expected.documentsOf(expected.rowsOf(tables.people), index));
+    if (!postgres.wal.findLast(isShown))
+      this.world.fail(`the index shows what the table never held: ${show([...documents])}`);
+  }
+
+  /** The first thing that is not as it should be in the end. */
+  problem() {
+    const { scenario, postgres } = this.world;
+    const { config } = scenario;
+    const tables = postgres.visible;
+    if (TABLES.some((table) => !this.loaded[table])) return 'a table has not been loaded';
+    const wanted = {
+      people: expected.rowsOf(tables.people),
+      companies: expected.rowsOf(tables.companies),
+      ...(config.joins.staff && { staff: expected.staffOf(tables, config) }),
+      ...(config.joins.teams && { teams: expected.teamsOf(tables, config) }),
+    };
+    const problems = Object.entries(wanted).map(([topic, rows]) =>
+      difference(topic, lastOfEachKey(this.records[topic]), rows),
+    );
+    return (
+      problems.find(Boolean) ??
+      (config.connectors.db.tables.people.changes && this.editsProblem()) ??
+      (config.joins.seen && eventsProblem(this.world, this.records.seen, this.loaded)) ??
+      (config.aggregates && windowsProblem(this.world, this.records.counts, this.records[LATE_TOPIC])) ??
+      (config.indexes && this.indexProblem({ ...wanted, seen: lastOfEachKey(this.events) }))
+    );
+  }
+
+  get events() {
+    return this.records.seen.map((record) => ({ ...record, key: String(record.value.id) }));
+  }
+
+  private take(topic, partition, { key, value, offset, timeMs, headers }) {
+    const taken = { key: key?.text(), value: value && this.decode(value.view()), partition, offset, timeMs };
+    this.records[topic].push({ ...taken, headers: listHeaders(headers), committedAtMs: Date.now() });
+    this.changedAtMs = Date.now();
+    if (this.world.clock.onLine) this.world.clock.trace(`${topic} gets ${show(this.records[topic].at(-1))}`);
+  }
+
+  private decode(framed) {
+    const { schema } = this.ledgers['_evert.schemas'].find(({ id }) => id === framed.readInt32BE(1));
+    if (!types.has(schema)) types.set(schema, avro.Type.forSchema(JSON.parse(schema)));
+    return types.get(schema).fromBuffer(framed.subarray(5));
+  }
+
+  /** Below a cut's offsets lies the table exactly as it was at the cut's LSN. */
+  private checkCut(cut) {
+    const { postgres, coverage } = this.world;
+    if (cut?.resume) coverage.count('commits within a transaction');
+    for (const table of TABLES.filter((name) => cut?.tables[name]?.isLoaded)) {
+      const { offsets, fromLsn } = cut.tables[table];
+      this.loaded[table] ??= { timeMs: cut.timeMs, lsn: lsnOf(cut.lsn), fromLsn: lsnOf(fromLsn) };
+      const lsn = lsnOf(cut.lsn);
+      const rows = postgres.wal.findLast(({ endLsn }) => endLsn <= lsn).tables[table];
+      if (this.checked[table]?.rows === rows && this.checked[table].offsets === offsets.join()) continue;
+      this.checked[table] = { rows, offsets: offsets.join() };
+      coverage.count('cuts checked');
+      const below = this.records[table].filter(({ partition, offset }) => offset < offsets[partition]);
+      const problem = difference(`below the cut at ${cut.lsn}, ${table}`, lastOfEachKey(below), expected.rowsOf(rows));
+      if (problem) this.world.fail(problem);
+    }
+  }
+
+  /** Each change comes once. Until the table is loaded, one may lack what Postgres does not send. */
+  private editsProblem() {
+    const header = ({ headers }, name) => headers.find(([other]) => other === name)[1];
+    const ids = this.records.edits.map((record) => header(record, 'evert.id'));
+    const doubled = ids.find((id, at) => ids.indexOf(id) < at);
+    if (doubled) return `edits has the change ${doubled} twice`;
+    const { lsn: fromLsn } = this.loaded.people;
+    const counted = (edits) =>
+      edits.map(show).reduce((counts, text) => counts.set(text, (counts.get(text) ?? 0) + 1), new Map());
+    const found = this.records.edits.map((record) => ({ lsn: lsnOf(header(record, 'evert.lsn')), ...record.value }));
+    const wanted = expected.editsOf(this.world.postgres, fromLsn);
+    return difference('the count of edits', counted(found.filter(({ lsn }) => lsn >= fromLsn)), counted(wanted));
+  }
+
+  /** Every generation that has not been dropped is level, and the alias points at the live one. */
+  private indexProblem(sources) {
+    const { scenario, searchServer, machines } = this.world;
+    const index = scenario.config.indexes.found;
+    const steps = this.ledgers['_evert.generations.found'];
+    const idsOf = (wanted) => steps.flatMap(({ action, id }) => (action === wanted ? id : []));
+    const kept = idsOf('create').filter((id) => !idsOf('drop').includes(id));
+    if (kept.length === 0) return 'the index has no generation';
+    const live = idsOf('switched').at(-1) ?? idsOf('create')[0];
+    const { owner } = JSON.parse(this.indexOwner);
+    const disk = index.backend ? searchServer : machines.find(({ name }) => owner.startsWith(`${name}/`)).disk;
+    if (index.backend && disk.files.get('found') !== live)
+      return `the alias points at ${disk.files.get('found')}, not at ${live}`;
+    const wanted = expected.documentsOf(sources[index.from], index);
+    return kept
+      .map((id) => difference(`generation ${id}`, documentsIn(disk.files.get(generationPath(id))), wanted))
+      .find(Boolean);
+  }
+}

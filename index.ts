@@ -2,6 +2,8 @@
 import { type Logger, stderrLogger } from './base/logger.ts';
 import { loadConfig } from './config/load.ts';
 import type { SearchOptions, SearchResult } from './indexers/query.ts';
+import type { QueryOptions, QueryResult } from './indexers/select/select.ts';
+import type { SubscribeOptions } from './indexers/subscriptions/subscriptions.ts';
 import type { AuditOptions, AuditReport } from './pipeline/audit/audit.ts';
 import { audit } from './pipeline/audit/command.ts';
 import { type CheckReport, check } from './pipeline/check.ts';
@@ -42,6 +44,8 @@ export type {
   IndexListing,
   IndexOutcome,
   PartStatus,
+  QueryOptions,
+  QueryResult,
   RebuildOptions,
   ReplayOptions,
   ReplayOutcome,
@@ -51,6 +55,7 @@ export type {
   SearchResult,
   ServeOptions as RunOptions,
   SnapshotOptions,
+  SubscribeOptions,
   TailOptions,
   TailRecord,
   VerifyOutcome,
@@ -86,6 +91,9 @@ export interface Evert {
   /** The rows of an aggregate or a fold whose keys start with these parts. */
   rows(table: string, key?: readonly (string | number)[], options?: RowsOptions): Promise<RowsResult>;
   search(index: string, text: string, options?: SearchOptions): Promise<SearchResult>;
+  query(sql: string, options?: QueryOptions): Promise<QueryResult>;
+  /** Gives the query's result, and then the newest whenever it has changed. */
+  subscribe(sql: string, options?: SubscribeOptions): AsyncIterable<QueryResult>;
   index(name: string): Index;
   /** Call it once the other calls have ended. */
   close(): void;
@@ -107,6 +115,8 @@ export async function open(configFile = 'evert.yaml', options: OpenOptions = {})
     replay: (archive, replayOptions) => replay(pipeline, archive, replayOptions),
     rows: (table, key = [], rowsOptions = {}) => pipeline.tables.read(table, key, rowsOptions),
     search: (index, text, searchOptions = {}) => pipeline.search(index, text, searchOptions),
+    query: (sql, queryOptions) => pipeline.query(sql, queryOptions),
+    subscribe: (sql, subscribeOptions) => pipeline.subscribe(sql, subscribeOptions),
     index: (name) => pipeline.index(name),
     close: () => pipeline.close(),
   };

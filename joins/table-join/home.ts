@@ -16,29 +16,51 @@ export interface Output {
   isFull(): boolean;
 }
 
+/** By lookup. */
+type Values = readonly (Bytes | undefined)[];
+
 interface Row {
   readonly base: Bytes;
   readonly isInOutput: boolean;
-  /** By lookup. */
-  readonly values: readonly (Bytes | undefined)[];
+  readonly values: Values;
+  /**
+   * While it waits for an answer, its output stays as it was. The watermark must then stay below every change which that
+   * lacks: the earliest so far is `sinceMs`, and the values that the output was made from are followed for more.
+   */
+  readonly waiting?: { readonly sinceMs: number; readonly values: Values };
 }
 
 const ASKERS_A_SLICE = 2000;
 
-function encodeRow({ base, isInOutput, values }: Row): Bytes {
-  let encoded = isInOutput ? '1' : '0';
+function encodeValues(values: Values): Bytes {
+  let encoded = '';
   for (const value of values) encoded += value === undefined ? '\0' : `=${value}\0`;
-  return encoded + base;
+  return encoded;
+}
+
+/** The first field is the row's flag, and the time since which it has waited. */
+function encodeRow({ base, isInOutput, values, waiting }: Row): Bytes {
+  const wait = waiting ? `${waiting.sinceMs}\0${encodeValues(waiting.values)}` : '\0';
+  return (isInOutput ? '1' : '0') + wait + encodeValues(values) + base;
 }
 
 function decodeRow(encoded: Bytes, lookups: number): Row {
-  const values: (Bytes | undefined)[] = [];
-  let at = 1;
-  for (let end = 0; values.length < lookups; at = end + 1) {
-    end = encoded.indexOf('\0', at);
-    values.push(end === at ? undefined : encoded.slice(at + 1, end));
-  }
-  return { base: encoded.slice(at), isInOutput: encoded[0] === '1', values };
+  let at = encoded.indexOf('\0') + 1;
+  const takeValues = (): Values => {
+    const values: (Bytes | undefined)[] = [];
+    for (let end = 0; values.length < lookups; at = end + 1) {
+      end = encoded.indexOf('\0', at);
+      values.push(end === at ? undefined : encoded.slice(at + 1, end));
+    }
+    return values;
+  };
+  const waiting = at > 2 ? { sinceMs: Number(encoded.slice(1, at - 1)), values: takeValues() } : undefined;
+  const values = takeValues();
+  return { base: encoded.slice(at), isInOutput: encoded[0] === '1', values, waiting };
+}
+
+function follows(row: Row | undefined, lookup: number, value: Bytes): boolean {
+  return row?.values[lookup] === value || row?.waiting?.values[lookup] === value;
 }
 
 export class Home {
@@ -90,40 +112,42 @@ export class Home {
     base: Bytes | undefined,
     before: Row | undefined,
     stored: Bytes | undefined,
-    timeMs: number,
+    changeMs: number,
   ): void {
     const { out, composer } = this;
-    const values: (Bytes | undefined)[] = [];
+    const { steps } = this.plan;
+    const timeMs = Math.min(changeMs, before?.waiting?.sinceMs ?? changeMs);
+    const none: Values = steps.map(() => undefined);
+    const values = [...none];
     const find = (lookup: number, value: Bytes | undefined): Bytes | undefined => {
-      values.push(this.move(key, lookup, before?.values[lookup], value, timeMs));
-      return value === undefined ? NOTHING : this.find(lookup, value, timeMs);
+      if (value === undefined) return NOTHING;
+      if (!steps[lookup]!.isAtHome) {
+        values[lookup] = value;
+        if (!follows(before, lookup, value)) this.count(key, lookup, value, 1, timeMs);
+      }
+      return this.find(lookup, value, timeMs);
     };
     const row = base === undefined ? 'left-out' : composer.compose(base, find);
-    // A row that waits stays as it was, and keeps what its later lookups follow.
-    for (let lookup = values.length; lookup < this.plan.steps.length; lookup++) {
-      const old = before?.values[lookup];
-      values.push(row === 'waiting' ? old : this.move(key, lookup, old, undefined, timeMs));
-    }
     if (row instanceof Span) out.write(key, row, composer.headers, timeMs);
     else if (row !== 'waiting' && before?.isInOutput) out.write(key, null, undefined, timeMs);
     if (row instanceof Unreadable) out.reject(key, row.reason, timeMs);
     const isInOutput = row === 'waiting' ? (before?.isInOutput ?? false) : row instanceof Span;
-    const encoded = base === undefined ? undefined : encodeRow({ base, isInOutput, values });
+    const waiting =
+      row === 'waiting' ? { sinceMs: timeMs, values: (before?.waiting ?? before)?.values ?? none } : undefined;
+    const after = base === undefined ? undefined : { base, isInOutput, values, waiting };
+    if (before) this.release(key, before, after, timeMs);
+    const encoded = after && encodeRow(after);
     if (encoded !== stored) this.state.set(KEY.row + key, encoded);
   }
 
-  /** Notes which value a row looks up now, and returns it. */
-  private move(
-    key: Bytes,
-    lookup: number,
-    old: Bytes | undefined,
-    value: Bytes | undefined,
-    timeMs: number,
-  ): Bytes | undefined {
-    if (this.plan.steps[lookup]!.isAtHome) return undefined;
-    if (old !== value && old !== undefined) this.count(key, lookup, old, -1, timeMs);
-    if (old !== value && value !== undefined) this.count(key, lookup, value, 1, timeMs);
-    return value;
+  /** Stops following the values that a row has left. */
+  private release(key: Bytes, before: Row, after: Row | undefined, timeMs: number): void {
+    for (const [lookup, value] of before.values.entries()) {
+      const shown = before.waiting?.values[lookup];
+      if (value !== undefined && !follows(after, lookup, value)) this.count(key, lookup, value, -1, timeMs);
+      if (shown !== undefined && shown !== value && !follows(after, lookup, shown))
+        this.count(key, lookup, shown, -1, timeMs);
+    }
   }
 
   private count(key: Bytes, lookup: number, value: Bytes, step: 1 | -1, timeMs: number): void {

@@ -10,7 +10,7 @@ import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 import { Producer } from '../pipeline/produce.ts';
 import { fillProfiles } from './profiles.ts';
-import type { Report } from './report.ts';
+import { percentile, type Report } from './report.ts';
 import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 import type { Subject } from './subject.ts';
 
@@ -114,9 +114,8 @@ export function latency(stage: Stage, report: Report): Promise<void> {
     const rounds: number[][][] = [];
     while (rounds.length < stage.rounds) rounds.push(await round());
     for (const [index, name] of ['a view to its enriched record', 'a commit to a search hit'].entries()) {
-      const sorted = rounds.map((delays) => delays[index]!.sort((a, b) => a - b));
       for (const percent of [50, 99]) {
-        const values = sorted.map((delays) => delays[Math.floor((delays.length * percent) / 100)]!);
+        const values = rounds.map((delays) => percentile(delays[index]!, percent));
         report.measure(`latency: ${name}, p${percent}`, 'ms', values);
       }
     }

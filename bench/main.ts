@@ -10,6 +10,8 @@ import { rebuild, rebuildGrowth } from './rebuild.ts';
 import { Report } from './report.ts';
 import { catchUp, compression, failover, floor, growth, workers } from './scaling.ts';
 import { Stage } from './stage.ts';
+import { subscribers } from './subscribers.ts';
+import { timeSeries } from './time-series.ts';
 
 type Benchmarks = Record<string, (stage: Stage, report: Report) => Promise<void>>;
 
@@ -31,6 +33,8 @@ const OURS_ALONE: Benchmarks = {
   growth,
   'rebuild-growth': rebuildGrowth,
   ingest,
+  'time-series': timeSeries,
+  subscribers,
   failover,
   latency,
   idle,

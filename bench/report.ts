@@ -36,6 +36,10 @@ export function figureOf(values: readonly number[]): Figure {
   return { median, least: sorted[0]!, most: sorted.at(-1)! };
 }
 
+export function percentile(values: readonly number[], percent: number): number {
+  return values.toSorted((a, b) => a - b)[Math.floor((values.length * percent) / 100)]!;
+}
+
 export function summarize(samples: readonly Sample[]): Summary {
   const of = (key: keyof Sample): Figure => figureOf(samples.map((sample) => sample[key]));
   return { perSecond: of('perSecond'), perCpuSecond: of('perCpuSecond'), peakMegabytes: of('peakMegabytes') };

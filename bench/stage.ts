@@ -54,12 +54,13 @@ export class Stage {
     stderrLogger('bench', message);
   }
 
-  async project(parts: object, kafka: object = {}): Promise<Project> {
+  async project(parts: object, kafka: object = {}, files: Readonly<Record<string, string>> = {}): Promise<Project> {
     const folder = mkdtempSync(join(this.folder, 'project-'));
     const namespace = `bench-${randomBytes(4).toString('hex')}`;
     const file = join(folder, 'evert.yaml');
     const log = { kafka: { brokers: this.kafka.address, ...kafka } };
     writeFileSync(file, stringify({ namespace, log, server: { listen: '127.0.0.1:0' }, ...parts }));
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
     const deployment = await Deployment.open(loadConfig(file), { logger: stderrLogger });
     return {
       folder,

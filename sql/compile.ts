@@ -42,7 +42,7 @@ function field(path: readonly string[], layout: RecordLayout): Compiled {
   };
 }
 
-export function number(text: string): Compiled {
+function number(text: string): Compiled {
   const value = Decimal.parse(text);
   if (!value) throw unsupported(`the number ${text}`, 'Write it in plain digits.');
   const fits = (bits: number): boolean =>

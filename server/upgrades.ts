@@ -5,6 +5,8 @@ import { TLSSocket } from 'node:tls';
 import type { Logger } from '../base/logger.ts';
 import { type Route, refusalOf } from './routes.ts';
 
+const HEADERS_MAX = 200;
+
 /**
  * Node hands over every request with an Upgrade header, also those of Java's clients, which offer HTTP/2 that way
  * and expect a plain answer. So such a request is put back without the header, and read again.
@@ -29,6 +31,8 @@ export function takeUpgrades(server: Server, routes: readonly Route[], logger: L
   const open = new Set<Duplex>();
   server.on('upgrade', (request, stream, head) => {
     const { socket } = routes.find(({ path }) => path === request.url!.split('?')[0]) ?? {};
+    // Node keeps only so many, and a request that lacked some would be read as another.
+    if (request.rawHeaders.length > 2 * HEADERS_MAX) return stream.destroy();
     if (!socket) return decline(server, request, stream, head);
     open.add(stream);
     stream.on('close', () => open.delete(stream)).on('error', () => stream.destroy());

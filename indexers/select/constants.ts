@@ -21,6 +21,12 @@ export function textOf(holder: unknown): string {
 }
 
 export const AGGREGATES = ['count', 'count distinct', 'sum', 'avg', 'min', 'max'];
+/** Values are worked out on the thread that serves HTTP, where no time limit can stop the work. */
+const STEPS_A_VALUE_MAX = 200;
+const VALUES_MAX = 10_000;
+const TEXT_LENGTH_MAX = 2 ** 18;
+/** Their work grows faster than their arguments. */
+const COSTLY = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
 const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
 
 export function isConstant(expression: Expression): boolean {
@@ -45,6 +51,12 @@ function literalOf(value: unknown, name: string): Expression {
 }
 
 export class Constants {
+  private depth = 0;
+  private steps = 0;
+  private listed = 0;
+  /** Of the parameters, each as often as it is used. */
+  private textLength = 0;
+
   constructor(
     private readonly parameters: readonly Parameter[],
     private readonly nowMs: number,
@@ -66,6 +78,8 @@ export class Constants {
   list(expression: Expression): Expression[] {
     const number = expression.kind === 'call' && expression.name === '$' ? this.numberOf(expression.args) : 0;
     const items = this.parameters[number - 1];
+    this.listed += Array.isArray(items) ? items.length : 0;
+    if (this.listed > VALUES_MAX) throw badSql(`the query has more than ${VALUES_MAX} values`, 'Give fewer.');
     if (Array.isArray(items)) return items.map((item) => literalOf(item, `an item of $${number}`));
     throw unsupported('ANY of this', 'Give it a field that holds arrays, or a parameter that is a list.');
   }
@@ -83,7 +97,10 @@ export class Constants {
   private compile(expression: Expression): Compiled {
     if (!isConstant(expression))
       throw unsupported('a field or an aggregate in place of a value', 'Write a literal, or a parameter.');
-    return compile(this.resolve(expression), undefined as never);
+    if (this.depth++ === 0) this.steps = 0;
+    const compiled = compile(this.resolve(expression), undefined as never);
+    this.depth--;
+    return compiled;
   }
 
   private numberOf([number]: readonly Expression[]): number {
@@ -92,17 +109,30 @@ export class Constants {
 
   /** Replaces what a join's SQL does not have. */
   private resolve(expression: Expression): Expression {
+    if (++this.steps > STEPS_A_VALUE_MAX)
+      throw badSql('a value takes too much work to compute', 'Compute it yourself, and give it as a parameter.');
     if (expression.kind === 'cast') return { ...expression, operand: this.resolve(expression.operand) };
     if (expression.kind !== 'call') return expression;
     const { name } = expression;
     const number = this.numberOf(expression.args);
-    if (name === '$') return literalOf(this.parameters[number - 1], `$${number}`);
+    if (name === '$') return this.counted(literalOf(this.parameters[number - 1], `$${number}`));
     if (name === 'now') return timeLiteral(BigInt(this.nowMs) * 1000n);
     if (name === '= any') return this.resolve(call('in', expression.args[0]!, ...this.list(expression.args[1]!)));
+    const [first, ...rest] = expression.args;
+    if (name === 'in') return this.resolve(call('or', ...rest.map((item) => call('=', first!, item))));
+    if (COSTLY.includes(name)) throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
     const args = expression.args.map((arg) => this.resolve(arg));
-    if (name === 'in') return call('or', ...args.slice(1).map((item) => call('=', args[0]!, item)));
     if (name === 'date_trunc') return this.truncated(args);
     return (args.length === 2 && this.moved(name, args[0]!, args[1]!)) || call(name, ...args);
+  }
+
+  private counted(literal: Expression): Expression {
+    if (literal.kind === 'literal') this.textLength += literal.text?.length ?? 0;
+    if (this.textLength <= TEXT_LENGTH_MAX) return literal;
+    throw badSql(
+      `the parameters have more than ${TEXT_LENGTH_MAX} characters, as often as they are used`,
+      'Send less.',
+    );
   }
 
   private truncated(args: readonly Expression[]): Expression {

@@ -29,7 +29,6 @@ const LIMITS = {
   aggregates: 20,
   'keys to sort by': 8,
   tests: 400,
-  values: 10_000,
 };
 
 function assertCount(what: keyof typeof LIMITS, count: number): void {
@@ -39,7 +38,6 @@ function assertCount(what: keyof typeof LIMITS, count: number): void {
 function bounded(condition: Condition): Condition {
   const tests = testsIn(condition);
   assertCount('tests', tests.flatMap((test): unknown => (test.kind === 'match' ? test.words : test)).length);
-  assertCount('values', tests.flatMap((test) => (test.kind === 'in' ? test.values : [])).length);
   return condition;
 }
 

@@ -12,6 +12,8 @@ const UNION_PARTS_MAX = 400;
 /** A prime, so that rows which come in a regular pattern do not all miss it. */
 const ROWS_A_CHECK = 61;
 
+const checkAt = (number: string): string => `(${number} % ${ROWS_A_CHECK} OR may_go_on())`;
+
 /** One of the keys of an ORDER BY. */
 export interface SortKey {
   readonly sql: string;
@@ -45,7 +47,7 @@ export class Scan {
     condition: Condition,
     private readonly ranked?: string,
   ) {
-    const check = `(${ranked ? 'words#.rowid' : 'documents.number'} % ${ROWS_A_CHECK} OR may_go_on())`;
+    const check = checkAt(ranked ? 'words#.rowid' : 'documents.number');
     this.where = [check, ...(ranked ? [`words# MATCH ${this.mark(ranked)}`] : []), this.test(condition)].join(' AND ');
     this.shards = this.shardsFor(condition);
   }
@@ -110,21 +112,22 @@ export class Scan {
       case 'match': {
         const { field, words } = condition;
         const query = field === undefined ? phrasesOf(words) : `${columnOf(field)} : (${phrasesOf(words)})`;
-        return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.mark(query)})`;
+        return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.mark(query)} AND ${checkAt('words#.rowid')})`;
       }
       default: {
         const { field } = condition;
         if (!this.layout.fields[field]?.isMany) return this.valueTest(this.valueOf(field), condition);
         const holders = `SELECT number FROM ${itemsOf(field)}`;
         if (condition.kind === 'present') return `EXISTS (${holders} WHERE number = documents.number)`;
-        return `documents.number IN (${holders} WHERE ${this.valueTest('value', condition)})`;
+        return `documents.number IN (${holders} WHERE ${checkAt('number')} AND ${this.valueTest('value', condition)})`;
       }
     }
   }
 
   private valueTest(value: string, condition: Condition): string {
     if (condition.kind === 'in') return `${value} IN (${condition.values.map((one) => this.mark(one)).join()})`;
-    if (condition.kind === 'like') return `${value} GLOB ${this.mark(globOf(condition.pattern))}`;
+    // A single long text can take a while.
+    if (condition.kind === 'like') return `(may_go_on() AND ${value} GLOB ${this.mark(globOf(condition.pattern))})`;
     if (condition.kind !== 'range') return `${value} NOT NULL`;
     const bounds = Object.entries(condition.bounds) as [keyof typeof SIGNS, FilterValue][];
     return `(${bounds.map(([name, other]) => `${value} ${SIGNS[name]} ${this.mark(other)}`).join(' AND ')})`;

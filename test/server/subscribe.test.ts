@@ -1,12 +1,14 @@
 import { once } from 'node:events';
-import { mkdirSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { get, request } from 'node:http';
+import { request as secureRequest } from 'node:https';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../../dev/chromium.ts';
 import { editsBetween } from '../../indexers/subscriptions/edits.ts';
-import { range, seeded } from '../support/basics.ts';
+import { range, scratchFolder, seeded } from '../support/basics.ts';
+import { newCertificate } from '../support/certificate.ts';
 import { newQueried, openSocket, serveHere } from '../support/queries.ts';
 
 const VIEWS = { from: 'events', fields: { n: 'number', at: 'time', page: 'keyword' } };
@@ -127,36 +129,46 @@ test('a result moves as time passes, also in the library, and a client that does
 
 test('a socket needs the right to query, and a page of this site', async () => {
   const open = await serveHere(await newQueried({ indexes: { views: VIEWS } }));
-  const server = { listen: '127.0.0.1:0', tokens: TOKENS };
+  const { certificate, key } = newCertificate(scratchFolder());
+  const [server, ca] = [
+    { listen: '127.0.0.1:0', tokens: TOKENS, tls: { cert: certificate, key } },
+    readFileSync(certificate),
+  ];
   const { url, stop } = await serveHere(await newQueried({ indexes: { views: VIEWS }, server }));
   for (const one of [open.url, url])
     for (const origin of ['https://example.com', 'http://127.0.0.1:1', 'null'])
-      await expect(openSocket(one, { origin })).rejects.toThrow('403');
+      await expect(openSocket(one, { origin, ca })).rejects.toThrow('403');
   await expect(
     openSocket(open.url, { origin: 'http://example.com', headers: { host: 'example.com' } }),
   ).rejects.toThrow('403');
-  await expect(openSocket(url, { headers: { authorization: 'Bearer wrong' } })).rejects.toThrow('401');
+  await expect(openSocket(url, { ca, headers: { authorization: 'Bearer wrong' } })).rejects.toThrow('401');
   for (const [token, code] of [
     [undefined, 'NO_TOKEN'],
     ['wrong', 'NO_TOKEN'],
     [TOKENS.app.token, 'NO_RIGHT'],
   ]) {
-    const client = await openSocket(url, { origin: url });
+    const client = await openSocket(url, { origin: url, ca });
     if (token) client.send({ type: 'authenticate', token });
     client.subscribe(1, TOP);
     expect(await client.closed).toBe(1008);
     expect(client.messages).toMatchObject([{ type: 'error', error: { code } }]);
   }
-  const client = await openSocket(url, { headers: { authorization: `Bearer ${TOKENS.page.token}` } });
+  const client = await openSocket(url, { ca, headers: { authorization: `Bearer ${TOKENS.page.token}` } });
   client.subscribe(1, TOP);
   await client.latest(1).toEqual([]);
-  await stop();
-  expect(await client.closed).toBe(1001);
 
   // As Java's client does.
-  const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'content-type': 'application/json' };
-  const asked = request(`${open.url}/v1/query`, { method: 'POST', headers }).end(JSON.stringify({ sql: TOP }));
-  expect(await json((await once(asked, 'response'))[0])).toEqual({ rows: [] });
+  const offer = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' };
+  const headers = { ...offer, authorization: `Bearer ${TOKENS.page.token}`, 'content-type': 'application/json' };
+  for (const [send, one] of [
+    [request, open.url],
+    [secureRequest, url],
+  ]) {
+    const asked = send(`${one}/v1/query`, { method: 'POST', headers, ca }).end(JSON.stringify({ sql: TOP }));
+    expect(await json((await once(asked, 'response'))[0])).toEqual({ rows: [] });
+  }
+  await stop();
+  expect(await client.closed).toBe(1001);
 });
 
 test('a page in server.pages follows a query with a token, through a restart, and nothing else there is served', async () => {

@@ -8,8 +8,8 @@ import { engine } from './indexes.ts';
 import { newProject } from './project.ts';
 
 /** A project with no connector and no join unless it is given some, and with OpenSearch as a back end. */
-export async function newQueried(parts, options) {
-  const backends = { opensearch: { opensearch: inject('opensearch') } };
+export async function newQueried(parts, { backends: more, ...options } = {}) {
+  const backends = { opensearch: { opensearch: inject('opensearch') }, ...more };
   const project = await newProject('embedded', { connectors: {}, joins: {}, backends, ...parts }, options);
   onTestFinished(() => engine('DELETE', project.topic('*')));
   return project;

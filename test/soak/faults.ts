@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { pause } from '../../base/time.ts';
+import { MINUTE_MS, pause } from '../../base/time.ts';
 import { SHARED_INDEX } from './stage.ts';
 
 /** Longer than a worker's session, an owner's beat and a request to Kafka may take. */
@@ -9,9 +9,12 @@ const DOWN_MS = 3000;
 async function fillDisk({ cramped }) {
   const { exits } = cramped;
   const logged = readFileSync(cramped.logFile).length;
-  await cramped.disk.keepFull(12_000);
-  if (!/the disk is full\. Make room/.test(readFileSync(cramped.logFile).subarray(logged).toString()))
-    throw new Error(`${cramped.name} did not say that its disk was full`);
+  const timesSaid = () =>
+    readFileSync(cramped.logFile).subarray(logged).toString().split('the disk is full. ').length - 1;
+  const endMs = Date.now() + 2 * MINUTE_MS;
+  // The second time, it has started on the full disk.
+  await cramped.disk.keepFullUntil(() => timesSaid() >= 2 || Date.now() > endMs);
+  if (timesSaid() === 0) throw new Error(`${cramped.name} did not say that its disk was full`);
   // A process may end for want of room, if it says so and comes back.
   await cramped.restart('SIGKILL');
   cramped.exits = exits;

@@ -23,10 +23,10 @@ export async function smallDisk(path) {
     enter: ['nsenter', `--target=${holder.pid}`, '--user', '--mount', '--preserve-credentials'],
 
     /** Also takes whatever room comes free meanwhile. */
-    async keepFull(forMs) {
+    async keepFullUntil(isOver) {
       const { blocks, bsize } = statfsSync(fromOutside);
       if (blocks * bsize !== BYTES) throw new Error(`${fromOutside} is not the small disk`);
-      for (const endMs = Date.now() + forMs; Date.now() < endMs; await pause(100)) {
+      for (; !isOver(); await pause(100)) {
         try {
           for (;;) appendFileSync(filler, Buffer.alloc(2 ** 22));
         } catch (error) {

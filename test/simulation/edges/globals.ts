@@ -35,6 +35,15 @@ export function replaceGlobals() {
   Date.now = () => Math.floor(world.clock.nowMs);
   performance.now = () => world.clock.elapsedMs;
   Math.random = () => world.clock.random();
+  // Node's own would keep a killed process's listeners, and with them its whole world.
+  AbortSignal.any = (signals) => {
+    const controller = new AbortController();
+    for (const signal of signals) {
+      if (signal.aborted) controller.abort(signal.reason);
+      signal.addEventListener('abort', () => controller.abort(signal.reason));
+    }
+    return controller.signal;
+  };
   AbortSignal.timeout = (delayMs) => {
     const controller = new AbortController();
     setTimeout(() => controller.abort(), delayMs);

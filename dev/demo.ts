@@ -1,12 +1,14 @@
-// Sets the stage for the example's story, and takes it down again.
+// Sets the stage for the example's story or its site, and takes it down again.
 import { randomBytes } from 'node:crypto';
-import { appendFileSync, cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { parseDocument } from 'yaml';
 import { explain } from '../base/errors.ts';
-import { tellStory } from '../examples/linkedin-wvmp/story.ts';
+import { serveSite } from '../examples/linkedin-wvmp/serve.ts';
+import { type Stage, tellStory } from '../examples/linkedin-wvmp/story.ts';
 import { deleteNamespace, startKafka } from './kafka.ts';
 import { startPostgres } from './postgres.ts';
 import { createScratchDatabase } from './scratch-database.ts';
@@ -16,15 +18,16 @@ const interrupted = new AbortController();
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => interrupted.abort());
 const cleanUps: (() => unknown)[] = [];
 
-async function setStage(useKafka: boolean): Promise<Parameters<typeof tellStory>[0]> {
+async function setStage(useKafka: boolean): Promise<Stage> {
   const folder = mkdtempSync(join(tmpdir(), 'evert-demo-'));
   cleanUps.push(() => rmSync(folder, { recursive: true }));
-  for (const name of ['evert.yaml', 'page-view.avsc']) {
-    cpSync(fileURLToPath(new URL(`../examples/linkedin-wvmp/${name}`, import.meta.url)), join(folder, name));
-  }
+  const example = fileURLToPath(new URL('../examples/linkedin-wvmp', import.meta.url));
+  cpSync(example, folder, { recursive: true, filter: (path) => !path.endsWith('.evert') });
   const configFile = join(folder, 'evert.yaml');
   const [address, namespace] = [`127.0.0.1:${await freePort()}`, `demo-${randomBytes(4).toString('hex')}`];
-  appendFileSync(configFile, `namespace: ${namespace}\nserver: { listen: "${address}" }\n`);
+  const config = parseDocument(readFileSync(configFile, 'utf8'));
+  config.set('namespace', namespace);
+  config.setIn(['server', 'listen'], address);
 
   const postgres = process.env.DATABASE_URL ? undefined : await startPostgres();
   cleanUps.push(() => postgres?.stop());
@@ -33,15 +36,17 @@ async function setStage(useKafka: boolean): Promise<Parameters<typeof tellStory>
   if (useKafka) {
     const kafka = await startKafka();
     cleanUps.push(kafka.stop, () => deleteNamespace(kafka.address, namespace));
-    appendFileSync(configFile, `log: { kafka: { brokers: "${kafka.address}" } }\n`);
+    config.set('log', { kafka: { brokers: kafka.address } });
   }
+  writeFileSync(configFile, config.toString({ lineWidth: 0 }));
   console.log(`Who viewed your profile, on Postgres and ${useKafka ? 'Kafka' : 'the embedded log'}\n`);
   return { configFile, databaseUrl: url, database: client, address, signal: interrupted.signal };
 }
 
 try {
-  const { values } = parseArgs({ options: { kafka: { type: 'boolean', default: false } } });
-  await tellStory(await setStage(values.kafka));
+  const flag = { type: 'boolean', default: false } as const;
+  const { values } = parseArgs({ options: { kafka: flag, serve: flag } });
+  await (values.serve ? serveSite : tellStory)(await setStage(values.kafka));
 } catch (error) {
   console.error(`demo: ${explain(error)}`);
   process.exitCode = 1;

@@ -6,11 +6,24 @@ import { Outbox } from '../../log/outbox.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { bodyOf, startFrame } from '../../schema/frame.ts';
 import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../../schema/from-json.ts';
+import { clockOf } from '../../schema/instants.ts';
 import { KeyReader, keySource } from '../../schema/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { jsonWriter } from '../../schema/to-json.ts';
 
 export const EVENT_BYTES_MAX = 2 ** 20;
+
+type TimeFiller = (event: Record<string, unknown>, timeMs: number) => void;
+
+/** An event whose time may be null, and is, has the time of its arrival. Written into it, that can be indexed too. */
+function timeFiller({ schema, time }: StreamConfig): TimeFiller | undefined {
+  const field = time?.names.length === 1 ? schema.type.fields.find(({ name }) => name === time.names[0]) : undefined;
+  if (field?.type.type !== 'union') return undefined;
+  const ticksAMs = 10n ** BigInt((clockOf(time!.type)?.digits ?? 3) - 3);
+  return (event, timeMs) => {
+    event[field.name] ??= { long: BigInt(timeMs) * ticksAMs };
+  };
+}
 
 /** Checks events in JSON against a stream's schema, and gathers them as its records. */
 export class EventEncoder {
@@ -18,6 +31,7 @@ export class EventEncoder {
   count = 0;
   private readonly read: (json: unknown) => unknown;
   private findMisfits: ((json: unknown) => Misfit[]) | undefined;
+  private readonly fillTime: TimeFiller | undefined;
   private readonly layout: RecordLayout;
   private readonly key: KeyReader | undefined;
   private readonly toJson: ((value: unknown) => unknown) | undefined;
@@ -33,6 +47,7 @@ export class EventEncoder {
     const { topic, partitions, schema, key } = stream;
     this.outbox = new Outbox(topic, partitions);
     this.read = jsonReader(schema.type);
+    this.fillTime = timeFiller(stream);
     this.layout = new RecordLayout(schema.type);
     this.key =
       key &&
@@ -46,7 +61,9 @@ export class EventEncoder {
   add(json: unknown, place: () => string, timeMs = Date.now(), headers?: Headers): void {
     const { value } = this;
     try {
-      this.stream.schema.encode(this.read(json), startFrame(value, this.schemaId));
+      const event = this.read(json) as Record<string, unknown>;
+      this.fillTime?.(event, timeMs);
+      this.stream.schema.encode(event, startFrame(value, this.schemaId));
       if (value.length > EVENT_BYTES_MAX)
         throw new Misfit(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
     } catch (error) {

@@ -1,3 +1,6 @@
+include: [also-viewed.yaml]
+server: { pages: site }
+
 connectors:
   members-db:
     postgres: ${DATABASE_URL}
@@ -26,18 +29,20 @@ joins:
     table: profiles
     lookup:
       positions: { table: jobs, on: id, by: profile_id, many: true, fields: [title, company], orderBy: started desc }
-    select: [name, headline, title, location, positions]
+    select: [name, headline, title, company, location, positions]
 
 indexes:
   people:
     from: members
-    fields: { name: text, headline: text, title: text, positions.company: { type: text, facet: true } }
+    fields: { name: text, headline: text, title: text, company: text, positions.company: { type: text, facet: true } }
   views:
     from: enriched-views
+    timeSeries: { time: timestamp }
     fields:
       viewedProfileId: keyword
+      viewerId: keyword
       timestamp: time
       source: keyword
       viewer.name: text
-      viewer.title: text
+      viewer.title: { type: text, facet: true }
       viewer.company: keyword

@@ -1,7 +1,7 @@
 // The application's side: it writes to Postgres, and knows nothing of Evert.
 import { readFileSync } from 'node:fs';
 import type pg from 'pg';
-import type { Generator, Job } from './generate.ts';
+import type { Generator, Job, Profile } from './generate.ts';
 
 const ROWS_AN_INSERT = 5000;
 const MEMBERS_A_COMPANY = 100;
@@ -24,6 +24,16 @@ export async function changeJob(
 ): Promise<void> {
   const sql = 'UPDATE profiles SET headline = $2, title = $3, company = $4, industry = $5 WHERE id = $1';
   await database.query(sql, [id, headline, title, company, industry]);
+}
+
+/** Returns false if there is no such member. */
+export async function editProfile(
+  database: pg.Client,
+  id: number,
+  { name, title, company }: Pick<Profile, 'name' | 'title' | 'company'>,
+): Promise<boolean> {
+  const sql = 'UPDATE profiles SET name = $2, title = $3, company = $4, headline = $5 WHERE id = $1';
+  return (await database.query(sql, [id, name, title, company, `${title} at ${company}`])).rowCount === 1;
 }
 
 /** Gives each of the first members one to three positions. */

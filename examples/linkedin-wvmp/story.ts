@@ -45,7 +45,7 @@ export async function tellStory(stage: Stage): Promise<void> {
   });
 }
 
-async function withEvert(stage: Stage, work: (evert: Evert) => Promise<void>): Promise<void> {
+export async function withEvert(stage: Stage, work: (evert: Evert) => Promise<void>): Promise<void> {
   const evert = await open(stage.configFile, { env: { DATABASE_URL: stage.databaseUrl }, logger: () => undefined });
   await work(evert).finally(() => evert.close());
 }

@@ -21,7 +21,10 @@ tests:
 
   - name: a member's positions follow a company's new name
     given:
-      - { table: profiles, row: { id: 1, name: Member One, headline: "", title: Director, location: Lagos } }
+      - {
+          table: profiles,
+          row: { id: 1, name: Member One, headline: "", title: Director, company: "", location: Lagos },
+        }
       - { table: companies, row: { id: 7, name: Old Firm } }
       - { table: positions, row: { id: 1, profile_id: 1, company_id: 7, title: Analyst, started: 2019-01-01 } }
       - { table: positions, row: { id: 2, profile_id: 1, company_id: 7, title: Director, started: 2024-01-01 } }
@@ -29,3 +32,17 @@ tests:
     expect:
       members:
         - { positions: [{ title: Director, company: New Firm }, { title: Analyst, company: New Firm }] }
+
+  - name: profiles that sessions see together are counted once for each session
+    given:
+      - { stream: page-views, event: { timestamp: 1000, viewedProfileId: 1, sessionId: a, source: feed } }
+      - { stream: page-views, event: { timestamp: 2000, viewedProfileId: 2, sessionId: a, source: feed } }
+      - { stream: page-views, event: { timestamp: 3000, viewedProfileId: 1, sessionId: a, source: feed } }
+      - { stream: page-views, event: { timestamp: 1000, viewedProfileId: 3, sessionId: b, source: feed } }
+      - { stream: page-views, event: { timestamp: 2000, viewedProfileId: 1, sessionId: b, source: feed } }
+      - { stream: page-views, event: { timestamp: 3000, viewedProfileId: 2, sessionId: b, source: feed } }
+    expect:
+      also-viewed:
+        - { profileId: 1, others: [{ value: 2, count: 2 }, { value: 3, count: 1 }] }
+        - { profileId: 2, others: [{ value: 1, count: 2 }, { value: 3, count: 1 }] }
+        - { profileId: 3, others: [{ value: 1, count: 1 }, { value: 2, count: 1 }] }

@@ -51,7 +51,7 @@ test('partitions that come one after another, through a join, give what Postgres
     },
   );
   // As Java hashes them, these shops have a partition each.
-  const shops = [1, 2, 0];
+  const shops = [1, 4, 0];
   const orders = generateOrders(3000).map((one) => ({ ...one, shop: shops[one.shop % 3] }));
   for (const only of shops) {
     await project.produce(

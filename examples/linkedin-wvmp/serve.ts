@@ -1,0 +1,58 @@
+// Keeps the site up under generated traffic. It uses the config and the public API only.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startApp } from './app.ts';
+import { Generator, type PageView } from './generate.ts';
+import { changeJob, createCareers, createMembers } from './members.ts';
+import { type Stage, withEvert } from './story.ts';
+
+const MEMBERS = 2000;
+const PAST_SESSIONS = 6000;
+const PAST_MS = 12 * 7 * 24 * 3_600_000;
+const SESSION_EVERY_MS = 400;
+/** The member whose page opens first. Traffic never edits that profile. */
+const YOU = 1;
+
+/** A few views a second apart, of people near one another. Low ids are popular, both as viewers and as viewed. */
+function session(generator: Generator, endMs: number): PageView[] {
+  const popular = (most: number): number => generator.upTo(generator.upTo(generator.upTo(most)));
+  const { sessionId, viewerId: anyone } = generator.view(MEMBERS, endMs);
+  const [viewerId, near, length] = [anyone && YOU + popular(MEMBERS - 1), popular(MEMBERS / 10), generator.upTo(4)];
+  return Array.from({ length }, (_, at) => ({
+    ...generator.view(MEMBERS, endMs - 1000 * (length - 1 - at)),
+    sessionId,
+    viewerId,
+    viewedProfileId: at === 0 ? near : near - 1 + popular(12),
+  })).filter(({ viewedProfileId }) => viewedProfileId !== viewerId);
+}
+
+export async function serveSite(stage: Stage): Promise<void> {
+  const { database, address, signal } = stage;
+  const generator = new Generator(1);
+  await createMembers(database, generator, MEMBERS);
+  await createCareers(database, generator, MEMBERS);
+  await withEvert(stage, async (evert) => {
+    // Traffic has grown over the weeks.
+    const agoMs = (number: number): number => Math.floor(PAST_MS * (1 - (number / PAST_SESSIONS) ** 0.7));
+    const past = Array.from({ length: PAST_SESSIONS }, (_, number) => session(generator, Date.now() - agoMs(number)));
+    await evert.produce('page-views', past.flat());
+    await evert.run({ untilCaughtUp: true, signal });
+
+    const app = await startApp(database, address);
+    const ended = new AbortController();
+    const traffic = async (): Promise<void> => {
+      for (; !ended.signal.aborted; await sleep(SESSION_EVERY_MS)) {
+        await evert.produce('page-views', session(generator, Date.now()));
+        if (generator.upTo(10) === 1) await changeJob(database, YOU + generator.upTo(MEMBERS - 1), generator.job());
+      }
+    };
+    console.log(
+      `The site:    ${app.url}\nThe console: http://${address}\n\nAll of the data is generated. Ctrl-C ends it.`,
+    );
+    const work = [evert.run({ signal: AbortSignal.any([signal, ended.signal]) }), traffic()];
+    await Promise.race(work).finally(() => {
+      ended.abort();
+      app.close();
+      return Promise.allSettled(work);
+    });
+  });
+}

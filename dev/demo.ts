@@ -15,7 +15,7 @@ import { createScratchDatabase } from './scratch-database.ts';
 import { freePort } from './server-process.ts';
 
 const interrupted = new AbortController();
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => interrupted.abort());
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => interrupted.abort());
 const cleanUps: (() => unknown)[] = [];
 
 async function setStage(useKafka: boolean): Promise<Stage> {

@@ -16,13 +16,15 @@ const YOU = 1;
 function session(generator: Generator, endMs: number): PageView[] {
   const popular = (most: number): number => generator.upTo(generator.upTo(generator.upTo(most)));
   const { sessionId, viewerId: anyone } = generator.view(MEMBERS, endMs);
-  const [viewerId, near, length] = [anyone && YOU + popular(MEMBERS - 1), popular(MEMBERS / 10), generator.upTo(4)];
-  return Array.from({ length }, (_, at) => ({
-    ...generator.view(MEMBERS, endMs - 1000 * (length - 1 - at)),
+  const [viewerId, near] = [anyone && YOU + popular(MEMBERS - 1), popular(MEMBERS / 10)];
+  const viewed = new Set([near, ...Array.from({ length: generator.upTo(4) - 1 }, () => near + popular(12))]);
+  viewed.delete(viewerId ?? 0);
+  return [...viewed].map((viewedProfileId, at) => ({
+    ...generator.view(MEMBERS, endMs - 1000 * (viewed.size - 1 - at)),
     sessionId,
     viewerId,
-    viewedProfileId: at === 0 ? near : near - 1 + popular(12),
-  })).filter(({ viewedProfileId }) => viewedProfileId !== viewerId);
+    viewedProfileId,
+  }));
 }
 
 export async function serveSite(stage: Stage): Promise<void> {

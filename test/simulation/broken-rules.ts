@@ -71,4 +71,10 @@ export const BROKEN_RULES = {
     right: 'readonly after = new Cells();',
     wrong: 'static after = new Cells(); readonly after = Changes.after;',
   },
+  /** A row of a join of tables that waits for an answer forgets what its output was made from. */
+  'forget-the-standing-row': {
+    file: 'joins/table-join/home.ts',
+    right: "row === 'waiting' ? { sinceMs",
+    wrong: 'false ? { sinceMs',
+  },
 };

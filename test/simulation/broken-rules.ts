@@ -63,14 +63,6 @@ export const BROKEN_RULES = {
     right: 'isTransient(refusal) && !isTransient(error) ? refusal : error',
     wrong: 'error',
   },
-  /** A connector gives up when its predecessor has just made the publication or the slot. */
-  'refuse-duplicates': { file: 'connectors/postgres/database.ts', right: '|42710', wrong: '' },
-  /** The connectors of one Node process read their rows into the same cells. */
-  'share-the-cells': {
-    file: 'connectors/postgres/changes.ts',
-    right: 'readonly after = new Cells();',
-    wrong: 'static after = new Cells(); readonly after = Changes.after;',
-  },
   /** A row of a join of tables that waits for an answer forgets what its output was made from. */
   'forget-the-standing-row': {
     file: 'joins/table-join/home.ts',

@@ -1,12 +1,11 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { pause } from '../../base/time.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range } from '../support/basics.ts';
-import { editProfiles, example, sendViews, underLoad } from '../support/load.ts';
+import { editProfiles, example, exampleConfig, sendViews, underLoad } from '../support/load.ts';
 import { LOG_KINDS } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
@@ -32,7 +31,7 @@ test.each(LOG_KINDS)(
   { timeout: 480_000 },
   async (kind) => {
     const { profiles, views } = LOADS[kind];
-    const config = parse(example('evert.yaml'));
+    const config = exampleConfig();
     const project = await newProject(kind, config, { tables: 'SELECT' });
     project.write('page-view.avsc', example('page-view.avsc'));
     await createMembers(project.database.client, new Generator(1), profiles);
@@ -106,7 +105,9 @@ test.each(LOG_KINDS)(
       hits.map(({ id, doc: { positions: _, ...doc } }) => ({ id, ...doc })),
     );
     expect(documents).toEqual(
-      await project.sql('SELECT id, name, headline, title, location FROM profiles ORDER BY id::text COLLATE "C"'),
+      await project.sql(
+        'SELECT id, name, headline, title, company, location FROM profiles ORDER BY id::text COLLATE "C"',
+      ),
     );
     const [{ nurses }] = await project.sql(`SELECT count(*)::int AS nurses FROM profiles WHERE title = 'Nurse'`);
     expect((await project.search('people', 'nurse')).total).toBe(nurses);

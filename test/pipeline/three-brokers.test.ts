@@ -1,10 +1,9 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { QUICK_FAILOVER, startBrokers } from '../../dev/kafka.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { createMembers } from '../../examples/linkedin-wvmp/members.ts';
 import { range, unique } from '../support/basics.ts';
-import { editProfiles, example, sendViews, underLoad } from '../support/load.ts';
+import { editProfiles, example, exampleConfig, sendViews, underLoad } from '../support/load.ts';
 import { batchesOf, newTopic, openTestLog, stockClient, valuesIn } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
@@ -52,7 +51,7 @@ test("K2: while a partition's leader moves, every record is stored once", async 
 test('workers are killed, frozen and added, a broker is killed, and the output is that of the SQL oracle', {
   timeout: 480_000,
 }, async () => {
-  const { indexes: _, ...config } = parse(example('evert.yaml'));
+  const { indexes: _, ...config } = exampleConfig();
   config.joins = { 'enriched-views': { ...config.joins['enriched-views'], standbys: 1 } };
   const project = await newProject(
     'kafka',

@@ -26,7 +26,8 @@ test('an address that is not loopback needs tokens, and only a process that serv
 });
 
 test('over TLS, every route asks for the right that its description names, and answers as that says', async () => {
-  const project = await newIndexed('sqlite', { fields: { name: 'keyword' } });
+  const aggregates = { counts: { stream: 'events', by: 'page', select: { events: 'count(*)' } } };
+  const project = await newIndexed('sqlite', { fields: { name: 'keyword' } }, { parts: { aggregates } });
   const { certificate, key } = newCertificate(project.folder);
   const tokens = Object.fromEntries(RIGHTS.map((right) => [right, { token: tokenFor(right), rights: right }]));
   project.configure({ server: { listen: '127.0.0.1:0', tokens, tls: { cert: certificate, key } } });
@@ -34,13 +35,16 @@ test('over TLS, every route asks for the right that its description names, and a
   await project.catchUp();
   const running = await project.serve();
   const dispatcher = new Agent({ connect: { ca: readFileSync(certificate) } });
-  const ask = async (method, path, authorization, body = path.includes('streams') ? { n: 1, at: 0 } : {}) => {
+  const bodies = { '/v1/query': { sql: 'SELECT name FROM people' } };
+  const usualBody = (path) => bodies[path] ?? (path.includes('streams') ? { n: 1, at: 0 } : {});
+  const ask = async (method, path, authorization, body = usualBody(path)) => {
     const headers = { 'content-type': 'application/json', ...(authorization && { authorization }) };
     const url =
       running.url +
       path
         .replace('{index}', 'people')
         .replace('{stream}', 'events')
+        .replace('{table}', 'counts')
         .replace(/\{\w+\}/g, '1');
     const response = await fetch(url, {
       method,

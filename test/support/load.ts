@@ -1,6 +1,7 @@
 // The example under load: writers that edit profiles, and views that fall around their edits.
 import { readFileSync } from 'node:fs';
 import pg from 'pg';
+import { parse } from 'yaml';
 import { pause } from '../../base/time.ts';
 import { Generator } from '../../examples/linkedin-wvmp/generate.ts';
 import { changeJob } from '../../examples/linkedin-wvmp/members.ts';
@@ -11,6 +12,12 @@ const VIEWS_A_SEND = 2500;
 /** Half of all edits and views are of these, so that many views fall just before or after an edit. */
 const BUSY_PROFILES = 300;
 export const example = (name) => readFileSync(new URL(`../../examples/linkedin-wvmp/${name}`, import.meta.url), 'utf8');
+/** Its main file alone, without the files that it includes and the page that it serves. */
+export function exampleConfig() {
+  const { include: _include, server: _server, ...config } = parse(example('evert.yaml'));
+  return config;
+}
+
 const someone = (generator, { profiles = PROFILES }) =>
   generator.upTo(generator.upTo(2) === 1 ? BUSY_PROFILES : profiles);
 

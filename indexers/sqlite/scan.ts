@@ -65,9 +65,14 @@ export class Scan {
     return `iif(json_type(json, '$[${field}]') IN ('text', 'null'), json ->> ${field}, json -> ${field})`;
   }
 
-  /** `outer` is given the rows of all the shards, as a table. */
-  rows<Row extends unknown[]>(columns: string, outer: (table: string) => string, tables = this.tables): Iterable<Row> {
-    return this.file.rows(outer(`(${this.each(`SELECT ${columns} FROM ${tables} WHERE ${this.where}`)})`), this.values);
+  /** `outer` is given the rows of all the shards, as a table. `rest` follows the WHERE in each. */
+  rows<Row extends unknown[]>(
+    columns: string,
+    outer: (table: string) => string,
+    { tables = this.tables, rest = '' } = {},
+  ): Iterable<Row> {
+    const each = this.each(`SELECT ${columns} FROM ${tables} WHERE ${this.where} ${rest}`);
+    return this.file.rows(outer(`(${each})`), this.values);
   }
 
   /** Ties go by the id. */

@@ -41,7 +41,9 @@ export class Search {
     const { words, filters } = this.query;
     if (words.length + filters.length === 0) return readCheckpoint(this.file.database).documents;
     const tables = filters.length === 0 ? 'words#' : undefined;
-    const [row] = [...this.scan.rows<[bigint]>('count(*) AS count', (all) => `SELECT sum(count) FROM ${all}`, tables)];
+    const [row] = [
+      ...this.scan.rows<[bigint]>('count(*) AS count', (all) => `SELECT sum(count) FROM ${all}`, { tables }),
+    ];
     return Number(row![0]);
   }
 
@@ -62,11 +64,11 @@ export class Search {
   private facet(field: number): NonNullable<Answer['facets']>[number] {
     const { scan, layout, query } = this;
     const { isMany, type } = layout.fields[field]!;
+    const items = isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : '';
     const rows = scan.rows<[FilterValue, bigint]>(
-      `${isMany ? 'items.value' : scan.valueOf(field)} AS item`,
-      (all) =>
-        `SELECT item, count(*) FROM ${all} WHERE item NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
-      `${scan.tables}${isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : ''}`,
+      `${isMany ? 'items.value' : scan.valueOf(field)} AS item, count(*) AS count`,
+      (all) => `SELECT item, sum(count) FROM ${all} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
+      { tables: scan.tables + items, rest: 'AND item NOT NULL GROUP BY 1' },
     );
     return Array.from(rows, ([item, count]) => ({
       value: type === 'boolean' ? item === 1n : item,
@@ -77,8 +79,9 @@ export class Search {
   /** SQLite knows no time zones, so it counts slots, and these are added up here. */
   private histogram({ field, interval, timeZone }: NonNullable<Query['histogram']>): Answer['histogram'] {
     const slots = this.scan.rows<[bigint, bigint]>(
-      `${slotSql(this.scan.valueOf(field), slotMsOf(interval, timeZone))} AS slot`,
-      (all) => `SELECT slot, count(*) FROM ${all} WHERE slot NOT NULL GROUP BY 1`,
+      `${slotSql(this.scan.valueOf(field), slotMsOf(interval, timeZone))} AS slot, count(*)`,
+      (all) => `SELECT * FROM ${all} WHERE slot NOT NULL`,
+      { rest: 'GROUP BY 1' },
     );
     const [startOf, counts] = [bucketStarts(interval, timeZone, 'first'), new Map<number, number>()];
     for (const [slot, count] of slots) {

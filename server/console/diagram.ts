@@ -5,10 +5,10 @@ import { bytes, compact } from './format.ts';
 import { concernsOf, toneOf } from './health.ts';
 import type { Rates } from './rates.ts';
 
-const BOX = { width: 216, height: 78 };
-const STEP = { x: 290, y: 96 };
+const BOX = { width: 200, height: 78 };
+const STEP = { x: 240, y: 96 };
 const MARGIN = 6;
-const NAME_LENGTH_MAX = 23;
+const NAME_LENGTH_MAX = 21;
 
 interface Spot {
   readonly column: number;

@@ -48,8 +48,23 @@ function flatness(samples) {
   });
 }
 
+/** Every view has gone through the steps once, and is in one window or is counted as late. */
+async function operatorFinding({ use, status }, sent) {
+  const taken = async (name) => (await status(name)).counts;
+  const isThrough = ({ joined, late }) => joined + late >= sent;
+  for (const name of ['viewed-together', 'counted']) await eventually(name, () => taken(name).then(isThrough));
+  const { rows } = await use((evert) => evert.rows('counted', [], { limit: 10_000 }));
+  const [{ joined }, { late }] = [await taken('viewed-together'), await taken('counted')];
+  const counted = rows.reduce((sum, { value }) => sum + Number(value.views), 0);
+  const closed = rows.filter(({ value }) => value.windowClosed).length;
+  return [
+    joined === sent && counted + late === sent && closed > 0,
+    `${joined} views through the steps; ${counted} in ${rows.length} windows, of which ${closed} are closed, and ${late} late`,
+  ];
+}
+
 /** Each finding is whether it is good, and what it is. */
-export async function* findings({ machines, steady, oracle }, world, samples) {
+export async function* findings({ machines, steady, oracle, project }, world, samples) {
   yield* flatness(samples);
   for (const machine of machines) {
     yield [machine.exits === 0, `${machine.name} ended by itself ${machine.exits} times`];
@@ -66,6 +81,7 @@ export async function* findings({ machines, steady, oracle }, world, samples) {
   }
   const { total } = await search(steady, 'views');
   yield [total === world.sent, `${total} views in the index, of ${world.sent} sent with ${world.retries} retries`];
+  yield await operatorFinding(project, world.sent);
   const verdict = await oracle.judge();
   const { sent, missing, doubled, invented, marked, wrong, unlikeNewest } = verdict;
   const isRight = sent === world.sent && missing + doubled + invented + marked + wrong === 0 && unlikeNewest > 0;

@@ -39,6 +39,9 @@ export async function setStage(root, servers) {
   config.log = { kafka: { brokers: servers.kafka.address } };
   config.backends = { ...config.backends, shared: { opensearch: servers.opensearch.address } };
   config.indexes[SHARED_INDEX].backend = 'shared';
+  config.aggregates = {
+    counted: { stream: 'enriched-views', by: 'source', window: '10s', select: { views: 'count(*)' } },
+  };
   const machines = [];
   for (const name of ['steady', 'cramped', 'spare']) machines.push(new Machine(name, root, config, await freePort()));
   const [steady, cramped, spare] = machines;

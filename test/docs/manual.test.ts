@@ -1,0 +1,158 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { globSync } from 'tinyglobby';
+import { expect, onTestFinished, test } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { packageFile } from '../../base/package-file.ts';
+import { program } from '../../cli/commands.ts';
+import { PART_SECTIONS } from '../../config/file-format.ts';
+import { loadConfig } from '../../config/load.ts';
+import { Database } from '../../connectors/postgres/database.ts';
+import { describeAll } from '../../connectors/postgres/readiness.ts';
+import { postgresProgram } from '../../dev/postgres.ts';
+import { freePort } from '../../dev/server-process.ts';
+import { loadSteps } from '../../joins/operators/steps/load-steps.ts';
+import { Shapes } from '../../pipeline/shapes.ts';
+import { runTestFiles } from '../../pipeline/testing/test-files.ts';
+import { scratchFolder } from '../support/basics.ts';
+import { example } from '../support/load.ts';
+import { newProject } from '../support/project.ts';
+
+const PAGES = globSync(['*.md', 'docs/*.md', 'examples/*/README.md'], { cwd: packageFile('') });
+const nothing = async () => undefined;
+const read = (page) => readFileSync(packageFile(page), 'utf8');
+const blocks = (page) => [...read(page).matchAll(/^```(\w*)\n(.*?)^```/gms)].map(([, kind, body]) => ({ kind, body }));
+
+test("the tutorial's commands run, print what it says, and leave nothing in the database", async () => {
+  const project = await newProject('embedded', {}, { tables: 'SELECT' });
+  rmSync(project.configFile);
+  const [bin, port] = [scratchFolder(), await freePort()];
+  // The one change: a port that is free.
+  const command = `[ "$*" = run ] && set -- run --listen ${port}\nexec "${process.execPath}" "${packageFile('dist/cli/main.js')}" "$@"`;
+  writeFileSync(join(bin, 'evert'), `#!/bin/sh\n${command}\n`, { mode: 0o755 });
+  const all = blocks('docs/tutorial.md');
+  const steps = all.filter(({ kind }) => kind === 'sh');
+  const script = steps.map(({ body }) => body.replaceAll('7400', port)).join('echo =====\n');
+  const PATH = [bin, dirname(postgresProgram('psql')), process.env.PATH].join(':');
+  const shell = spawn('bash', ['-ec', script], {
+    cwd: project.folder,
+    env: { ...process.env, ...project.env, PATH },
+    detached: true,
+  });
+  onTestFinished(() => void spawn('bash', ['-c', `kill -9 -- -${shell.pid}`]));
+  const [stdout, stderr] = [text(shell.stdout), text(shell.stderr)];
+  const [code] = await once(shell, 'exit');
+  if (code !== 0) spawn('bash', ['-c', `kill -9 -- -${shell.pid}`]);
+  expect(code, await stderr).toBe(0);
+
+  const printed = (await stdout).split('=====\n');
+  const promised = all.flatMap(({ kind, body }, at) =>
+    kind === 'text' ? [[steps.indexOf(all[at - 1]), body.trim()]] : [],
+  );
+  expect(promised.length).toBeGreaterThan(3);
+  for (const [step, expected] of promised) expect(printed[step]).toContain(expected);
+  const left = `SELECT slot_name FROM pg_replication_slots WHERE database = current_database()
+    UNION SELECT pubname FROM pg_publication UNION SELECT tablename FROM pg_tables WHERE schemaname = 'public'`;
+  expect(await project.sql(left)).toEqual([]);
+});
+
+/** What the samples speak of, besides the example. */
+const MORE_TABLES = `ALTER TABLE profiles ADD "companyId" bigint, ADD password_hash text, ADD deleted_at timestamptz,
+  ADD skills text[], ADD joined_at timestamptz, ADD about text;
+  CREATE TABLE outbox (id bigint PRIMARY KEY, type text, payload jsonb)`;
+
+test('every config sample plans against the example, and every sample of a test passes', async () => {
+  const project = await newProject('embedded', {}, { tables: `${example('schema.sql')}; ${MORE_TABLES}` });
+  for (const name of ['page-view.avsc', 'plan.avsc']) project.write(name, example('page-view.avsc'));
+  project.write('ca.pem', '');
+  project.write('steps.ts', blocks('docs/streams.md').find(({ body }) => body.startsWith('// steps.ts')).body);
+  const { connectors, streams, joins } = parse(example('evert.yaml'));
+  const base = {
+    connectors,
+    streams: { ...streams, orders: streams['page-views'], payments: streams['page-views'] },
+    joins: { 'enriched-views': joins['enriched-views'] },
+  };
+  const env = { ...project.env, WEBSITE_TOKEN: 'w'.repeat(16), OPS_TOKEN: 'o'.repeat(16), SEARCH_PASSWORD: 's' };
+  const samples = PAGES.flatMap((page) =>
+    blocks(page).flatMap(({ kind, body }) => (kind === 'yaml' ? (parse(body) ?? []) : [])),
+  );
+  expect(samples.length).toBeGreaterThan(15);
+  for (const sample of samples) {
+    if (sample.tests) {
+      project.write('evert.yaml', stringify({ ...base, joins: { 'enriched-views': { ...joins['enriched-views'] } } }));
+      project.write('sample.test.yaml', stringify(sample));
+      expect(await runTestFiles(project.configFile, [], new AbortController().signal)).toMatchObject([
+        { differences: [] },
+      ]);
+      continue;
+    }
+    // A sample with its own tables is of another deployment.
+    const around = sample.tables ? {} : base;
+    const merged = PART_SECTIONS.map((section) => [section, { ...around[section], ...sample[section] }]);
+    project.write(
+      'evert.yaml',
+      stringify({ ...sample, ...Object.fromEntries(merged) }, { aliasDuplicateObjects: false }),
+    );
+    const config = loadConfig(project.configFile, env);
+    // Their topics are others' to make.
+    if (sample.tables) continue;
+    // Not `check`, which would call the servers that a sample names.
+    const shapes = new Shapes(config.names, nothing, nothing);
+    for (const connector of config.connectors.all()) {
+      const { tables } = await Database.use(connector.url, {}, (database) => describeAll(database, connector));
+      for (const table of tables) shapes.describe(table);
+    }
+    for (const source of config.sources.all())
+      if (source.kind === 'join') expect(await shapes.plan(source)).toBeDefined();
+    for (const index of config.indexes.all()) expect(await shapes.definition(index)).toBeDefined();
+    for (const source of config.sources.all())
+      if (source.operator?.kind === 'steps') await loadSteps(source, source.operator);
+  }
+});
+
+test('every link leads to a file and a heading', () => {
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  for (const page of PAGES) {
+    for (const [, file, anchor] of read(page).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)) {
+      const target = file ? join(dirname(page), file) : page;
+      expect(existsSync(packageFile(target)), `${page}: ${file}`).toBe(true);
+      if (anchor) expect(anchorsOf(target), `${page}: ${file}`).toContain(anchor);
+    }
+  }
+});
+
+test('the references name every command, flag and config key', () => {
+  const manual = PAGES.map(read).join('\n');
+  const within = (command) => [command, ...command.commands.flatMap(within)];
+  const commands = within(program());
+  const missing = (words, page) =>
+    [...new Set(words)].filter((word) => !new RegExp(`(?<![\\w-])${word}(?![\\w-])`).test(page));
+  expect(
+    missing(
+      commands.map((command) => command.name()),
+      read('docs/commands.md'),
+    ),
+  ).toEqual([]);
+  expect(
+    missing(
+      commands.flatMap(({ options }) => options.map(({ long }) => long)),
+      manual,
+    ),
+  ).toEqual([]);
+  const keys = [];
+  JSON.parse(read('dist/evert.schema.json'), (key, value) => {
+    if (key === 'properties') keys.push(...Object.keys(value));
+    return value;
+  });
+  expect(keys.length).toBeGreaterThan(100);
+  expect(missing(keys, read('docs/configuration.md') + read('docs/archives.md'))).toEqual([]);
+});

@@ -1,0 +1,79 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { globSync } from 'tinyglobby';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { packageFile } from '../../base/package-file.ts';
+import { scratchFolder } from '../support/basics.ts';
+import { batchesOf, openTestLog, readAll } from '../support/logs.ts';
+import { firstVisits, PARTS_BUT_CONNECTOR, serving } from './story.ts';
+
+const SAMPLES = globSync('sample-*.tar.gz', { cwd: packageFile('test/formats'), absolute: true });
+
+test.each(SAMPLES.map((path) => [basename(path), path]))(
+  '%s opens whole, and every part goes on from it',
+  async (_, path) => {
+    const folder = scratchFolder();
+    execFileSync('tar', ['-xzf', path, '-C', folder]);
+    const times = JSON.parse(readFileSync(join(folder, 'times.json'), 'utf8'));
+    // State that is over a week old would be restored from the log, and so prove nothing.
+    const [now, agoMs] = [Date.now, Date.now() - times.endMs];
+    const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - agoMs);
+    onTestFinished(() => clock.mockRestore());
+
+    await serving(
+      folder,
+      { DATABASE_URL: 'postgres://unused' },
+      PARTS_BUT_CONNECTOR,
+      async ({ evert, post, lines }) => {
+        const values = async (name) => {
+          const all = [];
+          for await (const { value } of evert.tail(name, { fromStart: true, untilCaughtUp: true })) all.push(value);
+          return all;
+        };
+        const rows = async (sql) => (await evert.query(sql)).rows.map(Object.values);
+        expect((await values('users')).map(({ name }) => name)).toEqual(['old name', 'other', 'new name']);
+        expect((await values('edits')).at(-1)).toMatchObject({ after: { name: 'new name' } });
+        expect(await post(firstVisits(times))).toEqual({ events: 2, duplicate: true });
+        expect((await evert.search('people', 'new')).hits).toEqual([
+          { id: '1', doc: { name: 'new name', team: { name: 'red' } } },
+        ]);
+
+        await evert.produce('visits', [{ at: times.beforeMs + 5, userId: 1, type: 'game.stopped', ms: 20 }]);
+        await expect
+          .poll(() => rows('SELECT "user".name FROM history ORDER BY at'))
+          .toEqual([['old name'], ['old name'], ['new name']]);
+        await expect
+          .poll(async () => (await values('games')).map(({ type, ms }) => [type, ms]))
+          .toEqual([
+            ['ping', 30],
+            ['game', 5],
+          ]);
+        const names = [
+          { value: 'old name', count: '2' },
+          { value: 'new name', count: '1' },
+        ];
+        await expect
+          .poll(async () => (await evert.rows('sessions', [1])).rows)
+          .toMatchObject([
+            { value: { visits: '3', total: '60', least: 10, latest: 'ping', kinds: '3', median: 20, names } },
+          ]);
+
+        // With no database here, the first team is given the second's row by hand.
+        const log = await openTestLog('embedded', { folder: join(folder, '.evert', 'log') });
+        const blue = (await readAll(log, 'sample.teams', undefined, 'latin1')).find(({ key }) => key === '2');
+        await log.append(batchesOf('sample.teams', [{ key: '1', value: Buffer.from(blue.value, 'latin1') }])[0]);
+        await expect
+          .poll(() => rows('SELECT name, team.name FROM people'))
+          .toEqual([
+            ['new name', 'blue'],
+            ['other', 'blue'],
+          ]);
+
+        const until = new Date(times.beforeMs + 1).toISOString();
+        expect(await evert.replay('kept', { until })).toMatchObject({ events: 1 });
+        expect(lines.join('\n')).not.toMatch(/restoring|built again|is built/);
+      },
+    );
+  },
+);

@@ -22,20 +22,22 @@ import { type ReplayOptions, type ReplayOutcome, replay } from './pipeline/repla
 import type { PartStatus } from './pipeline/status.ts';
 import type { RowsOptions, RowsResult } from './pipeline/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
-import { runAndServe, type ServeOptions } from './server/serve.ts';
+import { type RunOptions, runAndServe } from './server/serve.ts';
 
-export { EvertError } from './base/errors.ts';
+export { type ErrorCode, EvertError } from './base/errors.ts';
 export type {
-  Answer,
   Backend,
+  BackendAnswer,
+  BackendSearch,
   Checkpoint,
-  Document,
+  DocumentChange,
   GenerationSpec,
   GenerationWriter,
-  Query,
+  Reject,
+  StoredDocument,
 } from './indexers/backend.ts';
 export * from './joins/operators/steps/api.ts';
-export { createDriver, type Driver, type DriverOptions, type JoinedRecord } from './pipeline/testing/driver.ts';
+export { createDriver, type Driver, type DriverOptions, type OutputRecord } from './pipeline/testing/driver.ts';
 export type {
   AuditOptions,
   AuditReport,
@@ -43,6 +45,7 @@ export type {
   CutoverOptions,
   IndexListing,
   IndexOutcome,
+  Logger,
   PartStatus,
   QueryOptions,
   QueryResult,
@@ -51,15 +54,19 @@ export type {
   ReplayOutcome,
   RowsOptions,
   RowsResult,
+  RunOptions,
   SearchOptions,
   SearchResult,
-  ServeOptions as RunOptions,
   SnapshotOptions,
   SubscribeOptions,
   TailOptions,
   TailRecord,
   VerifyOutcome,
 };
+
+interface Abortable {
+  readonly signal?: AbortSignal;
+}
 
 export interface OpenOptions {
   /** Where `${VARIABLE}` is looked up. The process's environment by default. */
@@ -80,7 +87,7 @@ export interface Index {
 /** Each method does what the command of its name does, and gives what that prints with `--json`. */
 export interface Evert {
   check(): Promise<CheckReport>;
-  run(options?: ServeOptions): Promise<void>;
+  run(options?: RunOptions): Promise<void>;
   status(): Promise<{ parts: PartStatus[] }>;
   snapshot(table: string, options?: SnapshotOptions): Promise<{ table: string }>;
   audit(options?: AuditOptions): Promise<AuditReport>;
@@ -90,11 +97,11 @@ export interface Evert {
   replay(archive: string, options?: ReplayOptions): Promise<ReplayOutcome>;
   /** The rows of an aggregate or a fold whose keys start with these parts. */
   rows(table: string, key?: readonly (string | number)[], options?: RowsOptions): Promise<RowsResult>;
-  search(index: string, text: string, options?: SearchOptions): Promise<SearchResult>;
-  query(sql: string, options?: QueryOptions): Promise<QueryResult>;
+  search(index: string, text: string, options?: SearchOptions & Abortable): Promise<SearchResult>;
+  query(sql: string, options?: QueryOptions & Abortable): Promise<QueryResult>;
   /** Gives the query's result, and then the newest whenever it has changed. */
   subscribe(sql: string, options?: SubscribeOptions): AsyncIterable<QueryResult>;
-  index(name: string): Index;
+  index(name: string, options?: Abortable): Index;
   /** Call it once the other calls have ended. */
   close(): void;
 }
@@ -114,10 +121,10 @@ export async function open(configFile = 'evert.yaml', options: OpenOptions = {})
     },
     replay: (archive, replayOptions) => replay(pipeline, archive, replayOptions),
     rows: (table, key = [], rowsOptions = {}) => pipeline.tables.read(table, key, rowsOptions),
-    search: (index, text, searchOptions = {}) => pipeline.search(index, text, searchOptions),
-    query: (sql, queryOptions) => pipeline.query(sql, queryOptions),
+    search: (index, text, { signal, ...asked } = {}) => pipeline.search(index, text, asked, signal),
+    query: (sql, { signal, ...asked } = {}) => pipeline.query(sql, asked, signal),
     subscribe: (sql, subscribeOptions) => pipeline.subscribe(sql, subscribeOptions),
-    index: (name) => pipeline.index(name),
+    index: (name, { signal } = {}) => pipeline.index(name, signal),
     close: () => pipeline.close(),
   };
 }

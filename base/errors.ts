@@ -32,18 +32,20 @@ const policies = {
   CONNECTOR_REFUSED: failure,
   SLOT_LOST: failure,
   SLOT_TAKEN: failure,
-  CONNECTOR_DEAD: failure,
+  UPSTREAM_DEAD: failure,
   JOIN_CHANGED: failure,
   JOIN_REFUSED: failure,
+  JOIN_UNAVAILABLE: failure,
   BEYOND_HISTORY: failure,
   BREAKS_READER: failure,
   INDEX_REFUSED: failure,
   INDEX_UNAVAILABLE: failure,
   BACKEND_UNREACHABLE: transient,
   BACKEND_REFUSED: failure,
+  ARCHIVE_UNREACHABLE: transient,
+  ARCHIVE_REFUSED: failure,
   INTERRUPTED: failure,
   LISTEN_FAILED: failure,
-  MISSING_PROGRAM: failure,
 } as const satisfies Record<string, Policy>;
 
 export type ErrorCode = keyof typeof policies;

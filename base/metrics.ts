@@ -18,7 +18,7 @@ export const METRICS = {
   evert_archive_records_total: 'Records that have been archived, by whether they could be read.',
   evert_archive_files_total: 'Files that have been archived.',
   evert_archive_lag_records: 'Offsets of the topic that are not in the archive yet.',
-  evert_archive_lost_offsets: 'Offsets that expired before they were archived.',
+  evert_archive_lost_offsets_total: 'Offsets that expired before they were archived.',
   evert_index_queries_total: 'Queries, by generation and outcome.',
   evert_index_query_seconds_total: 'Time that queries have taken, by generation.',
   evert_index_documents: 'Documents that a generation holds.',

@@ -1,17 +1,10 @@
 import { InvalidArgumentError } from 'commander';
-import type { Config } from '../config/config.ts';
-import { brokerList, listen } from '../config/file-format.ts';
+import { brokerList } from '../config/file-format.ts';
 import { parseTimeMs } from '../schema/instants.ts';
 
 export function wholeNumber(text: string): number {
   if (/^\d+$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Give a whole number.');
-}
-
-export function address(text: string): Config['listen'] {
-  const { data } = listen.safeParse(text);
-  if (data) return data;
-  throw new InvalidArgumentError('Give an address, such as 127.0.0.1:7400.');
 }
 
 export function time(text: string): number {

@@ -3,7 +3,7 @@ import { Command, Option } from 'commander';
 import { formatCount, LOGGERS } from '../base/logger.ts';
 import { check } from '../pipeline/check.ts';
 import { tail } from '../pipeline/tail.ts';
-import { address, wholeNumber } from './arguments.ts';
+import { wholeNumber } from './arguments.ts';
 import { addConnectorCommands } from './connector-commands.ts';
 import { addIndexCommands } from './index-commands.ts';
 import { addJoinCommands } from './join-commands.ts';
@@ -50,11 +50,11 @@ function addRunning(root: Command): void {
     .description('run every part, or the named ones')
     .argument('[name...]')
     .option('--until-caught-up', 'exit once all that is in the inputs now has gone through every part')
-    .option('--listen <address>', 'serve HTTP here, in place of server.listen', address)
+    .option('--listen <address>', 'serve HTTP here, in place of server.listen')
     .option('--workers <count>', 'how many threads share the tasks of each join (default: 1)', wholeNumber)
     .action((names, { untilCaughtUp, listen, workers }, command) =>
       inSession(command, async ({ pipeline, signal }) =>
-        (await import('../server/serve.ts')).runAndServe(pipeline, { names, untilCaughtUp, workers, signal }, listen),
+        (await import('../server/serve.ts')).runAndServe(pipeline, { names, untilCaughtUp, workers, listen, signal }),
       ),
     );
   root

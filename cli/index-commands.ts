@@ -18,7 +18,7 @@ export function addIndexCommands(root: Command): void {
       inSession(command, async ({ pipeline, report }) => {
         const { indexes } = pipeline.deployment.config;
         const chosen = only === undefined ? indexes.all() : [indexes.get(only)];
-        const listings = chosen.map(async ({ name }) => ({ name, ...(await pipeline.index(name).list()) }));
+        const listings = chosen.map(({ name }) => pipeline.index(name).list());
         await report({ indexes: await Promise.all(listings) }, render.listings);
       }),
     );

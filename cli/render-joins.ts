@@ -66,20 +66,20 @@ function operatorText(operator: OperatorOutline): string {
   return `${kind} ${name}: ${counted(tasks, 'task')}\n${indent(lines.join('\n'))}`;
 }
 
-export function plan({ topics, joins, operators, archives, indexes }: Outline): string {
+export function plan({ topics, joins, aggregates, steps, archives, indexes }: Outline): string {
   const rows = topics.map(({ name, kind, topic, partitions }) => [name, kind, topic, String(partitions ?? '?')]);
   const readers = [
     ...archives.map(({ name, from }) => `archive ${name}: from ${from}`),
     ...indexes.map(({ name, from }) => `index ${name}: from ${from}`),
   ];
-  const stages = [...joins.map(joinText), ...operators.map(operatorText)];
+  const stages = [...joins.map(joinText), ...[...steps, ...aggregates].map(operatorText)];
   return [table([['NAME', 'KIND', 'TOPIC', 'PARTITIONS'], ...rows]), ...stages, readers.join('\n')]
     .join('\n\n')
     .trimEnd();
 }
 
 /** Names hold no quote or bracket, and nodes go by numbers, so none of them is taken for Mermaid's syntax. */
-export function mermaid({ topics, joins, operators, archives, indexes }: Outline): string {
+export function mermaid({ topics, joins, aggregates, steps: allSteps, archives, indexes }: Outline): string {
   const [ids, nodes, edges] = [new Map<string, string>(), [] as string[], [] as string[]];
   const node = (key: string, shape: string): string => {
     if (!ids.has(key)) nodes.push(`n${ids.set(key, `n${ids.size}`).size - 1}${shape}`);
@@ -99,7 +99,7 @@ export function mermaid({ topics, joins, operators, archives, indexes }: Outline
     }
     edges.push(`${from} --> ${source(name)}`);
   }
-  for (const { name, kind, stream, repartition, steps, tables } of operators) {
+  for (const { name, kind, stream, repartition, steps, tables } of [...allSteps, ...aggregates]) {
     const label = kind === 'aggregate' ? kind : steps.map((step) => step.name.replace(/[^\w.]/g, '_')).join(', ');
     const id = node(`${name} ${kind}`, `{{"${label}"}}`);
     edges.push(`${source(stream)} -->${repartition ? '|repartition|' : ''} ${id}`, `${id} --> ${source(name)}`);

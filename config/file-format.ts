@@ -6,7 +6,7 @@ import { FORMATS } from '../schema/value-reader.ts';
 import { archiveSection } from './archives.ts';
 import { duration, flag, list, matching, named, oneOf, scalar, section, size, wholeNumber } from './values.ts';
 
-export const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
+const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
 export type FieldType = (typeof FIELD_TYPES)[number];
 
 const NAME = /^[a-z\d][\w-]{0,63}$/i;

@@ -5,7 +5,7 @@ import type { Pems } from './config.ts';
 import type { Place } from './place.ts';
 import { displayPath, readText, whyUnreadable } from './read-file.ts';
 
-export function readNamedFile(file: string, place: Place): string {
+function readNamedFile(file: string, place: Place): string {
   const path = resolve(place.file.directory, file);
   try {
     return readText(path);

@@ -49,7 +49,7 @@ function repeatedKey(document: Document): number | undefined {
   return at;
 }
 
-export function parseYaml(path: string): { place: Place; value: unknown } {
+function parseYaml(path: string): { place: Place; value: unknown } {
   const name = displayPath(path);
   const lines = new LineCounter();
   try {

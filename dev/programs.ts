@@ -3,7 +3,6 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { EvertError } from '../base/errors.ts';
 import { stderrLogger } from '../base/logger.ts';
 
 export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'evert');
@@ -78,5 +77,5 @@ export function requireProgram(program: Program): string {
   }
   if (path) return path;
   const choices = Object.entries(program.packages).map(([manager, name]) => `"${manager} install ${name}"`);
-  throw new EvertError('MISSING_PROGRAM', `${program.title} is missing`, `Run one of ${choices.join(', ')}.`);
+  throw new Error(`${program.title} is missing. Run one of ${choices.join(', ')}.`);
 }

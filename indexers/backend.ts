@@ -38,7 +38,7 @@ export interface StoredDocument {
   readonly values: readonly FieldValue[];
 }
 
-export interface Document {
+export interface DocumentChange {
   readonly id: string;
   /** Null removes the document. */
   readonly values: StoredDocument['values'] | null;
@@ -73,7 +73,7 @@ export interface GenerationWriter {
   /** The last that was committed, when the writer was opened. */
   readonly checkpoint: Checkpoint | undefined;
   /** Applies the documents in order. One that the store will never take is removed from it, and returned. */
-  write(documents: readonly Document[]): Promise<readonly Reject[]>;
+  write(documents: readonly DocumentChange[]): Promise<readonly Reject[]>;
   /** Stores the checkpoint, with or after all that has been written. */
   commit(checkpoint: Checkpoint): Promise<void>;
   count(): Promise<number>;
@@ -94,7 +94,7 @@ export const INTERVALS = ['minute', 'hour', 'day', 'week', 'month', 'quarter', '
 export type Interval = (typeof INTERVALS)[number];
 
 /** A search that has been checked against one generation. Fields go by their numbers. */
-export interface Query {
+export interface BackendSearch {
   readonly text: string;
   /** The text's tokens, which must all be in a hit. None matches everything. */
   readonly words: readonly string[];
@@ -112,7 +112,7 @@ export interface Query {
   readonly session: string;
 }
 
-export interface Answer {
+export interface BackendAnswer {
   readonly total: number;
   readonly hits: readonly StoredDocument[];
   /** For each facet, its commonest values, and among equals the least first. */
@@ -132,7 +132,7 @@ export interface Backend {
   /** Some of the documents that follow this id, in an order of ids that never changes. None means the end. */
   page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]>;
   /** Undefined until a checkpoint that is ready has been committed. The signal aborts when time is up, or the caller has gone. */
-  search?(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined>;
+  search?(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined>;
   /**
    * Points the store's own name for the index at the generation, in one step. It is repeated every few seconds.
    * Between reading the name and changing it, call `confirm`, which throws if we no longer own the index.

@@ -9,7 +9,7 @@ import { Schema } from '../schema/schema.ts';
 import { findField } from '../schema/types.ts';
 import { jsonValueReader, type ValueReader } from '../schema/value-reader.ts';
 import { Incomputable } from '../sql/values.ts';
-import type { Document } from './backend.ts';
+import type { DocumentChange } from './backend.ts';
 import type { Definition } from './definition.ts';
 import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
 import { withoutNul } from './field-values.ts';
@@ -20,7 +20,7 @@ const STRAY_TIME = new Unreadable(
   `its time is before 1970, or more than ${SHARDS_AHEAD_MAX} shards after its record's`,
 );
 
-function documentOf(record: RecordCursor, id: string, values: Document['values']): Document {
+function documentOf(record: RecordCursor, id: string, values: DocumentChange['values']): DocumentChange {
   return { id: withoutNul(id), values, partition: record.source.partition, offset: record.offset };
 }
 
@@ -48,7 +48,7 @@ class DocumentReader {
   }
 
   /** Undefined when `where` leaves the record out. */
-  read(record: RecordCursor): Document | Unreadable | undefined {
+  read(record: RecordCursor): DocumentChange | Unreadable | undefined {
     if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return MALFORMED;
     const body = this.fromJson ? this.converted : bodyOf(record.value!, this.body);
     if (!this.layout.locate(body)) return MALFORMED;
@@ -79,7 +79,7 @@ class DocumentReader {
 
 /** A row that does not match, or cannot be read, is a removal too, or its old version would stay. */
 export interface Outcome {
-  readonly document: Document | undefined;
+  readonly document: DocumentChange | undefined;
   readonly problem?: Unreadable;
 }
 
@@ -115,7 +115,7 @@ export class DocumentSource {
   }
 
   /** Stray times would each make a shard, and one far ahead would outlive any retention. */
-  private inSeries(document: Document, record: RecordCursor): Outcome {
+  private inSeries(document: DocumentChange, record: RecordCursor): Outcome {
     const shard = shardOf(this.definition, document);
     if (Number.isNaN(shard)) return { document: undefined, problem: NO_TIME };
     if (shard < 0 || shard > shardAt(this.definition.timeSeries!, record.timeMs) + SHARDS_AHEAD_MAX)

@@ -7,7 +7,7 @@ import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
 import { furthest, lagBehind, positionsOf, requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { fetchPatiently } from '../log/scan.ts';
-import type { Backend, Checkpoint, Document, GenerationWriter, Reject } from './backend.ts';
+import type { Backend, Checkpoint, DocumentChange, GenerationWriter, Reject } from './backend.ts';
 import type { Grounds } from './backends.ts';
 import { Boundaries } from './boundaries.ts';
 import { DocumentSource } from './documents.ts';
@@ -43,7 +43,7 @@ export class Follower {
   private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
   private limit: readonly number[] | undefined;
   private writer!: GenerationWriter;
-  private batch: Document[] = [];
+  private batch: DocumentChange[] = [];
   private batchBytes = 0;
   /** The write that is under way while the next batch is read. */
   private writing: Promise<void> = Promise.resolve();

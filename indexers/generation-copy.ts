@@ -3,13 +3,13 @@ import { Span } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import { TOMBSTONE_MS } from '../log/cuts.ts';
 import type { Copy } from '../store/compare.ts';
-import type { Document, StoredDocument } from './backend.ts';
+import type { DocumentChange, StoredDocument } from './backend.ts';
 import type { Grounds } from './backends.ts';
 import { DocumentSource } from './documents.ts';
 import type { Generation } from './generations.ts';
 import { firstShardKept, shardOf } from './time-series.ts';
 
-function digestOf({ id, values }: Pick<Document, 'id' | 'values'>): number | null {
+function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number | null {
   return values && crc32c(id + JSON.stringify(values));
 }
 

@@ -5,14 +5,14 @@ import { matchName, suggest } from '../base/nearest.ts';
 import { isoTime, SECOND_MS } from '../base/time.ts';
 import type { JsonObject } from '../schema/to-json.ts';
 import {
-  type Answer,
+  type BackendAnswer,
+  type BackendSearch,
   type Filter,
   type FilterValue,
   type GenerationSpec,
   INTERVALS,
   type IndexField,
   type Interval,
-  type Query,
   type Scalar,
 } from './backend.ts';
 import { zoneNamed } from './calendar.ts';
@@ -127,7 +127,10 @@ function filterOf(
   return { field, ...Object.fromEntries(bounds.map(([bound, value]) => [bound, checked(value as Scalar)])) };
 }
 
-function histogramOf(generation: GenerationSpec, given: NonNullable<SearchOptions['histogram']>): Query['histogram'] {
+function histogramOf(
+  generation: GenerationSpec,
+  given: NonNullable<SearchOptions['histogram']>,
+): BackendSearch['histogram'] {
   const fits = ({ type, isMany }: IndexField): boolean => type === 'time' && !isMany;
   const field = numberOf(generation, given.field, 'make a histogram of', fits);
   const interval = matchName(String(given.interval), INTERVALS) as Interval | undefined;
@@ -151,7 +154,7 @@ export function wordsOf({ index, fields }: GenerationSpec, text: string): string
     : [...new Set(tokens.slice(0, -1))].slice(0, WORDS_MAX - 1).concat(tokens.at(-1)!);
 }
 
-export function checkQuery(generation: GenerationSpec, text: string, options: SearchOptions): Query {
+export function checkQuery(generation: GenerationSpec, text: string, options: SearchOptions): BackendSearch {
   const words = wordsOf(generation, text);
   const filters = Object.entries(options.filter ?? {}).flatMap(([name, given]) =>
     given === undefined ? [] : filterOf(generation, name, given),
@@ -186,8 +189,8 @@ export function plain(value: FilterValue): Scalar {
 
 export function resultOf(
   { fields }: GenerationSpec,
-  query: Query,
-  { total, hits, facets, histogram }: Answer,
+  query: BackendSearch,
+  { total, hits, facets, histogram }: BackendAnswer,
 ): SearchResult {
   const counted = query.facets.map((field, at) => [
     fields[field]!.path,

@@ -1,5 +1,5 @@
 // An index of events in shards. Shard N holds the times from N shard lengths after 1970 up to the next.
-import type { Document, GenerationSpec, Scalar, TimeSeries } from './backend.ts';
+import type { DocumentChange, GenerationSpec, Scalar, TimeSeries } from './backend.ts';
 import { filterValue } from './field-values.ts';
 import type { Condition } from './select/selection.ts';
 
@@ -25,7 +25,7 @@ export function shardAt({ shardMs }: TimeSeries, timeMs: number): number {
 }
 
 /** NaN for a document that has no time. */
-export function shardOf({ fields, timeSeries }: Sharded, document: Pick<Document, 'values'>): number {
+export function shardOf({ fields, timeSeries }: Sharded, document: Pick<DocumentChange, 'values'>): number {
   const time = document.values?.[timeSeries!.field] as Scalar | null;
   // Date reads the usual spelling several times as fast.
   if (typeof time === 'string' && /^\d{4}-.*Z$/.test(time)) return shardAt(timeSeries!, Date.parse(time));
@@ -33,8 +33,8 @@ export function shardOf({ fields, timeSeries }: Sharded, document: Pick<Document
   return micros === undefined ? NaN : shardAt(timeSeries!, msOf(micros));
 }
 
-export function byShard(generation: Sharded, documents: readonly Document[]): Map<number, Document[]> {
-  const shards = new Map<number, Document[]>();
+export function byShard(generation: Sharded, documents: readonly DocumentChange[]): Map<number, DocumentChange[]> {
+  const shards = new Map<number, DocumentChange[]>();
   for (const document of documents) {
     const shard = shardOf(generation, document);
     if (!shards.get(shard)?.push(document)) shards.set(shard, [document]);

@@ -3,7 +3,7 @@ import { ByteWriter, Span } from '../base/bytes.ts';
 import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
 import { type Outbox, RECORD_BYTES_MAX } from '../log/outbox.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
-import { EventStamp } from '../schema/event-stamp.ts';
+import { EventStamp, SKEWED } from '../schema/event-stamp.ts';
 import { bodyOf, schemaIdOf, startFrame } from '../schema/frame.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
@@ -17,7 +17,6 @@ export const RETRIES = -2;
 
 const [ERROR, POSITION, CLOCK] = [HEADER.error, HEADER.position, HEADER.clock].map((name) => name.text());
 const [MISS, MARK] = [HEADER.miss, HEADER.mark].map((name) => name.text());
-const SKEWED = Span.of('skewed');
 
 /** Where a record was first read, which a dead letter remembers. */
 function originOf(

@@ -69,22 +69,24 @@ export function keepHeaders(
   });
 }
 
-const rest = new Span();
-const found = new Span();
+const [rest, piece, found] = [new Span(), new Span(), new Span()];
 
-/** The last value under a name, with no object made. It holds until the next call. */
-export function findHeader(headers: Headers, name: Span): Span | undefined {
+function takePiece(into: Span): Span {
+  const length = Math.max(0, rest.takeVarint());
+  rest.start += length;
+  return into.point(rest.buffer, rest.start - length, rest.start);
+}
+
+/** The value of the last header with this name. It makes no object, and is good until the next call. */
+export function findHeader(headers: Headers | undefined, name: Span): Span | undefined {
+  if (headers === undefined || headers.count === 0) return undefined;
   let value: Span | undefined;
   rest.point(headers.buffer, headers.start, headers.end);
   for (let left = headers.count; left > 0 && rest.length > 0; left--) {
-    const nameLength = Math.max(0, rest.takeVarint());
-    const isWanted = nameLength === name.length && name.equalsAt(rest.buffer, rest.start);
-    rest.start += nameLength;
-    const length = Math.max(0, rest.takeVarint());
-    if (isWanted) value = found.point(rest.buffer, rest.start, rest.start + length);
-    rest.start += length;
+    if (takePiece(piece).equals(name)) value = takePiece(found);
+    else takePiece(piece);
   }
-  return value;
+  return rest.length < 0 ? undefined : value;
 }
 
 export function headerValues(headers: Headers, name: Span): string[] {

@@ -77,7 +77,7 @@ export class CatchUp {
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
       if (Date.now() - lastAliveMs < GRACE_MS + patienceMs) continue;
       const fix = `Start it with \`evert run ${upstream!.name}\`. \`evert status\` says how it ended.`;
-      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${upstream!.name}, which is not running`, fix);
+      throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${upstream!.name}, which is not running`, fix);
     }
     throw this.signal.reason;
   }
@@ -111,7 +111,7 @@ export class CatchUp {
     for (const table of tablesOf(part.kind === 'join' ? part : part.from)) {
       if ((await connectorOf(site, table)) || (await findTable(site, registry, table))) continue;
       const fix = 'Start the deployment that does. For a topic that another program writes, set external: true.';
-      throw new EvertError('CONNECTOR_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);
+      throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);
     }
   }
 

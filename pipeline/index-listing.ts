@@ -26,8 +26,8 @@ export interface GenerationStatus {
   /** Why it does not follow its topic. */
   readonly problem?: string;
   /** Whether a rollback would send every query to it. */
-  readonly isFallback: boolean;
-  readonly isVerifying: boolean;
+  readonly fallback: boolean;
+  readonly verifying: boolean;
   /** The last. */
   readonly verification?: Verification;
   readonly createdAt: string;
@@ -43,6 +43,7 @@ export interface HistoryLine {
 }
 
 export interface IndexListing {
+  readonly name: string;
   readonly generations: readonly GenerationStatus[];
   /** The newest lines, oldest first. */
   readonly history: readonly HistoryLine[];
@@ -86,8 +87,8 @@ export async function listIndex({ site }: Deployment, index: string, cut: IndexC
       lag: build ? build.total - build.done : await lagOf(site.log, definition.topic, offsets),
       build,
       problem,
-      isFallback: generation === fallback,
-      isVerifying: generation.awaitsVerification,
+      fallback: generation === fallback,
+      verifying: generation.awaitsVerification,
       verification,
       createdAt: isoTime(createdAtMs),
       fields: Object.fromEntries(definition.fields.map(({ path, type }) => [path, type])),
@@ -97,5 +98,5 @@ export async function listIndex({ site }: Deployment, index: string, cut: IndexC
     const { atMs, by, action, id } = entry;
     return { at: isoTime(atMs), by, action, generation: life.all.get(id)!.number, detail: detailOf(entry) };
   });
-  return { generations, history };
+  return { name: index, generations, history };
 }

@@ -65,7 +65,8 @@ export interface Outline {
     connector: string | null;
   }[];
   readonly joins: readonly JoinOutline[];
-  readonly operators: readonly OperatorOutline[];
+  readonly aggregates: readonly OperatorOutline[];
+  readonly steps: readonly OperatorOutline[];
   readonly archives: readonly { name: string; from: string }[];
   readonly indexes: readonly { name: string; from: string }[];
 }
@@ -189,7 +190,18 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
     const readers = (parts: readonly { name: string; from: { name: string } }[]): Outline['indexes'] =>
       parts.map(({ name, from }) => ({ name, from: from.name }));
     const [archives, indexes] = [readers(config.archives.all()), readers(config.indexes.all())];
-    return { topics, joins, operators, archives, indexes, resources: await listResources(config, hops, shapes) };
+    const [aggregates = [], steps = []] = ['aggregate', 'steps'].map((wanted) =>
+      operators.filter(({ kind }) => kind === wanted),
+    );
+    return {
+      topics,
+      joins,
+      aggregates,
+      steps,
+      archives,
+      indexes,
+      resources: await listResources(config, hops, shapes),
+    };
   } finally {
     deployment?.close();
   }

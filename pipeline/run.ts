@@ -12,7 +12,7 @@ import { runThread } from './threads.ts';
 
 const WORKERS_MAX = 64;
 
-export interface RunOptions {
+export interface PartsOptions {
   /** Return once all that was in the inputs at the start has gone through every part. */
   readonly untilCaughtUp?: boolean;
   /** How many threads share the tasks of each join. 1 by default. */
@@ -42,7 +42,7 @@ export async function prepare(
 }
 
 /** Runs the parts until the signal aborts or one fails for good, which stops them all. */
-export function runParts(deployment: Deployment, parts: readonly PartConfig[], options: RunOptions): Promise<void> {
+export function runParts(deployment: Deployment, parts: readonly PartConfig[], options: PartsOptions): Promise<void> {
   const { workers = 1 } = options;
   if (!Number.isInteger(workers) || workers < 1 || workers > WORKERS_MAX) {
     throw new EvertError(

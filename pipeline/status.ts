@@ -113,7 +113,7 @@ async function archiveStatus(deployment: Deployment, name: string): Promise<Part
   return { ...basics, lag, archived: cut?.counts };
 }
 
-export async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus & IndexListing> {
+async function indexStatus(deployment: Deployment, index: IndexConfig): Promise<PartStatus & IndexListing> {
   const { basics, cut } = await readPart<IndexCut>(deployment, index);
   const listing = await listIndex(deployment, index.name, cut);
   return { ...basics, lag: listing.generations.find(({ state }) => state === 'live')?.lag, ...listing };

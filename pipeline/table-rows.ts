@@ -21,7 +21,7 @@ export interface RowsOptions {
   /** 100 by default. */
   readonly limit?: number;
   /** The `next` of the page before. */
-  readonly after?: string;
+  readonly cursor?: string;
 }
 
 export interface RowsResult {
@@ -54,13 +54,13 @@ export class TableRows {
   async read(
     name: string,
     key: readonly (string | number)[],
-    { limit = 100, after }: RowsOptions = {},
+    { limit = 100, cursor }: RowsOptions = {},
   ): Promise<RowsResult> {
     if (!Number.isInteger(limit) || limit < 1 || limit > ROWS_MAX)
       throw new EvertError(
         'BAD_USAGE',
         `limit is not a whole number from 1 to ${ROWS_MAX}`,
-        'Take the rest with after.',
+        'Take the rest with cursor.',
       );
     const { source, copy } = await this.open(name);
     if (key.length > source.key.length) {
@@ -78,7 +78,7 @@ export class TableRows {
         ? copy.find(toBytes(keyOfParts(parts)))
         : await copy.range(
             toBytes(parts.length === 0 ? '' : `${JSON.stringify(parts).slice(0, -1)},`),
-            after && toBytes(after),
+            cursor && toBytes(cursor),
             limit,
           );
     const rows = [];
@@ -109,7 +109,7 @@ export class TableRows {
     const open = async () => {
       const source = await findTable(site, registry, join.asTable!);
       if (!source)
-        throw new EvertError('INDEX_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
+        throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
       return { source, copy: await RowCopy.open(site, join, source.captureId!) };
     };
     if (!this.copies.has(join)) {

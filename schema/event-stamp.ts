@@ -1,6 +1,6 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
-import type { Headers, HeaderWriter } from '../log/headers.ts';
+import { findHeader, type Headers, type HeaderWriter } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { clockOf, floorDivide } from './instants.ts';
 import { keyWriter } from './key-text.ts';
@@ -20,25 +20,8 @@ export const REPLAY_HEADER = {
   archive: Span.of('evert.replay.archive'),
 } as const;
 
-const [rest, piece, found] = [new Span(), new Span(), new Span()];
-
-function takePiece(into: Span): Span {
-  const length = Math.max(0, rest.takeVarint());
-  rest.start += length;
-  return into.point(rest.buffer, rest.start - length, rest.start);
-}
-
-/** The value of the last header with this name. It makes no object, and is good until the next call. */
-export function findHeader(headers: Headers | undefined, name: Span): Span | undefined {
-  if (headers === undefined || headers.count === 0) return undefined;
-  let value: Span | undefined;
-  rest.point(headers.buffer, headers.start, headers.end);
-  for (let left = headers.count; left > 0 && rest.length > 0; left--) {
-    if (takePiece(piece).equals(name)) value = takePiece(found);
-    else takePiece(piece);
-  }
-  return rest.length < 0 ? undefined : value;
-}
+/** The mark of an event that has been given its time of arrival. */
+export const SKEWED = Span.of('skewed');
 
 export function addReplayStamp(headers: HeaderWriter, timeMs: number, id: Span): HeaderWriter {
   return headers.add(REPLAY_HEADER.time, Span.of(String(timeMs))).add(REPLAY_HEADER.id, id);

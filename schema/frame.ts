@@ -2,6 +2,7 @@
 import type { ByteWriter, Span } from '../base/bytes.ts';
 
 export const FRAME_BYTES = 5;
+export const EVENT_BYTES_MAX = 2 ** 20;
 export const NOT_FRAMED = -1;
 
 export function schemaIdOf(value: Span | null): number {

@@ -1,4 +1,5 @@
 // Avro's dates and timestamps as ISO 8601 text, exact to the last digit and for any year.
+import { DAY_MS } from '../base/time.ts';
 import type { AvroType } from './types.ts';
 
 export interface Clock {
@@ -12,7 +13,6 @@ const DIGITS: Readonly<Record<string, number>> = { millis: 3, micros: 6, nanos: 
 const SECONDS_A_DAY = 86_400n;
 /** The calendar repeats every 400 years, which lets Date do the sums for years beyond its range. */
 const CYCLE_DAYS = 146_097;
-const DAY_MS = 86_400_000;
 
 export const LONG_MAX = 2n ** 63n - 1n;
 export const LONG_MIN = -(2n ** 63n);

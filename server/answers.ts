@@ -68,8 +68,8 @@ const generations = z.array(
     lag: count,
     build: object({ done: count, total: count, perSecond: count }).optional(),
     problem: text.optional(),
-    isFallback: flag,
-    isVerifying: flag,
+    fallback: flag,
+    verifying: flag,
     verification: verification.optional(),
     createdAt: text,
     fields: z.record(text, text),
@@ -77,6 +77,7 @@ const generations = z.array(
 );
 
 export const INDEX_LISTING = object({
+  name: text,
   generations,
   history: z.array(object({ at: text, by: text, action: text, generation: count, detail: text.optional() })),
 });

@@ -1,14 +1,14 @@
 import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { type EvertError, isTransient } from '../base/errors.ts';
+import { type ErrorCode, type EvertError, isTransient } from '../base/errors.ts';
 import { formatCount } from '../base/logger.ts';
-import { suggest } from '../base/nearest.ts';
+import { matchName, suggest } from '../base/nearest.ts';
 import type { EventFormat } from '../connectors/events/read-events.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
 import type { Pipeline } from '../pipeline/pipeline.ts';
 import { INGESTED } from './answers.ts';
-import { Refusal, type Request, type Route } from './routes.ts';
+import { type HttpCode, Refusal, type Request, type Route } from './routes.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
 /** Of all the bodies that have not been answered. */
@@ -16,7 +16,12 @@ const HELD_BYTES_MAX = 64 * 2 ** 20;
 const KEY_LENGTH_MAX = 255;
 const NOTHING_STORED = 'Nothing was stored.';
 
-function refusal(status: number, message: string, fix: string, code = 'BAD_INPUT'): Refusal {
+function refusal(
+  status: number,
+  message: string,
+  fix: string,
+  code: ErrorCode | HttpCode = status === 413 ? 'TOO_LARGE' : 'BAD_INPUT',
+): Refusal {
   return Refusal.of(status, code, message, `${fix} ${NOTHING_STORED}`);
 }
 
@@ -100,17 +105,14 @@ export function ingestRoute(pipeline: Pipeline): Route {
     .usable()
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
   let heldBytes = 0;
+  const names = streams.map(({ name }) => name);
   // Not left to the first batch: what a killed server has left open holds up the streams' readers until then.
   if (streams.length > 0) void pipeline.ingest.open();
 
   const handle = async ({ params: [name = ''], raw }: Request): Promise<unknown> => {
-    const stream = streams.find((one) => one.name === name);
+    const stream = streams.find((one) => one.name === matchName(name, names));
     if (!stream) {
-      const advice = suggest(
-        name,
-        streams.map((one) => one.name),
-      );
-      throw Refusal.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, advice);
+      throw Refusal.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, suggest(name, names));
     }
     const [format, idempotencyKey] = [formatOf(raw), keyOf(raw)];
     let ownBytes = 0;

@@ -2,7 +2,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { z } from 'zod';
-import { type ErrorCode, EvertError, explain } from '../base/errors.ts';
+import { type ErrorCode, EvertError, explain, isTransient } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Right } from '../config/file-format.ts';
 
@@ -58,6 +58,18 @@ export class Reply {
   ) {}
 }
 
+export type HttpCode =
+  | 'NOT_FOUND'
+  | 'BAD_METHOD'
+  | 'NO_TOKEN'
+  | 'NO_RIGHT'
+  | 'CROSS_SITE'
+  | 'BAD_HOST'
+  | 'KEY_REUSED'
+  | 'OVERLOADED'
+  | 'TOO_LARGE'
+  | 'INTERNAL';
+
 /** An answer other than 200. */
 export class Refusal extends Error {
   constructor(
@@ -67,7 +79,7 @@ export class Refusal extends Error {
     super(`status ${status}`);
   }
 
-  static of(status: number, code: string, message: string, fix: string): Refusal {
+  static of(status: number, code: ErrorCode | HttpCode, message: string, fix: string): Refusal {
     return new Refusal(status, { error: { code, message, fix } });
   }
 }
@@ -78,13 +90,13 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   INDEX_REFUSED: 409,
   BACKEND_REFUSED: 502,
   INDEX_UNAVAILABLE: 503,
-  BACKEND_UNREACHABLE: 503,
-  LOG_UNREACHABLE: 503,
+  JOIN_UNAVAILABLE: 503,
 };
 
 export function refusalOf(error: unknown, logger: Logger): Refusal {
   if (error instanceof Refusal) return error;
-  if (error instanceof EvertError) return Refusal.of(STATUSES[error.code] ?? 500, error.code, error.message, error.fix);
+  if (error instanceof EvertError)
+    return Refusal.of(STATUSES[error.code] ?? (isTransient(error) ? 503 : 500), error.code, error.message, error.fix);
   logger('server', explain(error));
   return Refusal.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
 }

@@ -1,7 +1,9 @@
+import { EvertError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
+import { listen as listenAddress } from '../config/file-format.ts';
 import { selectParts, streamsOf } from '../pipeline/parts.ts';
 import type { Pipeline } from '../pipeline/pipeline.ts';
-import { prepare, type RunOptions, runParts } from '../pipeline/run.ts';
+import { type PartsOptions, prepare, runParts } from '../pipeline/run.ts';
 import { BuiltInRegistry } from '../schema/built-in-registry.ts';
 import { consoleRoutes } from './console-routes.ts';
 import { healthRoutes } from './health-routes.ts';
@@ -15,27 +17,29 @@ import { registryRoutes } from './registry-routes.ts';
 import { subscribeRoutes } from './subscribe-route.ts';
 import { tableRoutes } from './table-routes.ts';
 
-export interface ServeOptions extends RunOptions {
-  /** The connectors, joins and indexes to run. All of them by default. */
+export interface RunOptions extends PartsOptions {
+  /** The parts to run. All of them by default. */
   readonly names?: readonly string[];
+  /** `HOST:PORT` has the HTTP server start there in any case, and false keeps it from starting. */
+  readonly listen?: string | false;
 }
 
-/**
- * Runs parts, with the HTTP server beside them if there is an index among them or they are all.
- * Giving an address asks for the server in any case.
- */
-export async function runAndServe(
-  pipeline: Pipeline,
-  options: ServeOptions,
-  address?: Config['listen'],
-): Promise<void> {
+function addressOf(given: RunOptions['listen']): Config['listen'] | undefined {
+  const { data } = listenAddress.safeParse(given);
+  if (data || !given) return data;
+  throw new EvertError('BAD_USAGE', 'listen is not an address', 'Write HOST:PORT.');
+}
+
+/** Runs parts, with the HTTP server beside them if there is an index among them or they are all. */
+export async function runAndServe(pipeline: Pipeline, options: RunOptions): Promise<void> {
+  const address = addressOf(options.listen);
   const { deployment } = pipeline;
   const { config, registry, site } = deployment;
   const isEverything = !options.names?.length;
   const parts = selectParts(config, options.names);
   await prepare(deployment, parts, streamsOf(config, parts, isEverything));
-  if (!address && (options.untilCaughtUp || !(isEverything || parts.some(({ kind }) => kind === 'index'))))
-    return runParts(deployment, parts, options);
+  const servesByDefault = !options.untilCaughtUp && (isEverything || parts.some(({ kind }) => kind === 'index'));
+  if (!(options.listen ?? servesByDefault)) return runParts(deployment, parts, options);
   const tokens = config.tokens.all();
   const routes = [
     ...healthRoutes(pipeline, parts),

@@ -81,7 +81,7 @@ export class Subscriber {
   private mayTake(): boolean {
     if (++this.messages > MESSAGES_A_BEAT) {
       const problem = `the client has sent more than ${MESSAGES_A_BEAT} messages in ${BEAT_MS / SECOND_MS} seconds`;
-      this.refuse(Refusal.of(429, 'TOO_MANY', problem, 'Send fewer.'));
+      this.refuse(Refusal.of(429, 'OVERLOADED', problem, 'Send fewer.'));
     }
     return this.socket.readyState === this.socket.OPEN;
   }

@@ -12,16 +12,16 @@ export function tableRoutes({ tables }: Pipeline): Route[] {
   const handle: Route['handle'] = async ({ params: [name = ''], query }) => {
     if (!matchName(name, tables.names))
       throw Refusal.of(404, 'NOT_FOUND', `there is no aggregate or fold "${name}"`, suggest(name, tables.names));
-    const [limit, after] = [query.get('limit'), query.get('after')];
+    const [limit, cursor] = [query.get('limit'), query.get('cursor')];
     return tables.read(name, query.getAll('key'), {
       limit: limit ? Number(limit) : undefined,
-      after: after ?? undefined,
+      cursor: cursor ?? undefined,
     });
   };
   const parameters: Route['parameters'] = {
     key: { description: 'The first parts of the key, or all of them.', isRepeated: true },
     limit: { description: 'How many rows. 100 by default.', type: 'integer' },
-    after: { description: 'The `next` of the page before.' },
+    cursor: { description: 'The `next` of the page before.' },
   };
   const summary = 'The rows of an aggregate or a fold, by key';
   return [{ method: 'GET', path: '/v1/tables/{table}', summary, needs: 'query', parameters, gives: ROWS, handle }];

@@ -1,4 +1,5 @@
 // SQL as Evert keeps it: plain JSON, so that two expressions can be compared and fingerprinted.
+// It is stored, in indexes' definitions and in digests, so even the order of a node's keys must stay.
 import { EvertError } from '../base/errors.ts';
 
 export type Expression =

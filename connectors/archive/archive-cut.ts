@@ -52,9 +52,9 @@ export async function assertOwnPlace(shelf: Shelf, archive: ArchiveConfig, cut: 
   const found = other && (await readManifest(shelf, to, `${MANIFESTS}/${other.name}`));
   if (found && found.archiveId !== cut?.archiveId) {
     const problem = `${to} holds an archive of ${found.topic} that was begun under another name, or on another log`;
-    throw new EvertError('BACKEND_REFUSED', problem, `Give archive ${name} an empty place, or the name that it had.`);
+    throw new EvertError('ARCHIVE_REFUSED', problem, `Give archive ${name} an empty place, or the name that it had.`);
   }
   if (!cut || allowGaps) return;
   const fix = `Mount, restore or copy its files there, or set allowGaps: true to go on without them. ${START_ANEW}`;
-  throw new EvertError('BACKEND_REFUSED', `${to} lacks ${MANIFESTS}/${cut.manifest}, which archive ${name} wrote`, fix);
+  throw new EvertError('ARCHIVE_REFUSED', `${to} lacks ${MANIFESTS}/${cut.manifest}, which archive ${name} wrote`, fix);
 }

@@ -1,11 +1,19 @@
 import { crc32c } from '@node-rs/crc32';
-import { EvertError } from '../../base/errors.ts';
+import { assertFormat, EvertError } from '../../base/errors.ts';
 import type { Logger } from '../../base/logger.ts';
 import type { ArchiveConfig } from '../../config/archives.ts';
 import { Schema } from '../../schema/schema.ts';
 import { readContainer } from './container.ts';
 import { envelopeReader, eventSchemaIn, type StoredEnvelope } from './envelope.ts';
-import { damagedFile, type FileEntry, type Instalment, MANIFESTS, type Manifest, readManifest } from './manifests.ts';
+import {
+  ARCHIVE_FORMAT,
+  damagedFile,
+  type FileEntry,
+  type Instalment,
+  MANIFESTS,
+  type Manifest,
+  readManifest,
+} from './manifests.ts';
 import { fewAtOnce, type Shelf } from './shelf.ts';
 
 /** What the records of a file have in common. */
@@ -36,7 +44,7 @@ export class ArchiveReader {
   meetGap(lacking: string): void {
     const { name, allowGaps } = this.archive;
     const fix = 'Restore what is missing, or set allowGaps: true on the archive to go on without it.';
-    if (!allowGaps) throw new EvertError('BACKEND_REFUSED', `archive ${name} lacks ${lacking}`, fix);
+    if (!allowGaps) throw new EvertError('ARCHIVE_REFUSED', `archive ${name} lacks ${lacking}`, fix);
     if (!this.named.has(lacking)) this.logger(name, `warning: going on without ${lacking}`);
     this.named.add(lacking);
   }
@@ -44,7 +52,7 @@ export class ArchiveReader {
   async manifest({ name }: Instalment): Promise<Manifest> {
     const manifest = await readManifest(this.shelf, this.archive.to, `${MANIFESTS}/${name}`);
     if (manifest) return manifest;
-    throw new EvertError('BACKEND_UNREACHABLE', `${this.pathOf(`${MANIFESTS}/${name}`)} has just gone`, 'Try again.');
+    throw new EvertError('ARCHIVE_UNREACHABLE', `${this.pathOf(`${MANIFESTS}/${name}`)} has just gone`, 'Try again.');
   }
 
   async isThere({ key }: FileEntry): Promise<boolean> {
@@ -67,6 +75,7 @@ export class ArchiveReader {
     }
     if (crc32c(bytes) !== checksum) throw damagedFile(this.archive.to, key);
     const { metadata, blocks } = await readContainer(bytes);
+    assertFormat(this.pathOf(key), Number(metadata['evert.version']), ARCHIVE_FORMAT);
     const { 'avro.schema': text = '', 'evert.schema.id': id } = metadata;
     if (!this.schemas.has(text)) {
       const event = eventSchemaIn(text);

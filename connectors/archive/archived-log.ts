@@ -73,13 +73,13 @@ class Backfill {
     }
     if (!manifest && cut.staged)
       throw new EvertError(
-        'BACKEND_UNREACHABLE',
+        'ARCHIVE_UNREACHABLE',
         `archive ${this.archive.name} is being written`,
         'Check that it runs.',
       );
     if (!manifest) return expired.map((fetched) => this.skip(fetched, fetched.next));
     if (manifest.archiveId !== cut.archiveId)
-      throw new EvertError('BACKEND_REFUSED', `${this.archive.to} holds another archive`, 'Correct `to`.');
+      throw new EvertError('ARCHIVE_REFUSED', `${this.archive.to} holds another archive`, 'Correct `to`.');
     const { from, until, files } = manifest;
     const served = expired.filter((fetched) => isWanting(fetched, manifest));
     const early = served.filter(({ partition, offset }) => offset < from[partition]!);

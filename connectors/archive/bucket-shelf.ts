@@ -105,9 +105,9 @@ export class BucketShelf implements Shelf {
           : 'Check s3.region and the keys, which must be allowed to list, get, put and delete there.';
       // A server's own message may quote the key and the signed request.
       const cause = isUnset ? error.message : `it answered ${status}, ${error.name}`;
-      throw new EvertError('BACKEND_REFUSED', `cannot use ${this.title}: ${cause}`, fix);
+      throw new EvertError('ARCHIVE_REFUSED', `cannot use ${this.title}: ${cause}`, fix);
     }
     const fix = 'Check s3.endpoint, the server and the network.';
-    throw new EvertError('BACKEND_UNREACHABLE', `cannot reach ${this.title}: ${messageOf(error)}`, fix);
+    throw new EvertError('ARCHIVE_UNREACHABLE', `cannot reach ${this.title}: ${messageOf(error)}`, fix);
   };
 }

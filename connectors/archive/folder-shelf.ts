@@ -66,7 +66,7 @@ export class FolderShelf implements Shelf {
 
   private readonly fail = (error: NodeJS.ErrnoException): never => {
     throw new EvertError(
-      LASTING.includes(error.code ?? '') ? 'BACKEND_REFUSED' : 'BACKEND_UNREACHABLE',
+      LASTING.includes(error.code ?? '') ? 'ARCHIVE_REFUSED' : 'BACKEND_UNREACHABLE',
       `cannot use ${this.root}: ${messageOf(error)}`,
       'Check that it is a folder that this user may read and write, and that its disk has room.',
     );

@@ -58,7 +58,7 @@ export async function listInstalments(shelf: Shelf): Promise<Instalment[]> {
 }
 
 export function damagedFile(to: string, key: string): EvertError {
-  return new EvertError('BACKEND_REFUSED', `${to}/${key} has been changed or damaged`, 'Restore it from a backup.');
+  return new EvertError('ARCHIVE_REFUSED', `${to}/${key} has been changed or damaged`, 'Restore it from a backup.');
 }
 
 /** `to` is the archive's place, for messages. */

@@ -3,9 +3,9 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { digest } from '../../base/digest.ts';
 import { DAY_MS } from '../../base/time.ts';
 import type { ArchiveConfig } from '../../config/archives.ts';
-import { HEADER, type Headers, HeaderWriter } from '../../log/headers.ts';
+import { findHeader, HEADER, type Headers, HeaderWriter } from '../../log/headers.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
-import { EventStamp, findHeader, REPLAY_HEADER, type StampRules } from '../../schema/event-stamp.ts';
+import { EventStamp, REPLAY_HEADER, SKEWED, type StampRules } from '../../schema/event-stamp.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { formatDate } from '../../schema/instants.ts';
 import { RecordLayout } from '../../schema/layout.ts';
@@ -23,7 +23,6 @@ const BYTES_MAX = 32 * 2 ** 20;
 const RECORDS_MAX = 100_000;
 const FILES_MAX = 4096;
 const NOT_TEXT = new Unreadable('one of its strings is not UTF-8');
-const SKEWED = Span.of('skewed');
 
 /** What is made once for each writer's schema. */
 interface Form {

@@ -90,7 +90,7 @@ class Replay {
     const all = await listInstalments(this.shelf);
     if (all.length === 0) {
       const fix = `Check \`to\`, or start it with \`evert run ${this.archive.name}\`.`;
-      throw new EvertError('BACKEND_REFUSED', `there is no archive at ${this.archive.to}`, fix);
+      throw new EvertError('ARCHIVE_REFUSED', `there is no archive at ${this.archive.to}`, fix);
     }
     await this.nameGaps(all);
     const chosen = all.filter((instalment) => instalment.fromMs < untilMs && instalment.untilMs > fromMs);

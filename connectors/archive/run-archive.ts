@@ -129,7 +129,7 @@ class Archiver {
       { name: 'evert_archive_records_total', labels: { ...labels, outcome: 'unreadable' }, value: counts.unreadable },
       { name: 'evert_archive_files_total', labels, value: counts.files },
       { name: 'evert_archive_lag_records', labels, value: lagBehind(offsets, this.ends) },
-      { name: 'evert_archive_lost_offsets', labels, value: counts.lostOffsets },
+      { name: 'evert_archive_lost_offsets_total', labels, value: counts.lostOffsets },
     ];
   }
 

@@ -27,7 +27,7 @@ export async function publish(shelf: Shelf, to: string, cut: ArchiveCut): Promis
   const move = async (from: string, target: string): Promise<void> => {
     if ((await shelf.move(from, target)) || (await shelf.has(target))) return;
     const fix = 'Mount or restore it. If it is lost, give the archive a new name and an empty place.';
-    throw new EvertError('BACKEND_REFUSED', `${to} lacks ${from}, which was to become ${target}`, fix);
+    throw new EvertError('ARCHIVE_REFUSED', `${to} lacks ${from}, which was to become ${target}`, fix);
   };
   const { files = [] } = (await readManifest(shelf, to, staged)) ?? {};
   await fewAtOnce(files, (file, index) => move(`${staged}-${index}`, file.key));

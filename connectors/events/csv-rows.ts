@@ -1,9 +1,9 @@
 import { finished } from 'node:stream/promises';
 import { type CsvError, Parser } from 'csv-parse';
 import { matchName, suggest } from '../../base/nearest.ts';
+import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { type Field, type RecordType, withoutNull } from '../../schema/types.ts';
 import { decodeText, type Entry, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
-import { EVENT_BYTES_MAX } from './event-encoder.ts';
 
 const TOO_LONG = tooLong('row', 'Make it smaller, or close its quotes.');
 const BAD_QUOTES = new Unreadable(

@@ -1,7 +1,7 @@
 // What the readers of each format of events have in common.
 import { EvertError } from '../../base/errors.ts';
+import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { parseJsonExactly } from '../../schema/from-json.ts';
-import { EVENT_BYTES_MAX } from './event-encoder.ts';
 
 /** Stands for an event that could not be made out. It never holds the event's text. */
 export class Unreadable {

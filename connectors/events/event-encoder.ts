@@ -4,14 +4,12 @@ import type { StreamConfig } from '../../config/config.ts';
 import type { Headers } from '../../log/headers.ts';
 import { Outbox } from '../../log/outbox.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import { bodyOf, startFrame } from '../../schema/frame.ts';
+import { bodyOf, EVENT_BYTES_MAX, startFrame } from '../../schema/frame.ts';
 import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../../schema/from-json.ts';
 import { clockOf } from '../../schema/instants.ts';
 import { KeyReader, keySource } from '../../schema/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { jsonWriter } from '../../schema/to-json.ts';
-
-export const EVENT_BYTES_MAX = 2 ** 20;
 
 type TimeFiller = (event: Record<string, unknown>, timeMs: number) => void;
 

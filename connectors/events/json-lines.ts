@@ -1,5 +1,5 @@
+import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
-import { EVENT_BYTES_MAX } from './event-encoder.ts';
 
 const TOO_LONG = tooLong('line', 'Put each event on a line of its own.');
 const NOT_JSON = new Unreadable(

@@ -1,5 +1,5 @@
+import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
-import { EVENT_BYTES_MAX } from './event-encoder.ts';
 
 const [QUOTE, BACKSLASH, COMMA, SPACE, OPEN, CLOSE, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\, {}[]');
 const TOO_LONG = tooLong('event', 'Make it smaller, or close its braces and quotes.');

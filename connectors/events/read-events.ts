@@ -1,6 +1,7 @@
+import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import type { RecordType } from '../../schema/types.ts';
 import { type Entry, NOT_UTF8, type Splitter, Unreadable } from './entries.ts';
-import { EVENT_BYTES_MAX, type EventEncoder } from './event-encoder.ts';
+import type { EventEncoder } from './event-encoder.ts';
 import { JsonLines } from './json-lines.ts';
 import { JsonObjects } from './json-objects.ts';
 

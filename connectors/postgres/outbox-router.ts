@@ -19,7 +19,7 @@ import { type Relation, readChange, TAG } from './pgoutput.ts';
 import type { Transaction } from './transaction.ts';
 
 export function outboxLettersTopic(names: Names, connector: string): string {
-  return names.internal('outbox-letters', connector);
+  return names.internal('connector-dead-letters', connector);
 }
 
 export class OutboxRouter {

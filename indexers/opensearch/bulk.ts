@@ -1,5 +1,5 @@
 import { MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
-import type { Document, GenerationSpec, Reject } from '../backend.ts';
+import type { DocumentChange, GenerationSpec, Reject } from '../backend.ts';
 import { type Body, describeFailure, type EngineClient } from './client.ts';
 import { engineId, sourceWriter } from './mapping.ts';
 
@@ -22,12 +22,12 @@ export class BulkWriter {
   }
 
   /** Returns when each document is stored under the alias, or set aside. */
-  async write(alias: string, documents: readonly Document[]): Promise<Reject[]> {
+  async write(alias: string, documents: readonly DocumentChange[]): Promise<Reject[]> {
     const rejects: Reject[] = [];
     let [left, backoffMs, deadlineMs] = [documents, 50, Date.now() + RETRY_FOR_MS];
     while (left.length > 0) {
       const { items, again } = await this.send(alias, left);
-      const unsettled: Document[] = [];
+      const unsettled: DocumentChange[] = [];
       for (const [at, { status, error }] of items.entries()) {
         const document = left[at]!;
         if (status === 400 && document.values) {
@@ -50,7 +50,7 @@ export class BulkWriter {
   }
 
   /** Sends as many as fit one request. `again` is an item that the engine had no room for. */
-  private async send(alias: string, documents: readonly Document[]): Promise<{ items: Body[]; again: Body }> {
+  private async send(alias: string, documents: readonly DocumentChange[]): Promise<{ items: Body[]; again: Body }> {
     let [lines, count] = ['', 0];
     for (; count < documents.length && lines.length < REQUEST_LENGTH_MAX; count++) {
       const document = documents[count]!;

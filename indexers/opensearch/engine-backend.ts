@@ -3,11 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { assertFormat, EvertError } from '../../base/errors.ts';
 import type { EngineConfig } from '../../config/config.ts';
 import type {
-  Answer,
+  BackendAnswer,
+  BackendSearch,
   Checkpoint,
   GenerationSpec,
   GenerationWriter,
-  Query,
   Reject,
   StoredDocument,
 } from '../backend.ts';
@@ -134,7 +134,7 @@ export class EngineBackend implements SqlBackend {
     );
   }
 
-  search(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined> {
+  search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {
     return this.reading(generation, query.session, signal, async (send) =>
       answerIn(generation.fields, query, await send(searchBody(generation, query))),
     );

@@ -1,7 +1,7 @@
 // How a generation lies in the engine. A document has its own fields, for any client, and ours under `_evert`.
 import { createHash } from 'node:crypto';
 import { Names } from '../../log/names.ts';
-import type { Document, GenerationSpec, IndexField } from '../backend.ts';
+import type { DocumentChange, GenerationSpec, IndexField } from '../backend.ts';
 import { fieldNumbers, filterValues, isSearched, scalarsOf, toObject } from '../field-values.ts';
 import { LIMIT_MAX, OFFSET_MAX } from '../query.ts';
 import { ID_FIELD } from '../select/selection.ts';
@@ -99,7 +99,9 @@ export function engineId(id: string): string {
   return id !== '' && Buffer.byteLength(id) <= ID_BYTES_MAX ? id : `\0${createHash('sha256').update(id).digest('hex')}`;
 }
 
-export function sourceWriter(fields: readonly IndexField[]): (document: Pick<Document, 'id' | 'values'>) => string {
+export function sourceWriter(
+  fields: readonly IndexField[],
+): (document: Pick<DocumentChange, 'id' | 'values'>) => string {
   const [searched, times] = [fieldNumbers(fields, isSearched), fieldNumbers(fields, ({ type }) => type === 'time')];
   return ({ id, values }) => {
     if (!values) return '{"_evert":{"deleted":true}}';

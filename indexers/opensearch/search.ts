@@ -1,5 +1,5 @@
 // A query as the engine's JSON, and back. Users' text is only ever a value in it.
-import type { Answer, GenerationSpec, IndexField, Query, StoredDocument } from '../backend.ts';
+import type { BackendAnswer, BackendSearch, GenerationSpec, IndexField, StoredDocument } from '../backend.ts';
 import { CALENDAR_MICROS } from '../calendar.ts';
 import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
 import { conditionOf } from '../select/selection.ts';
@@ -10,7 +10,7 @@ import { ALL_WORDS, exactAt, ID, wordsOf } from './mapping.ts';
 /** Lucene allows 1,024 clauses, and the words and filters need some. */
 const RANKING_CLAUSES_MAX = 600;
 
-function textClause(fields: readonly IndexField[], { text, words, isPrefix }: Query): object {
+function textClause(fields: readonly IndexField[], { text, words, isPrefix }: BackendSearch): object {
   const searched = fieldNumbers(fields, isSearched);
   const clauses = (field: string, count: number): object[] =>
     words
@@ -27,7 +27,7 @@ function textClause(fields: readonly IndexField[], { text, words, isPrefix }: Qu
   return { bool: { should: [byOurWords, byAnalyzers] } };
 }
 
-export function searchBody(generation: GenerationSpec, query: Query): object {
+export function searchBody(generation: GenerationSpec, query: BackendSearch): object {
   const { fields } = generation;
   const { words, filters, sort, facets, facetLimit, histogram } = query;
   const aggs: Record<string, object> = {};
@@ -74,7 +74,11 @@ export function documentsIn(fields: readonly IndexField[], { hits }: Body): Stor
   return hits.hits.map(({ sort, _source }: Body) => ({ id: sort.at(-1), values: fromObject(fields, _source) }));
 }
 
-export function answerIn(fields: readonly IndexField[], { facets, histogram }: Query, body: Body): Answer {
+export function answerIn(
+  fields: readonly IndexField[],
+  { facets, histogram }: BackendSearch,
+  body: Body,
+): BackendAnswer {
   const buckets = (name: string): Body[] => body.aggregations[name].buckets;
   return {
     total: body.hits.total.value,

@@ -1,5 +1,5 @@
 // Documents as the values that SQLite is given. The thread that writes is the slower one, so this is done for it.
-import type { Document, FieldValue, IndexField, Scalar } from '../backend.ts';
+import type { DocumentChange, FieldValue, IndexField, Scalar } from '../backend.ts';
 import { fieldNumbers, filterValue, filterValues, isSearched, scalarsOf } from '../field-values.ts';
 import { byShard } from '../time-series.ts';
 import { documentTokens } from '../tokens.ts';
@@ -22,12 +22,12 @@ function wordsOf(value: FieldValue): string {
   return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
 }
 
-export function cellsByShard(layout: Layout, documents: readonly Document[]): Map<Shard, Cells> {
+export function cellsByShard(layout: Layout, documents: readonly DocumentChange[]): Map<Shard, Cells> {
   if (!layout.timeSeries) return new Map([[undefined, cellsOf(layout.fields, documents)]]);
   return new Map(Array.from(byShard(layout, documents), ([shard, own]) => [shard, cellsOf(layout.fields, own)]));
 }
 
-function cellsOf(fields: readonly IndexField[], documents: readonly Document[]): Cells {
+function cellsOf(fields: readonly IndexField[], documents: readonly DocumentChange[]): Cells {
   const [filtered, searched, listed] = [hasColumn, isSearched, hasItems].map((test) => fieldNumbers(fields, test));
   const [rows, words, items] = [[] as Cell[], [] as string[], [] as Cell[][]];
   for (const { id, values } of documents) {

@@ -1,7 +1,7 @@
 // Reads generations' files while their owner writes to them. A file has its own name only once it is ready.
 import { statSync } from 'node:fs';
 import { answerCalls } from '../../base/thread.ts';
-import type { Checkpoint, Query, StoredDocument } from '../backend.ts';
+import type { BackendSearch, Checkpoint, StoredDocument } from '../backend.ts';
 import { ID_FIELD, type Selection } from '../select/selection.ts';
 import { IndexFile } from './index-file.ts';
 import { Search } from './search.ts';
@@ -42,7 +42,7 @@ const api = {
     const where: Selection['where'] = { kind: 'range', field: ID_FIELD, bounds };
     return selectRows(file, layout, { where, order: [], limit: DOCUMENTS_A_PAGE, offset: 0, session: '' });
   }),
-  search: reading((file, layout, query: Query) => new Search(file, layout, query).answer()),
+  search: reading((file, layout, query: BackendSearch) => new Search(file, layout, query).answer()),
   selectRows: reading(selectRows),
   selectGroups: reading(selectGroups),
 };

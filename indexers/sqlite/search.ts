@@ -1,5 +1,5 @@
 // A search, as SQL over a generation's tables.
-import type { Answer, FilterValue, Query } from '../backend.ts';
+import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
 import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
 import { conditionOf } from '../select/selection.ts';
@@ -19,7 +19,7 @@ export class Search {
   constructor(
     private readonly file: IndexFile,
     private readonly layout: Layout,
-    private readonly query: Query,
+    private readonly query: BackendSearch,
   ) {
     const { words, isPrefix, filters } = query;
     const ranked = words.length > 0 ? phrasesOf(words) + (isPrefix ? '*' : '') : undefined;
@@ -27,7 +27,7 @@ export class Search {
   }
 
   /** Call it within a transaction, so that its parts agree. */
-  answer(): Answer {
+  answer(): BackendAnswer {
     const { facets, histogram } = this.query;
     return {
       total: this.total(),
@@ -47,7 +47,7 @@ export class Search {
     return Number(row![0]);
   }
 
-  private hits(): Answer['hits'] {
+  private hits(): BackendAnswer['hits'] {
     const { sort, words, limit, offset } = this.query;
     const { fields } = this.layout;
     if (limit === 0) return [];
@@ -61,7 +61,7 @@ export class Search {
     return this.scan.documents(keys, limit, offset);
   }
 
-  private facet(field: number): NonNullable<Answer['facets']>[number] {
+  private facet(field: number): NonNullable<BackendAnswer['facets']>[number] {
     const { scan, layout, query } = this;
     const { isMany, type } = layout.fields[field]!;
     const items = isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : '';
@@ -77,7 +77,11 @@ export class Search {
   }
 
   /** SQLite knows no time zones, so it counts slots, and these are added up here. */
-  private histogram({ field, interval, timeZone }: NonNullable<Query['histogram']>): Answer['histogram'] {
+  private histogram({
+    field,
+    interval,
+    timeZone,
+  }: NonNullable<BackendSearch['histogram']>): BackendAnswer['histogram'] {
     const slots = this.scan.rows<[bigint, bigint]>(
       `${slotSql(this.scan.valueOf(field), slotMsOf(interval, timeZone))} AS slot, count(*)`,
       (all) => `SELECT * FROM ${all} WHERE slot NOT NULL`,

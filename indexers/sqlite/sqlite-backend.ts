@@ -2,7 +2,14 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Thread } from '../../base/thread.ts';
-import type { Answer, Checkpoint, GenerationSpec, GenerationWriter, Query, StoredDocument } from '../backend.ts';
+import type {
+  BackendAnswer,
+  BackendSearch,
+  Checkpoint,
+  GenerationSpec,
+  GenerationWriter,
+  StoredDocument,
+} from '../backend.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../select/selection.ts';
 import { cellsByShard } from './cells.ts';
 import { ReaderPool } from './reader-pool.ts';
@@ -53,7 +60,7 @@ export class SqliteBackend implements SqlBackend {
     return (await this.readers.use((reader) => reader.call('page', path, layoutOf(generation), afterId))) ?? [];
   }
 
-  search(generation: GenerationSpec, query: Query, signal: AbortSignal): Promise<Answer | undefined> {
+  search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {
     return this.readers.useStoppable(signal, (reader, stop) =>
       reader.call('search', this.pathOf(generation), layoutOf(generation), query, stop),
     );

@@ -14,7 +14,7 @@ import { Tables } from '../tables.ts';
 import { carryOver, TaskStates } from '../task-states.ts';
 import { stateTopic } from '../topics.ts';
 import { Aggregator } from './aggregate/aggregator.ts';
-import { planOperator, STATE_FORMAT } from './operator-plan.ts';
+import { OPERATOR_STATE_FORMAT, planOperator } from './operator-plan.ts';
 import { OperatorStores } from './operator-stores.ts';
 import { OperatorWorker } from './operator-worker.ts';
 import { Outputs } from './outputs.ts';
@@ -34,10 +34,10 @@ export function operatorEngine(site: Site, registry: Registry, join: JoinConfig,
     const plan = planOperator(site.names, join, basis);
     const own = {
       hops: [changelog, notes].flatMap((topic) => topic ?? []),
-      frozen: { format: STATE_FORMAT, schemas: {} },
+      frozen: { format: OPERATOR_STATE_FORMAT, schemas: {} },
     };
     const { outputSchemaId: schemaId, hopSchemaIds, inputs, version } = await setUp(site, registry, plan, own);
-    assertFormat(`the state of ${join.name}`, version.frozen?.format, STATE_FORMAT);
+    assertFormat(`the state of ${join.name}`, version.frozen?.format, OPERATOR_STATE_FORMAT);
     if (changelog) await site.log.ensureTopic(changelog, tableTopic({ partitions: join.partitions }));
     if (notes) await new TableNotes(site, join.topic).noteWriter(join);
     await tables.adopt(basis, plan);

@@ -18,7 +18,7 @@ import { type Hop, keyOf } from '../route.ts';
 import type { JoinInputs } from '../scope.ts';
 import { measureOf } from './aggregate/measures.ts';
 
-export const STATE_FORMAT = 1;
+export const OPERATOR_STATE_FORMAT = 1;
 
 export interface OperatorPlan extends JoinPlan {
   /** What events are grouped by, and those columns as a record. Undefined for steps with no state. */

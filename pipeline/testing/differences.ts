@@ -3,7 +3,7 @@
 import { isMapping } from '../../base/mapping.ts';
 import { matchName } from '../../base/nearest.ts';
 import { parseTimestamp } from '../../schema/instants.ts';
-import type { JoinedRecord } from './driver.ts';
+import type { OutputRecord } from './driver.ts';
 
 const NANOS = { digits: 9, local: false };
 
@@ -32,7 +32,7 @@ function compare(path: string, expected: unknown, found: unknown): string[] {
     : [`${path}: expected ${JSON.stringify(expected)}, found ${JSON.stringify(found) ?? 'no such field'}`];
 }
 
-export function differences(expected: readonly unknown[], records: readonly JoinedRecord[]): string[] {
+export function differences(expected: readonly unknown[], records: readonly OutputRecord[]): string[] {
   return Array.from({ length: Math.max(expected.length, records.length) }, (_, index) => {
     const record = records[index];
     if (!record) return [`record ${index + 1} is missing: expected ${JSON.stringify(expected[index])}`];

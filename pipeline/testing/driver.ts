@@ -34,7 +34,7 @@ export interface At {
   readonly at?: number | string;
 }
 
-export interface JoinedRecord {
+export interface OutputRecord {
   readonly key: string | null;
   readonly value: JsonObject;
   readonly time: string;
@@ -47,7 +47,7 @@ export interface Driver {
   delete(table: string, key: Readonly<Record<string, unknown>>, options?: At): void;
   send(stream: string, event: unknown, options?: At): void;
   /** The join's output for all that has been given, in the order of the events, or of a table's keys. A dead letter is thrown. */
-  drain(join: string): Promise<JoinedRecord[]>;
+  drain(join: string): Promise<OutputRecord[]>;
 }
 
 interface Given {
@@ -131,7 +131,7 @@ async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, 
   for (const batch of encoder.outbox.take()) await log.append(batch);
 }
 
-async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], events: number): Promise<JoinedRecord[]> {
+async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], events: number): Promise<OutputRecord[]> {
   // What looks up an aggregate gets its newest rows, which would depend on how far that had come.
   for (const last of joins.filter((join) => join === joins.at(-1) || (join.operator && join.asTable)))
     await runParts(deployment, chainOf(last), { untilCaughtUp: true });
@@ -145,7 +145,7 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], ev
     }
   }
   // What a timer has derived has no number, and comes last.
-  const numbered: [number, JoinedRecord][] = [];
+  const numbered: [number, OutputRecord][] = [];
   for await (const records of tail(deployment, joins.at(-1)!, {
     fromStart: true,
     untilCaughtUp: true,

@@ -63,8 +63,8 @@ function findings({ problem, documents, queries }: Verification): Element {
   );
 }
 
-function verifiedCell({ verification, isVerifying }: GenerationStatus, nowMs: number): Element {
-  if (isVerifying || !verification) return isVerifying ? badge('busy', 'verifying') : el('small', {}, 'not yet');
+function verifiedCell({ verification, verifying }: GenerationStatus, nowMs: number): Element {
+  if (verifying || !verification) return verifying ? badge('busy', 'verifying') : el('small', {}, 'not yet');
   const verdict = verification.ok ? badge('good', 'passed') : badge('bad', 'failed');
   return el('details', {}, el('summary', {}, verdict, ' ', ago(verification.at, nowMs)), findings(verification));
 }
@@ -85,14 +85,14 @@ export function indexCard(node: Node, { nowMs, rates, steps }: Scene): Element {
       },
       label,
     );
-  const actions = ({ generation, state, percent, isFallback }: GenerationStatus): Element =>
+  const actions = ({ generation, state, percent, fallback }: GenerationStatus): Element =>
     el(
       'div',
       { class: 'actions' },
       state !== 'building' && button('verify', 'Verify', generation),
       state === 'standby' && [
         button('share', 'Share…', generation),
-        button('cutover', 'Cut over…', generation, !isFallback),
+        button('cutover', 'Cut over…', generation, !fallback),
       ],
       state !== 'live' && percent === 0 && button('drop', 'Drop…', generation),
     );
@@ -112,7 +112,7 @@ export function indexCard(node: Node, { nowMs, rates, steps }: Scene): Element {
     verifiedCell(one, nowMs),
     actions(one),
   ]);
-  const fallback = generations.find(({ isFallback, percent }) => isFallback && percent < 100);
+  const fallback = generations.find((one) => one.fallback && one.percent < 100);
   const lines = history
     .slice(-HISTORY_LINES_SHOWN)
     .reverse()

@@ -503,10 +503,10 @@ test('check names a wrong key, bucket, server or folder, and the config a wrong 
   };
   const s3With = (change) => ({ s3: { ...place.config.s3, ...change } });
   for (const [change, code, message] of [
-    [s3With({ secretAccessKey: 'wrong-secret' }), 'BACKEND_REFUSED', 'it answered 403, SignatureDoesNotMatch'],
-    [{ to: 's3://absent/events' }, 'BACKEND_REFUSED', 'NoSuchBucket'],
-    [s3With({ endpoint: `http://127.0.0.1:${await freePort()}` }), 'BACKEND_UNREACHABLE', 'ECONNREFUSED'],
-    [{ to: 'event.avsc', s3: undefined }, 'BACKEND_REFUSED', 'not a directory'],
+    [s3With({ secretAccessKey: 'wrong-secret' }), 'ARCHIVE_REFUSED', 'it answered 403, SignatureDoesNotMatch'],
+    [{ to: 's3://absent/events' }, 'ARCHIVE_REFUSED', 'NoSuchBucket'],
+    [s3With({ endpoint: `http://127.0.0.1:${await freePort()}` }), 'ARCHIVE_UNREACHABLE', 'ECONNREFUSED'],
+    [{ to: 'event.avsc', s3: undefined }, 'ARCHIVE_REFUSED', 'not a directory'],
     [{ to: 'gs://bucket' }, 'BAD_CONFIG', 'neither a folder nor a bucket'],
     [{ to: 'folder' }, 'BAD_CONFIG', 'this is for a bucket'],
     [s3With({ accessKeyId: undefined }), 'BAD_CONFIG', 'go together'],

@@ -133,7 +133,7 @@ test('an aggregate is joined, indexed and read over HTTP like any table', async 
     });
     expect((await get('takings?key=2')).rows).toEqual([]);
     const first = await get('counted?key=1&limit=2');
-    const rest = await get(`counted?key=1&limit=2&after=${encodeURIComponent(first.next)}`);
+    const rest = await get(`counted?key=1&limit=2&cursor=${encodeURIComponent(first.next)}`);
     expect([...first.rows, ...rest.rows].map(({ value }) => value.orders)).toEqual(['2', '2', '1']);
     expect(rest.next).toBe(null);
     expect((await get('counted?key=1&key=2026-03-02T01:01:00%2B01:00')).rows).toEqual([first.rows[1]]);

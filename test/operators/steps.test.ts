@@ -169,7 +169,7 @@ test('a step reads a table as it was at the time of the event, shows in the plan
 });
 
 test('pairEvents makes one event of two in either order, and lets go of those that stay alone', async () => {
-  const run = [{ pairEvents: { field: 'page', timeoutMs: 1000 } }];
+  const run = [{ pairEvents: { field: 'page', timeout: '1s' } }];
   const { project, drain } = await withSteps(
     { run, by: 'userId' },
     { streams: { events: { schema: 'event.avsc', key: 'userId', time: 'at' } } },

@@ -1,4 +1,4 @@
 // The part of the public API that steps are written with.
 export { countryOfIp } from './country-of-ip.ts';
 export { pairEvents } from './pair-events.ts';
-export { derive, enrich, filter, fold, type Step, type StepContext } from './step.ts';
+export { derive, enrich, type Fields, filter, fold, type Step, type StepContext } from './step.ts';

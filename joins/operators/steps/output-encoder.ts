@@ -1,6 +1,7 @@
 // From what steps return to the output's Avro.
 import { ByteWriter, Span } from '../../../base/bytes.ts';
 import { isMapping } from '../../../base/mapping.ts';
+import { EVENT_BYTES_MAX } from '../../../schema/frame.ts';
 import { jsonReader, Misfit } from '../../../schema/from-json.ts';
 import { KeyReader } from '../../../schema/key-text.ts';
 import { RecordLayout } from '../../../schema/layout.ts';
@@ -8,8 +9,6 @@ import { jsonWriter } from '../../../schema/to-json.ts';
 import { fail } from '../../../sql/values.ts';
 import type { OperatorPlan } from '../operator-plan.ts';
 import type { Fields } from './step.ts';
-
-const EVENT_BYTES_MAX = 2 ** 20;
 
 export interface Encoded {
   readonly body: Span;

@@ -1,5 +1,6 @@
-// A ready-made step. It uses nothing that users' steps could not.
+// A ready-made step. It has no more of the tasks than a user's step has.
 import { z } from 'zod';
+import { duration } from '../../../config/values.ts';
 import { derive, type Fields, filter, type Step, type StepContext } from './step.ts';
 
 export interface PairOptions {
@@ -7,14 +8,14 @@ export interface PairOptions {
   readonly field?: string;
   /** The field for the milliseconds between the two. `durationMs` by default. */
   readonly into?: string;
-  /** How long one waits for the other. A day by default. */
-  readonly timeoutMs?: number;
+  /** How long one waits for the other, as the config writes a duration. `1d` by default. */
+  readonly timeout?: string;
 }
 
 const OPTIONS = z.strictObject({
   field: z.string().default('type'),
   into: z.string().default('durationMs'),
-  timeoutMs: z.coerce.number().int().positive().default(86_400_000),
+  timeout: duration('1ms', '3660d').prefault('1d'),
 });
 
 interface Half {
@@ -25,7 +26,7 @@ interface Half {
 
 /** Makes one event `X` of an `X.started` and an `X.stopped`, in whichever order they come. */
 export function pairEvents(options: PairOptions = {}): Step {
-  const { field, into, timeoutMs } = OPTIONS.parse(options);
+  const { field, into, timeout: timeoutMs } = OPTIONS.parse(options);
   const split = (event: Fields): string[] | null => /^(.+)\.(started|stopped)$/s.exec(event[field]);
 
   /** They are kept in the order of time. */

@@ -93,8 +93,11 @@ export async function retryDeadLetters(site: Site, join: JoinConfig, signal: Abo
   await Claim.hold<RetryCut>(site, retryPart(join), signal, async (claim) => {
     for await (const fetched of lettersFrom(site, deadLetterTopic(site.names, join), claim.cut, claim.signal)) {
       // A running join may already be adding the letters that failed again.
-      for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; count++) {
+      for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; ) {
+        // A timer's letter has no event, and so no place in a topic.
+        if (!headerValues(record.headers, HEADER.position).at(-1)?.includes('/')) continue;
         outbox.add(0, record.timeMs, record.key, record.value, record.headers);
+        count++;
       }
       await claim.commit(outbox.take(), () => ({ offset: fetched.next }));
     }

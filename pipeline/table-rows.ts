@@ -31,8 +31,10 @@ export interface RowsResult {
   readonly next: string | null;
 }
 
+type Opened = { readonly source: TableSource; readonly copy: RowCopy };
+
 export class TableRows {
-  private readonly copies = new Map<JoinConfig, Promise<{ source: TableSource; copy: RowCopy }>>();
+  private readonly copies = new Map<JoinConfig, Promise<Opened>>();
   private readonly decoders: BySchema<(body: Span) => JsonObject>;
 
   constructor(private readonly deployment: Deployment) {
@@ -101,21 +103,22 @@ export class TableRows {
     );
   }
 
-  private open(name: string): Promise<{ source: TableSource; copy: RowCopy }> {
-    const { config, site, registry } = this.deployment;
+  private open(name: string): Promise<Opened> {
+    const { config } = this.deployment;
     const join = config.sources.has(name) ? (config.sources.get(name) as JoinConfig) : undefined;
     if (!join || !this.names.includes(join.name))
       throw new EvertError('BAD_USAGE', `there is no aggregate or fold "${name}"`, suggest(name, this.names));
-    const open = async () => {
-      const source = await findTable(site, registry, join.asTable!);
-      if (!source)
-        throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
-      return { source, copy: await RowCopy.open(site, join, source.captureId!) };
-    };
-    if (!this.copies.has(join)) {
-      this.copies.set(join, open());
-      this.copies.get(join)!.catch(() => this.copies.delete(join));
-    }
-    return this.copies.get(join)!;
+    const before = this.copies.get(join)?.catch(() => undefined) ?? Promise.resolve(undefined);
+    const opening = before.then((opened) => (opened && !opened.copy.isStale ? opened : this.reopen(join, opened)));
+    this.copies.set(join, opening);
+    return opening;
+  }
+
+  private async reopen(join: JoinConfig, stale: Opened | undefined): Promise<Opened> {
+    const { site, registry } = this.deployment;
+    await stale?.copy.close();
+    const source = await findTable(site, registry, join.asTable!);
+    if (!source) throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
+    return { source, copy: await RowCopy.open(site, join, source.captureId!) };
   }
 }

@@ -17,6 +17,7 @@ export interface Found {
 
 export class RowCopy {
   private readonly reader: Reader;
+  private readAtMs = Date.now();
   /** The reading that is under way, and the one that those who ask meanwhile share. */
   private current: Promise<void> = Promise.resolve();
   private next: Promise<void> | undefined;
@@ -46,6 +47,11 @@ export class RowCopy {
       }
       return new RowCopy(site, join.topic, partitions, lock);
     }
+  }
+
+  /** It may have missed a delete by now, which only opening it again finds out. */
+  get isStale(): boolean {
+    return Date.now() - this.readAtMs > TOMBSTONE_MS / 2;
   }
 
   /** Takes in all that can be read of the topic at the time of the call. */
@@ -86,6 +92,7 @@ export class RowCopy {
   private async read(): Promise<void> {
     const { topic, partitions } = this;
     const ends = new Map<number, number>();
+    this.readAtMs = Date.now();
     for (;;) {
       const behind = partitions
         .map(({ offset }, partition) => ({ topic, partition, offset }))

@@ -21,10 +21,12 @@ import type { Outputs } from './outputs.ts';
 import type { Task } from './task.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
+/** Larger, because a window that does not stay for the next of its events is written and read again whole. */
+const HELD_BYTES = 32 * 2 ** 20;
 const RECORDS_A_CHECK = 64;
 const TOO_LARGE = new Unreadable('it is too large to be repartitioned');
 
-type Fate = 'joined' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;
+type Fate = 'joined' | 'filtered' | 'forwarded' | 'needs-cut' | 'needs-commit' | Unreadable;
 
 export interface DispatcherParts {
   readonly plan: OperatorPlan;
@@ -58,7 +60,7 @@ export class Dispatcher implements Handler {
   }
 
   get isFull(): boolean {
-    return this.parts.outputs.sizeBytes + this.parts.operator.heldBytes >= COMMIT_BYTES;
+    return this.parts.outputs.sizeBytes >= COMMIT_BYTES || this.parts.operator.heldBytes >= HELD_BYTES;
   }
 
   loadSchema(record: RecordCursor): Promise<void> {
@@ -73,7 +75,7 @@ export class Dispatcher implements Handler {
       if (reading === 'needs-schema') return pauseAt(record, reading);
       if (typeof reading === 'number' && intake.timeMs < this.startMs) continue;
       const fate = typeof reading === 'number' ? this.attempt(input, record) : reading;
-      if (fate === 'must-wait') return pauseAt(record, 'needs-cut');
+      if (fate === 'needs-cut' || fate === 'needs-commit') return pauseAt(record, fate);
       if (fate instanceof Unreadable) {
         const reason = outputs.noteDeadLetter(`the record at ${record.place()}`, fate);
         intake.reject(input, record, reason, outputs.deadLetters);
@@ -112,8 +114,10 @@ export class Dispatcher implements Handler {
     const task = tasks.get(home);
     // A short cut that depended on who holds which task would let an event overtake those that went before a new deal.
     if (!task || (operator.needsOrder && input === STREAM && home !== partition)) return this.forward(home, record);
-    this.awaited = operator.awaited?.(timeMs);
-    if (this.awaited) return 'must-wait';
+    const timersMs = operator.timersBefore?.(intake) ?? -1;
+    this.awaited = operator.awaited?.(Math.max(timeMs, timersMs));
+    if (this.awaited) return 'needs-cut';
+    if (task.earliestMs <= timersMs && !operator.fireGroup!(task, group, timersMs)) return 'needs-commit';
     this.taken.count++;
     this.taken.latestMs = Math.max(this.taken.latestMs, timeMs);
     return operator.take(task, { key: group, record: this.groupRecord }, intake, record.key) ?? 'joined';

@@ -17,6 +17,7 @@ import type { JoinPlan, Step } from '../plan.ts';
 import { type Hop, keyOf } from '../route.ts';
 import type { JoinInputs } from '../scope.ts';
 import { measureOf } from './aggregate/measures.ts';
+import { withoutLastZeros } from './aggregate/value-form.ts';
 
 export const OPERATOR_STATE_FORMAT = 1;
 
@@ -27,6 +28,7 @@ export interface OperatorPlan extends JoinPlan {
   readonly tableKey?: readonly KeyPart[];
 }
 
+const TOPS_MAX = 4;
 const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };
 const WINDOW_FIELDS: readonly Field[] = [
   { name: 'windowStart', type: TIME },
@@ -37,6 +39,12 @@ const WINDOW_FIELDS: readonly Field[] = [
 type Resolve = (expression: Expression) => Expression;
 /** `essence` is all else that the stored state depends on. */
 type Particulars = Pick<OperatorPlan, 'output' | 'key' | 'tableKey'> & { readonly essence: unknown };
+
+/** 1.5 and 1.50 are one group. */
+const writeDecimalKey: KeySource['write'] = (at, out) => {
+  const length = at.takeVarint();
+  out.utf8(withoutLastZeros(at.buffer.toString('latin1', at.start, at.start + length)));
+};
 
 function groupOf({ operator, name }: JoinConfig, layout: RecordLayout, resolve: Resolve): OperatorPlan['group'] {
   const items =
@@ -54,7 +62,12 @@ function groupOf({ operator, name }: JoinConfig, layout: RecordLayout, resolve: 
   assertNames(columns);
   const fields = columns.map((column) => columnWriter(column, layout).field);
   const record: RecordType = { type: 'record', name: 'Group', fields };
-  return { columns, record, key: fields.map((field) => keySource(findField(record, field.name, name))) };
+  const key = columns.map(({ name: column, expression }) => {
+    const source = keySource(findField(record, column, name));
+    const isDecimal = expression.kind !== 'field' && compile(expression, layout).type === 'numeric';
+    return isDecimal ? { ...source, write: writeDecimalKey } : source;
+  });
+  return { columns, record, key };
 }
 
 function keyParts(record: RecordType, names: readonly string[], owner: string): KeyPart[] {
@@ -65,7 +78,7 @@ function keyParts(record: RecordType, names: readonly string[], owner: string): 
 }
 
 function ofAggregate(
-  { name, place }: JoinConfig,
+  { name, place, retentionMs }: JoinConfig,
   { window, measures }: AggregateConfig,
   group: RecordType,
   layout: RecordLayout,
@@ -74,10 +87,13 @@ function ofAggregate(
   const fields = [...group.fields, ...(window ? WINDOW_FIELDS : []), ...compiled.map(({ field }) => field)];
   const output = place.at('select').check(() => {
     assertNames(fields);
+    // Each may keep a megabyte, and a window's state must fit in one record.
+    if (measures.filter(({ call }) => call.name === 'top').length > TOPS_MAX)
+      throw badSql(`there are more than ${TOPS_MAX} calls of top`, 'Move some to another aggregate.');
     return Schema.of({ type: 'record', name: `evert.aggregates.${avroName(name)}`, fields });
   });
   const key = [...group.fields, ...(window ? [WINDOW_FIELDS[0]!] : [])].map((field) => field.name);
-  const essence = [window, compiled.map(({ identity }) => identity), output.text];
+  const essence = [window, retentionMs, compiled.map(({ identity }) => identity), output.text];
   return { output, tableKey: keyParts(output.type, key, name), essence };
 }
 

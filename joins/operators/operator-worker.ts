@@ -16,8 +16,9 @@ import { Dispatcher, type DispatcherParts } from './dispatcher.ts';
 import type { OperatorStores } from './operator-stores.ts';
 import { Watermark } from './watermark.ts';
 
-/** A commit writes each changed row whole, so a trickle is gathered for longer than a join's. */
-const LINGER_MS = 50;
+/** A commit writes each changed window whole, so the more the last one wrote, the longer a trickle is gathered. */
+const LINGER_MS = { least: 50, most: SECOND_MS };
+const BYTES_A_LINGERED_MS = 2048;
 const TRIM_EVERY_MS = 30 * SECOND_MS;
 
 function idleMsOf(source: SourceConfig): number {
@@ -74,16 +75,19 @@ export class OperatorWorker {
     for (let isBusy = true; !over.aborted; ) {
       const positions = [...stores.positions(), ...inputs.filter((input) => !input.isHolding)];
       const results = await fetchPatiently(reader, positions, over, isBusy ? 0 : (clock?.waitMs ?? FETCH_WAIT_MS));
-      const lingerUntilMs = Date.now() + LINGER_MS;
+      const fetchedAtMs = Date.now();
       if (over.aborted || !(await stores.accept(results))) return;
       acceptAll(inputs, results, (message) => site.logger(join.name, message));
       const hasTimersLeft = await this.fire();
       await this.drain();
-      await this.commit(hasTimersLeft);
+      const lingerMs = Math.min(
+        LINGER_MS.most,
+        LINGER_MS.least + (await this.commit(hasTimersLeft)) / BYTES_A_LINGERED_MS,
+      );
       if (isTrimDue()) await trimOwn(site.log, join, claim.cut!);
       isBusy = hasTimersLeft || inputs.some(({ lag, awaited }) => lag > 0 && !awaited) || stores.tables.lag > 0;
       if (isReportDue()) this.report(isBusy);
-      if (!isBusy) await pause(lingerUntilMs - Date.now(), claim.signal);
+      if (!isBusy) await pause(fetchedAtMs + lingerMs - Date.now(), over);
     }
   }
 
@@ -122,7 +126,8 @@ export class OperatorWorker {
     return { ...now, levels: now.levels.with(-1, { ...last, timeMs: Math.min(last.timeMs, this.earliestMs) }) };
   }
 
-  private async commit(hasTimersLeft: boolean): Promise<void> {
+  /** Returns how many bytes it has written. */
+  private async commit(hasTimersLeft: boolean): Promise<number> {
     const { claim, start } = this;
     const { stores, inputs, operator, outputs, counts } = this.work;
     const nowMs = Date.now();
@@ -133,13 +138,15 @@ export class OperatorWorker {
     const table = start.table && { ...start.table, loadedAtMs };
     const news = { inputs: doneOffsets(start, inputs), clock, watermarkMs, table };
     const [batches, text] = [outputs.take(nowMs), JSON.stringify(news)];
-    if (batches.length === 0 && text === this.committed) return;
+    if (batches.length === 0 && text === this.committed) return 0;
+    const sizeBytes = batches.reduce((sum, { bytes }) => sum + bytes.length, 0);
     const rest = { ...start, ...news, counts: sumCounts([start.counts, counts]) };
     await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
     this.committed = text;
-    if (!stores.states) return;
+    if (!stores.states) return 0;
     await claim.settle();
     await stores.states.save(claim.cut!);
+    return sizeBytes;
   }
 
   private report(isBusy: boolean): void {

@@ -27,6 +27,10 @@ export interface Operator {
   refusal?(event: Event): Unreadable | undefined;
   /** The table that an event or a timer of this time must wait for. */
   awaited?(timeMs: number): TableTask | undefined;
+  /** The time up to which the timers of the event's group go before it, where that can be known. */
+  timersBefore?(event: Event): number | undefined;
+  /** Returns false if some are left for another round. */
+  fireGroup?(task: Task, group: Bytes, untilMs: number): boolean;
   /** Has its whole effect, or none and says why. `key` is the record's own. */
   take(task: Task, group: Group, event: Event, key: Span | null): Unreadable | undefined;
   /** Carries out a timer. Event time has reached `untilMs`. */

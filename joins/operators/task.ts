@@ -8,8 +8,10 @@ const TIMERS_A_READ = 1000;
 
 const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
 
-export const toBytes = (text: string): Bytes => Span.of(text).text('latin1');
-export const fromBytes = (bytes: Bytes): string => Buffer.from(bytes, 'latin1').toString();
+/** Such a text is its own bytes. */
+const isAscii = (text: string): boolean => Buffer.byteLength(text) === text.length;
+export const toBytes = (text: string): Bytes => (isAscii(text) ? text : Span.of(text).text('latin1'));
+export const fromBytes = (bytes: Bytes): string => (isAscii(bytes) ? bytes : Buffer.from(bytes, 'latin1').toString());
 
 export class Task {
   /** No timer is earlier. It also keeps a read from walking over all that LevelDB has deleted and not yet dropped. */
@@ -35,7 +37,11 @@ export class Task {
 
   /** Undefined deletes. */
   write(key: Bytes, value: unknown): void {
-    this.state!.set(key, value === undefined ? undefined : toBytes(JSON.stringify(value)));
+    this.writeJson(key, JSON.stringify(value));
+  }
+
+  writeJson(key: Bytes, json: string | undefined): void {
+    this.state!.set(key, json && toBytes(json));
   }
 
   setTimer(dueMs: number, name: Bytes): void {

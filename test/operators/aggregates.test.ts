@@ -161,6 +161,38 @@ test('an event that cannot be computed changes nothing, and an edit of what is c
   expect(await project.rows('counted')).toEqual({ '[]': { orders: '2', share: '4' } });
 });
 
+test('values at the edges are grouped and kept as Postgres would, or set aside, and never stop the part', async () => {
+  const project = await shop({
+    numbers: {
+      stream: 'orders',
+      where: 'shop = 1',
+      by: { size: 'item::numeric' },
+      select: { total: 'sum(item::numeric)' },
+    },
+    times: { stream: 'orders', where: 'shop = 2', select: { latest: 'max(at)' } },
+    texts: { stream: 'orders', where: 'shop = 3', select: { best: 'top(item, 1)', orders: 'count(*)' } },
+  });
+  const texts = range(3000).map((n) =>
+    order(n, 0, { shop: 3, item: n % 100 === 0 ? 'often' : `${n}${'\u0001'.repeat(330)}` }),
+  );
+  const times = [order(0, 0, { shop: 2, at: '1766748000000000000' }), order(1, 0, { shop: 2 })];
+  for (const more of [[...texts, ...times, order(0, 0, { shop: 3, item: 'x'.repeat(3000) })], []]) {
+    await project.produce([...more, ...['1.5', '1.50', '1e1000'].map((item) => order(0, 0, { item }))], 'orders');
+    await project.catchUp();
+  }
+  const totals =
+    await project.sql(`SELECT sum(item)::text AS total FROM unnest('{1.5, 1.50, 1e1000}'::numeric[]) AS item,
+    generate_series(1, 2) GROUP BY item ORDER BY item`);
+  expect(Object.values(await project.rows('numbers')).sort((a, b) => a.size.length - b.size.length)).toMatchObject(
+    totals,
+  );
+  expect(await project.rows('times')).toEqual({ '[]': { latest: '2026-03-02T00:00:00.000000Z' } });
+  expect(await project.rows('texts')).toEqual({
+    '[]': { best: [{ value: 'often', count: '30', exact: true }], orders: '3000' },
+  });
+  for (const name of ['times', 'texts']) expect((await project.status(name)).counts.deadLetters).toBe(1);
+});
+
 test('a mistake is named at its place', async () => {
   const mistakes = [
     [{ select: { n: 'count(distinct buyer)' } }, /DISTINCT in an aggregate.*approx_count_distinct/],

@@ -30,6 +30,20 @@ export const numbered = enrich<Visit, number>(({ page }, { store }) => {
   return { note: String(store.get('visits')) };
 });
 
+const counting = () => enrich((_, { store }) => void store.set('n', 1));
+export const twoCounters = [counting(), counting()];
+export const longer = [filter(() => true), numbered];
+export const tally = fold((row) => ({ ...row, visits: (row?.visits ?? 0) + 1 }));
+export const alarm = enrich((_, { setTimer, time }) => setTimer(time + 1), { onTimer() { throw new Error('rang'); } });
+
+export const ticking = enrich<Visit, number>(
+  ({ n }, { store, setTimer, clearTimer, time }) => {
+    n === 0 ? setTimer(time + 1000) : clearTimer();
+    return { note: String(store.get('ticks')) };
+  },
+  { onTimer(_, { store, setTimer, time }) { store.set('ticks', (store.get('ticks') ?? 0) + 1); setTimer(time + 1000); } },
+);
+
 export const absence = filter<Visit, Visit>(
   (visit, { store, setTimer, time }) => {
     if (visit.page === 'gone') return true;
@@ -91,9 +105,9 @@ test('a throw, a loop and a misfit each make a dead letter that leaves no state,
   const { stdout } = await project.cli('dead-letters', 'list', 'out');
   expect(stdout).toContain('step numbered threw: cannot take secret');
   expect(stdout).toContain('in step echo, events are derived from one another more than 16 deep');
-  expect(stdout).toContain('the output has an unknown field "noet"');
+  expect(stdout).toContain('does not fit the schema: it has an unknown field "noet"');
   expect(project.lines.join()).toContain('went to');
-  expect(project.lines.join()).not.toContain('secret');
+  expect(project.lines.join()).not.toMatch(/secret|noet/);
 
   await project.cli('dead-letters', 'retry', 'out');
   await project.spawn(['run', '--until-caught-up'], { env: { STEP_IS_MENDED: '1' } }).ended;
@@ -108,6 +122,42 @@ test("a key's timers fire among its events in the order of time, and the last on
     ['a', 1, '1970-01-01T00:00:01.900Z', '1970-01-01T00:00:01.900Z'],
     ['a', 3, '1970-01-01T00:00:06.500Z', '1970-01-01T00:00:06.500Z'],
   ]);
+});
+
+test('an event waits for all of the timers before it, however many', async () => {
+  const { drain } = await withSteps({ run: 'ticking', by: 'page' });
+  expect((await drain([{ at: 0 }, { at: 3_600_000 }]))[1].value.note).toBe('3600');
+});
+
+test("state outlasts an edit of the list, a fold's rows one of their schema, and a retry clears a timer's letter", async () => {
+  const { project } = await withSteps({});
+  const counts = [
+    { name: 'page', type: 'string' },
+    { name: 'visits', type: 'int' },
+  ];
+  for (const [run, field] of [
+    ['numbered', 'old'],
+    ['longer', 'new'],
+  ]) {
+    project.write('tally.avsc', {
+      type: 'record',
+      name: 'Tally',
+      fields: [...counts, { name: field, type: 'string', default: field }],
+    });
+    const common = { stream: 'events', module: 'steps.ts', by: 'page', partitions: 3 };
+    project.configure({
+      steps: {
+        out: { ...common, run: [run, 'alarm'], schema: 'noted.avsc' },
+        tallies: { ...common, fold: 'tally', schema: 'tally.avsc' },
+      },
+    });
+    await project.produce([{ n: 0, at: field === 'old' ? 0 : 10 }]);
+    await project.catchUp();
+  }
+  expect((await project.read('out')).map(({ value }) => value.note)).toEqual(['1', '2']);
+  expect(await project.rows('tallies')).toEqual({ home: { page: 'home', visits: 2, new: 'new' } });
+  expect((await project.cli('dead-letters', 'list', 'out')).stdout).toContain('step alarm threw: rang');
+  expect(await project.json('dead-letters', 'retry', 'out')).toEqual({ retried: 0 });
 });
 
 test("an aggregate's windows wait for the timers of the steps before it", async () => {
@@ -164,7 +214,7 @@ test('a step reads a table as it was at the time of the event, shows in the plan
   expect(await project.cli('test')).toMatchObject({ code: 0, stdout: expect.stringContaining('1 of 1 test passed') });
   const { stdout } = await project.cli('plan');
   expect(stdout).toContain(
-    'steps out: 3 tasks\n  read events\n  hold users whole\n  filter clean\n  enrich clean.2\n  enrich named\n',
+    'steps out: 3 tasks\n  read events\n  hold users whole\n  filter noBots\n  enrich loud\n  enrich named\n',
   );
 });
 
@@ -216,6 +266,7 @@ test('a mistake in the steps is named at its place, and stops them', async () =>
     [{ fold: 'cart' }, /whose events to fold/],
     [{ run: 'absence' }, /absence keeps state.*Say in by/],
     [{ run: 'numbered' }, /numbered keeps state.*Say in by/],
+    [{ run: 'twoCounters', by: 'page' }, /several steps in twoCounters keep state/],
     [{ run: 'named' }, /a table that is not listed/],
     [{ run: 'slow' }, /step slow is async/],
     [{ run: [{ loud: { a: 1 } }] }, /loud takes no options/],

@@ -7,6 +7,8 @@ import type { Event } from '../operator.ts';
 import type { Accumulator, Present } from './accumulator.ts';
 import type { ValueForm } from './value-form.ts';
 
+const ID_LENGTH_MAX = 512;
+
 function writeNullable(form: ValueForm, value: Present | undefined, out: ByteWriter): void {
   if (value === undefined) out.byte(NULL_BRANCH);
   else form.write(value, out.byte(PRESENT));
@@ -106,7 +108,8 @@ export class Last implements Accumulator {
   constructor(private readonly form: ValueForm) {}
 
   add(value: Present, { timeMs, headers }: Event): void {
-    if (timeMs >= (this.latest?.timeMs ?? 0)) this.offer(value, timeMs, findHeader(headers, HEADER.id)?.text() ?? '');
+    if (timeMs >= (this.latest?.timeMs ?? 0))
+      this.offer(value, timeMs, findHeader(headers, HEADER.id)?.text().slice(0, ID_LENGTH_MAX) ?? '');
   }
 
   merge(saved: [value: string, timeMs: number, id: string] | null): void {

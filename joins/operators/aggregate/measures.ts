@@ -7,17 +7,17 @@ import { type AvroType, type Field, findField, nullable } from '../../../schema/
 import { cast, constant, widensTo } from '../../../sql/casts.ts';
 import { compile } from '../../../sql/compile.ts';
 import { badSql, type Expression, mapFields, unsupported } from '../../../sql/tree.ts';
-import { type Compiled, fail, type SqlType, type Value } from '../../../sql/values.ts';
+import { type Compiled, fail, inRange, type SqlType, type Value } from '../../../sql/values.ts';
 import type { Accumulator } from './accumulator.ts';
 import { Distinct } from './distinct.ts';
 import { Count, Extreme, Last, Total } from './exact.ts';
 import { Percentile } from './percentile.ts';
 import { Top } from './top.ts';
-import { valueForm } from './value-form.ts';
+import { savedBytes, valueForm } from './value-form.ts';
 
 const TOP_MAX = 100;
 /** The longest text that a function keeps. */
-const TEXT_BYTES_MAX = { one: 2 ** 16, top: 2048 };
+const TEXT_BYTES_MAX = { one: 2 ** 15, top: 2048 };
 
 export interface Measure {
   readonly field: Field;
@@ -42,10 +42,12 @@ interface Signature {
 
 const LONG: AvroType = { type: 'long' };
 
+/** What could not be stored or written must fail now, while the event can still be set aside. */
 function bounded(operand: Compiled, bytesMax: number): Compiled {
   const evaluate = (body: Span): Value => {
     const value = operand.evaluate(body);
-    const isTooLong = typeof value === 'string' && value.length > bytesMax / 3 && Buffer.byteLength(value) > bytesMax;
+    if (typeof value === 'bigint') return inRange('bigint', value);
+    const isTooLong = typeof value === 'string' && value.length > bytesMax / 8 && savedBytes(value) > bytesMax;
     return isTooLong ? fail(`a text is longer than ${bytesMax} bytes`) : value;
   };
   return { type: operand.type, evaluate };

@@ -1,14 +1,16 @@
 // Counts each value, and drops the last bits of all values whenever there are too many. The order makes no difference.
-import type { ByteWriter } from '../../../base/bytes.ts';
+import { ByteWriter, Span } from '../../../base/bytes.ts';
 import { TO_AVRO } from '../../../sql/values.ts';
 import { NULL_BRANCH, PRESENT } from '../../output.ts';
 import type { Accumulator } from './accumulator.ts';
 
 const VALUES_MAX = 2048;
 const FRACTION_BITS = 52;
+const [, writeDouble] = TO_AVRO['double precision']!;
+const saving = new ByteWriter();
 const view = new DataView(new ArrayBuffer(8));
 
-/** `values` holds each value and its count as two doubles. */
+/** `values` holds each value as a double, and its count as a varint. */
 type Saved = { readonly dropped: number; readonly values: string };
 
 /** The middle of the values that share all but their last `dropped` bits. Zero and the infinities stay as they are. */
@@ -32,20 +34,25 @@ export class Percentile implements Accumulator {
   constructor(private readonly fraction: number) {}
 
   add(value: unknown): void {
-    this.count(value as number, 1);
+    this.count(value as number, 1, 0);
   }
 
   merge({ dropped, values }: Saved): void {
     if (dropped > this.dropped) this.coarsen(dropped);
-    const bytes = Buffer.from(values, 'base64');
-    for (let at = 0; at < bytes.length; at += 16) this.count(bytes.readDoubleBE(at), bytes.readDoubleBE(at + 8));
+    for (const rest = Span.of(Buffer.from(values, 'base64')); rest.length > 0; ) {
+      const value = rest.buffer.readDoubleLE(rest.start);
+      rest.start += 8;
+      this.count(value, rest.takeVarint(), dropped);
+    }
   }
 
   save(): Saved {
-    const bytes = Buffer.allocUnsafe(16 * this.counts.size);
-    let at = 0;
-    for (const [value, count] of this.counts) at = bytes.writeDoubleBE(count, bytes.writeDoubleBE(value, at));
-    return { dropped: this.dropped, values: bytes.toString('base64') };
+    saving.clear();
+    for (const [value, count] of this.counts) {
+      writeDouble(value, saving);
+      saving.varint(count);
+    }
+    return { dropped: this.dropped, values: saving.text('base64') };
   }
 
   /** The first value that has the fraction of them at or below it, as `percentile_disc` has it. */
@@ -58,11 +65,11 @@ export class Percentile implements Accumulator {
       return left <= 0;
     });
     if (value === undefined) out.byte(NULL_BRANCH);
-    else TO_AVRO['double precision']![1](value, out.byte(PRESENT));
+    else writeDouble(value, out.byte(PRESENT));
   }
 
-  private count(value: number, times: number): void {
-    const bucket = coarse(value, this.dropped);
+  private count(value: number, times: number, dropped: number): void {
+    const bucket = dropped === this.dropped ? value : coarse(value, this.dropped);
     this.counts.set(bucket, (this.counts.get(bucket) ?? 0) + times);
     // With no fraction left there is a value for each exponent, which is a bound too.
     while (this.counts.size > VALUES_MAX && this.dropped < FRACTION_BITS) this.coarsen(this.dropped + 1);

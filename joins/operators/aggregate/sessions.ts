@@ -1,8 +1,10 @@
 // Which open sessions each group of a task has. An event that falls between two of them makes them one.
+import { fail } from '../../../sql/values.ts';
 import type { Bytes } from '../../../store/task-state.ts';
 import type { Task } from '../task.ts';
 
 const SESSIONS_PREFIX = 's';
+const OPEN_MAX = 100_000;
 
 /** From its first event until the gap after its last. */
 export type Session = readonly [startMs: number, endMs: number];
@@ -19,6 +21,7 @@ export class Sessions {
     const after = sessions.findLastIndex(([startMs]) => startMs < timeMs + gapMs) + 1;
     const first = sessions.findLastIndex(([, endMs]) => endMs <= timeMs) + 1;
     const absorbed = sessions.slice(first, after);
+    if (absorbed.length === 0 && sessions.length >= OPEN_MAX) fail(`its group has ${OPEN_MAX} open sessions`);
     const session: Session = [
       Math.min(timeMs, absorbed[0]?.[0] ?? timeMs),
       Math.max(timeMs + gapMs, absorbed.at(-1)?.[1] ?? 0),

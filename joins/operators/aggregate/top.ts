@@ -1,9 +1,10 @@
 // The most frequent values. When there are too many, the rarer half is forgotten, as in lossy counting.
 import type { ByteWriter } from '../../../base/bytes.ts';
 import type { Accumulator, Present } from './accumulator.ts';
-import type { ValueForm } from './value-form.ts';
+import { savedBytes, type ValueForm } from './value-form.ts';
 
 const VALUES_MAX = 2000;
+const BYTES_MAX = 2 ** 20;
 
 /** `missed` is how often at most the value had come, and been forgotten, before its count began. */
 type Entry = [text: string, count: number, missed: number];
@@ -15,6 +16,7 @@ export class Top implements Accumulator {
   private entries = new Map<string, Entry>();
   /** No value without an entry has come more often than this. */
   private forgotten = 0;
+  private textBytes = 0;
 
   constructor(
     private readonly form: ValueForm,
@@ -64,13 +66,19 @@ export class Top implements Accumulator {
     if (known) return known;
     const entry: Entry = [text, 0, this.forgotten];
     this.entries.set(text, entry);
+    this.textBytes += savedBytes(text);
     return entry;
   }
 
   private trim(): void {
-    if (this.entries.size <= VALUES_MAX) return;
+    if (this.entries.size <= VALUES_MAX && this.textBytes <= BYTES_MAX) return;
     const ranked = [...this.entries.values()].sort((a, b) => atMost(b) - atMost(a));
-    this.forgotten = Math.max(this.forgotten, atMost(ranked[VALUES_MAX / 2]!));
-    this.entries = new Map(ranked.slice(0, VALUES_MAX / 2).map((entry) => [entry[0], entry]));
+    [this.entries, this.textBytes] = [new Map(), 0];
+    for (const entry of ranked) {
+      if (this.entries.size >= VALUES_MAX / 2 || this.textBytes >= BYTES_MAX / 2) break;
+      this.entries.set(entry[0], entry);
+      this.textBytes += savedBytes(entry[0]);
+    }
+    this.forgotten = Math.max(this.forgotten, atMost(ranked[this.entries.size]!));
   }
 }

@@ -18,13 +18,16 @@ export interface ValueForm {
 }
 
 const PARSERS: Partial<Record<SqlType, ValueForm['parse']>> = {
-  numeric: (text) => Decimal.parse(text)!,
+  numeric: (text) => new Decimal(BigInt(text.replace('.', '')), text.split('.')[1]?.length),
   'double precision': Number,
   boolean: (text) => text === 'true',
   text: String,
   uuid: String,
   unknown: String,
 };
+
+export const withoutLastZeros = (decimal: string): string => decimal.replace(/(\.\d*[1-9])0+$|\.0+$/, '$1');
+export const savedBytes = (text: string): number => Buffer.byteLength(JSON.stringify(text));
 
 function compare(a: Present, b: Present): number {
   const [left, right] = typeof a === 'bigint' ? [a, b] : [bytesOf(a), bytesOf(b)];
@@ -38,6 +41,6 @@ export function valueForm(type: SqlType): ValueForm {
       `an aggregate of ${type === 'opaque' ? 'a record, an array or bytes' : `an ${type}`}`,
       type === 'opaque' ? 'Name a field within it.' : 'Take extract(epoch from …) of it.',
     );
-  const textOf = type === 'numeric' ? (value: Present) => String(value).replace(/(\.\d*[1-9])0+$|\.0+$/, '$1') : String;
+  const textOf = type === 'numeric' ? (value: Present) => withoutLastZeros(String(value)) : String;
   return { avro, write, textOf, compare, parse: PARSERS[type] ?? BigInt };
 }

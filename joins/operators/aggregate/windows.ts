@@ -6,6 +6,8 @@ import type { Accumulator } from './accumulator.ts';
 import type { Measure } from './measures.ts';
 
 const WINDOW_PREFIX = 'w';
+/** About what one needs of the heap besides its content. */
+const WINDOW_BYTES = 500;
 
 /** A window's name is its start and its group's key. */
 export const nameOf = (startMs: number, group: Bytes): Bytes => `${startMs} ${group}`;
@@ -51,7 +53,7 @@ export class Windows {
   create(name: Bytes, by: Bytes, endMs: number): Window {
     const window = { by, endMs, accumulators: this.measures.map(({ start }) => start()), isClosed: false };
     this.touched.set(name, window);
-    this.onTouch(3 * name.length + 32 * this.measures.length);
+    this.onTouch(WINDOW_BYTES + 3 * name.length + 100 * this.measures.length);
     return window;
   }
 

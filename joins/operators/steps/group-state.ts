@@ -17,6 +17,9 @@ export interface Timer {
   readonly cause: string;
 }
 
+/** A fold's row, with the digest of the schema that it was made under. */
+type StoredRow = readonly [shape: string, row: unknown];
+
 export const groupOfTimer = (name: Bytes): Bytes => name.slice(TIMERS_PREFIX.length);
 
 function checkedName(name: unknown): string {
@@ -42,11 +45,11 @@ export class GroupState {
     return this.changedTimers ?? this.saved;
   }
 
-  get row(): unknown {
-    return this.read(ROW_PREFIX + this.group);
+  get row(): StoredRow | undefined {
+    return this.read(ROW_PREFIX + this.group) as StoredRow | undefined;
   }
 
-  set row(row: unknown) {
+  set row(row: StoredRow | undefined) {
     this.write(ROW_PREFIX + this.group, row);
   }
 
@@ -73,7 +76,7 @@ export class GroupState {
   /** The task has one timer for the group, at the time of its earliest. */
   commit(): void {
     const { task, changedTimers } = this;
-    for (const [key, json] of this.changes) task.write(key, json && JSON.parse(json));
+    for (const [key, json] of this.changes) task.writeJson(key, json);
     if (!changedTimers) return;
     const [key, before, now] = [TIMERS_PREFIX + this.group, this.saved![0], changedTimers[0]];
     if (before || now) task.write(key, now && changedTimers);

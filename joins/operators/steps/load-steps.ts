@@ -10,7 +10,7 @@ import * as api from './api.ts';
 import type { SingleStep } from './step.ts';
 
 export interface NamedStep extends SingleStep {
-  /** Its state lies under this. */
+  /** Of the innermost export that holds it. Its state lies under this. */
   readonly name: string;
 }
 
@@ -48,11 +48,35 @@ function make(name: string, found: unknown, options: unknown, place: Place): unk
   }
 }
 
-function stepsIn(name: string, made: unknown, place: Place): SingleStep[] {
-  const steps = [made].flat(20) as SingleStep[];
-  if (steps.length > STEPS_MAX) throw place.error(`${name} has ${steps.length} steps`, `The limit is ${STEPS_MAX}.`);
-  if (steps.every((step) => KINDS.includes(step?.kind) && typeof step.onEvent === 'function')) return steps;
-  throw place.error(`${name} is not a step`, "Make it with filter, enrich, derive or fold from 'evert'.");
+export function sharedState(name: string, place: Place): Error {
+  return place.error(`several steps in ${name} keep state`, 'Export each of them under a name of its own.');
+}
+
+/** Takes lists apart. A name that is used again gets a number. */
+class Flattener {
+  private readonly uses = new Map<string, number>();
+  private count = 0;
+
+  constructor(private readonly exported: ReadonlyMap<unknown, string>) {}
+
+  steps(made: unknown, exportName: string, place: Place): NamedStep[] {
+    const use = this.uses.set(exportName, (this.uses.get(exportName) ?? 0) + 1).get(exportName)!;
+    const name = use === 1 ? exportName : `${exportName}.${use}`;
+    const steps = this.within(made, name, place);
+    if (steps.filter((step) => step.name === name && step.onTimer).length > 1) throw sharedState(name, place);
+    return steps;
+  }
+
+  private within(made: unknown, name: string, place: Place): NamedStep[] {
+    if (++this.count > STEPS_MAX) throw place.error(`there are more than ${STEPS_MAX} steps and lists`, 'Use fewer.');
+    if (Array.isArray(made))
+      return made.flatMap((item) =>
+        this.exported.has(item) ? this.steps(item, this.exported.get(item)!, place) : this.within(item, name, place),
+      );
+    const step = made as SingleStep | undefined;
+    if (step && KINDS.includes(step.kind) && typeof step.onEvent === 'function') return [{ ...step, name }];
+    throw place.error(`${name} is not a step`, "Make it with filter, enrich, derive or fold from 'evert'.");
+  }
 }
 
 async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfig): Promise<NamedStep[]> {
@@ -64,7 +88,7 @@ async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfi
   };
   const items = run.map((item, index) => ({ ...item, at: place.at('run', index), isFold: false }));
   if (fold !== undefined) items.push({ name: fold, at: place.at('fold'), isFold: true });
-  const uses = new Map<string, number>();
+  const flattener = new Flattener(new Map(Object.entries(known).map(([name, value]) => [value, name])));
   return items.flatMap(({ name: spelled, options, at, isFold }) => {
     const name = matchName(spelled, Object.keys(known));
     if (!name)
@@ -72,17 +96,14 @@ async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfi
         `there is no step "${spelled}"`,
         module ? suggest(spelled, Object.keys(known)) : 'Name its file in module.',
       );
-    const steps = stepsIn(name, make(name, known[name], options, at), at);
+    const steps = flattener.steps(make(name, known[name], options, at), name, at);
     if (isFold && steps.at(-1)?.kind !== 'fold')
       throw at.error(`${name} is not a fold`, "Make it with fold from 'evert'.");
     if (steps.slice(0, isFold ? -1 : undefined).some(({ kind }) => kind === 'fold'))
       throw at.error(`${name} has a fold, which can only come last`, 'Name it under fold.');
     if (!by && steps.some(({ onTimer }) => onTimer))
       throw at.error(`${name} keeps state`, 'Say in by whose state it is.');
-    return steps.map((step) => {
-      const count = uses.set(name, (uses.get(name) ?? 0) + 1).get(name)!;
-      return { ...step, name: count === 1 ? name : `${name}.${count}` };
-    });
+    return steps;
   });
 }
 

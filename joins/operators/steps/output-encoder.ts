@@ -1,8 +1,8 @@
 // From what steps return to the output's Avro.
 import { ByteWriter, Span } from '../../../base/bytes.ts';
-import { isMapping } from '../../../base/mapping.ts';
+import { digest } from '../../../base/digest.ts';
 import { EVENT_BYTES_MAX } from '../../../schema/frame.ts';
-import { jsonReader, Misfit } from '../../../schema/from-json.ts';
+import { jsonReader } from '../../../schema/from-json.ts';
 import { KeyReader } from '../../../schema/key-text.ts';
 import { RecordLayout } from '../../../schema/layout.ts';
 import { jsonWriter } from '../../../schema/to-json.ts';
@@ -16,14 +16,22 @@ export interface Encoded {
   readonly key: Span | null | undefined;
 }
 
-/** Dates and undefined go as in JSON. What that would refuse or turn into null goes as text. */
-function plain(_: string, value: unknown): unknown {
-  return typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value)) ? String(value) : value;
+/** Dates and undefined go as in JSON, and a bigint as its digits. */
+function plain(value: unknown, leftOut: readonly string[] = []): unknown {
+  if (typeof value !== 'object' || value === null) return typeof value === 'bigint' ? String(value) : value;
+  if (value instanceof Date) return value.toJSON();
+  if (Array.isArray(value)) return value.map((item) => plain(item ?? null));
+  const fields: Fields = Object.create(null);
+  for (const [name, inner] of Object.entries(value))
+    if (inner !== undefined && !leftOut.includes(name)) fields[name] = plain(inner);
+  return fields;
 }
 
 const copyOf = (span: Span): Span => Span.of(Buffer.from(span.view()));
 
 export class OutputEncoder {
+  /** Stands for the schema. */
+  readonly shape: string;
   private readonly read: (json: unknown) => unknown;
   private readonly write: (value: unknown) => unknown;
   private readonly layout: RecordLayout;
@@ -35,6 +43,7 @@ export class OutputEncoder {
   constructor(private readonly plan: OperatorPlan) {
     const { output, event, key } = plan;
     [this.read, this.write] = [jsonReader(output.type), jsonWriter(output.type)];
+    this.shape = digest(output.text, 8);
     this.layout = new RecordLayout(output.type);
     this.key = key && new KeyReader(this.layout, key);
     const kept = output.type.fields.map(({ name }) => name.toLowerCase());
@@ -43,18 +52,18 @@ export class OutputEncoder {
 
   encode(given: Fields): Encoded {
     const { body } = this;
-    try {
-      const json: unknown = JSON.parse(JSON.stringify(given, plain));
-      if (isMapping(json)) for (const name of this.leftOut) delete json[name];
-      this.plan.output.encode(this.read(json), body.clear());
-    } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
-      fail(`${error.path.length > 0 ? `the output's field ${error.path.join('.')}` : 'the output'} ${error.message}`);
-    }
+    this.plan.output.encode(this.read(plain(given, this.leftOut)), body.clear());
     if (body.length > EVENT_BYTES_MAX) fail(`the output is larger than ${EVENT_BYTES_MAX} bytes`);
     if (this.key) this.layout.locate(body);
     const key = this.key?.read(body);
     return { body: copyOf(body), key: key && copyOf(key) };
+  }
+
+  /** A row that was stored under an earlier schema, as this one has it. */
+  adapt(row: unknown): unknown {
+    const { output } = this.plan;
+    output.encode(jsonReader(output.type, 'ignore')(row), this.body.clear());
+    return this.write(output.decode(this.body));
   }
 
   /** As a reader of the output would see it. */

@@ -4,7 +4,7 @@ import { FOREVER_MS } from '../../../base/time.ts';
 import type { Place } from '../../../config/place.ts';
 import { fail } from '../../../sql/values.ts';
 import type { GroupState, Timer } from './group-state.ts';
-import type { NamedStep } from './load-steps.ts';
+import { type NamedStep, sharedState } from './load-steps.ts';
 import type { Encoded, OutputEncoder } from './output-encoder.ts';
 import type { Fields, StepContext } from './step.ts';
 import type { StepTables } from './step-tables.ts';
@@ -18,6 +18,8 @@ export interface Course {
   readonly encoder: OutputEncoder;
   readonly tables: StepTables;
   readonly place: Place;
+  /** The one step of each name that has used state. */
+  readonly keepers: Map<string, NamedStep>;
 }
 
 export interface Cause {
@@ -52,9 +54,9 @@ export class Passage {
 
   /** A timer whose step has left the config does nothing. */
   ofTimer({ step: owner, name }: Timer): void {
-    const step = this.course.steps.find((one) => one.name === owner);
+    const step = this.course.steps.find((one) => one.name === owner && one.onTimer);
     if (!step?.onTimer) return;
-    if (step.kind === 'fold') this.setRow(this.call(step, step.onTimer, this.state.row, name));
+    if (step.kind === 'fold') this.setRow(this.call(step, step.onTimer, this.storedRow, name));
     else this.enqueue(this.call(step, step.onTimer, name), 1);
     this.drain();
   }
@@ -62,6 +64,19 @@ export class Passage {
   private get state(): GroupState {
     if (this.cause.state) return this.cause.state;
     throw this.course.place.error(`step ${this.step!.name} keeps state`, 'Say in by whose state it is.');
+  }
+
+  private get storedRow(): unknown {
+    const [{ encoder }, [shape, row] = []] = [this.course, this.state.row];
+    return shape === undefined || shape === encoder.shape ? row : encoder.adapt(row);
+  }
+
+  /** Were state to go by the place in a list, an edit of the list would give one step another's. */
+  private stateOf(step: NamedStep): GroupState {
+    const { keepers, place } = this.course;
+    if (!keepers.has(step.name)) keepers.set(step.name, step);
+    if (keepers.get(step.name) !== step) throw sharedState(step.name, place);
+    return this.state;
   }
 
   private drain(): void {
@@ -80,7 +95,7 @@ export class Passage {
   private pass(given: Fields, depth: number): Fields | undefined {
     let event = given;
     for (const step of this.course.steps) {
-      if (step.kind === 'fold') return void this.setRow(this.call(step, step.onEvent, this.state.row, event));
+      if (step.kind === 'fold') return void this.setRow(this.call(step, step.onEvent, this.storedRow, event));
       const result = this.call(step, step.onEvent, event);
       if (step.kind === 'filter' && !result) return undefined;
       if (step.kind === 'derive') this.enqueue(result, depth + 1);
@@ -100,7 +115,7 @@ export class Passage {
     const { encoder } = this.course;
     if (result === undefined || (result === null && this.state.row === undefined)) return;
     this.row = result === null ? null : encoder.encode({ ...asFields(result), ...this.cause.keyFields() });
-    this.state.row = this.row ? encoder.decode(this.row) : undefined;
+    this.state.row = this.row ? [encoder.shape, encoder.decode(this.row)] : undefined;
   }
 
   private call(step: NamedStep, work: NamedStep['onEvent'], ...args: unknown[]): unknown {
@@ -114,23 +129,24 @@ export class Passage {
     );
   }
 
-  private contextOf({ name: step, onTimer }: NamedStep): StepContext {
+  private contextOf(own: NamedStep): StepContext {
+    const { name: step, onTimer } = own;
     const { id, timeMs, isTimer } = this.cause;
     return {
       time: timeMs,
       store: {
-        get: (key) => this.state.get(step, key),
-        set: (key, value) => this.state.set(step, key, value),
-        delete: (key) => this.state.set(step, key, undefined),
+        get: (key) => this.stateOf(own).get(step, key),
+        set: (key, value) => this.stateOf(own).set(step, key, value),
+        delete: (key) => this.stateOf(own).set(step, key, undefined),
       },
       setTimer: (time, name = '') => {
         if (!onTimer) throw this.course.place.error(`step ${step} sets a timer, and has no onTimer`, 'Give it one.');
         if (!(typeof time === 'number' && time >= 0 && time <= FOREVER_MS))
           fail("a timer's time is not milliseconds since 1970");
         if (isTimer && time <= timeMs) fail('a timer sets one that is not later');
-        this.state.setTimer({ dueMs: Math.ceil(time), step, name, cause: id });
+        this.stateOf(own).setTimer({ dueMs: Math.ceil(time), step, name, cause: id });
       },
-      clearTimer: (name = '') => this.state.clearTimer(step, name),
+      clearTimer: (name = '') => this.stateOf(own).clearTimer(step, name),
       lookup: (table, ...key) => this.course.tables.find(table, key, timeMs) as never,
     };
   }

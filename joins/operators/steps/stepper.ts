@@ -3,6 +3,7 @@ import { digest } from '../../../base/digest.ts';
 import { EvertError, messageOf } from '../../../base/errors.ts';
 import type { JoinCounts } from '../../../log/cuts.ts';
 import { findHeader, HEADER, type Headers, HeaderWriter, keepHeaders, NO_HEADERS } from '../../../log/headers.ts';
+import { Misfit } from '../../../schema/from-json.ts';
 import { jsonWriter } from '../../../schema/to-json.ts';
 import { jsonOfKeyPart } from '../../../schema/typed-key.ts';
 import { Incomputable } from '../../../sql/values.ts';
@@ -51,6 +52,7 @@ export class Stepper implements Operator {
       encoder: new OutputEncoder(plan),
       tables: new StepTables(plan, tables, counts),
       place: join.place,
+      keepers: new Map(),
     };
     this.toJson = jsonWriter(event.type);
     this.isInPlace = join.input.kind === 'stream' && hops[0]?.isRepartition === false;
@@ -60,9 +62,11 @@ export class Stepper implements Operator {
     return this.course.tables.awaited(timeMs);
   }
 
+  timersBefore({ headers, timeMs }: Event): number | undefined {
+    return this.isInPlace ? Math.max(timeMs, clockBefore(headers)) : undefined;
+  }
+
   take(task: Task, { key: group }: Group, { body, headers, timeMs }: Event, key: Span | null): Refusal | undefined {
-    const reachedMs = this.isInPlace ? Math.max(timeMs, clockBefore(headers)) : -1;
-    if (task.earliestMs <= reachedMs) this.fireAll(task, group, reachedMs);
     const cause = this.causeOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
     const passage = new Passage(this.course, cause);
     const event = this.toJson(this.plan.event.decode(body)) as Fields;
@@ -72,7 +76,7 @@ export class Stepper implements Operator {
   }
 
   fire(task: Task, _dueMs: number, name: Bytes, untilMs: number): void {
-    this.fireAll(task, groupOfTimer(name), untilMs);
+    this.fireGroup(task, groupOfTimer(name), untilMs);
   }
 
   flush(nowMs: number): void {
@@ -81,11 +85,11 @@ export class Stepper implements Operator {
     this.heldBytes = 0;
   }
 
-  private fireAll(task: Task, group: Bytes, untilMs: number): void {
+  fireGroup(task: Task, group: Bytes, untilMs: number): boolean {
     for (let count = 0; count < FIRINGS_IN_A_ROW_MAX; count++) {
       const state = new GroupState(task, group);
       const [timer] = state.timers;
-      if (!timer || timer.dueMs > untilMs || this.awaited(timer.dueMs)) return;
+      if (!timer || timer.dueMs > untilMs || this.awaited(timer.dueMs)) return true;
       state.clearTimer(timer.step, timer.name);
       state.commit();
       const cause = this.causeOf(task, group, digest(timer, 24), timer.dueMs, true);
@@ -94,6 +98,7 @@ export class Stepper implements Operator {
       if (refusal) this.outputs.rejectTimer(group, timer.dueMs, refusal);
       else this.settle(task, group, cause, passage, new ByteWriter().latin1(group), NO_HEADERS);
     }
+    return false;
   }
 
   private causeOf(task: Task, group: Bytes, id: string, timeMs: number, isTimer: boolean): Cause {
@@ -146,6 +151,11 @@ function attempt(passage: Passage, work: () => void): Refusal | undefined {
   } catch (error) {
     if (error instanceof EvertError || isLevelFailure(error)) throw error;
     const subject = passage.step ? `step ${passage.step.name}` : 'its steps';
+    if (error instanceof Misfit)
+      return new Refusal(
+        'its output does not fit the schema',
+        `${error.path.length > 0 ? `field ${error.path.join('.')}` : 'it'} ${error.message}`,
+      );
     if (error instanceof Incomputable) return new Refusal(`in ${subject}, ${error.message}`);
     return new Refusal(`${subject} threw`, messageOf(error).slice(0, DETAIL_LENGTH_MAX));
   }

@@ -34,7 +34,8 @@ async function withExample(
   const database = await createScratchDatabase(stage.postgres.address);
   const profiles = stage.sized(1e5);
   await fillProfiles(database.client, profiles);
-  const config = parse(readFileSync(new URL('../examples/linkedin-wvmp/evert.yaml', import.meta.url), 'utf8'));
+  const example = readFileSync(new URL('../examples/linkedin-wvmp/evert.yaml', import.meta.url), 'utf8');
+  const { include: _alsoViewed, server: _pages, ...config } = parse(example);
   config.connectors['members-db'].postgres = database.url;
   config.streams['page-views'].schema = PAGE_VIEW_SCHEMA;
   const project = await stage.project(config, { compression: 'lz4' });

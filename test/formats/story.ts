@@ -5,6 +5,9 @@ import { stringify } from 'yaml';
 import { pollUntil } from '../../base/time.ts';
 import { open } from '../../index.ts';
 
+/** It has every kind of node, since their form is stored in fingerprints and definitions. */
+const WHERE = "ms::bigint >= 0 AND coalesce(type <> '', true) AND type IS DISTINCT FROM NULL";
+
 const FILES = {
   'evert.yaml': stringify({
     namespace: 'sample',
@@ -17,7 +20,11 @@ const FILES = {
     },
     streams: { visits: { schema: 'visit.avsc', key: 'userId', time: 'at', partitions: 1, idle: 'forever' } },
     joins: {
-      enriched: { stream: 'visits', lookup: { user: { table: 'users', on: 'userId', fields: ['name'] } } },
+      enriched: {
+        stream: 'visits',
+        where: WHERE,
+        lookup: { user: { table: 'users', on: 'userId', fields: ['name'] } },
+      },
       members: { table: 'users', lookup: { team: { table: 'teams', on: 'team_id', fields: ['name'] } } },
     },
     aggregates: {
@@ -40,7 +47,12 @@ const FILES = {
     archives: { kept: { from: 'visits', to: 'archive' } },
     indexes: {
       people: { from: 'members', fields: { name: 'text', 'team.name': 'keyword' } },
-      history: { from: 'enriched', fields: { at: 'time', 'user.name': 'keyword' }, timeSeries: { time: 'at' } },
+      history: {
+        from: 'enriched',
+        where: WHERE,
+        fields: { at: 'time', 'user.name': 'keyword' },
+        timeSeries: { time: 'at' },
+      },
     },
   }),
   'visit.avsc': JSON.stringify({

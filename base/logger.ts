@@ -12,11 +12,3 @@ export const LOGGERS = {
 
 /** How often long work says how far it is. */
 export const PROGRESS_EVERY_MS = 2000;
-
-export function formatCount(count: number): string {
-  return count.toLocaleString('en-US');
-}
-
-export function formatMegabytes(bytes: number): string {
-  return `${(bytes / 2 ** 20).toFixed(1)} MB`;
-}

@@ -1,4 +1,4 @@
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import type { Sample } from './subject.ts';
 
 /** A median, and the least and greatest of the rounds. */

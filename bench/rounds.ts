@@ -1,4 +1,4 @@
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import type { Stage } from './stage.ts';
 import type { Sample } from './subject.ts';
 

@@ -1,14 +1,14 @@
-import { addAbortSignal } from 'node:stream';
 import { Command, Option } from 'commander';
-import { formatCount, LOGGERS } from '../base/logger.ts';
+import { LOGGERS } from '../base/logger.ts';
+import { audit } from '../pipeline/audit/command.ts';
 import { check } from '../pipeline/check.ts';
-import { tail } from '../pipeline/tail.ts';
 import { wholeNumber } from './arguments.ts';
 import { addConnectorCommands } from './connector-commands.ts';
 import { addIndexCommands } from './index-commands.ts';
 import { addJoinCommands } from './join-commands.ts';
+import { addRecordCommands } from './record-commands.ts';
 import * as render from './render.ts';
-import { inSession, print } from './session.ts';
+import { inSession } from './session.ts';
 
 export function program(): Command {
   const root = new Command('evert')
@@ -25,7 +25,7 @@ export function program(): Command {
     .exitOverride();
   addRunning(root);
   addConnectorCommands(root);
-  addRecords(root);
+  addRecordCommands(root);
   addJoinCommands(root);
   addIndexCommands(root);
   return root;
@@ -63,43 +63,17 @@ function addRunning(root: Command): void {
     .action((_, command) =>
       inSession(command, async ({ pipeline, report }) => report(await pipeline.status(), render.status)),
     );
-}
-
-function addRecords(root: Command): void {
   root
-    .command('produce')
-    .description('append JSON, JSON Lines or CSV to a stream')
-    .argument('<stream>')
-    .argument('[file]', 'standard input if left out', '-')
-    .option('--csv', 'read CSV, whatever the name of the file')
-    .action((stream, file, { csv }, command) =>
-      inSession(command, async ({ pipeline: { producer }, signal, report }) => {
-        const events = await (file === '-'
-          ? producer.flow(stream, () => ({
-              input: addAbortSignal(signal, process.stdin),
-              source: 'stdin',
-              format: csv ? 'csv' : 'json',
-            }))
-          : producer.file(stream, file, signal, csv ? 'csv' : undefined));
-        await report({ events }, () => `stored ${formatCount(events)} ${events === 1 ? 'event' : 'events'}`);
-      }),
-    );
-  root
-    .command('tail')
-    .description('print the records of a table, stream or join as JSON Lines')
-    .argument('<name>')
-    .option('--from-start', 'begin with the oldest record, not the next one')
-    .option('--until-caught-up', 'exit at the records that are there now')
-    .option('--headers', "include each record's headers")
-    .action((name, options, command) =>
-      inSession(command, async ({ pipeline: { deployment }, signal }) => {
-        for await (const records of tail(deployment, deployment.config.sources.get(name), {
-          ...options,
-          signal,
-        })) {
-          await print(records.map((record) => JSON.stringify(record)).join('\n'));
-        }
-        if (options.untilCaughtUp) signal.throwIfAborted();
+    .command('audit')
+    .description('compare Postgres, the topics, and the tables and indexes on this machine')
+    .argument('[table...]', 'everything if left out')
+    .option('--repair', 'have the connector read the differing rows again')
+    .option('--rate <rows>', 'read at most this many rows a second from Postgres', wholeNumber)
+    .action((tables, { repair, rate }, command) =>
+      inSession(command, async ({ pipeline, signal, report }) => {
+        const result = await audit(pipeline.deployment, { tables, repair, rate, signal });
+        await report(result, render.auditReport);
+        if (!result.ok) process.exitCode = 1;
       }),
     );
 }

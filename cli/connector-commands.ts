@@ -1,11 +1,7 @@
 import type { Command } from 'commander';
-import { formatCount } from '../base/logger.ts';
-import { audit } from '../pipeline/audit/command.ts';
 import { type ConnectorOutcome, reset, snapshot } from '../pipeline/connector-control.ts';
 import { type InitOutcome, init } from '../pipeline/init.ts';
-import { type ReplayOutcome, replay } from '../pipeline/replay.ts';
-import { brokers, repeated, time, wholeNumber } from './arguments.ts';
-import * as render from './render.ts';
+import { brokers, repeated, wholeNumber } from './arguments.ts';
 import { inSession, invocation } from './session.ts';
 
 const OUTCOMES: Record<ConnectorOutcome['status'], string> = {
@@ -28,15 +24,6 @@ function initText({ file, tables, indexes, skipped, needsVariable }: InitOutcome
   return [...lines, 'Next:', ...steps.map((step) => `  ${step}`)].join('\n');
 }
 
-function replayText({ stream, events, unreadable, gaps }: ReplayOutcome): string {
-  const lines = [
-    `replayed ${formatCount(events)} ${events === 1 ? 'event' : 'events'} into ${stream}`,
-    unreadable > 0 && `records left out because they are no events: ${formatCount(unreadable)}`,
-    gaps > 0 && `gaps in the archive: ${formatCount(gaps)}`,
-  ];
-  return lines.filter(Boolean).join('\n');
-}
-
 export function addConnectorCommands(root: Command): void {
   root
     .command('init')
@@ -57,31 +44,6 @@ export function addConnectorCommands(root: Command): void {
     .action((name, { rate }, command) =>
       inSession(command, async ({ pipeline, signal, report }) =>
         report(await snapshot(pipeline.deployment, name, { rate, signal }), ({ table }) => `${table} has been copied`),
-      ),
-    );
-  root
-    .command('audit')
-    .description('compare Postgres, the topics, and the tables and indexes on this machine')
-    .argument('[table...]', 'everything if left out')
-    .option('--repair', 'have the connector read the differing rows again')
-    .option('--rate <rows>', 'read at most this many rows a second from Postgres', wholeNumber)
-    .action((tables, { repair, rate }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
-        const result = await audit(pipeline.deployment, { tables, repair, rate, signal });
-        await report(result, render.auditReport);
-        if (!result.ok) process.exitCode = 1;
-      }),
-    );
-  root
-    .command('replay')
-    .description("feed an archive's events into a stream, with the times and ids that they had")
-    .argument('[archive]', 'may be left out when there is one')
-    .option('--from <time>', 'begin at this event time', time)
-    .option('--until <time>', 'end before this event time', time)
-    .option('--into <stream>', 'in place of the archived stream')
-    .action((name, options, command) =>
-      inSession(command, async ({ pipeline, signal, report }) =>
-        report(await replay(pipeline, name, { ...options, signal }), replayText),
       ),
     );
 

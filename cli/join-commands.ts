@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { sourceOfKind } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
 import { listDeadLetters, retryDeadLetters } from '../pipeline/dead-letters.ts';

@@ -1,5 +1,5 @@
 // The results of the commands for indexes, as text. Ids and values are printed as JSON, so that none acts on the terminal.
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { describeBuild } from '../indexers/keeper.ts';
 import type { SearchResult } from '../indexers/query.ts';
 import type { Table } from '../indexers/select/select.ts';

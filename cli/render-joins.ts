@@ -1,5 +1,5 @@
 // The results of the commands for joins, as text.
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { DeadLetter } from '../pipeline/dead-letters.ts';
 import type { Explanation } from '../pipeline/explain.ts';

@@ -1,5 +1,5 @@
 // Results as text for people. With --json they are printed as they are.
-import { formatCount, formatMegabytes } from '../base/logger.ts';
+import { formatCount, formatMegabytes } from '../base/format.ts';
 import type { AuditCheck, AuditReport } from '../pipeline/audit/audit.ts';
 import type { CheckReport } from '../pipeline/check.ts';
 import type { PartStatus } from '../pipeline/status.ts';

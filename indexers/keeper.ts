@@ -1,5 +1,5 @@
 import { explain, isTransient } from '../base/errors.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import type { Reading } from '../base/metrics.ts';
 import { keepTrying } from '../base/retry.ts';
 import { formatSeconds, Pace, SECOND_MS } from '../base/time.ts';

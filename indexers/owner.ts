@@ -1,7 +1,8 @@
 // The owner of an index: it carries out what the ledger says, and reports how far each generation is.
 import { isDeepStrictEqual } from 'node:util';
 import { explain } from '../base/errors.ts';
-import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import type { TaskGroup } from '../base/tasks.ts';
 import { Bell, every, SECOND_MS } from '../base/time.ts';
 import type { Claim } from '../log/claim.ts';

@@ -1,6 +1,6 @@
 // Whether a generation is fit to serve: it holds what the log says, and answers what callers have been asking.
 import { explain } from '../base/errors.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { isoTime } from '../base/time.ts';
 import { compare, type Difference } from '../store/compare.ts';
 import { askSearch, askSql } from './asking.ts';

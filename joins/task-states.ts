@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
-import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { Claim } from '../log/claim.ts';

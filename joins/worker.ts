@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
-import { formatCount, PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { Claim } from '../log/claim.ts';

@@ -1,7 +1,7 @@
 // Finds what would stop a run, and changes nothing.
 import { isDeepStrictEqual } from 'node:util';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import {
   type ChangesConfig,

@@ -1,6 +1,6 @@
 // How many of the events that a new join will read are older than what the log knows of its tables.
 import { ByteWriter } from '../base/bytes.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { PartitionRange } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';

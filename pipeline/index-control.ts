@@ -1,7 +1,7 @@
 // Ops' commands. Each records a step in the index's ledger, and waits for the index's owner to carry it out.
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { HOUR_MS, SECOND_MS } from '../base/time.ts';
 import type { IndexConfig } from '../config/config.ts';
 import {

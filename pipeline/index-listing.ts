@@ -1,5 +1,5 @@
 // An index's generations and their history, as `evert index list` and the console show them.
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { isoTime } from '../base/time.ts';
 import type { FieldType } from '../config/file-format.ts';
 import { BUILT_IN_BACKEND } from '../config/indexes.ts';

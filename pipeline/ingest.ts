@@ -9,7 +9,8 @@ import { Appender } from '../connectors/events/appender.ts';
 import { type Fate, type KeyedParcel, OnceWriter } from '../connectors/events/once-writer.ts';
 import { inGroups, merge, type Parcel } from '../connectors/events/parcels.ts';
 import { type EventFormat, encodeEntry, readEvents } from '../connectors/events/read-events.ts';
-import { type LocalLock, tryLock } from '../log/local-lock.ts';
+import type { LocalLock } from '../log/local-lock.ts';
+import { takeFreeSeat } from '../log/seats.ts';
 import type { Deployment } from './deployment.ts';
 import type { Producer } from './produce.ts';
 
@@ -60,10 +61,9 @@ export class Ingest {
     private readonly producer: Producer,
   ) {
     // A restarted server takes the same ids, so opening its writers ends what a kill left open.
-    let [number, seat] = [0, undefined as LocalLock | undefined];
-    while (!seat) seat = tryLock(join(config.dataDirectory, 'locks', `ingest.${++number}`));
-    const writerId = site.names.internal('produce', digest([site.id, number]));
-    this.seat = seat;
+    const { seat, lock } = takeFreeSeat((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
+    const writerId = site.names.internal('produce', digest([site.id, seat]));
+    this.seat = lock;
     this.logger = site.logger;
     // Apart, because a rival may fence the second, and only a batch with a key can then be tried again.
     this.appender = new Appender(site, writerId);

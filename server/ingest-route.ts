@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { type ErrorCode, type EvertError, isTransient } from '../base/errors.ts';
-import { formatCount } from '../base/logger.ts';
+import { formatCount } from '../base/format.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { EventFormat } from '../connectors/events/read-events.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';

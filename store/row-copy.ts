@@ -2,9 +2,10 @@
 import { join as joinPath } from 'node:path';
 import type { JoinConfig } from '../config/config.ts';
 import { TOMBSTONE_MS } from '../log/cuts.ts';
-import { type LocalLock, tryLock } from '../log/local-lock.ts';
+import type { LocalLock } from '../log/local-lock.ts';
 import type { Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
+import { takeFreeSeat } from '../log/seats.ts';
 import type { Site } from '../log/site.ts';
 import { type Bytes, TaskState } from './task-state.ts';
 
@@ -34,19 +35,16 @@ export class RowCopy {
   /** LevelDB admits one process, so each takes a folder of its own. */
   static async open(site: Site, join: JoinConfig, source: string): Promise<RowCopy> {
     const ends = await endOffsets(site.log, join.topic);
-    for (let seat = 0; ; seat++) {
-      const lock = tryLock(`${site.lockPath(join, seat)}.rows`);
-      if (!lock) continue;
-      const partitions: TaskState[] = [];
-      const onDiscard = (reason: string): void => site.logger(join.name, `restoring its rows: ${reason}`);
-      for (const [partition, end] of ends.entries()) {
-        const directory = joinPath(site.stateDirectory(join), `rows-${seat}`, String(partition));
-        partitions.push(
-          await TaskState.open({ directory, source, tombstoneMs: TOMBSTONE_MS, ends: [end], cacheBytes: 0, onDiscard }),
-        );
-      }
-      return new RowCopy(site, join.topic, partitions, lock);
+    const { seat, lock } = takeFreeSeat((number) => `${site.lockPath(join, number)}.rows`);
+    const partitions: TaskState[] = [];
+    const onDiscard = (reason: string): void => site.logger(join.name, `restoring its rows: ${reason}`);
+    for (const [partition, end] of ends.entries()) {
+      const directory = joinPath(site.stateDirectory(join), `rows-${seat}`, String(partition));
+      partitions.push(
+        await TaskState.open({ directory, source, tombstoneMs: TOMBSTONE_MS, ends: [end], cacheBytes: 0, onDiscard }),
+      );
     }
+    return new RowCopy(site, join.topic, partitions, lock);
   }
 
   /** It may have missed a delete by now, which only opening it again finds out. */

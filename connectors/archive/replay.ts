@@ -1,7 +1,8 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { digest } from '../../base/digest.ts';
 import { EvertError } from '../../base/errors.ts';
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every } from '../../base/time.ts';
 import type { ArchiveConfig } from '../../config/archives.ts';
 import { Claim } from '../../log/claim.ts';

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { Reading } from '../../base/metrics.ts';
 import { DAY_MS, every, pause, SECOND_MS } from '../../base/time.ts';
 import type { ArchiveConfig } from '../../config/archives.ts';

@@ -1,7 +1,8 @@
 // Copies a table's rows while its changes stream on. Each chunk is written where the stream reaches the transaction that
 // read it, less the rows that have changed since, so the topic never goes back in time.
 import { Span } from '../../base/bytes.ts';
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, Pace } from '../../base/time.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';

@@ -1,5 +1,6 @@
 import { hasCode } from '../../base/errors.ts';
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { Reading } from '../../base/metrics.ts';
 import { TaskGroup } from '../../base/tasks.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';

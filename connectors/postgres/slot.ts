@@ -1,7 +1,7 @@
 // The replication slot of a connector. Its publication has the same name.
 import { digest } from '../../base/digest.ts';
 import { EvertError } from '../../base/errors.ts';
-import { formatMegabytes } from '../../base/logger.ts';
+import { formatMegabytes } from '../../base/format.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import type { Names } from '../../log/names.ts';
 import type { CaptureCut } from './capture-cut.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import { HEADER } from '../../log/headers.ts';
 import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
 import type { Capture } from './capture.ts';

@@ -1,6 +1,6 @@
 import { ByteWriter, type Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import { BATCH_BYTES_SETTING } from '../../log/batch-format.ts';
 import type { Headers } from '../../log/headers.ts';
 import type { Outbox } from '../../log/outbox.ts';

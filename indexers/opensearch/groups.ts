@@ -1,6 +1,6 @@
 // A query's groups, from the engine. Its distinct counts are estimates, its sums and extremes are doubles, and its
 // calendar is not Postgres's. So it counts slots of time, and where need be single values, which are put together here.
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import type { FilterValue, IndexField } from '../backend.ts';
 import { bucketStarts, slotMsOf } from '../calendar.ts';
 import { misuse } from '../query.ts';

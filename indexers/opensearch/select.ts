@@ -1,5 +1,5 @@
 // A query's rows or groups, as requests to the engine.
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import type { GenerationSpec, StoredDocument } from '../backend.ts';
 import { misuse } from '../query.ts';
 import { chooseGroups } from '../select/groups.ts';

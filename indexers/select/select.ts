@@ -1,6 +1,6 @@
 // A query from its text to its rows.
 import { hasCode } from '../../base/errors.ts';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
 import { parseQuery, type QueryStatement } from '../../sql/parse-query.ts';
 import { Incomputable } from '../../sql/values.ts';

@@ -1,5 +1,5 @@
 import { EvertError } from '../../base/errors.ts';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import { Bell, MINUTE_MS } from '../../base/time.ts';
 import type { Searcher } from '../searcher.ts';
 import { type Parameter, textOf } from '../select/constants.ts';

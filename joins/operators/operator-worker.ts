@@ -1,5 +1,6 @@
 // Runs a worker's tasks of an operator for one term. Each round reads, commits and saves, and then fires what is due.
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { JoinConfig, SourceConfig } from '../../config/config.ts';
 import type { Claim } from '../../log/claim.ts';

@@ -1,5 +1,6 @@
 // Runs a worker's tasks of a join of tables for one term. Each round does chores, reads, commits, and then saves.
-import { formatCount, PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { Claim } from '../../log/claim.ts';
 import type { JoinCut, TableJoinCut } from '../../log/cuts.ts';

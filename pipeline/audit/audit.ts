@@ -1,6 +1,6 @@
 // Compares each layer with the one that it follows, while writes go on.
 import { globSync } from 'tinyglobby';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import {
   type ConnectorConfig,
   type IndexConfig,

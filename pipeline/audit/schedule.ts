@@ -1,5 +1,5 @@
 import { explain } from '../../base/errors.ts';
-import { formatCount } from '../../base/logger.ts';
+import { formatCount } from '../../base/format.ts';
 import type { Reading } from '../../base/metrics.ts';
 import { TaskGroup } from '../../base/tasks.ts';
 import { DAY_MS, pause, SECOND_MS } from '../../base/time.ts';

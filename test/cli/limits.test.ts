@@ -131,3 +131,40 @@ test.each([
     refused(1, /damaged.*67108864/),
   );
 });
+
+test('a step at each of its limits goes through, and one past it makes a dead letter', async () => {
+  const project = await withoutDatabase({
+    steps: { out: { stream: 'events', module: 'steps.js', run: 'strain', by: 'n' } },
+    indexes: { wide: { from: 'wide', fields: many(200, (n) => [`f${n}`, 'text']) } },
+    streams: { ...EVENTS, wide: { schema: 'wide.avsc' } },
+  });
+  project.write('wide.avsc', {
+    type: 'record',
+    name: 'W',
+    fields: range(200).map((n) => ({ name: `f${n}`, type: 'string' })),
+  });
+  project.write(
+    'steps.js',
+    `import { derive } from 'evert';
+    const times = (count, make) => Array.from({ length: count }, (_, n) => make(n));
+    export const strain = derive((event, { store, setTimer }) => {
+      const [size, child] = [Number(event.userId), (page) => ({ ...event, page, userId: null })];
+      if (event.page === 'derived') return times(size, () => child('child'));
+      if (event.page === 'bytes') return times(size, () => child('x'.repeat(1e6)));
+      if (event.page === 'event') return child('x'.repeat(size));
+      if (event.page === 'depth' && size > 0) return { ...event, userId: size - 1 };
+      if (event.page === 'timers') times(size, (n) => setTimer(4e12, String(n)));
+      if (event.page === 'value') store.set('v', 'x'.repeat(size - 2));
+    }, { onTimer() {} });`,
+  );
+  const limits = Object.entries({ derived: 10_000, bytes: 16, event: MIB - 10, depth: 16, timers: 1000, value: MIB });
+  const events = limits.flatMap(([page, most]) =>
+    [most, most + (page === 'event' ? 10 : 1)].map((userId) => ({ page, userId })),
+  );
+  await project.produce(events.map((event, n) => ({ ...event, n, at: 0 })));
+  await project.produce([many(200, (n) => [`f${n}`, `word${n}`])], 'wide');
+  expect(await capped(project, 'run', '--until-caught-up')).toMatchObject({ code: 0 });
+  expect(new Set((await project.read('out')).map(({ value }) => value.n))).toEqual(new Set([0, 2, 4, 6, 8, 10]));
+  expect((await project.status('out')).counts).toMatchObject({ joined: 6, deadLetters: 6 });
+  expect((await project.search('wide', 'word199')).total).toBe(1);
+});

@@ -1,8 +1,8 @@
 // Where a follower may stop and show what it has. In a captured table, that is only between Postgres transactions.
 import type { ConnectorCut } from '../log/cuts.ts';
 import { LiveCut } from '../log/live-cut.ts';
-import type { Fetched } from '../log/log.ts';
-import { furthest, lagBehind } from '../log/offsets.ts';
+import type { Fetched, Log } from '../log/log.ts';
+import { endOffsets, furthest, lagBehind } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import type { Site } from '../log/site.ts';
 import { TableNotes } from '../log/table-notes.ts';
@@ -27,9 +27,10 @@ export class Boundaries {
     return this.cuts === undefined;
   }
 
-  /** The last one before the topic's ends. */
-  async first(ends: readonly number[]): Promise<number[]> {
+  /** The newest one. The topic's ends are read second: older ones could lie within one of the cut's transactions. */
+  async first(log: Log): Promise<number[]> {
     const offsets = (await this.cuts?.look(0))?.tables[this.topic]?.offsets;
+    const ends = await endOffsets(log, this.topic);
     return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));
   }
 

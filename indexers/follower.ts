@@ -112,7 +112,7 @@ export class Follower {
     this.starts = ranges.map(({ start }) => start);
     this.offsets = ranges.map(({ start }, partition) => this.checkpoint.offsets[partition] ?? start);
     this.documents = await this.writer.count();
-    let [boundary, results] = [await boundaries.first(ranges.map(({ end }) => end)), [] as Fetched[]];
+    let [boundary, results] = [await boundaries.first(this.grounds.site.log), [] as Fetched[]];
     for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
       this.goal = furthest(this.offsets, this.limit ?? boundary);
       await this.readToGoal(reader, results, boundaries.areEverywhere, signal);

@@ -69,4 +69,11 @@ export const BROKEN_RULES = {
     right: "row === 'waiting' ? { sinceMs",
     wrong: 'false ? { sinceMs',
   },
+  /** A follower that starts reads its topic's ends before the cut, and goes to the lesser. */
+  'ends-before-the-cut': {
+    file: 'indexers/boundaries.ts',
+    right: 'async first(log: Log): Promise<number[]> {',
+    wrong:
+      'async first(real) { const ranges = await real.ranges(this.topic); const log = { ranges: async () => ranges };',
+  },
 };

@@ -5,7 +5,7 @@ import { BROKEN_RULES } from './broken-rules.ts';
 import { STEP_FAULTS } from './network.ts';
 
 /** Each has found a fault. `--break` with its name brings the fault back. */
-const REGRESSIONS = { 'trust-a-zombie': 192, 'forget-the-standing-row': 541 };
+const REGRESSIONS = { 'trust-a-zombie': 192, 'forget-the-standing-row': 541, 'ends-before-the-cut': 19255 };
 
 /** In a process of its own, since a simulation takes over the clock. */
 function simulate(...args) {

@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-const LONGEST = /end-to-end|three-brokers|cases|opensearch|joins\/tables|simulation/;
+const LONGEST = /end-to-end|three-brokers|cases|opensearch|joins\/tables|simulation|under-faults/;
 
 /** So that no long file is left to run alone at the end. */
 class LongestFirst extends BaseSequencer {

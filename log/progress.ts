@@ -1,4 +1,4 @@
-import { assertFormat } from '../base/errors.ts';
+import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS, SECOND_MS } from '../base/time.ts';
 import { FETCH_WAIT_MS, type Fetched, type Log, type TopicSettings } from './log.ts';
 import type { Names } from './names.ts';
@@ -8,6 +8,8 @@ import { RecordCursor } from './record-cursor.ts';
 export const PROGRESS_FORMAT = 1;
 export const BEAT_EVERY_MS = 2 * SECOND_MS;
 export const DEAD_AFTER_MS = 10 * SECOND_MS;
+/** Three times what a broker allows one of our transactions. */
+const HANGS_AFTER_MS = 90 * SECOND_MS;
 
 export const PROGRESS_SETTINGS: TopicSettings = {
   partitions: 1,
@@ -61,6 +63,14 @@ export function progressTopic(names: Names, part: PartName): string {
 /** Whether the record's writer may still be at work. */
 export function isFresh({ state, writtenAtMs }: Progress<unknown>): boolean {
   return (state === 'running' || state === 'retrying') && Date.now() - writtenAtMs < DEAD_AFTER_MS;
+}
+
+function hanging({ topic, partition, readableEnd }: Fetched): EvertError {
+  return new EvertError(
+    'LOG_UNREACHABLE',
+    `a transaction at offset ${readableEnd} of ${topic} is still open, long after its time has run out`,
+    `See it with \`kafka-transactions.sh find-hanging --topic ${topic} --partition ${partition}\`, and end it with that tool's abort.`,
+  );
 }
 
 /** Follows a progress topic. Each record stands alone, so only the newest counts. */
@@ -121,7 +131,7 @@ export class ProgressFeed<Cut> {
   ): Promise<Progress<Cut> | undefined> {
     const [range] = (await log.ranges(this.topic)) ?? [];
     if (!range || range.end <= this.offset) return this.latest;
-    const floor = Math.max(range.start, this.offset);
+    const [floor, deadlineMs] = [Math.max(range.start, this.offset), Date.now() + HANGS_AFTER_MS];
     const reader = log.reader();
     try {
       for (let window = 16, from = range.end; !this.isKnownFrom(from) && from > floor; window *= 16) {
@@ -131,6 +141,7 @@ export class ProgressFeed<Cut> {
           for (const fetched of await reader.fetch([this], settled ? 100 : 0)) {
             this.accept(fetched);
             if (!settled) end = Math.min(end, fetched.readableEnd);
+            else if (fetched.readableEnd < end && Date.now() > deadlineMs) throw hanging(fetched);
           }
         }
       }

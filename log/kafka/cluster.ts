@@ -42,6 +42,8 @@ export function throwIfFailed(errorCode: number, detail: string): void {
  * A broker answers a socket's requests in turn, so whoever waits in a request needs a Cluster of their own.
  */
 export class Cluster {
+  /** Set when a request has been sent again. The first may still reach the broker, however late. */
+  mayHaveStrays = false;
   private readonly connections = new Map<string, Connection>();
   private readonly leaders = new Map<string, (string | undefined)[]>();
   private readonly known: string[];
@@ -108,6 +110,7 @@ export class Cluster {
         return await attempt();
       } catch (error) {
         if (!isRetriable(error) || Date.now() > deadlineMs || this.closing.signal.aborted) throw translate(what, error);
+        if (error instanceof ConnectionLost) this.mayHaveStrays = true;
         // This one only says that the last commit's markers are still being written, which takes milliseconds.
         if (codeOf(error) === CODE.concurrentTransactions) backoffMs = Math.min(backoffMs, 10);
         else this.leaders.clear();

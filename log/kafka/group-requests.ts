@@ -66,7 +66,7 @@ export function leaveRequest({ groupId, memberId, instanceId }: Seat): RawReques
 }
 
 /** A flexible version counts in unsigned varints, one too high, and ends each part with a list of tags. */
-class FlexibleWriter extends RequestWriter {
+export class FlexibleWriter extends RequestWriter {
   count(count: number): this {
     let rest = count + 1;
     for (; rest > 0x7f; rest >>= 7) this.byte((rest & 0x7f) | 0x80);

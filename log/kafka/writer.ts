@@ -1,9 +1,10 @@
 import { EvertError, hasCode } from '../../base/errors.ts';
 import * as format from '../batch-format.ts';
 import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
-import type { Cluster } from './cluster.ts';
+import { type Cluster, throwIfFailed } from './cluster.ts';
 import type { Producer } from './connection.ts';
 import { Coordinator } from './coordinator.ts';
+import { nextEpochRequest } from './epoch-request.ts';
 import { produce } from './produce.ts';
 import { groupBy } from './wire.ts';
 
@@ -24,7 +25,7 @@ export class KafkaWriter implements Writer {
   private constructor(
     private readonly cluster: Cluster,
     private readonly coordinator: Coordinator,
-    private readonly producer: Producer,
+    private producer: Producer,
     private readonly membership: Membership | undefined,
   ) {}
 
@@ -46,6 +47,7 @@ export class KafkaWriter implements Writer {
     const partitions: Partition[] = closing ? [...batches, closing] : [...batches];
     if (partitions.length === 0) return;
     this.inDoubt = true;
+    if (this.cluster.mayHaveStrays) await this.renew();
     const topics = [...groupBy(partitions, ({ topic }) => topic)].map(([topic, ofTopic]) => ({
       topic,
       partitions: [...new Set(ofTopic.map(({ partition }) => partition))],
@@ -66,6 +68,17 @@ export class KafkaWriter implements Writer {
 
   close(): void {
     this.cluster.close();
+  }
+
+  /** Within one epoch a broker cannot tell transactions apart, so a stray end of the last would commit half of the next. */
+  private async renew(): Promise<void> {
+    this.cluster.mayHaveStrays = false;
+    this.producer = await this.coordinator.ask('begin a transaction', async (connection) => {
+      const { errorCode, producer } = await connection.send(nextEpochRequest(this.producer, TRANSACTION_TIMEOUT_MS));
+      throwIfFailed(errorCode, 'a new epoch');
+      return producer;
+    });
+    this.sequences.clear();
   }
 
   private async fill(batches: readonly Batch[], closing?: Closing): Promise<void> {

@@ -1,4 +1,6 @@
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { describe, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { kafkaCommand } from '../../dev/kafka.ts';
@@ -98,6 +100,57 @@ test('K5: when the reply to a commit is lost, the writer learns the outcome and 
     expect(proxy.loseReplyTo).toBeUndefined();
   }
   expect(await valuesIn(log, topic)).toEqual(['lost EndTxn', 'lost Produce', 'lost AddPartitionsToTxn']);
+});
+
+test('a commit that was sent again, and whose first try comes late, does not commit half of the next transaction', async () => {
+  const [broker] = inject('brokers');
+  const proxy = await kafkaProxy(broker);
+  const log = await openTestLog('kafka', { brokers: [proxy.address] });
+  const [topic, cuts, id] = [await newTopic(log), await newTopic(log), unique('writer')];
+  const writer = await log.writer(id);
+  const [END_TXN, PRODUCE] = [26, 0];
+  let [stray, produced] = [undefined, 0];
+  proxy.intercept = async (apiKey, request) => {
+    if (apiKey === END_TXN && !stray) {
+      stray = request;
+      return true;
+    }
+    if (apiKey !== PRODUCE || ++produced !== 3) return false;
+    const socket = connect(Number(broker.split(':')[1]), broker.split(':')[0]);
+    socket.write(stray);
+    await once(socket, 'data');
+    socket.destroy();
+  };
+  await writer.commit(batchesOf(topic, [{ value: 'first' }]));
+  const closing = { topic: cuts, partition: 0, build: () => batchesOf(cuts, [{ value: 'its cut' }])[0].bytes };
+  await writer.commit(batchesOf(topic, [{ value: 'second' }]), closing);
+  expect(produced).toBe(3);
+  expect([...(await valuesIn(log, topic)), ...(await valuesIn(log, cuts))]).toEqual(['first', 'second', 'its cut']);
+
+  // The new epoch is no way back for a writer that has been replaced.
+  proxy.loseReplyTo = END_TXN;
+  await writer.commit(batchesOf(topic, [{ value: 'last' }]));
+  const successor = await log.writer(id);
+  await expect(writer.commit(batchesOf(topic, [{ value: 'zombie' }]))).rejects.toMatchObject({ code: 'FENCED' });
+  await successor.commit(batchesOf(topic, [{ value: 'successor' }]));
+});
+
+test('an owner names a transaction that never ends, and does not wait for ever', async () => {
+  const log = await openTestLog('kafka');
+  const topic = await newTopic(log);
+  const open = await (
+    await stockClient('producer', { transactionalId: unique('stock'), idempotent: true })
+  ).transaction();
+  await open.send({ topic, messages: [{ value: '{}' }] });
+  const [now, startMs] = [Date.now, Date.now()];
+  const clock = vi.spyOn(Date, 'now').mockImplementation(() => startMs + 100 * (now() - startMs));
+  const failure = await new ProgressFeed(topic).refresh(log, { settled: true }).catch((error) => error);
+  clock.mockRestore();
+  await open.abort();
+  expect(failure).toMatchObject({
+    message: expect.stringContaining(`offset 0 of ${topic}`),
+    fix: expect.stringContaining('find-hanging'),
+  });
 });
 
 test('K3: no aborted record is delivered, whatever the order of the aborts, and a zero key is no marker', async () => {

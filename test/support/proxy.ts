@@ -12,6 +12,8 @@ export async function kafkaProxy(broker) {
     isCut: false,
     /** The next request with this API key gets through, and its connection is cut in place of the reply. */
     loseReplyTo: undefined,
+    /** Is awaited before each whole request goes on. If it gives true, the connection is cut in place of that. */
+    intercept: undefined,
     cut() {
       proxy.isCut = true;
       for (const socket of sockets) socket.destroy();
@@ -27,12 +29,12 @@ export async function kafkaProxy(broker) {
       sockets.add(socket);
       socket.on('error', () => undefined).on('close', () => sockets.delete(socket) && other.destroy());
     }
-    client.setNoDelay(true).pipe(upstream);
     let isDoomed = false;
-    client.on('data', (chunk) => {
-      if (chunk.length < 6 || chunk.readInt32BE(0) !== chunk.length - 4 || chunk.readInt16BE(4) !== proxy.loseReplyTo)
-        return;
-      [isDoomed, proxy.loseReplyTo] = [true, undefined];
+    client.setNoDelay(true).on('data', async (chunk) => {
+      const apiKey = chunk.length >= 6 && chunk.readInt32BE(0) === chunk.length - 4 ? chunk.readInt16BE(4) : -1;
+      if (apiKey === proxy.loseReplyTo) [isDoomed, proxy.loseReplyTo] = [true, undefined];
+      if (proxy.intercept && apiKey >= 0 && (await proxy.intercept(apiKey, chunk))) client.destroy();
+      else upstream.write(chunk);
     });
     upstream.on('data', (chunk) => {
       if (isDoomed) return client.destroy();

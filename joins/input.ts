@@ -7,6 +7,7 @@ import type { TableTask } from './table-task.ts';
 
 /** One to work on, and the next on its way. */
 const FETCHES_HELD_MAX = 2;
+const HELD_BYTES_MAX = 32 * 2 ** 20;
 
 /** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
 export type Pause = 'done' | 'needs-schema' | 'needs-cut' | 'needs-commit';
@@ -78,6 +79,11 @@ export class Input implements Position {
       }
     }
   }
+}
+
+/** Whether a worker may fetch more for its inputs. */
+export function canHoldMore(inputs: readonly Input[]): boolean {
+  return inputs.reduce((sum, input) => sum + input.heldBytes, 0) < HELD_BYTES_MAX;
 }
 
 /** Gives each input what was fetched for it. */

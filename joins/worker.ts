@@ -11,7 +11,7 @@ import { advance } from '../log/offsets.ts';
 import { BEAT_EVERY_MS } from '../log/progress.ts';
 import type { Site } from '../log/site.ts';
 import type { EventClock } from './event-clock.ts';
-import { acceptAll, doneOffsets, type Input, trimOwn } from './input.ts';
+import { acceptAll, canHoldMore, doneOffsets, type Input, trimOwn } from './input.ts';
 import type { Joiner } from './joiner.ts';
 import type { Tables } from './tables.ts';
 
@@ -21,7 +21,6 @@ const COMMIT_BYTES = 8 * 2 ** 20;
 const COMMIT_AFTER_MS = 200;
 /** Just under the claim's own beat, which would repeat the old watermark. */
 const WATERMARK_AFTER_MS = 0.75 * BEAT_EVERY_MS;
-const HELD_BYTES_MAX = 32 * 2 ** 20;
 const TRIM_EVERY_MS = 30 * SECOND_MS;
 /** Fewer changes than this are the flow of a live table, not a restore. */
 const RESTORE_LAG = 10_000;
@@ -80,8 +79,7 @@ export class Worker {
   }
 
   private fetch(reader: Reader, waitMs: number, inHand: readonly Fetched[] = []): Promise<Fetched[]> {
-    const heldBytes = this.inputs.reduce((sum, input) => sum + input.heldBytes, 0);
-    const inputs = heldBytes < HELD_BYTES_MAX ? this.inputs.filter((input) => input.hasRoom) : [];
+    const inputs = canHoldMore(this.inputs) ? this.inputs.filter((input) => input.hasRoom) : [];
     const fetching = reader.fetch([...this.tables.positions(inHand), ...inputs], waitMs);
     fetching.catch(() => undefined); // The last one is never awaited.
     return fetching;

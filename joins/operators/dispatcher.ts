@@ -23,7 +23,8 @@ import type { Task } from './task.ts';
 const COMMIT_BYTES = 4 * 2 ** 20;
 /** Larger, because a window that does not stay for the next of its events is written and read again whole. */
 const HELD_BYTES = 32 * 2 ** 20;
-const RECORDS_A_CHECK = 64;
+/** An event adds little to an aggregate, but a step can make megabytes of one. */
+const RECORDS_A_CHECK = { aggregate: 64, steps: 2 };
 const TOO_LARGE = new Unreadable('it is too large to be repartitioned');
 
 type Fate = 'joined' | 'filtered' | 'forwarded' | 'needs-cut' | 'needs-commit' | Unreadable;
@@ -68,9 +69,10 @@ export class Dispatcher implements Handler {
   }
 
   run(input: number, record: RecordCursor, nowMs: number): Pause {
-    const { intake, counts, outputs } = this.parts;
+    const { intake, counts, outputs, plan } = this.parts;
+    const recordsACheck = RECORDS_A_CHECK[plan.join.operator!.kind];
     for (let number = 1; record.next(); number++) {
-      if (number % RECORDS_A_CHECK === 0 && this.isFull) return pauseAt(record, 'needs-commit');
+      if (number % recordsACheck === 0 && this.isFull) return pauseAt(record, 'needs-commit');
       const reading = intake.read(input, record, nowMs);
       if (reading === 'needs-schema') return pauseAt(record, reading);
       if (typeof reading === 'number' && intake.timeMs < this.startMs) continue;

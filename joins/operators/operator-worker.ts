@@ -1,4 +1,4 @@
-// Runs a worker's tasks of an operator for one term. Each round reads, commits and saves, and then fires what is due.
+// Runs a worker's tasks of an operator for one term. Each round fires what is due, reads, commits, and then saves.
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
@@ -12,7 +12,7 @@ import { BEAT_EVERY_MS } from '../../log/progress.ts';
 import { fetchPatiently } from '../../log/scan.ts';
 import type { Site } from '../../log/site.ts';
 import type { EventClock } from '../event-clock.ts';
-import { acceptAll, doneOffsets, type Input, trimOwn } from '../input.ts';
+import { acceptAll, canHoldMore, doneOffsets, type Input, trimOwn } from '../input.ts';
 import { Dispatcher, type DispatcherParts } from './dispatcher.ts';
 import type { OperatorStores } from './operator-stores.ts';
 import { Watermark } from './watermark.ts';
@@ -74,7 +74,8 @@ export class OperatorWorker {
     const { stores, inputs, clock } = this.work;
     const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
     for (let isBusy = true; !over.aborted; ) {
-      const positions = [...stores.positions(), ...inputs.filter((input) => !input.isHolding)];
+      const hungry = canHoldMore(inputs) ? inputs.filter((input) => !input.isHolding) : [];
+      const positions = [...stores.positions(), ...hungry];
       const results = await fetchPatiently(reader, positions, over, isBusy ? 0 : (clock?.waitMs ?? FETCH_WAIT_MS));
       const fetchedAtMs = Date.now();
       if (over.aborted || !(await stores.accept(results))) return;

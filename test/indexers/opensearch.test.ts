@@ -159,7 +159,8 @@ test("an alias of somebody else's is left alone, until a cutover is forced", asy
   const project = await newIndexed('opensearch', { fields: FIELDS });
   await engine('PUT', project.topic('theirs'), { aliases: { [project.topic('people')]: {} } });
   const running = await project.serve();
-  await expect.poll(running.stderr).toContain('which Evert did not make');
+  for (const line of ['which Evert did not make', 'generation 1 is built'])
+    await expect.poll(running.stderr).toContain(line);
   expect(await aliased(project)).toEqual([project.topic('theirs')]);
   await project.control('cutover', { force: true });
   expect(await aliased(project)).toEqual(['1']);

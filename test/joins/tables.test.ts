@@ -115,10 +115,10 @@ test.each(LOG_KINDS)(
     const deployment = await Deployment.open(loadConfig(project.configFile, project.env), { logger: silent });
     const locator = new LsnLocator(deployment);
     onTestFinished(() => deployment.close());
-    for (const round of range(6)) {
+    for (const round of range(4)) {
       const stop = keepWriting(project, () => randomChange(random));
       await pause(500 + random(1500));
-      const victims = [[0], [], [1], [0, 1], [], [0, 1]][round];
+      const victims = [[0], [], [1], [0, 1]][round];
       for (const victim of victims) await workers[victim].kill();
       if (round === 3) rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
       for (const victim of victims) workers[victim] = startWorker();

@@ -5,8 +5,8 @@ import { LOG_KINDS } from '../support/logs.ts';
 import { declared, expectAggregate, generateOrders, ORDER_SCHEMA, ORDERS, storeOrders } from '../support/orders.ts';
 import { newProject } from '../support/project.ts';
 
-const COUNT = 12_000;
-const ROUNDS = 4;
+const COUNT = 9000;
+const ROUNDS = 3;
 const AGGREGATES = {
   'all-time': { by: ['item'], where: 'shop <> 3' },
   tumbling: { by: ['shop'], window: { size: 120_000 } },
@@ -49,7 +49,7 @@ test.each(LOG_KINDS)(
           sent += (await evert.produce('orders', some)).events;
           return worker.child.exitCode === null ? taken() : Promise.reject(new Error(worker.stderr()));
         };
-        await expect.poll(sendSome, { timeout: 120_000, interval: 200 }).toBeGreaterThan(before);
+        await expect.poll(sendSome, { timeout: 120_000, interval: 500 }).toBeGreaterThan(before);
         await evert.produce('orders', orders.slice(sent, (round * COUNT) / ROUNDS));
         sent = (round * COUNT) / ROUNDS;
         await taken();

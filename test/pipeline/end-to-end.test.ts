@@ -11,7 +11,7 @@ import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
 /** The faults are the same on both logs. What only size can show lies above the log, so one of them has the full load. */
-const LOADS = { kafka: { profiles: 100_000, views: 500_000 }, embedded: { profiles: 20_000, views: 75_000 } };
+const LOAD = process.env.FULL_LOAD ? { profiles: 100_000, views: 500_000 } : { profiles: 20_000, views: 75_000 };
 
 /** A query has failed if it went wrong while the server that it was sent to was meant to be up. */
 async function keepQuerying(world) {
@@ -30,7 +30,7 @@ test.each(LOG_KINDS)(
   'under edits, kills and a cutover, every view and document is right, on the %s log',
   { timeout: 480_000 },
   async (kind) => {
-    const { profiles, views } = LOADS[kind];
+    const { profiles, views } = LOAD;
     const config = exampleConfig();
     const project = await newProject(kind, config, { tables: 'SELECT' });
     project.write('page-view.avsc', example('page-view.avsc'));

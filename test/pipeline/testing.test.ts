@@ -24,7 +24,7 @@ test("evert test passes the example's file, and shows where another differs, wit
   const project = await newProject('embedded', { log: { kafka: { brokers: '${UNSET}' } } });
   expect(await project.json('test', '--config', EXAMPLE)).toMatchObject({
     ok: true,
-    tests: [{ ok: true }, { ok: true }, { ok: true }],
+    tests: Array(4).fill({ ok: true }),
   });
   project.write(
     'wrong.test.yaml',

@@ -217,7 +217,7 @@ test('a page in server.pages follows a query with a token, through a restart, an
   await shown().toBe('two one');
   await first.stop();
   await project.produce([view(3, 'three')]);
-  await serveHere(project, { host, port: Number(port) });
+  await serveHere(project, `${host}:${port}`);
   await shown().toBe('three two one');
   expect(await page.title()).toBe('');
 }, 300_000);

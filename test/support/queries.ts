@@ -21,7 +21,7 @@ export async function serveHere(project, address) {
   const logger = (_, line) => lines.push(line);
   const pipeline = await Pipeline.open(loadConfig(project.configFile, project.env), { logger });
   const stopping = new AbortController();
-  const running = runAndServe(pipeline, { signal: stopping.signal }, address).finally(() => pipeline.close());
+  const running = runAndServe(pipeline, { signal: stopping.signal, listen: address }).finally(() => pipeline.close());
   const stop = () => {
     stopping.abort();
     return running;

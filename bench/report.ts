@@ -29,7 +29,7 @@ export interface Measurement extends Figure {
 
 export const OURS = 'Evert';
 
-export function figureOf(values: readonly number[]): Figure {
+function figureOf(values: readonly number[]): Figure {
   const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   const median = (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
@@ -40,7 +40,7 @@ export function percentile(values: readonly number[], percent: number): number {
   return values.toSorted((a, b) => a - b)[Math.floor((values.length * percent) / 100)]!;
 }
 
-export function summarize(samples: readonly Sample[]): Summary {
+function summarize(samples: readonly Sample[]): Summary {
   const of = (key: keyof Sample): Figure => figureOf(samples.map((sample) => sample[key]));
   return { perSecond: of('perSecond'), perCpuSecond: of('perCpuSecond'), peakMegabytes: of('peakMegabytes') };
 }

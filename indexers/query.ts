@@ -19,7 +19,7 @@ import { zoneNamed } from './calendar.ts';
 import { filterValue, isFilterable, isSearched, toObject } from './field-values.ts';
 import { queryTokens } from './tokens.ts';
 
-export const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
+const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
 export type Range = Partial<Readonly<Record<(typeof BOUNDS)[number], Scalar>>>;
 
 export interface SearchOptions {

@@ -92,9 +92,10 @@ export function acceptAll(
   results: readonly Fetched[],
   warn: (message: string) => void,
 ): void {
+  const byPartition = new Map(inputs.map((input) => [`${input.topic}/${input.partition}`, input]));
   for (const fetched of results) {
     const { topic, partition, offset, next } = fetched;
-    const input = inputs.find((one) => one.partition === partition && one.topic === topic);
+    const input = byPartition.get(`${topic}/${partition}`);
     if (input && fetched.expired)
       warn(`offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were joined`);
     input?.accept(fetched);

@@ -2,7 +2,7 @@
 // Nothing here awaits, reads a clock, or makes an object for a record.
 import { ByteWriter, Span } from '../base/bytes.ts';
 import type { JoinCounts, MissReason } from '../log/cuts.ts';
-import { Outbox, RECORD_BYTES_MAX } from '../log/outbox.ts';
+import { isTooLarge, Outbox } from '../log/outbox.ts';
 import { murmur2, partitionFor, partitionOfHash } from '../log/partitioner.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { bodyOf, FRAME_BYTES, setSchemaId, startFrame } from '../schema/frame.ts';
@@ -202,7 +202,7 @@ export class Joiner implements Handler {
 
   private send(to: Outbox, partition: number, key: Span | null, value: Span, fate: Fate): Fate {
     const { headers, timeMs } = this.intake;
-    if (value.length + (key?.length ?? 0) + headers.length > RECORD_BYTES_MAX - 32) return TOO_LARGE;
+    if (isTooLarge(key, value, headers)) return TOO_LARGE;
     to.add(partition, timeMs, key, value, headers);
     return fate;
   }

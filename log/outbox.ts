@@ -10,6 +10,11 @@ const BATCH_BYTES_TARGET = 1_000_000;
 const BATCH_SPARE_BYTES = 1024;
 export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - BATCH_SPARE_BYTES;
 
+/** For those who set a record aside, where `Outbox.add` would throw. */
+export function isTooLarge(key: Span | null, value: Span, headers: Headers): boolean {
+  return value.length + (key?.length ?? 0) + headers.length > RECORD_BYTES_MAX - 32;
+}
+
 /** A record's length, attributes, time and offset take at most this. */
 const RECORD_START_BYTES_MAX = 24;
 

@@ -1,7 +1,7 @@
 // Takes each record of an operator's inputs to the task of its group: here, or through the repartition topic.
 import { ByteWriter } from '../../base/bytes.ts';
 import type { JoinCounts } from '../../log/cuts.ts';
-import { RECORD_BYTES_MAX } from '../../log/outbox.ts';
+import { isTooLarge } from '../../log/outbox.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
@@ -128,7 +128,7 @@ export class Dispatcher implements Handler {
   private forward(home: number, { key }: RecordCursor): Fate {
     const { intake, outputs, hopSchemaId } = this.parts;
     const { value, headers, timeMs } = intake;
-    if (value.length + (key?.length ?? 0) + headers.length > RECORD_BYTES_MAX - 32) return TOO_LARGE;
+    if (isTooLarge(key, value, headers)) return TOO_LARGE;
     outputs.hop!.add(home, timeMs, key, setSchemaId(value, hopSchemaId!), headers);
     return 'forwarded';
   }

@@ -1,5 +1,5 @@
 // Runs the example on real servers through one fault after another, and then checks everything that it holds.
-import { mkdtempSync, rmSync } from 'node:fs';
+import { chmodSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -11,20 +11,29 @@ import { FAULTS } from './faults.ts';
 import { PROFILES, setStage } from './stage.ts';
 import { traffic } from './traffic.ts';
 
-const options = { minutes: { type: 'string', default: '30' }, seed: { type: 'string', default: '1' } };
-const { values } = parseArgs({ options });
+const { values } = parseArgs({
+  options: {
+    minutes: { type: 'string', default: '30' },
+    seed: { type: 'string', default: '1' },
+    faults: { type: 'string', default: '' },
+  },
+});
 const [minutes, seed] = [Number(values.minutes), Number(values.seed)];
-if (!(minutes > 0) || !Number.isInteger(seed)) {
-  console.error('usage: npm run soak -- [--minutes 30] [--seed 1]');
+const faults = Object.entries(FAULTS).filter(([name]) => name.includes(values.faults));
+if (!(minutes > 0) || !Number.isInteger(seed) || faults.length === 0) {
+  console.error('usage: npm run soak -- [--minutes 30] [--seed 1] [--faults "part of their names"]');
   process.exit(2);
 }
 
+// The servers' folders go in it too, so a failed run leaves all its evidence in one place.
 const root = mkdtempSync(join(tmpdir(), 'evert-soak-'));
+chmodSync(root, 0o711);
+process.env.TMPDIR = root;
 const servers = {};
 const say = (line) => console.log(`${new Date().toISOString().slice(11, 19)} ${line}`);
 
 async function injectFaults(stage, world) {
-  const [faults, random, samples] = [Object.entries(FAULTS), seeded(seed), []];
+  const [random, samples] = [seeded(seed), []];
   await awaitRecovery(stage, world);
   for (const endMs = Date.now() + minutes * MINUTE_MS; Date.now() < endMs; ) {
     const [name, fault] = faults[samples.length % faults.length];
@@ -62,8 +71,10 @@ const interrupted = new Promise((_, reject) => {
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => reject(new Error('interrupted')));
 });
 const hasPassed = await Promise.race([soak(), interrupted]).catch((error) => say(`FAILED ${explain(error)}`));
-await Promise.all(Object.values(servers).map((server) => server.stop()));
-if (hasPassed) rmSync(root, { recursive: true });
-say(hasPassed ? 'passed' : `failed; the logs are kept in ${root}`);
-// After a failure, traffic and workers are still going. Each process that we started is ended as we exit.
+if (hasPassed) {
+  await Promise.all(Object.values(servers).map((server) => server.stop()));
+  rmSync(root, { recursive: true });
+}
+say(hasPassed ? 'passed' : `failed; the logs and the servers' files are kept in ${root}`);
+// After a failure, traffic, workers and servers are still going. Each process that we started is ended as we exit.
 process.exit(hasPassed ? 0 : 1);

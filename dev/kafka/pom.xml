@@ -7,7 +7,8 @@
   <version>1</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.3.1</kafka.version>
+    <!-- Not 4.3 or 4.4, which can lose a commit: see docs/guarantees.md. -->
+    <kafka.version>4.2.2</kafka.version>
   </properties>
   <dependencies>
     <dependency>

@@ -128,8 +128,10 @@ export class Home {
       return this.find(lookup, value, timeMs);
     };
     const row = base === undefined ? 'left-out' : composer.compose(base, find);
-    if (row instanceof Span) out.write(key, row, composer.headers, timeMs);
-    else if (row !== 'waiting' && before?.isInOutput) out.write(key, null, undefined, timeMs);
+    // The row may already show an earlier change whose chore is still due, and a join that reads it must learn of that.
+    const shownMs = Math.min(timeMs, this.chores.pendingMs);
+    if (row instanceof Span) out.write(key, row, composer.headers, shownMs);
+    else if (row !== 'waiting' && before?.isInOutput) out.write(key, null, undefined, shownMs);
     if (row instanceof Unreadable) out.reject(key, row.reason, timeMs);
     const isInOutput = row === 'waiting' ? (before?.isInOutput ?? false) : row instanceof Span;
     const waiting =

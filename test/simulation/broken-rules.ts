@@ -69,6 +69,12 @@ export const BROKEN_RULES = {
     right: "row === 'waiting' ? { sinceMs",
     wrong: 'false ? { sinceMs',
   },
+  /** A row of a join of tables takes the time of its last change, though it is the first to show an earlier one. */
+  'hide-the-earlier-change': {
+    file: 'joins/table-join/home.ts',
+    right: 'Math.min(timeMs, this.chores.pendingMs)',
+    wrong: 'timeMs',
+  },
   /** A follower that starts reads its topic's ends before the cut, and goes to the lesser. */
   'ends-before-the-cut': {
     file: 'indexers/boundaries.ts',

@@ -2,6 +2,7 @@
 import avro from 'avsc';
 import { listHeaders } from '../../log/headers.ts';
 import { eventsProblem } from './check-events.ts';
+import { staleTeamProblem } from './check-teams.ts';
 import { windowsProblem } from './check-windows.ts';
 import { difference, lastOfEachKey, show } from './difference.ts';
 import { documentsIn, generationPath } from './edges/backends.ts';
@@ -22,6 +23,8 @@ export class Oracle {
   /** By table: the first cut that called it loaded, and the last that was checked. */
   private readonly loaded = {};
   private readonly checked = {};
+  /** By task of teams. */
+  private readonly watermarks = [];
   private indexOwner;
 
   constructor(private readonly world) {}
@@ -36,6 +39,7 @@ export class Oracle {
       } else if (topic.startsWith('_evert.progress.') && record.next()) {
         this.world.clock.trace(`${topic} gets ${this.world.clock.onLine && record.value.text()}`);
         if (topic.endsWith('.connector.db')) this.checkCut(JSON.parse(record.value.text()).cut);
+        if (topic.endsWith('.join.teams')) this.checkWatermark(JSON.parse(record.value.text()));
         // One that takes over as everything stops has had no time to catch up.
         if (topic.endsWith('.index.found') && !this.world.isEnding) this.indexOwner = record.value.text();
       }
@@ -111,6 +115,19 @@ export class Oracle {
       const problem = difference(`below the cut at ${cut.lsn}, ${table}`, lastOfEachKey(below), expected.rowsOf(rows));
       if (problem) this.world.fail(problem);
     }
+  }
+
+  /** With a short history, compaction can take a change away before the join has read it. */
+  private checkWatermark({ tasks, cut }) {
+    const { scenario, coverage } = this.world;
+    if (!cut || scenario.historyMs < 60_000) return;
+    const leastMs = () => Math.min(...Array.from({ length: tasks.count }, (_, task) => this.watermarks[task] ?? 0));
+    const beforeMs = leastMs();
+    for (const task of tasks.own) this.watermarks[task] = cut.watermarkMs;
+    if (leastMs() <= beforeMs || TABLES.some((table) => !(leastMs() > this.loaded[table]?.timeMs))) return;
+    coverage.count('watermarks checked');
+    const problem = staleTeamProblem(this.world, lastOfEachKey(this.records.teams), leastMs());
+    if (problem) this.world.fail(problem);
   }
 
   /** Each change comes once. Until the table is loaded, one may lack what Postgres does not send. */

@@ -5,7 +5,12 @@ import { BROKEN_RULES } from './broken-rules.ts';
 import { STEP_FAULTS } from './network.ts';
 
 /** Each has found a fault. `--break` with its name brings the fault back. */
-const REGRESSIONS = { 'trust-a-zombie': 192, 'forget-the-standing-row': 541, 'ends-before-the-cut': 19255 };
+const REGRESSIONS = {
+  'trust-a-zombie': 192,
+  'forget-the-standing-row': 541,
+  'hide-the-earlier-change': 773,
+  'ends-before-the-cut': 19255,
+};
 
 /** In a process of its own, since a simulation takes over the clock. */
 function simulate(...args) {
@@ -25,7 +30,7 @@ test('after faults of every kind, all comes to equal its recomputation', { timeo
   expect(seeds).toBeGreaterThanOrEqual(200);
   const faults = [...STEP_FAULTS, 'lose disk', 'lose power', 'stop cleanly', 'restart Postgres', 'hide a partition'];
   const work = ['records compacted', 'commits within a transaction', 'cutovers', 'cuts checked', 'exact events'];
-  expect([...faults, ...work].filter((what) => !(counts[what] >= 10))).toEqual([]);
+  expect([...faults, ...work, 'watermarks checked'].filter((what) => !(counts[what] >= 10))).toEqual([]);
 });
 
 test('a broken rule is caught, and its seed replays exactly, whatever ran before it', async () => {

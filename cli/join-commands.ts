@@ -22,7 +22,6 @@ function addDeclaring(root: Command): void {
     .command('plan')
     .description('show the topics, tasks, repartitions and output schemas')
     .addOption(new Option('--format <format>', 'how to show it').choices(['text', 'mermaid']).default('text'))
-    .addOption(new Option('--mermaid', 'the same as --format mermaid').implies({ format: 'mermaid' }))
     .option('--resources', 'list the topics, groups, transactional ids and ACLs that it needs on Kafka')
     .action(async (options, command) => {
       const { configFile, logger, report } = invocation(command);

@@ -61,11 +61,11 @@ spec:
           ports:
             - { name: http, containerPort: 7400 }
           livenessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /v1/health, port: http }
             initialDelaySeconds: 30
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
+            httpGet: { path: /v1/ready, port: http }
             timeoutSeconds: 5
           resources:
             requests: { cpu: "1", memory: 1Gi }

@@ -102,6 +102,8 @@ export interface Log {
   trim(topic: string, offsets: readonly number[]): Promise<void>;
   /** Compacts and expires what is due, where the log has no server that does so. */
   maintain(signal: AbortSignal): Promise<void>;
+  /** A fault that the server's release is known to have, and what to do about it. */
+  knownFault?(): Promise<string | undefined>;
   /** Also ends its readers and writers, and their retries. */
   close(): void;
 }

@@ -31,7 +31,7 @@ import { brokenReaders } from './readers.ts';
 import { Shapes } from './shapes.ts';
 
 export interface Finding {
-  readonly kind: PartConfig['kind'] | 'aggregate' | 'steps' | 'stream';
+  readonly kind: PartConfig['kind'] | 'aggregate' | 'steps' | 'stream' | 'log';
   readonly name: string;
   readonly ok: boolean;
   readonly message: string;
@@ -54,6 +54,8 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   const checker = new Checker(deployment);
   const streams = config.sources.usable().filter((source) => source.kind === 'stream');
   const findings: Finding[] = [];
+  const fault = await deployment.log.knownFault?.();
+  if (fault) findings.push({ kind: 'log', name: 'kafka', ok: true, message: 'it answers', warning: fault });
   for (const item of [...streams, ...selectParts(config)]) {
     const [kind, { name }] = [kindOf(item), item];
     const { message, problems, warnings } = await checker.check(item);

@@ -27,6 +27,8 @@ export async function prepare(
   parts: readonly PartConfig[],
   streams: readonly StreamConfig[],
 ): Promise<void> {
+  const fault = await deployment.log.knownFault?.();
+  if (fault) deployment.site.logger('log', `warning: ${fault}`);
   const checker = new Checker(deployment);
   for (const item of [...streams, ...parts]) {
     const { problems, warnings } = await checker.check(item);

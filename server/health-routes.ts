@@ -26,18 +26,8 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
   };
   const open = { method: 'GET', needs: 'nothing', gives: OK } as const;
   return [
-    ...['/v1/health', '/healthz'].map((path) => ({
-      ...open,
-      path,
-      summary: 'Whether the process runs',
-      handle: async () => ({ ok: true }),
-    })),
-    ...['/v1/ready', '/readyz'].map((path) => ({
-      ...open,
-      path,
-      summary: 'Whether its indexes and joins are ready',
-      handle: readiness,
-    })),
+    { ...open, path: '/v1/health', summary: 'Whether the process runs', handle: async () => ({ ok: true }) },
+    { ...open, path: '/v1/ready', summary: 'Whether its indexes and joins are ready', handle: readiness },
     {
       method: 'GET',
       path: '/v1/status',

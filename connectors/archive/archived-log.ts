@@ -173,7 +173,7 @@ export function withArchives(site: Site, config: Config): Site {
   const { ranges, reader } = new ArchivedTopics(site, config);
   const own = { ranges, reader };
   const log = new Proxy(site.log, {
-    get: (real, name: keyof Log) => (name === 'ranges' || name === 'reader' ? own[name] : real[name].bind(real)),
+    get: (real, name: keyof Log) => (name === 'ranges' || name === 'reader' ? own[name] : real[name]?.bind(real)),
   });
   return Object.assign(Object.create(site), { log });
 }

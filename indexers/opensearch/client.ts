@@ -66,9 +66,21 @@ export class EngineClient {
     throw this.failure(what, status, `${describeFailure(body?.error)}${detail}`);
   }
 
+  async createIndex(index: string, body: object, signal?: AbortSignal): Promise<void> {
+    await this.call(`create index ${index}`, {
+      method: 'PUT',
+      path: `/${index}`,
+      body,
+      signal,
+      isAdministrative: true,
+    });
+  }
+
   failure(what: string, status: number, reason: string): EvertError {
     const cause = `status ${status}, ${reason}`;
-    if (status === 429 || status >= 500) return this.unreachable(what, cause);
+    // The request of an owner that was killed can overtake ours. The next try finds the index.
+    const isOvertaken = reason.startsWith('resource_already_exists_exception');
+    if (status === 429 || status >= 500 || isOvertaken) return this.unreachable(what, cause);
     const fix =
       status === 401 || status === 403
         ? "Check auth, the user's rights, and blocks on the index."

@@ -1,6 +1,6 @@
 // OpenSearch and Elasticsearch. Each generation is an index there, and our index's name is an alias.
 import { isDeepStrictEqual } from 'node:util';
-import { assertFormat, EvertError } from '../../base/errors.ts';
+import { assertFormat, EvertError, hasCode } from '../../base/errors.ts';
 import type { EngineConfig } from '../../config/config.ts';
 import type {
   BackendAnswer,
@@ -54,11 +54,7 @@ export class EngineBackend implements SqlBackend {
     const call = (what: string, rest: Call) => this.client.call(what, { ...rest, signal, isAdministrative: true });
     const found = await call('look at an index', { method: 'GET', path: `/${index}/_mapping`, expected: [404] });
     if (found.status === 404)
-      await call(`create index ${index}`, {
-        method: 'PUT',
-        path: `/${index}`,
-        body: { ...templateOf(generation), aliases: { [writes]: {} } },
-      });
+      await this.client.createIndex(index, { ...templateOf(generation), aliases: { [writes]: {} } }, signal);
     else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
 
     const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(index, signal)];
@@ -157,15 +153,11 @@ export class EngineBackend implements SqlBackend {
     { confirm, force }: { confirm(): Promise<void>; force: boolean },
   ): Promise<void> {
     const [alias, { index }] = [aliasOf(generation), namesOf(generation)];
-    const found = await this.client.call(`read alias ${alias}`, {
-      method: 'GET',
-      path: `/_alias/${alias}`,
-      expected: [404],
-    });
-    const holders = found.status === 404 ? [] : Object.keys(found.body);
+    const holders = await this.holdersOf(alias);
     const shards = await new Shards(this.client, generation).list();
     const wanted = [index, ...shards.map((shard) => shardNamesOf(generation, shard).index)];
-    if (isDeepStrictEqual(holders.toSorted(), wanted.toSorted())) return;
+    const isWanted = (found: string[]): boolean => isDeepStrictEqual(found.toSorted(), wanted.toSorted());
+    if (isWanted(holders)) return;
     const foreign = holders.find((holder) => !holder.startsWith(stemOf(generation)));
     if (foreign && !force) {
       const fix = `To take it over, run \`evert index cutover ${generation.index} --force\`.`;
@@ -180,7 +172,17 @@ export class EngineBackend implements SqlBackend {
       add: { index: one, alias, filter: NOT_DELETED, is_write_index: one === index },
     }));
     const body = { actions: [...removals, ...adds] };
-    await this.client.call(`move alias ${alias}`, { method: 'POST', path: '/_aliases', body, isAdministrative: true });
+    try {
+      await this.client.call(`move alias ${alias}`, {
+        method: 'POST',
+        path: '/_aliases',
+        body,
+        isAdministrative: true,
+      });
+    } catch (error) {
+      // An owner that was killed may have asked for the same move, and been served first.
+      if (!hasCode(error, 'BACKEND_REFUSED') || !isWanted(await this.holdersOf(alias))) throw error;
+    }
   }
 
   async drop(generation: GenerationSpec): Promise<void> {
@@ -241,6 +243,12 @@ export class EngineBackend implements SqlBackend {
       if (error !== NOT_READY) throw error;
       return undefined;
     });
+  }
+
+  private async holdersOf(alias: string): Promise<string[]> {
+    const path = `/_alias/${alias}`;
+    const { status, body } = await this.client.call(`read alias ${alias}`, { method: 'GET', path, expected: [404] });
+    return status === 404 ? [] : Object.keys(body);
   }
 
   private async stored(name: string, signal?: AbortSignal): Promise<Checkpoint | undefined> {

@@ -20,13 +20,8 @@ export class Shards {
 
   async create(shard: number): Promise<void> {
     const { index, writes, reads } = shardNamesOf(this.generation, shard);
-    await this.client.call(`create index ${index}`, {
-      method: 'PUT',
-      path: `/${index}`,
-      body: { ...templateOf(this.generation), aliases: { [writes]: {}, [reads]: { filter: NOT_DELETED } } },
-      signal: this.signal,
-      isAdministrative: true,
-    });
+    const aliases = { [writes]: {}, [reads]: { filter: NOT_DELETED } };
+    await this.client.createIndex(index, { ...templateOf(this.generation), aliases }, this.signal);
   }
 
   /** With no shard, the generation's own index. */

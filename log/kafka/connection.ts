@@ -30,7 +30,7 @@ interface ByTopic<Partition> {
 }
 
 /** The calls of kafkajs's Broker that its typings leave out. None of them retries. */
-export interface BrokerCalls extends Pick<Broker, 'connect' | 'metadata'> {
+export interface BrokerCalls extends Pick<Broker, 'connect' | 'metadata' | 'apiVersions'> {
   findGroupCoordinator(request: {
     groupId: string;
     coordinatorType: number;

@@ -5,6 +5,7 @@ import { positionsOf } from '../offsets.ts';
 import { Cluster } from './cluster.ts';
 import type { KafkaOptions } from './connection.ts';
 import { KafkaGroup } from './kafka-group.ts';
+import { knownFault } from './known-faults.ts';
 import { produce } from './produce.ts';
 import { KafkaReader } from './reader.ts';
 import { identifyTopic } from './topic-identity.ts';
@@ -98,6 +99,10 @@ export class KafkaLog implements Log {
 
   async maintain(): Promise<void> {
     // The brokers compact and expire by themselves.
+  }
+
+  knownFault(): Promise<string | undefined> {
+    return this.shared.retrying('ask for the versions', () => knownFault(this.shared));
   }
 
   close(): void {

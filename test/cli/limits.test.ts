@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { DEFLATE } from '../../log/compression.ts';
 import { range } from '../support/basics.ts';
 import { batchesOf } from '../support/logs.ts';
-import { connector, EVENTS, newProject, USER_LOOKUP } from '../support/project.ts';
+import { connector, EVENT_SCHEMA, EVENTS, joined, newProject, USER_LOOKUP } from '../support/project.ts';
 import { withRecords, zstdFrame } from '../support/raw-batches.ts';
 
 const MIB = 2 ** 20;
@@ -167,4 +167,67 @@ test('a step at each of its limits goes through, and one past it makes a dead le
   expect(new Set((await project.read('out')).map(({ value }) => value.n))).toEqual(new Set([0, 2, 4, 6, 8, 10]));
   expect((await project.status('out')).counts).toMatchObject({ joined: 6, deadLetters: 6 });
   expect((await project.search('wide', 'word199')).total).toBe(1);
+});
+
+test('facets, histograms and SQL are answered at their limits, and refused past them', async () => {
+  const numbers = range(20).map((n) => `f${n}`);
+  const project = await withoutDatabase({
+    streams: { wide: { schema: 'wide.avsc', partitions: 1 } },
+    indexes: {
+      wide: { from: 'wide', fields: { at: 'time', page: 'keyword', ...many(21, (n) => [`f${n}`, 'number']) } },
+    },
+  });
+  const [, at, , page] = EVENT_SCHEMA.fields;
+  const fields = [at, page, ...range(21).map((n) => ({ name: `f${n}`, type: 'int' }))];
+  project.write('wide.avsc', { type: 'record', name: 'W', fields });
+  await project.produce(
+    range(10_001).map((row) => ({ at: row * 60_000, page: 'a'.repeat(300), ...many(21, (n) => [`f${n}`, row]) })),
+    'wide',
+  );
+  const url = await project.spawn(['run'], CAP).url();
+  const search = async (query) => (await fetch(`${url}/v1/indexes/wide/search?limit=0&${query}`)).json();
+  await expect.poll(async () => (await search('')).total).toBe(10_001);
+  const faceted = numbers.map((field) => `facet=${field}`).join('&');
+  const { facets } = await search(`${faceted}&facetLimit=1000`);
+  expect(Object.values(facets).map(({ length }) => length)).toEqual(Array(20).fill(1000));
+  expect((await search('histogram=at:minute&filter=f0>0')).histogram).toHaveLength(10_000);
+  for (const query of [`${faceted}&facet=f20`, 'facet=f0&facetLimit=1001', 'histogram=at:minute'])
+    expect((await search(query)).error?.code, query).toBe('BAD_USAGE');
+
+  const rowsOrCode = async (sql, ...params) => {
+    const request = { method: 'POST', headers: { 'content-type': 'application/json' } };
+    const { rows, error } = await (
+      await fetch(`${url}/v1/query`, { ...request, body: JSON.stringify({ sql, params }) })
+    ).json();
+    return rows?.length ?? error.code;
+  };
+  const list = (count, make, between = ', ') => range(count).map(make).join(between);
+  const queries = {
+    rows: [10_000, 10_000, (most) => [`SELECT * FROM wide WHERE f0 < ${most}`]],
+    offset: [100_000, 0, (most) => [`SELECT f0 FROM wide ORDER BY f0 LIMIT 1 OFFSET ${most}`]],
+    characters: [20_000, 1, (most) => ['SELECT count(*) FROM wide'.padEnd(most - 1).concat(';')]],
+    columns: [500, 10_000, (most) => [`SELECT ${list(most, (n) => `page AS c${n}`)} FROM wide LIMIT 10000`]],
+    groups: [8, 10_000, (most) => [`SELECT count(*) FROM wide WHERE f0 > 0 GROUP BY ${list(most, (n) => `f${n}`)}`]],
+    sorts: [8, 1, (most) => [`SELECT f0 FROM wide ORDER BY ${list(most, (n) => `f${n}`)} LIMIT 1`]],
+    aggregates: [20, 1, (most) => [`SELECT ${list(most, (n) => `count(DISTINCT f${n}) AS c${n}`)} FROM wide`]],
+    tests: [400, 400, (most) => [`SELECT f0 FROM wide WHERE ${list(most, (n) => `f${n % 20} = ${n}`, ' OR ')}`]],
+    pattern: [200, 0, (most) => ['SELECT f0 FROM wide WHERE page LIKE $1', 'b'.padStart(most, '%a')]],
+    items: [10_000, 10_000, (most) => ['SELECT f0 FROM wide WHERE f0 = ANY($1)', range(most)]],
+    parameter: [262_144, 0, (most) => ['SELECT f0 FROM wide WHERE page = $1', 'x'.repeat(most)]],
+  };
+  for (const [limit, [most, rows, query]] of Object.entries(queries))
+    expect
+      .soft([await rowsOrCode(...query(most)), await rowsOrCode(...query(most + 1))], limit)
+      .toEqual([rows, 'BAD_USAGE']);
+});
+
+test('a table, a stream and a join of 1,024 partitions run', async () => {
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1024 } }),
+    streams: { events: { ...EVENTS.events, partitions: 1024 } },
+  });
+  await project.sql(`INSERT INTO users SELECT id, 'user ' || id FROM generate_series(0, 9999) id`);
+  await project.produce(range(10_000).map((n) => ({ n, userId: n, page: `${n}`, at: 0 })));
+  expect(await capped(project, 'run', '--until-caught-up')).toMatchObject({ code: 0 });
+  expect((await joined(project)).map(({ name }) => name)).toEqual(range(10_000).map((n) => `user ${n}`));
 });

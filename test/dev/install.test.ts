@@ -72,7 +72,7 @@ test.each([
     stderr += chunk;
   });
   const get = (path) => fetch(new URL(path, `http://${address}`));
-  await expect.poll(async () => (await get('/readyz')).ok).toBe(true);
+  await expect.poll(async () => (await get('/v1/ready')).ok).toBe(true);
   expect(JSON.parse(await run(app, ['evert', 'search', 'users', 'ada', '--json'], env)).hits).toEqual([
     { id: '1', doc: { name: 'Ada' } },
   ]);

@@ -6,17 +6,21 @@ import { join } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { packageFile } from '../../base/package-file.ts';
 import { pause } from '../../base/time.ts';
+import { startOpenSearch } from '../../dev/opensearch.ts';
 import { startPostgres } from '../../dev/postgres.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
 import { open } from '../../index.ts';
+import { recordWrites } from './engine-writes.ts';
 import { firstVisits, serving, writeConfig } from './story.ts';
 
 const sample = packageFile(`test/formats/sample-${Number(process.argv[2])}.tar.gz`);
 if (sample.includes('NaN') || existsSync(sample)) throw new Error('give a number that no sample has');
 const [folder, postgres] = [mkdtempSync(join(tmpdir(), 'evert-sample-')), await startPostgres()];
+const engine = await startOpenSearch();
 try {
+  const recorder = await recordWrites(engine.address);
   const { url, client, drop } = await createScratchDatabase(postgres.address);
-  const env = { DATABASE_URL: url };
+  const env = { DATABASE_URL: url, ENGINE_URL: recorder.url };
   await client.query(`CREATE TABLE teams (id int PRIMARY KEY, name text);
     CREATE TABLE users (id int PRIMARY KEY, name text, team_id int);
     INSERT INTO teams VALUES (1, 'red'), (2, 'blue'); INSERT INTO users VALUES (1, 'old name', 1), (2, 'other', 2)`);
@@ -33,6 +37,7 @@ try {
   await evert.audit();
   evert.close();
   await drop();
+  recorder.save(folder);
   writeFileSync(join(folder, 'times.json'), JSON.stringify({ ...times, endMs: Date.now() }));
   // The write-ahead file is fifty times the size of what it holds.
   const log = new DatabaseSync(join(folder, '.evert', 'log', 'log.sqlite'));
@@ -41,6 +46,6 @@ try {
   const leftOut = ['LOG', 'LOG.old', 'locks'].map((name) => `--exclude=${name}`);
   execFileSync('tar', ['-czf', sample, '--owner=0', '--group=0', ...leftOut, '-C', folder, '.']);
 } finally {
-  await postgres.stop();
+  await Promise.all([postgres.stop(), engine.stop()]);
   rmSync(folder, { recursive: true });
 }

@@ -2,10 +2,16 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { globSync } from 'tinyglobby';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, inject, onTestFinished, test, vi } from 'vitest';
+import { Span } from '../../base/bytes.ts';
 import { packageFile } from '../../base/package-file.ts';
+import { Mirror } from '../../connectors/postgres/mirror.ts';
+import { endOffsets } from '../../log/offsets.ts';
+import { ProgressFeed } from '../../log/progress.ts';
 import { scratchFolder } from '../support/basics.ts';
+import { engine } from '../support/indexes.ts';
 import { batchesOf, openTestLog, readAll } from '../support/logs.ts';
+import { replayWrites } from './engine-writes.ts';
 import { firstVisits, PARTS_BUT_CONNECTOR, serving } from './story.ts';
 
 const SAMPLES = globSync('sample-*.tar.gz', { cwd: packageFile('test/formats'), absolute: true });
@@ -20,10 +26,20 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
     const [now, agoMs] = [Date.now, Date.now() - times.endMs];
     const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - agoMs);
     onTestFinished(() => clock.mockRestore());
+    onTestFinished(() => engine('DELETE', 'sample.*'));
+    await replayWrites(folder, inject('opensearch'));
+
+    // The connector cannot run without its database, so its cut and its mirror are opened by hand.
+    const log = await openTestLog('embedded', { folder: join(folder, '.evert', 'log') });
+    const { cut } = await new ProgressFeed('sample._evert.progress.connector.db').refresh(log);
+    const mirrorPath = join(folder, '.evert', 'state', 'sample.connector.db', 'mirrors', 'sample.users');
+    const mirror = Mirror.open(mirrorPath, 'sample.users', cut.captureId, await endOffsets(log, 'sample.users'));
+    expect(mirror.get(Span.of(Buffer.from('1'))).text()).toContain('new name');
+    mirror.close();
 
     await serving(
       folder,
-      { DATABASE_URL: 'postgres://unused' },
+      { DATABASE_URL: 'postgres://unused', ENGINE_URL: inject('opensearch') },
       PARTS_BUT_CONNECTOR,
       async ({ evert, post, lines }) => {
         const values = async (name) => {
@@ -35,14 +51,16 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
         expect((await values('users')).map(({ name }) => name)).toEqual(['old name', 'other', 'new name']);
         expect((await values('edits')).at(-1)).toMatchObject({ after: { name: 'new name' } });
         expect(await post(firstVisits(times))).toEqual({ events: 2, duplicate: true });
-        expect((await evert.search('people', 'new')).hits).toEqual([
-          { id: '1', doc: { name: 'new name', team: { name: 'red' } } },
-        ]);
+        for (const index of ['people', 'shared-people'])
+          expect((await evert.search(index, 'new')).hits).toEqual([
+            { id: '1', doc: { name: 'new name', team: { name: 'red' } } },
+          ]);
 
         await evert.produce('visits', [{ at: times.beforeMs + 5, userId: 1, type: 'game.stopped', ms: 20 }]);
-        await expect
-          .poll(() => rows('SELECT "user".name FROM history ORDER BY at'))
-          .toEqual([['old name'], ['old name'], ['new name']]);
+        for (const index of ['history', '"shared-history"'])
+          await expect
+            .poll(() => rows(`SELECT "user".name FROM ${index} ORDER BY at`))
+            .toEqual([['old name'], ['old name'], ['new name']]);
         await expect
           .poll(async () => (await values('games')).map(({ type, ms }) => [type, ms]))
           .toEqual([
@@ -60,15 +78,15 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
           ]);
 
         // With no database here, the first team is given the second's row by hand.
-        const log = await openTestLog('embedded', { folder: join(folder, '.evert', 'log') });
         const blue = (await readAll(log, 'sample.teams', undefined, 'latin1')).find(({ key }) => key === '2');
         await log.append(batchesOf('sample.teams', [{ key: '1', value: Buffer.from(blue.value, 'latin1') }])[0]);
-        await expect
-          .poll(() => rows('SELECT name, team.name FROM people'))
-          .toEqual([
-            ['new name', 'blue'],
-            ['other', 'blue'],
-          ]);
+        for (const index of ['people', '"shared-people"'])
+          await expect
+            .poll(() => rows(`SELECT name, team.name FROM ${index} ORDER BY 1`))
+            .toEqual([
+              ['new name', 'blue'],
+              ['other', 'blue'],
+            ]);
 
         const until = new Date(times.beforeMs + 1).toISOString();
         expect(await evert.replay('kept', { until })).toMatchObject({ events: 1 });

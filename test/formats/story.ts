@@ -45,11 +45,19 @@ const FILES = {
     },
     steps: { games: { stream: 'visits', by: 'userId', run: [{ pairEvents: { into: 'ms' } }] } },
     archives: { kept: { from: 'visits', to: 'archive' } },
+    backends: { shared: { opensearch: '${ENGINE_URL}' } },
     indexes: {
       people: { from: 'members', fields: { name: 'text', 'team.name': 'keyword' } },
       history: {
         from: 'enriched',
         where: WHERE,
+        fields: { at: 'time', 'user.name': 'keyword' },
+        timeSeries: { time: 'at' },
+      },
+      'shared-people': { from: 'members', backend: 'shared', fields: { name: 'text', 'team.name': 'keyword' } },
+      'shared-history': {
+        from: 'enriched',
+        backend: 'shared',
         fields: { at: 'time', 'user.name': 'keyword' },
         timeSeries: { time: 'at' },
       },
@@ -67,7 +75,17 @@ const FILES = {
   }),
 };
 
-export const PARTS_BUT_CONNECTOR = ['enriched', 'members', 'sessions', 'games', 'kept', 'people', 'history'];
+export const PARTS_BUT_CONNECTOR = [
+  'enriched',
+  'members',
+  'sessions',
+  'games',
+  'kept',
+  'people',
+  'history',
+  'shared-people',
+  'shared-history',
+];
 
 export function writeConfig(folder) {
   for (const [name, content] of Object.entries(FILES)) writeFileSync(join(folder, name), content);

@@ -155,6 +155,26 @@ test.each(['is refused', 'is made, but its reply is lost'])(
   },
 );
 
+test("a request that a killed owner's twin of it has overtaken stops neither a rebuild, a cutover nor a drop", async () => {
+  const { proxy, project } = await behindProxy();
+  const refused = [];
+  proxy.handle = async ({ url }, forward) => {
+    if (url.includes('_search') || url.includes('_bulk')) return forward();
+    const [first, second] = [await forward(), await forward()];
+    if (first.status < 300 && second.status >= 400) refused.push(second.body.error.type);
+    return second;
+  };
+  await project.control('rebuild');
+  expect(await project.control('cutover')).toMatchObject({ status: 'live' });
+  await project.control('drop');
+  expect(refused).toEqual([
+    'resource_already_exists_exception',
+    'aliases_not_found_exception',
+    'index_not_found_exception',
+  ]);
+  expect([await aliased(project), await project.ids('')]).toEqual([['2'], ['1', '2', '3']]);
+});
+
 test("an alias of somebody else's is left alone, until a cutover is forced", async () => {
   const project = await newIndexed('opensearch', { fields: FIELDS });
   await engine('PUT', project.topic('theirs'), { aliases: { [project.topic('people')]: {} } });

@@ -11,6 +11,7 @@ import { partitionFor } from '../../log/partitioner.ts';
 import { ProgressFeed } from '../../log/progress.ts';
 import { range, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from '../support/logs.ts';
+import { newProject } from '../support/project.ts';
 import { kafkaProxy } from '../support/proxy.ts';
 
 const { pauses } = vi.hoisted(() => ({ pauses: [] }));
@@ -83,6 +84,27 @@ test.each(['gzip', 'snappy', 'lz4'])(
 test.each(['gzip', 'snappy', 'lz4'])('a %s batch that inflates past the limit is refused', (codec) => {
   const bomb = DEFLATE[codec](Buffer.alloc(INFLATED_BYTES_MAX + 2 ** 20));
   expect(() => INFLATE[codec](bomb)).toThrow(String(INFLATED_BYTES_MAX));
+});
+
+test('check and run warn of a broker from 4.3 on, and of no other', async () => {
+  const proxy = await kafkaProxy(inject('brokers')[0]);
+  const project = await newProject('kafka', {
+    log: { kafka: { brokers: [proxy.address] } },
+    connectors: {},
+    joins: {},
+  });
+  const warnings = async () => (await project.use((evert) => evert.check())).findings.filter(({ warning }) => warning);
+  expect(await warnings()).toEqual([]);
+  const describeLogDirsUpTo = (version) => Buffer.from([0, 35, 0, 1, 0, version]);
+  proxy.rewrite = (reply) => {
+    const at = reply.indexOf(describeLogDirsUpTo(4));
+    if (at >= 0) describeLogDirsUpTo(5).copy(reply, at);
+  };
+  expect(await warnings()).toMatchObject([
+    { kind: 'log', ok: true, warning: expect.stringContaining('can lose a commit') },
+  ]);
+  await project.catchUp();
+  expect(project.lines).toContainEqual(expect.stringMatching(/^log: warning: this is Kafka 4.3 or later/));
 });
 
 test('K5: when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {

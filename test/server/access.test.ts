@@ -58,7 +58,7 @@ test('over TLS, every route asks for the right that its description names, and a
       body: response.headers.get('content-type') === 'application/json' ? JSON.parse(text) : text,
     };
   };
-  await expect.poll(async () => (await ask('get', '/readyz')).status).toBe(200);
+  await expect.poll(async () => (await ask('get', '/v1/ready')).status).toBe(200);
   const { paths } = (await ask('get', '/v1/openapi.json')).body;
   const open = [];
   for (const [path, operations] of Object.entries(paths)) {
@@ -81,7 +81,7 @@ test('over TLS, every route asks for the right that its description names, and a
         await expect.poll(async () => (await project.control('list')).generations[1].state).toBe('standby');
     }
   }
-  expect(open).toEqual(['/v1/health', '/healthz', '/v1/ready', '/readyz', '/', '/v1/openapi.json']);
+  expect(open).toEqual(['/v1/health', '/v1/ready', '/', '/v1/openapi.json']);
   expect(Object.keys(paths).filter((path) => path.startsWith('/v1/indexes'))).toHaveLength(7);
   expect(await ask('post', '/v1/indexes/people/cutover', `Bearer ${tokenFor('operate')}`, { percnt: 5 })).toMatchObject(
     {

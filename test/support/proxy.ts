@@ -14,6 +14,8 @@ export async function kafkaProxy(broker) {
     loseReplyTo: undefined,
     /** Is awaited before each whole request goes on. If it gives true, the connection is cut in place of that. */
     intercept: undefined,
+    /** May change each piece of a reply in place. */
+    rewrite: undefined,
     cut() {
       proxy.isCut = true;
       for (const socket of sockets) socket.destroy();
@@ -40,6 +42,7 @@ export async function kafkaProxy(broker) {
       if (isDoomed) return client.destroy();
       const at = chunk.indexOf(addressBytes(Number(port)));
       if (at >= 0) addressBytes(server.address().port).copy(chunk, at);
+      proxy.rewrite?.(chunk);
       client.write(chunk);
     });
   });

@@ -17,6 +17,7 @@ import {
 } from './backend.ts';
 import { zoneNamed } from './calendar.ts';
 import { filterValue, isFilterable, isSearched, toObject } from './field-values.ts';
+import { sizeGuard, sizeOf } from './result-size.ts';
 import { queryTokens } from './tokens.ts';
 
 const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
@@ -197,10 +198,11 @@ export function resultOf(
     (facets?.[at] ?? []).map(({ value, count }) => ({ value: plain(value), count })),
   ]);
   if (histogram && histogram.length > BUCKETS_MAX) throw tooManyBuckets();
+  const [guard, namesSize] = [sizeGuard(), sizeOf(fields.map(({ path }) => path))];
   return {
     total,
-    hits: hits.map(({ id, values }) => ({ id, doc: toObject(fields, values) })),
-    ...(counted.length > 0 && { facets: Object.fromEntries(counted) }),
+    hits: hits.map(({ id, values }) => ({ id, doc: toObject(fields, guard(values, namesSize)) })),
+    ...(counted.length > 0 && { facets: Object.fromEntries(guard(counted)) }),
     ...(histogram && { histogram: histogram.map(({ startMs, count }) => ({ start: isoTime(startMs), count })) }),
   };
 }

@@ -1,8 +1,9 @@
 // The REST calls that OpenSearch and Elasticsearch share. Their official clients each refuse the other's server.
-import { Agent, request } from 'undici';
+import { Agent, errors, request } from 'undici';
 import { EvertError, messageOf } from '../../base/errors.ts';
 import { MINUTE_MS } from '../../base/time.ts';
 import type { EngineConfig } from '../../config/config.ts';
+import { RESULT_SIZE_MAX, tooLarge } from '../result-size.ts';
 
 // biome-ignore lint/suspicious/noExplicitAny: the engine's JSON, whose shape depends on the route
 export type Body = any;
@@ -49,6 +50,8 @@ export class EngineClient {
       connections: CONNECTIONS_MAX,
       headersTimeout: MINUTE_MS,
       bodyTimeout: MINUTE_MS,
+      // With room for what the engine wraps round the documents.
+      maxResponseSize: 2 * RESULT_SIZE_MAX,
     });
     if (auth)
       this.headers.authorization = `Basic ${Buffer.from(`${auth.username}:${auth.password}`).toString('base64')}`;
@@ -57,7 +60,9 @@ export class EngineClient {
 
   async call(what: string, call: Call): Promise<Reply> {
     const reply = await this.send(call).catch((cause: unknown) => {
-      throw this.unreachable(what, messageOf(cause));
+      throw cause instanceof errors.ResponseExceededMaxSizeError
+        ? tooLarge()
+        : this.unreachable(what, messageOf(cause));
     });
     const { status, body } = reply;
     if (status < 300 || call.expected?.includes(status)) return reply;

@@ -12,6 +12,7 @@ import type {
   StoredDocument,
 } from '../backend.ts';
 import { misuse, tooManyBuckets } from '../query.ts';
+import { readPage } from '../result-size.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../select/selection.ts';
 import { byShard, firstShardKept } from '../time-series.ts';
 import { BulkWriter } from './bulk.ts';
@@ -32,7 +33,6 @@ import { answerIn, documentsIn, searchBody } from './search.ts';
 import { type Send, selectGroups, selectRows } from './select.ts';
 import { Shards } from './shards.ts';
 
-const DOCUMENTS_A_PAGE = 2000;
 const CHECKPOINT_PATH = `_doc/${encodeURIComponent(CHECKPOINT_ID)}`;
 /** An answer from some of the shards would look like a whole one. */
 const SEARCH_PATH = '_search?allow_partial_search_results=false';
@@ -116,18 +116,13 @@ export class EngineBackend implements SqlBackend {
     return checkpoint;
   }
 
-  async page(generation: GenerationSpec, afterId: string | undefined): Promise<StoredDocument[]> {
-    const body = {
-      sort: [ID],
-      size: DOCUMENTS_A_PAGE,
-      track_total_hits: false,
-      search_after: afterId === undefined ? undefined : [afterId],
-    };
+  page(generation: GenerationSpec, afterId: string | undefined): Promise<StoredDocument[]> {
     const path = `/${allOf(generation, 'reads')}/${SEARCH_PATH}`;
-    return documentsIn(
-      generation.fields,
-      (await this.client.call('read documents', { method: 'POST', path, body })).body,
-    );
+    const asked = { sort: [ID], track_total_hits: false, search_after: afterId === undefined ? undefined : [afterId] };
+    return readPage(async (size) => {
+      const { body } = await this.client.call('read documents', { method: 'POST', path, body: { ...asked, size } });
+      return documentsIn(generation.fields, body);
+    });
   }
 
   search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {

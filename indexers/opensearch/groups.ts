@@ -4,6 +4,7 @@ import { formatCount } from '../../base/format.ts';
 import type { FilterValue, IndexField } from '../backend.ts';
 import { bucketStarts, slotMsOf } from '../calendar.ts';
 import { misuse } from '../query.ts';
+import { RESULT_SIZE_MAX, sizeGuard } from '../result-size.ts';
 import { compareValues, sumOrAverage } from '../select/groups.ts';
 import { fieldAt, type Group, type Grouping, type Key, type Measure } from '../select/selection.ts';
 import type { Body } from './client.ts';
@@ -99,11 +100,15 @@ export class EngineGroups {
     };
     // They go in one request, so that up to a page each they see the same documents.
     let open = [undefined, ...byValue].map((field) => ({ field, request: requestOf(field) }));
+    const guard = sizeGuard(2 * RESULT_SIZE_MAX);
     for (let total = 0; open.length > 0 && byValue.length === this.byValue.size; ) {
       const answers = await aggregate(Object.fromEntries(open.map(({ request }, at) => [`a${at}`, request])));
       open = open.flatMap(({ field }, at) => {
         const { buckets = [answers[`a${at}`]], after_key: after } = answers[`a${at}`];
-        for (const bucket of buckets) this.take(bucket, field, summed);
+        for (const bucket of buckets) {
+          guard(bucket.key);
+          this.take(bucket, field, summed);
+        }
         total += buckets.length;
         return buckets.length < size ? [] : { field, request: requestOf(field, after) };
       });

@@ -37,7 +37,7 @@ export async function selectRows(
   generation: GenerationSpec,
   selection: Selection,
 ): Promise<StoredDocument[]> {
-  const { where, order, limit, offset } = selection;
+  const { fields, where, order, limit, offset } = selection;
   await assertKeptWhole(send, generation, selection, order);
   const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
     [exactAt(generation.fields, field)]: {
@@ -47,9 +47,11 @@ export async function selectRows(
   }));
   const sort = [...keys, { [ID]: 'asc' }];
   const query = { bool: { filter: filtersOf(generation, where) } };
+  // An empty list would ask for all.
+  const _source = fields && [ID, ...fields.map((field) => generation.fields[field]!.path)];
   return documentsIn(
     generation.fields,
-    await send({ query, sort, from: offset, size: limit, track_total_hits: false }),
+    await send({ query, sort, _source, from: offset, size: limit, track_total_hits: false }),
   );
 }
 

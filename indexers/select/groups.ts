@@ -1,5 +1,6 @@
 // What is done with groups in the same way for every back end: HAVING, ORDER BY and LIMIT.
 import type { FilterValue } from '../backend.ts';
+import { RESULT_SIZE_MAX, sizeOf, tooLarge } from '../result-size.ts';
 import type { Condition, Group, Grouping } from './selection.ts';
 
 const SPARE_GROUPS = 1000;
@@ -52,10 +53,15 @@ export function chooseGroups({ keys, having, order, limit, offset }: Grouping, g
     return 0;
   };
   const count = offset + limit;
-  let kept: Group[] = [];
+  let [kept, size] = [[] as Group[], 0];
   for (const group of groups) {
-    if (holds(having, group)) kept.push(group);
-    if (kept.length > 2 * count + SPARE_GROUPS) kept = kept.sort(compare).slice(0, count);
+    if (!holds(having, group)) continue;
+    kept.push(group);
+    size += sizeOf(group);
+    if (kept.length <= 2 * count + SPARE_GROUPS && size <= 2 * RESULT_SIZE_MAX) continue;
+    kept = kept.sort(compare).slice(0, count);
+    size = sizeOf(kept);
+    if (size > RESULT_SIZE_MAX) throw tooLarge();
   }
   return kept.sort(compare).slice(offset, count);
 }

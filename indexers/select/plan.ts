@@ -7,7 +7,16 @@ import type { GenerationSpec, IndexField } from '../backend.ts';
 import { LIMIT_MAX, OFFSET_MAX } from '../query.ts';
 import { Conditions } from './conditions.ts';
 import { Constants, type Parameter } from './constants.ts';
-import { all, type Condition, type Grouping, type Key, type Measure, type Selection, testsIn } from './selection.ts';
+import {
+  all,
+  type Condition,
+  type Grouping,
+  ID_FIELD,
+  type Key,
+  type Measure,
+  type Selection,
+  testsIn,
+} from './selection.ts';
 import { isMeasure, type Term, Terms } from './terms.ts';
 
 export interface Column {
@@ -81,7 +90,8 @@ class Planner {
       return this.grouped(isDistinct ? selected : groupBy.map((key) => this.reference(key, 'GROUP BY')), selectionBy);
     if ((sorted as Key[]).some(({ bucket }) => bucket))
       throw unsupported('date_trunc in ORDER BY with no GROUP BY', 'Sort by the field itself.');
-    return { columns: this.uniquelyNamed(), selection: selectionBy((term) => term.field!) };
+    const fields = [...new Set(selected.map(({ field }) => field!))].filter((field) => field !== ID_FIELD);
+    return { columns: this.uniquelyNamed(), selection: { ...selectionBy((term) => term.field!), fields } };
   }
 
   private grouped(by: readonly Term[], selectionBy: (placeOf: (term: Term) => number) => Selection): Plan {

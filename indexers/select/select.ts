@@ -8,9 +8,10 @@ import type { FilterValue, GenerationSpec, IndexField, Scalar, StoredDocument } 
 import { bucketStarts, CALENDAR_MICROS } from '../calendar.ts';
 import { filterValues, MICROS_MAX } from '../field-values.ts';
 import { LIMIT_MAX, misuse, plain } from '../query.ts';
+import { sizeGuard, sizeOf } from '../result-size.ts';
 import type { Parameter } from './constants.ts';
 import { type Column, type Plan, planQuery } from './plan.ts';
-import { ID_FIELD, type Key, type SqlBackend } from './selection.ts';
+import { type Group, ID_FIELD, type Key, type SqlBackend } from './selection.ts';
 
 export interface QueryOptions {
   /** The values of `$1`, `$2` and so on. */
@@ -72,16 +73,24 @@ async function cellsOf(
   plan: Plan,
   signal: AbortSignal,
 ): Promise<Cell[][] | undefined> {
+  const [guard, namesSize] = [sizeGuard(), sizeOf(plan.columns.map(({ name }) => name))];
   if ('selection' in plan) {
     const readers = plan.columns.map(cellReader);
     const documents = await backend.selectRows(generation, plan.selection, signal);
-    return documents?.map((document) => readers.map((read) => read(document)));
+    return documents?.map((document) =>
+      guard(
+        readers.map((read) => read(document)),
+        namesSize,
+      ),
+    );
   }
-  return (await backend.selectGroups(generation, plan.grouping, signal))?.map((group) =>
+  const cellsIn = (group: Group): Cell[] =>
     plan.columns.map(({ type }, at) => {
       const value = group[plan.places[at]!] ?? null;
       return value === null ? null : shown(type, value);
-    }),
+    });
+  return (await backend.selectGroups(generation, plan.grouping, signal))?.map((group) =>
+    guard(cellsIn(group), namesSize),
   );
 }
 

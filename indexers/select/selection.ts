@@ -51,6 +51,8 @@ export interface Order {
 
 /** Documents, and among equals the least id first. */
 export interface Selection {
+  /** The fields that are wanted, if not all. The others may be left null. */
+  readonly fields?: readonly number[];
   readonly where: Condition;
   readonly order: readonly Order[];
   readonly limit: number;

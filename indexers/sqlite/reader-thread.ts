@@ -8,7 +8,6 @@ import { Search } from './search.ts';
 import { selectGroups, selectRows } from './select.ts';
 import { type Layout, readCheckpoint } from './tables.ts';
 
-const DOCUMENTS_A_PAGE = 2000;
 const SWEEP_EVERY_MS = 5000;
 const opened = new Map<string, { readonly inode: bigint; readonly file: IndexFile }>();
 
@@ -37,10 +36,10 @@ const api = {
     const file = current(path);
     return file && readCheckpoint(file.database).checkpoint;
   },
-  page: reading((file, layout, afterId: string | undefined): StoredDocument[] => {
+  page: reading((file, layout, { afterId, limit }: { afterId?: string; limit: number }): StoredDocument[] => {
     const bounds = afterId === undefined ? { gte: '' } : { gt: afterId };
     const where: Selection['where'] = { kind: 'range', field: ID_FIELD, bounds };
-    return selectRows(file, layout, { where, order: [], limit: DOCUMENTS_A_PAGE, offset: 0, session: '' });
+    return selectRows(file, layout, { where, order: [], limit, offset: 0, session: '' });
   }),
   search: reading((file, layout, query: BackendSearch) => new Search(file, layout, query).answer()),
   selectRows: reading(selectRows),

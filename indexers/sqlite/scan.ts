@@ -1,6 +1,7 @@
 // The documents that meet a condition, in the shards that can hold any. Only numbers of ours go into the SQL's text.
-import type { FilterValue, StoredDocument } from '../backend.ts';
-import { type Condition, ID_FIELD, type Pattern } from '../select/selection.ts';
+import type { FieldValue, FilterValue, StoredDocument } from '../backend.ts';
+import { sizeGuard } from '../result-size.ts';
+import { type Condition, ID_FIELD, type Pattern, type Selection } from '../select/selection.ts';
 import { periodOf, shardAt } from '../time-series.ts';
 import type { Cell } from './cells.ts';
 import type { IndexFile } from './index-file.ts';
@@ -76,14 +77,21 @@ export class Scan {
   }
 
   /** Ties go by the id. */
-  documents(keys: readonly SortKey[], limit: number, offset: number): StoredDocument[] {
+  documents(
+    keys: readonly SortKey[],
+    { limit, offset, fields }: Pick<Selection, 'limit' | 'offset' | 'fields'>,
+  ): StoredDocument[] {
     const columns = keys.map(({ sql }, at) => `, ${sql} AS key${at}`).join('');
     const order = `ORDER BY ${keys.map(({ way }, at) => `key${at} ${way}, `).join('')}id`;
     // With no other key, each shard is read in order and no further than is needed.
     const most = keys.length > 0 || this.shards.length > UNION_PARTS_MAX ? `${order} LIMIT ${limit + offset}` : '';
     const each = this.each(`SELECT * FROM (SELECT id, json${columns} FROM ${this.tables} WHERE ${this.where} ${most})`);
     const rows = this.file.rows<[string, string]>(`${each} ${order} LIMIT ${limit} OFFSET ${offset}`, this.values);
-    return Array.from(rows, ([id, json]) => ({ id, values: JSON.parse(json) }));
+    const [guard, wanted] = [sizeGuard(), fields && new Set(fields)];
+    return Array.from(rows, ([id, json]) => {
+      const values: FieldValue[] = JSON.parse(json);
+      return { id, values: guard(wanted ? values.map((value, field) => (wanted.has(field) ? value : null)) : values) };
+    });
   }
 
   private each(sql: string): string {

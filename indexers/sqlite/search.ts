@@ -2,6 +2,7 @@
 import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
 import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
+import { sizeGuard } from '../result-size.ts';
 import { conditionOf } from '../select/selection.ts';
 import type { IndexFile } from './index-file.ts';
 import { phrasesOf, Scan } from './scan.ts';
@@ -15,6 +16,7 @@ export function slotSql(micros: string, slotMs: number): string {
 
 export class Search {
   private readonly scan: Scan;
+  private readonly guard = sizeGuard();
 
   constructor(
     private readonly file: IndexFile,
@@ -58,7 +60,7 @@ export class Search {
     });
     const weights = fields.filter(isSearched).map(({ boost = 1 }) => boost);
     if (words.length > 0) keys.push({ sql: `bm25(words#, ${weights.join()})`, way: 'ASC' });
-    return this.scan.documents(keys, limit, offset);
+    return this.scan.documents(keys, { limit, offset });
   }
 
   private facet(field: number): NonNullable<BackendAnswer['facets']>[number] {
@@ -71,7 +73,7 @@ export class Search {
       { tables: scan.tables + items, rest: 'AND item NOT NULL GROUP BY 1' },
     );
     return Array.from(rows, ([item, count]) => ({
-      value: type === 'boolean' ? item === 1n : item,
+      value: type === 'boolean' ? item === 1n : this.guard(item),
       count: Number(count),
     }));
   }

@@ -69,17 +69,13 @@ function groupBy(columns: readonly Column[]): string {
   return places.length > 0 ? `GROUP BY ${places.join()}` : '';
 }
 
-export function selectRows(
-  file: IndexFile,
-  layout: Layout,
-  { where, order, limit, offset }: Selection,
-): StoredDocument[] {
+export function selectRows(file: IndexFile, layout: Layout, { where, order, ...page }: Selection): StoredDocument[] {
   const scan = new Scan(file, layout, where);
   const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
     sql: scan.valueOf(field),
     way: `${isDescending ? 'DESC' : 'ASC'} NULLS ${hasNullsFirst ? 'FIRST' : 'LAST'}`,
   }));
-  return scan.documents(keys, limit, offset);
+  return scan.documents(keys, page);
 }
 
 export function selectGroups(file: IndexFile, layout: Layout, grouping: Grouping): Group[] {

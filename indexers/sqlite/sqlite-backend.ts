@@ -10,6 +10,7 @@ import type {
   GenerationWriter,
   StoredDocument,
 } from '../backend.ts';
+import { readPage } from '../result-size.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../select/selection.ts';
 import { cellsByShard } from './cells.ts';
 import { ReaderPool } from './reader-pool.ts';
@@ -57,7 +58,9 @@ export class SqliteBackend implements SqlBackend {
 
   async page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]> {
     const path = this.pathOf(generation);
-    return (await this.readers.use((reader) => reader.call('page', path, layoutOf(generation), afterId))) ?? [];
+    const read = (limit: number) =>
+      this.readers.use((reader) => reader.call('page', path, layoutOf(generation), { afterId, limit }));
+    return (await readPage(read)) ?? [];
   }
 
   search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {

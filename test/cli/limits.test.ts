@@ -5,6 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { DEFLATE } from '../../log/compression.ts';
 import { range } from '../support/basics.ts';
+import { newIndexed } from '../support/indexes.ts';
 import { batchesOf } from '../support/logs.ts';
 import { connector, EVENT_SCHEMA, EVENTS, joined, newProject, USER_LOOKUP } from '../support/project.ts';
 import { withRecords, zstdFrame } from '../support/raw-batches.ts';
@@ -206,7 +207,8 @@ test('facets, histograms and SQL are answered at their limits, and refused past 
     rows: [10_000, 10_000, (most) => [`SELECT * FROM wide WHERE f0 < ${most}`]],
     offset: [100_000, 0, (most) => [`SELECT f0 FROM wide ORDER BY f0 LIMIT 1 OFFSET ${most}`]],
     characters: [20_000, 1, (most) => ['SELECT count(*) FROM wide'.padEnd(most - 1).concat(';')]],
-    columns: [500, 10_000, (most) => [`SELECT ${list(most, (n) => `page AS c${n}`)} FROM wide LIMIT 10000`]],
+    columns: [500, 4000, (most) => [`SELECT ${list(most, (n) => `f0 AS c${n}`)} FROM wide LIMIT 4000`]],
+    size: [10, 10_000, (most) => [`SELECT ${list(most, (n) => `page AS c${n}`)} FROM wide LIMIT 10000`]],
     groups: [8, 10_000, (most) => [`SELECT count(*) FROM wide WHERE f0 > 0 GROUP BY ${list(most, (n) => `f${n}`)}`]],
     sorts: [8, 1, (most) => [`SELECT f0 FROM wide ORDER BY ${list(most, (n) => `f${n}`)} LIMIT 1`]],
     aggregates: [20, 1, (most) => [`SELECT ${list(most, (n) => `count(DISTINCT f${n}) AS c${n}`)} FROM wide`]],
@@ -220,6 +222,28 @@ test('facets, histograms and SQL are answered at their limits, and refused past 
       .soft([await rowsOrCode(...query(most)), await rowsOrCode(...query(most + 1))], limit)
       .toEqual([rows, 'BAD_USAGE']);
 });
+
+test.each(['sqlite', 'opensearch'])(
+  'a result of over 32 MB is refused on %s, and large documents are still audited',
+  async (backend) => {
+    const project = await newIndexed(backend, { fields: { name: 'text', city: 'keyword' } });
+    await project.sql(`INSERT INTO users SELECT id, id || repeat(' ', 1000000), 'Oslo' FROM generate_series(1, 80) id`);
+    await project.catchUp();
+    const ask = async (...args) => {
+      const { code, stdout, stderr } = await capped(project, ...args, '--json');
+      return code === 0 ? Object.values(JSON.parse(stdout)).at(-1).length : stderr;
+    };
+    const tooLarge = expect.stringContaining('the result takes more than 32 MB');
+    expect(await ask('search', 'people', '', '--limit', '33')).toBe(33);
+    expect(await ask('search', 'people', '', '--limit', '34')).toEqual(tooLarge);
+    expect(await ask('query', 'SELECT name FROM people')).toEqual(tooLarge);
+    expect(await ask('query', 'SELECT city FROM people')).toBe(80);
+    expect(await capped(project, 'audit')).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/index people.1 .* equal +80 /),
+    });
+  },
+);
 
 test('a table, a stream and a join of 1,024 partitions run', async () => {
   const project = await newProject('embedded', {

@@ -3,8 +3,8 @@ import type { DocumentChange, GenerationSpec, Scalar, TimeSeries } from './backe
 import { filterValue } from './field-values.ts';
 import type { Condition } from './select/selection.ts';
 
-/** With the default length there cannot be more, since a time lies between 1970 and not far ahead. */
-export const SHARDS_MAX = 4000;
+/** On SQLite, which walks all its tables to add one. It leaves room for the longest retention and the shards ahead. */
+export const SHARDS_MAX = 1200;
 export const SHARDS_AHEAD_MAX = 100;
 
 /** In milliseconds, with both ends. It is empty if they cross. */

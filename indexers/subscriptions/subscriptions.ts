@@ -17,7 +17,7 @@ export interface SubscribeOptions {
 
 const FEEDS_MAX = 10_000;
 /** In characters of JSON, of all the results together. */
-const HELD_LENGTH_MAX = 2 ** 28;
+const HELD_LENGTH_MAX = 2 ** 27;
 /** So that queries which are asked once do not wait behind them. */
 const RUNNING_MAX = 2;
 
@@ -86,7 +86,7 @@ export class Subscriptions {
     this.feeds.set(key, feed);
     const claim = (growth: number): void => {
       if (growth > 0 && this.heldLength + growth > HELD_LENGTH_MAX)
-        throw full("the results of this process's subscriptions have reached 256 MB");
+        throw full("the results of this process's subscriptions have reached 128 MB");
       this.heldLength += growth;
     };
     feed

@@ -16,7 +16,7 @@ import { assertNames, type Column, columnWriter } from '../output.ts';
 import type { JoinPlan, Step } from '../plan.ts';
 import { type Hop, keyOf } from '../route.ts';
 import type { JoinInputs } from '../scope.ts';
-import { measureOf } from './aggregate/measures.ts';
+import { measureOf, sketchesIn } from './aggregate/measures.ts';
 import { withoutLastZeros } from './aggregate/value-form.ts';
 
 export const OPERATOR_STATE_FORMAT = 1;
@@ -29,6 +29,7 @@ export interface OperatorPlan extends JoinPlan {
 }
 
 const TOPS_MAX = 4;
+const SKETCHES_AN_EVENT_MAX = 1000;
 const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };
 const WINDOW_FIELDS: readonly Field[] = [
   { name: 'windowStart', type: TIME },
@@ -90,6 +91,13 @@ function ofAggregate(
     // Each may keep a megabyte, and a window's state must fit in one record.
     if (measures.filter(({ call }) => call.name === 'top').length > TOPS_MAX)
       throw badSql(`there are more than ${TOPS_MAX} calls of top`, 'Move some to another aggregate.');
+    const sketches =
+      sketchesIn(compiled) * (window && 'everyMs' in window ? Math.ceil(window.sizeMs / window.everyMs) : 1);
+    if (sketches > SKETCHES_AN_EVENT_MAX)
+      throw badSql(
+        `an event would change ${sketches} sketches in its windows, where top counts as 5`,
+        `The limit is ${SKETCHES_AN_EVENT_MAX}. Make every longer, or use fewer approximate functions.`,
+      );
     return Schema.of({ type: 'record', name: `evert.aggregates.${avroName(name)}`, fields });
   });
   const key = [...group.fields, ...(window ? [WINDOW_FIELDS[0]!] : [])].map((field) => field.name);

@@ -207,6 +207,7 @@ test('a mistake is named at its place', async () => {
     [{ window: { size: '1m', gap: '1m' } }, /kind of the window is not clear/],
     [{ window: { size: '1m', every: '2m' } }, /fall between windows/],
     [{ window: { size: '1d', every: '1s' } }, /86400 windows.*limit is 1000/],
+    [{ window: { size: '201s', every: '1s' }, select: { n: 'top(item, 1)' } }, /1005 sketches.*limit is 1000/],
     [{ window: undefined, retention: '1d' }, /retention is for the rows of windows/],
     [{ stream: 'counted' }, /read their own output/],
   ];

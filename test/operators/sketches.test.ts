@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
-import { ByteWriter } from '../../base/bytes.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import { Aggregator } from '../../joins/operators/aggregate/aggregator.ts';
 import { measureOf } from '../../joins/operators/aggregate/measures.ts';
+import { Task } from '../../joins/operators/task.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { jsonWriter } from '../../schema/to-json.ts';
@@ -72,3 +74,24 @@ test.each([1, 5])(
     expect(stateBytes).toBeLessThan(50_000);
   },
 );
+
+test('what sketches grow by within one transaction counts towards the 32 MB that end it', () => {
+  const measures = [{ name: 'median', call: parseAggregateCall('approx_percentile(x, 0.5)') }];
+  const join = { operator: { window: { sizeMs: 50, everyMs: 1 }, graceMs: 0, measures } };
+  const aggregator = new Aggregator({ join, group: { columns: [] } }, LAYOUT, {
+    frame: () => new ByteWriter(),
+    row() {},
+  });
+  const stored = new Map();
+  const task = new Task(0, stored);
+  for (const x of range(2000)) {
+    const body = Span.of(Buffer.from(Float64Array.of(x).buffer));
+    LAYOUT.locate(body);
+    aggregator.take(task, { key: '[]', record: new Span() }, { timeMs: 100, body });
+  }
+  const { heldBytes } = aggregator;
+  aggregator.flush(0);
+  const storedBytes = [...stored.values()].join('').length;
+  expect(storedBytes).toBeGreaterThan(200_000);
+  expect(heldBytes).toBeGreaterThan(storedBytes);
+});

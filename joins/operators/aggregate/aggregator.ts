@@ -12,7 +12,7 @@ import { type Event, type Group, LATE, type Operator } from '../operator.ts';
 import type { OperatorPlan } from '../operator-plan.ts';
 import type { Outputs } from '../outputs.ts';
 import type { Task } from '../task.ts';
-import { type Measure, measureOf } from './measures.ts';
+import { type Measure, measureOf, sketchesIn } from './measures.ts';
 import { Sessions } from './sessions.ts';
 import { nameOf, parseName, type Window, Windows } from './windows.ts';
 
@@ -21,6 +21,8 @@ const [CLOSE, EXPIRE] = ['c', 'x'];
 const CLOSED_KEY = 'l';
 /** 1970 began on a Thursday, and weeks begin on Mondays. */
 const FIRST_MONDAY_MS = 4 * DAY_MS;
+/** A sketch grows by about so much with each event, until it is full. */
+const SKETCH = { growthBytes: 50, fullAfterEvents: 2048 };
 
 interface Held {
   readonly windows: Windows;
@@ -35,6 +37,7 @@ export class Aggregator implements Operator {
   heldBytes = 0;
   private readonly window: AggregateConfig['window'];
   private readonly measures: readonly Measure[];
+  private readonly growthBytes: number;
   private readonly held = new Map<Task, Held>();
 
   constructor(
@@ -45,6 +48,7 @@ export class Aggregator implements Operator {
     const { window, graceMs, measures } = plan.join.operator as AggregateConfig;
     [this.window, this.graceMs] = [window, graceMs];
     this.measures = measures.map((measure) => measureOf(measure, layout));
+    this.growthBytes = SKETCH.growthBytes * sketchesIn(this.measures);
   }
 
   refusal({ timeMs, headers }: Event): Unreadable | undefined {
@@ -57,11 +61,11 @@ export class Aggregator implements Operator {
     if (firstEndMs <= held.closedMs) return LATE;
     // Before anything changes, since one of them may fail.
     const values = this.measures.map(({ read }) => read(event.body));
-    if (!shape) add(this.open(task, group, 0, FOREVER_MS), values, event);
-    else if ('gapMs' in shape) add(this.session(task, group, timeMs, shape.gapMs), values, event);
+    if (!shape) this.add(this.open(task, group, 0, FOREVER_MS), values, event);
+    else if ('gapMs' in shape) this.add(this.session(task, group, timeMs, shape.gapMs), values, event);
     else {
       for (let endMs = firstEndMs; endMs - shape.sizeMs <= timeMs; endMs += shape.everyMs)
-        add(this.open(task, group, endMs - shape.sizeMs, endMs), values, event);
+        this.add(this.open(task, group, endMs - shape.sizeMs, endMs), values, event);
     }
     return undefined;
   }
@@ -82,6 +86,12 @@ export class Aggregator implements Operator {
       sessions.flush();
     }
     this.heldBytes = 0;
+  }
+
+  private add(window: Window, values: readonly Value[], event: Event): void {
+    const { accumulators } = window;
+    for (let at = 0; at < values.length; at++) if (values[at] !== null) accumulators[at]!.add(values[at]!, event);
+    if (window.events++ < SKETCH.fullAfterEvents) this.heldBytes += this.growthBytes;
   }
 
   /** The end of the first window that an event of this time can be in. It goes into all of its windows, or none. */
@@ -155,8 +165,4 @@ export class Aggregator implements Operator {
     const start = formatTimestamp(BigInt(startMs) * 1000n, { digits: 6, local: false });
     return keyOfParts([...partsOfKey(group, this.plan.group!.columns.length), start]);
   }
-}
-
-function add({ accumulators }: Window, values: readonly Value[], event: Event): void {
-  for (let at = 0; at < values.length; at++) if (values[at] !== null) accumulators[at]!.add(values[at]!, event);
 }

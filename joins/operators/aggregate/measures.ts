@@ -25,6 +25,8 @@ export interface Measure {
   readonly identity: unknown;
   /** Of the event that the layout last located. A null is passed over. */
   read(body: Span): Value;
+  /** How far its state can grow with the events, in sketches of about 100 KB of the heap. */
+  readonly sketches: number;
   start(): Accumulator;
 }
 
@@ -35,6 +37,7 @@ interface Built extends Pick<Measure, 'start'> {
 
 interface Signature {
   readonly usage: string;
+  readonly sketches?: number;
   /** The constant that follows the operand, if it takes one. */
   readonly accepts?: (parameter: number) => boolean;
   build(operand: Compiled, parameter: number, name: string): Built;
@@ -85,6 +88,7 @@ const FUNCTIONS = new Map<string, Signature>(
     last: keepingOne('last(VALUE)', (form) => new Last(form)),
     approx_count_distinct: {
       usage: 'approx_count_distinct(VALUE)',
+      sketches: 1,
       build({ type }) {
         const { textOf } = valueForm(type);
         return { type: LONG, start: () => new Distinct(textOf) };
@@ -92,6 +96,7 @@ const FUNCTIONS = new Map<string, Signature>(
     },
     approx_percentile: {
       usage: 'approx_percentile(NUMBER, FRACTION), with a fraction from 0 to 1',
+      sketches: 1,
       accepts: (fraction) => fraction >= 0 && fraction <= 1,
       build(operand, fraction) {
         assertNumber(operand);
@@ -101,6 +106,7 @@ const FUNCTIONS = new Map<string, Signature>(
     },
     top: {
       usage: `top(VALUE, N), with N from 1 to ${TOP_MAX}`,
+      sketches: 5,
       accepts: (limit) => Number.isInteger(limit) && limit >= 1 && limit <= TOP_MAX,
       build(operand, limit, name) {
         const form = valueForm(operand.type);
@@ -126,11 +132,15 @@ export function measureOf({ name, call }: AggregateConfig['measures'][number], l
   const args = call.args.map((arg) =>
     mapFields(arg, (path) => findField(layout.record, path.join('.'), 'the event').names),
   );
-  const { accepts, usage } = signature;
+  const { accepts, usage, sketches = 0 } = signature;
   const isStar = call.name === 'count' && args.length === 0;
   if (!isStar && (args.length !== (accepts ? 2 : 1) || accepts?.(numberIn(args[1])) === false))
     throw badSql(`${call.name} cannot take these arguments`, `Write ${usage}.`);
   const given = isStar ? constant('boolean', true) : compile(args[0]!, layout);
   const { type, start, operand = given } = signature.build(given, numberIn(args[1]), name);
-  return { field: { name, type }, identity: [call.name, args, given.type], read: operand.evaluate, start };
+  return { field: { name, type }, identity: [call.name, args, given.type], read: operand.evaluate, sketches, start };
+}
+
+export function sketchesIn(measures: readonly Measure[]): number {
+  return measures.reduce((sum, { sketches }) => sum + sketches, 0);
 }

@@ -23,6 +23,8 @@ export interface Window {
   endMs: number;
   readonly accumulators: readonly Accumulator[];
   isClosed: boolean;
+  /** How many it has taken in this transaction. */
+  events: number;
 }
 
 type Saved = [by: Bytes, endMs: number, ...accumulators: Json[]];
@@ -51,7 +53,7 @@ export class Windows {
   }
 
   create(name: Bytes, by: Bytes, endMs: number): Window {
-    const window = { by, endMs, accumulators: this.measures.map(({ start }) => start()), isClosed: false };
+    const window = { by, endMs, accumulators: this.measures.map(({ start }) => start()), isClosed: false, events: 0 };
     this.touched.set(name, window);
     this.onTouch(WINDOW_BYTES + 3 * name.length + 100 * this.measures.length);
     return window;

@@ -23,6 +23,32 @@ export async function pollUntil<T>(ask: () => Promise<T | undefined>, signal: Ab
   }
 }
 
+/** Fails with `late` after the time, or when `gone` aborts, even if the work does not heed its signal. */
+export function inTime<Result>(
+  limitMs: number,
+  late: () => Error,
+  gone: AbortSignal | undefined,
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    gone?.throwIfAborted();
+    const working = new AbortController();
+    const stop = (reason: unknown): void => {
+      reject(reason);
+      working.abort(reason);
+    };
+    const leave = (): void => stop(gone!.reason);
+    const timer = globalThis.setTimeout(() => stop(late()), limitMs);
+    gone?.addEventListener('abort', leave);
+    work(working.signal)
+      .then(resolve, reject)
+      .finally(() => {
+        clearTimeout(timer);
+        gone?.removeEventListener('abort', leave);
+      });
+  });
+}
+
 /** Returns a test that passes at most once in each period, and in the first only if asked to. */
 export function every(periodMs: number, { first = false } = {}): () => boolean {
   let lastMs = first ? 0 : Date.now();

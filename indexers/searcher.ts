@@ -1,6 +1,6 @@
 import { EvertError } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
-import { MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
+import { inTime, MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
 import { lagBehind } from '../log/offsets.ts';
 import { askSearch, askSql } from './asking.ts';
 import type { Grounds } from './backends.ts';
@@ -133,30 +133,20 @@ export class Searcher {
     }
   }
 
-  private async awaitLsn(generation: Generation, lsn: string, gone: AbortSignal | undefined): Promise<void> {
-    const patience = new AbortController();
-    const fix =
-      'Take the LSN with pg_current_wal_insert_lsn() after the commit, and see in `evert status` that every part runs.';
-    const giveUp = (): void =>
-      patience.abort(
-        new EvertError(
-          'INDEX_UNAVAILABLE',
-          `index ${this.index} has not reached ${lsn} in ${AFTER_WAIT_MS / SECOND_MS} seconds`,
-          fix,
-        ),
+  private awaitLsn(generation: Generation, lsn: string, gone: AbortSignal | undefined): Promise<void> {
+    const late = (): EvertError =>
+      new EvertError(
+        'INDEX_UNAVAILABLE',
+        `index ${this.index} has not reached ${lsn} in ${AFTER_WAIT_MS / SECOND_MS} seconds`,
+        'Take the LSN with pg_current_wal_insert_lsn() after the commit, and see in `evert status` that every part runs.',
       );
-    const timer = setTimeout(giveUp, AFTER_WAIT_MS);
-    gone?.addEventListener('abort', giveUp);
-    try {
-      const wanted = await this.locate(generation.definition, lsn, patience.signal);
+    return inTime(AFTER_WAIT_MS, late, gone, async (signal) => {
+      const wanted = await this.locate(generation.definition, lsn, signal);
       const backend = await this.grounds.backends.get(generation.definition.backend);
       while (lagBehind((await backend.checkpoint(generation))?.offsets, wanted) > 0) {
         await pause(AFTER_POLL_MS);
-        patience.signal.throwIfAborted();
+        signal.throwIfAborted();
       }
-    } finally {
-      clearTimeout(timer);
-      gone?.removeEventListener('abort', giveUp);
-    }
+    });
   }
 }

@@ -3,10 +3,10 @@ import { type CsvError, Parser } from 'csv-parse';
 import { matchName, suggest } from '../../base/nearest.ts';
 import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { type Field, type RecordType, withoutNull } from '../../schema/types.ts';
-import { decodeText, type Entry, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
+import { BadEntry, decodeText, type Entry, NOT_UTF8, parseOr, type Splitter, tooLong } from './entries.ts';
 
 const TOO_LONG = tooLong('row', 'Make it smaller, or close its quotes.');
-const BAD_QUOTES = new Unreadable(
+const BAD_QUOTES = new BadEntry(
   'a quote is out of place, or never closed',
   'Put the whole cell in double quotes, and write each quote within it twice.',
 );
@@ -76,7 +76,7 @@ export class CsvRows implements Splitter {
     if (error) yield { line: this.line, event: error.code === 'CSV_MAX_RECORD_SIZE' ? TOO_LONG : BAD_QUOTES };
   }
 
-  private takeHeader(cells: readonly string[]): Unreadable | undefined {
+  private takeHeader(cells: readonly string[]): BadEntry | undefined {
     const { fields } = this.type;
     const names = fields.map(({ name }) => name);
     const columns: (Field | undefined)[] = [];
@@ -86,11 +86,11 @@ export class CsvRows implements Splitter {
       // Not quoted, because a file with no header has an event here.
       const column = `column ${columns.length + 1} of the header`;
       if (!field && cell !== '')
-        return new Unreadable(
+        return new BadEntry(
           `${column} names no field`,
           `The first row must name the fields, and nothing else. ${suggest(cell, names)}`,
         );
-      if (field && columns.includes(field)) return new Unreadable(`${column} names ${name} again`, 'Keep one of them.');
+      if (field && columns.includes(field)) return new BadEntry(`${column} names ${name} again`, 'Keep one of them.');
       columns.push(field);
     }
     this.columns = columns;
@@ -101,7 +101,7 @@ export class CsvRows implements Splitter {
     const columns = this.columns!;
     const named = columns.findLastIndex(Boolean) + 1;
     if (cells.length < named || cells.some((cell, index) => cell !== '' && !columns[index]))
-      return new Unreadable(
+      return new BadEntry(
         `the row's ${cells.length} cells do not match the header's ${named} names`,
         'Give each row a cell for each name, and quote a cell that holds the separator.',
       );

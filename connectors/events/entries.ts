@@ -4,7 +4,7 @@ import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import { parseJsonExactly } from '../../schema/from-json.ts';
 
 /** Stands for an event that could not be made out. It never holds the event's text. */
-export class Unreadable {
+export class BadEntry {
   constructor(
     readonly problem: string,
     readonly fix: string,
@@ -20,7 +20,7 @@ export interface Entry {
   readonly line: number;
   /** Its number in a JSON array, which may be all on one line. */
   readonly item?: number;
-  /** JSON, or an `Unreadable`. */
+  /** JSON, or a `BadEntry`. */
   readonly event: unknown;
 }
 
@@ -32,11 +32,11 @@ export interface Splitter {
 }
 
 export const NEWLINE = 0x0a;
-export const NOT_UTF8 = new Unreadable('the line is not UTF-8', 'Save the file as UTF-8.');
+export const NOT_UTF8 = new BadEntry('the line is not UTF-8', 'Save the file as UTF-8.');
 const decoder = new TextDecoder('utf-8', { fatal: true });
 
-export function tooLong(what: string, fix: string): Unreadable {
-  return new Unreadable(`the ${what} is longer than ${EVENT_BYTES_MAX} bytes`, fix);
+export function tooLong(what: string, fix: string): BadEntry {
+  return new BadEntry(`the ${what} is longer than ${EVENT_BYTES_MAX} bytes`, fix);
 }
 
 export function decodeText(bytes: Buffer): string | undefined {

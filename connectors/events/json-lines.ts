@@ -1,8 +1,8 @@
 import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
-import { decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
+import { BadEntry, decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong } from './entries.ts';
 
 const TOO_LONG = tooLong('line', 'Put each event on a line of its own.');
-const NOT_JSON = new Unreadable(
+const NOT_JSON = new BadEntry(
   'the line is not valid JSON',
   'Write one whole JSON object on each line, with no comma after it.',
 );

@@ -1,14 +1,14 @@
 import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
-import { decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong, Unreadable } from './entries.ts';
+import { BadEntry, decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong } from './entries.ts';
 
 const [QUOTE, BACKSLASH, COMMA, SPACE, OPEN, CLOSE, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\, {}[]');
 const TOO_LONG = tooLong('event', 'Make it smaller, or close its braces and quotes.');
-const NOT_JSON = new Unreadable('the event is not valid JSON', 'Correct it.');
-const NOT_OBJECT = new Unreadable(
+const NOT_JSON = new BadEntry('the event is not valid JSON', 'Correct it.');
+const NOT_OBJECT = new BadEntry(
   'a JSON object was expected here',
   'Give objects, alone or in one array. If this is CSV, say so.',
 );
-const CUT_SHORT = new Unreadable('the JSON ends too soon', 'Close its brackets, braces and quotes.');
+const CUT_SHORT = new BadEntry('the JSON ends too soon', 'Close its brackets, braces and quotes.');
 
 /** Where the object that starts here ends, or -1 if it goes on past the bytes. */
 function endOfObject(bytes: Buffer, start: number): number {
@@ -63,7 +63,7 @@ export class JsonObjects implements Splitter {
     return at;
   }
 
-  private lose(event: Unreadable): Entry {
+  private lose(event: BadEntry): Entry {
     this.isLost = true;
     return { line: this.line, item: this.item, event };
   }

@@ -1,6 +1,6 @@
 import { EVENT_BYTES_MAX } from '../../schema/frame.ts';
 import type { RecordType } from '../../schema/types.ts';
-import { type Entry, NOT_UTF8, type Splitter, Unreadable } from './entries.ts';
+import { BadEntry, type Entry, NOT_UTF8, type Splitter } from './entries.ts';
 import type { EventEncoder } from './event-encoder.ts';
 import { JsonLines } from './json-lines.ts';
 import { JsonObjects } from './json-objects.ts';
@@ -49,6 +49,6 @@ async function* endingInNothing(chunks: AsyncIterable<Buffer>): AsyncGenerator<B
 /** Throws BAD_INPUT, with a message that starts with `prefix` and the entry's line. */
 export function encodeEntry(encoder: EventEncoder, { line, item, event }: Entry, prefix: string): void {
   const place = (): string => `${prefix}${line}${item ? `, event ${item}` : ''}`;
-  if (event instanceof Unreadable) throw event.at(place());
+  if (event instanceof BadEntry) throw event.at(place());
   encoder.add(event, place);
 }

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
-import { Unreadable } from '../../connectors/events/entries.ts';
+import { BadEntry } from '../../connectors/events/entries.ts';
 import { readEvents } from '../../connectors/events/read-events.ts';
 import { MISFITS_MAX, misfitFinder } from '../../schema/from-json.ts';
 import { parseType } from '../../schema/types.ts';
@@ -21,8 +21,7 @@ async function inChunks(bytes, size, format) {
   const chunks = range(Math.ceil(bytes.length / size)).map((at) => bytes.subarray(at * size, (at + 1) * size));
   const found = [];
   for await (const entries of readEvents(Readable.from(chunks), format, TYPE))
-    for (const { line, event } of entries)
-      found.push([line, event instanceof Unreadable ? event.problem : { ...event }]);
+    for (const { line, event } of entries) found.push([line, event instanceof BadEntry ? event.problem : { ...event }]);
   return found;
 }
 

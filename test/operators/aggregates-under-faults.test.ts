@@ -6,6 +6,7 @@ import { declared, expectAggregate, generateOrders, ORDER_SCHEMA, ORDERS, storeO
 import { newProject } from '../support/project.ts';
 
 const COUNT = 9000;
+const TIMED = 7000;
 const ROUNDS = 3;
 const AGGREGATES = {
   'all-time': { by: ['item'], where: 'shop <> 3' },
@@ -14,12 +15,14 @@ const AGGREGATES = {
   sessions: { by: ['buyer'], window: { gap: 90_000 }, stream: 'shuffled', partitions: 4 },
 };
 
-// Counts a buyer's orders twice over, in its row and in its store.
+// Counts a buyer's orders twice over, in its row and in its store. Some set a timer, long before the last order's time.
 const STEPS = `import { fold } from 'evert';
-export const tally = fold((row, order, { store }) => {
+export const tally = fold((row, order, { store, setTimer, time }) => {
   store.set(order.item ?? '', (store.get(order.item ?? '') ?? 0) + 1);
-  return { orders: (row?.orders ?? 0) + 1, most: Math.max(row?.most ?? 0, store.get(order.item ?? '')) };
-});`;
+  if (order.n % 3 === 0 && order.n < ${TIMED}) setTimer(time + 300_000, String(order.n));
+  const most = Math.max(row?.most ?? 0, store.get(order.item ?? ''));
+  return { orders: (row?.orders ?? 0) + 1, most, rung: row?.rung ?? 0 };
+}, { onTimer: (row) => ({ ...row, rung: row.rung + 1 }) });`;
 
 test.each(LOG_KINDS)(
   'each aggregate and fold equals its query in Postgres after kills and a lost disk, on the %s log',
@@ -34,7 +37,7 @@ test.each(LOG_KINDS)(
     });
     project.write('order.avsc', ORDER_SCHEMA);
     project.write('steps.ts', STEPS);
-    const counts = ['orders', 'most'].map((name) => ({ name, type: 'int' }));
+    const counts = ['orders', 'most', 'rung'].map((name) => ({ name, type: 'int' }));
     project.write('tally.avsc', { type: 'record', name: 'Tally', fields: [ORDER_SCHEMA.fields[3], ...counts] });
 
     const orders = generateOrders(COUNT);
@@ -68,8 +71,10 @@ test.each(LOG_KINDS)(
       expect(rows).toBeGreaterThan(20);
       if (aggregate.window) expect(late).toBeGreaterThan(20);
     }
-    const tallies = await project.sql(`SELECT buyer, sum(times)::int AS orders, max(times)::int AS most
-      FROM (SELECT buyer, count(*) AS times FROM orders GROUP BY buyer, coalesce(item, '')) AS each GROUP BY buyer`);
+    const tallies = await project.sql(`SELECT buyer, sum(times)::int AS orders, max(times)::int AS most,
+        sum(timers)::int AS rung
+      FROM (SELECT buyer, count(*) AS times, count(*) FILTER (WHERE n % 3 = 0 AND n < ${TIMED}) AS timers
+            FROM orders GROUP BY buyer, coalesce(item, '')) AS each GROUP BY buyer`);
     expect(await project.rows('tallies')).toEqual(Object.fromEntries(tallies.map((row) => [row.buyer ?? '\0', row])));
   },
 );

@@ -9,7 +9,7 @@ import {
   START_MS,
   storeOrders,
 } from '../support/orders.ts';
-import { newProject } from '../support/project.ts';
+import { connector, newProject } from '../support/project.ts';
 
 async function shop(aggregates, { stream = {}, kind = 'embedded', ...more } = {}) {
   const streams = { orders: { ...ORDERS, ...stream } };
@@ -159,6 +159,31 @@ test('an event that cannot be computed changes nothing, and an edit of what is c
   project.configure({ aggregates: { counted: { ...edited, version: 2 } } });
   await project.catchUp();
   expect(await project.rows('counted')).toEqual({ '[]': { orders: '2', share: '4' } });
+});
+
+test("a table's changes are aggregated, by workers with standbys, and an old version is dropped whole", async () => {
+  const connectors = connector({ users: { changes: 'edits' } });
+  const edits = { stream: 'edits', by: 'after.city', select: { n: 'count(*)' }, standbys: 1 };
+  const project = await newProject('embedded', { connectors, joins: {}, aggregates: { moves: edits } });
+  await project.catchUp('db');
+  await project.sql(`INSERT INTO users SELECT id, 'user', 'city ' || id % 4 FROM generate_series(1, 40) AS id`);
+  await project.sql(`UPDATE users SET name = 'renamed'`);
+  const counted = async (times) => {
+    expect(await project.cli('run', '--workers', '2', '--until-caught-up')).toMatchObject({ code: 0 });
+    const rows = await project.sql(`SELECT city, (${times} * count(*))::text AS n FROM users GROUP BY city`);
+    expect(await project.rows('moves')).toEqual(Object.fromEntries(rows.map((row) => [row.city, row])));
+  };
+  await counted(2);
+  const topicsOf = async () => (await project.json('plan', '--resources')).topics.map(({ name }) => name);
+  const before = await topicsOf();
+  project.configure({ aggregates: { moves: { ...edits, where: "op = 'update'", version: 2 } } });
+  await counted(1);
+
+  const [after, log] = [await topicsOf(), await project.log()];
+  const old = before.filter((topic) => !after.includes(topic));
+  expect(old).toEqual(expect.arrayContaining([project.topic('moves'), project.topic('_evert.state.moves')]));
+  await project.json('join', 'drop', 'moves');
+  for (const topic of old) expect(await log.ranges(topic), topic).toBeUndefined();
 });
 
 test('values at the edges are grouped and kept as Postgres would, or set aside, and never stop the part', async () => {

@@ -271,6 +271,7 @@ test('a mistake in the steps is named at its place, and stops them', async () =>
     [{ run: 'slow' }, /step slow is async/],
     [{ run: [{ loud: { a: 1 } }] }, /loud takes no options/],
     [{ run: [{ pairEvents: { timeout: 1 } }], by: 'userId' }, /pairEvents cannot be set up.*timeout/],
+    [{ run: [{ pairEvents: { timeout: 'soon' } }], by: 'userId' }, /"soon" is not a duration from 1ms/],
     [{ run: [{ countryOfIp: { file: 'steps.ts' } }] }, /not a database in MaxMind's format/],
     [{ run: 'clean', module: 'broken.ts' }, /broken.ts cannot be loaded.*broken.ts:1:1\d/],
     [{ run: 'clean', module: 'none.ts' }, /there is no file \S*none.ts/],

@@ -8,7 +8,7 @@ import { startBrokers } from '../../dev/kafka.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { range, scratchFolder } from '../support/basics.ts';
 import { stockClient } from '../support/logs.ts';
-import { joined, newProject } from '../support/project.ts';
+import { EVENTS, joined, newProject } from '../support/project.ts';
 
 const { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } = kafkajs;
 const PASSWORD = 'only-for-this-test';
@@ -56,6 +56,9 @@ test('over TLS and SASL, the rights that plan lists are enough, and fewer where 
     const project = await newProject('kafka', {
       log: { kafka },
       indexes: { people: { from: 'users', fields: { name: 'text' } } },
+      streams: { ...EVENTS, again: EVENTS.events },
+      aggregates: { counted: { stream: 'enriched', by: 'userId', window: '1h', select: { n: 'count(*)' } } },
+      archives: { kept: { from: 'events', to: 'archive' } },
     });
     project.write('ca.pem', certificate);
     await project.sql(`INSERT INTO users VALUES (1, 'A')`);
@@ -95,8 +98,10 @@ test('over TLS and SASL, the rights that plan lists are enough, and fewer where 
       'status',
       'audit',
       'dead-letters retry enriched',
+      'dead-letters retry counted',
       'index rebuild',
       'explain enriched --key 1',
+      'replay kept --into again',
     ])
       await project.json(...command.split(' '));
     const server = project.spawn(['run', 'people']);

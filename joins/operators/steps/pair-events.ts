@@ -1,6 +1,6 @@
-// A ready-made step. It has no more of the tasks than a user's step has.
+// A ready-made step. It uses nothing that users' steps could not.
 import { z } from 'zod';
-import { duration } from '../../../config/values.ts';
+import { durationMs } from './duration.ts';
 import { derive, type Fields, filter, type Step, type StepContext } from './step.ts';
 
 export interface PairOptions {
@@ -15,7 +15,7 @@ export interface PairOptions {
 const OPTIONS = z.strictObject({
   field: z.string().default('type'),
   into: z.string().default('durationMs'),
-  timeout: duration('1ms', '3660d').prefault('1d'),
+  timeout: z.string().default('1d').transform(durationMs),
 });
 
 interface Half {

@@ -10,6 +10,7 @@ import { suggest } from '../base/nearest.ts';
 import type { Config, Pems, TokenConfig } from '../config/config.ts';
 import { isLoopback } from '../config/values.ts';
 import { admit } from './access.ts';
+import { Backlog } from './backlog.ts';
 import { Refusal, Reply, type Route, refusalOf } from './routes.ts';
 import { takeUpgrades } from './upgrades.ts';
 
@@ -51,13 +52,14 @@ export async function listen(
       `^${route.path.replaceAll('.', '\\.').replace(/\{\w+(\*?)\}/g, (_, star) => (star ? '(.*)' : '([^/]+)'))}$`,
     ),
   }));
+  const backlog = new Backlog();
   const respond: RequestListener = async (request, response) => {
-    const { status, type, body, headers } = await answer(request, response, patterns, tokens).catch(
-      (error: unknown) => {
+    const { status, type, body, headers } = await answer(request, response, patterns, tokens)
+      .then((reply) => backlog.admit(reply, response))
+      .catch((error: unknown) => {
         const refusal = refusalOf(error, logger);
         return new Reply(refusal.status, 'application/json', JSON.stringify(refusal.body));
-      },
-    );
+      });
     if (status === 401) response.setHeader('www-authenticate', 'Bearer');
     if (status === 429) response.setHeader('retry-after', 1);
     response.writeHead(status, {

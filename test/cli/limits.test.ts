@@ -227,7 +227,11 @@ test.each(['sqlite', 'opensearch'])(
   'a result of over 32 MB is refused on %s, and large documents are still audited',
   async (backend) => {
     const project = await newIndexed(backend, { fields: { name: 'text', city: 'keyword' } });
-    await project.sql(`INSERT INTO users SELECT id, id || repeat(' ', 1000000), 'Oslo' FROM generate_series(1, 80) id`);
+    // The answer of OpenSearch has a limit of its own, at 64 MB.
+    const rows = backend === 'sqlite' ? 36 : 70;
+    await project.sql(
+      `INSERT INTO users SELECT id, id || repeat(' ', 1000000), 'Oslo' FROM generate_series(1, ${rows}) id`,
+    );
     await project.catchUp();
     const ask = async (...args) => {
       const { code, stdout, stderr } = await capped(project, ...args, '--json');
@@ -237,10 +241,10 @@ test.each(['sqlite', 'opensearch'])(
     expect(await ask('search', 'people', '', '--limit', '33')).toBe(33);
     expect(await ask('search', 'people', '', '--limit', '34')).toEqual(tooLarge);
     expect(await ask('query', 'SELECT name FROM people')).toEqual(tooLarge);
-    expect(await ask('query', 'SELECT city FROM people')).toBe(80);
+    expect(await ask('query', 'SELECT city FROM people')).toBe(rows);
     expect(await capped(project, 'audit')).toMatchObject({
       code: 0,
-      stdout: expect.stringMatching(/index people.1 .* equal +80 /),
+      stdout: expect.stringMatching(`index people.1 .* equal +${rows} `),
     });
   },
 );

@@ -10,7 +10,6 @@ import { LOG_KINDS } from '../support/logs.ts';
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
-/** The faults are the same on both logs. What only size can show lies above the log, so one of them has the full load. */
 const LOAD = process.env.FULL_LOAD ? { profiles: 100_000, views: 500_000 } : { profiles: 20_000, views: 75_000 };
 
 /** A query has failed if it went wrong while the server that it was sent to was meant to be up. */

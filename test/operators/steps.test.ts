@@ -95,6 +95,18 @@ test('steps compose, and a derived event passes through them from the first, wit
   expect(records[3].time).toBe(records[1].time);
 });
 
+test('events that two sets of steps derive from one each get a document of their own', async () => {
+  const { project } = await withSteps({});
+  const common = { module: 'steps.ts', run: 'parents' };
+  project.configure({
+    steps: { first: { ...common, stream: 'events' }, second: { ...common, stream: 'first' } },
+    indexes: { all: { from: 'second', fields: { page: 'keyword' } } },
+  });
+  await project.produce([{ n: 0, at: 0, page: 'a/b' }]);
+  await project.catchUp();
+  expect((await project.search('all', '')).hits.map(({ doc }) => doc.page).sort()).toEqual(['a', 'a', 'a/b']);
+});
+
 test('a throw, a loop and a misfit each make a dead letter that leaves no state, and a retry follows the mend', async () => {
   const { project } = await withSteps({ run: ['numbered', 'echo', 'typo'], by: 'userId' });
   const events = pages('a', 'secret', 'echo', 'typo', 'b').map((event, n) => ({ ...event, n, at: n, userId: 1 }));

@@ -129,7 +129,8 @@ export class Stepper implements Operator {
     for (const event of events) {
       if (event.number > 0) {
         keepHeaders(own, (name) => name !== ID, headers);
-        headers.add(HEADER.id, Span.of(`${cause.id}+${event.number}`));
+        // Without the name, it could be the id of an event that earlier steps derived from the same one.
+        headers.add(HEADER.id, Span.of(`${cause.id}+${this.plan.join.name}.${event.number}`));
       }
       const value = outputs.frame().span(event.body);
       outputs.event(

@@ -12,7 +12,7 @@ import { deadLetterTopic, stateTopic } from '../topics.ts';
 import type { OperatorPlan } from './operator-plan.ts';
 
 /** A reason whose `detail` goes into the dead letter alone, because a user's message may quote the event. */
-export class Refusal extends Unreadable {
+export class StepFailure extends Unreadable {
   constructor(
     reason: string,
     readonly detail?: string,
@@ -70,15 +70,15 @@ export class Outputs {
   }
 
   /** Counts a dead letter, and gives the reason to store with it. */
-  noteDeadLetter(what: string, { reason, detail }: Refusal): string {
+  noteDeadLetter(what: string, { reason, detail }: StepFailure): string {
     this.counts.deadLetters++;
     this.notice ??= `${what} went to ${this.deadLetters.topic}: ${reason}`;
     return detail ? `${reason}: ${detail}` : reason;
   }
 
-  rejectTimer(group: Bytes, dueMs: number, refusal: Refusal): void {
+  rejectTimer(group: Bytes, dueMs: number, failure: StepFailure): void {
     const headers = new HeaderWriter()
-      .add(HEADER.error, Span.of(this.noteDeadLetter('a timer', refusal)))
+      .add(HEADER.error, Span.of(this.noteDeadLetter('a timer', failure)))
       .add(HEADER.position, Span.of(this.plan.join.topic));
     this.deadLetters.add(0, Math.min(dueMs, Date.now()), this.key.clear().latin1(group), null, headers);
   }

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -513,4 +513,16 @@ test('check names a wrong key, bucket, server or folder, and the config a wrong 
   ])
     expect(await findingWith(change)).toMatchObject({ code, message: expect.stringContaining(message) });
   expect(await findingWith({})).toMatchObject({ kind: 'archive', ok: true });
+});
+
+test("a folder's full disk is an outage of the archive, and a loop of links is refused", async () => {
+  const folder = scratchFolder();
+  symlinkSync('/dev/full', join(folder, 'full'));
+  symlinkSync('loop', join(folder, 'loop'));
+  const put = (key) => new FolderShelf(folder).put(key, Buffer.from('x'));
+  await expect(put('full')).rejects.toMatchObject({
+    code: 'ARCHIVE_UNREACHABLE',
+    message: expect.stringContaining('ENOSPC'),
+  });
+  await expect(put('loop')).rejects.toMatchObject({ code: 'ARCHIVE_REFUSED' });
 });

@@ -13,7 +13,7 @@ import type { TableTask } from '../../table-task.ts';
 import { partsOfKey } from '../group-key.ts';
 import type { Event, Group, Operator } from '../operator.ts';
 import type { OperatorPlan } from '../operator-plan.ts';
-import { type Outputs, Refusal } from '../outputs.ts';
+import { type Outputs, StepFailure } from '../outputs.ts';
 import { fromBytes, type Task } from '../task.ts';
 import { GroupState, groupOfTimer } from './group-state.ts';
 import type { NamedStep } from './load-steps.ts';
@@ -66,7 +66,7 @@ export class Stepper implements Operator {
     return this.isInPlace ? Math.max(timeMs, clockBefore(headers)) : undefined;
   }
 
-  take(task: Task, { key: group }: Group, { body, headers, timeMs }: Event, key: Span | null): Refusal | undefined {
+  take(task: Task, { key: group }: Group, { body, headers, timeMs }: Event, key: Span | null): StepFailure | undefined {
     const cause = this.causeOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
     const passage = new Passage(this.course, cause);
     const event = this.toJson(this.plan.event.decode(body)) as Fields;
@@ -145,7 +145,7 @@ export class Stepper implements Operator {
 }
 
 /** A mistake in the config, or a failure of the disk, is not the event's fault and stops the part. */
-function attempt(passage: Passage, work: () => void): Refusal | undefined {
+function attempt(passage: Passage, work: () => void): StepFailure | undefined {
   try {
     work();
     return undefined;
@@ -153,12 +153,12 @@ function attempt(passage: Passage, work: () => void): Refusal | undefined {
     if (error instanceof EvertError || isLevelFailure(error)) throw error;
     const subject = passage.step ? `step ${passage.step.name}` : 'its steps';
     if (error instanceof Misfit)
-      return new Refusal(
+      return new StepFailure(
         'its output does not fit the schema',
         `${error.path.length > 0 ? `field ${error.path.join('.')}` : 'it'} ${error.message}`,
       );
-    if (error instanceof Incomputable) return new Refusal(`in ${subject}, ${error.message}`);
-    return new Refusal(`${subject} threw`, messageOf(error).slice(0, DETAIL_LENGTH_MAX));
+    if (error instanceof Incomputable) return new StepFailure(`in ${subject}, ${error.message}`);
+    return new StepFailure(`${subject} threw`, messageOf(error).slice(0, DETAIL_LENGTH_MAX));
   }
 }
 

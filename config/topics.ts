@@ -1,5 +1,5 @@
 // The settings of the topics that a config names.
-import { TOMBSTONE_MS } from '../log/cuts.ts';
+import { OUTPUT_LAG_MS, TOMBSTONE_MS } from '../log/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
 import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
 
@@ -32,7 +32,8 @@ function eventTopic({
 }
 
 export function topicSettingsOf(source: TableConfig | StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
-  return source.kind === 'table' || (source.kind === 'join' && source.asTable)
-    ? tableTopic(source)
+  if (source.kind === 'table') return tableTopic(source);
+  return source.kind === 'join' && source.asTable
+    ? tableTopic({ ...source, historyMs: OUTPUT_LAG_MS })
     : eventTopic(source);
 }

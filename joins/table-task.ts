@@ -1,5 +1,5 @@
 import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
-import type { ConnectorCut, TableCut } from '../log/cuts.ts';
+import { type ConnectorCut, isOvertaken, type TableCut } from '../log/cuts.ts';
 import type { Fetched, Position } from '../log/log.ts';
 import type { PartName } from '../log/progress.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
@@ -23,8 +23,8 @@ export class TableTask {
   private table: Pick<TableCut, 'unknown' | 'historyMs'> = { unknown: [], historyMs: FOREVER_MS };
   /** The cut that the store is heading for. Always aiming at the newest, a busy table would never reach one. */
   private target: ConnectorCut | undefined;
-  /** The partitions whose last fetch reached their end. One fetch need not answer for all of them. */
-  private readonly atEnd = new Set<number>();
+  /** By partition, whether its last fetch reached its end. One fetch need not answer for all of them. */
+  private readonly atEnd = new Map<number, boolean>();
 
   constructor(
     readonly topic: string,
@@ -78,8 +78,8 @@ export class TableTask {
     );
     for (const fetched of own.filter(({ batches }) => batches.length > 0))
       await this.load(new RecordCursor({ ...fetched, offset: store.offsetOf(fetched.partition) }), store);
-    for (const { partition, next, readableEnd } of own) this.atEnd[next >= readableEnd ? 'add' : 'delete'](partition);
-    const isAtEnd = this.atEnd.size === this.partitions.length;
+    for (const { partition, next, readableEnd } of own) this.atEnd.set(partition, next >= readableEnd);
+    const isAtEnd = this.partitions.every((partition) => this.atEnd.get(partition));
     await store.save(Object.fromEntries(own.map(({ partition, next }) => [partition, next])), isAtEnd);
     const { historyMs } = this.table;
     if (historyMs < FOREVER_MS) await store.prune(this.horizonMs, Math.max(SECOND_MS, historyMs * PRUNING_SHARE));
@@ -90,7 +90,10 @@ export class TableTask {
     for (const cut of [this.target, latest]) {
       const table = cut?.tables[this.topic];
       if (!cut || !table?.isLoaded) continue;
-      this.target = this.lagBehind(table.offsets) > 0 ? cut : undefined;
+      // Under a captured table, the events that compaction has got ahead of are those before the horizon.
+      const mayLackRows =
+        this.connector?.kind === 'join' && isOvertaken(cut, nowMs) && [...this.atEnd.values()].includes(false);
+      this.target = mayLackRows || this.lagBehind(table.offsets) > 0 ? cut : undefined;
       if (this.target) break;
       this.watermarkMs = cut.timeMs;
       this.horizonMs = Math.max(this.horizonMs, nowMs - table.historyMs);

@@ -7,6 +7,7 @@ import {
   type JoinCounts,
   type JoinCut,
   MISS_REASONS,
+  OUTPUT_LAG_MS,
 } from './cuts.ts';
 import type { Offsets } from './log.ts';
 import { furthest } from './offsets.ts';
@@ -56,7 +57,12 @@ function jointClock(cuts: readonly JoinCut[]): ClockCut | undefined {
 }
 
 /** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
-function asTableCut(merged: JoinCut, cuts: readonly JoinCut[], hasEveryTask: boolean): JoinCut & ConnectorCut {
+function asTableCut(
+  merged: JoinCut,
+  cuts: readonly JoinCut[],
+  hasEveryTask: boolean,
+  writtenAtMs: number,
+): JoinCut & ConnectorCut {
   const { topic, captureId, key } = merged.table!;
   const [pending, loaded] = [
     cuts.flatMap(({ table }) => table!.pendingMs ?? []),
@@ -64,7 +70,9 @@ function asTableCut(merged: JoinCut, cuts: readonly JoinCut[], hasEveryTask: boo
   ];
   const table = { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
   const { schemaId, outputs, watermarkMs } = merged;
-  const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, Math.max(...loaded));
+  // A change that is old enough to have been compacted may stand for earlier ones, whose times are lost.
+  const doubtedUntilMs = Math.max(...loaded, writtenAtMs - OUTPUT_LAG_MS);
+  const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, doubtedUntilMs);
   return {
     ...merged,
     table,
@@ -126,7 +134,7 @@ export class JoinFeed extends ProgressFeed<JoinCut> {
       ...newest,
       note: live.find(({ note }) => note)?.note,
       waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
-      cut: cut.table ? asTableCut(cut, cuts, hasEveryTask) : cut,
+      cut: cut.table ? asTableCut(cut, cuts, hasEveryTask, newest.writtenAtMs) : cut,
     };
   }
 }

@@ -1,6 +1,6 @@
 // How far a worker's tasks are in time. A change counts as pending for as long as mail or a chore carries its time.
 // The sender of mail lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
-import type { ConnectorCut, JoinCut } from '../../log/cuts.ts';
+import { type ConnectorCut, isOvertaken, type JoinCut } from '../../log/cuts.ts';
 import { LiveCut } from '../../log/live-cut.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import type { PartName } from '../../log/progress.ts';
@@ -46,6 +46,7 @@ export class TableClock {
   advance(): void {
     const offsets = this.target?.tables[this.upstream.topic]?.offsets;
     if (!offsets || this.inputs.some(({ partition, doneOffset }) => doneOffset < offsets[partition]!)) return;
+    if (isOvertaken(this.target!, Date.now()) && this.inputs.some(({ lag }) => lag > 0)) return;
     [this.timeMs, this.target] = [Math.max(this.timeMs, this.target!.timeMs), undefined];
   }
 

@@ -75,6 +75,12 @@ export const BROKEN_RULES = {
     right: 'Math.min(timeMs, this.chores.pendingMs)',
     wrong: 'timeMs',
   },
+  /** A join's table is compacted at once, under the feet of those that read it. */
+  'compact-the-output-at-once': {
+    file: 'config/topics.ts',
+    right: 'historyMs: OUTPUT_LAG_MS',
+    wrong: 'historyMs: 0',
+  },
   /** A follower that starts reads its topic's ends before the cut, and goes to the lesser. */
   'ends-before-the-cut': {
     file: 'indexers/boundaries.ts',

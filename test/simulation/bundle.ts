@@ -29,7 +29,7 @@ const EDGES = {
 
 /** The constants that scenario.ts may lower. */
 const LIMITS =
-  /^((?:export )?)const (COMMIT_BYTES|\w+_A_(?:SLICE|TURN|READ|WRITE)|(?:TRIM|BUILD_COMMIT)_EVERY_MS|DEAD_AFTER_MS) = (.+);$/gm;
+  /^((?:export )?)const (COMMIT_BYTES|\w+_A_(?:SLICE|TURN|READ|WRITE)|(?:TRIM|BUILD_COMMIT)_EVERY_MS|DEAD_AFTER_MS|OUTPUT_LAG_MS) = (.+);$/gm;
 
 function withLimits(file, source) {
   const settable = source.replace(LIMITS, (_, exported, name, value) => {

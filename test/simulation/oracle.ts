@@ -24,7 +24,8 @@ export class Oracle {
   private readonly loaded = {};
   private readonly checked = {};
   /** By task of teams. */
-  private readonly watermarks = [];
+  private readonly teamCuts = [];
+  private checkedWatermarkMs;
   private indexOwner;
 
   constructor(private readonly world) {}
@@ -117,16 +118,18 @@ export class Oracle {
     }
   }
 
-  /** With a short history, compaction can take a change away before the join has read it. */
-  private checkWatermark({ tasks, cut }) {
+  /** While a change is pending that compaction may have merged with earlier ones, the watermark promises nothing. */
+  private checkWatermark({ tasks, cut, writtenAtMs }) {
     const { scenario, coverage } = this.world;
-    if (!cut || scenario.historyMs < 60_000) return;
-    const leastMs = () => Math.min(...Array.from({ length: tasks.count }, (_, task) => this.watermarks[task] ?? 0));
-    const beforeMs = leastMs();
-    for (const task of tasks.own) this.watermarks[task] = cut.watermarkMs;
-    if (leastMs() <= beforeMs || TABLES.some((table) => !(leastMs() > this.loaded[table]?.timeMs))) return;
+    if (!cut) return;
+    for (const task of tasks.own) this.teamCuts[task] = cut;
+    const cuts = Array.from({ length: tasks.count }, (_, task) => this.teamCuts[task]);
+    if (cuts.some((one) => !one || one.table.pendingMs <= writtenAtMs - scenario.historyMs)) return;
+    const leastMs = Math.min(...cuts.map(({ watermarkMs }) => watermarkMs));
+    if (leastMs === this.checkedWatermarkMs || TABLES.some((table) => !(leastMs > this.loaded[table]?.timeMs))) return;
+    this.checkedWatermarkMs = leastMs;
     coverage.count('watermarks checked');
-    const problem = staleTeamProblem(this.world, lastOfEachKey(this.records.teams), leastMs());
+    const problem = staleTeamProblem(this.world, lastOfEachKey(this.records.teams), leastMs);
     if (problem) this.world.fail(problem);
   }
 

@@ -145,6 +145,7 @@ export function chooseScenario() {
       'store/table-store.ts ROWS_A_SLICE': sometimes(2),
       'indexers/follower.ts DOCUMENTS_A_WRITE': sometimes(3),
       'indexers/follower.ts BUILD_COMMIT_EVERY_MS': sometimes(5),
+      'log/cuts.ts OUTPUT_LAG_MS': historyMs,
       'log/progress.ts DEAD_AFTER_MS': between(2800, 4000),
     },
   };

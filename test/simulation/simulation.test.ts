@@ -9,6 +9,7 @@ const REGRESSIONS = {
   'trust-a-zombie': 192,
   'forget-the-standing-row': 541,
   'hide-the-earlier-change': 773,
+  'compact-the-output-at-once': 7567,
   'ends-before-the-cut': 19255,
 };
 

@@ -1,0 +1,66 @@
+// Compaction can take a row from below an old cut, and leave only its successor beyond that cut.
+import { expect, onTestFinished, test } from 'vitest';
+import { FOREVER_MS, HOUR_MS } from '../../base/time.ts';
+import { Input } from '../../joins/input.ts';
+import { TableClock } from '../../joins/table-join/frontier.ts';
+import { TableTask } from '../../joins/table-task.ts';
+import { JoinFeed } from '../../log/join-feed.ts';
+import { TableStore } from '../../store/table-store.ts';
+import { scratchFolder } from '../support/basics.ts';
+import { batchesOf } from '../support/logs.ts';
+
+const [TOPIC, WRITER] = ['staff', { kind: 'join', name: 'staff' }];
+const [CUT_OFFSET, END] = [10, 20];
+
+function cutAt(timeMs) {
+  const table = { offsets: [CUT_OFFSET], isLoaded: true, unknown: [], historyMs: FOREVER_MS };
+  return { timeMs, tables: { [TOPIC]: table } };
+}
+
+/** Each gives a function that takes in a fetch, and returns the reader's watermark. */
+const READERS = {
+  async 'a join of a stream'(cut) {
+    const options = { source: '', ends: [], tombstoneMs: FOREVER_MS, cacheBytes: 2 ** 20, keepsHistory: false };
+    const store = await TableStore.open({ ...options, directory: scratchFolder(), onDiscard() {} });
+    onTestFinished(() => store.close());
+    const task = new TableTask(TOPIC, [0], store, undefined, WRITER, { lookup: {} });
+    return async (fetched) => {
+      await task.apply([fetched]);
+      task.advance(cut, Date.now());
+      return Math.max(0, task.watermarkMs);
+    };
+  },
+  async 'a join of tables'(cut) {
+    const site = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
+    const input = new Input(0, TOPIC, 0, 0);
+    const clock = new TableClock(site, { topic: TOPIC, part: WRITER }, [input]);
+    await clock.look();
+    return async (fetched) => {
+      input.accept(fetched);
+      await input.drain({ run: () => 'done' });
+      clock.advance();
+      return clock.timeMs;
+    };
+  },
+};
+
+test.each(Object.keys(READERS))('%s goes by an old cut only at the end of the topic', async (reader) => {
+  const upTo = (next) => ({ topic: TOPIC, partition: 0, offset: 0, batches: [], next, readableEnd: END });
+  const [newMs, oldMs] = [Date.now(), Date.now() - HOUR_MS];
+  const [withNew, withOld] = [await READERS[reader](cutAt(newMs)), await READERS[reader](cutAt(oldMs))];
+  expect([await withNew(upTo(CUT_OFFSET - 1)), await withNew(upTo(CUT_OFFSET))]).toEqual([0, newMs]);
+  expect([await withOld(upTo(CUT_OFFSET)), await withOld(upTo(END))]).toEqual([0, oldMs]);
+});
+
+test('the cut of a join of tables promises nothing while a change that may be compacted is on its way', () => {
+  const nowMs = Date.now();
+  const promises = (pendingMs) => {
+    const table = { topic: TOPIC, loadedAtMs: nowMs - 2 * HOUR_MS, pendingMs };
+    const cut = { inputs: {}, outputs: {}, counts: { misses: {} }, watermarkMs: nowMs - HOUR_MS, table };
+    const value = JSON.stringify({ version: 1, writtenAtMs: nowMs, tasks: { own: [0], count: 1 }, cut });
+    const feed = new JoinFeed('progress');
+    feed.accept({ offset: 0, next: 1, batches: batchesOf('progress', [{ value }]).map(({ bytes }) => bytes) });
+    return feed.latest.cut.tables[TOPIC].isLoaded;
+  };
+  expect([undefined, nowMs - 1000, nowMs - HOUR_MS].map(promises)).toEqual([true, true, false]);
+});

@@ -7,8 +7,8 @@ import { STEP_FAULTS } from './network.ts';
 /** Each has found a fault. `--break` with its name brings the fault back. */
 const REGRESSIONS = {
   'trust-a-zombie': 192,
-  'forget-the-standing-row': 541,
-  'hide-the-earlier-change': 773,
+  'forget-the-standing-row': 2387,
+  'hide-the-earlier-change': 722,
   'compact-the-output-at-once': 7567,
   'ends-before-the-cut': 19255,
 };

@@ -2,6 +2,7 @@
 import { CommanderError } from 'commander';
 import { EvertError, exitCodeOf, explain, messageOf } from '../base/errors.ts';
 import { LOGGERS } from '../base/logger.ts';
+import { packageVersion } from '../base/package-file.ts';
 import { program } from './commands.ts';
 
 // A reader that has had enough, such as `head`, is no failure.
@@ -11,7 +12,9 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.
 const FULL_DISK = /no space left on device|disk is full|disk quota exceeded/i;
 const FULL_DISK_FIX = 'Make room where the data folder is, and start again: it goes on from its last commit.';
 
-const root = program();
+const root = program().addHelpText('after', '\n`evert --version` shows the release.');
+// An option of the root is taken anywhere in the line, and `join drop` has one of this name.
+if (process.argv[2] === '--version') root.version(packageVersion());
 try {
   await root.parseAsync();
 } catch (error) {

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { packageFile } from '../base/package-file.ts';
+import { packageVersion } from '../base/package-file.ts';
 import { ERROR } from './answers.ts';
 import type { Route } from './routes.ts';
 
@@ -54,7 +53,7 @@ export function openApiRoute(others: readonly Route[]): Route {
       if (!one.isUnlisted && !one.path.startsWith('/console'))
         paths[one.path] = { ...paths[one.path], [one.method.toLowerCase()]: operationOf(one) };
     }
-    const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8'));
+    const version = packageVersion();
     const failure = {
       description: "A failure. The schema registry's own are in Confluent's form.",
       content: contentOf(ERROR),

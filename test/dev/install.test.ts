@@ -59,6 +59,7 @@ test.each([
   );
   const env = { PATH: [dirname(node()), join(app, 'node_modules/.bin')].join(delimiter), DATABASE_URL: url };
   rmSync(join(app, '.evert'), { recursive: true, force: true });
+  expect(await run(app, ['evert', '--version'], env)).toBe(`${JSON.parse(readFileSync('package.json')).version}\n`);
   await run(app, ['evert', 'init', '--force'], env);
   const [, schema] = /^# yaml-language-server: \$schema=(\.\/.*)/.exec(readFileSync(join(app, 'evert.yaml'), 'utf8'));
   expect(JSON.parse(readFileSync(join(app, schema), 'utf8'))).toMatchObject({ title: 'evert.yaml' });

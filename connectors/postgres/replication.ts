@@ -2,7 +2,7 @@
 // rounds values, so it gets a plugin that takes raw bytes, and confirms only what we tell it to.
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import type pg from 'pg';
+import pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
 import { ByteWriter } from '../../base/bytes.ts';
 import { Bell } from '../../base/time.ts';
@@ -18,8 +18,20 @@ const FULL_CHUNK_BYTES = 2 ** 16;
 const TRICKLE_BYTES = 1024;
 const REST_MS = 1;
 
+/** The library listens for errors only once it has connected, so one that came with the greeting would end the process. */
+// @ts-expect-error: `client` is private to the library, whose version is pinned.
+class Service extends LogicalReplicationService {
+  override async client(): Promise<[pg.Client, pg.Connection]> {
+    const client = new pg.Client({ ...this.clientConfig, replication: 'database' } as pg.ClientConfig);
+    client.on('error', (error) => this.emit('error', error));
+    Object.assign(this, { _client: client, _connection: client.connection });
+    await client.connect();
+    return [client, client.connection];
+  }
+}
+
 export class Replication {
-  private readonly service: LogicalReplicationService;
+  private readonly service: Service;
   private readonly connecting: Promise<void>;
   private readonly timer: NodeJS.Timeout;
   private readonly arrived = new Bell();
@@ -35,9 +47,7 @@ export class Replication {
     slot: string,
     private readonly durable: () => Lsn,
   ) {
-    this.service = new LogicalReplicationService(clientConfig(url), {
-      acknowledge: { auto: false, timeoutSeconds: 0 },
-    });
+    this.service = new Service(clientConfig(url), { acknowledge: { auto: false, timeoutSeconds: 0 } });
     let settle = (): void => undefined;
     this.connecting = new Promise((resolve) => {
       settle = resolve;

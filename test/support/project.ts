@@ -119,7 +119,12 @@ export async function newProject(kind, parts = {}, { database: shared, tables, r
         child.kill(signal);
         return ended;
       };
-      onTestFinished(() => kill());
+      onTestFinished(async ({ task }) => {
+        await kill();
+        // A wait that timed out does not say that the process had crashed.
+        if (task.result.state === 'fail')
+          console.error(`evert ${args.join(' ')} (exit code ${child.exitCode}):\n${stderr.slice(-2000)}`);
+      });
       if (options.input !== undefined) child.stdin.end(options.input);
       const url = async () => {
         while (child.exitCode === null && !/listening on (\S+)\n/.test(stderr)) await pause(20);

@@ -53,3 +53,44 @@ export async function kafkaProxy(broker) {
   });
   return Object.assign(proxy, { address: `${host}:${server.address().port}` });
 }
+
+const NOTICE = Buffer.from('SFATAL\0C57P01\0Mterminating connection due to administrator command\0\0');
+/** What Postgres sends last to a session that `pg_terminate_backend` ends. */
+export const TERMINATION = Buffer.concat([Buffer.from([0x45, 0, 0, 0, NOTICE.length + 4]), NOTICE]);
+
+/**
+ * A relay to Postgres, whose URL it gives. `onConnect` gives a function that sees the type of each message from the
+ * server, and the statement that it answers. If that gives bytes, they follow the message in one piece, and end it all.
+ */
+export async function postgresProxy(url, onConnect) {
+  const { hostname, port } = new URL(url);
+  const server = createServer((client) => {
+    const upstream = connect(Number(port), hostname).setNoDelay(true);
+    client.on('error', () => undefined).on('close', () => upstream.destroy());
+    upstream.on('error', () => undefined).on('close', () => client.end());
+    const lastWords = onConnect();
+    let [statement, unsent] = [undefined, Buffer.alloc(0)];
+    client.setNoDelay(true).on('data', (chunk) => {
+      if (statement === undefined) statement = chunk.includes('replication') ? 'connect to replicate' : 'connect';
+      // A query has its text first, and an unnamed prepared statement after an empty name.
+      else if (/[QP]/.test(chunk.toString('latin1', 0, 1))) statement = /[^\0]+/.exec(chunk.subarray(5))[0].trim();
+      upstream.write(chunk);
+    });
+    upstream.on('data', (chunk) => {
+      unsent = Buffer.concat([unsent, chunk]);
+      let end = 0;
+      while (end + 5 <= unsent.length && end + 1 + unsent.readInt32BE(end + 1) <= unsent.length) {
+        const words = lastWords(unsent.toString('latin1', end, end + 1), statement);
+        end += 1 + unsent.readInt32BE(end + 1);
+        if (!words) continue;
+        client.end(Buffer.concat([unsent.subarray(0, end), words]));
+        return upstream.destroy();
+      }
+      client.write(unsent.subarray(0, end));
+      unsent = unsent.subarray(end);
+    });
+  });
+  await once(server.listen(0, hostname), 'listening');
+  onTestFinished(() => void server.close());
+  return Object.assign(new URL(url), { port: server.address().port }).href;
+}

@@ -1,13 +1,10 @@
 // The public API. Nothing else in the package can be imported.
 import { type Logger, stderrLogger } from './base/logger.ts';
 import { loadConfig } from './config/load.ts';
-import type { SearchOptions, SearchResult } from './indexers/query.ts';
-import type { QueryOptions, QueryResult } from './indexers/select/select.ts';
-import type { SubscribeOptions } from './indexers/subscriptions/subscriptions.ts';
-import type { AuditOptions, AuditReport } from './pipeline/audit/audit.ts';
-import { audit } from './pipeline/audit/command.ts';
-import { type CheckReport, check } from './pipeline/check.ts';
-import { type SnapshotOptions, snapshot } from './pipeline/connector-control.ts';
+import type { AuditOptions, AuditReport } from './ops/audit/audit.ts';
+import { audit } from './ops/audit/command.ts';
+import { type CheckReport, check } from './ops/check.ts';
+import { type SnapshotOptions, snapshot } from './ops/connector-control.ts';
 import type {
   CutoverOptions,
   ForceOptions,
@@ -15,13 +12,16 @@ import type {
   IndexOutcome,
   RebuildOptions,
   VerifyOutcome,
-} from './pipeline/index-control.ts';
+} from './ops/index-control.ts';
+import { Pipeline } from './ops/pipeline.ts';
+import { type ReplayOptions, type ReplayOutcome, replay } from './ops/replay.ts';
+import type { PartStatus } from './ops/status.ts';
+import type { RowsOptions, RowsResult } from './ops/table-rows.ts';
+import { type TailOptions, type TailRecord, tail } from './ops/tail.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
-import { Pipeline } from './pipeline/pipeline.ts';
-import { type ReplayOptions, type ReplayOutcome, replay } from './pipeline/replay.ts';
-import type { PartStatus } from './pipeline/status.ts';
-import type { RowsOptions, RowsResult } from './pipeline/table-rows.ts';
-import { type TailOptions, type TailRecord, tail } from './pipeline/tail.ts';
+import type { SearchOptions, SearchResult } from './query/search.ts';
+import type { QueryOptions, QueryResult } from './query/select/select.ts';
+import type { SubscribeOptions } from './query/subscriptions/subscriptions.ts';
 import { type RunOptions, runAndServe } from './server/serve.ts';
 
 export { type ErrorCode, EvertError } from './base/errors.ts';
@@ -35,9 +35,9 @@ export type {
   GenerationWriter,
   Reject,
   StoredDocument,
-} from './indexers/backend.ts';
-export * from './joins/operators/steps/api.ts';
-export { createDriver, type Driver, type DriverOptions, type OutputRecord } from './pipeline/testing/driver.ts';
+} from './indexers/backends/backend.ts';
+export * from './steps/api.ts';
+export { createDriver, type Driver, type DriverOptions, type OutputRecord } from './testing/driver.ts';
 export type {
   AuditOptions,
   AuditReport,

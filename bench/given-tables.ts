@@ -1,12 +1,12 @@
 // Stands in for a connector, so that a load can be released at one instant.
 import { DAY_MS } from '../base/time.ts';
 import { tableTopic } from '../config/topics.ts';
-import type { ConnectorCut, TableCut } from '../log/cuts.ts';
+import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
+import { PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from '../coordination/progress.ts';
+import { TableNotes } from '../coordination/table-ledger.ts';
 import type { Batch, Offsets, Position, Writer } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
-import { jsonBatch } from '../log/outbox.ts';
-import { PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from '../log/progress.ts';
-import { TableNotes } from '../log/table-notes.ts';
+import { jsonBatch } from '../log/record-batch-builder.ts';
 import { subjectOf } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
 import type { Project, Stage } from './stage.ts';

@@ -1,8 +1,8 @@
 import type avro from 'avsc';
 import { Span } from '../base/bytes.ts';
 import type { Batch } from '../log/log.ts';
-import { Outbox } from '../log/outbox.ts';
 import { partitionFor } from '../log/partitioner.ts';
+import { Outbox } from '../log/record-batch-builder.ts';
 import { FRAME_BYTES } from '../schema/frame.ts';
 
 /** About what a busy producer sends at once. */

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { type ConnectorOutcome, reset, snapshot } from '../pipeline/connector-control.ts';
-import { type InitOutcome, init } from '../pipeline/init.ts';
+import { type ConnectorOutcome, reset, snapshot } from '../ops/connector-control.ts';
+import { type InitOutcome, init } from '../ops/init.ts';
 import { brokers, repeated, wholeNumber } from './arguments.ts';
 import { inSession, invocation } from './session.ts';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { parseFilters, parseHistogram } from '../indexers/query-text.ts';
-import type { CutoverOptions, IndexControl, IndexOutcome, RebuildOptions } from '../pipeline/index-control.ts';
+import type { CutoverOptions, IndexControl, IndexOutcome, RebuildOptions } from '../ops/index-control.ts';
+import { parseFilters, parseHistogram } from '../query/search-text.ts';
 import { repeated, wholeNumber } from './arguments.ts';
 import { addQuery } from './query-command.ts';
 import * as render from './render-indexes.ts';

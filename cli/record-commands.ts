@@ -2,8 +2,8 @@
 import { addAbortSignal } from 'node:stream';
 import type { Command } from 'commander';
 import { formatCount } from '../base/format.ts';
-import { type ReplayOutcome, replay } from '../pipeline/replay.ts';
-import { tail } from '../pipeline/tail.ts';
+import { type ReplayOutcome, replay } from '../ops/replay.ts';
+import { tail } from '../ops/tail.ts';
 import { time } from './arguments.ts';
 import { inSession, print } from './session.ts';
 

@@ -1,11 +1,11 @@
 // The results of the commands for indexes, as text. Ids and values are printed as JSON, so that none acts on the terminal.
 import { formatCount } from '../base/format.ts';
-import { describeBuild } from '../indexers/keeper.ts';
-import type { SearchResult } from '../indexers/query.ts';
-import type { Table } from '../indexers/select/select.ts';
-import type { ContentCheck, QueryCheck, Timing, Verification } from '../indexers/verification.ts';
-import type { IndexOutcome, VerifyOutcome } from '../pipeline/index-control.ts';
+import { describeBuild } from '../indexers/generations/supervisor.ts';
+import type { ContentCheck, QueryCheck, Timing, Verification } from '../indexers/generations/verification.ts';
+import type { IndexOutcome, VerifyOutcome } from '../ops/index-control.ts';
 import type { GenerationStatus, IndexListing } from '../pipeline/index-listing.ts';
+import type { SearchResult } from '../query/search.ts';
+import type { Table } from '../query/select/select.ts';
 import { table } from './render.ts';
 
 const HISTORY_LINES_SHOWN = 20;

@@ -1,13 +1,13 @@
 // The results of the commands for joins, as text.
 import { formatCount } from '../base/format.ts';
 import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
-import type { DeadLetter } from '../pipeline/dead-letters.ts';
-import type { Explanation } from '../pipeline/explain.ts';
-import type { JoinListing } from '../pipeline/join-control.ts';
-import type { JoinOutline, LookupOutline, OperatorOutline, Outline } from '../pipeline/outline.ts';
-import type { Resources } from '../pipeline/resources.ts';
-import type { TestResult } from '../pipeline/testing/test-files.ts';
+import type { DeadLetter } from '../ops/dead-letters.ts';
+import type { Explanation } from '../ops/explain.ts';
+import type { JoinListing } from '../ops/join-control.ts';
+import type { JoinOutline, LookupOutline, OperatorOutline, Outline } from '../ops/plan.ts';
+import type { Resources } from '../ops/resources.ts';
 import { type AvroType, describeType, parseType, withoutNull } from '../schema/types.ts';
+import type { TestResult } from '../testing/test-files.ts';
 import { table } from './render.ts';
 
 const counted = (count: number, noun: string): string => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;

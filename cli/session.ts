@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { EvertError } from '../base/errors.ts';
 import { LOGGERS, type Logger } from '../base/logger.ts';
 import { loadConfig } from '../config/load.ts';
-import { Pipeline } from '../pipeline/pipeline.ts';
+import { Pipeline } from '../ops/pipeline.ts';
 
 export interface Invocation {
   readonly configFile: string;

@@ -1,9 +1,9 @@
 // The config as the rest of Evert sees it: checked, with defaults filled in and names resolved.
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
+import type { Names } from '../coordination/names.ts';
 import type { KafkaOptions } from '../log/kafka/connection.ts';
 import type { BrokerSettings } from '../log/log.ts';
-import type { Names } from '../log/names.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
 import type { RegistryOptions } from '../schema/outside-registry.ts';
 import type { Schema } from '../schema/schema.ts';

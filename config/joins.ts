@@ -1,7 +1,7 @@
 // A join's entry, in either of its two forms, as one JoinConfig.
 import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
-import { versionedName } from '../log/progress.ts';
+import { versionedName } from '../coordination/progress.ts';
 import { parseExpression, parseSelectItems, parseSortItem, parseStatement } from '../sql/parse.ts';
 import type { SelectItem } from '../sql/tree.ts';
 import {

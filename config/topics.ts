@@ -1,5 +1,5 @@
 // The settings of the topics that a config names.
-import { OUTPUT_LAG_MS, TOMBSTONE_MS } from '../log/cuts.ts';
+import { OUTPUT_LAG_MS, TOMBSTONE_MS } from '../coordination/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
 import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
 

@@ -2,8 +2,8 @@
 import { digest } from '../base/digest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import { partitionsOf } from '../config/joins.ts';
-import type { Names } from '../log/names.ts';
-import { versionedName } from '../log/progress.ts';
+import type { Names } from '../coordination/names.ts';
+import { versionedName } from '../coordination/progress.ts';
 
 const LABEL_LENGTH_MAX = 60;
 

@@ -1,15 +1,16 @@
 // Waits on parts by their cuts alone, so it is the same whichever process runs them.
+
+import type { ArchiveCut } from '../archive/archive-cut.ts';
+import { askToFlush } from '../archive/run-archive.ts';
 import { EvertError } from '../base/errors.ts';
 import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
-import type { ArchiveCut } from '../connectors/archive/archive-cut.ts';
-import { askToFlush } from '../connectors/archive/run-archive.ts';
-import { coversPresent } from '../connectors/postgres/inspect.ts';
-import { type Generation, Generations } from '../indexers/generations.ts';
-import type { IndexCut } from '../log/cuts.ts';
+import { coversPresent } from '../connectors/inspect.ts';
+import type { IndexCut } from '../coordination/cuts.ts';
+import { type PartName, progressTopic } from '../coordination/progress.ts';
+import { type Generation, Generations } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
-import { type PartName, progressTopic } from '../log/progress.ts';
 import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { hasCaughtUp } from './join-wait.ts';

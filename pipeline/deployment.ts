@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
-import { Backends } from '../indexers/backends.ts';
+import { Site } from '../coordination/context.ts';
+import { Backends } from '../indexers/backends/backends.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
 import type { Log } from '../log/log.ts';
 import { missingTopic } from '../log/offsets.ts';
-import { Site } from '../log/site.ts';
 import { BuiltInRegistry } from '../schema/built-in-registry.ts';
 import type { Registry } from '../schema/registry.ts';
 

@@ -3,9 +3,9 @@ import { formatCount } from '../base/format.ts';
 import { isoTime } from '../base/time.ts';
 import type { FieldType } from '../config/file-format.ts';
 import { BUILT_IN_BACKEND } from '../config/indexes.ts';
-import { type Entry, Generations } from '../indexers/generations.ts';
-import type { Verification } from '../indexers/verification.ts';
-import type { IndexCut } from '../log/cuts.ts';
+import type { IndexCut } from '../coordination/cuts.ts';
+import { type Entry, Generations } from '../indexers/generations/generations.ts';
+import type { Verification } from '../indexers/generations/verification.ts';
 import { lagOf } from '../log/offsets.ts';
 import type { Deployment } from './deployment.ts';
 

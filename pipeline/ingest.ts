@@ -5,12 +5,12 @@ import { digest } from '../base/digest.ts';
 import { explain, hasCode } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { StreamConfig } from '../config/config.ts';
-import { Appender } from '../connectors/events/appender.ts';
-import { type Fate, type KeyedParcel, OnceWriter } from '../connectors/events/once-writer.ts';
-import { inGroups, merge, type Parcel } from '../connectors/events/parcels.ts';
-import { type EventFormat, encodeEntry, readEvents } from '../connectors/events/read-events.ts';
-import type { LocalLock } from '../log/local-lock.ts';
-import { takeFreeSeat } from '../log/seats.ts';
+import type { LocalLock } from '../coordination/local-lock.ts';
+import { takeFreeSeat } from '../coordination/worker-slots.ts';
+import { Appender } from '../ingest/appender.ts';
+import { type Fate, type KeyedParcel, OnceWriter } from '../ingest/idempotent-writer.ts';
+import { type EventFormat, encodeEntry, readEvents } from '../ingest/read-events.ts';
+import { inGroups, merge, type Parcel } from '../ingest/requests.ts';
 import type { Deployment } from './deployment.ts';
 import type { Producer } from './produce.ts';
 

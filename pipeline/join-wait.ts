@@ -1,7 +1,7 @@
 import type { JoinConfig } from '../config/config.ts';
-import { type ConnectorCut, hasSettled, type JoinCut } from '../log/cuts.ts';
+import type { Site } from '../coordination/context.ts';
+import { type ConnectorCut, hasSettled, type JoinCut } from '../coordination/cuts.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
-import type { Site } from '../log/site.ts';
 import { connectorOf } from '../store/table-source.ts';
 import { tablesOf } from './parts.ts';
 

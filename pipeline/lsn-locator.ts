@@ -1,14 +1,14 @@
 // Follows a position in Postgres's log through the parts, for queries that must see their own writes.
 import { EvertError } from '../base/errors.ts';
 import type { JoinConfig, SourceConfig } from '../config/config.ts';
-import { parseLsn } from '../connectors/postgres/lsn.ts';
-import type { LocateLsn } from '../indexers/searcher.ts';
-import { tablesRead } from '../joins/table-join/table-plan.ts';
-import type { ConnectorCut, JoinCut } from '../log/cuts.ts';
-import { LiveCut } from '../log/live-cut.ts';
+import { parseLsn } from '../connectors/protocol/lsn.ts';
+import type { ConnectorCut, JoinCut } from '../coordination/cuts.ts';
+import { LiveCut } from '../coordination/live-cut.ts';
+import { type PartName, progressTopic } from '../coordination/progress.ts';
+import { tablesRead } from '../joins/table-table/table-plan.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
-import { type PartName, progressTopic } from '../log/progress.ts';
+import type { LocateLsn } from '../query/searcher.ts';
 import { connectorOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { hasCaughtUp } from './join-wait.ts';

@@ -7,9 +7,9 @@ import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
 import { type StreamConfig, sourceOfKind } from '../config/config.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
-import { Appender } from '../connectors/events/appender.ts';
-import { EventEncoder } from '../connectors/events/event-encoder.ts';
-import { type EventFormat, encodeEntry, readEvents } from '../connectors/events/read-events.ts';
+import { Appender } from '../ingest/appender.ts';
+import { EventEncoder } from '../ingest/event-encoder.ts';
+import { type EventFormat, encodeEntry, readEvents } from '../ingest/read-events.ts';
 import { subjectOf } from '../schema/registry.ts';
 import type { Deployment } from './deployment.ts';
 

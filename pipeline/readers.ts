@@ -1,11 +1,11 @@
 // Which joins and indexes, in any deployment, would break on a connector's tables as Postgres has them now.
 import { WEEK_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import type { SourceTable } from '../connectors/postgres/catalog.ts';
-import type { ConnectorCut } from '../log/cuts.ts';
-import { type PartName, versionedName } from '../log/progress.ts';
-import type { Site } from '../log/site.ts';
-import { type Columns, TableNotes } from '../log/table-notes.ts';
+import type { SourceTable } from '../connectors/catalog/source-table.ts';
+import type { Site } from '../coordination/context.ts';
+import type { ConnectorCut } from '../coordination/cuts.ts';
+import { type PartName, versionedName } from '../coordination/progress.ts';
+import { type Columns, TableNotes } from '../coordination/table-ledger.ts';
 import { formatType, type RecordType } from '../schema/types.ts';
 
 export interface Breakage {

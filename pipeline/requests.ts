@@ -1,8 +1,8 @@
 import { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import { type CaptureCut, isBusy } from '../connectors/postgres/capture-cut.ts';
-import { type Request, requestsOf } from '../connectors/postgres/requests.ts';
-import type { Site } from '../log/site.ts';
+import { type CaptureCut, isBusy } from '../connectors/capture-cut.ts';
+import { type Request, requestsOf } from '../connectors/requests.ts';
+import type { Site } from '../coordination/context.ts';
 import type { CatchUp } from './catch-up.ts';
 
 /** Records the requests, and waits until the connector has carried them out. */

@@ -1,13 +1,13 @@
+import { withArchives } from '../archive/archived-log.ts';
+import { runArchive } from '../archive/run-archive.ts';
 import { explain } from '../base/errors.ts';
 import { keepTrying } from '../base/retry.ts';
 import { pollUntil } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig, PartConfig, SourceConfig } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
-import { withArchives } from '../connectors/archive/archived-log.ts';
-import { runArchive } from '../connectors/archive/run-archive.ts';
-import type { Definition } from '../indexers/definition.ts';
-import { runIndex } from '../indexers/run-index.ts';
-import type { Claim } from '../log/claim.ts';
+import type { Claim } from '../coordination/lease.ts';
+import type { Definition } from '../indexers/generations/definition.ts';
+import { runIndex } from '../indexers/generations/run-index.ts';
 import { connectorOf, findTable } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { tablesOf } from './parts.ts';
@@ -25,7 +25,7 @@ export function supervise(deployment: Deployment, part: PartConfig, stop: AbortS
 async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
   const { site, registry, backends, config } = deployment;
   if (part.kind === 'connector') {
-    const { runConnector } = await import('../connectors/postgres/run-connector.ts');
+    const { runConnector } = await import('../connectors/run-connector.ts');
     return runConnector(site, registry, part, (topics) => widen(deployment, part, topics), stop);
   }
   if (part.kind === 'index') {
@@ -38,7 +38,7 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
     return runArchive(site, registry, part, awaitTopic, stop);
   }
   if (part.input.kind === 'stream') await deployment.ensureStream(part.input);
-  return (await import('../joins/run-join.ts')).runJoin(site, registry, part, stop);
+  return (await import('../runtime/run-stage.ts')).runJoin(site, registry, part, stop);
 }
 
 /** Takes nothing else from the file: an edit that has not been deployed must not take effect at a reconnection. */

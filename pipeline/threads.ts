@@ -24,7 +24,7 @@ export async function runThread(
   stop: AbortSignal,
 ): Promise<void> {
   const orders: Orders = { joins, origin: { ...config.origin, env: { ...config.origin.env } } };
-  const thread = new Worker(packageFile('dist/pipeline/join-thread.js'), { workerData: orders, execArgv: [] });
+  const thread = new Worker(packageFile('dist/pipeline/worker-thread.js'), { workerData: orders, execArgv: [] });
   let [readings, failure] = [[] as Reading[], undefined as EvertError | undefined];
   thread.on('message', (news: News) => {
     if ('line' in news) site.logger(...news.line);

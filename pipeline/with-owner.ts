@@ -1,8 +1,8 @@
 import { TaskGroup } from '../base/tasks.ts';
 import { pause } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig } from '../config/config.ts';
-import { isFresh } from '../log/progress.ts';
-import type { Site } from '../log/site.ts';
+import type { Site } from '../coordination/context.ts';
+import { isFresh } from '../coordination/progress.ts';
 import { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
 import { supervise } from './supervise.ts';

@@ -1,7 +1,7 @@
 import { EvertError, messageOf } from '../base/errors.ts';
-import { Ledger } from '../log/ledger.ts';
+import { Ledger } from '../coordination/ledger.ts';
+import type { Names } from '../coordination/names.ts';
 import type { Log } from '../log/log.ts';
-import type { Names } from '../log/names.ts';
 import type { Registry } from './registry.ts';
 import { Schema } from './schema.ts';
 

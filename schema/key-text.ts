@@ -1,7 +1,7 @@
 // A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
 import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
-import type { KeyKind } from '../log/cuts.ts';
+import type { KeyKind } from '../coordination/cuts.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
 import type { FieldFinder, RecordLayout } from './layout.ts';
 import { type AvroType, describeType, type FieldPath } from './types.ts';

@@ -1,6 +1,6 @@
 // Between a key's text and a value as people type it.
 import { ByteWriter, Span } from '../base/bytes.ts';
-import type { KeyPart } from '../log/cuts.ts';
+import type { KeyPart } from '../coordination/cuts.ts';
 import { clockOf, formatTimestamp, parseTimestamp } from './instants.ts';
 import { keyWriter } from './key-text.ts';
 import type { Json } from './to-json.ts';

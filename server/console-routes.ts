@@ -1,8 +1,8 @@
 // The console's page, and the one route that is there for it alone. The page holds no data, so it needs no token.
 import { readFile } from 'node:fs/promises';
 import { packageFile } from '../base/package-file.ts';
-import { Overviewer } from '../pipeline/overview.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import { Overviewer } from '../ops/overview.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { Refusal, type Route } from './routes.ts';
 
 export function consoleRoutes(pipeline: Pipeline): Route[] {

@@ -1,5 +1,5 @@
 import type { PartConfig } from '../config/config.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { OK, STATUS } from './answers.ts';
 import { metricsRoute } from './metrics-route.ts';
 import { Refusal, type Route } from './routes.ts';

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import { flag } from '../config/values.ts';
-import { parseFilters, parseHistogram } from '../indexers/query-text.ts';
-import type { IndexControl } from '../pipeline/index-control.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import type { IndexControl } from '../ops/index-control.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
+import { parseFilters, parseHistogram } from '../query/search-text.ts';
 import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './answers.ts';
 import { checked, Refusal, type Request, type Route } from './routes.ts';
 

@@ -4,9 +4,9 @@ import { z } from 'zod';
 import { type ErrorCode, type EvertError, isTransient } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { EventFormat } from '../connectors/events/read-events.ts';
+import type { EventFormat } from '../ingest/read-events.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
 import { INGESTED } from './answers.ts';
 import { type HttpCode, Refusal, type Request, type Route } from './routes.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { Select } from '../indexers/select/select.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
+import { Select } from '../query/select/select.ts';
 import { QUERY_RESULT } from './answers.ts';
 import { checked, type Route } from './routes.ts';
 

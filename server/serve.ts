@@ -1,8 +1,8 @@
 import { EvertError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import { listen as listenAddress } from '../config/file-format.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { selectParts, streamsOf } from '../pipeline/parts.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
 import { type PartsOptions, prepare, runParts } from '../pipeline/run.ts';
 import { BuiltInRegistry } from '../schema/built-in-registry.ts';
 import { consoleRoutes } from './console-routes.ts';

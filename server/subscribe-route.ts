@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { WebSocketServer } from 'ws';
 import { packageFile } from '../base/package-file.ts';
 import type { TokenConfig } from '../config/config.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { admitSite, holderOf, presented } from './access.ts';
 import { Refusal, type Route } from './routes.ts';
 import { Subscriber } from './subscriber.ts';

@@ -4,8 +4,8 @@ import { z } from 'zod';
 import { EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import { SECOND_MS } from '../base/time.ts';
-import { Select } from '../indexers/select/select.ts';
-import type { Subscriptions } from '../indexers/subscriptions/subscriptions.ts';
+import { Select } from '../query/select/select.ts';
+import type { Subscriptions } from '../query/subscriptions/subscriptions.ts';
 import { SQL_AND_PARAMS } from './query-route.ts';
 import { checked, Refusal, refusalOf } from './routes.ts';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { Pipeline } from '../pipeline/pipeline.ts';
+import type { Pipeline } from '../ops/pipeline.ts';
 import { Refusal, type Route } from './routes.ts';
 
 const ROWS = z.strictObject({

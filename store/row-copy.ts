@@ -1,12 +1,12 @@
 // A whole table in LevelDB, as its topic has it, for reading by key and by the start of a key.
 import { join as joinPath } from 'node:path';
 import type { JoinConfig } from '../config/config.ts';
-import { TOMBSTONE_MS } from '../log/cuts.ts';
-import type { LocalLock } from '../log/local-lock.ts';
+import type { Site } from '../coordination/context.ts';
+import { TOMBSTONE_MS } from '../coordination/cuts.ts';
+import type { LocalLock } from '../coordination/local-lock.ts';
+import { takeFreeSeat } from '../coordination/worker-slots.ts';
 import type { Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
-import { takeFreeSeat } from '../log/seats.ts';
-import type { Site } from '../log/site.ts';
 import { type Bytes, TaskState } from './task-state.ts';
 
 const ROW_PREFIX = 'r';

@@ -1,9 +1,9 @@
 // What the log knows of a table: who fills it, and what its rows are.
 import type { AnyTable, SharedTable } from '../config/config.ts';
-import type { ConnectorCut, KeyPart, TableCut } from '../log/cuts.ts';
-import type { PartName } from '../log/progress.ts';
-import type { Site } from '../log/site.ts';
-import { TableNotes } from '../log/table-notes.ts';
+import type { Site } from '../coordination/context.ts';
+import type { ConnectorCut, KeyPart, TableCut } from '../coordination/cuts.ts';
+import type { PartName } from '../coordination/progress.ts';
+import { TableNotes } from '../coordination/table-ledger.ts';
 import { keyKindOf } from '../schema/key-text.ts';
 import { type Registry, requireSchema, subjectOf } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';

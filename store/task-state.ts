@@ -4,7 +4,7 @@ import type { ClassicLevel } from 'classic-level';
 import { ByteWriter } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import type { Fetched } from '../log/log.ts';
-import type { Outbox } from '../log/outbox.ts';
+import type { Outbox } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, openTableFiles } from './table-files.ts';

@@ -1,5 +1,5 @@
 // What the buttons ask, and send.
-import type { IndexOutcome, VerifyOutcome } from '../../pipeline/index-control.ts';
+import type { IndexOutcome, VerifyOutcome } from '../../ops/index-control.ts';
 import { call } from './api.ts';
 import { el } from './dom.ts';
 

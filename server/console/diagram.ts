@@ -1,5 +1,5 @@
 // The pipeline, drawn from left to right.
-import type { Node } from '../../pipeline/overview.ts';
+import type { Node } from '../../ops/overview.ts';
 import { el } from './dom.ts';
 import { bytes, compact } from './format.ts';
 import { concernsOf, toneOf } from './health.ts';

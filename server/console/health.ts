@@ -1,4 +1,4 @@
-import type { Node, Overview } from '../../pipeline/overview.ts';
+import type { Node, Overview } from '../../ops/overview.ts';
 import type { Tone } from './dom.ts';
 import { count } from './format.ts';
 

@@ -1,7 +1,7 @@
 // One index: its generations, what can be done to each, and what has been.
-import type { Verification } from '../../indexers/verification.ts';
+import type { Verification } from '../../indexers/generations/verification.ts';
+import type { Node } from '../../ops/overview.ts';
 import type { GenerationStatus } from '../../pipeline/index-listing.ts';
-import type { Node } from '../../pipeline/overview.ts';
 import type { Step } from './actions.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, compact, count, duration } from './format.ts';

@@ -1,4 +1,4 @@
-import type { Overview } from '../../pipeline/overview.ts';
+import type { Overview } from '../../ops/overview.ts';
 import { ask, type Step, send } from './actions.ts';
 import { call, Failure, hasToken, setToken } from './api.ts';
 import { diagram } from './diagram.ts';

@@ -1,6 +1,6 @@
 // The cards beside the indexes.
-import type { JoinCounts } from '../../log/cuts.ts';
-import type { Node, Overview } from '../../pipeline/overview.ts';
+import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { Node, Overview } from '../../ops/overview.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, bytes, count, duration } from './format.ts';
 import { type Concern, concernsOf, toneOf } from './health.ts';

@@ -1,4 +1,4 @@
-import type { Overview } from '../../pipeline/overview.ts';
+import type { Overview } from '../../ops/overview.ts';
 
 const POINTS_KEPT = 60;
 /** A rate is taken over this many looks, so that it does not flicker. */

@@ -1,7 +1,7 @@
 import avro from 'avsc';
 import { expect, test } from 'vitest';
 import { ByteWriter, Span, varintSize } from '../../base/bytes.ts';
-import { formatLsn, writeLsn } from '../../connectors/postgres/lsn.ts';
+import { formatLsn, writeLsn } from '../../connectors/protocol/lsn.ts';
 import { range, seeded } from '../support/basics.ts';
 
 const AROUND_POWERS = [

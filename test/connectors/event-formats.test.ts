@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
-import { BadEntry } from '../../connectors/events/entries.ts';
-import { readEvents } from '../../connectors/events/read-events.ts';
+import { BadEntry } from '../../ingest/entries.ts';
+import { readEvents } from '../../ingest/read-events.ts';
 import { MISFITS_MAX, misfitFinder } from '../../schema/from-json.ts';
 import { parseType } from '../../schema/types.ts';
 import { range } from '../support/basics.ts';

@@ -1,11 +1,11 @@
 // What a connector may do once it wakes up, and another has taken its place.
 import { expect, test } from 'vitest';
 import { EvertError } from '../../base/errors.ts';
-import { Database } from '../../connectors/postgres/database.ts';
-import { Slot } from '../../connectors/postgres/slot.ts';
-import { Claim } from '../../log/claim.ts';
-import { Names } from '../../log/names.ts';
-import { Site } from '../../log/site.ts';
+import { Database } from '../../connectors/protocol/database.ts';
+import { Slot } from '../../connectors/slot.ts';
+import { Site } from '../../coordination/context.ts';
+import { Claim } from '../../coordination/lease.ts';
+import { Names } from '../../coordination/names.ts';
 import { scratchFolder, silent } from '../support/basics.ts';
 import { newCapture } from '../support/capture.ts';
 import { openTestLog } from '../support/logs.ts';

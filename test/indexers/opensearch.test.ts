@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { pause } from '../../base/time.ts';
 import { startOwnOpenSearch } from '../../dev/opensearch.ts';
-import { EngineBackend } from '../../indexers/opensearch/engine-backend.ts';
+import { EngineBackend } from '../../indexers/backends/opensearch/engine-backend.ts';
 import { range, scratchFolder, seeded } from '../support/basics.ts';
 import { keepWriting, refusal } from '../support/capture.ts';
 import { newCertificate } from '../support/certificate.ts';

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { TIME_LIMIT_MS } from '../../indexers/query.ts';
+import { TIME_LIMIT_MS } from '../../query/search.ts';
 import { range } from '../support/basics.ts';
 import { newQueried, serveHere } from '../support/queries.ts';
 

@@ -1,6 +1,6 @@
 import avro from 'avsc';
 import { describe, expect, test } from 'vitest';
-import { Names } from '../../log/names.ts';
+import { Names } from '../../coordination/names.ts';
 import { BuiltInRegistry } from '../../schema/built-in-registry.ts';
 import { Schema } from '../../schema/schema.ts';
 import { range } from '../support/basics.ts';

@@ -1,10 +1,10 @@
 // Compaction can take a row from below an old cut, and leave only its successor beyond that cut.
 import { expect, onTestFinished, test } from 'vitest';
 import { FOREVER_MS, HOUR_MS } from '../../base/time.ts';
-import { Input } from '../../joins/input.ts';
-import { TableClock } from '../../joins/table-join/frontier.ts';
-import { TableTask } from '../../joins/table-task.ts';
-import { JoinFeed } from '../../log/join-feed.ts';
+import { JoinFeed } from '../../coordination/stage-feed.ts';
+import { TableClock } from '../../joins/table-table/frontier.ts';
+import { Input } from '../../runtime/input.ts';
+import { TableTask } from '../../runtime/lookups/table-task.ts';
 import { TableStore } from '../../store/table-store.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { batchesOf } from '../support/logs.ts';

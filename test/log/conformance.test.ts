@@ -3,7 +3,7 @@ import { Span } from '../../base/bytes.ts';
 import { DAY_MS, HOUR_MS } from '../../base/time.ts';
 import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { endOffsets } from '../../log/offsets.ts';
-import { jsonBatch } from '../../log/outbox.ts';
+import { jsonBatch } from '../../log/record-batch-builder.ts';
 import { Broker } from '../simulation/broker.ts';
 import { SimulatedLog } from '../simulation/simulated-log.ts';
 import { range, scratchFolder, seeded, unique } from '../support/basics.ts';

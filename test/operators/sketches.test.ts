@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
+import { Aggregator } from '../../aggregates/aggregator.ts';
+import { measureOf } from '../../aggregates/measures.ts';
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import { Aggregator } from '../../joins/operators/aggregate/aggregator.ts';
-import { measureOf } from '../../joins/operators/aggregate/measures.ts';
-import { Task } from '../../joins/operators/task.ts';
+import { Task } from '../../runtime/operators/task.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { jsonWriter } from '../../schema/to-json.ts';

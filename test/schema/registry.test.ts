@@ -1,7 +1,7 @@
 import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Names } from '../../coordination/names.ts';
 import { freePort } from '../../dev/server-process.ts';
-import { Names } from '../../log/names.ts';
 import { BuiltInRegistry } from '../../schema/built-in-registry.ts';
 import { OutsideRegistry } from '../../schema/outside-registry.ts';
 import { Schema } from '../../schema/schema.ts';

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../../dev/chromium.ts';
-import { editsBetween } from '../../indexers/subscriptions/edits.ts';
+import { editsBetween } from '../../query/subscriptions/edits.ts';
 import { range, scratchFolder, seeded } from '../support/basics.ts';
 import { newCertificate } from '../support/certificate.ts';
 import { newQueried, openSocket, serveHere } from '../support/queries.ts';

@@ -21,10 +21,10 @@ const EDGES = {
   pg: 'pg',
   'pg-copy-streams': 'pg',
   'pg-logical-replication': 'replication',
-  'log/local-lock.ts': 'local-lock',
+  'coordination/local-lock.ts': 'local-lock',
   'log/embedded/embedded-log.ts': 'log',
-  'indexers/sqlite/sqlite-backend.ts': 'backends',
-  'indexers/opensearch/engine-backend.ts': 'backends',
+  'indexers/backends/sqlite/sqlite-backend.ts': 'backends',
+  'indexers/backends/opensearch/engine-backend.ts': 'backends',
 };
 
 /** The constants that scenario.ts may lower. */

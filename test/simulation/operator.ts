@@ -1,8 +1,8 @@
 // The commands that ops give while the parts run. Each is a process, which faults strike like any other.
 import { hasCode, isTransient } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
-import { requestsOf } from '../../connectors/postgres/requests.ts';
-import { IndexControl } from '../../pipeline/index-control.ts';
+import { requestsOf } from '../../connectors/requests.ts';
+import { IndexControl } from '../../ops/index-control.ts';
 import { between, chance, pick } from './random.ts';
 
 /** Asks for a table to be copied again, or for some of its rows to be repaired. */

@@ -1,8 +1,8 @@
 // The application: transactions that overlap, and events that come late, early and in the wrong partition.
 import avro from 'avsc';
 import { Span } from '../../base/bytes.ts';
-import { Outbox } from '../../log/outbox.ts';
 import { partitionFor } from '../../log/partitioner.ts';
+import { Outbox } from '../../log/record-batch-builder.ts';
 import { between, chance, pick, spread } from './random.ts';
 import { MAX_SKEW_MS, VIEW_SCHEMA } from './scenario.ts';
 

@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { expect, onTestFinished } from 'vitest';
 import { pause } from '../../base/time.ts';
-import { ProgressFeed } from '../../log/progress.ts';
+import { ProgressFeed } from '../../coordination/progress.ts';
 import { range, seeded } from './basics.ts';
 import { connector, newProject } from './project.ts';
 

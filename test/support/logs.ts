@@ -6,7 +6,7 @@ import { EmbeddedLog } from '../../log/embedded/embedded-log.ts';
 import { listHeaders } from '../../log/headers.ts';
 import { KafkaLog } from '../../log/kafka/kafka-log.ts';
 import { endOffsets, startOffsets } from '../../log/offsets.ts';
-import { Outbox } from '../../log/outbox.ts';
+import { Outbox } from '../../log/record-batch-builder.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
 import { scratchFolder, unique } from './basics.ts';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { expect, inject, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { loadConfig } from '../../config/load.ts';
-import { Pipeline } from '../../pipeline/pipeline.ts';
+import { Pipeline } from '../../ops/pipeline.ts';
 import { runAndServe } from '../../server/serve.ts';
 import { engine } from './indexes.ts';
 import { newProject } from './project.ts';

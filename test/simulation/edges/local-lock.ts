@@ -1,4 +1,4 @@
-// Stands in for log/local-lock.ts.
+// Stands in for coordination/local-lock.ts.
 import { ownDisk, untilDeath } from './present.ts';
 
 export const isLocked = (path) => ownDisk().locks.has(path);

@@ -1,0 +1,60 @@
+import { EvertError } from '../base/errors.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
+import type { Log } from '../log/log.ts';
+import { listInstalments, MANIFESTS, readManifest } from './manifests.ts';
+import type { Shelf } from './object-store.ts';
+
+export interface ArchiveCounts {
+  readonly events: number;
+  /** Records that are kept as bytes, because they could not be read as events. */
+  readonly unreadable: number;
+  readonly files: number;
+  /** Offsets that expired before they were archived. */
+  readonly lostOffsets: number;
+}
+
+/** Every record from `starts` up to `offsets` is in one file, or is counted as lost. */
+export interface ArchiveCut {
+  readonly archiveId: string;
+  readonly topic: string;
+  readonly topicId: string;
+  readonly starts: readonly number[];
+  readonly offsets: readonly number[];
+  /** Of the last instalment. */
+  readonly number: number;
+  readonly manifest: string;
+  /** The name under which that instalment's files wait, until they are all in place. */
+  readonly staged?: string;
+  readonly counts: ArchiveCounts;
+}
+
+/** Unlike the topic's identity, it stays the same when partitions are added, which move no record. */
+export async function topicIdOf(log: Log, topic: string): Promise<string | undefined> {
+  return (await log.identity(topic))?.replace(/\/\d+$/, '');
+}
+
+const START_ANEW = 'To begin another, give it a new name and an empty place.';
+
+export async function assertSameTopic(log: Log, { name, from }: ArchiveConfig, cut: ArchiveCut): Promise<void> {
+  if (cut.topic === from.topic && cut.topicId === (await topicIdOf(log, from.topic))) return;
+  const what = cut.topic === from.topic ? 'which has been deleted or re-created' : `and not ${from.topic}`;
+  const fix = `Its files can still be replayed. ${START_ANEW}`;
+  throw new EvertError('TOPIC_MISMATCH', `archive ${name} holds topic ${cut.topic}, ${what}`, fix);
+}
+
+/** The log says how far the archive is, so its place must hold what was written and nobody else's. */
+export async function assertOwnPlace(shelf: Shelf, archive: ArchiveConfig, cut: ArchiveCut | undefined): Promise<void> {
+  const { name, to, allowGaps } = archive;
+  if (cut?.staged) return;
+  const last = cut && (await readManifest(shelf, to, `${MANIFESTS}/${cut.manifest}`));
+  if (last && last.archiveId === cut.archiveId) return;
+  const [other] = (await listInstalments(shelf)).slice(-1);
+  const found = other && (await readManifest(shelf, to, `${MANIFESTS}/${other.name}`));
+  if (found && found.archiveId !== cut?.archiveId) {
+    const problem = `${to} holds an archive of ${found.topic} that was begun under another name, or on another log`;
+    throw new EvertError('ARCHIVE_REFUSED', problem, `Give archive ${name} an empty place, or the name that it had.`);
+  }
+  if (!cut || allowGaps) return;
+  const fix = `Mount, restore or copy its files there, or set allowGaps: true to go on without them. ${START_ANEW}`;
+  throw new EvertError('ARCHIVE_REFUSED', `${to} lacks ${MANIFESTS}/${cut.manifest}, which archive ${name} wrote`, fix);
+}

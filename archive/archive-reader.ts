@@ -1,0 +1,93 @@
+import { crc32c } from '@node-rs/crc32';
+import { assertFormat, EvertError } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
+import { Schema } from '../schema/schema.ts';
+import { readContainer } from './container.ts';
+import { envelopeReader, eventSchemaIn, type StoredEnvelope } from './envelope.ts';
+import {
+  ARCHIVE_FORMAT,
+  damagedFile,
+  type FileEntry,
+  type Instalment,
+  MANIFESTS,
+  type Manifest,
+  readManifest,
+} from './manifests.ts';
+import { fewAtOnce, type Shelf } from './object-store.ts';
+
+/** What the records of a file have in common. */
+export interface Origin {
+  /** Undefined for records that could not be read. */
+  readonly schema: Schema | undefined;
+  /** In the registry of the archived topic. Undefined unless the events were Avro. */
+  readonly schemaId: number | undefined;
+}
+
+export interface ArchivedRecord {
+  readonly envelope: StoredEnvelope;
+  readonly origin: Origin;
+}
+
+export class ArchiveReader {
+  /** By the schema of a file. */
+  private readonly schemas = new Map<string, Schema | undefined>();
+  private readonly named = new Set<string>();
+
+  constructor(
+    private readonly archive: ArchiveConfig,
+    private readonly shelf: Shelf,
+    private readonly logger: Logger,
+  ) {}
+
+  /** Stops the reader, unless the config lets it go on. Either way the gap is named. */
+  meetGap(lacking: string): void {
+    const { name, allowGaps } = this.archive;
+    const fix = 'Restore what is missing, or set allowGaps: true on the archive to go on without it.';
+    if (!allowGaps) throw new EvertError('ARCHIVE_REFUSED', `archive ${name} lacks ${lacking}`, fix);
+    if (!this.named.has(lacking)) this.logger(name, `warning: going on without ${lacking}`);
+    this.named.add(lacking);
+  }
+
+  async manifest({ name }: Instalment): Promise<Manifest> {
+    const manifest = await readManifest(this.shelf, this.archive.to, `${MANIFESTS}/${name}`);
+    if (manifest) return manifest;
+    throw new EvertError('ARCHIVE_UNREACHABLE', `${this.pathOf(`${MANIFESTS}/${name}`)} has just gone`, 'Try again.');
+  }
+
+  async isThere({ key }: FileEntry): Promise<boolean> {
+    const isThere = await this.shelf.has(key);
+    if (!isThere) this.meetGap(this.pathOf(key));
+    return isThere;
+  }
+
+  /** The records of some of one instalment's files, by partition and then by offset. */
+  async read(files: readonly FileEntry[]): Promise<ArchivedRecord[]> {
+    const records = (await fewAtOnce(files, (file) => this.readFile(file))).flat();
+    return records.sort(({ envelope: a }, { envelope: b }) => a.partition - b.partition || a.offset - b.offset);
+  }
+
+  private async readFile({ key, crc32c: checksum }: FileEntry): Promise<ArchivedRecord[]> {
+    const bytes = await this.shelf.get(key);
+    if (!bytes) {
+      this.meetGap(this.pathOf(key));
+      return [];
+    }
+    if (crc32c(bytes) !== checksum) throw damagedFile(this.archive.to, key);
+    const { metadata, blocks } = await readContainer(bytes);
+    assertFormat(this.pathOf(key), Number(metadata['evert.version']), ARCHIVE_FORMAT);
+    const { 'avro.schema': text = '', 'evert.schema.id': id } = metadata;
+    if (!this.schemas.has(text)) {
+      const event = eventSchemaIn(text);
+      this.schemas.set(text, event === undefined ? undefined : new Schema(event));
+    }
+    const origin = { schema: this.schemas.get(text), schemaId: id === undefined ? undefined : Number(id) };
+    const [takeEnvelope, records] = [envelopeReader(origin.schema), [] as ArchivedRecord[]];
+    for (const block of blocks) while (block.length > 0) records.push({ envelope: takeEnvelope(block), origin });
+    return records;
+  }
+
+  private pathOf(key: string): string {
+    return `${this.archive.to}/${key}`;
+  }
+}

@@ -1,0 +1,74 @@
+import { access, constants, mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { EvertError, messageOf } from '../base/errors.ts';
+import type { Shelf } from './object-store.ts';
+
+/** These last until somebody mends them. A full disk or a network's fault may pass. */
+const LASTING = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];
+
+/** A new name survives a power cut only once its folder has been synced. */
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
+}
+
+async function makeFolder(path: string): Promise<void> {
+  const first = await mkdir(path, { recursive: true });
+  for (let made = path; first && made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
+}
+
+export class FolderShelf implements Shelf {
+  constructor(private readonly root: string) {}
+
+  put(key: string, bytes: Buffer): Promise<void> {
+    const path = join(this.root, key);
+    return makeFolder(dirname(path))
+      .then(() => writeFile(path, bytes, { flush: true }))
+      .then(() => syncFolder(dirname(path)))
+      .catch(this.fail);
+  }
+
+  get(key: string): Promise<Buffer | undefined> {
+    return readFile(join(this.root, key)).catch(this.ifAbsent(undefined));
+  }
+
+  has(key: string): Promise<boolean> {
+    return access(join(this.root, key)).then(() => true, this.ifAbsent(false));
+  }
+
+  list(folder: string): Promise<string[]> {
+    return readdir(join(this.root, folder)).then((names) => names.sort(), this.ifAbsent([]));
+  }
+
+  move(from: string, to: string): Promise<boolean> {
+    const path = join(this.root, to);
+    return makeFolder(dirname(path))
+      .then(() => rename(join(this.root, from), path))
+      .then(() => syncFolder(dirname(path)))
+      .then(() => true, this.ifAbsent(false));
+  }
+
+  delete(key: string): Promise<void> {
+    return rm(join(this.root, key), { force: true }).catch(this.fail);
+  }
+
+  /** Of the nearest folder that exists. */
+  async assertWritable(): Promise<void> {
+    let path = this.root;
+    while (!(await access(`${path}/`, constants.W_OK).then(() => true, this.ifAbsent(false)))) path = dirname(path);
+  }
+
+  close(): void {}
+
+  private ifAbsent<T>(result: T): (error: NodeJS.ErrnoException) => T {
+    return (error) => (error.code === 'ENOENT' ? result : this.fail(error));
+  }
+
+  private readonly fail = (error: NodeJS.ErrnoException): never => {
+    throw new EvertError(
+      LASTING.includes(error.code ?? '') ? 'ARCHIVE_REFUSED' : 'ARCHIVE_UNREACHABLE',
+      `cannot use ${this.root}: ${messageOf(error)}`,
+      'Check that it is a folder that this user may read and write, and that its disk has room.',
+    );
+  };
+}

@@ -1,0 +1,80 @@
+// An archive grows by instalments. The manifest of each names its files, and the offsets that they cover.
+import { assertFormat, EvertError } from '../base/errors.ts';
+import { DAY_MS } from '../base/time.ts';
+import type { Shelf } from './object-store.ts';
+
+export const ARCHIVE_FORMAT = 1;
+export const MANIFESTS = '_evert/manifests';
+
+export interface FileEntry {
+  readonly key: string;
+  readonly records: number;
+  /** The least and the greatest of its events' times. */
+  readonly firstMs: number;
+  readonly lastMs: number;
+  /** A digest of its events' schema. Undefined if its records could not be read. */
+  readonly schema?: string;
+  readonly crc32c: number;
+}
+
+export interface Manifest {
+  readonly version: typeof ARCHIVE_FORMAT;
+  /** Made once for the life of the archive. */
+  readonly archiveId: string;
+  readonly topic: string;
+  /** By partition. Unless records were lost, `from` is the `until` of the instalment before. */
+  readonly from: readonly number[];
+  readonly until: readonly number[];
+  readonly files: readonly FileEntry[];
+}
+
+/** What a manifest's name says, so that a reader need not open them all. */
+export interface Instalment {
+  readonly name: string;
+  /** It skips one where records were lost. */
+  readonly number: number;
+  /** Its events' times lie within these. */
+  readonly fromMs: number;
+  readonly untilMs: number;
+}
+
+export function numberText(number: number): string {
+  return String(number).padStart(12, '0');
+}
+
+export function manifestName(number: number, { files }: Manifest): string {
+  const days = files.map(({ firstMs }) => Math.floor(firstMs / DAY_MS));
+  const span = days.length > 0 ? [Math.min(...days), Math.max(...days) + 1] : [0, 0];
+  return `${numberText(number)}-${span.join('-')}.json`;
+}
+
+export async function listInstalments(shelf: Shelf): Promise<Instalment[]> {
+  return (await shelf.list(MANIFESTS)).flatMap((name) => {
+    const [, number, from, until] = /^(\d{12})-(\d+)-(\d+)\.json$/.exec(name) ?? [];
+    return number
+      ? { name, number: Number(number), fromMs: Number(from) * DAY_MS, untilMs: Number(until) * DAY_MS }
+      : [];
+  });
+}
+
+export function damagedFile(to: string, key: string): EvertError {
+  return new EvertError('ARCHIVE_REFUSED', `${to}/${key} has been changed or damaged`, 'Restore it from a backup.');
+}
+
+/** `to` is the archive's place, for messages. */
+export async function readManifest(shelf: Shelf, to: string, key: string): Promise<Manifest | undefined> {
+  const bytes = await shelf.get(key);
+  if (!bytes) return undefined;
+  let manifest: Manifest | null;
+  try {
+    manifest = JSON.parse(bytes.toString());
+  } catch {
+    manifest = null;
+  }
+  if (manifest?.version === undefined) throw damagedFile(to, key);
+  assertFormat(`${to}/${key}`, manifest.version, ARCHIVE_FORMAT);
+  // A key becomes a path, and must stay within the archive.
+  if (!manifest.files?.every((file) => /^(_unreadable\/)?date=[\d+-]+\/[\d-]+\.avro$/.test(file.key)))
+    throw damagedFile(to, key);
+  return manifest;
+}

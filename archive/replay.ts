@@ -1,0 +1,188 @@
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { digest } from '../base/digest.ts';
+import { EvertError } from '../base/errors.ts';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
+import { every } from '../base/time.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
+import type { Site } from '../coordination/context.ts';
+import { Claim } from '../coordination/lease.ts';
+import type { EventEncoder } from '../ingest/event-encoder.ts';
+import { HeaderWriter } from '../log/headers.ts';
+import { addReplayStamp, REPLAY_HEADER } from '../schema/event-stamp.ts';
+import { type Projection, projection } from '../schema/projection.ts';
+import type { Schema } from '../schema/schema.ts';
+import { ArchiveReader } from './archive-reader.ts';
+import { restoreHeaders } from './envelope.ts';
+import { type FileEntry, type Instalment, listInstalments } from './manifests.ts';
+import { fewAtOnce, type Shelf, withShelf } from './object-store.ts';
+
+const COMMIT_BYTES = 4 * 2 ** 20;
+const UNFINISHED_MAX = 100;
+
+/** It does not include its end. */
+export interface TimeRange {
+  readonly fromMs: number;
+  readonly untilMs: number;
+}
+
+export interface ReplayCounts {
+  readonly events: number;
+  /** Records of the range that are no events, and are left out. */
+  readonly unreadable: number;
+  /** Places at which the archive lacks records, which may be of the range. */
+  readonly gaps: number;
+}
+
+/** Every event up to this record has been stored. Records count by instalment, partition and offset. */
+interface Bookmark {
+  readonly number: number;
+  readonly partition: number;
+  readonly offset: number;
+  readonly events: number;
+}
+
+/** The replays that have been cut short, by what was asked for. */
+type ReplayCut = Readonly<Record<string, Bookmark>>;
+
+/** Stores the range's events in the encoder's stream. After one that was cut short, it stores the rest of them. */
+export async function replayRange(
+  site: Site,
+  archive: ArchiveConfig,
+  encoder: EventEncoder,
+  range: TimeRange,
+  stop: AbortSignal,
+): Promise<ReplayCounts> {
+  let counts: ReplayCounts | undefined;
+  await Claim.hold<ReplayCut>(site, { kind: 'replay', name: archive.name }, stop, (claim) =>
+    withShelf(archive, claim.signal, async (shelf) => {
+      counts = await new Replay(site, archive, shelf, encoder, range, claim).run();
+    }),
+  );
+  if (counts) return counts;
+  throw new EvertError('INTERRUPTED', 'stopped before the end', 'Run the same command, and it goes on from there.');
+}
+
+class Replay {
+  private readonly reader: ArchiveReader;
+  private readonly job: string;
+  private readonly projections = new Map<Schema, Projection>();
+  private readonly body = new ByteWriter();
+  private readonly headers = new HeaderWriter();
+  private readonly isReportDue = every(PROGRESS_EVERY_MS);
+  private bookmark: Bookmark;
+  private counts = { unreadable: 0, gaps: 0 };
+
+  constructor(
+    private readonly site: Site,
+    private readonly archive: ArchiveConfig,
+    private readonly shelf: Shelf,
+    private readonly encoder: EventEncoder,
+    private readonly range: TimeRange,
+    private readonly claim: Claim<ReplayCut>,
+  ) {
+    this.reader = new ArchiveReader(archive, shelf, site.logger);
+    this.job = `job-${digest([archive.to, encoder.stream.topic, range.fromMs, range.untilMs])}`;
+    this.bookmark = claim.cut?.[this.job] ?? { number: -1, partition: 0, offset: 0, events: 0 };
+  }
+
+  async run(): Promise<ReplayCounts> {
+    const { fromMs, untilMs } = this.range;
+    const all = await listInstalments(this.shelf);
+    if (all.length === 0) {
+      const fix = `Check \`to\`, or start it with \`evert run ${this.archive.name}\`.`;
+      throw new EvertError('ARCHIVE_REFUSED', `there is no archive at ${this.archive.to}`, fix);
+    }
+    await this.nameGaps(all);
+    const chosen = all.filter((instalment) => instalment.fromMs < untilMs && instalment.untilMs > fromMs);
+    await this.check(chosen);
+    const { number, events } = this.bookmark;
+    if (events > 0) this.log(`going on after the ${formatCount(events)} events that were replayed before`);
+    for (const instalment of chosen) if (instalment.number >= number) await this.feed(instalment);
+    await this.commit(undefined);
+    await this.claim.settle();
+    return { events: this.bookmark.events, ...this.counts };
+  }
+
+  /** Nobody knows the times of what is missing, so these stop no replay. */
+  private async nameGaps(all: readonly Instalment[]): Promise<void> {
+    for (const [at, instalment] of all.entries()) {
+      const before = all[at - 1];
+      if (instalment.number === (before?.number ?? -1) + 1) continue;
+      const { topic, from } = await this.reader.manifest(instalment);
+      const until = before ? (await this.reader.manifest(before)).until : [];
+      const lacking = from.flatMap((offset, partition) => {
+        const first = until[partition] ?? 0;
+        return first < offset ? `${first} to ${offset - 1} of partition ${partition}` : [];
+      });
+      if (lacking.length === 0) continue;
+      this.counts.gaps++;
+      this.log(`warning: the archive lacks offsets of ${topic}, whose times are not known: ${lacking.join(', ')}`);
+    }
+  }
+
+  /** Finds a missing file, or a schema that the stream cannot take, before anything is stored. */
+  private async check(instalments: readonly Instalment[]): Promise<void> {
+    const schemas = new Set<string>();
+    for (const instalment of instalments) {
+      const files = (await this.reader.manifest(instalment)).files.filter(this.overlaps);
+      const areThere = await fewAtOnce(files, (file) => this.reader.isThere(file));
+      for (const [at, file] of files.entries()) {
+        if (!areThere[at]) this.counts.gaps++;
+        else if (!file.schema) this.counts.unreadable += (await this.recordsOf([file])).length;
+        else if (!schemas.has(file.schema)) {
+          for (const { origin } of (await this.recordsOf([file])).slice(0, 1)) {
+            this.projectionFrom(origin.schema!);
+            schemas.add(file.schema);
+          }
+        }
+      }
+    }
+  }
+
+  private async feed(instalment: Instalment): Promise<void> {
+    const { encoder, body, headers, archive, bookmark: start } = this;
+    const { number } = instalment;
+    const manifest = await this.reader.manifest(instalment);
+    const archiveId = Span.of(manifest.archiveId);
+    const files = manifest.files.filter((file) => file.schema && this.overlaps(file));
+    for (const { envelope, origin } of await this.recordsOf(files)) {
+      const { id, timeMs, partition, offset, key, raw, event } = envelope;
+      if (number === start.number && (partition - start.partition || offset - start.offset) <= 0) continue;
+      this.projectionFrom(origin.schema!)(event!, body.clear());
+      addReplayStamp(restoreHeaders(envelope, headers), timeMs, id).add(REPLAY_HEADER.archive, archiveId);
+      // JSON goes back as it came, with any fields that the schema lacks.
+      encoder.addRecord(body, timeMs, headers, key, encoder.stream === archive.from ? raw : null);
+      this.bookmark = { number, partition, offset, events: this.bookmark.events + 1 };
+      if (encoder.outbox.sizeBytes >= COMMIT_BYTES) await this.commit(this.bookmark);
+    }
+    this.claim.signal.throwIfAborted();
+  }
+
+  private readonly overlaps = ({ firstMs, lastMs }: FileEntry): boolean =>
+    firstMs < this.range.untilMs && lastMs >= this.range.fromMs;
+
+  private async recordsOf(files: readonly FileEntry[]): ReturnType<ArchiveReader['read']> {
+    const { fromMs, untilMs } = this.range;
+    return (await this.reader.read(files)).filter(({ envelope: { timeMs } }) => timeMs >= fromMs && timeMs < untilMs);
+  }
+
+  private projectionFrom(schema: Schema): Projection {
+    if (!this.projections.has(schema)) this.projections.set(schema, projection(schema, this.encoder.stream.schema));
+    return this.projections.get(schema)!;
+  }
+
+  /** With no bookmark, the replay is over. */
+  private async commit(bookmark: Bookmark | undefined): Promise<void> {
+    const { claim, job } = this;
+    claim.signal.throwIfAborted();
+    const others = Object.entries(claim.cut ?? {}).filter(([other]) => other !== job);
+    const cut = Object.fromEntries([...others.slice(1 - UNFINISHED_MAX), ...(bookmark ? [[job, bookmark]] : [])]);
+    await claim.commit(this.encoder.outbox.take(), () => cut);
+    if (this.isReportDue()) this.log(`${formatCount(this.bookmark.events)} events replayed so far`);
+  }
+
+  private log(message: string): void {
+    this.site.logger(this.archive.name, message);
+  }
+}

@@ -1,0 +1,225 @@
+import { randomUUID } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
+import type { Reading } from '../base/metrics.ts';
+import { DAY_MS, every, pause, SECOND_MS } from '../base/time.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
+import type { Site } from '../coordination/context.ts';
+import { Claim } from '../coordination/lease.ts';
+import type { Names } from '../coordination/names.ts';
+import { FETCH_WAIT_MS, type Fetched, type TopicSettings } from '../log/log.ts';
+import { endOffsets, furthest, lagBehind, positionsOf, startOffsets } from '../log/offsets.ts';
+import { jsonBatch } from '../log/record-batch-builder.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { fetchPatiently } from '../log/scan.ts';
+import type { Registry } from '../schema/registry.ts';
+import { type ArchiveCut, assertOwnPlace, assertSameTopic, topicIdOf } from './archive-cut.ts';
+import { ARCHIVE_FORMAT, type Manifest, manifestName } from './manifests.ts';
+import { type Shelf, withShelf } from './object-store.ts';
+import { Packer } from './segment-builder.ts';
+import { publish, stage, sweep } from './staging.ts';
+
+const INSPECT_EVERY_MS = 4 * SECOND_MS;
+/** Lets a trickle gather into fewer fetches. */
+const LINGER_MS = 50;
+
+export const FLUSHES_SETTINGS: TopicSettings = {
+  partitions: 1,
+  stamp: 'writer',
+  cleanup: { kind: 'delete', retentionMs: DAY_MS },
+};
+
+export function flushesTopic(names: Names, archive: string): string {
+  return names.internal('flushes', archive);
+}
+
+/** Asks the archive's owner, in whichever process, to write all that its topic holds now without waiting for `every`. */
+export async function askToFlush({ log, names }: Site, { name }: ArchiveConfig): Promise<void> {
+  await log.ensureTopic(flushesTopic(names, name), FLUSHES_SETTINGS);
+  await log.append(jsonBatch(flushesTopic(names, name), '', { version: ARCHIVE_FORMAT }));
+}
+
+/** `awaitTopic` returns once the archive's topic exists. */
+export function runArchive(
+  site: Site,
+  registry: Registry,
+  archive: ArchiveConfig,
+  awaitTopic: (claim: Claim<unknown>) => Promise<unknown>,
+  stop: AbortSignal,
+): Promise<void> {
+  return Claim.hold<ArchiveCut>(site, archive, stop, async (claim) => {
+    if (!claim.cut) await awaitTopic(claim);
+    await withShelf(archive, claim.signal, async (shelf) => {
+      const archiver = new Archiver(
+        site,
+        archive,
+        claim,
+        shelf,
+        registry,
+        claim.cut ?? (await firstCut(site, archive)),
+      );
+      await site.metrics.during(
+        () => archiver.readings(),
+        () => archiver.run(),
+      );
+    });
+  });
+}
+
+async function firstCut({ log }: Site, { from: { topic } }: ArchiveConfig): Promise<ArchiveCut> {
+  const [starts, topicId] = [await startOffsets(log, topic), (await topicIdOf(log, topic))!];
+  const counts = { events: 0, unreadable: 0, files: 0, lostOffsets: 0 };
+  return { archiveId: randomUUID(), topic, topicId, starts, offsets: starts, number: -1, manifest: '', counts };
+}
+
+class Archiver {
+  private readonly packer: Packer;
+  /** The instalment in hand covers these offsets. */
+  private from: number[];
+  private offsets: number[];
+  private lostOffsets = 0;
+  private ends: number[] = [];
+  /** Once it has read this far it writes at once. */
+  private goal: readonly number[] | undefined;
+  private writtenAtMs = Date.now();
+  private readonly isReportDue = every(PROGRESS_EVERY_MS);
+
+  constructor(
+    private readonly site: Site,
+    private readonly archive: ArchiveConfig,
+    private readonly claim: Claim<ArchiveCut>,
+    private readonly shelf: Shelf,
+    registry: Registry,
+    private cut: ArchiveCut,
+  ) {
+    this.packer = new Packer(archive.from, registry, cut.archiveId);
+    [this.from, this.offsets] = [[...cut.offsets], [...cut.offsets]];
+  }
+
+  async run(): Promise<void> {
+    const { log, names } = this.site;
+    const { signal } = this.claim;
+    const topic = flushesTopic(names, this.archive.name);
+    await this.recover();
+    await log.ensureTopic(topic, FLUSHES_SETTINGS);
+    const flushes = { topic, partition: 0, offset: (await endOffsets(log, topic))[0]! };
+    // Taken after that offset, so it serves the earlier requests. It also lets a process that lives briefly get on.
+    this.goal = await this.inspect();
+    const reader = log.reader();
+    try {
+      for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
+        await this.writeIfDue();
+        if (isInspectionDue()) await this.inspect();
+        if (lagBehind(this.offsets, this.ends) === 0) await pause(LINGER_MS, signal);
+        const positions = [...positionsOf(this.cut.topic, this.offsets), flushes];
+        for (const fetched of await fetchPatiently(reader, positions, signal, FETCH_WAIT_MS)) {
+          if (fetched.topic !== topic) await this.take(fetched);
+          else if (fetched.next > flushes.offset) [flushes.offset, this.goal] = [fetched.next, await this.inspect()];
+        }
+      }
+    } finally {
+      reader.close();
+    }
+  }
+
+  readings(): Reading[] {
+    const [labels, { counts, offsets }] = [{ archive: this.archive.name }, this.cut];
+    return [
+      { name: 'evert_archive_records_total', labels: { ...labels, outcome: 'event' }, value: counts.events },
+      { name: 'evert_archive_records_total', labels: { ...labels, outcome: 'unreadable' }, value: counts.unreadable },
+      { name: 'evert_archive_files_total', labels, value: counts.files },
+      { name: 'evert_archive_lag_records', labels, value: lagBehind(offsets, this.ends) },
+      { name: 'evert_archive_lost_offsets_total', labels, value: counts.lostOffsets },
+    ];
+  }
+
+  /** A new archive takes its place with an empty instalment. */
+  private async recover(): Promise<void> {
+    if (!this.claim.cut) return this.write();
+    if (this.cut.staged) return this.finish();
+    await assertOwnPlace(this.shelf, this.archive, this.cut);
+  }
+
+  /** Takes on partitions that have been added, and returns the topic's ends. */
+  private async inspect(): Promise<readonly number[]> {
+    await assertSameTopic(this.site.log, this.archive, this.cut);
+    const ends = await endOffsets(this.site.log, this.cut.topic);
+    const zeros = ends.map(() => 0);
+    [this.from, this.offsets, this.ends] = [furthest(this.from, zeros), furthest(this.offsets, zeros), [...ends]];
+    return ends;
+  }
+
+  private async take(fetched: Fetched): Promise<void> {
+    const { packer, claim } = this;
+    const { topic, partition, offset, next, readableEnd, expired } = fetched;
+    this.ends[partition] = Math.max(this.ends[partition] ?? 0, readableEnd);
+    if (expired) {
+      // Stopping would only lose more. The gap lies between two instalments, where readers see it.
+      if (lagBehind(this.from, this.offsets) > 0) await this.write();
+      this.log(
+        `offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were archived`,
+      );
+      this.lostOffsets += next - offset;
+      this.from[partition] = next;
+    }
+    const nowMs = Date.now();
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      while (!packer.add(record, nowMs)) await packer.loadSchema(record);
+      if (!packer.isFull) continue;
+      this.offsets[partition] = record.offset + 1;
+      await this.write();
+      if (this.isReportDue())
+        this.log(`${formatCount(lagBehind(this.offsets, this.ends))} offsets are left to archive`);
+    }
+    this.offsets[partition] = next;
+    if (fetched.batches.length > 0) await setImmediate();
+    claim.signal.throwIfAborted();
+  }
+
+  private async writeIfDue(): Promise<void> {
+    const isAtGoal = this.goal !== undefined && lagBehind(this.offsets, this.goal) === 0;
+    if (isAtGoal) this.goal = undefined;
+    else if (Date.now() - this.writtenAtMs < this.archive.everyMs) return;
+    if (lagBehind(this.cut.offsets, this.offsets) > 0) await this.write();
+    // Whoever asked waits for a new cut.
+    else if (isAtGoal) await this.commit(this.cut);
+  }
+
+  private async write(): Promise<void> {
+    const { site, shelf, archive, cut } = this;
+    await assertSameTopic(site.log, archive, cut);
+    await assertOwnPlace(shelf, archive, this.claim.cut);
+    const number = cut.number + (this.lostOffsets > 0 ? 2 : 1);
+    const packed = await this.packer.take(number);
+    const [files, until] = [packed.map(({ entry }) => entry), [...this.offsets]];
+    const { archiveId, topic } = cut;
+    const manifest: Manifest = { version: ARCHIVE_FORMAT, archiveId, topic, from: this.from, until, files };
+    const contents = packed.map(({ bytes }) => bytes);
+    const staged = await stage(shelf, number, manifest, contents);
+    const counts = { ...cut.counts, files: cut.counts.files + files.length };
+    counts.lostOffsets += this.lostOffsets;
+    for (const { schema, records } of files) counts[schema ? 'events' : 'unreadable'] += records;
+    await this.commit({ ...cut, offsets: until, number, manifest: manifestName(number, manifest), staged, counts });
+    [this.from, this.lostOffsets, this.writtenAtMs] = [[...until], 0, Date.now()];
+    await this.finish();
+    const unreadable = counts.unreadable - cut.counts.unreadable;
+    if (unreadable > 0) this.log(`${formatCount(unreadable)} records are no events, and are kept under _unreadable/`);
+  }
+
+  private async finish(): Promise<void> {
+    await publish(this.shelf, this.archive.to, this.cut);
+    await sweep(this.shelf, this.cut.number);
+    await this.commit({ ...this.cut, staged: undefined });
+  }
+
+  private async commit(cut: ArchiveCut): Promise<void> {
+    await this.claim.commit([], () => cut);
+    await this.claim.settle();
+    this.cut = cut;
+  }
+
+  private log(message: string): void {
+    this.site.logger(this.archive.name, message);
+  }
+}

@@ -1,0 +1,168 @@
+import { crc32c } from '@node-rs/crc32';
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { digest } from '../base/digest.ts';
+import { DAY_MS } from '../base/time.ts';
+import type { ArchiveConfig } from '../config/archives.ts';
+import { findHeader, HEADER, type Headers, HeaderWriter } from '../log/headers.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
+import { EventStamp, REPLAY_HEADER, SKEWED, type StampRules } from '../schema/event-stamp.ts';
+import { bodyOf, schemaIdOf } from '../schema/frame.ts';
+import { formatDate } from '../schema/instants.ts';
+import { RecordLayout } from '../schema/layout.ts';
+import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
+import { Schema } from '../schema/schema.ts';
+import { jsonValueReader, type ValueReader, valueReader } from '../schema/value-reader.ts';
+import { ContainerWriter } from './container.ts';
+import { envelopeSchema, writeEnvelope } from './envelope.ts';
+import { ARCHIVE_FORMAT, type FileEntry, numberText } from './manifests.ts';
+import { fewAtOnce } from './object-store.ts';
+import { type TextCheck, textCheck } from './text-check.ts';
+
+/** An instalment is held in memory, by its writer and by its readers. */
+const BYTES_MAX = 32 * 2 ** 20;
+const RECORDS_MAX = 100_000;
+const FILES_MAX = 4096;
+const NOT_TEXT = new Unreadable('one of its strings is not UTF-8');
+
+/** What is made once for each writer's schema. */
+interface Form {
+  readonly schema: Schema;
+  readonly layout: RecordLayout;
+  readonly isText: TextCheck;
+}
+
+interface OpenFile {
+  readonly day: number;
+  readonly schema: Schema | undefined;
+  readonly container: ContainerWriter;
+  records: number;
+  firstMs: number;
+  lastMs: number;
+}
+
+function formOf(schema: Schema): Form {
+  // Throws if one of its names is also the envelope's.
+  new Schema(envelopeSchema(schema));
+  return { schema, layout: new RecordLayout(schema.type), isText: textCheck(schema.type) };
+}
+
+/** Sorts records into files in memory: one for each date and each writer's schema. */
+export class Packer {
+  private files = new Map<string, OpenFile>();
+  private sizeBytes = 0;
+  private records = 0;
+  private readonly forms: BySchema<Form>;
+  /** A declared stream's events take their times and ids by its present schema. Those of others come with theirs. */
+  private readonly stream:
+    | { readonly reader: ValueReader; readonly layout: RecordLayout; readonly stamp: EventStamp }
+    | undefined;
+  private readonly jsonForm: Form | undefined;
+  /** For a record whose fields say nothing. */
+  private readonly bareStamp: EventStamp;
+  private readonly present = new ByteWriter();
+  private readonly body = new Span();
+  private readonly rest = new Span();
+  private readonly headers = new HeaderWriter();
+  private readonly ownId: Span;
+
+  constructor(
+    private readonly source: ArchiveConfig['from'],
+    registry: Registry,
+    archiveId: string,
+  ) {
+    this.forms = new BySchema(registry, formOf);
+    this.ownId = Span.of(archiveId);
+    const rules: StampRules = { maxSkewMs: source.kind === 'stream' ? source.maxSkewMs : 0 };
+    this.bareStamp = new EventStamp(source.topic, new RecordLayout({ type: 'record', name: '', fields: [] }), rules);
+    if (source.kind !== 'stream') return;
+    const { schema, format, topic } = source;
+    const layout = new RecordLayout(schema.type);
+    const reader = format === 'json' ? jsonValueReader(schema) : valueReader(registry, schema);
+    this.stream = { reader, layout, stamp: new EventStamp(topic, layout, source) };
+    this.jsonForm = format === 'json' ? formOf(schema) : undefined;
+  }
+
+  get isFull(): boolean {
+    return this.sizeBytes >= BYTES_MAX || this.records >= RECORDS_MAX || this.files.size >= FILES_MAX;
+  }
+
+  /** Returns false, and adds nothing, until `loadSchema` has been called for a new schema. */
+  add(record: RecordCursor, nowMs: number): boolean {
+    const { stream, present, jsonForm } = this;
+    // An event that was replayed from this archive is in it already.
+    if (stream && findHeader(record.headers, REPLAY_HEADER.archive)?.equals(this.ownId)) return true;
+    const form = jsonForm ?? this.forms.get(schemaIdOf(record.value));
+    const reading = stream?.reader.read(record.value, present.clear());
+    if (!form || reading === 'needs-schema') return false;
+    const isPresent = reading === 'read' && stream!.layout.locate(present);
+    const event = form instanceof Unreadable ? form : jsonForm ? present : this.checked(form, record.value!);
+    const stamp = isPresent ? stream!.stamp : this.bareStamp;
+    // What a stage writes has its time already, whatever headers it has passed on.
+    stamp.fixTime(stream ? record : { timeMs: record.timeMs, stampedOnArrival: true }, present, nowMs);
+    const problem = jsonForm && reading instanceof Unreadable ? reading : event;
+    this.write(record, stamp, problem instanceof Unreadable ? problem : { form: form as Form, body: problem });
+    return true;
+  }
+
+  async loadSchema({ value }: RecordCursor): Promise<void> {
+    await this.forms.load(schemaIdOf(value));
+    await this.stream?.reader.load(value);
+  }
+
+  /** Ends the files, as those of this instalment. */
+  take(number: number): Promise<{ entry: FileEntry; bytes: Buffer }[]> {
+    const files = [...this.files.values()];
+    [this.files, this.sizeBytes, this.records] = [new Map(), 0, 0];
+    return fewAtOnce(files, async ({ day, schema, container, records, firstMs, lastMs }, index) => {
+      const bytes = await container.finish();
+      const key = `${schema ? '' : '_unreadable/'}date=${formatDate(day)}/${numberText(number)}-${index}.avro`;
+      const entry = { key, records, firstMs, lastMs, schema: schema && digest(schema.text), crc32c: crc32c(bytes) };
+      return { entry, bytes };
+    });
+  }
+
+  private checked({ layout, isText }: Form, value: Span): Span | Unreadable {
+    const body = bodyOf(value, this.body);
+    if (!layout.locate(body)) return MALFORMED;
+    return isText(bodyOf(value, this.rest)) ? body : NOT_TEXT;
+  }
+
+  private write(record: RecordCursor, stamp: EventStamp, content: { form: Form; body: Span } | Unreadable): void {
+    const { timeMs } = stamp;
+    const [read, error] = content instanceof Unreadable ? [undefined, Span.of(content.reason)] : [content, null];
+    const file = this.fileFor(timeMs, read?.form.schema, read && !this.jsonForm ? schemaIdOf(record.value) : undefined);
+    const id = (!this.stream && findHeader(record.headers, HEADER.id)) || stamp.fixId(record, this.present);
+    const { offset, key, source, value } = record;
+    const raw = error || this.jsonForm ? value : null;
+    const headers: Headers = stamp.skewed
+      ? this.headers.startFrom(record.headers).add(HEADER.mark, SKEWED)
+      : record.headers;
+    const out = file.container.records;
+    const before = out.end;
+    const envelope = { id, timeMs, partition: source.partition, offset, key, raw, error, event: read?.body ?? null };
+    writeEnvelope(envelope, headers, out);
+    file.container.endRecord();
+    this.records++;
+    file.records++;
+    file.firstMs = Math.min(file.firstMs, timeMs);
+    file.lastMs = Math.max(file.lastMs, timeMs);
+    this.sizeBytes += out.end - before;
+  }
+
+  private fileFor(timeMs: number, schema: Schema | undefined, schemaId: number | undefined): OpenFile {
+    const day = Math.floor(timeMs / DAY_MS);
+    const name = `${day} ${schema ? schemaId : 'unreadable'}`;
+    let file = this.files.get(name);
+    if (file) return file;
+    const metadata = {
+      'avro.schema': envelopeSchema(schema),
+      'evert.version': String(ARCHIVE_FORMAT),
+      'evert.topic': this.source.topic,
+      ...(schemaId !== undefined && { 'evert.schema.id': String(schemaId) }),
+    };
+    file = { day, schema, container: new ContainerWriter(metadata), records: 0, firstMs: timeMs, lastMs: timeMs };
+    this.files.set(name, file);
+    this.sizeBytes += metadata['avro.schema'].length;
+    return file;
+  }
+}

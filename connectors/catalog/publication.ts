@@ -1,0 +1,86 @@
+import pg from 'pg';
+import { type Database, Mendable } from '../protocol/database.ts';
+import type { Published } from './source-table.ts';
+
+interface PublicationState {
+  oid: number;
+  isOurs: boolean;
+  hasOptions: boolean;
+  /** Those that are published whole, with no filter on rows or columns. */
+  tables: number[];
+  tableCount: number;
+}
+
+const OPTIONS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = true";
+
+// Postgres 14 has no filters, so their columns are read through JSON.
+const STATE = `
+  SELECT p.oid, pg_has_role(pubowner, 'USAGE') AS "isOurs",
+    pubinsert AND pubupdate AND pubdelete AND pubtruncate AND (pubviaroot OR NOT $2) AS "hasOptions",
+    array(SELECT prrelid FROM pg_publication_rel r
+      WHERE prpubid = p.oid AND to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL) AS tables,
+    (SELECT count(*)::int FROM pg_publication_rel WHERE prpubid = p.oid) AS "tableCount"
+  FROM pg_publication p WHERE pubname = $1`;
+
+const RIGHTS = `
+  SELECT has_database_privilege(current_database(), 'CREATE') AS "mayCreate",
+    (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM pg_class WHERE oid = ANY($1)) AS "ownsTables"`;
+
+/** Says which tables' changes Postgres sends to a connector. */
+export class Publication {
+  constructor(
+    private readonly database: Database,
+    readonly name: string,
+  ) {}
+
+  /** Undefined when there is none. */
+  async oid(): Promise<number | undefined> {
+    return (await this.state([]))?.oid;
+  }
+
+  /** The statements that would make it right. Throws them when this role may not run them. */
+  async plan(tables: readonly Published[]): Promise<string[]> {
+    const state = await this.state(tables);
+    const name = pg.escapeIdentifier(this.name);
+    const list = tables.map(({ sqlName }) => `ONLY ${sqlName}`).join(', ');
+    const lacksTables = tables.some(({ oid }) => !state?.tables.includes(oid));
+    const hasOthers = state?.isOurs && state.tableCount > tables.length;
+    const statements = state
+      ? [
+          ...(lacksTables || hasOthers ? [`ALTER PUBLICATION ${name} SET TABLE ${list}`] : []),
+          ...(state.hasOptions ? [] : [`ALTER PUBLICATION ${name} SET (${OPTIONS})`]),
+        ]
+      : [`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${OPTIONS})`];
+    if (statements.length === 0) return statements;
+    const oids = tables.map(({ oid }) => oid);
+    const rights = await this.database.row<Record<'mayCreate' | 'ownsTables', boolean>>('read the rights', RIGHTS, [
+      oids,
+    ]);
+    if (rights.ownsTables && (state ? state.isOurs : rights.mayCreate)) return statements;
+    const problem = `publication ${this.name} ${state ? 'is not as the config needs it' : 'does not exist'}, and this role may not ${state ? 'alter' : 'create'} it`;
+    throw new Mendable('DATABASE_REFUSED', problem, statements.join('; '), "Do so as the tables' owner.");
+  }
+
+  /** Changes nothing when it is right, so that a role which owns no table can use one that was made for it. */
+  async ensure(tables: readonly Published[]): Promise<void> {
+    for (const sql of await this.plan(tables)) await this.database.query(`run ${sql}`, sql);
+  }
+
+  async drop(): Promise<void> {
+    const state = await this.state([]);
+    const sql = `DROP PUBLICATION ${pg.escapeIdentifier(this.name)}`;
+    if (state?.isOurs) await this.database.query('drop the publication', sql);
+    else if (state)
+      throw new Mendable(
+        'DATABASE_REFUSED',
+        `this role may not drop publication ${this.name}`,
+        sql,
+        'Do so as its owner.',
+      );
+  }
+
+  private async state(tables: readonly Published[]): Promise<PublicationState | undefined> {
+    const values = [this.name, tables.some(({ isPartitioned }) => isPartitioned)];
+    return (await this.database.query<PublicationState>('look at the publication', STATE, values))[0];
+  }
+}

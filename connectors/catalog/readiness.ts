@@ -1,0 +1,99 @@
+// Whether the server, the role and the tables are fit for a connector. It changes nothing.
+import { EvertError, isTransient } from '../../base/errors.ts';
+import type { ConnectorConfig } from '../../config/config.ts';
+import { type Database, Mendable } from '../protocol/database.ts';
+import { assertApart, describeOutbox, describeTable, type SourceOutbox, type SourceTable } from './source-table.ts';
+
+export interface Sources {
+  readonly tables: readonly SourceTable[];
+  readonly outboxes: readonly SourceOutbox[];
+}
+
+export interface ServerFacts {
+  version: number;
+  walLevel: string;
+  isStandby: boolean;
+  role: string;
+  mayReplicate: boolean;
+  mayEmit: boolean;
+  emitFunction: string;
+  slots: number;
+  slotsMax: number;
+  sendersMax: number;
+  isKeptWalBounded: boolean;
+}
+
+// Amazon's servers grant a role in place of the attribute.
+const SERVER_FACTS = `
+  SELECT current_setting('server_version_num')::int / 10000 AS version, current_setting('wal_level') AS "walLevel",
+    pg_is_in_recovery() AS "isStandby", quote_ident(current_user) AS role,
+    rolsuper OR rolreplication OR coalesce(pg_has_role(to_regrole('rds_replication'), 'MEMBER'), false) AS "mayReplicate",
+    has_function_privilege(p.oid, 'EXECUTE') AS "mayEmit", p.oid::regprocedure::text AS "emitFunction",
+    (SELECT count(*)::int FROM pg_replication_slots) AS slots, current_setting('max_replication_slots')::int AS "slotsMax",
+    current_setting('max_wal_senders')::int AS "sendersMax",
+    current_setting('max_slot_wal_keep_size') <> '-1' AS "isKeptWalBounded"
+  FROM pg_roles, pg_proc p
+  WHERE rolname = current_user AND proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype`;
+
+export function readServer(database: Database): Promise<ServerFacts> {
+  return database.row('read the settings', SERVER_FACTS);
+}
+
+export function serverProblems(server: ServerFacts, needsSlot: boolean): EvertError[] {
+  const { version, walLevel, role, slotsMax } = server;
+  const setting = (problem: string, assignment: string): Mendable =>
+    new Mendable('DATABASE_REFUSED', problem, `ALTER SYSTEM SET ${assignment}`, 'Then restart Postgres.');
+  const grant = (problem: string, sql: string): Mendable =>
+    new Mendable('DATABASE_REFUSED', `role ${role} ${problem}`, sql);
+  return [
+    version < 14 && new EvertError('DATABASE_REFUSED', `the server is Postgres ${version}`, 'Use 14 or later.'),
+    server.isStandby &&
+      new EvertError(
+        'DATABASE_UNREACHABLE',
+        'the server is a standby, which takes no heartbeats',
+        "Give the primary's URL.",
+      ),
+    walLevel !== 'logical' &&
+      setting(`wal_level is ${walLevel}, so Postgres does not record rows' changes`, 'wal_level = logical'),
+    server.sendersMax === 0 && setting('max_wal_senders is 0', 'max_wal_senders = 10'),
+    needsSlot &&
+      server.slots >= slotsMax &&
+      setting(`all ${slotsMax} replication slots are taken`, `max_replication_slots = ${slotsMax + 10}`),
+    !server.mayReplicate && grant('may not replicate', `ALTER ROLE ${role} REPLICATION`),
+    !server.mayEmit && grant('may not write heartbeats', `GRANT EXECUTE ON FUNCTION ${server.emitFunction} TO ${role}`),
+  ].filter((problem) => problem !== false);
+}
+
+/** Runs a check, and adds what it finds wrong to the list. */
+export async function noting<T>(problems: EvertError[], check: () => T | Promise<T>): Promise<T | undefined> {
+  try {
+    return await check();
+  } catch (error) {
+    if (!(error instanceof EvertError) || isTransient(error)) throw error;
+    problems.push(error);
+    return undefined;
+  }
+}
+
+/** Leaves out the tables that have a problem. */
+export async function describeSome(
+  database: Database,
+  config: ConnectorConfig,
+  problems: EvertError[],
+): Promise<Sources> {
+  const [tables, outboxes]: [SourceTable[], SourceOutbox[]] = [[], []];
+  for (const table of config.tables)
+    await noting(problems, async () => tables.push(await describeTable(database, table)));
+  for (const outbox of config.outboxes)
+    await noting(problems, async () => outboxes.push(await describeOutbox(database, outbox)));
+  await noting(problems, () => assertApart([...tables, ...outboxes]));
+  return { tables, outboxes };
+}
+
+/** Throws the first problem. */
+export async function describeAll(database: Database, config: ConnectorConfig): Promise<Sources> {
+  const problems = serverProblems(await readServer(database), false);
+  const sources = await describeSome(database, config, problems);
+  if (problems[0]) throw problems[0];
+  return sources;
+}

@@ -1,0 +1,134 @@
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import { EvertError } from '../../base/errors.ts';
+import type { KeyPart } from '../../coordination/cuts.ts';
+import { startFrame } from '../../schema/frame.ts';
+import { type KeyWriter, keyKindOf, keyWriter } from '../../schema/key-text.ts';
+import { RecordLayout } from '../../schema/layout.ts';
+import { Schema } from '../../schema/schema.ts';
+import { avroName, type Field, nullable } from '../../schema/types.ts';
+import { type Cells, NULL_CELL, UNCHANGED_CELL } from '../protocol/cells.ts';
+import type { ColumnType, Encode } from './column-types.ts';
+import { withoutArrays } from './type-catalog.ts';
+
+export interface Column {
+  readonly name: string;
+  readonly type: ColumnType;
+  /** Where it lies among a row's cells. */
+  readonly cell: number;
+}
+
+/** Makes a table's keys and Avro records from the text of its rows. */
+export class RowEncoder {
+  readonly schema: Schema;
+  readonly key: readonly KeyPart[];
+  private readonly encoders: readonly Encode[];
+  private readonly cells: readonly number[];
+  private readonly needsBranch: readonly boolean[];
+  private readonly keyColumns: readonly { readonly index: number; readonly write: KeyWriter }[];
+  private readonly layout: RecordLayout;
+  private readonly value = new ByteWriter(1024);
+  private readonly keyValue = new ByteWriter();
+  private readonly keyPart = new ByteWriter();
+  private readonly at = new Span();
+
+  constructor(
+    private readonly table: string,
+    private readonly columns: readonly Column[],
+    keyNames: readonly string[],
+  ) {
+    const isKey = columns.map(({ name }) => keyNames.includes(name));
+    const types = columns.map(({ type }, index) => (isKey[index] ? withoutArrays(type) : type));
+    const names = fieldNames(table, columns);
+    this.encoders = types.map(({ encode }) => encode);
+    this.cells = columns.map(({ cell }) => cell);
+    this.needsBranch = types.map(({ avro }, index) => !isKey[index] && avro.type !== 'union');
+    // Any other column may lose its NOT NULL, or be dropped, so it is nullable from the start.
+    const fields = types.map(({ avro }, index): Field => {
+      const name = names[index]!;
+      if (isKey[index]) return { name, type: avro };
+      return { name, type: this.needsBranch[index] ? nullable(avro) : avro, default: null };
+    });
+    this.schema = Schema.of({ type: 'record', name: `evert.tables.${avroName(table)}`, fields });
+    this.layout = new RecordLayout(this.schema.type);
+    const keyIndexes = keyNames.map((name) => columns.findIndex((column) => column.name === name));
+    this.key = keyIndexes.map((index) => ({ field: names[index]!, kind: keyKindOf(types[index]!.avro) }));
+    this.keyColumns = keyIndexes.map((index) => ({
+      index,
+      write: keyWriter(types[index]!.avro, names[index]!, 'text'),
+    }));
+  }
+
+  writeKey(cells: Cells, out: ByteWriter): Span {
+    const { keyColumns } = this;
+    if (keyColumns.length === 1) return this.writeKeyPart(cells, keyColumns[0]!, out);
+    const texts = keyColumns.map((column) => this.writeKeyPart(cells, column, this.keyPart).text());
+    return out.clear().utf8(JSON.stringify(texts));
+  }
+
+  /** The values of a key's columns, as Postgres reads them. Undefined for a text that is no key of this table. */
+  valuesOf(key: string): string[] | undefined {
+    const { keyColumns, columns } = this;
+    const texts = keyColumns.length === 1 ? [key] : textsIn(key);
+    if (texts?.length !== keyColumns.length || texts.some((text) => text.includes('\0'))) return undefined;
+    return keyColumns.map(({ index }, part) => columns[index]!.type.fromKey?.(texts[part]!) ?? texts[part]!);
+  }
+
+  /** Whether Postgres has left out values that `previous`, a body in this schema, does not have either. */
+  lacksValues({ starts }: Cells, previous?: Span): boolean {
+    const isLocated = previous !== undefined && this.layout.locate(previous);
+    // A value that is left out is never null.
+    const isCarried = (index: number): boolean =>
+      isLocated && previous.buffer[previous.start + this.layout.starts[index]!] !== 0;
+    return this.cells.some((cell, index) => starts[cell] === UNCHANGED_CELL && !isCarried(index));
+  }
+
+  /** Values that were left out come from `previous`, or are null. The result is good until the next call. */
+  encode(cells: Cells, schemaId: number, previous?: Span): Span {
+    const { encoders, needsBranch } = this;
+    const { text, starts, ends } = cells;
+    const out = startFrame(this.value, schemaId);
+    const earlier = previous && this.layout.locate(previous) ? this.layout.starts : undefined;
+    let index = 0;
+    try {
+      for (; index < encoders.length; index++) {
+        const cell = this.cells[index]!;
+        const start = starts[cell]!;
+        if (start >= 0) encoders[index]!(text, start, ends[cell]!, needsBranch[index] ? out.byte(2) : out);
+        else if (start === NULL_CELL || !earlier) out.byte(0);
+        else out.range(previous!, previous!.start + earlier[index]!, previous!.start + earlier[index + 1]!);
+      }
+    } catch (error) {
+      if (!(error instanceof RangeError)) throw error;
+      const row = JSON.stringify(this.writeKey(cells, new ByteWriter()).text());
+      const problem = `${this.columns[index]!.name} of row ${row} of ${this.table} does not fit in Avro: ${error.message}`;
+      const fix = 'Leave the column out with exclude; or correct the row, and run `evert connector recover`.';
+      throw new EvertError('TABLE_UNSUPPORTED', problem, fix);
+    }
+    return out;
+  }
+
+  private writeKeyPart(cells: Cells, { index, write }: (typeof this.keyColumns)[number], out: ByteWriter): Span {
+    const [value, cell] = [this.keyValue.clear(), this.cells[index]!];
+    this.encoders[index]!(cells.text, cells.starts[cell]!, cells.ends[cell]!, value);
+    write(this.at.point(value.buffer, 0, value.end), out.clear());
+    return out;
+  }
+}
+
+function textsIn(key: string): string[] | undefined {
+  try {
+    const texts: unknown = JSON.parse(key);
+    return Array.isArray(texts) ? texts.map(String) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function fieldNames(table: string, columns: readonly Column[]): string[] {
+  const names = columns.map(({ name }) => avroName(name));
+  const second = names.findIndex((name, index) => names.indexOf(name) < index);
+  if (second < 0) return names;
+  const first = columns[names.indexOf(names[second]!)]!;
+  const problem = `columns "${first.name}" and "${columns[second]!.name}" of ${table} would both be field ${names[second]}`;
+  throw new EvertError('TABLE_UNSUPPORTED', problem, 'Rename one of them, or leave it out with exclude.');
+}

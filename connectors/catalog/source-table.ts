@@ -1,0 +1,153 @@
+// What Postgres says of a table that the config names.
+import { EvertError } from '../../base/errors.ts';
+import { matchName, suggest } from '../../base/nearest.ts';
+import type { OutboxConfig, TableConfig } from '../../config/config.ts';
+import type { Place } from '../../config/place.ts';
+import { type Database, Mendable, stateOf } from '../protocol/database.ts';
+import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts } from './refusals.ts';
+import { RowEncoder } from './row-encoder.ts';
+import { TypeBook } from './type-catalog.ts';
+
+export interface Published {
+  readonly config: TableConfig | OutboxConfig;
+  readonly oid: number;
+  /** With its schema, and quoted for SQL. */
+  readonly sqlName: string;
+  readonly isPartitioned: boolean;
+  /** Itself, and its partitions at every level. */
+  readonly members: readonly number[];
+}
+
+export interface SourceTable extends Published {
+  readonly config: TableConfig;
+  /** Those that are captured. */
+  readonly columns: readonly string[];
+  readonly textColumns: readonly string[];
+  readonly keyNames: readonly string[];
+  readonly encoder: RowEncoder;
+}
+
+export interface SourceOutbox extends Published {
+  readonly config: OutboxConfig;
+  /** As the table spells them. */
+  readonly payload: string;
+  readonly route: string | undefined;
+}
+
+/** Gives `tree`, a table's OID and those of its partitions. Unlike pg_partition_tree, it waits for no lock. */
+export function partitionTree(oid: string): string {
+  return `tree (oid) AS (SELECT ${oid}::oid UNION ALL
+    SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class p ON p.oid = inhrelid AND p.relispartition)`;
+}
+
+const TABLE_FACTS = `
+  WITH RECURSIVE ${partitionTree('to_regclass($1)')}
+  SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS "sqlName", c.relkind AS kind, c.relpersistence AS persistence,
+    c.relreplident AS identity, i.indisreplident AS "isKeyIdentity", i.indimmediate AS "isKeyImmediate",
+    row_security_active(c.oid) AS "hasRowSecurity", quote_ident(current_user) AS role,
+    current_setting('server_version_num')::int / 10000 AS version
+  FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary
+  ORDER BY c.oid <> to_regclass($1), c.oid`;
+
+const COLUMN_FACTS = `
+  SELECT a.attname AS name, a.atttypid AS "typeOid", a.atttypmod AS modifier,
+    format_type(a.atttypid, a.atttypmod) AS "typeName", a.attgenerated <> '' AS "isGenerated",
+    has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable",
+    array_position(i.indkey[0:i.indnkeyatts - 1], a.attnum) AS "keyPosition"
+  FROM pg_attribute a LEFT JOIN pg_index i ON i.indrelid = a.attrelid AND i.indisprimary
+  WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`;
+
+const TABLE_NAMES = `
+  SELECT format('%I.%I', n.nspname, c.relname) AS "sqlName", c.relname AS name, n.nspname AS schema
+  FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)'
+  ORDER BY n.nspname <> 'public', n.nspname, c.relname LIMIT 10000`;
+
+const NO_PRIVILEGE = '42501';
+const BAD_NAME = /^(42602|42601|0A000)$/;
+
+export function listTables(database: Database): Promise<{ sqlName: string; name: string; schema: string }[]> {
+  return database.query('list the tables', TABLE_NAMES);
+}
+
+/** The table's own facts come first, and then its partitions'. */
+async function findTree(database: Database, { from, place }: Published['config']): Promise<TableFacts[]> {
+  const what = `describe table ${from}`;
+  const tree = await database.query<TableFacts>(what, TABLE_FACTS, [from]).catch(async (error: unknown) => {
+    // Some versions of Postgres throw for a name that is not well formed.
+    if (BAD_NAME.test(stateOf(error))) return [];
+    if (stateOf(error) !== NO_PRIVILEGE) throw error;
+    const grant = `SELECT format('GRANT USAGE ON SCHEMA %I TO %I', (parse_ident($1))[1], current_user) AS sql`;
+    const { sql } = await database.row<{ sql: string }>(what, grant, [from]);
+    throw new Mendable('DATABASE_REFUSED', `${place}: this role may not use the schema of ${from}`, sql);
+  });
+  if (tree.length > 0) return tree;
+  const names = (await listTables(database)).map(({ sqlName }) => sqlName);
+  const fix = names.length > 0 ? suggest(from, names) : 'The database has no tables: check the URL.';
+  throw new EvertError('NO_SUCH_TABLE', `${place.at('from')}: the database has no table ${from}`, fix);
+}
+
+async function describe(database: Database, config: Published['config']) {
+  const tree = await findTree(database, config);
+  const { oid, sqlName, kind } = tree[0]!;
+  const all = await database.query<ColumnFacts>(`describe table ${sqlName}`, COLUMN_FACTS, [oid]);
+  const key = all.filter(({ keyPosition }) => keyPosition !== null).sort((a, b) => a.keyPosition! - b.keyPosition!);
+  assertPublishable(config.place, tree, all, key);
+  const names = all.map(({ name }) => name);
+  const column = (name: string, place: Place, isWanted = true): string => {
+    const found = all.find((other) => other.name === matchName(name, names));
+    if (!found) throw place.error(`${sqlName} has no column "${name}"`, suggest(name, names));
+    if (found.isGenerated && isWanted)
+      throw place.error(`Postgres does not send the generated column "${name}"`, 'Compute it in a join.');
+    return found.name;
+  };
+  const published = { oid, sqlName, isPartitioned: kind === 'p', members: tree.map((member) => member.oid) };
+  return { table: tree[0]!, all, key, column, published };
+}
+
+export async function describeTable(database: Database, config: TableConfig): Promise<SourceTable> {
+  const { table, all, key, column, published } = await describe(database, config);
+  const { place } = config;
+  const wanted = config.columns?.map((name, index) => column(name, place.at('columns', index)));
+  const unwanted = config.exclude.map((name, index) => column(name, place.at('exclude', index), false));
+  const keyNames = key.map(({ name }) => name);
+  const keyLeftOut = keyNames.find((name) => unwanted.includes(name));
+  if (keyLeftOut) throw place.at('exclude').error(`"${keyLeftOut}" is part of the key`, 'Take it off the list.');
+  const chosen = all.filter(
+    ({ name, isGenerated }) =>
+      keyNames.includes(name) || (!isGenerated && (wanted?.includes(name) ?? !unwanted.includes(name))),
+  );
+  const types = await new TypeBook(database).learn(chosen.map(({ typeOid }) => typeOid));
+  const inexact = key.find(({ typeOid, modifier }) => !types.hasOneText(typeOid, modifier));
+  assertReadable(config, table, chosen, inexact);
+  const columns = chosen.map(({ name, typeOid }, cell) => ({ name, type: types.typeOf(typeOid), cell }));
+  const textColumns = chosen.flatMap(({ name, typeName }) =>
+    /^(text|citext|character[\w ]*(\(\d+\))?)$/.test(typeName) ? name : [],
+  );
+  const encoder = new RowEncoder(config.name, columns, keyNames);
+  return { ...published, config, columns: chosen.map(({ name }) => name), textColumns, keyNames, encoder };
+}
+
+export async function describeOutbox(database: Database, config: OutboxConfig): Promise<SourceOutbox> {
+  const { column, published } = await describe(database, config);
+  const { place, payload, route } = config;
+  return {
+    ...published,
+    config,
+    payload: column(payload, place.at('payload')),
+    route: route && column(route, place.at('route')),
+  };
+}
+
+/** Postgres sends a row once, under one name. */
+export function assertApart(tables: readonly Published[]): void {
+  const owners = new Map<number, Published>();
+  for (const table of tables) {
+    const twin = table.members.map((oid) => owners.get(oid)).find(Boolean);
+    if (twin) {
+      throw table.config.place.error(`${table.sqlName} is also captured as ${twin.config.name}`, 'Keep one of them.');
+    }
+    for (const oid of table.members) owners.set(oid, table);
+  }
+}

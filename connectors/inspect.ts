@@ -1,0 +1,81 @@
+// Questions about a connector's database that change nothing.
+import type { EvertError } from '../base/errors.ts';
+import type { ConnectorConfig } from '../config/config.ts';
+import type { Site } from '../coordination/context.ts';
+import type { Registry } from '../schema/registry.ts';
+import { type CaptureCut, isBusy } from './capture-cut.ts';
+import { describeSome, noting, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
+import { readFingerprints } from './catalog/shape.ts';
+import { Database } from './protocol/database.ts';
+import { parseLsn } from './protocol/lsn.ts';
+import { Slot } from './slot.ts';
+import { assertCompatible } from './writing/table-schemas.ts';
+
+export interface Inspection extends Sources {
+  /** What would stop the connector from starting. */
+  readonly problems: readonly EvertError[];
+  readonly warnings: readonly string[];
+}
+
+export interface SlotReport {
+  readonly name: string;
+  readonly retainedBytes: number;
+  readonly warning?: string;
+}
+
+const UNBOUNDED =
+  "a stopped connector's slot can fill the server's disk. To bound it: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT pg_reload_conf();";
+
+export function inspectConnector(site: Site, registry: Registry, config: ConnectorConfig): Promise<Inspection> {
+  return Database.use(config.url, {}, async (database) => {
+    const [server, slot] = [await readServer(database), await Slot.of(database, site.names, config)];
+    const state = server.isStandby ? undefined : await slot.state();
+    const problems = serverProblems(server, !state);
+    if (server.isStandby) return { tables: [], outboxes: [], problems, warnings: [] };
+    if (problems.length === 0)
+      await noting(problems, () => Database.use(config.url, { replication: 'database' }, async () => undefined));
+    const { tables, outboxes } = await describeSome(database, config, problems);
+    for (const table of tables)
+      await noting(problems, () => assertCompatible(registry, table.config, table.encoder.schema));
+    if (tables.length + outboxes.length === config.tables.length + config.outboxes.length)
+      await noting(problems, () => slot.publication.plan([...tables, ...outboxes]));
+    const latest = await site.feed<CaptureCut>(config).refresh(site.log);
+    // An owner at work moves the slot on between our two looks.
+    if (!site.hasOwner(config, latest)) await noting(problems, () => slot.assertFits(latest?.cut));
+    const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED];
+    return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
+  });
+}
+
+export function slotReport(site: Site, config: ConnectorConfig): Promise<SlotReport | undefined> {
+  return Database.use(config.url, {}, async (database) => {
+    const slot = await Slot.of(database, site.names, config);
+    const state = await slot.state();
+    return state && { name: slot.name, retainedBytes: state.retainedBytes, warning: slot.warning(state) };
+  });
+}
+
+/**
+ * Makes the test of whether a cut covers all that the database has committed by now, and so every earlier event.
+ * The tables in `copied` must also have no snapshot under way, or due.
+ */
+export async function coversPresent(
+  { names }: Site,
+  config: ConnectorConfig,
+  copied = config.tables,
+): Promise<(cut: CaptureCut) => Promise<boolean>> {
+  const present = await Database.use(config.url, {}, (database) =>
+    database.row<{ lsn: string; time: Date }>(
+      'read the position',
+      'SELECT pg_current_wal_insert_lsn() AS lsn, now() AS time',
+    ),
+  );
+  return async ({ lsn, timeMs, tables }) => {
+    const isThere = lsn !== null && timeMs > present.time.getTime() && parseLsn(lsn) > parseLsn(present.lsn);
+    if (!isThere || copied.some(({ topic }) => !tables[topic] || isBusy(tables[topic]))) return false;
+    const fingerprints = await Database.use(config.url, {}, async (database) =>
+      readFingerprints(database, (await Slot.of(database, names, config)).name, copied),
+    );
+    return copied.every(({ topic }, index) => tables[topic]!.shape.fingerprint === fingerprints[index]);
+  };
+}

@@ -1,0 +1,60 @@
+// Gives up a connector's place in the write-ahead log. Its next start makes a new slot, and copies every table.
+import { rm } from 'node:fs/promises';
+import { EvertError, hasCode, isTransient } from '../base/errors.ts';
+import { pollUntil, SECOND_MS } from '../base/time.ts';
+import type { ConnectorConfig } from '../config/config.ts';
+import type { Site } from '../coordination/context.ts';
+import { Claim } from '../coordination/lease.ts';
+import { type CaptureCut, newCut } from './capture-cut.ts';
+import { Database } from './protocol/database.ts';
+import { Slot } from './slot.ts';
+
+export interface ResetOptions {
+  /** `recover` leaves a sound slot alone; `drop` also removes the publication. */
+  readonly purpose: 'recover' | 'drop';
+  /** Go on with a slot that is sound, or that this log has no word of. */
+  readonly force?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+/** How long Postgres may take to notice that the slot's last reader has gone. */
+const RELEASE_MS = 3 * SECOND_MS;
+
+/** False when there was nothing to recover from. */
+export async function resetConnector(site: Site, config: ConnectorConfig, options: ResetOptions): Promise<boolean> {
+  const { purpose, force, signal = new AbortController().signal } = options;
+  const latest = await site.feed<CaptureCut>(config).refresh(site.log);
+  if (site.hasOwner(config, latest)) {
+    if (purpose === 'recover' && !force) return false;
+    throw new EvertError(
+      'CONNECTOR_REFUSED',
+      `connector ${config.name} is running`,
+      'Stop it, and its standbys, first.',
+    );
+  }
+  return Database.use(config.url, { signal }, async (database) => {
+    const slot = await Slot.of(database, site.names, config);
+    const isLost = await slot.assertFits(latest?.cut).then(
+      () => false,
+      (error: unknown) => {
+        if (hasCode(error, 'SLOT_LOST') || (force && !isTransient(error))) return true;
+        throw error;
+      },
+    );
+    if (purpose === 'recover' && !isLost && !force && latest?.state !== 'failed') return false;
+    const isFree = async (): Promise<true | undefined> => !(await slot.state())?.isActive || undefined;
+    await pollUntil(isFree, AbortSignal.timeout(RELEASE_MS)).catch(() => {
+      throw new EvertError('CONNECTOR_REFUSED', `something is reading slot ${slot.name}`, 'Stop it first.');
+    });
+    await Claim.hold<CaptureCut>(site, config, signal, async (claim) => {
+      const seen = await slot.state();
+      await claim.commit([], () => ({ ...(claim.cut ?? newCut()), lsn: null, resume: undefined }));
+      await claim.settle();
+      await slot.drop(seen);
+      if (purpose === 'drop') await rm(site.stateDirectory(config), { recursive: true, force: true });
+    });
+    signal.throwIfAborted();
+    if (purpose === 'drop') await slot.publication.drop();
+    return true;
+  });
+}

@@ -1,0 +1,105 @@
+// Reads a table in short queries along its key, so that no transaction of ours holds up vacuum or a migration.
+import pg from 'pg';
+import copyStreams from 'pg-copy-streams';
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import type { SourceTable } from '../catalog/source-table.ts';
+import { CopyParser } from '../protocol/copy-text.ts';
+import { type Database, databaseError, stateOf } from '../protocol/database.ts';
+
+export const KEYS_A_CHUNK = 100;
+const FIRST_ROWS = 1000;
+const ROWS_MAX = 50_000;
+const CHUNK_BYTES = 4 * 2 ** 20;
+/** Rows can be far larger than those before them. */
+const CHUNK_BYTES_MAX = 32 * 2 ** 20;
+const BAD_VALUE = /^22/;
+
+export class Chunk {
+  count = 0;
+  /** Undefined when the table has no more rows. */
+  last: string | undefined;
+  readonly bytes = new ByteWriter(2 ** 16);
+
+  /** Each value is framed, with the schema id 0. */
+  visit(onRow: (key: Span, value: Span) => void): void {
+    const [rest, key, value] = [Span.of(this.bytes.view()), new Span(), new Span()];
+    const take = (into: Span): Span => {
+      const length = rest.takeVarint();
+      rest.start += length;
+      return into.point(rest.buffer, rest.start - length, rest.start);
+    };
+    while (rest.length > 0) onRow(take(key), take(value));
+  }
+}
+
+export function tableName({ isPartitioned, sqlName }: SourceTable): string {
+  return isPartitioned ? sqlName : `ONLY ${sqlName}`;
+}
+
+export class ChunkReader {
+  private rows = FIRST_ROWS;
+  private readonly key = new ByteWriter();
+  private readonly keyList: string;
+
+  constructor(
+    private readonly database: Database,
+    private readonly source: SourceTable,
+  ) {
+    this.keyList = source.keyNames.map((name) => pg.escapeIdentifier(name)).join(', ');
+  }
+
+  /** The rows that follow a key, or the first. */
+  async after(key: string | undefined, rowsMax: number): Promise<Chunk> {
+    const [chunk, limit] = [new Chunk(), Math.min(this.rows, rowsMax)];
+    const where = key === undefined ? '' : `WHERE (${this.keyList}) > ${this.literalOf(key)}`;
+    const isWhole = await this.copy(`${where} ORDER BY ${this.keyList} LIMIT ${limit}`, chunk, CHUNK_BYTES_MAX);
+    if (!isWhole || chunk.count === limit) chunk.last = this.key.text();
+    const fitting = Math.ceil((CHUNK_BYTES * chunk.count) / (chunk.bytes.length + 1));
+    this.rows = Math.max(1, Math.min(fitting, 8 * limit, ROWS_MAX));
+    return chunk;
+  }
+
+  /** The rows that have these keys, which may be any texts. It must be in a transaction. */
+  async at(keys: readonly string[], chunk = new Chunk()): Promise<Chunk> {
+    const literals = keys.flatMap((key) => this.literalOf(key) ?? []);
+    if (literals.length === 0) return chunk;
+    await this.database.query('read rows', 'SAVEPOINT keys');
+    try {
+      await this.copy(`WHERE (${this.keyList}) IN (${literals.join(', ')})`, chunk, Infinity);
+    } catch (error) {
+      if (!BAD_VALUE.test(stateOf(error))) throw error;
+      await this.database.query('read rows', 'ROLLBACK TO keys');
+      if (keys.length > 1) for (const key of keys) await this.at([key], chunk);
+    }
+    return chunk;
+  }
+
+  private literalOf(key: string): string | undefined {
+    const values = this.source.encoder.valuesOf(key);
+    return values && `(${values.map((value) => pg.escapeLiteral(value)).join(', ')})`;
+  }
+
+  /** False when rows were passed over for lack of room. */
+  private async copy(clauses: string, chunk: Chunk, bytesMax: number): Promise<boolean> {
+    const { source, key } = this;
+    const { encoder, columns, sqlName } = source;
+    const list = columns.map((name) => pg.escapeIdentifier(name)).join(', ');
+    const sql = `COPY (SELECT ${list} FROM ${tableName(source)} ${clauses}) TO STDOUT`;
+    const parser = new CopyParser(columns.length);
+    let isWhole = true;
+    try {
+      for await (const text of this.database.client.query(copyStreams.to(sql))) {
+        isWhole &&= chunk.bytes.length < bytesMax;
+        if (!isWhole) continue;
+        parser.push(text, (cells) => {
+          chunk.bytes.sized(encoder.writeKey(cells, key)).sized(encoder.encode(cells, 0));
+          chunk.count++;
+        });
+      }
+      if (isWhole) parser.end();
+    } catch (error) {
+      throw databaseError(`copy ${sqlName}`, error);
+    }
+    return isWhole;
+  }
+}

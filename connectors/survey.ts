@@ -1,0 +1,63 @@
+// Brings what the connector knows of a table up to date, at the point of the stream where it was looked at.
+import { EvertError } from '../base/errors.ts';
+import { requireSchema } from '../schema/registry.ts';
+import type { Capture, ConnectorParts } from './capture.ts';
+import { type CapturedTable, withDoubt } from './capture-cut.ts';
+import { type Facts, isSameTable, judge, readFacts, shapeOf, type Verdict } from './catalog/shape.ts';
+import { describeTable, type SourceTable } from './catalog/source-table.ts';
+import type { Database } from './protocol/database.ts';
+import { tableName } from './snapshots/chunk-reader.ts';
+import { registerSchemas } from './writing/table-schemas.ts';
+import type { TableWriter } from './writing/table-writer.ts';
+
+/** What the running connector cannot take on, and its next start will. */
+export function mustRestart(problem: string): EvertError {
+  return new EvertError('RESTART', problem, 'The connector sets itself up anew.');
+}
+
+/** Begins a transaction in which nobody can alter the table. Unlike LOCK, a query needs no right to all of its columns. */
+export async function pin(database: Database, source: SourceTable): Promise<void> {
+  await database.query(`lock ${source.sqlName}`, `BEGIN; SELECT FROM ${tableName(source)} LIMIT 0`);
+}
+
+export async function judgeTable(
+  { registry }: ConnectorParts,
+  database: Database,
+  { shape }: CapturedTable,
+  facts: Facts,
+  source: SourceTable,
+): Promise<Verdict | undefined> {
+  const record = (await requireSchema(registry, shape.schemaId, source.config.topic)).type;
+  return judge(database, { shape, record }, facts, source);
+}
+
+/** `then` runs at the same point. */
+export async function survey(
+  capture: Capture,
+  database: Database,
+  table: TableWriter,
+  signal: AbortSignal,
+  then?: () => Promise<void>,
+): Promise<void> {
+  const { registry, slot } = capture.parts;
+  const { config, sqlName, keyNames } = table.source;
+  await pin(database, table.source);
+  const facts = (await readFacts(database, slot.name, [config]))[0]!;
+  const { shape } = capture.cutOf(table);
+  if (!facts.membership || !isSameTable(shape, facts)) throw mustRestart(`${sqlName} has been replaced or unpublished`);
+  const source = await describeTable(database, config);
+  if (source.keyNames.join() !== keyNames.join()) throw mustRestart(`the key of ${sqlName} has been renamed`);
+  const verdict = await judgeTable(capture.parts, database, capture.cutOf(table), facts, source);
+  const { done } = await capture.marks.leave(database, signal, async () => {
+    const ids = await registerSchemas(registry, config, source.encoder.schema);
+    table.source = source;
+    capture.amend(table, (cut) => {
+      const current = { ...cut, ...ids, key: source.encoder.key, shape: shapeOf(facts, ids.schemaId) };
+      return verdict ? withDoubt(current, verdict.doubt, capture.draft.timeMs) : current;
+    });
+    if (verdict) capture.log(`${sqlName} ${verdict.reason}, and is copied again`);
+    await then?.();
+  });
+  await database.query(`look at ${sqlName}`, 'COMMIT');
+  await done;
+}

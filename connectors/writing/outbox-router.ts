@@ -1,0 +1,105 @@
+// Turns the rows that an application inserts into its outbox tables into events of declared streams.
+import { Span } from '../../base/bytes.ts';
+import { EvertError, hasCode } from '../../base/errors.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { every } from '../../base/time.ts';
+import type { ConnectorConfig, StreamConfig } from '../../config/config.ts';
+import { topicSettingsOf } from '../../config/topics.ts';
+import type { Site } from '../../coordination/context.ts';
+import type { Names } from '../../coordination/names.ts';
+import { EventEncoder } from '../../ingest/event-encoder.ts';
+import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
+import { keptTopic } from '../../log/log.ts';
+import { Outbox } from '../../log/record-batch-builder.ts';
+import { parseJsonExactly } from '../../schema/from-json.ts';
+import { type Registry, subjectOf } from '../../schema/registry.ts';
+import type { SourceOutbox } from '../catalog/source-table.ts';
+import { Cells } from '../protocol/cells.ts';
+import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
+import type { Transaction } from '../protocol/transaction.ts';
+
+export function outboxLettersTopic(names: Names, connector: string): string {
+  return names.internal('connector-dead-letters', connector);
+}
+
+export class OutboxRouter {
+  deadLetterCount = 0;
+  readonly outboxes: readonly Outbox[];
+  private readonly deadLetters: Outbox;
+  private readonly row = new Cells();
+  private readonly headers = new HeaderWriter();
+  private readonly isNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
+
+  private constructor(
+    private readonly site: Site,
+    private readonly connector: string,
+    readonly sources: readonly SourceOutbox[],
+    private readonly encoders: ReadonlyMap<StreamConfig, EventEncoder>,
+  ) {
+    this.deadLetters = new Outbox(outboxLettersTopic(site.names, connector), 1);
+    this.outboxes = [...[...encoders.values()].map(({ outbox }) => outbox), this.deadLetters];
+  }
+
+  static async open(
+    site: Site,
+    registry: Registry,
+    { name }: ConnectorConfig,
+    sources: readonly SourceOutbox[],
+  ): Promise<OutboxRouter> {
+    const encoders = new Map<StreamConfig, EventEncoder>();
+    for (const stream of new Set(sources.flatMap(({ config }) => [...config.streams.values()]))) {
+      await site.log.ensureTopic(stream.topic, topicSettingsOf(stream));
+      encoders.set(stream, new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema)));
+    }
+    if (sources.length > 0) await site.log.ensureTopic(outboxLettersTopic(site.names, name), keptTopic());
+    return new OutboxRouter(site, name, sources, encoders);
+  }
+
+  /** Updates and deletes are the application's own housekeeping. */
+  apply(source: SourceOutbox, { columns }: Relation, buffer: Buffer, at: number, transaction: Transaction): void {
+    if (buffer[at] !== TAG.insert) return;
+    const { row, headers } = this;
+    readChange(buffer, at, row, row);
+    const textOf = (column: string): string | null => row.textAt(columns.findIndex(({ name }) => name === column));
+    headers.startFrom(NO_HEADERS).add(HEADER.lsn, transaction.lsnText).add(HEADER.transaction, transaction.idText);
+    try {
+      const stream = source.config.streams.get(source.route === undefined ? '' : (textOf(source.route) ?? ''));
+      if (!stream) throw misfit(`its ${source.route} is none of those that lead to a stream`);
+      this.encoders
+        .get(stream)!
+        .add(parsePayload(textOf(source.payload)), () => `for ${stream.name}`, transaction.timeMs, headers);
+    } catch (error) {
+      if (!hasCode(error, 'BAD_INPUT')) throw error;
+      const whole = Object.fromEntries(columns.map(({ name }, cell) => [name, row.textAt(cell)]));
+      this.reject(`${source.config.name}/${transaction.changeId().text()}`, error.message, whole, transaction);
+    }
+  }
+
+  private reject(position: string, reason: string, row: object, { timeMs }: Transaction): void {
+    const { deadLetters, headers } = this;
+    headers.add(HEADER.error, Span.of(reason)).add(HEADER.position, Span.of(position));
+    const value = Span.of(JSON.stringify(row));
+    deadLetters.add(
+      0,
+      timeMs,
+      null,
+      value.length + 2 * headers.length < deadLetters.recordBytesMax ? value : null,
+      headers,
+    );
+    this.deadLetterCount++;
+    if (this.isNoticeDue())
+      this.site.logger(this.connector, `the row at ${position} went to ${deadLetters.topic}: ${reason}`);
+  }
+}
+
+function misfit(problem: string): EvertError {
+  return new EvertError('BAD_INPUT', problem, 'Correct it, and insert it again.');
+}
+
+function parsePayload(text: string | null): unknown {
+  try {
+    return parseJsonExactly(text ?? '');
+  } catch {
+    throw misfit('its payload is not JSON');
+  }
+}

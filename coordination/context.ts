@@ -1,0 +1,61 @@
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { digest } from '../base/digest.ts';
+import type { Logger } from '../base/logger.ts';
+import { Metrics } from '../base/metrics.ts';
+import type { Log } from '../log/log.ts';
+import { isLocked } from './local-lock.ts';
+import type { Names } from './names.ts';
+import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic, versionedName } from './progress.ts';
+import { JoinFeed } from './stage-feed.ts';
+
+export type PartState = Progress<unknown>['state'] | 'not-started' | 'dead';
+
+/** Where parts run: one deployment's view of the log, and one data folder on one machine. */
+export class Site {
+  readonly id: string;
+  readonly metrics = new Metrics();
+
+  constructor(
+    readonly log: Log,
+    readonly names: Names,
+    private readonly dataDirectory: string,
+    readonly logger: Logger,
+  ) {
+    this.id = `${hostname()}/${digest(dataDirectory, 8)}`;
+  }
+
+  /** The part's own folder. All that is in it comes back from the log. */
+  stateDirectory(part: PartName): string {
+    return join(this.dataDirectory, 'state', this.fileName(part));
+  }
+
+  lockPath(part: PartName, seat = 0): string {
+    return join(this.dataDirectory, 'locks', `${this.fileName(part)}.${seat}`);
+  }
+
+  feed<Cut>(part: PartName): ProgressFeed<Cut> {
+    const topic = progressTopic(this.names, part);
+    return part.kind === 'join' ? (new JoinFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);
+  }
+
+  isOwnedElsewhere(latest: Progress<unknown> | undefined): boolean {
+    return latest !== undefined && latest.owner !== this.id && isFresh(latest);
+  }
+
+  /** A part that was killed or has frozen is dead: its last record still says that it runs. */
+  stateOf(part: PartName, latest: Progress<unknown> | undefined): PartState {
+    if (latest === undefined) return 'not-started';
+    if (latest.state === 'stopped' || latest.state === 'failed') return latest.state;
+    return isFresh(latest) && (latest.state === 'retrying' || this.hasOwner(part, latest)) ? latest.state : 'dead';
+  }
+
+  /** Here the lock tells at once. An owner elsewhere is known by its beats alone. */
+  hasOwner(part: PartName, latest: Progress<unknown> | undefined): boolean {
+    return isLocked(this.lockPath(part, latest?.seat)) || this.isOwnedElsewhere(latest);
+  }
+
+  private fileName(part: PartName): string {
+    return this.names.of(part.namespace).topic(`${part.kind}.${versionedName(part)}`);
+  }
+}

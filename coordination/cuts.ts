@@ -1,0 +1,149 @@
+// What each part writes with every commit: its durable position, and what its readers may rely on.
+import { MINUTE_MS, WEEK_MS } from '../base/time.ts';
+import type { Offsets } from '../log/log.ts';
+
+/** How a value is brought to the text of a key. */
+export type KeyKind = 'integer' | 'uuid' | 'text';
+
+export interface KeyPart {
+  readonly field: string;
+  readonly kind: KeyKind;
+}
+
+/** A time in which the log cannot know a table's rows, or the named fields of them. It does not include its end. */
+export type UnknownSpan = readonly [fromMs: number, untilMs: number, fields?: readonly string[]];
+
+export interface TableCut {
+  readonly schemaId: number;
+  /** Of the table's stream of changes. */
+  readonly changesSchemaId?: number;
+  readonly key: readonly KeyPart[];
+  readonly historyMs: number;
+  readonly offsets: readonly number[];
+  /** False until the first snapshot has ended, and the cut promises nothing for the table. */
+  readonly isLoaded: boolean;
+  readonly unknown: readonly UnknownSpan[];
+}
+
+/** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */
+export interface ConnectorCut {
+  /** Made once for the life of the topics. Local state with another id came from another log. */
+  readonly captureId: string;
+  /** Null until the slot exists. */
+  readonly lsn: string | null;
+  readonly timeMs: number;
+  /** By topic. */
+  readonly tables: Readonly<Record<string, TableCut>>;
+  /** Where a commit in the middle of a Postgres transaction ended. The rest of the cut is the last whole one. */
+  readonly resume?: { readonly commitLsn: string; readonly changes: number };
+}
+
+export const MISS_REASONS = ['null-key', 'no-row', 'deleted', 'beyond-history'] as const;
+export type MissReason = (typeof MISS_REASONS)[number];
+
+export interface JoinCounts {
+  joined: number;
+  /** Events that a required lookup did not match. */
+  dropped: number;
+  /** Events that `where` left out. */
+  filtered: number;
+  marked: number;
+  deadLetters: number;
+  /** Those of the dead letters that came after their window had closed. */
+  late: number;
+  misses: Record<MissReason, number>;
+}
+
+/** What a join is, as far as going on from a cut depends on it. */
+export interface JoinSignature {
+  /** Stands for all that decides which events come out, and under which keys. */
+  readonly fingerprint: string;
+  /** One for each thing that the output holds. A later plan may have more, and no fewer. */
+  readonly traits: readonly string[];
+}
+
+/**
+ * Every input below `inputs` has had its whole effect, which lies below `outputs`.
+ * A worker's cut has 0 for the inputs of other workers' tasks.
+ */
+export interface JoinCut extends JoinSignature {
+  readonly schemaId: number;
+  readonly inputs: Offsets;
+  readonly outputs: Offsets;
+  /** The least of the tables' watermarks. */
+  readonly watermarkMs: number;
+  /** They belong to the first of the worker's tasks, and move with it. */
+  readonly counts: JoinCounts;
+  /** Only where the output is a table. */
+  readonly table?: TableJoinCut;
+  /** Only for an aggregate, steps with state, and the stages that lead to windows or timers. */
+  readonly clock?: ClockCut;
+}
+
+/** How far in event time a flow of events has come. */
+export interface EventTime {
+  /** The least, over the stream's partitions that are not quiet, of the latest time that each has had. */
+  readonly timeMs: number;
+  /** If some partitions are quiet: when they were last seen to be. */
+  readonly quietAtMs?: number;
+  /** All that was in the stage's input at this moment has come this far. */
+  readonly readAtMs: number;
+}
+
+export interface ClockCut {
+  /** By partition of a stream, the latest time that its events have had. */
+  readonly latestMs: readonly number[];
+  /** For the stage's input, and then for each repartition. The last holds for its output. */
+  readonly levels: readonly EventTime[];
+}
+
+export interface TableJoinCut {
+  readonly topic: string;
+  readonly captureId: string;
+  readonly key: readonly KeyPart[];
+  /** The time of the earliest change whose effect is still on its way, as a chore or as mail to a task. */
+  readonly pendingMs?: number;
+  /** The first watermark that the tasks' inputs reached. */
+  readonly loadedAtMs?: number;
+}
+
+/** Whether every change up to this time that the join has read has had its whole effect. */
+export function hasSettled({ table }: Pick<JoinCut, 'table'>, timeMs: number): boolean {
+  return table?.pendingMs === undefined || table.pendingMs > timeMs;
+}
+
+export interface GenerationCut {
+  readonly offsets: readonly number[];
+  readonly documents: number;
+  /** Records that could not be made into a document. */
+  readonly rejected: number;
+  /** Whether it has caught up at least once on its owner's disk. */
+  readonly ready: boolean;
+  /** Until it is ready, in offsets of its topic. */
+  readonly build?: { readonly done: number; readonly total: number; readonly perSecond: number };
+  /** Why it does not follow its topic at present. */
+  readonly problem?: string;
+  /** It is not being tried again. */
+  readonly hasStopped?: boolean;
+}
+
+/** A report only: a generation's durable position is stored with its documents. */
+export interface IndexCut {
+  /** How many entries of the index's ledger the owner has carried out. */
+  readonly revision: number;
+  /** By the generation's id. */
+  readonly generations: Readonly<Record<string, GenerationCut>>;
+  /** Why the alias could not be set, or a dropped generation's data not be deleted. */
+  readonly problem?: string;
+}
+
+/** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */
+export const TOMBSTONE_MS = WEEK_MS;
+
+/** How long a table that a join writes keeps a row that has been replaced. */
+export const OUTPUT_LAG_MS = 10 * MINUTE_MS;
+
+/** Whether compaction may have put changes from beyond a cut in the place of those below it. */
+export function isOvertaken({ timeMs }: ConnectorCut, nowMs: number): boolean {
+  return timeMs <= nowMs - OUTPUT_LAG_MS;
+}

@@ -1,0 +1,193 @@
+import { digest } from '../base/digest.ts';
+import { explain, isTransient } from '../base/errors.ts';
+import { pause } from '../base/time.ts';
+import type { Batch, Position, Writer } from '../log/log.ts';
+import { jsonBatch } from '../log/record-batch-builder.ts';
+import type { Site } from './context.ts';
+import { tryLock } from './local-lock.ts';
+import {
+  BEAT_EVERY_MS,
+  nameOnly,
+  type PartName,
+  PROGRESS_FORMAT,
+  PROGRESS_SETTINGS,
+  type Progress,
+  versionedName,
+} from './progress.ts';
+
+const STANDBY_POLL_MS = 500;
+const STANDBY_NOTICE_TRIES = 2;
+
+export function progressBatch<Cut>(
+  site: Site,
+  topic: string,
+  content: Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>,
+): Batch {
+  const waitsFor = content.waitsFor && nameOnly(content.waitsFor);
+  const progress: Progress<Cut> = {
+    version: PROGRESS_FORMAT,
+    writtenAtMs: Date.now(),
+    owner: site.id,
+    ...content,
+    waitsFor,
+  };
+  // Compaction keeps the last record of each set of tasks, and so the last word on each task.
+  return jsonBatch(topic, content.tasks ? `tasks ${digest(content.tasks.own)}` : 'cut', progress);
+}
+
+/** What a claim is made from. */
+export interface Grant<Cut> {
+  readonly topic: string;
+  readonly writer: Writer;
+  /** The last cut that was committed. */
+  readonly cut: Cut | undefined;
+  /** Where the claim is to some of a part's tasks. */
+  readonly share?: Required<Pick<Progress<Cut>, 'seat' | 'tasks'>> & {
+    consumed(cut: Cut): Position[];
+    /** Whether the worker goes on, with another share. */
+    staysOn(error: unknown): boolean;
+  };
+}
+
+/**
+ * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
+ * Locks and beats only keep two owners from taking turns; it is the log's fencing that makes one owner safe.
+ */
+export class Claim<Cut> {
+  /** Shown by `evert status`. */
+  note: string | undefined;
+  waitsFor: PartName | undefined;
+  /** The last cut that was committed. */
+  cut: Cut | undefined;
+  /** Aborts when the part is asked to stop, or a commit has failed. */
+  readonly signal: AbortSignal;
+
+  private readonly ending = new AbortController();
+  private readonly beats = setInterval(() => this.beat(), BEAT_EVERY_MS / 4);
+  private commits: Promise<void> = Promise.resolve();
+  private queued = 0;
+  private writtenAtMs = 0;
+  private readonly end = (): void => this.ending.abort();
+
+  private constructor(
+    private readonly site: Site,
+    private readonly grant: Grant<Cut>,
+    private readonly stop: AbortSignal,
+  ) {
+    this.cut = grant.cut;
+    this.signal = this.ending.signal;
+    stop.addEventListener('abort', this.end);
+    if (stop.aborted) this.end();
+    this.beat();
+  }
+
+  /** Stands by while the part has another owner, then does its work until `stop` aborts. */
+  static async hold<Cut>(
+    site: Site,
+    part: PartName,
+    stop: AbortSignal,
+    work: (claim: Claim<Cut>) => Promise<void>,
+  ): Promise<void> {
+    const { log } = site;
+    const feed = site.feed<Cut>(part);
+    await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
+    for (let tries = 0; !stop.aborted; tries++) {
+      const lock = site.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(site.lockPath(part));
+      if (!lock) {
+        if (tries === STANDBY_NOTICE_TRIES)
+          site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
+        await pause(STANDBY_POLL_MS, stop);
+        continue;
+      }
+      let writer: Writer | undefined;
+      try {
+        // Fence first and read second, or the old owner could commit in between.
+        writer = await log.writer(site.names.internal(part.kind, versionedName(part)));
+        const latest = await feed.refresh(log, { settled: true });
+        // An index's cut only reports on its last owner's disk.
+        const cut = part.kind === 'index' ? undefined : latest?.cut;
+        return await Claim.use(site, { topic: feed.topic, writer, cut }, stop, work);
+      } finally {
+        writer?.close();
+        lock.release();
+      }
+    }
+  }
+
+  static async use<Cut>(
+    site: Site,
+    grant: Grant<Cut>,
+    stop: AbortSignal,
+    work: (claim: Claim<Cut>) => Promise<void>,
+  ): Promise<void> {
+    const claim = new Claim(site, grant, stop);
+    try {
+      // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
+      await work(claim).catch((error: unknown) => {
+        if (!claim.signal.aborted) throw error;
+      });
+      await claim.settle();
+    } catch (error) {
+      const refusal = await claim.release(error);
+      // An owner that has been replaced takes its successor's work for damage, and must not give up over that.
+      throw isTransient(refusal) && !isTransient(error) ? refusal : error;
+    }
+    await claim.release();
+  }
+
+  /**
+   * Waits for the commit before, and returns once this one is under way, so that the next can be prepared meanwhile.
+   * `cutAt` is given the new ends of the partitions written.
+   */
+  async commit(batches: readonly Batch[], cutAt: (ends: readonly Position[]) => Cut): Promise<void> {
+    await this.commits;
+    this.enqueue('running', batches, cutAt);
+  }
+
+  /** Waits until all commits are durable. */
+  settle(): Promise<void> {
+    return this.commits;
+  }
+
+  /** Leaves word of how the part ended, if the writer still can. Otherwise returns why it cannot. */
+  private async release(error?: unknown): Promise<unknown> {
+    clearInterval(this.beats);
+    this.stop.removeEventListener('abort', this.end);
+    this.end();
+    this.note = error === undefined ? undefined : explain(error);
+    this.waitsFor = undefined;
+    const failedState = isTransient(error) ? 'retrying' : 'failed';
+    if (!this.grant.share?.staysOn(error))
+      this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
+    return this.commits.catch((refusal: unknown) => refusal);
+  }
+
+  private beat(): void {
+    if (this.queued > 0 || Date.now() - this.writtenAtMs < BEAT_EVERY_MS) return;
+    this.enqueue('running', [], () => this.cut);
+  }
+
+  private enqueue(
+    state: Progress<Cut>['state'],
+    batches: readonly Batch[],
+    cutAt: (ends: readonly Position[]) => Cut | undefined,
+  ): void {
+    const { topic, writer, share } = this.grant;
+    let cut: Cut | undefined;
+    const build = (ends: readonly Position[]): Buffer => {
+      cut = cutAt(ends);
+      this.writtenAtMs = Date.now();
+      const { note, waitsFor, site } = this;
+      return progressBatch(site, topic, { state, seat: share?.seat, tasks: share?.tasks, note, waitsFor, cut }).bytes;
+    };
+    const consumed = share && (() => share.consumed(cut!));
+    this.queued++;
+    this.commits = this.commits.then(async () => {
+      await writer.commit(batches, { topic, partition: 0, build, consumed });
+      for (const batch of batches) batch.recycle?.();
+      this.cut = cut;
+      this.queued--;
+    });
+    this.commits.catch(this.end);
+  }
+}

@@ -1,0 +1,85 @@
+import { randomUUID } from 'node:crypto';
+import { assertFormat, EvertError } from '../base/errors.ts';
+import { pause } from '../base/time.ts';
+import { type Fetched, keptTopic, type Log } from '../log/log.ts';
+import { jsonBatch } from '../log/record-batch-builder.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import { scan } from '../log/scan.ts';
+
+const LEDGER_FORMAT = 1;
+const TRIES_MAX = 50;
+
+interface Proposal<Entry> {
+  readonly version: number;
+  readonly id: string;
+  /** How many entries its writer had seen. */
+  readonly revision: number;
+  readonly entry: Entry;
+}
+
+/**
+ * A list that many processes agree on, kept in one partition.
+ * The log has no compare-and-swap, so a record counts only if it names the revision that readers have reached.
+ */
+export class Ledger<Entry> {
+  readonly entries: Entry[] = [];
+  private readonly ids: string[] = [];
+  private offset = 0;
+
+  constructor(
+    private readonly log: Log,
+    readonly topic: string,
+  ) {}
+
+  async create(): Promise<void> {
+    await this.log.ensureTopic(this.topic, keptTopic());
+  }
+
+  async refresh(): Promise<void> {
+    const [range] = (await this.log.ranges(this.topic)) ?? [];
+    if (!range || range.end <= this.offset) return;
+    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], until: [range.end] })) {
+      this.accept(fetched);
+    }
+  }
+
+  /** Keeps `entries` current until the signal aborts. */
+  async follow(signal: AbortSignal, onNews?: () => void): Promise<void> {
+    for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) {
+      this.accept(fetched);
+      onNews?.();
+    }
+  }
+
+  /** Appends what `decide` makes of the current entries, asking again whenever another writer was first. */
+  async append(decide: () => Entry | undefined): Promise<void> {
+    for (let tries = 0; tries < TRIES_MAX; tries++) {
+      await this.refresh();
+      const entry = decide();
+      if (entry === undefined) return;
+      const proposal: Proposal<Entry> = { version: LEDGER_FORMAT, id: randomUUID(), revision: this.ids.length, entry };
+      if (this.offset === 0) await this.create();
+      await this.log.append(jsonBatch(this.topic, proposal.id, proposal));
+      await this.refresh();
+      if (this.ids[proposal.revision] === proposal.id) return;
+      await pause(Math.random() * 10 * tries);
+    }
+    throw new EvertError('LOG_UNREACHABLE', `other writers kept changing ${this.topic}`, 'Try again.');
+  }
+
+  private accept(fetched: Fetched): void {
+    if (fetched.expired) {
+      const fix = 'Restore the topic from a backup, and keep its retention.ms at -1.';
+      throw new EvertError('TOPIC_MISMATCH', `the first records of ${this.topic} have been deleted`, fix);
+    }
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      if (record.offset < this.offset || !record.value) continue;
+      const proposal: Proposal<Entry> = JSON.parse(record.value.text());
+      assertFormat(record.place(), proposal.version, LEDGER_FORMAT);
+      if (proposal.revision !== this.ids.length) continue;
+      this.entries.push(proposal.entry);
+      this.ids.push(proposal.id);
+    }
+    this.offset = Math.max(this.offset, fetched.next);
+  }
+}

@@ -1,0 +1,153 @@
+import { assertFormat, EvertError } from '../base/errors.ts';
+import { DAY_MS, SECOND_MS } from '../base/time.ts';
+import { FETCH_WAIT_MS, type Fetched, type Log, type TopicSettings } from '../log/log.ts';
+import { endOffsets } from '../log/offsets.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+import type { Names } from './names.ts';
+
+export const PROGRESS_FORMAT = 1;
+export const BEAT_EVERY_MS = 2 * SECOND_MS;
+export const DEAD_AFTER_MS = 10 * SECOND_MS;
+/** Three times what a broker allows one of our transactions. */
+const HANGS_AFTER_MS = 90 * SECOND_MS;
+
+export const PROGRESS_SETTINGS: TopicSettings = {
+  partitions: 1,
+  stamp: 'writer',
+  cleanup: { kind: 'compact', lagMs: 0, tombstoneMs: DAY_MS },
+};
+
+export type PartKind = 'connector' | 'join' | 'archive' | 'index';
+
+export interface PartName {
+  /** `retry` sends a join's dead letters through again, and `replay` an archive's events. */
+  readonly kind: PartKind | 'retry' | 'replay';
+  readonly name: string;
+  /** Each version of a join is a part of its own. */
+  readonly version?: number;
+  /** For a part of another deployment. Empty if that has no namespace. */
+  readonly namespace?: string;
+}
+
+/** Without the rest of its config, so that it can be stored. */
+export function nameOnly({ kind, name, version, namespace }: PartName): PartName {
+  return { kind, name, version, namespace };
+}
+
+export function versionedName({ name, version = 1 }: Pick<PartName, 'name' | 'version'>): string {
+  return version > 1 ? `${name}.v${version}` : name;
+}
+
+/** A record of a part's progress topic. */
+export interface Progress<Cut> {
+  readonly version: typeof PROGRESS_FORMAT;
+  readonly writtenAtMs: number;
+  readonly owner: string;
+  /** Which of its owner's workers wrote it. */
+  readonly seat?: number;
+  /** The tasks that the cut is about, where several workers share the part. */
+  readonly tasks?: { readonly own: readonly number[]; readonly count: number };
+  readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
+  /** What the part is busy with, or why it failed. */
+  readonly note?: string;
+  /** The connector or join without which the part cannot go on. */
+  readonly waitsFor?: PartName;
+  readonly cut?: Cut;
+}
+
+/** Each part has its own, so that a dead part's open transaction holds up no other's readers. */
+export function progressTopic(names: Names, part: PartName): string {
+  return names.of(part.namespace).internal('progress', part.kind, versionedName(part));
+}
+
+/** Whether the record's writer may still be at work. */
+export function isFresh({ state, writtenAtMs }: Progress<unknown>): boolean {
+  return (state === 'running' || state === 'retrying') && Date.now() - writtenAtMs < DEAD_AFTER_MS;
+}
+
+function hanging({ topic, partition, readableEnd }: Fetched): EvertError {
+  return new EvertError(
+    'LOG_UNREACHABLE',
+    `a transaction at offset ${readableEnd} of ${topic} is still open, long after its time has run out`,
+    `See it with \`kafka-transactions.sh find-hanging --topic ${topic} --partition ${partition}\`, and end it with that tool's abort.`,
+  );
+}
+
+/** Follows a progress topic. Each record stands alone, so only the newest counts. */
+export class ProgressFeed<Cut> {
+  latest: Progress<Cut> | undefined;
+  readonly partition = 0;
+  offset = 0;
+  private latestOffset = -1;
+
+  constructor(readonly topic: string) {}
+
+  accept(fetched: Fetched): void {
+    const newest = new Map<string | undefined, { json: Buffer; offset: number }>();
+    for (const record = new RecordCursor(fetched); record.next(); ) {
+      if (record.value) newest.set(record.key?.text(), { json: record.value.view(), offset: record.offset });
+    }
+    this.offset = fetched.next;
+    for (const { json, offset } of [...newest.values()].sort((a, b) => a.offset - b.offset)) {
+      const progress: Progress<Cut> = JSON.parse(json.toString());
+      assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
+      this.take(progress, offset);
+    }
+  }
+
+  protected take(progress: Progress<Cut>, offset: number): void {
+    this.latest = progress;
+    this.latestOffset = offset;
+  }
+
+  /** Whether the records from this offset on have told all that there is to know. */
+  protected isKnownFrom(offset: number): boolean {
+    return this.latestOffset >= offset;
+  }
+
+  /** Yields the newest record from an offset or from now on, and again when it is replaced or half a second has passed. */
+  async *watch(log: Log, signal: AbortSignal, from?: number): AsyncGenerator<Progress<Cut> | undefined> {
+    await log.ensureTopic(this.topic, PROGRESS_SETTINGS);
+    this.offset = from ?? (await endOffsets(log, this.topic))[0] ?? 0;
+    const reader = log.reader();
+    try {
+      for (;;) {
+        signal.throwIfAborted();
+        for (const fetched of await reader.fetch([this], FETCH_WAIT_MS)) this.accept(fetched);
+        yield this.latest;
+      }
+    } finally {
+      reader.close();
+    }
+  }
+
+  /**
+   * Moves to the newest committed record, looking back from the topic's end.
+   * An owner asks for `settled`, and so waits out a transaction that is still being closed, unless `signal` aborts.
+   */
+  async refresh(
+    log: Log,
+    { settled = false, signal }: { settled?: boolean; signal?: AbortSignal } = {},
+  ): Promise<Progress<Cut> | undefined> {
+    const [range] = (await log.ranges(this.topic)) ?? [];
+    if (!range || range.end <= this.offset) return this.latest;
+    const [floor, deadlineMs] = [Math.max(range.start, this.offset), Date.now() + HANGS_AFTER_MS];
+    const reader = log.reader();
+    try {
+      for (let window = 16, from = range.end; !this.isKnownFrom(from) && from > floor; window *= 16) {
+        from = Math.max(floor, range.end - window);
+        this.offset = from;
+        for (let end = range.end; this.offset < end && !signal?.aborted; ) {
+          for (const fetched of await reader.fetch([this], settled ? 100 : 0)) {
+            this.accept(fetched);
+            if (!settled) end = Math.min(end, fetched.readableEnd);
+            else if (fetched.readableEnd < end && Date.now() > deadlineMs) throw hanging(fetched);
+          }
+        }
+      }
+    } finally {
+      reader.close();
+    }
+    return this.latest;
+  }
+}

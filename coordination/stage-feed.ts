@@ -1,0 +1,140 @@
+import { FOREVER_MS } from '../base/time.ts';
+import type { Offsets } from '../log/log.ts';
+import { furthest } from '../log/offsets.ts';
+import {
+  type ClockCut,
+  type ConnectorCut,
+  type EventTime,
+  hasSettled,
+  type JoinCounts,
+  type JoinCut,
+  MISS_REASONS,
+  OUTPUT_LAG_MS,
+} from './cuts.ts';
+import { isFresh, type Progress, ProgressFeed } from './progress.ts';
+
+export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
+  const sum = (read: (counts: JoinCounts) => number): number => all.reduce((total, counts) => total + read(counts), 0);
+  const misses = MISS_REASONS.map((reason) => [reason, sum(({ misses }) => misses[reason])]);
+  return {
+    joined: sum(({ joined }) => joined),
+    dropped: sum(({ dropped }) => dropped),
+    filtered: sum(({ filtered }) => filtered),
+    marked: sum(({ marked }) => marked),
+    deadLetters: sum(({ deadLetters }) => deadLetters),
+    late: sum(({ late }) => late),
+    misses: Object.fromEntries(misses),
+  };
+}
+
+/** Offsets only rise, so the greatest is the newest. */
+function greatest(all: readonly Offsets[]): Offsets {
+  const merged: Offsets = {};
+  for (const [topic, offsets] of all.flatMap(Object.entries<number[]>)) {
+    merged[topic] = furthest(merged[topic] ?? [], offsets);
+  }
+  return merged;
+}
+
+function slowest(all: readonly EventTime[]): EventTime {
+  const quiet = all.flatMap(({ quietAtMs }) => quietAtMs ?? []);
+  return {
+    timeMs: Math.min(...all.map(({ timeMs }) => timeMs)),
+    quietAtMs: quiet.length > 0 ? Math.min(...quiet) : undefined,
+    readAtMs: Math.min(...all.map(({ readAtMs }) => readAtMs)),
+  };
+}
+
+/** Workers of an edited join may differ in their repartitions for a while, and then there is no word. */
+function jointClock(cuts: readonly JoinCut[]): ClockCut | undefined {
+  const clocks = cuts.flatMap(({ clock }) => clock ?? []);
+  const { levels } = clocks[0] ?? { levels: [] };
+  if (clocks.length < cuts.length || clocks.some((other) => other.levels.length !== levels.length)) return undefined;
+  return {
+    latestMs: furthest(...clocks.map(({ latestMs }) => latestMs)),
+    levels: levels.map((_, level) => slowest(clocks.map((clock) => clock.levels[level]!))),
+  };
+}
+
+/** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
+function asTableCut(
+  merged: JoinCut,
+  cuts: readonly JoinCut[],
+  hasEveryTask: boolean,
+  writtenAtMs: number,
+): JoinCut & ConnectorCut {
+  const { topic, captureId, key } = merged.table!;
+  const [pending, loaded] = [
+    cuts.flatMap(({ table }) => table!.pendingMs ?? []),
+    cuts.flatMap(({ table }) => table!.loadedAtMs ?? []),
+  ];
+  const table = { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
+  const { schemaId, outputs, watermarkMs } = merged;
+  // A change that is old enough to have been compacted may stand for earlier ones, whose times are lost.
+  const doubtedUntilMs = Math.max(...loaded, writtenAtMs - OUTPUT_LAG_MS);
+  const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, doubtedUntilMs);
+  return {
+    ...merged,
+    table,
+    captureId,
+    lsn: null,
+    timeMs: watermarkMs,
+    tables: { [topic]: { schemaId, key, historyMs: FOREVER_MS, offsets: outputs[topic]!, isLoaded, unknown: [] } },
+  };
+}
+
+interface Placed {
+  readonly progress: Progress<JoinCut>;
+  readonly offset: number;
+}
+
+/** Follows the progress of a join, whose workers each write of their own tasks. `latest` is all of it as one. */
+export class JoinFeed extends ProgressFeed<JoinCut> {
+  private readonly byTask: (Placed | undefined)[] = [];
+  private newest: Placed | undefined;
+
+  ofTask(task: number): Progress<JoinCut> | undefined {
+    return this.byTask[task]?.progress;
+  }
+
+  countsOf(tasks: readonly number[]): JoinCounts {
+    return sumCounts(
+      tasks.flatMap((task) => (this.ofTask(task)?.tasks?.own[0] === task ? this.ofTask(task)!.cut!.counts : [])),
+    );
+  }
+
+  protected override take(progress: Progress<JoinCut>, offset: number): void {
+    const placed = { progress, offset };
+    const { own = [], count = 0 } = progress.tasks ?? {};
+    this.byTask.length = Math.max(this.byTask.length, count);
+    for (const task of own) if (offset > (this.byTask[task]?.offset ?? -1)) this.byTask[task] = placed;
+    if (offset > (this.newest?.offset ?? -1)) this.newest = placed;
+    this.latest = this.merge(this.newest!.progress);
+  }
+
+  protected override isKnownFrom(offset: number): boolean {
+    return this.byTask.length > 0 && [...this.byTask].every((placed) => placed && placed.offset >= offset);
+  }
+
+  private merge(newest: Progress<JoinCut>): Progress<JoinCut> {
+    const placed = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
+    const cuts = placed.map(({ progress }) => progress.cut!);
+    if (cuts.length === 0) return newest;
+    const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
+    const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
+    const cut: JoinCut = {
+      ...cuts.at(-1)!,
+      inputs: greatest(cuts.map(({ inputs }) => inputs)),
+      outputs: greatest(cuts.map(({ outputs }) => outputs)),
+      watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
+      counts: this.countsOf([...this.byTask.keys()]),
+      clock: hasEveryTask ? jointClock(cuts) : undefined,
+    };
+    return {
+      ...newest,
+      note: live.find(({ note }) => note)?.note,
+      waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
+      cut: cut.table ? asTableCut(cut, cuts, hasEveryTask, newest.writtenAtMs) : cut,
+    };
+  }
+}

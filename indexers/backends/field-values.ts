@@ -1,0 +1,86 @@
+// The forms of a field's value. Documents and queries both come here, so that equal things compare equal.
+import { LONG_MAX, parseTimestamp } from '../../schema/instants.ts';
+import type { Json, JsonObject } from '../../schema/to-json.ts';
+import type { FieldValue, FilterValue, IndexField, Scalar } from './backend.ts';
+
+const NANOS = { digits: 9, local: false };
+/** Engines sort a missing value as the greatest long. */
+export const MICROS_MAX = LONG_MAX - 1n;
+
+function asNumber(text: string, isWhole = false): FilterValue | undefined {
+  if (isWhole && /^[+-]?\d{1,19}$/.test(text) && BigInt(text) === BigInt.asIntN(64, BigInt(text))) return BigInt(text);
+  return /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
+/** A date, and a time with no zone, are taken as UTC. */
+function asMicros(text: string): bigint | undefined {
+  if (/^-?infinity$/i.test(text)) return text.startsWith('-') ? -MICROS_MAX : MICROS_MAX;
+  const zoned = parseTimestamp(text, NANOS);
+  const nanos = typeof zoned === 'string' ? parseTimestamp(`${text}Z`, NANOS) : zoned;
+  return typeof nanos === 'string' ? undefined : withinTimes(nanos / 1000n);
+}
+
+export function withinTimes(micros: bigint): bigint {
+  return micros > MICROS_MAX ? MICROS_MAX : micros < -MICROS_MAX ? -MICROS_MAX : micros;
+}
+
+/** Undefined when the value is not of the field's type. NaN and the infinities are no numbers here. */
+export function filterValue({ type, isWhole }: IndexField, value: Scalar): FilterValue | undefined {
+  const text = String(value);
+  if (type === 'number') return asNumber(text.trim(), isWhole);
+  if (type === 'time') return asMicros(text.trim());
+  if (type === 'boolean') return /^(true|false)$/i.test(text) ? /^t/i.test(text) : undefined;
+  return text;
+}
+
+export function scalarsOf(value: FieldValue): readonly Scalar[] {
+  return typeof value === 'object' ? (value ?? []) : [value];
+}
+
+export function filterValues(field: IndexField, value: FieldValue): FilterValue[] {
+  return scalarsOf(value).flatMap((scalar) => filterValue(field, scalar) ?? []);
+}
+
+export function isFilterable({ type, facet }: IndexField): boolean {
+  return type !== 'text' || facet === true;
+}
+
+export function fieldNumbers(fields: readonly IndexField[], isWanted: (field: IndexField) => boolean): number[] {
+  return fields.flatMap((field, number) => (isWanted(field) ? number : []));
+}
+
+export const isSearched = ({ type }: IndexField): boolean => type === 'text';
+
+/** The SQLite driver ends a string at its first NUL. */
+export function withoutNul(text: string): string {
+  return text.includes('\0') ? text.replaceAll('\0', '\ufffd') : text;
+}
+
+/** A dotted field is nested, as it is in its record. */
+export function toObject(fields: readonly IndexField[], values: readonly FieldValue[]): JsonObject {
+  const document: JsonObject = {};
+  for (const [number, { path }] of fields.entries()) {
+    const names = path.split('.');
+    let within = document;
+    for (const name of names.slice(0, -1)) {
+      if (!Object.hasOwn(within, name)) within[name] = {};
+      within = within[name] as JsonObject;
+    }
+    within[names.at(-1)!] = values[number] as Json;
+  }
+  return document;
+}
+
+/** The scalars at a path, through any arrays on the way. */
+export function pluck(json: Json | undefined, names: readonly string[]): Scalar[] {
+  if (Array.isArray(json)) return json.flatMap((item) => pluck(item, names));
+  if (json === null || json === undefined) return [];
+  return typeof json === 'object' ? pluck(json[names[0]!], names.slice(1)) : [json];
+}
+
+export function fromObject(fields: readonly IndexField[], document: JsonObject): FieldValue[] {
+  return fields.map(({ path, isMany }) => {
+    const scalars = pluck(document, path.split('.'));
+    return isMany ? scalars : (scalars[0] ?? null);
+  });
+}

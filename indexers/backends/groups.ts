@@ -1,0 +1,67 @@
+// What is done with groups in the same way for every back end: HAVING, ORDER BY and LIMIT.
+import type { FilterValue } from './backend.ts';
+import { RESULT_SIZE_MAX, sizeOf, tooLarge } from './result-size.ts';
+import type { Condition, Group, Grouping } from './selection.ts';
+
+const SPARE_GROUPS = 1000;
+const SUM_DIGITS = 15;
+
+/** Surrogates stand for characters above all the others. */
+const rankOf = (unit: number): number => (unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit);
+
+/** Text goes by code points, as in both stores. */
+export function compareValues(a: FilterValue, b: FilterValue): number {
+  if (typeof a !== 'string' || typeof b !== 'string') return a < b ? -1 : a > b ? 1 : 0;
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  return at === a.length || at === b.length ? a.length - b.length : rankOf(a.charCodeAt(at)) - rankOf(b.charCodeAt(at));
+}
+
+/** The last digits of a sum of fractions depend on the order of the adding, so they are left off. */
+export function sumOrAverage(name: 'sum' | 'avg', sum: bigint | number, count: number): FilterValue | null {
+  if (count === 0) return null;
+  if (name === 'sum' && typeof sum === 'bigint') return sum;
+  const value = Number((Number(sum) / (name === 'avg' ? count : 1)).toPrecision(SUM_DIGITS));
+  return Number.isFinite(value) ? value : null;
+}
+
+function holds(condition: Condition, group: Group): boolean {
+  if ('parts' in condition)
+    return condition.parts[condition.kind === 'all' ? 'every' : 'some']((part) => holds(part, group));
+  if (condition.kind === 'not') return !holds(condition.part, group);
+  const value = group[condition.field!] ?? null;
+  if (value === null) return false;
+  if (condition.kind === 'in') return condition.values.some((other) => compareValues(value, other) === 0);
+  if (condition.kind !== 'range') return true;
+  return Object.entries(condition.bounds).every(([bound, other]) => {
+    const order = compareValues(value, other);
+    return order === 0 ? bound.endsWith('e') : order > 0 === bound.startsWith('g');
+  });
+}
+
+/** It keeps little more than the groups that it will give. Ties go by the keys. */
+export function chooseGroups({ keys, having, order, limit, offset }: Grouping, groups: Iterable<Group>): Group[] {
+  const orders = [...order, ...keys.map((_, field) => ({ field, isDescending: false, hasNullsFirst: false }))];
+  const compare = (one: Group, other: Group): number => {
+    for (const { field, isDescending, hasNullsFirst } of orders) {
+      const [a, b] = [one[field] ?? null, other[field] ?? null];
+      if (a === b) continue;
+      if (a === null || b === null) return (a === null) === hasNullsFirst ? -1 : 1;
+      const result = compareValues(a, b);
+      if (result !== 0) return isDescending ? -result : result;
+    }
+    return 0;
+  };
+  const count = offset + limit;
+  let [kept, size] = [[] as Group[], 0];
+  for (const group of groups) {
+    if (!holds(having, group)) continue;
+    kept.push(group);
+    size += sizeOf(group);
+    if (kept.length <= 2 * count + SPARE_GROUPS && size <= 2 * RESULT_SIZE_MAX) continue;
+    kept = kept.sort(compare).slice(0, count);
+    size = sizeOf(kept);
+    if (size > RESULT_SIZE_MAX) throw tooLarge();
+  }
+  return kept.sort(compare).slice(offset, count);
+}

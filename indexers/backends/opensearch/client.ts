@@ -1,0 +1,122 @@
+// The REST calls that OpenSearch and Elasticsearch share. Their official clients each refuse the other's server.
+import { Agent, errors, request } from 'undici';
+import { EvertError, messageOf } from '../../../base/errors.ts';
+import { MINUTE_MS } from '../../../base/time.ts';
+import type { EngineConfig } from '../../../config/config.ts';
+import { RESULT_SIZE_MAX, tooLarge } from '../result-size.ts';
+
+// biome-ignore lint/suspicious/noExplicitAny: the engine's JSON, whose shape depends on the route
+export type Body = any;
+
+export interface Reply {
+  readonly status: number;
+  readonly body: Body;
+}
+
+export interface Call {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
+  readonly path: string;
+  /** A text is lines of JSON. */
+  readonly body?: object | string;
+  /** Statuses besides success that the caller deals with. */
+  readonly expected?: readonly number[];
+  readonly signal?: AbortSignal;
+  /** The request holds no row and no query, so the engine's reasons may be shown. */
+  readonly isAdministrative?: boolean;
+  /** Changes the text of a successful answer before it is parsed. */
+  readonly amend?: (json: string) => string;
+}
+
+const CONNECTIONS_MAX = 64;
+
+/** The engine's reasons quote values, so only their types, and the name of the field, are passed on. */
+export function describeFailure(error: Body): string {
+  const types = [error?.type, error?.caused_by?.type ?? error?.root_cause?.[0]?.type];
+  const [, field] =
+    /^(?:failed to parse field \[|Document contains at least one immense term in field=")([\w.]+)/.exec(
+      error?.reason ?? '',
+    ) ?? [];
+  return `${[...new Set(types.filter(Boolean))].join(', ') || 'no reason given'}${field ? ` in field ${field}` : ''}`;
+}
+
+export class EngineClient {
+  private readonly agent: Agent;
+  private readonly headers: Record<string, string> = {};
+
+  constructor(private readonly config: EngineConfig) {
+    const { auth, apiKey, tls } = config;
+    this.agent = new Agent({
+      connect: { ...tls },
+      connections: CONNECTIONS_MAX,
+      headersTimeout: MINUTE_MS,
+      bodyTimeout: MINUTE_MS,
+      // With room for what the engine wraps round the documents.
+      maxResponseSize: 2 * RESULT_SIZE_MAX,
+    });
+    if (auth)
+      this.headers.authorization = `Basic ${Buffer.from(`${auth.username}:${auth.password}`).toString('base64')}`;
+    if (apiKey) this.headers.authorization = `ApiKey ${apiKey}`;
+  }
+
+  async call(what: string, call: Call): Promise<Reply> {
+    const reply = await this.send(call).catch((cause: unknown) => {
+      throw cause instanceof errors.ResponseExceededMaxSizeError
+        ? tooLarge()
+        : this.unreachable(what, messageOf(cause));
+    });
+    const { status, body } = reply;
+    if (status < 300 || call.expected?.includes(status)) return reply;
+    const detail =
+      call.isAdministrative && body?.error?.reason ? `: ${body.error.caused_by?.reason ?? body.error.reason}` : '';
+    throw this.failure(what, status, `${describeFailure(body?.error)}${detail}`);
+  }
+
+  async createIndex(index: string, body: object, signal?: AbortSignal): Promise<void> {
+    await this.call(`create index ${index}`, {
+      method: 'PUT',
+      path: `/${index}`,
+      body,
+      signal,
+      isAdministrative: true,
+    });
+  }
+
+  failure(what: string, status: number, reason: string): EvertError {
+    const cause = `status ${status}, ${reason}`;
+    // The request of an owner that was killed can overtake ours. The next try finds the index.
+    const isOvertaken = reason.startsWith('resource_already_exists_exception');
+    if (status === 429 || status >= 500 || isOvertaken) return this.unreachable(what, cause);
+    const fix =
+      status === 401 || status === 403
+        ? "Check auth, the user's rights, and blocks on the index."
+        : 'Check the URL, and the settings and fields of the index.';
+    return new EvertError('BACKEND_REFUSED', `back end ${this.config.name} refused to ${what}: ${cause}`, fix);
+  }
+
+  unreachable(what: string, cause: string): EvertError {
+    return new EvertError(
+      'BACKEND_UNREACHABLE',
+      `could not ${what} on back end ${this.config.name}: ${cause}`,
+      'Check its URL, its tls, the network and the servers.',
+    );
+  }
+
+  close(): void {
+    void this.agent.destroy();
+  }
+
+  private async send({ method, path, body, signal, amend = String }: Call): Promise<Reply> {
+    const isLines = typeof body === 'string';
+    const response = await request(this.config.url.replace(/\/+$/, '') + path, {
+      method,
+      signal,
+      dispatcher: this.agent,
+      headers: { ...this.headers, 'content-type': isLines ? 'application/x-ndjson' : 'application/json' },
+      body: isLines ? body : JSON.stringify(body, (_, value) => (typeof value === 'bigint' ? String(value) : value)),
+    });
+    const status = response.statusCode;
+    if (status < 300) return { status, body: JSON.parse(amend(await response.body.text())) };
+    // A proxy's refusal need not be JSON.
+    return { status, body: await response.body.json().catch(() => undefined) };
+  }
+}

@@ -1,0 +1,177 @@
+// A query's groups, from the engine. Its distinct counts are estimates, its sums and extremes are doubles, and its
+// calendar is not Postgres's. So it counts slots of time, and where need be single values, which are put together here.
+import { formatCount } from '../../../base/format.ts';
+import { misuse } from '../../../query/search.ts';
+import type { FilterValue, IndexField } from '../backend.ts';
+import { bucketStarts, slotMsOf } from '../calendar.ts';
+import { compareValues, sumOrAverage } from '../groups.ts';
+import { RESULT_SIZE_MAX, sizeGuard } from '../result-size.ts';
+import { fieldAt, type Group, type Grouping, type Key, type Measure } from '../selection.ts';
+import type { Body } from './client.ts';
+import { exactAt } from './mapping.ts';
+
+/** Engines allow 65,535 in an answer. */
+const BUCKETS_A_PAGE = 20_000;
+const BUCKETS_MAX = 1_000_000;
+
+/** Puts quotes round the long numbers among an answer's keys, whose last digits JSON.parse would lose. */
+export const withLongKeysAsText = (json: string): string => json.replace(/([{,]"k\d+":)(-?\d{16,})(?=[,}])/g, '$1"$2"');
+
+/** Sends these aggregations, and gives the answer. */
+export type Aggregate = (aggs: object) => Promise<Body>;
+
+/** Of one field in one group. */
+class Tally {
+  count = 0;
+  sum: bigint | number = 0;
+  min: FilterValue | null = null;
+  max: FilterValue | null = null;
+  values: Set<FilterValue> | undefined;
+
+  add(count: number, sum: FilterValue, min: FilterValue, max: FilterValue): void {
+    this.count += count;
+    if (typeof sum === 'bigint') this.sum = BigInt(this.sum) + sum;
+    else if (typeof sum === 'number') this.sum = Number(this.sum) + sum;
+    if (this.min === null || compareValues(min, this.min) < 0) this.min = min;
+    if (this.max === null || compareValues(max, this.max) > 0) this.max = max;
+  }
+
+  addValue(value: FilterValue, count: number): void {
+    const sum = typeof value === 'bigint' ? value * BigInt(count) : typeof value === 'number' ? value * count : value;
+    this.add(count, sum, value, value);
+    this.values ??= new Set();
+    this.values.add(value);
+  }
+}
+
+interface Gathered {
+  readonly keys: Group;
+  rows: number;
+  readonly tallies: Tally[];
+}
+
+const isLong = ({ type, isWhole }: IndexField): boolean => type === 'time' || isWhole === true;
+const isNumeric = ({ type }: IndexField): boolean => type === 'time' || type === 'number';
+
+export class EngineGroups {
+  private readonly groups = new Map<string, Gathered>();
+  /** The fields that are measured. */
+  private readonly measured: readonly number[];
+  private readonly starts: readonly (((ms: number) => number) | undefined)[];
+  /** Those that are read value by value. */
+  private readonly byValue = new Set<number>();
+
+  constructor(
+    private readonly fields: readonly IndexField[],
+    private readonly grouping: Grouping,
+  ) {
+    const { keys, measures } = grouping;
+    this.measured = [...new Set(measures.flatMap(({ field }) => field ?? []))];
+    this.starts = keys.map(({ bucket }) => bucket && bucketStarts(bucket.unit, bucket.timeZone, 'last'));
+    for (const { name, field } of measures)
+      if (name === 'distinct' || (name !== 'rows' && name !== 'count' && !isNumeric(fieldAt(fields, field))))
+        this.byValue.add(field);
+  }
+
+  async read(aggregate: Aggregate): Promise<Group[]> {
+    for (let known = -1; known < this.byValue.size; ) {
+      known = this.byValue.size;
+      this.groups.clear();
+      await this.gather(aggregate, [...this.byValue]);
+    }
+    return Array.from(this.groups.values(), (group) => [
+      ...group.keys,
+      ...this.grouping.measures.map((measure) => this.measureOf(group, measure)),
+    ]);
+  }
+
+  /** It stops early on finding one more field that must be read by value. */
+  private async gather(aggregate: Aggregate, byValue: readonly number[]): Promise<void> {
+    const { keys } = this.grouping;
+    const size = Math.floor(BUCKETS_A_PAGE / (1 + byValue.length));
+    const summed = this.measured.filter((field) => !byValue.includes(field));
+    const summaries = Object.fromEntries(summed.map((field) => [`f${field}`, this.summaryOf(field)]));
+    const pageOf = (by: readonly Key[], after?: object) => ({
+      composite: { size, sources: by.map((key, at) => ({ [`k${at}`]: this.sourceOf(key) })), after },
+    });
+    const requestOf = (field: number | undefined, after?: object): object => {
+      if (field !== undefined) return pageOf([...keys, { field }], after);
+      return { ...(keys.length > 0 ? pageOf(keys, after) : { filter: { match_all: {} } }), aggs: summaries };
+    };
+    // They go in one request, so that up to a page each they see the same documents.
+    let open = [undefined, ...byValue].map((field) => ({ field, request: requestOf(field) }));
+    const guard = sizeGuard(2 * RESULT_SIZE_MAX);
+    for (let total = 0; open.length > 0 && byValue.length === this.byValue.size; ) {
+      const answers = await aggregate(Object.fromEntries(open.map(({ request }, at) => [`a${at}`, request])));
+      open = open.flatMap(({ field }, at) => {
+        const { buckets = [answers[`a${at}`]], after_key: after } = answers[`a${at}`];
+        for (const bucket of buckets) {
+          guard(bucket.key);
+          this.take(bucket, field, summed);
+        }
+        total += buckets.length;
+        return buckets.length < size ? [] : { field, request: requestOf(field, after) };
+      });
+      if (total > BUCKETS_MAX)
+        throw misuse(
+          `the query needs more than ${formatCount(BUCKETS_MAX)} groups or distinct values`,
+          'Narrow it with WHERE.',
+        );
+    }
+  }
+
+  private summaryOf(field: number): object {
+    return {
+      [isNumeric(fieldAt(this.fields, field)) ? 'stats' : 'value_count']: { field: exactAt(this.fields, field) },
+    };
+  }
+
+  private sourceOf({ field, bucket }: Key): object {
+    if (!bucket) return { terms: { field: exactAt(this.fields, field), missing_bucket: true } };
+    const slot = `${slotMsOf(bucket.unit, bucket.timeZone)}ms`;
+    return { date_histogram: { field: this.fields[field]!.path, fixed_interval: slot, missing_bucket: true } };
+  }
+
+  private valueOf(field: number, key: FilterValue | null): FilterValue | null {
+    return key !== null && isLong(fieldAt(this.fields, field)) ? BigInt(key) : key;
+  }
+
+  private take(bucket: Body, field: number | undefined, summed: readonly number[]): void {
+    const keys = this.grouping.keys.map(({ field }, at) => {
+      const [key, startOf] = [bucket.key[`k${at}`], this.starts[at]];
+      return startOf && key !== null ? BigInt(startOf(key)) * 1000n : this.valueOf(field, key);
+    });
+    const name = JSON.stringify(keys.map((key) => (key === null ? null : String(key))));
+    if (!this.groups.has(name)) this.groups.set(name, { keys, rows: 0, tallies: this.measured.map(() => new Tally()) });
+    const group = this.groups.get(name)!;
+    if (field === undefined) {
+      group.rows += bucket.doc_count;
+      for (const one of summed) this.addSummary(this.tallyOf(group, one), one, bucket[`f${one}`]);
+      return;
+    }
+    const value = this.valueOf(field, bucket.key[`k${keys.length}`]);
+    if (value !== null) this.tallyOf(group, field).addValue(value, bucket.doc_count);
+  }
+
+  private addSummary(tally: Tally, field: number, { value, count, sum, min, max }: Body): void {
+    const names = this.grouping.measures.flatMap((measure) => (measure.field === field ? measure.name : []));
+    const isAdded = names.includes('sum') || names.includes('avg');
+    if (!count || names.every((name) => name === 'count')) tally.count += count ?? value;
+    else if (!isLong(fieldAt(this.fields, field))) tally.add(count, Number(sum), min, max);
+    else if (Math.max(-min, max) * (isAdded ? count : 1) > Number.MAX_SAFE_INTEGER) this.byValue.add(field);
+    else tally.add(count, BigInt(sum), BigInt(min), BigInt(max));
+  }
+
+  private tallyOf({ tallies }: Gathered, field: number): Tally {
+    return tallies[this.measured.indexOf(field)]!;
+  }
+
+  private measureOf(group: Gathered, { name, field }: Measure): FilterValue | null {
+    if (name === 'rows') return BigInt(group.rows);
+    const tally = this.tallyOf(group, field);
+    if (name === 'sum' || name === 'avg') return sumOrAverage(name, tally.sum, tally.count);
+    return name === 'min' || name === 'max'
+      ? tally[name]
+      : BigInt(name === 'count' ? tally.count : (tally.values?.size ?? 0));
+  }
+}

@@ -1,0 +1,113 @@
+// How a generation lies in the engine. A document has its own fields, for any client, and ours under `_evert`.
+import { createHash } from 'node:crypto';
+import { Names } from '../../../coordination/names.ts';
+import { LIMIT_MAX, OFFSET_MAX } from '../../../query/search.ts';
+import type { DocumentChange, GenerationSpec, IndexField } from '../backend.ts';
+import { fieldNumbers, filterValues, isSearched, scalarsOf, toObject } from '../field-values.ts';
+import { ID_FIELD } from '../selection.ts';
+import { documentTokens } from '../tokens.ts';
+
+export const ENGINE_FORMAT = 1;
+/** No document's id has a NUL in it. */
+export const CHECKPOINT_ID = '\0checkpoint';
+export const ID = '_evert.id';
+export const ALL_WORDS = '_evert.words';
+/** A real delete forgets its version, and a replay would bring the document back. So a marker takes its place. */
+export const NOT_DELETED = { bool: { must_not: { term: { '_evert.deleted': true } } } };
+
+const ID_BYTES_MAX = 512;
+/** Longer than any query, and short enough for Lucene. */
+export const TOKEN_LENGTH_MAX = 8000;
+
+export function aliasOf({ namespace, index }: Pick<GenerationSpec, 'namespace' | 'index'>): string {
+  return new Names(namespace).topic(index).toLowerCase();
+}
+
+/** All of an index's generations start with this, and no pattern that starts with its alias takes them in. */
+export function stemOf({ namespace, index }: GenerationSpec): string {
+  return aliasOf({ namespace, index: `evert.${index}.` });
+}
+
+/** Writes go through an alias, so that a late one cannot create the index again. Reads have one once it is ready. */
+export function namesOf(generation: GenerationSpec): Readonly<Record<'index' | 'writes' | 'reads', string>> {
+  const index = `${stemOf(generation)}${generation.number}-${generation.id.slice(0, 8)}`;
+  return { index, writes: `${index}.writes`, reads: `${index}.reads` };
+}
+
+export function shardNamesOf(generation: GenerationSpec, shard: number | '*'): ReturnType<typeof namesOf> {
+  const { index, writes, reads } = namesOf(generation);
+  return { index: `${index}.shard-${shard}`, writes: `${writes}-${shard}`, reads: `${reads}-${shard}` };
+}
+
+/** The generation's own name of this kind, with those of its shards. */
+export function allOf(generation: GenerationSpec, kind: 'index' | 'reads'): string {
+  return [namesOf(generation), ...(generation.timeSeries ? [shardNamesOf(generation, '*')] : [])]
+    .map((names) => names[kind])
+    .join();
+}
+
+export const wordsOf = (field: number): string => `_evert.f${field}`;
+
+/** The field that is filtered, sorted and counted. The engine's dates end at the millisecond. */
+export function exactAt(fields: readonly IndexField[], number: number): string {
+  if (number === ID_FIELD) return ID;
+  const { path, type } = fields[number]!;
+  return type === 'text' ? `${path}.keyword` : type === 'time' ? `_evert.f${number}` : path;
+}
+
+function ownMapping({ type, isWhole, analyzer }: IndexField): object {
+  if (type === 'text')
+    return { type, analyzer, fields: { keyword: { type: 'keyword', ignore_above: TOKEN_LENGTH_MAX } } };
+  if (type === 'number') return { type: isWhole ? 'long' : 'double', ignore_malformed: true };
+  return type === 'time' ? { type: 'date', format: 'strict_date_optional_time', ignore_malformed: true } : { type };
+}
+
+export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fields' | 'settings'>): object {
+  const tokens = { type: 'text', analyzer: 'evert', index_options: 'freqs' };
+  const hidden = fields.flatMap((field, number) => {
+    if (field.type === 'time') return [[`f${number}`, { type: 'long' }]];
+    return isSearched(field) ? [[`f${number}`, { ...tokens, copy_to: ALL_WORDS }]] : [];
+  });
+  const ours = {
+    id: { type: 'keyword' },
+    deleted: { type: 'boolean' },
+    checkpoint: { type: 'object', enabled: false },
+    words: { ...tokens, index_options: 'docs', norms: false },
+    ...Object.fromEntries(hidden),
+  };
+  return {
+    settings: {
+      ...settings,
+      'index.max_result_window': OFFSET_MAX + LIMIT_MAX + 1,
+      'index.analysis.tokenizer.evert': { type: 'whitespace', max_token_length: TOKEN_LENGTH_MAX },
+      'index.analysis.analyzer.evert': { type: 'custom', tokenizer: 'evert' },
+    },
+    mappings: {
+      dynamic: 'strict',
+      _meta: { evertFormat: ENGINE_FORMAT },
+      _source: { excludes: [ID, '_evert.f*'] },
+      properties: {
+        ...Object.fromEntries(fields.map((field) => [field.path, ownMapping(field)])),
+        _evert: { properties: ours },
+      },
+    },
+  };
+}
+
+/** The engine takes neither an empty id nor a long one. */
+export function engineId(id: string): string {
+  return id !== '' && Buffer.byteLength(id) <= ID_BYTES_MAX ? id : `\0${createHash('sha256').update(id).digest('hex')}`;
+}
+
+export function sourceWriter(
+  fields: readonly IndexField[],
+): (document: Pick<DocumentChange, 'id' | 'values'>) => string {
+  const [searched, times] = [fieldNumbers(fields, isSearched), fieldNumbers(fields, ({ type }) => type === 'time')];
+  return ({ id, values }) => {
+    if (!values) return '{"_evert":{"deleted":true}}';
+    const ours: Record<string, unknown> = { id };
+    for (const field of searched) ours[`f${field}`] = documentTokens(scalarsOf(values[field]!).join(' ')).join(' ');
+    for (const field of times) ours[`f${field}`] = filterValues(fields[field]!, values[field]!).map(String);
+    return JSON.stringify({ ...toObject(fields, values), _evert: ours });
+  };
+}

@@ -1,0 +1,96 @@
+// SQL as the built-in back ends are given it: checked against one generation, with every value worked out.
+import type { Backend, Filter, FilterValue, GenerationSpec, IndexField, StoredDocument } from './backend.ts';
+import type { Unit } from './calendar.ts';
+
+/** The number of the field that stands for a document's id. */
+export const ID_FIELD = -1;
+const ID: IndexField = { path: '_id', type: 'keyword' };
+
+export const fieldAt = (fields: readonly IndexField[], number: number): IndexField => fields[number] ?? ID;
+
+export type Bounds = Omit<Filter, 'field' | 'anyOf'>;
+/** Any run of characters, any one, or one of those that are listed. */
+export type Pattern = readonly ('run' | 'one' | readonly string[])[];
+
+/** It holds or does not: SQL's third value has been worked into it. A test of a field with no value does not hold. */
+export type Condition =
+  | { readonly kind: 'all' | 'any'; readonly parts: readonly Condition[] }
+  | { readonly kind: 'not'; readonly part: Condition }
+  | { readonly kind: 'present'; readonly field: number }
+  | { readonly kind: 'in'; readonly field: number; readonly values: readonly FilterValue[] }
+  | { readonly kind: 'range'; readonly field: number; readonly bounds: Bounds }
+  | { readonly kind: 'like'; readonly field: number; readonly pattern: Pattern }
+  /** Every word is in that field, or else in any of the text fields. */
+  | { readonly kind: 'match'; readonly field?: number; readonly words: readonly string[] };
+
+export const all = (...parts: Condition[]): Condition => (parts.length === 1 ? parts[0]! : { kind: 'all', parts });
+export const any = (...parts: Condition[]): Condition => (parts.length === 1 ? parts[0]! : { kind: 'any', parts });
+export const not = (part: Condition): Condition => (part.kind === 'not' ? part.part : { kind: 'not', part });
+export const isAlways = (condition: Condition): boolean => condition.kind === 'all' && condition.parts.length === 0;
+
+export function testsIn(condition: Condition): Exclude<Condition, { kind: 'all' | 'any' | 'not' }>[] {
+  if ('parts' in condition) return condition.parts.flatMap(testsIn);
+  return condition.kind === 'not' ? testsIn(condition.part) : [condition];
+}
+
+/** What a search's filters ask. */
+export function conditionOf(filters: readonly Filter[]): Condition {
+  const each = filters.map(({ field, anyOf, ...bounds }): Condition => {
+    if (!anyOf) return { kind: 'range', field, bounds };
+    const hasValue: Condition = { kind: 'in', field, values: anyOf.filter((value) => value !== null) };
+    return anyOf.includes(null) ? any(hasValue, not({ kind: 'present', field })) : hasValue;
+  });
+  return all(...each);
+}
+
+export interface Order {
+  readonly field: number;
+  readonly isDescending: boolean;
+  readonly hasNullsFirst: boolean;
+}
+
+/** Documents, and among equals the least id first. */
+export interface Selection {
+  /** The fields that are wanted, if not all. The others may be left null. */
+  readonly fields?: readonly number[];
+  readonly where: Condition;
+  readonly order: readonly Order[];
+  readonly limit: number;
+  readonly offset: number;
+  /** As a search's. */
+  readonly session: string;
+}
+
+export interface Key {
+  readonly field: number;
+  /** A time outside the calendar has none. */
+  readonly bucket?: { readonly unit: Unit; readonly timeZone: string };
+}
+
+export type Measure =
+  | { readonly name: 'rows'; readonly field?: undefined }
+  | { readonly name: 'count' | 'distinct' | 'sum' | 'avg' | 'min' | 'max'; readonly field: number };
+
+/** In `having` and `order`, a field's number is a place in the group. */
+export interface Grouping extends Selection {
+  readonly keys: readonly Key[];
+  readonly measures: readonly Measure[];
+  readonly having: Condition;
+}
+
+/** Its keys, and then its measures. */
+export type Group = readonly (FilterValue | null)[];
+
+/** Each gives undefined until the generation is ready. */
+export interface SqlBackend extends Backend {
+  selectRows(
+    generation: GenerationSpec,
+    selection: Selection,
+    signal: AbortSignal,
+  ): Promise<readonly StoredDocument[] | undefined>;
+  selectGroups(
+    generation: GenerationSpec,
+    grouping: Grouping,
+    signal: AbortSignal,
+  ): Promise<readonly Group[] | undefined>;
+}

@@ -1,0 +1,148 @@
+// The documents that meet a condition, in the shards that can hold any. Only numbers of ours go into the SQL's text.
+import type { FieldValue, FilterValue, StoredDocument } from '../backend.ts';
+import { sizeGuard } from '../result-size.ts';
+import { type Condition, ID_FIELD, type Pattern, type Selection } from '../selection.ts';
+import { periodOf, shardAt } from '../time-series.ts';
+import type { Cell } from './cells.ts';
+import type { IndexFile } from './index-file.ts';
+import { bound, columnOf, hasColumn, inShard, itemsOf, type Layout, type Shard } from './tables.ts';
+
+const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
+/** SQLite takes 500. */
+const UNION_PARTS_MAX = 400;
+/** A prime, so that rows which come in a regular pattern do not all miss it. */
+const ROWS_A_CHECK = 61;
+
+const checkAt = (number: string): string => `(${number} % ${ROWS_A_CHECK} OR may_go_on())`;
+
+/** One of the keys of an ORDER BY. */
+export interface SortKey {
+  readonly sql: string;
+  readonly way: string;
+}
+
+/** A token has no quote in it, so within quotes it is never FTS5's syntax. */
+export const phrasesOf = (words: readonly string[]): string => words.map((word) => `"${word}"`).join(' ');
+
+/** SQLite's own LIKE ignores the case of ASCII letters, and of no others. */
+function globOf(pattern: Pattern): string {
+  const oneOf = (choice: readonly string[]): string =>
+    choice.length > 1 || '*?['.includes(choice[0]!) ? `[${choice.join('')}]` : choice[0]!;
+  return pattern.map((part) => (part === 'run' ? '*' : part === 'one' ? '?' : oneOf(part))).join('');
+}
+
+function union(parts: readonly string[]): string {
+  if (parts.length <= UNION_PARTS_MAX) return parts.join(' UNION ALL ');
+  return `SELECT * FROM (${union(parts.slice(0, UNION_PARTS_MAX))}) UNION ALL SELECT * FROM (${union(parts.slice(UNION_PARTS_MAX))})`;
+}
+
+export class Scan {
+  private readonly values: Cell[] = [];
+  private readonly where: string;
+  private readonly shards: readonly Shard[];
+
+  /** `ranked` is a full-text query, by which the documents can then be sorted. */
+  constructor(
+    private readonly file: IndexFile,
+    private readonly layout: Layout,
+    condition: Condition,
+    private readonly ranked?: string,
+  ) {
+    const check = checkAt(ranked ? 'words#.rowid' : 'documents.number');
+    this.where = [check, ...(ranked ? [`words# MATCH ${this.mark(ranked)}`] : []), this.test(condition)].join(' AND ');
+    this.shards = this.shardsFor(condition);
+  }
+
+  get tables(): string {
+    return this.ranked
+      ? 'words# CROSS JOIN documents# documents ON documents.number = words#.rowid'
+      : 'documents# documents';
+  }
+
+  /** Of a field that does not hold arrays. */
+  valueOf(field: number): string {
+    if (field === ID_FIELD) return 'documents.id';
+    if (hasColumn(this.layout.fields[field]!)) return `documents.${columnOf(field)}`;
+    return `iif(json_type(json, '$[${field}]') IN ('text', 'null'), json ->> ${field}, json -> ${field})`;
+  }
+
+  /** `outer` is given the rows of all the shards, as a table. `rest` follows the WHERE in each. */
+  rows<Row extends unknown[]>(
+    columns: string,
+    outer: (table: string) => string,
+    { tables = this.tables, rest = '' } = {},
+  ): Iterable<Row> {
+    const each = this.each(`SELECT ${columns} FROM ${tables} WHERE ${this.where} ${rest}`);
+    return this.file.rows(outer(`(${each})`), this.values);
+  }
+
+  /** Ties go by the id. */
+  documents(
+    keys: readonly SortKey[],
+    { limit, offset, fields }: Pick<Selection, 'limit' | 'offset' | 'fields'>,
+  ): StoredDocument[] {
+    const columns = keys.map(({ sql }, at) => `, ${sql} AS key${at}`).join('');
+    const order = `ORDER BY ${keys.map(({ way }, at) => `key${at} ${way}, `).join('')}id`;
+    // With no other key, each shard is read in order and no further than is needed.
+    const most = keys.length > 0 || this.shards.length > UNION_PARTS_MAX ? `${order} LIMIT ${limit + offset}` : '';
+    const each = this.each(`SELECT * FROM (SELECT id, json${columns} FROM ${this.tables} WHERE ${this.where} ${most})`);
+    const rows = this.file.rows<[string, string]>(`${each} ${order} LIMIT ${limit} OFFSET ${offset}`, this.values);
+    const [guard, wanted] = [sizeGuard(), fields && new Set(fields)];
+    return Array.from(rows, ([id, json]) => {
+      const values: FieldValue[] = JSON.parse(json);
+      return { id, values: guard(wanted ? values.map((value, field) => (wanted.has(field) ? value : null)) : values) };
+    });
+  }
+
+  private each(sql: string): string {
+    return union(this.shards.map((shard) => inShard(sql, shard)));
+  }
+
+  private shardsFor(condition: Condition): Shard[] {
+    const { timeSeries } = this.layout;
+    if (!timeSeries) return [undefined];
+    const { fromMs, toMs } = periodOf(condition, timeSeries.field);
+    const ends = [shardAt(timeSeries, fromMs), shardAt(timeSeries, toMs)];
+    const found = [...this.file.rows<[bigint]>('SELECT shard FROM shards WHERE shard BETWEEN ? AND ?', ends)];
+    return found.length > 0 ? found.map(([shard]) => Number(shard)) : [undefined];
+  }
+
+  private mark(value: FilterValue): string {
+    return `?${this.values.push(bound(value))}`;
+  }
+
+  private test(condition: Condition): string {
+    switch (condition.kind) {
+      case 'all':
+        return `(${condition.parts.map((part) => this.test(part)).join(' AND ') || 1})`;
+      case 'any':
+        return `(${condition.parts.map((part) => this.test(part)).join(' OR ') || 0})`;
+      case 'not': {
+        const { part } = condition;
+        const isOfColumn = part.kind === 'present' && !this.layout.fields[part.field]?.isMany;
+        return isOfColumn ? `${this.valueOf(part.field)} IS NULL` : `(${this.test(part)}) IS NOT TRUE`;
+      }
+      case 'match': {
+        const { field, words } = condition;
+        const query = field === undefined ? phrasesOf(words) : `${columnOf(field)} : (${phrasesOf(words)})`;
+        return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.mark(query)} AND ${checkAt('words#.rowid')})`;
+      }
+      default: {
+        const { field } = condition;
+        if (!this.layout.fields[field]?.isMany) return this.valueTest(this.valueOf(field), condition);
+        const holders = `SELECT number FROM ${itemsOf(field)}`;
+        if (condition.kind === 'present') return `EXISTS (${holders} WHERE number = documents.number)`;
+        return `documents.number IN (${holders} WHERE ${checkAt('number')} AND ${this.valueTest('value', condition)})`;
+      }
+    }
+  }
+
+  private valueTest(value: string, condition: Condition): string {
+    if (condition.kind === 'in') return `${value} IN (${condition.values.map((one) => this.mark(one)).join()})`;
+    // A single long text can take a while.
+    if (condition.kind === 'like') return `(may_go_on() AND ${value} GLOB ${this.mark(globOf(condition.pattern))})`;
+    if (condition.kind !== 'range') return `${value} NOT NULL`;
+    const bounds = Object.entries(condition.bounds) as [keyof typeof SIGNS, FilterValue][];
+    return `(${bounds.map(([name, other]) => `${value} ${SIGNS[name]} ${this.mark(other)}`).join(' AND ')})`;
+  }
+}

@@ -1,0 +1,99 @@
+// A search, as SQL over a generation's tables.
+import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
+import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
+import { isSearched } from '../field-values.ts';
+import { sizeGuard } from '../result-size.ts';
+import { conditionOf } from '../selection.ts';
+import type { IndexFile } from './index-file.ts';
+import { phrasesOf, Scan } from './scan.ts';
+import { itemsOf, type Layout, readCheckpoint } from './tables.ts';
+
+/** The start of a time's slot, in milliseconds. It is null outside the calendar. */
+export function slotSql(micros: string, slotMs: number): string {
+  const { gte, lt } = CALENDAR_MICROS;
+  return `iif(${micros} >= ${gte} AND ${micros} < ${lt}, (${micros} - ${gte}) / ${slotMs * 1000} * ${slotMs} + ${gte / 1000n}, NULL)`;
+}
+
+export class Search {
+  private readonly scan: Scan;
+  private readonly guard = sizeGuard();
+
+  constructor(
+    private readonly file: IndexFile,
+    private readonly layout: Layout,
+    private readonly query: BackendSearch,
+  ) {
+    const { words, isPrefix, filters } = query;
+    const ranked = words.length > 0 ? phrasesOf(words) + (isPrefix ? '*' : '') : undefined;
+    this.scan = new Scan(file, layout, conditionOf(filters), ranked);
+  }
+
+  /** Call it within a transaction, so that its parts agree. */
+  answer(): BackendAnswer {
+    const { facets, histogram } = this.query;
+    return {
+      total: this.total(),
+      hits: this.hits(),
+      facets: facets.map((field) => this.facet(field)),
+      histogram: histogram && this.histogram(histogram),
+    };
+  }
+
+  private total(): number {
+    const { words, filters } = this.query;
+    if (words.length + filters.length === 0) return readCheckpoint(this.file.database).documents;
+    const tables = filters.length === 0 ? 'words#' : undefined;
+    const [row] = [
+      ...this.scan.rows<[bigint]>('count(*) AS count', (all) => `SELECT sum(count) FROM ${all}`, { tables }),
+    ];
+    return Number(row![0]);
+  }
+
+  private hits(): BackendAnswer['hits'] {
+    const { sort, words, limit, offset } = this.query;
+    const { fields } = this.layout;
+    if (limit === 0) return [];
+    const keys = sort.map(({ field, isDescending }) => {
+      const extreme = `(SELECT ${isDescending ? 'max' : 'min'}(value) FROM ${itemsOf(field)} WHERE number = documents.number)`;
+      const sql = fields[field]!.isMany ? extreme : this.scan.valueOf(field);
+      return { sql, way: `${isDescending ? 'DESC' : 'ASC'} NULLS LAST` };
+    });
+    const weights = fields.filter(isSearched).map(({ boost = 1 }) => boost);
+    if (words.length > 0) keys.push({ sql: `bm25(words#, ${weights.join()})`, way: 'ASC' });
+    return this.scan.documents(keys, { limit, offset });
+  }
+
+  private facet(field: number): NonNullable<BackendAnswer['facets']>[number] {
+    const { scan, layout, query } = this;
+    const { isMany, type } = layout.fields[field]!;
+    const items = isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : '';
+    const rows = scan.rows<[FilterValue, bigint]>(
+      `${isMany ? 'items.value' : scan.valueOf(field)} AS item, count(*) AS count`,
+      (all) => `SELECT item, sum(count) FROM ${all} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
+      { tables: scan.tables + items, rest: 'AND item NOT NULL GROUP BY 1' },
+    );
+    return Array.from(rows, ([item, count]) => ({
+      value: type === 'boolean' ? item === 1n : this.guard(item),
+      count: Number(count),
+    }));
+  }
+
+  /** SQLite knows no time zones, so it counts slots, and these are added up here. */
+  private histogram({
+    field,
+    interval,
+    timeZone,
+  }: NonNullable<BackendSearch['histogram']>): BackendAnswer['histogram'] {
+    const slots = this.scan.rows<[bigint, bigint]>(
+      `${slotSql(this.scan.valueOf(field), slotMsOf(interval, timeZone))} AS slot, count(*)`,
+      (all) => `SELECT * FROM ${all} WHERE slot NOT NULL`,
+      { rest: 'GROUP BY 1' },
+    );
+    const [startOf, counts] = [bucketStarts(interval, timeZone, 'first'), new Map<number, number>()];
+    for (const [slot, count] of slots) {
+      const startMs = startOf(Number(slot));
+      counts.set(startMs, (counts.get(startMs) ?? 0) + Number(count));
+    }
+    return [...counts].sort(([a], [b]) => a - b).map(([startMs, count]) => ({ startMs, count }));
+  }
+}

@@ -1,0 +1,108 @@
+// One file for each generation. SQLite's calls block, so they are all made in other threads.
+import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Thread } from '../../../base/thread.ts';
+import type {
+  BackendAnswer,
+  BackendSearch,
+  Checkpoint,
+  GenerationSpec,
+  GenerationWriter,
+  StoredDocument,
+} from '../backend.ts';
+import { readPage } from '../result-size.ts';
+import type { Group, Grouping, Selection, SqlBackend } from '../selection.ts';
+import { cellsByShard } from './cells.ts';
+import { ReaderPool } from './reader-pool.ts';
+import type { Layout } from './tables.ts';
+import type { WriterApi } from './writer-thread.ts';
+
+/** No more than a thread needs is copied to it. */
+const layoutOf = ({ fields, timeSeries }: GenerationSpec): Layout => ({ fields, timeSeries });
+
+export class SqliteBackend implements SqlBackend {
+  readonly isLocal = true;
+  private readonly readers = new ReaderPool();
+
+  constructor(private readonly folderOf: (index: string) => string) {}
+
+  async open(generation: GenerationSpec): Promise<GenerationWriter> {
+    mkdirSync(this.folderOf(generation.index), { recursive: true });
+    const thread = new Thread<WriterApi>('dist/indexers/backends/sqlite/writer-thread.js');
+    let writing = Promise.resolve();
+    // It returns when the write before has ended, so that the thread always has the next at hand.
+    const write: GenerationWriter['write'] = async (documents) => {
+      const before = writing;
+      writing = Promise.all([before, thread.call('write', cellsByShard(generation, documents))]).then(() => undefined);
+      writing.catch(() => undefined); // The next write or commit reports it.
+      await before;
+      return [];
+    };
+    try {
+      return {
+        checkpoint: await thread.call('open', this.pathOf(generation), layoutOf(generation)),
+        write,
+        commit: (checkpoint) => writing.then(() => thread.call('commit', checkpoint)),
+        count: () => thread.call('count'),
+        close: () => thread.close(),
+      };
+    } catch (error) {
+      await thread.close();
+      throw error;
+    }
+  }
+
+  checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined> {
+    return this.readers.use((reader) => reader.call('checkpoint', this.pathOf(generation)));
+  }
+
+  async page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]> {
+    const path = this.pathOf(generation);
+    const read = (limit: number) =>
+      this.readers.use((reader) => reader.call('page', path, layoutOf(generation), { afterId, limit }));
+    return (await readPage(read)) ?? [];
+  }
+
+  search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('search', this.pathOf(generation), layoutOf(generation), query, stop),
+    );
+  }
+
+  selectRows(
+    generation: GenerationSpec,
+    selection: Selection,
+    signal: AbortSignal,
+  ): Promise<StoredDocument[] | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('selectRows', this.pathOf(generation), layoutOf(generation), selection, stop),
+    );
+  }
+
+  selectGroups(generation: GenerationSpec, grouping: Grouping, signal: AbortSignal): Promise<Group[] | undefined> {
+    return this.readers.useStoppable(signal, (reader, stop) =>
+      reader.call('selectGroups', this.pathOf(generation), layoutOf(generation), grouping, stop),
+    );
+  }
+
+  async drop({ index, id }: GenerationSpec): Promise<void> {
+    this.sweep(index, (other) => other === id);
+  }
+
+  /** Deletes the files of some generations. */
+  sweep(index: string, isUnwanted: (generationId: string) => boolean): void {
+    const folder = this.folderOf(index);
+    for (const name of existsSync(folder) ? readdirSync(folder) : []) {
+      const [, id] = /^(.+)\.sqlite/.exec(name) ?? [];
+      if (id !== undefined && isUnwanted(id)) rmSync(join(folder, name), { force: true });
+    }
+  }
+
+  close(): void {
+    this.readers.close();
+  }
+
+  private pathOf({ index, id }: GenerationSpec): string {
+    return join(this.folderOf(index), `${id}.sqlite`);
+  }
+}

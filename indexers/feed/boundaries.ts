@@ -1,0 +1,70 @@
+// Where a follower may stop and show what it has. In a captured table, that is only between Postgres transactions.
+
+import type { Site } from '../../coordination/context.ts';
+import type { ConnectorCut } from '../../coordination/cuts.ts';
+import { LiveCut } from '../../coordination/live-cut.ts';
+import { TableNotes } from '../../coordination/table-ledger.ts';
+import type { Fetched, Log } from '../../log/log.ts';
+import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
+import { RecordCursor } from '../../log/record-cursor.ts';
+import type { Definition } from '../generations/definition.ts';
+
+/** A cut is committed with its rows, but each partition learns of the commit by itself. */
+const MARKER_WAIT_MS = 100;
+
+export class Boundaries {
+  private constructor(
+    private readonly topic: string,
+    private readonly cuts: LiveCut<ConnectorCut> | undefined,
+  ) {}
+
+  static async of(site: Site, { topic, kind }: Definition): Promise<Boundaries> {
+    const writer = kind === 'table' ? (await new TableNotes(site, topic).read()).writer : undefined;
+    return new Boundaries(topic, writer && new LiveCut(site.log, site.feed(writer)));
+  }
+
+  /** Whether there is a boundary after every record. */
+  get areEverywhere(): boolean {
+    return this.cuts === undefined;
+  }
+
+  /** The newest one. The topic's ends are read second: older ones could lie within one of the cut's transactions. */
+  async first(log: Log): Promise<number[]> {
+    const offsets = (await this.cuts?.look(0))?.tables[this.topic]?.offsets;
+    const ends = await endOffsets(log, this.topic);
+    return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));
+  }
+
+  /** The newest one, given what was just fetched from `offsets`. Within a long transaction it waits for the end. */
+  async next(offsets: readonly number[], results: readonly Fetched[], signal: AbortSignal): Promise<number[]> {
+    const { cuts, topic } = this;
+    const reach = (pick: (fetched: Fetched) => number): number[] => {
+      const reached = [...offsets];
+      for (const fetched of results) reached[fetched.partition] = Math.max(fetched.offset, pick(fetched));
+      return reached;
+    };
+    if (!cuts) return reach(({ readableEnd }) => readableEnd);
+    const fetchedTo = reach(({ next }) => next);
+    if (results.every(({ batches }) => batches.length === 0)) return fetchedTo;
+    for (let [waitMs, isSettled] = [0, false]; !signal.aborted; waitMs = MARKER_WAIT_MS) {
+      const cut: ConnectorCut | undefined = await (isSettled ? cuts.settled() : cuts.look(waitMs));
+      const ends = cut?.tables[topic]?.offsets;
+      // What lies beyond a settled, whole cut was written by somebody else.
+      if (!ends || (isSettled && !cut.resume)) return furthest(fetchedTo, ends ?? []);
+      const isBeyond = (fetched: Fetched): boolean =>
+        fetched.next > ends[fetched.partition]! &&
+        new RecordCursor({ ...fetched, offset: Math.max(fetched.offset, ends[fetched.partition]!) }).next();
+      const boundary = furthest(
+        ends,
+        reach((fetched) => (isBeyond(fetched) ? 0 : fetched.next)),
+      );
+      if (lagBehind(offsets, boundary) > 0 || !results.some(isBeyond)) return boundary;
+      isSettled = waitMs > 0 && !cut.resume;
+    }
+    return [...offsets];
+  }
+
+  close(): void {
+    this.cuts?.close();
+  }
+}

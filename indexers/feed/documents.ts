@@ -1,0 +1,125 @@
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import { HEADER, headerValues } from '../../log/headers.ts';
+import type { RecordCursor } from '../../log/record-cursor.ts';
+import { EventStamp } from '../../schema/event-stamp.ts';
+import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
+import { RecordLayout } from '../../schema/layout.ts';
+import { BySchema, MALFORMED, type Registry, Unreadable } from '../../schema/registry.ts';
+import { Schema } from '../../schema/schema.ts';
+import { findField } from '../../schema/types.ts';
+import { jsonValueReader, type ValueReader } from '../../schema/value-reader.ts';
+import { Incomputable } from '../../sql/values.ts';
+import type { DocumentChange } from '../backends/backend.ts';
+import { withoutNul } from '../backends/field-values.ts';
+import { SHARDS_AHEAD_MAX, shardAt, shardOf } from '../backends/time-series.ts';
+import type { Definition } from '../generations/definition.ts';
+import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
+
+const NO_TIME = new Unreadable('it has no time to shard it by');
+const STRAY_TIME = new Unreadable(
+  `its time is before 1970, or more than ${SHARDS_AHEAD_MAX} shards after its record's`,
+);
+
+function documentOf(record: RecordCursor, id: string, values: DocumentChange['values']): DocumentChange {
+  return { id: withoutNul(id), values, partition: record.source.partition, offset: record.offset };
+}
+
+/** Makes documents from the records of one writer's schema. */
+class DocumentReader {
+  private readonly layout: RecordLayout;
+  private readonly readers: readonly FieldReader[];
+  private readonly matches: ((body: Span) => boolean) | undefined;
+  private readonly stamp: EventStamp;
+  private readonly body = new Span();
+  private readonly fromJson: ValueReader | undefined;
+  private readonly converted = new ByteWriter();
+
+  constructor(
+    private readonly definition: Definition,
+    writer: Schema,
+  ) {
+    const { topic, idField, fields, where } = definition;
+    this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
+    this.layout = new RecordLayout(writer.type);
+    this.readers = fields.map((field) => fieldReader(this.layout, field));
+    this.matches = where && conditionReader(this.layout, where);
+    const id = idField ? ifPresent(() => findField(writer.type, idField, topic)) : undefined;
+    this.stamp = new EventStamp(topic, this.layout, { id, maxSkewMs: 0 });
+  }
+
+  /** Undefined when `where` leaves the record out. */
+  read(record: RecordCursor): DocumentChange | Unreadable | undefined {
+    if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return MALFORMED;
+    const body = this.fromJson ? this.converted : bodyOf(record.value!, this.body);
+    if (!this.layout.locate(body)) return MALFORMED;
+    try {
+      if (this.matches && !this.matches(body)) return undefined;
+    } catch (error) {
+      if (error instanceof Incomputable) return new Unreadable(`its where cannot be computed: ${error.message}`);
+      throw error;
+    }
+    return documentOf(
+      record,
+      this.idOf(record, body),
+      this.readers.map((read) => read(body)),
+    );
+  }
+
+  private idOf(record: RecordCursor, body: Span): string {
+    const { kind } = this.definition;
+    const id =
+      kind === 'table'
+        ? record.key?.text()
+        : kind === 'join'
+          ? headerValues(record.headers, HEADER.id).at(-1)
+          : undefined;
+    return id ?? this.stamp.fixId(record, body).text();
+  }
+}
+
+/** A row that does not match, or cannot be read, is a removal too, or its old version would stay. */
+export interface Outcome {
+  readonly document: DocumentChange | undefined;
+  readonly problem?: Unreadable;
+}
+
+/** Makes documents from the records of a topic, whoever wrote them. */
+export class DocumentSource {
+  /** The events of earlier shards are left out, as if by `where`. */
+  firstShard = 0;
+  private readonly readers: BySchema<DocumentReader>;
+  private readonly jsonReader: DocumentReader | undefined;
+
+  constructor(
+    registry: Registry,
+    private readonly definition: Definition,
+  ) {
+    const { namespace, jsonSchema } = definition;
+    this.readers = new BySchema(registry.of(namespace), (writer) => new DocumentReader(definition, writer));
+    this.jsonReader = jsonSchema ? new DocumentReader(definition, new Schema(jsonSchema)) : undefined;
+  }
+
+  read(record: RecordCursor): Outcome | 'needs-schema' {
+    const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
+    if (!reader) return 'needs-schema';
+    const read = reader instanceof Unreadable ? reader : reader.read(record);
+    if (read && !(read instanceof Unreadable))
+      return this.definition.timeSeries ? this.inSeries(read, record) : { document: read };
+    const id = this.definition.kind === 'table' ? record.key?.text() : undefined;
+    if (id === undefined) return { document: undefined, problem: read };
+    return { document: documentOf(record, id, null), problem: record.value ? read : undefined };
+  }
+
+  async loadSchema(record: RecordCursor): Promise<void> {
+    await this.readers.load(schemaIdOf(record.value));
+  }
+
+  /** Stray times would each make a shard, and one far ahead would outlive any retention. */
+  private inSeries(document: DocumentChange, record: RecordCursor): Outcome {
+    const shard = shardOf(this.definition, document);
+    if (Number.isNaN(shard)) return { document: undefined, problem: NO_TIME };
+    if (shard < 0 || shard > shardAt(this.definition.timeSeries!, record.timeMs) + SHARDS_AHEAD_MAX)
+      return { document: undefined, problem: STRAY_TIME };
+    return { document: shard < this.firstShard ? undefined : document };
+  }
+}

@@ -1,0 +1,55 @@
+import { crc32c } from '@node-rs/crc32';
+import { Span } from '../../base/bytes.ts';
+import { HOUR_MS } from '../../base/time.ts';
+import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
+import type { Copy } from '../../store/compare.ts';
+import type { DocumentChange, StoredDocument } from '../backends/backend.ts';
+import type { Grounds } from '../backends/backends.ts';
+import { firstShardKept, shardOf } from '../backends/time-series.ts';
+import { DocumentSource } from '../feed/documents.ts';
+import type { Generation } from './generations.ts';
+
+function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number | null {
+  return values && crc32c(id + JSON.stringify(values));
+}
+
+/** A generation, as something to compare with its topic. */
+export function generationCopy(
+  { site, registry, backends }: Grounds,
+  generation: Generation,
+  signal: AbortSignal,
+): Copy {
+  const { definition } = generation;
+  const documents = new DocumentSource(registry, definition);
+  const { timeSeries } = definition;
+  // A shard that may expire while it is read is not judged.
+  const marginMs = Math.min(HOUR_MS, (timeSeries?.retentionMs ?? 0) / 2);
+  documents.firstShard = firstShardKept(timeSeries, Date.now() + marginMs);
+  const isJudged = (document: StoredDocument): boolean =>
+    !timeSeries || shardOf(definition, document) >= documents.firstShard;
+  const read: Copy['read'] = async (onRow) => {
+    if ((await site.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
+    const backend = await backends.get(definition.backend);
+    // Taken first: a document that changes while they are read has a record beyond it, and is not judged.
+    const checkpoint = await backend.checkpoint(generation);
+    if (!checkpoint?.ready) return `it has not been built${backend.isLocal ? ' on this machine' : ''}`;
+    if (definition.kind === 'table' && Date.now() - checkpoint.syncedAtMs > TOMBSTONE_MS)
+      return 'it is so far behind that it will be built again';
+    for (
+      let page = await backend.page(generation, undefined);
+      page.length > 0;
+      page = await backend.page(generation, page.at(-1)!.id)
+    ) {
+      signal.throwIfAborted();
+      for (const document of page.filter(isJudged)) onRow(Span.of(document.id), digestOf(document));
+    }
+    return checkpoint.offsets;
+  };
+  const expect: Copy['expect'] = (record, onRow) => {
+    const outcome = documents.read(record);
+    if (outcome === 'needs-schema') return documents.loadSchema(record).then(() => expect(record, onRow));
+    if (outcome.document) onRow(Span.of(outcome.document.id), digestOf(outcome.document));
+    return undefined;
+  };
+  return { topic: definition.topic, role: definition.kind === 'table' ? 'table' : 'events', read, expect };
+}

@@ -1,0 +1,152 @@
+// The life of an index, as a list of entries that every process reads the same way.
+import { hostname } from 'node:os';
+import type { Site } from '../../coordination/context.ts';
+import { Ledger } from '../../coordination/ledger.ts';
+import type { GenerationSpec } from '../backends/backend.ts';
+import type { Definition } from './definition.ts';
+import type { Verification } from './verification.ts';
+
+/** A wish that queries go to a generation, which the owner then carries out or abandons. */
+export interface Intent {
+  readonly action: 'cutover' | 'rollback';
+  readonly id: string;
+  readonly percent: number;
+  readonly force: boolean;
+}
+
+/** `source` is the identity of the topic, and `rate` the documents a second while it is built. */
+export type Step = { readonly id: string } & (
+  | { readonly action: 'create'; readonly definition: Definition; readonly source: string; readonly rate?: number }
+  | { readonly action: 'pace'; readonly rate?: number }
+  | { readonly action: 'verified'; readonly verification: Verification }
+  | { readonly action: 'abandoned'; readonly reason: string }
+  | { readonly action: 'built' | 'verify' | 'switched' | 'drop' | 'deleted' }
+  | Intent
+);
+
+export type Entry = Step & { readonly atMs: number; readonly by: string };
+
+export interface Generation extends GenerationSpec {
+  readonly definition: Definition;
+  readonly source: string;
+  readonly createdAtMs: number;
+  rate?: number;
+  /** Whether it has caught up once. */
+  isBuilt: boolean;
+  awaitsVerification: boolean;
+  verification?: Verification;
+}
+
+export interface IndexState {
+  /** Oldest first, without those that were dropped. */
+  generations: Generation[];
+  /** Dropped, and their data not deleted yet. */
+  dropped: Generation[];
+  live?: Generation;
+  /** Gets a share of the queries. */
+  trial?: { readonly generation: Generation; readonly percent: number };
+  /** Where a rollback goes. */
+  fallback?: Generation;
+  intent?: Intent;
+}
+
+const OWN_NAME = `${process.env.USER ?? process.env.USERNAME ?? `uid${process.getuid?.()}`}@${hostname()}`;
+
+function carryOut(state: IndexState, { action, percent }: Intent, generation: Generation): void {
+  const isMove = generation !== state.live;
+  // Once a trial has begun, a rollback ends it and goes no further, however often it is repeated.
+  if (action === 'cutover' && isMove && percent > 0) state.fallback = state.live;
+  state.trial = isMove && percent > 0 && percent < 100 ? { generation, percent } : undefined;
+  if (percent === 100) state.live = generation;
+}
+
+export class Generations {
+  readonly ledger: Ledger<Entry>;
+  /** Every generation that there has been, by its id. */
+  readonly all = new Map<string, Generation>();
+  private readonly folded: IndexState = { generations: [], dropped: [] };
+  private foldedCount = 0;
+
+  constructor(
+    private readonly site: Site,
+    private readonly index: string,
+    private readonly by = OWN_NAME,
+  ) {
+    this.ledger = new Ledger(site.log, site.names.internal('generations', index));
+  }
+
+  get revision(): number {
+    return this.ledger.entries.length;
+  }
+
+  /** It changes in place as the ledger grows. */
+  get state(): IndexState {
+    while (this.foldedCount < this.revision) this.fold(this.ledger.entries[this.foldedCount++]!);
+    return this.folded;
+  }
+
+  async read(): Promise<IndexState> {
+    await this.ledger.refresh();
+    return this.state;
+  }
+
+  /** `decide` is asked again if another process changes the state first. */
+  record(decide: (state: IndexState) => Step | undefined): Promise<void> {
+    return this.ledger.append(() => {
+      const step = decide(this.state);
+      return step && { ...step, atMs: Date.now(), by: this.by };
+    });
+  }
+
+  private fold(entry: Entry): void {
+    const { folded: state, index } = this;
+    const generation = this.all.get(entry.id)!;
+    switch (entry.action) {
+      case 'create': {
+        const { id, definition, source, rate, atMs: createdAtMs } = entry;
+        const { fields, settings, timeSeries } = definition;
+        const spec = {
+          namespace: this.site.names.namespace,
+          index,
+          number: this.all.size + 1,
+          id,
+          fields,
+          settings,
+          timeSeries,
+        };
+        const created = { ...spec, definition, source, createdAtMs, rate, isBuilt: false, awaitsVerification: false };
+        this.all.set(id, created);
+        state.generations = [...state.generations, created];
+        state.live ??= created;
+        break;
+      }
+      case 'pace':
+        generation.rate = entry.rate;
+        break;
+      case 'built':
+        generation.isBuilt = true;
+        break;
+      case 'verify':
+      case 'verified':
+        generation.awaitsVerification = entry.action === 'verify';
+        if (entry.action === 'verified') generation.verification = entry.verification;
+        break;
+      case 'cutover':
+      case 'rollback':
+        state.intent = entry;
+        break;
+      case 'switched':
+      case 'abandoned':
+        if (entry.action === 'switched') carryOut(state, state.intent!, generation);
+        state.intent = undefined;
+        break;
+      case 'drop':
+        state.generations = state.generations.filter((other) => other !== generation);
+        state.dropped = [...state.dropped, generation];
+        if (state.fallback === generation) state.fallback = undefined;
+        break;
+      case 'deleted':
+        state.dropped = state.dropped.filter((other) => other !== generation);
+    }
+  }
+}

@@ -1,0 +1,224 @@
+// The owner of an index: it carries out what the ledger says, and reports how far each generation is.
+import { isDeepStrictEqual } from 'node:util';
+import { explain } from '../../base/errors.ts';
+import { formatCount } from '../../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import type { TaskGroup } from '../../base/tasks.ts';
+import { Bell, every, SECOND_MS } from '../../base/time.ts';
+import type { IndexCut } from '../../coordination/cuts.ts';
+import type { Claim } from '../../coordination/lease.ts';
+import { TableNotes } from '../../coordination/table-ledger.ts';
+import { fieldsIn } from '../../sql/tree.ts';
+import type { Grounds } from '../backends/backends.ts';
+import type { Generation, Generations, Intent } from './generations.ts';
+import { describeBuild, Keeper } from './supervisor.ts';
+import { whileAligned } from './switching.ts';
+import { verify } from './verification.ts';
+
+const TICK_MS = 200;
+const TIDY_EVERY_MS = 5 * SECOND_MS;
+
+export class Owner {
+  private readonly tablesRead = new Set<string>();
+  private readonly keepers = new Map<string, { readonly keeper: Keeper; stop(): Promise<void> }>();
+  private readonly news = new Bell();
+  /** The revision up to which moves and drops have been carried out. */
+  private revision = -1;
+  private problem: string | undefined;
+  private reported: IndexCut | undefined;
+
+  constructor(
+    private readonly grounds: Grounds,
+    private readonly index: string,
+    private readonly claim: Claim<IndexCut>,
+    private readonly generations: Generations,
+    private readonly tasks: TaskGroup,
+  ) {}
+
+  run(): Promise<void> {
+    const { generations, tasks, news, keepers, grounds } = this;
+    tasks.signal.addEventListener('abort', () => news.ring());
+    tasks.start((signal) => generations.ledger.follow(signal, () => news.ring()));
+    // Files of another log, or of generations that were dropped on another machine.
+    grounds.backends.sqlite.sweep(this.index, (id) => !generations.state.generations.some((kept) => kept.id === id));
+    this.startKeepers();
+    tasks.start(() => this.obey());
+    tasks.start(() => this.verifyOnRequest());
+    return grounds.site.metrics.during(
+      () => [...keepers.values()].flatMap(({ keeper }) => keeper.readings()),
+      () => this.report(),
+    );
+  }
+
+  private startKeepers(): void {
+    for (const generation of this.generations.state.generations) {
+      const known = this.keepers.get(generation.id)?.keeper;
+      // One that has stopped gets another try with each command.
+      if (known && !known.hasStopped) continue;
+      const keeper = known ?? new Keeper(this.grounds, generation);
+      keeper.look();
+      const stop = this.tasks.start((signal) =>
+        keeper.run(signal).catch((error: unknown) => {
+          if (generation === this.generations.state.live) throw error;
+        }),
+      );
+      this.keepers.set(generation.id, { keeper, stop });
+    }
+  }
+
+  /** One loop makes every change to the alias, so that they never cross. */
+  private async obey(): Promise<void> {
+    const { generations, news } = this;
+    for (let tidiedAtMs = 0; !this.tasks.signal.aborted; ) {
+      const { revision, state } = generations;
+      const isNews = revision !== this.revision;
+      if (isNews) this.startKeepers();
+      if (state.intent) await this.move(state.intent);
+      else if (isNews || Date.now() - tidiedAtMs > TIDY_EVERY_MS) {
+        if (isNews) await this.noteColumns();
+        tidiedAtMs = (await this.tidy()) ? Date.now() : 0;
+        this.revision = revision;
+        if (isNews) news.ring();
+      }
+      const waitMs = Math.max(TICK_MS, tidiedAtMs + TIDY_EVERY_MS - Date.now());
+      if (revision === generations.revision && !this.tasks.signal.aborted) await news.wait(waitMs);
+    }
+  }
+
+  private async move(intent: Intent): Promise<void> {
+    const { generations, grounds, tasks } = this;
+    const { id, percent, force } = intent;
+    const { live, trial } = generations.state;
+    const keeperOf = (generation: Generation): Keeper => this.keepers.get(generation.id)!.keeper;
+    const target = generations.all.get(id)!;
+    const share = target === trial?.generation ? trial.percent : 0;
+    const isLiveGaining = target === live || percent < (trial?.percent ?? 0);
+    const gaining = [...(percent > share ? [target] : []), ...(isLiveGaining ? [live!] : [])].map(keeperOf);
+    const serving = [live!, ...(trial ? [trial.generation] : [])].map(keeperOf);
+    const conclude = (reason?: string): Promise<void> =>
+      generations.record((state) => {
+        if (state.intent !== intent) return undefined;
+        return reason === undefined ? { action: 'switched', id } : { action: 'abandoned', id, reason };
+      });
+    try {
+      await whileAligned(grounds.backends, { gaining, serving, force }, tasks.signal, async () => {
+        if (percent === 100) await this.point(target, force);
+        await this.confirm();
+        await conclude();
+      });
+      this.log(
+        percent === 100
+          ? `generation ${target.number} is live`
+          : `generation ${target.number} gets ${percent}% of the queries`,
+      );
+    } catch (error) {
+      // The next owner finds the intent, and reads the alias to learn how far we came.
+      if (tasks.signal.aborted) return;
+      await this.confirm();
+      await conclude(explain(error));
+      this.log(`the ${intent.action} to generation ${target.number} is abandoned: ${explain(error)}`);
+    }
+  }
+
+  private async point(generation: Generation, force: boolean): Promise<void> {
+    const backend = await this.grounds.backends.get(generation.definition.backend);
+    await backend.point?.(generation, { confirm: () => this.confirm(), force });
+  }
+
+  /** Throws if another process has become the owner. */
+  private async confirm(): Promise<void> {
+    await this.claim.commit([], () => this.reported ?? { revision: -1, generations: {} });
+    await this.claim.settle();
+  }
+
+  /** Deletes what was dropped, and puts the alias right. False while the live generation is not ready for it. */
+  private async tidy(): Promise<boolean> {
+    const { generations, keepers } = this;
+    const { live, dropped } = generations.state;
+    const isReady = keepers.get(live!.id)!.keeper.follower.isLevel;
+    const chores = dropped.map((generation) => async (): Promise<void> => {
+      const { id, definition } = generation;
+      await keepers.get(id)?.stop();
+      keepers.delete(id);
+      await (await this.grounds.backends.get(definition.backend)).drop(generation);
+      await generations.record((state) => (state.dropped.includes(generation) ? { action: 'deleted', id } : undefined));
+    });
+    let problem: string | undefined;
+    for (const chore of [...(isReady ? [() => this.point(live!, false)] : []), ...chores]) {
+      await chore().catch((error: unknown) => {
+        problem = explain(error);
+      });
+    }
+    if (problem && problem !== this.problem && !this.tasks.signal.aborted) this.log(problem);
+    this.problem = problem;
+    return isReady || problem !== undefined;
+  }
+
+  private async verifyOnRequest(): Promise<void> {
+    const { generations, tasks } = this;
+    for (; !tasks.signal.aborted; await this.news.wait(TIDY_EVERY_MS)) {
+      const next = (): Generation | undefined => generations.state.generations.find((one) => one.awaitsVerification);
+      for (let generation = next(); generation; generation = next()) {
+        const { id } = generation;
+        const verification = await verify(this.grounds, generation, generations.state.live!, tasks.signal);
+        if (tasks.signal.aborted) return;
+        await generations.record(() => ({ action: 'verified', id, verification }));
+      }
+    }
+  }
+
+  /** So that `evert check`, wherever the table is captured, can tell what a change to it would break. */
+  private async noteColumns(): Promise<void> {
+    const definitions = this.generations.state.generations.flatMap(({ definition }) =>
+      definition.kind === 'table' ? definition : [],
+    );
+    for (const { topic } of definitions) this.tablesRead.add(topic);
+    for (const topic of this.tablesRead) {
+      const paths = definitions
+        .filter((definition) => definition.topic === topic)
+        .flatMap(({ fields, where }) => [
+          ...fields.map(({ path }) => path.split('.')),
+          ...(where ? fieldsIn(where) : []),
+        ]);
+      const columns = paths.length > 0 ? Object.fromEntries(paths.map(([column]) => [column, null])) : null;
+      await new TableNotes(this.grounds.site, topic).noteReader({ kind: 'index', name: this.index }, columns);
+    }
+  }
+
+  private async report(): Promise<void> {
+    const { claim, tasks } = this;
+    for (const isLineDue = every(PROGRESS_EVERY_MS); !tasks.signal.aborted; await this.news.wait(TICK_MS)) {
+      const looks = [...this.keepers.values()].map(({ keeper }) => ({ ...keeper.generation, cut: keeper.look() }));
+      for (const { id, number, isBuilt, cut } of looks)
+        if (cut.ready && !isBuilt) await this.noteBuilt(id, number, cut.documents);
+      const builds = looks.flatMap(({ number, cut }) =>
+        cut.build ? `generation ${number}: ${describeBuild(cut.build)}` : [],
+      );
+      const problems = looks.flatMap(({ number, cut }) => (cut.problem ? `generation ${number}: ${cut.problem}` : []));
+      if (isLineDue()) {
+        if (builds.length > 0) this.log(builds.join('; '));
+        claim.note = [...problems, ...(this.problem ? [this.problem] : []), ...builds].join('; ') || undefined;
+      } else if (builds.length + problems.length === 0) claim.note = this.problem;
+      const { revision, problem } = this;
+      const cut: IndexCut = {
+        revision,
+        problem,
+        generations: Object.fromEntries(looks.map(({ id, cut }) => [id, cut])),
+      };
+      if (isDeepStrictEqual(cut, this.reported)) continue;
+      this.reported = cut;
+      await claim.commit([], () => cut);
+    }
+  }
+
+  private async noteBuilt(id: string, number: number, documents: number): Promise<void> {
+    await this.generations.record(({ generations }) =>
+      generations.some((other) => other.id === id && !other.isBuilt) ? { action: 'built', id } : undefined,
+    );
+    this.log(`generation ${number} is built, with ${formatCount(documents)} documents`);
+  }
+
+  private log(message: string): void {
+    this.grounds.site.logger(this.index, message);
+  }
+}

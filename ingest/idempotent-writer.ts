@@ -1,0 +1,98 @@
+import { randomUUID } from 'node:crypto';
+import { hasCode } from '../base/errors.ts';
+import { pause } from '../base/time.ts';
+import type { Site } from '../coordination/context.ts';
+import type { Writer } from '../log/log.ts';
+import { type Claimant, Receipts } from './receipts.ts';
+import { merge, type Parcel } from './requests.ts';
+
+const TRIES_MAX = 8;
+
+export interface KeyedParcel extends Parcel {
+  readonly key: string;
+  /** Of its content. */
+  readonly fingerprint: string;
+}
+
+/** `conflict`: other content was stored under its key. */
+export type Fate = 'stored' | 'duplicate' | 'conflict';
+
+interface Term {
+  readonly writer: Writer;
+  readonly claimant: Claimant;
+}
+
+/**
+ * Stores each key's parcel once, however many servers are sent it.
+ * A server claims the key in the log, fences those who claimed it before, and only then looks for a receipt.
+ */
+export class OnceWriter {
+  private readonly receipts: Receipts;
+  private term: Promise<Term> | undefined;
+  private writer: Writer | undefined;
+
+  constructor(
+    private readonly site: Site,
+    private readonly writerId: string,
+  ) {
+    this.receipts = new Receipts(site);
+  }
+
+  /** Ends the transaction that an earlier writer with this id has left open. `store` does so too. */
+  async open(): Promise<void> {
+    await this.begin().catch((error: unknown) => {
+      this.term = undefined;
+      throw error;
+    });
+  }
+
+  /** One call at a time. */
+  async store(parcels: readonly KeyedParcel[]): Promise<Fate[]> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.attempt(parcels);
+      } catch (error) {
+        // A claim is good for one term, so a failure must end it.
+        this.close();
+        if (!hasCode(error, 'FENCED') || tries === TRIES_MAX) throw error;
+        await pause(Math.random() * 10 * 2 ** tries);
+      }
+    }
+  }
+
+  close(): void {
+    this.writer?.close();
+    [this.term, this.writer] = [undefined, undefined];
+    this.receipts.close();
+  }
+
+  private begin(): Promise<Term> {
+    const { site, writerId } = this;
+    this.term ??= site.log.writer(writerId).then((writer) => {
+      this.writer = writer;
+      return { writer, claimant: { writerId, term: randomUUID() } };
+    });
+    return this.term;
+  }
+
+  private async attempt(parcels: readonly KeyedParcel[]): Promise<Fate[]> {
+    const { receipts } = this;
+    const { log } = this.site;
+    const { writer, claimant } = await this.begin();
+    const unknown = parcels.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
+    const rivals = unknown.length > 0 ? await receipts.claim([...new Set(unknown)], claimant) : new Set<string>();
+    for (const rival of rivals) (await log.writer(rival)).close();
+    if (rivals.size > 0) await receipts.refresh();
+
+    const storing = new Map<string, string>();
+    const fates = parcels.map(({ key, fingerprint }): Fate => {
+      const earlier = receipts.fingerprintOf(key) ?? storing.get(key);
+      if (earlier !== undefined) return earlier === fingerprint ? 'duplicate' : 'conflict';
+      storing.set(key, fingerprint);
+      return 'stored';
+    });
+    const fresh = parcels.filter((_, index) => fates[index] === 'stored');
+    if (fresh.length > 0) await writer.commit(merge(fresh), receipts.closing(storing));
+    return fates;
+  }
+}

@@ -1,0 +1,54 @@
+import { EVENT_BYTES_MAX } from '../schema/frame.ts';
+import type { RecordType } from '../schema/types.ts';
+import { BadEntry, type Entry, NOT_UTF8, type Splitter } from './entries.ts';
+import type { EventEncoder } from './event-encoder.ts';
+import { JsonLines } from './json-lines.ts';
+import { JsonObjects } from './json-objects.ts';
+
+export type EventFormat = 'json' | 'csv';
+
+const BOM = Buffer.from('\ufeff');
+
+async function splitterFor(format: EventFormat, firstLine: string, type: RecordType): Promise<Splitter> {
+  if (format === 'csv') return new (await import('./csv-rows.ts')).CsvRows(type, firstLine);
+  // Where each event has a line, those after a broken one can still be found.
+  return /^\{.*\}$/s.test(firstLine) ? new JsonLines() : new JsonObjects();
+}
+
+/** Gives the events of each chunk, which must be read before the next is asked for. */
+export async function* readEvents(
+  chunks: AsyncIterable<Buffer>,
+  format: EventFormat,
+  type: RecordType,
+): AsyncGenerator<Iterable<Entry>> {
+  let splitter: Splitter | undefined;
+  let start = Buffer.alloc(0);
+  for await (const chunk of endingInNothing(chunks)) {
+    if (!splitter) {
+      if (chunk) start = Buffer.concat([start, chunk]);
+      const [firstLine = '', ...rest] = start
+        .toString()
+        .trimStart()
+        .split(/[\r\n]/, 2);
+      if (chunk && rest.length === 0 && start.length <= EVENT_BYTES_MAX) continue;
+      // Every other byte of UTF-16 is often zero.
+      if (firstLine.includes('\0')) return yield [{ line: 1, event: NOT_UTF8 }];
+      splitter = await splitterFor(format, firstLine.trimEnd(), type);
+      yield await splitter.push(start.subarray(BOM.equals(start.subarray(0, BOM.length)) ? BOM.length : 0));
+      if (!chunk && !splitter.isLost) yield await splitter.push(undefined);
+    } else yield await splitter.push(chunk);
+    if (splitter.isLost) return;
+  }
+}
+
+async function* endingInNothing(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer | undefined> {
+  yield* chunks;
+  yield undefined;
+}
+
+/** Throws BAD_INPUT, with a message that starts with `prefix` and the entry's line. */
+export function encodeEntry(encoder: EventEncoder, { line, item, event }: Entry, prefix: string): void {
+  const place = (): string => `${prefix}${line}${item ? `, event ${item}` : ''}`;
+  if (event instanceof BadEntry) throw event.at(place());
+  encoder.add(event, place);
+}

@@ -1,0 +1,44 @@
+// Many requests share one transaction, since a commit costs the same for one event as for thousands.
+import type { StreamConfig } from '../config/config.ts';
+import type { Batch } from '../log/log.ts';
+import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordCursor } from '../log/record-cursor.ts';
+
+/** The events of one request. */
+export interface Parcel {
+  readonly stream: StreamConfig;
+  readonly batches: readonly Batch[];
+}
+
+/** Few batches of many records: each batch of a partition takes a round trip. */
+export function merge(parcels: readonly Parcel[]): Batch[] {
+  const outboxes = new Map<StreamConfig, Outbox>();
+  for (const { stream, batches } of parcels) {
+    const outbox = outboxes.get(stream) ?? new Outbox(stream.topic, stream.partitions);
+    outboxes.set(stream, outbox);
+    for (const { topic, partition, bytes } of batches) {
+      for (const record = new RecordCursor({ topic, partition, offset: 0, batches: [bytes] }); record.next(); )
+        outbox.add(partition, record.timeMs, record.key, record.value, record.headers);
+    }
+  }
+  return [...outboxes.values()].flatMap((outbox) => outbox.take());
+}
+
+/** What arrives during one call of `handle` goes in the next. Its user bounds how much may wait. */
+export function inGroups<Item, Result>(handle: (items: Item[]) => Promise<Result[]>): (item: Item) => Promise<Result> {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: { readonly items: Item[]; readonly results: Promise<Result[]> } | undefined;
+  return async (item) => {
+    if (!next) {
+      const items: Item[] = [];
+      const results = last.then(() => {
+        next = undefined;
+        return handle(items);
+      });
+      next = { items, results };
+      last = results.catch(() => undefined);
+    }
+    const index = next.items.push(item) - 1;
+    return (await next.results)[index]!;
+  };
+}

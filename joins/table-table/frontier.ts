@@ -1,0 +1,95 @@
+// How far a worker's tasks are in time. A change counts as pending for as long as mail or a chore carries its time.
+// The sender of mail lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
+
+import type { Site } from '../../coordination/context.ts';
+import { type ConnectorCut, isOvertaken, type JoinCut } from '../../coordination/cuts.ts';
+import { LiveCut } from '../../coordination/live-cut.ts';
+import type { PartName } from '../../coordination/progress.ts';
+import { lagBehind } from '../../log/offsets.ts';
+import type { Input } from '../../runtime/input.ts';
+
+export interface Upstream {
+  readonly topic: string;
+  readonly part: PartName;
+  readonly schemaId: number;
+}
+
+const SENDINGS_MAX = 64;
+
+/** The time up to which the worker has read one table. */
+export class TableClock {
+  timeMs = 0;
+  hasNewSchema = false;
+  /** The cut that it is heading for. Always aiming at the newest, a busy table would never reach one. */
+  private target: ConnectorCut | undefined;
+  private readonly cuts: LiveCut<ConnectorCut>;
+
+  constructor(
+    site: Site,
+    readonly upstream: Upstream,
+    private readonly inputs: readonly Input[],
+  ) {
+    this.cuts = new LiveCut(site.log, site.feed(upstream.part));
+  }
+
+  /** Whether it waits for the table's writer, and not for its own reading. */
+  get isStarved(): boolean {
+    return this.timeMs === 0 && !this.target;
+  }
+
+  async look(): Promise<void> {
+    const cut = await this.cuts.look(0);
+    const table = cut?.tables[this.upstream.topic];
+    this.hasNewSchema = table?.schemaId !== this.upstream.schemaId;
+    if (table?.isLoaded) this.target ??= cut;
+  }
+
+  advance(): void {
+    const offsets = this.target?.tables[this.upstream.topic]?.offsets;
+    if (!offsets || this.inputs.some(({ partition, doneOffset }) => doneOffset < offsets[partition]!)) return;
+    if (isOvertaken(this.target!, Date.now()) && this.inputs.some(({ lag }) => lag > 0)) return;
+    [this.timeMs, this.target] = [Math.max(this.timeMs, this.target!.timeMs), undefined];
+  }
+
+  close(): void {
+    this.cuts.close();
+  }
+}
+
+/** Mail that has been committed, and is not known to have been read. */
+export class MailInFlight {
+  private sendings: { timeMs: number; ends: readonly number[] }[] = [];
+  private readonly cuts: LiveCut<JoinCut>;
+
+  constructor(
+    site: Site,
+    join: PartName,
+    private readonly topic: string,
+    private readonly own: readonly Input[],
+  ) {
+    this.cuts = new LiveCut(site.log, site.feed(join));
+  }
+
+  get pendingMs(): number {
+    return Math.min(...this.sendings.map(({ timeMs }) => timeMs));
+  }
+
+  add(timeMs: number, ends: readonly number[]): void {
+    const last = this.sendings.length < SENDINGS_MAX ? undefined : this.sendings.pop();
+    if (timeMs < Infinity) this.sendings.push({ timeMs: Math.min(timeMs, last?.timeMs ?? timeMs), ends });
+    else if (last) this.sendings.push(last);
+  }
+
+  async look(): Promise<void> {
+    const [first] = this.sendings;
+    if (!first) return;
+    const others = this.own.length < first.ends.length ? (await this.cuts.look(0))?.inputs[this.topic] : undefined;
+    const read = [...(others ?? [])];
+    for (const { partition, doneOffset } of this.own) read[partition] = doneOffset;
+    this.sendings = this.sendings.filter(({ ends }) => lagBehind(read, ends) > 0);
+  }
+
+  close(): void {
+    this.cuts.close();
+  }
+}

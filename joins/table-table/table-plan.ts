@@ -1,0 +1,169 @@
+// The plan of a join of tables. Like a view, it keeps the columns that its tables had when its version began.
+import { digest } from '../../base/digest.ts';
+import { assertFormat, EvertError, hasCode } from '../../base/errors.ts';
+import type { AnyTable, JoinConfig } from '../../config/config.ts';
+import type { Names } from '../../coordination/names.ts';
+import type { Columns } from '../../coordination/table-ledger.ts';
+import type { JoinVersion } from '../../runtime/versions.ts';
+import { RecordLayout } from '../../schema/layout.ts';
+import { Schema } from '../../schema/schema.ts';
+import { findField, formatType } from '../../schema/types.ts';
+import { fieldsIn, mapFields, type SortItem } from '../../sql/tree.ts';
+import type { TableShape } from '../../store/table-source.ts';
+import { type JoinPlan, planJoin, type Step } from '../plan.ts';
+import { sortKeyWriter } from './sort-key.ts';
+
+export const STATE_FORMAT = 1;
+
+export interface TableStep extends Step {
+  readonly shape: TableShape;
+  /** For a lookup with `by`: the order of the rows that share a value. */
+  readonly order: readonly SortItem[];
+  /** Over how many tasks the looked-up values are spread. */
+  readonly spread: number;
+  /** A row's own key is the one looked up, and lies in the same task. Nothing then has to be asked or indexed. */
+  readonly isAtHome: boolean;
+}
+
+export interface TablePlan extends JoinPlan {
+  readonly steps: readonly TableStep[];
+  readonly base: TableShape;
+  /** Of the base table and then of each step, with their topics. */
+  readonly needs: readonly (readonly [string, Columns])[];
+  readonly tasks: number;
+}
+
+export function tablesRead({ input, lookups }: JoinConfig): AnyTable[] {
+  return [...new Set([input as AnyTable, ...lookups.map(({ table }) => table)])];
+}
+
+function columnsNamed({ type }: Schema, names: readonly (string | undefined)[]): Columns {
+  return Object.fromEntries(
+    type.fields.flatMap((field) => (names.includes(field.name) ? [[field.name, formatType(field.type)]] : [])),
+  );
+}
+
+function orderOf({ lookup: { many, by, table, place } }: Step, { schema, key }: TableShape): SortItem[] {
+  const order = place.at('orderBy').check(() => {
+    const spell = (path: readonly string[]): readonly string[] =>
+      findField(schema.type, path.join('.'), table.name).names;
+    const items = (many?.orderBy ?? []).map((item) => ({ ...item, expression: mapFields(item.expression, spell) }));
+    sortKeyWriter(items, new RecordLayout(schema.type));
+    return items;
+  });
+  const isSortable = ({ field, kind }: (typeof key)[number]): boolean =>
+    kind === 'integer' && field in columnsNamed(schema, [field]);
+  // Other keys are ordered by their text.
+  const ties = by && key.every(isSortable) ? key : [];
+  return [
+    ...order,
+    ...ties.map(
+      ({ field }): SortItem => ({
+        expression: { kind: 'field', path: [field] },
+        isDescending: false,
+        hasNullsFirst: false,
+      }),
+    ),
+  ];
+}
+
+function planOn(names: Names, join: JoinConfig, shapeOf: (table: AnyTable) => TableShape): TablePlan {
+  const base = shapeOf(join.input as AnyTable);
+  const planFor = (event: Schema): JoinPlan => planJoin(names, join, { event, shapeOf: ({ table }) => shapeOf(table) });
+  const whole = planFor(base.schema);
+  const used = [...(whole.columns ?? []).map(({ expression }) => expression), ...whole.filters.flat()]
+    .flatMap(fieldsIn)
+    .map(([first]) => first);
+  used.push(...whole.steps.flatMap(({ on }) => on.map((path) => path.split('.')[0])));
+  // A change to any other column then leaves the stored row as it is, and so writes nothing.
+  const fields = base.schema.type.fields.filter(({ name }) => !whole.columns || used.includes(name));
+  const plan = planFor(Schema.of({ ...base.schema.type, fields }));
+  const steps = plan.steps.map((step): TableStep => {
+    const { lookup, on, kinds } = step;
+    const shape = shapeOf(lookup.table);
+    const spread = lookup.by ? base.partitions : shape.partitions;
+    const isOwnKey =
+      on.join() === base.key.map(({ field }) => field).join() && kinds === base.key.map(({ kind }) => kind).join();
+    const order = orderOf(step, shape);
+    const sorted = columnsNamed(
+      shape.schema,
+      order.flatMap(({ expression }) => fieldsIn(expression)).map(([first]) => first),
+    );
+    return {
+      ...step,
+      needs: { ...step.needs, ...sorted },
+      shape,
+      order,
+      spread,
+      isAtHome: isOwnKey && spread === base.partitions,
+    };
+  });
+  const needs = [
+    [join.input.topic, columnsNamed(base.schema, used)] as const,
+    ...steps.map(({ lookup, needs }) => [lookup.table.topic, needs] as const),
+  ];
+  // Rows that are stored already could not take on even an added field, so every edit counts.
+  const particulars = steps.map(({ lookup, order, shape }) => [
+    lookup.name,
+    lookup.global,
+    lookup.many?.limit,
+    order,
+    shape.partitions,
+  ]);
+  const fingerprint = digest([plan.fingerprint, plan.traits, particulars, base.partitions]);
+  return {
+    ...plan,
+    fingerprint,
+    steps,
+    base,
+    needs,
+    tasks: Math.max(base.partitions, ...steps.map(({ shape }) => shape.partitions)),
+  };
+}
+
+/** `frozen` is undefined until the version has first run. */
+export function planTableJoin(
+  names: Names,
+  join: JoinConfig,
+  shapeOf: (table: AnyTable) => TableShape,
+  frozen: JoinVersion['frozen'],
+): TablePlan {
+  // Also against the present columns, so that one which is named and has gone is noticed.
+  const present = planOn(names, join, shapeOf);
+  if (!frozen) return present;
+  assertFormat(`the state of join ${join.name}`, frozen.format, STATE_FORMAT);
+  const changed = (problem: string): EvertError =>
+    new EvertError(
+      'JOIN_CHANGED',
+      `${join.place}: join ${join.name} cannot go on: ${problem}`,
+      `Set version: ${join.version + 1}, which has an output topic and state of its own.`,
+    );
+  const asItWas = (table: AnyTable): TableShape => {
+    if (!frozen.schemas[table.topic]) throw changed(`it did not read ${table.name} before`);
+    return { ...shapeOf(table), schema: new Schema(frozen.schemas[table.topic]!) };
+  };
+  for (const table of tablesRead(join)) asItWas(table);
+  let plan: TablePlan;
+  try {
+    plan = planOn(names, join, asItWas);
+  } catch (error) {
+    throw hasCode(error, 'BAD_CONFIG')
+      ? changed('it names a column that was not there when this version began')
+      : error;
+  }
+  const kept = [plan.event, ...plan.steps.map(({ row }) => row)].map((schema) =>
+    columnsNamed(
+      schema,
+      schema.type.fields.map(({ name }) => name),
+    ),
+  );
+  for (const [at, table] of [join.input as AnyTable, ...join.lookups.map((lookup) => lookup.table)].entries()) {
+    const was = { ...plan.needs[at]![1], ...kept[at] };
+    const [altered] =
+      Object.entries(columnsNamed(shapeOf(table).schema, Object.keys(was))).find(
+        ([name, type]) => was[name] !== type,
+      ) ?? [];
+    if (altered) throw changed(`column ${altered} of ${table.name} has another type than when this version began`);
+  }
+  return plan;
+}

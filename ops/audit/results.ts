@@ -1,0 +1,51 @@
+// The last verdict on each layer, kept in the log for the console. It names no key.
+import { assertFormat } from '../../base/errors.ts';
+import { isoTime } from '../../base/time.ts';
+import type { Site } from '../../coordination/context.ts';
+import type { Names } from '../../coordination/names.ts';
+import { PROGRESS_SETTINGS } from '../../coordination/progress.ts';
+import { jsonBatch } from '../../log/record-batch-builder.ts';
+import { RecordCursor } from '../../log/record-cursor.ts';
+import { scan } from '../../log/scan.ts';
+import type { AuditCheck } from './audit.ts';
+
+const RESULT_FORMAT = 1;
+
+export type AuditResult = Pick<AuditCheck, 'layer' | 'name' | 'status' | 'rows' | 'differing'> & {
+  readonly at: string;
+};
+
+export function auditsTopic(names: Names): string {
+  return names.internal('audits');
+}
+
+export async function recordAudit({ log, names }: Site, checks: readonly AuditCheck[]): Promise<void> {
+  const topic = auditsTopic(names);
+  await log.ensureTopic(topic, PROGRESS_SETTINGS);
+  for (const { layer, name, status, rows, differing } of checks) {
+    const result: AuditResult = { layer, name, status, rows, differing, at: isoTime(Date.now()) };
+    if (status !== 'skipped')
+      await log.append(jsonBatch(topic, `${layer} ${name}`, { version: RESULT_FORMAT, result }));
+  }
+}
+
+export class AuditResults {
+  private readonly latest = new Map<string | undefined, AuditResult>();
+  private offset = 0;
+
+  constructor(private readonly site: Site) {}
+
+  async read(): Promise<AuditResult[]> {
+    const { log, names } = this.site;
+    const [{ end } = { end: 0 }] = (await log.ranges(auditsTopic(names))) ?? [];
+    for await (const fetched of scan(log, auditsTopic(names), { from: [this.offset], until: [end] })) {
+      for (const record = new RecordCursor(fetched); record.next(); ) {
+        const { version, result } = JSON.parse(record.value!.text());
+        assertFormat(record.place(), version, RESULT_FORMAT);
+        this.latest.set(record.key?.text(), result);
+      }
+      this.offset = fetched.next;
+    }
+    return [...this.latest.values()];
+  }
+}

@@ -1,0 +1,73 @@
+import { explain } from '../../base/errors.ts';
+import { formatCount } from '../../base/format.ts';
+import type { Reading } from '../../base/metrics.ts';
+import { TaskGroup } from '../../base/tasks.ts';
+import { DAY_MS, pause, SECOND_MS } from '../../base/time.ts';
+import type { PartConfig } from '../../config/config.ts';
+import { CatchUp } from '../../pipeline/catch-up.ts';
+import type { Deployment } from '../../pipeline/deployment.ts';
+import { Audit, type AuditReport } from './audit.ts';
+
+/** Audits the parts that this process owns, as the config's `audit` says, until the signal aborts. */
+export async function auditOnSchedule(
+  deployment: Deployment,
+  parts: readonly PartConfig[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { site, config } = deployment;
+  if (!config.audit) return;
+  const { every: everyMs, ...options } = config.audit;
+  let [latest, failures] = [[] as Reading[], 0];
+  const auditOnce = async (tasks: TaskGroup): Promise<AuditReport> => {
+    // A connector that has stopped for good would otherwise be waited for without end.
+    tasks.start(async (ending) => {
+      await pause(Math.max(everyMs, DAY_MS), ending);
+      if (!ending.aborted) throw new Error('it took too long');
+    });
+    const own: PartConfig[] = [];
+    for (const part of parts)
+      if (part.kind === 'join' || !site.isOwnedElsewhere(await site.feed(part).refresh(site.log))) own.push(part);
+    const catchUp = new CatchUp(deployment, parts, tasks.signal);
+    return new Audit(deployment, options, (_, work) => work(catchUp, tasks.signal), tasks.signal).run(own);
+  };
+  const repeat = async (): Promise<void> => {
+    for (;;) {
+      // By the clock, so that restarts neither put an audit off nor bring one on.
+      await pause(everyMs - (Date.now() % everyMs), signal);
+      if (signal.aborted) return;
+      try {
+        const report = await TaskGroup.run(signal, auditOnce);
+        for (const line of linesOf(report)) site.logger('audit', line);
+        latest = readingsOf(report);
+      } catch (error) {
+        failures++;
+        if (!signal.aborted) site.logger('audit', `could not be carried out: ${explain(error)}`);
+      }
+    }
+  };
+  await site.metrics.during(
+    () => [...latest, { name: 'evert_audit_failures_total', labels: {}, value: failures }],
+    repeat,
+  );
+}
+
+function linesOf({ checks }: AuditReport): string[] {
+  const lines = checks
+    .filter(({ differing }) => differing > 0)
+    .map(({ layer, name, differing, status }) => {
+      const fate = status === 'repaired' ? 'have been repaired' : '`evert audit` names';
+      return `${layer} ${name} differs in ${formatCount(differing)} keys, which ${fate}`;
+    });
+  const rows = checks.reduce((sum, check) => sum + check.rows, 0);
+  return lines.length > 0 ? lines : [`no differences in ${formatCount(rows)} rows`];
+}
+
+function readingsOf({ checks }: AuditReport): Reading[] {
+  const compared = checks.filter(({ status }) => status !== 'skipped');
+  return [
+    { name: 'evert_audit_end_timestamp_seconds', labels: {}, value: Date.now() / SECOND_MS },
+    ...compared.map(({ layer, name, differing }): Reading => {
+      return { name: 'evert_audit_differing_keys', labels: { layer, name }, value: differing };
+    }),
+  ];
+}

@@ -1,0 +1,55 @@
+// Ops' commands for a connector.
+import { EvertError } from '../base/errors.ts';
+import { sourceOfKind } from '../config/config.ts';
+import { type ResetOptions, resetConnector } from '../connectors/reset.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { ask } from '../pipeline/requests.ts';
+import { prepare } from '../pipeline/run.ts';
+import { withOwner } from '../pipeline/with-owner.ts';
+import { checkRate } from './rate.ts';
+
+export interface SnapshotOptions {
+  /** Rows a second, in place of the connector's `snapshotRate`. */
+  readonly rate?: number;
+  readonly signal?: AbortSignal;
+}
+
+export interface ConnectorOutcome {
+  readonly connector: string;
+  readonly status: 'recovered' | 'sound' | 'dropped';
+}
+
+/** Has the table copied again, or for the first time, and returns when it has been. */
+export async function snapshot(
+  deployment: Deployment,
+  name: string,
+  { rate, signal }: SnapshotOptions,
+): Promise<{ table: string }> {
+  const table = sourceOfKind(deployment.config, ['table'], name);
+  if (table.connector === undefined)
+    throw new EvertError(
+      'BAD_USAGE',
+      `no connector of this config captures ${table.name}`,
+      'Ask where it is captured.',
+    );
+  const connector = deployment.config.connectors.get(table.connector);
+  // A running connector must not be handed a table that would stop it.
+  await prepare(deployment, [connector], []);
+  const request = { topic: table.topic, rowsPerSecond: checkRate(rate) };
+  await withOwner(deployment, connector, signal, (catchUp) => ask(deployment.site, catchUp, connector, [request]));
+  return { table: table.name };
+}
+
+/** The name may be left out when there is one connector. */
+export async function reset(
+  deployment: Deployment,
+  name: string | undefined,
+  options: ResetOptions,
+): Promise<ConnectorOutcome> {
+  const connector = deployment.config.connectors.namedOrOnly(name);
+  const isReset = await resetConnector(deployment.site, connector, options);
+  if (!isReset || options.purpose === 'drop')
+    return { connector: connector.name, status: isReset ? 'dropped' : 'sound' };
+  await withOwner(deployment, connector, options.signal, (catchUp) => catchUp.connector(connector));
+  return { connector: connector.name, status: 'recovered' };
+}

@@ -1,0 +1,163 @@
+// Answers one lookup as the join would, with the join's own code, from the table's topic.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join as joinPath } from 'node:path';
+import { Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import { FOREVER_MS } from '../base/time.ts';
+import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import type { ConnectorCut, KeyPart } from '../coordination/cuts.ts';
+import type { Step } from '../joins/plan.ts';
+import { endOffsets } from '../log/offsets.ts';
+import { murmur2, partitionFor } from '../log/partitioner.ts';
+import { scan } from '../log/scan.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { Shapes } from '../pipeline/shapes.ts';
+import { Lookup, type Outcome } from '../runtime/lookups/lookup.ts';
+import { type RowLoader, rowLoader } from '../runtime/lookups/rows.ts';
+import { TableTask } from '../runtime/lookups/table-task.ts';
+import { keyOfParts } from '../schema/group-key.ts';
+import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
+import { typedKeyPart } from '../schema/typed-key.ts';
+import type { RecordType } from '../schema/types.ts';
+import { findTable, hasHistory, type TableSource } from '../store/table-source.ts';
+import { TableStore } from '../store/table-store.ts';
+
+export interface Question {
+  readonly lookup?: string;
+  /** One text for each column of the table's key. */
+  readonly key: readonly string[];
+  /** By default, the newest that the log knows. */
+  readonly timeMs?: number;
+}
+
+export interface Explanation {
+  readonly lookup: string;
+  readonly table: string;
+  readonly key: string;
+  readonly time: string;
+  readonly outcome: Exclude<Outcome, 'must-wait'> | 'waiting';
+  readonly mark: string | null;
+  readonly row: JsonObject | null;
+  /** The time for which the version held. For a key with no row then, it is that of its first version. */
+  readonly from: string | null;
+  readonly until: string | null;
+  /** The log has every change earlier than this. */
+  readonly watermark: string | null;
+}
+
+const timeOrNull = (timeMs = 0): string | null =>
+  timeMs > 0 && timeMs < FOREVER_MS ? new Date(timeMs).toISOString() : null;
+
+function chooseLookup({ name, lookups }: JoinConfig, given: string | undefined): LookupConfig {
+  const names = lookups.map((lookup) => lookup.name);
+  const chosen = given === undefined && names.length === 1 ? names[0] : matchName(given ?? '', names);
+  const problem =
+    given === undefined
+      ? `join ${name} has ${names.length} lookups: choose one with --lookup`
+      : `join ${name} has no lookup "${given}"`;
+  if (chosen === undefined) throw new EvertError('BAD_USAGE', problem, suggest(given ?? '', names));
+  return lookups[names.indexOf(chosen)]!;
+}
+
+function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyPart[]): Span {
+  if (texts.length !== parts.length) {
+    throw new EvertError(
+      'BAD_USAGE',
+      `the table's key is (${parts.map(({ field }) => field).join(', ')})`,
+      'Give --key once for each column.',
+    );
+  }
+  return Span.of(keyOfParts(parts.map((part, index) => typedKeyPart(row, part, texts[index]!))));
+}
+
+/** A store of the one key, where the topic's keys allow that. */
+async function loadKey(
+  { site, log }: Deployment,
+  step: Step,
+  source: TableSource,
+  key: Span,
+  store: TableStore,
+  signal: AbortSignal,
+): Promise<TableTask> {
+  const { topic } = step.lookup.table;
+  const cut = source.connector && (await site.feed<ConnectorCut>(source.connector).refresh(log))?.cut;
+  const ends = await endOffsets(log, topic);
+  const isKeyed = !source.foreign && !step.lookup.by;
+  const partitions = !isKeyed ? [...ends.keys()] : [partitionFor(key, ends.length)];
+  const loadAll = rowLoader(source, step);
+  const loadOne: RowLoader = (records, into) =>
+    loadAll(records, {
+      expect: (hashes) => hashes.length,
+      newest: (other) => into.newest(other),
+      change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
+    });
+  const task = new TableTask(topic, partitions, store, isKeyed ? loadOne : loadAll, source.connector, step);
+  const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
+  for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal })) await task.apply([fetched]);
+  signal.throwIfAborted();
+  if (cut) task.advance(cut, Date.now());
+  else task.advanceTo(ends);
+  return task;
+}
+
+export async function explainLookup(
+  deployment: Deployment,
+  join: JoinConfig,
+  question: Question,
+  signal: AbortSignal,
+): Promise<Explanation> {
+  if (join.asTable && join.lookups.every(({ on }) => on.length > 0))
+    throw new EvertError(
+      'BAD_USAGE',
+      `${join.name} writes a table, so it has no versions to choose from`,
+      '`evert tail` shows its rows.',
+    );
+  const config = chooseLookup(join, question.lookup);
+  const step = (await Shapes.inLog(deployment).plan(join))?.steps.find(({ lookup }) => lookup === config);
+  const source = await findTable(deployment.site, deployment.registry, config.table);
+  if (!step || !source)
+    throw new EvertError(
+      'JOIN_REFUSED',
+      `the tables of ${join.name} are not in the log yet`,
+      'Run their connectors first.',
+    );
+  const key = keyText(question.key, source.schema.type, step.matched);
+  const directory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
+  const options = {
+    directory,
+    source: '',
+    ends: [],
+    tombstoneMs: FOREVER_MS,
+    cacheBytes: 2 ** 24,
+    keepsHistory: hasHistory(source),
+  };
+  const store = await TableStore.open({ ...options, onDiscard: () => undefined });
+  try {
+    const task = await loadKey(deployment, step, source, key, store, signal);
+    const lookup = new Lookup(
+      { ...join, beyondHistory: join.beyondHistory === 'nearest' ? 'nearest' : 'null' },
+      config,
+    );
+    const { timeMs = Math.max(0, Math.min(Date.now(), task.watermarkMs - 1)) } = question;
+    const outcome = lookup.decide(task, key, murmur2(key), timeMs, Date.now());
+    const { version, mark = null } = lookup;
+    const body = outcome === 'found' ? Span.of(version!.row.view().subarray(1)) : undefined;
+    return {
+      lookup: config.name,
+      table: config.table.name,
+      key: key.text(),
+      time: new Date(timeMs).toISOString(),
+      outcome: outcome === 'must-wait' ? 'waiting' : outcome,
+      mark,
+      row: body ? (jsonWriter(step.row.type)(step.row.decode(body)) as JsonObject) : null,
+      from: timeOrNull(version?.fromMs),
+      until: timeOrNull(version?.untilMs),
+      watermark: timeOrNull(task.watermarkMs),
+    };
+  } finally {
+    await store.close();
+    rmSync(directory, { recursive: true });
+  }
+}

@@ -1,0 +1,141 @@
+// Writes a first config from what a database has.
+import { existsSync, writeFileSync } from 'node:fs';
+import { dirname, relative } from 'node:path';
+import { Document, LineCounter, type Node, visit } from 'yaml';
+import { EvertError } from '../base/errors.ts';
+import { packageFile } from '../base/package-file.ts';
+import type { TableConfig } from '../config/config.ts';
+import { Place } from '../config/place.ts';
+import { displayPath, whyUnreadable } from '../config/read-file.ts';
+import { noting } from '../connectors/catalog/readiness.ts';
+import { describeTable, listTables, type SourceTable } from '../connectors/catalog/source-table.ts';
+import { Database } from '../connectors/protocol/database.ts';
+import { avroName } from '../schema/types.ts';
+
+export interface InitOptions {
+  /** DATABASE_URL by default. */
+  readonly url?: string;
+  readonly tables?: readonly string[];
+  readonly brokers?: string;
+  readonly force?: boolean;
+}
+
+export interface InitOutcome {
+  readonly file: string;
+  readonly tables: readonly string[];
+  readonly indexes: readonly string[];
+  readonly skipped: readonly { readonly table: string; readonly reason: string }[];
+  /** Whether the config needs a variable that is not set to the URL yet. */
+  readonly needsVariable: boolean;
+}
+
+const TABLES_MAX = 1000;
+/** Enough to try search on. More would make a first run slow. */
+const INDEXES_MAX = 10;
+const TEXT_FIELDS_MAX = 20;
+const SECRET = /password|passwd|secret|token|hash|salt|api_?key/i;
+
+export async function init(file: string, options: InitOptions, env: NodeJS.ProcessEnv): Promise<InitOutcome> {
+  const { url = env.DATABASE_URL ?? '', brokers } = options;
+  if (!/^postgres(ql)?:\/\//i.test(url))
+    throw new EvertError(
+      'BAD_USAGE',
+      'no database is named',
+      'Give a URL as postgres://USER@HOST/DATABASE, or export DATABASE_URL.',
+    );
+  if (existsSync(file) && !options.force)
+    throw new EvertError(
+      'BAD_USAGE',
+      `${displayPath(file)} exists`,
+      'Name another file with --config, or give --force.',
+    );
+  const { tables, skipped } = await Database.use(url, {}, (database) => findTables(database, options.tables));
+  if (tables.length === 0) {
+    const reasons = skipped.slice(0, INDEXES_MAX).map(({ reason }) => reason);
+    throw new EvertError(
+      'TABLE_UNSUPPORTED',
+      'the database has no table that can be captured',
+      reasons.join('\n') || 'Check the URL.',
+    );
+  }
+  const indexes = tables.flatMap(indexOf).slice(0, INDEXES_MAX);
+  // A password stays out of the file.
+  const isVariable = url === env.DATABASE_URL || /:[^@]*:[^@]*@|password=/.test(url);
+  const captured = tables.map(({ config: { name, from } }) => [name, { from: from.replaceAll('${', '$$${') }]);
+  const document = new Document({
+    ...(brokers && { log: { kafka: { brokers: brokers.split(',') } } }),
+    connectors: { db: { postgres: isVariable ? '${DATABASE_URL}' : url, tables: Object.fromEntries(captured) } },
+    ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
+  });
+  visit(document, { Map: (_, node, path) => void Object.assign(node as Node, { flow: path.length > 6 }) });
+  const notes = [
+    `yaml-language-server: $schema=${schemaPath(file)}`,
+    'Every column of these tables goes into the log. To keep one out, give its table `exclude: [column]`.',
+    ...skipped.map(({ reason }) => `Left out: ${reason.replace(/\s+/g, ' ')}`),
+  ];
+  document.commentBefore = notes.map((note) => ` ${note}`).join('\n');
+  try {
+    writeFileSync(file, document.toString({ lineWidth: 120 }));
+  } catch (error) {
+    throw new EvertError(
+      'BAD_USAGE',
+      `cannot write ${displayPath(file)}: ${whyUnreadable(error)}`,
+      'Name another file with --config.',
+    );
+  }
+  return {
+    file: displayPath(file),
+    tables: tables.map(({ config }) => config.name),
+    indexes: indexes.map(([name]) => name),
+    skipped,
+    needsVariable: isVariable && url !== env.DATABASE_URL,
+  };
+}
+
+/** For editors. Where Evert is installed in the project, the path holds on other machines too. */
+function schemaPath(configFile: string): string {
+  const schema = packageFile('dist/evert.schema.json');
+  const near = relative(dirname(configFile), schema);
+  return near.startsWith('..') ? schema : `./${near}`;
+}
+
+async function findTables(database: Database, named: readonly string[] | undefined) {
+  const candidates =
+    named?.map((from) => ({ from, name: from })) ??
+    (await listTables(database)).map(({ sqlName, name, schema }) => ({
+      from: sqlName,
+      name: schema === 'public' ? name : `${schema}_${name}`,
+    }));
+  if (candidates.length > TABLES_MAX)
+    throw new EvertError('BAD_USAGE', `there are more than ${TABLES_MAX} tables`, 'Choose some with --table.');
+  const place = new Place({ name: '', directory: '', document: new Document(), lines: new LineCounter() });
+  const [tables, skipped] = [[] as SourceTable[], [] as InitOutcome['skipped'][number][]];
+  for (const { from, name } of candidates) {
+    const config = { place, from, name: freeName(name, tables), exclude: [] } as Partial<TableConfig> as TableConfig;
+    const problems: EvertError[] = [];
+    await noting(problems, async () => tables.push(await describeTable(database, config)));
+    for (const { code, message, fix } of problems) {
+      const problem = message.replace(`${place}: `, '');
+      if (named) throw new EvertError(code, problem, fix);
+      skipped.push({ table: from, reason: `${problem}. ${fix}` });
+    }
+  }
+  return { tables, skipped };
+}
+
+function freeName(wanted: string, taken: readonly SourceTable[]): string {
+  const stem =
+    avroName(wanted.replace(/^public\./, ''))
+      .replace(/^_+|_+$/g, '')
+      .slice(0, 58) || 'table';
+  for (let number = 1; ; number++) {
+    const name = number === 1 ? stem : `${stem}_${number}`;
+    if (!taken.some(({ config }) => config.name.toLowerCase() === name.toLowerCase())) return name;
+  }
+}
+
+function indexOf({ config: { name: from }, textColumns }: SourceTable): [name: string, index: object][] {
+  const searched = textColumns.map(avroName).filter((name) => !SECRET.test(name) && !name.startsWith('__'));
+  const fields = searched.slice(0, TEXT_FIELDS_MAX).map((name) => [name, 'text']);
+  return fields.length > 0 ? [[from, { from, fields: Object.fromEntries(fields) }]] : [];
+}

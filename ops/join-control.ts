@@ -1,0 +1,115 @@
+// Lists and drops the versions of joins.
+import { rm } from 'node:fs/promises';
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import type { PartState } from '../coordination/context.ts';
+import type { JoinCounts, JoinCut } from '../coordination/cuts.ts';
+import type { PartName } from '../coordination/progress.ts';
+import { TableNotes } from '../coordination/table-ledger.ts';
+import { Generations } from '../indexers/generations/generations.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { deadLetterTopic, retryTopic } from '../runtime/topics.ts';
+import { type JoinVersion, JoinVersions } from '../runtime/versions.ts';
+
+export interface JoinListing {
+  readonly name: string;
+  readonly version: number;
+  readonly topic: string;
+  readonly createdAt: string;
+  /** Whether it is the version that the config declares. */
+  readonly current: boolean;
+  readonly state: PartState;
+  readonly counts?: JoinCounts;
+}
+
+const partOf = ({ name, version }: Pick<JoinVersion, 'name' | 'version'>): PartName => ({
+  kind: 'join',
+  name,
+  version,
+});
+
+function refuse(problem: string, fix: string): never {
+  throw new EvertError('JOIN_REFUSED', problem, fix);
+}
+
+export async function listJoins({ site, config }: Deployment, only?: string): Promise<JoinListing[]> {
+  const versions = await new JoinVersions(site).read();
+  const names = [
+    ...new Set([...versions, ...config.sources.usable().filter(({ kind }) => kind === 'join')].map(({ name }) => name)),
+  ];
+  const chosen = only === undefined ? undefined : matchName(only, names);
+  if (only !== undefined && chosen === undefined)
+    throw new EvertError('BAD_USAGE', `there is no join "${only}"`, suggest(only, names));
+  const listed: JoinListing[] = [];
+  for (const { name, version, topic, createdAtMs } of versions.filter(
+    (other) => other.name === (chosen ?? other.name),
+  )) {
+    const part = partOf({ name, version });
+    const latest = await site.feed<JoinCut>(part).refresh(site.log);
+    const current = config.sources
+      .usable()
+      .some((source) => source.kind === 'join' && source.name === name && source.version === version);
+    const createdAt = new Date(createdAtMs).toISOString();
+    listed.push({
+      name,
+      version,
+      topic,
+      createdAt,
+      current,
+      state: site.stateOf(part, latest),
+      counts: latest?.cut?.counts,
+    });
+  }
+  return listed;
+}
+
+async function chooseVersion(deployment: Deployment, name: string, number: number | undefined): Promise<JoinListing> {
+  const all = await listJoins(deployment, name);
+  const [target, second] = all.filter(({ version, current }) => (number === undefined ? !current : version === number));
+  const choice = all.length > 0 ? `It has ${all.map(({ version }) => version).join(', ')}.` : 'It has never run.';
+  if (!target) refuse(`join ${name} has no ${number === undefined ? 'old version' : `version ${number}`}`, choice);
+  if (second) refuse(`several versions of ${name} could be dropped`, `Choose one with --version. ${choice}`);
+  if (target.current)
+    refuse(`version ${target.version} of ${name} is the one in the config`, 'Raise its version, or remove it, first.');
+  if (target.state === 'running' || target.state === 'retrying')
+    refuse(`version ${target.version} of ${name} is still running`, 'Stop it first.');
+  for (const index of deployment.config.indexes.names()) {
+    const { generations } = await new Generations(deployment.site, index).read();
+    const reader = generations.find(({ definition }) => definition.topic === target.topic);
+    if (reader)
+      refuse(
+        `generation ${reader.number} of index ${index} reads ${target.topic}`,
+        'Rebuild the index, cut over, and drop that generation.',
+      );
+  }
+  return target;
+}
+
+/** Deletes an old version's output, its own topics, and its state on this machine. It is safe to repeat if cut short. */
+export async function dropJoin(
+  deployment: Deployment,
+  name: string,
+  number?: number,
+): Promise<{ join: string; version: number }> {
+  const { site, log } = deployment;
+  const target = await chooseVersion(deployment, name, number);
+  const versions = new JoinVersions(site);
+  const stored = (await versions.read()).find(
+    (other) => other.name === target.name && other.version === target.version,
+  )!;
+  const part = partOf(stored);
+  const progress = [part, { ...part, kind: 'retry' as const }].map((one) => site.feed(one).topic);
+  for (const topic of [
+    stored.topic,
+    ...stored.hops,
+    deadLetterTopic(site.names, part),
+    retryTopic(site.names, part),
+    ...progress,
+  ]) {
+    await log.deleteTopic(topic);
+  }
+  for (const table of stored.tables) await new TableNotes(site, table).noteReader(part, null);
+  await rm(site.stateDirectory(part), { recursive: true, force: true });
+  await versions.recordDrop(stored);
+  return { join: stored.name, version: stored.version };
+}

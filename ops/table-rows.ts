@@ -1,0 +1,124 @@
+// Reads the tables of aggregates and folds by key, from a copy that is brought to the topic's end for each question.
+// So any process can answer, whichever workers hold the tasks, and a table that nobody asks about costs nothing.
+
+import { Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import { suggest } from '../base/nearest.ts';
+import type { JoinConfig } from '../config/config.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { fromBytes, toBytes } from '../runtime/operators/task.ts';
+import { bodyOf, schemaIdOf } from '../schema/frame.ts';
+import { keyOfParts } from '../schema/group-key.ts';
+import { BySchema, Unreadable } from '../schema/registry.ts';
+import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
+import { typedKeyPart } from '../schema/typed-key.ts';
+import { RowCopy } from '../store/row-copy.ts';
+import { findTable, type TableSource } from '../store/table-source.ts';
+
+const ROWS_MAX = 10_000;
+
+export interface RowsOptions {
+  /** 100 by default. */
+  readonly limit?: number;
+  /** The `next` of the page before. */
+  readonly cursor?: string;
+}
+
+export interface RowsResult {
+  /** In the order of their keys' texts, which for the windows of one group is that of time. */
+  readonly rows: readonly { readonly key: string; readonly value: JsonObject }[];
+  /** Null on the last page. */
+  readonly next: string | null;
+}
+
+type Opened = { readonly source: TableSource; readonly copy: RowCopy };
+
+export class TableRows {
+  private readonly copies = new Map<JoinConfig, Promise<Opened>>();
+  private readonly decoders: BySchema<(body: Span) => JsonObject>;
+
+  constructor(private readonly deployment: Deployment) {
+    this.decoders = new BySchema(deployment.registry, (schema) => {
+      const toJson = jsonWriter(schema.type);
+      return (body) => toJson(schema.decode(body)) as JsonObject;
+    });
+  }
+
+  /** The tables that can be read. */
+  get names(): string[] {
+    const { sources } = this.deployment.config;
+    return sources
+      .usable()
+      .flatMap((source) => (source.kind === 'join' && source.operator && source.asTable ? source.name : []));
+  }
+
+  /** The rows whose keys start with these parts. */
+  async read(
+    name: string,
+    key: readonly (string | number)[],
+    { limit = 100, cursor }: RowsOptions = {},
+  ): Promise<RowsResult> {
+    if (!Number.isInteger(limit) || limit < 1 || limit > ROWS_MAX)
+      throw new EvertError(
+        'BAD_USAGE',
+        `limit is not a whole number from 1 to ${ROWS_MAX}`,
+        'Take the rest with cursor.',
+      );
+    const { source, copy } = await this.open(name);
+    if (key.length > source.key.length) {
+      const columns = source.key.map(({ field }) => field).join(', ');
+      throw new EvertError(
+        'BAD_USAGE',
+        `the key of ${name} is (${columns})`,
+        'Give at most one key for each of these.',
+      );
+    }
+    const parts = key.map((part, at) => typedKeyPart(source.schema.type, source.key[at]!, String(part)));
+    await copy.catchUp();
+    const { entries, isAll } =
+      parts.length === source.key.length
+        ? copy.find(toBytes(keyOfParts(parts)))
+        : await copy.range(
+            toBytes(parts.length === 0 ? '' : `${JSON.stringify(parts).slice(0, -1)},`),
+            cursor && toBytes(cursor),
+            limit,
+          );
+    const rows = [];
+    for (const [found, value] of entries) rows.push({ key: fromBytes(found), value: await this.decode(value, name) });
+    return { rows, next: isAll ? null : rows.at(-1)!.key };
+  }
+
+  close(): void {
+    for (const opening of this.copies.values()) opening.then(({ copy }) => copy.close()).catch(() => undefined);
+  }
+
+  private async decode(bytes: string, table: string): Promise<JsonObject> {
+    const value = Span.of(Buffer.from(bytes, 'latin1'));
+    const decode = await this.decoders.load(schemaIdOf(value));
+    if (!(decode instanceof Unreadable)) return decode(bodyOf(value, new Span()));
+    throw new EvertError(
+      'BAD_RECORD',
+      `a row of ${table} cannot be read: ${decode.reason}`,
+      'Only Evert may write its topic.',
+    );
+  }
+
+  private open(name: string): Promise<Opened> {
+    const { config } = this.deployment;
+    const join = config.sources.has(name) ? (config.sources.get(name) as JoinConfig) : undefined;
+    if (!join || !this.names.includes(join.name))
+      throw new EvertError('BAD_USAGE', `there is no aggregate or fold "${name}"`, suggest(name, this.names));
+    const before = this.copies.get(join)?.catch(() => undefined) ?? Promise.resolve(undefined);
+    const opening = before.then((opened) => (opened && !opened.copy.isStale ? opened : this.reopen(join, opened)));
+    this.copies.set(join, opening);
+    return opening;
+  }
+
+  private async reopen(join: JoinConfig, stale: Opened | undefined): Promise<Opened> {
+    const { site, registry } = this.deployment;
+    await stale?.copy.close();
+    const source = await findTable(site, registry, join.asTable!);
+    if (!source) throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
+    return { source, copy: await RowCopy.open(site, join, source.captureId!) };
+  }
+}

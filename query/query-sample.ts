@@ -1,0 +1,53 @@
+// Some of the queries that this machine has answered lately, kept for `verify`. They never leave it.
+import { existsSync } from 'node:fs';
+import { appendFile, mkdir, readFile, rename, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { Site } from '../coordination/context.ts';
+import type { SearchOptions } from './search.ts';
+import { type Parameter, textOf } from './select/constants.ts';
+
+const SAMPLE_FORMAT = 1;
+const QUERIES_MAX = 100;
+const FILE_BYTES_MAX = 2 ** 18;
+const NOTES_A_SECOND = 20;
+
+export type Sampled =
+  | { readonly text: string; readonly options: SearchOptions }
+  | { readonly sql: string; readonly params: readonly Parameter[] };
+
+export class QuerySample {
+  private readonly path: string;
+  private second = 0;
+  private noted = 0;
+
+  constructor(site: Site, index: string) {
+    this.path = join(site.stateDirectory({ kind: 'index', name: index }), `queries-${SAMPLE_FORMAT}.jsonl`);
+  }
+
+  /** A query must not fail because it could not be noted. */
+  async note(query: Sampled): Promise<void> {
+    const second = Math.floor(Date.now() / 1000);
+    [this.second, this.noted] = [second, second === this.second ? this.noted + 1 : 1];
+    if (this.noted <= NOTES_A_SECOND) await this.append(query).catch(() => undefined);
+  }
+
+  /** The newest, each once. */
+  async read(): Promise<Sampled[]> {
+    const texts = [`${this.path}.old`, this.path].filter(existsSync).map((path) => readFile(path, 'utf8'));
+    const lines = new Set((await Promise.all(texts)).flatMap((text) => text.split('\n')).reverse());
+    return [...lines].slice(0, QUERIES_MAX + 1).flatMap((line) => {
+      try {
+        return JSON.parse(line);
+      } catch {
+        return []; // A kill can cut a line short.
+      }
+    });
+  }
+
+  private async append(query: Sampled): Promise<void> {
+    const { path } = this;
+    await mkdir(dirname(path), { recursive: true });
+    await appendFile(path, `${textOf(query)}\n`, { mode: 0o600 });
+    if ((await stat(path)).size > FILE_BYTES_MAX) await rename(path, `${path}.old`);
+  }
+}

@@ -1,0 +1,59 @@
+import { digest } from '../base/digest.ts';
+import { pause, SECOND_MS } from '../base/time.ts';
+import type { Site } from '../coordination/context.ts';
+import { isLocked } from '../coordination/local-lock.ts';
+import { type Generation, Generations } from '../indexers/generations/generations.ts';
+import { ROUTING_AGE_MS_MAX } from '../indexers/generations/switching.ts';
+
+/** While the log does not answer no generation moves, so what was last known is good enough. */
+const LOG_PATIENCE_MS = SECOND_MS;
+
+/** Which generation a caller's queries go to. */
+export class Routing {
+  /** The index's owner, if that is on another machine. */
+  elsewhere: string | undefined;
+  private readonly generations: Generations;
+  private readAtMs = 0;
+  private reading: Promise<void> | undefined;
+
+  constructor(
+    private readonly site: Site,
+    private readonly index: string,
+  ) {
+    this.generations = new Generations(site, index);
+  }
+
+  /** Those who give no name stay on the live one. A caller who is in a share stays in it as the share grows. */
+  async route(caller: string | undefined): Promise<Generation | undefined> {
+    if (Date.now() - this.readAtMs > ROUTING_AGE_MS_MAX) await this.refresh();
+    const { live, trial } = this.generations.state;
+    if (!trial || caller === undefined) return live;
+    const lot = Number.parseInt(digest([trial.generation.id, caller], 8), 16) % 100;
+    return lot < trial.percent ? trial.generation : live;
+  }
+
+  private refresh(): Promise<void> {
+    if (this.reading) return this.reading;
+    const [read, done] = [this.read(), new AbortController()];
+    const isKnown = this.generations.revision > 0;
+    this.reading = isKnown ? Promise.race([read.catch(() => undefined), pause(LOG_PATIENCE_MS, done.signal)]) : read;
+    read
+      .catch(() => undefined)
+      .then(() => {
+        done.abort();
+        this.reading = undefined;
+      });
+    return this.reading;
+  }
+
+  private async read(): Promise<void> {
+    const { site } = this;
+    const [startMs, part] = [Date.now(), { kind: 'index', name: this.index } as const];
+    const { generations } = await this.generations.read();
+    const mayBeLocal =
+      generations.some(({ definition }) => definition.backend === undefined) || generations.length === 0;
+    const latest = mayBeLocal && !isLocked(site.lockPath(part)) ? await site.feed(part).refresh(site.log) : undefined;
+    this.elsewhere = site.isOwnedElsewhere(latest) ? latest!.owner : undefined;
+    this.readAtMs = startMs;
+  }
+}

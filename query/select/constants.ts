@@ -1,0 +1,171 @@
+// Works out the parts of a query that name no field, with the functions that a join's SQL has and a few more.
+import { matchName, suggest } from '../../base/nearest.ts';
+import type { Scalar } from '../../indexers/backends/backend.ts';
+import { bucketStarts, CALENDAR_MICROS, UNITS, zoneNamed } from '../../indexers/backends/calendar.ts';
+import type { Key } from '../../indexers/backends/selection.ts';
+import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
+import { cast, widensTo } from '../../sql/casts.ts';
+import { compile } from '../../sql/compile.ts';
+import { call } from '../../sql/convert.ts';
+import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
+import type { Compiled, SqlType, Values } from '../../sql/values.ts';
+import { addDuration, type Duration, parseDuration, plus, times } from './intervals.ts';
+
+type Single = Scalar | bigint | Date | null;
+/** A list is for `= ANY($1)`. */
+export type Parameter = Single | readonly Single[];
+
+/** As JSON, of something that holds parameters. */
+export function textOf(holder: unknown): string {
+  return JSON.stringify(holder, (_, value) => (typeof value === 'bigint' ? String(value) : value));
+}
+
+export const AGGREGATES = ['count', 'count distinct', 'sum', 'avg', 'min', 'max'];
+/** Values are worked out on the thread that serves HTTP, where no time limit can stop the work. */
+const STEPS_A_VALUE_MAX = 200;
+const VALUES_MAX = 10_000;
+const TEXT_LENGTH_MAX = 2 ** 18;
+/** Their work grows faster than their arguments. */
+const COSTLY = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
+const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
+
+export function isConstant(expression: Expression): boolean {
+  if (expression.kind === 'cast') return isConstant(expression.operand);
+  if (expression.kind !== 'call') return expression.kind === 'literal';
+  return ![...AGGREGATES, 'match'].includes(expression.name) && expression.args.every(isConstant);
+}
+
+function timeLiteral(micros: bigint): Expression {
+  const text = formatTimestamp(micros, { digits: 6, local: false });
+  return { kind: 'cast', type: 'timestamptz', operand: { kind: 'literal', type: 'unknown', text } };
+}
+
+function literalOf(value: unknown, name: string): Expression {
+  if (value === null) return NULL;
+  if (typeof value === 'string') return { kind: 'literal', type: 'unknown', text: value };
+  if (typeof value === 'boolean') return { kind: 'literal', type: 'boolean', text: String(value) };
+  if (typeof value === 'bigint' || Number.isFinite(value))
+    return { kind: 'literal', type: 'number', text: String(value) };
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return timeLiteral(BigInt(value.getTime()) * 1000n);
+  throw badSql(`${name} is not a text, a number, a boolean or null`, 'A list goes only in FIELD = ANY($1).');
+}
+
+export class Constants {
+  private depth = 0;
+  private steps = 0;
+  private listed = 0;
+  /** Of the parameters, each as often as it is used. */
+  private textLength = 0;
+
+  constructor(
+    private readonly parameters: readonly Parameter[],
+    private readonly nowMs: number,
+  ) {}
+
+  typeOf(expression: Expression): SqlType {
+    return this.compile(expression).type;
+  }
+
+  /** `what` names the place that needs this type. */
+  value<Type extends SqlType>(expression: Expression, type: Type, what: string): Values[Type] | null {
+    const compiled = this.compile(expression);
+    if (!widensTo(compiled.type, type))
+      throw badSql(`${what} needs ${type}, and is given ${compiled.type}`, 'Correct the value, or cast it.');
+    return cast(compiled, type).evaluate(undefined as never) as Values[Type] | null;
+  }
+
+  /** The items of a parameter that is a list. */
+  list(expression: Expression): Expression[] {
+    const number = expression.kind === 'call' && expression.name === '$' ? this.numberOf(expression.args) : 0;
+    const items = this.parameters[number - 1];
+    this.listed += Array.isArray(items) ? items.length : 0;
+    if (this.listed > VALUES_MAX) throw badSql(`the query has more than ${VALUES_MAX} values`, 'Give fewer.');
+    if (Array.isArray(items)) return items.map((item) => literalOf(item, `an item of $${number}`));
+    throw unsupported('ANY of this', 'Give it a field that holds arrays, or a parameter that is a list.');
+  }
+
+  /** From the first and third arguments of date_trunc. */
+  bucket([unitArgument, time, zone, extra]: readonly Expression[]): NonNullable<Key['bucket']> {
+    if (!time || extra)
+      throw badSql('date_trunc takes two or three arguments', "Write date_trunc('day', FIELD, 'Europe/Oslo').");
+    const given = String(this.value(unitArgument!, 'text', 'the unit of date_trunc'));
+    const unit = matchName(given.replace(/s$/i, ''), UNITS) as (typeof UNITS)[number] | undefined;
+    if (!unit) throw unsupported(`date_trunc of ${given}`, suggest(given, UNITS));
+    return { unit, timeZone: zone ? zoneNamed(String(this.value(zone, 'text', 'the zone of date_trunc'))) : 'UTC' };
+  }
+
+  private compile(expression: Expression): Compiled {
+    if (!isConstant(expression))
+      throw unsupported('a field or an aggregate in place of a value', 'Write a literal, or a parameter.');
+    if (this.depth++ === 0) this.steps = 0;
+    const compiled = compile(this.resolve(expression), undefined as never);
+    this.depth--;
+    return compiled;
+  }
+
+  private numberOf([number]: readonly Expression[]): number {
+    return number?.kind === 'literal' ? Number(number.text) : 0;
+  }
+
+  /** Replaces what a join's SQL does not have. */
+  private resolve(expression: Expression): Expression {
+    if (++this.steps > STEPS_A_VALUE_MAX)
+      throw badSql('a value takes too much work to compute', 'Compute it yourself, and give it as a parameter.');
+    if (expression.kind === 'cast') return { ...expression, operand: this.resolve(expression.operand) };
+    if (expression.kind !== 'call') return expression;
+    const { name } = expression;
+    const number = this.numberOf(expression.args);
+    if (name === '$') return this.counted(literalOf(this.parameters[number - 1], `$${number}`));
+    if (name === 'now') return timeLiteral(BigInt(this.nowMs) * 1000n);
+    if (name === '= any') return this.resolve(call('in', expression.args[0]!, ...this.list(expression.args[1]!)));
+    const [first, ...rest] = expression.args;
+    if (name === 'in') return this.resolve(call('or', ...rest.map((item) => call('=', first!, item))));
+    if (COSTLY.includes(name)) throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
+    const args = expression.args.map((arg) => this.resolve(arg));
+    if (name === 'date_trunc') return this.truncated(args);
+    return (args.length === 2 && this.moved(name, args[0]!, args[1]!)) || call(name, ...args);
+  }
+
+  private counted(literal: Expression): Expression {
+    if (literal.kind === 'literal') this.textLength += literal.text?.length ?? 0;
+    if (this.textLength <= TEXT_LENGTH_MAX) return literal;
+    throw badSql(
+      `the parameters have more than ${TEXT_LENGTH_MAX} characters, as often as they are used`,
+      'Send less.',
+    );
+  }
+
+  private truncated(args: readonly Expression[]): Expression {
+    const { unit, timeZone } = this.bucket(args);
+    const micros = this.value(args[1]!, 'timestamptz', 'date_trunc');
+    if (micros === null || micros < CALENDAR_MICROS.gte || micros >= CALENDAR_MICROS.lt) return NULL;
+    return timeLiteral(BigInt(bucketStarts(unit, timeZone, 'last')(Number(floorDivide(micros, 1000n)))) * 1000n);
+  }
+
+  /** A time plus or minus an interval. */
+  private moved(sign: string, left: Expression, right: Expression): Expression | undefined {
+    if (sign !== '+' && sign !== '-') return undefined;
+    const [before, after] = [this.duration(left), this.duration(right)];
+    const [time, duration] = after ? [left, after] : [right, sign === '+' && before];
+    if (!duration || (before && after)) return undefined;
+    const micros = this.value(time, 'timestamptz', 'an interval');
+    return micros === null ? NULL : timeLiteral(addDuration(micros, times(duration, sign === '-' ? -1 : 1)));
+  }
+
+  private duration(expression: Expression): Duration | undefined {
+    if (expression.kind === 'literal')
+      return expression.type === 'unknown' ? parseDuration(expression.text ?? '') : undefined;
+    if (expression.kind === 'cast' && expression.type === 'interval') {
+      const text = String(this.value(expression.operand, 'text', 'an interval'));
+      const duration = parseDuration(text);
+      if (duration) return duration;
+      throw badSql(`'${text}' is not a valid interval`, "Write numbers with units, as in '1 month 2 days 30 minutes'.");
+    }
+    if (expression.kind !== 'call' || expression.args.length !== 2) return undefined;
+    const { name, args } = expression;
+    const [a, b] = args.map((arg) => this.duration(arg));
+    if (a && b) return name === '+' || name === '-' ? plus(a, times(b, name === '-' ? -1 : 1)) : undefined;
+    if (name !== '*' || !(a || b)) return undefined;
+    return times((a ?? b)!, this.value(args[a ? 1 : 0]!, 'double precision', 'the factor of an interval') ?? NaN);
+  }
+}

@@ -1,0 +1,99 @@
+// What a query can select, group and sort by: a field, a bucket of a time, or an aggregate.
+import { matchName, suggest } from '../../base/nearest.ts';
+import type { GenerationSpec, IndexField } from '../../indexers/backends/backend.ts';
+import { fieldAt, ID_FIELD, type Key, type Measure } from '../../indexers/backends/selection.ts';
+import type { Relation } from '../../sql/parse.ts';
+import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
+import { AGGREGATES, type Constants, isConstant } from './constants.ts';
+
+export type Term = Key | Measure;
+
+export const isMeasure = (term: Term): term is Measure => 'name' in term;
+
+/** For a message that refuses it. */
+export function describe(expression: Expression): string {
+  if (expression.kind === 'field') return expression.path.join('.');
+  if (expression.kind === 'cast') return `a cast to ${expression.type}`;
+  if (expression.kind === 'literal' || expression.name === '$') return 'a constant';
+  if (expression.name === 'timezone') return 'AT TIME ZONE';
+  return /^\w/.test(expression.name) ? expression.name.toUpperCase() : `the operator ${expression.name}`;
+}
+
+export class Terms {
+  constructor(
+    readonly generation: GenerationSpec,
+    private readonly from: Relation,
+    readonly constants: Constants,
+  ) {}
+
+  isOwnName(name: string): boolean {
+    return name.toLowerCase() === this.from.alias.toLowerCase();
+  }
+
+  /** The path may start with the index's name. */
+  find(path: readonly string[]): number | undefined {
+    const paths = this.generation.fields.map((field) => field.path);
+    for (const names of this.isOwnName(path[0]!) ? [path, path.slice(1)] : [path]) {
+      const found = matchName(names.join('.'), paths);
+      if (found !== undefined) return paths.indexOf(found);
+      if (names.join('.') === fieldAt([], ID_FIELD).path) return ID_FIELD;
+    }
+    return undefined;
+  }
+
+  /** `place` names the part of the query that it stands in. */
+  of(expression: Expression, place: string): Term {
+    if (expression.kind === 'field') return { field: this.field(expression, place) };
+    if (expression.kind === 'call' && AGGREGATES.includes(expression.name))
+      return this.measure(expression.name, expression.args);
+    if (expression.kind === 'call' && expression.name === 'date_trunc') {
+      const bucket = this.constants.bucket(expression.args);
+      return { field: this.single(expression.args[1]!, 'date_trunc', ['time']), bucket };
+    }
+    throw unsupported(`${describe(expression)} in ${place}`, 'Use a field, date_trunc of a field, or an aggregate.');
+  }
+
+  field(expression: Expression, place: string): number {
+    if (expression.kind !== 'field') throw unsupported(`${describe(expression)} in ${place}`, 'Name a field there.');
+    const number = this.find(expression.path);
+    if (number !== undefined) return number;
+    const { index, fields } = this.generation;
+    const [name, valid] = [expression.path.join('.'), [...fields, fieldAt([], ID_FIELD)].map(({ path }) => path)];
+    throw badSql(`index ${index} has no field "${name}"`, suggest(name, valid));
+  }
+
+  /** What its values are like. Its path is for messages. */
+  typeOf(term: Term): IndexField {
+    const field = fieldAt(this.generation.fields, term.field ?? ID_FIELD);
+    if (!isMeasure(term) || term.name === 'min' || term.name === 'max') return field;
+    const isWhole = term.name === 'sum' ? field.isWhole : term.name !== 'avg';
+    return { path: term.name === 'sum' || term.name === 'avg' ? term.name : 'count', type: 'number', isWhole };
+  }
+
+  assertSingle(term: Term, place: string): void {
+    const { path, isMany } = this.typeOf(term);
+    if (isMany)
+      throw unsupported(
+        `${path}, which holds arrays, in ${place}`,
+        `Test it with 'VALUE' = ANY(${path}), or count by it with a search's facet.`,
+      );
+  }
+
+  private single(expression: Expression, place: string, types?: readonly string[]): number {
+    const field = this.field(expression, place);
+    this.assertSingle({ field }, place);
+    const { path, type } = this.typeOf({ field });
+    if (!types || types.includes(type)) return field;
+    throw badSql(`${place} cannot take ${path}, which is a ${type}`, `Give it a ${types.join(' or a ')} field.`);
+  }
+
+  private measure(name: string, [argument, extra]: readonly Expression[]): Measure {
+    const isOfRows = !argument || (argument.kind === 'literal' && argument.text !== null);
+    if (name === 'count' && isOfRows && !extra) return { name: 'rows' };
+    if (!argument || extra || isConstant(argument)) throw badSql(`${name} takes one field`, 'Name one.');
+    if (name === 'sum' || name === 'avg') return { name, field: this.single(argument, name, ['number']) };
+    if (name === 'min' || name === 'max')
+      return { name, field: this.single(argument, name, ['number', 'time', 'keyword', 'text']) };
+    return { name: name === 'count' ? name : 'distinct', field: this.single(argument, 'count') };
+  }
+}

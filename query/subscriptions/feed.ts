@@ -1,0 +1,129 @@
+// One query, which is run again whenever its result may have changed, for all who subscribe to it. Each change is the
+// difference between two whole results, so none can be missed or doubled, whichever generation gave them.
+import { hasCode, isTransient } from '../../base/errors.ts';
+import { Bell, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
+import type { Slots } from '../../indexers/backends/slots.ts';
+import { misuse } from '../search.ts';
+import type { Searcher } from '../searcher.ts';
+import type { Select } from '../select/select.ts';
+import { editsBetween } from './edits.ts';
+import type { Watch } from './watch.ts';
+
+/** In characters of JSON. */
+const RESULT_LENGTH_MAX = 2 ** 21;
+const CLOCK_TICK_MS = SECOND_MS;
+const REST_MS_MIN = 50;
+/** A query rests for this many times as long as it ran, so that a slow one cannot keep a core to itself. */
+const REST_FACTOR = 3;
+/** A query that takes longer gives up its turn, and runs on beside the others. */
+const TURN_MS = 250;
+const RETRY_FOR_MS = 30 * SECOND_MS;
+
+/** Rows and edits are given as JSON, which is made once for all. A listener must not throw. */
+export interface Listener {
+  onResult(rows: readonly string[]): void;
+  onChange(edits: string, rows: readonly string[]): void;
+  /** Nothing follows it. */
+  onError(error: unknown): void;
+}
+
+export class Feed {
+  readonly listeners = new Set<Listener>();
+  /** Of the result that it holds. */
+  length = 0;
+  private rows: readonly string[] | undefined;
+  private isStale = true;
+  private readonly news = new Bell();
+  private readonly ending = new AbortController();
+
+  constructor(
+    private readonly select: Select,
+    private readonly searcher: Searcher,
+    private readonly turns: Slots,
+  ) {}
+
+  add(listener: Listener): void {
+    this.listeners.add(listener);
+    if (this.rows) listener.onResult(this.rows);
+  }
+
+  stop(): void {
+    this.ending.abort();
+    this.news.ring();
+  }
+
+  /** Until it is stopped, or throws. `claim` is told by how much the result grows, and may refuse that. */
+  async run(watch: Watch, claim: (growth: number) => void): Promise<void> {
+    const { signal } = this.ending;
+    const unlisten = watch.listen(() => {
+      this.isStale = true;
+      this.news.ring();
+    });
+    try {
+      for (let failingSinceMs = 0; !signal.aborted; ) {
+        try {
+          const spentMs = await this.refresh(claim);
+          failingSinceMs = 0;
+          await this.rest(spentMs);
+        } catch (error) {
+          failingSinceMs ||= Date.now();
+          const mayPass = this.rows && (isTransient(error) || hasCode(error, 'INDEX_UNAVAILABLE'));
+          if (!mayPass || Date.now() - failingSinceMs > RETRY_FOR_MS) throw error;
+          await pause(SECOND_MS, signal);
+        }
+      }
+    } finally {
+      unlisten();
+    }
+  }
+
+  private async rest(spentMs: number): Promise<void> {
+    const { signal } = this.ending;
+    const dueMs = this.select.statement.readsClock ? Date.now() + CLOCK_TICK_MS : Infinity;
+    await pause(Math.max(REST_MS_MIN, REST_FACTOR * spentMs), signal);
+    while (!this.isStale && !signal.aborted && Date.now() < dueMs)
+      await this.news.wait(Math.min(MINUTE_MS, dueMs - Date.now()));
+  }
+
+  /** Returns how long the query took. */
+  private async refresh(claim: (growth: number) => void): Promise<number> {
+    const { searcher, select, turns } = this;
+    const { signal } = this.ending;
+    await turns.take(signal);
+    // A change from now on may be too late for this run, and calls for another.
+    this.isStale = false;
+    const startMs = performance.now();
+    const asking = searcher[this.rows ? 'queryAgain' : 'query'](select, {}, signal);
+    let timer: NodeJS.Timeout | undefined;
+    const turnEnd = new Promise((resolve) => {
+      timer = setTimeout(resolve, TURN_MS);
+    });
+    await Promise.race([asking, turnEnd]).finally(() => {
+      clearTimeout(timer);
+      turns.release();
+    });
+    const rows = (await asking).rows.map((row) => JSON.stringify(row));
+    const length = rows.reduce((sum, row) => sum + row.length, 0);
+    if (length > RESULT_LENGTH_MAX)
+      throw misuse('the result is larger than the 2 MB that a subscription may have', 'Add a LIMIT, or select less.');
+    claim(length - this.length);
+    this.length = length;
+    // The first run may have waited for the index to be built.
+    const spentMs = this.rows ? performance.now() - startMs : 0;
+    this.publish(rows);
+    return spentMs;
+  }
+
+  private publish(rows: readonly string[]): void {
+    const before = this.rows;
+    this.rows = rows;
+    const edits = editsBetween(before ?? rows, rows).map(
+      ({ at, remove, insert }) => `{"at":${at},"remove":${remove},"insert":[${insert.join()}]}`,
+    );
+    const text = `[${edits.join()}]`;
+    for (const listener of [...this.listeners]) {
+      if (!before) listener.onResult(rows);
+      else if (edits.length > 0) listener.onChange(text, rows);
+    }
+  }
+}

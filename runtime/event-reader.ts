@@ -1,0 +1,138 @@
+// Brings a record of any of a join's inputs to the bytes, headers and time that the steps work on.
+import { ByteWriter, Span } from '../base/bytes.ts';
+import type { JoinPlan } from '../joins/plan.ts';
+import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
+import { type Outbox, RECORD_BYTES_MAX } from '../log/record-batch-builder.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
+import { EventStamp, SKEWED } from '../schema/event-stamp.ts';
+import { bodyOf, schemaIdOf, startFrame } from '../schema/frame.ts';
+import { RecordLayout } from '../schema/layout.ts';
+import { MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
+import { type ValueReader, valueReader } from '../schema/value-reader.ts';
+import type { EventClock } from './event-clock.ts';
+
+/** An input is a hop's topic, by the number of its first step, or one of these. */
+export const STREAM = -1;
+export const RETRIES = -2;
+
+const [ERROR, POSITION, CLOCK] = [HEADER.error, HEADER.position, HEADER.clock].map((name) => name.text());
+const [MISS, MARK] = [HEADER.miss, HEADER.mark].map((name) => name.text());
+
+/** Where a record was first read, which a dead letter remembers. */
+function originOf(
+  record: RecordCursor,
+  input: number,
+): { source: { topic: string; partition: number }; offset: number; headers: Headers } {
+  const position = input === RETRIES ? headerValues(record.headers, HEADER.position).at(-1) : undefined;
+  if (position === undefined) return record;
+  const [topic = '', partition, offset] = position.split('/');
+  return { source: { topic, partition: Number(partition) }, offset: Number(offset), headers: record.headers };
+}
+
+export class Intake {
+  /** The framed record, and its body, which `layout` has located. */
+  readonly value = new ByteWriter(1024);
+  readonly body = new Span();
+  readonly layout: RecordLayout;
+  readonly headers = new HeaderWriter();
+  timeMs = 0;
+  isSkewed = false;
+
+  private readonly stamp: EventStamp | undefined;
+  private readonly streamReader: ValueReader;
+  /** Takes the event back out of a record that some plan had begun to join. */
+  private readonly eventReader: ValueReader;
+  private lastReader: ValueReader;
+  private readonly eventFields: number;
+  private readonly streamTopic: string;
+
+  constructor(
+    private readonly plan: JoinPlan,
+    registry: Registry,
+    /** By step, of the records in its hop's topic. */
+    private readonly hopSchemaIds: readonly (number | undefined)[],
+    private readonly clock: EventClock | undefined,
+  ) {
+    const { input: stream } = plan.join;
+    this.layout = new RecordLayout(plan.joined);
+    this.stamp = stream.kind === 'stream' ? new EventStamp(stream.topic, this.layout, stream) : undefined;
+    this.eventReader = valueReader(registry, plan.event);
+    this.streamReader = stream.kind === 'stream' ? valueReader(registry, plan.event, stream) : this.eventReader;
+    this.lastReader = this.streamReader;
+    this.eventFields = plan.event.type.fields.length;
+    this.streamTopic = stream.topic;
+  }
+
+  /** Returns the number of the step that the record goes on with. */
+  read(input: number, record: RecordCursor, nowMs: number): number | 'needs-schema' | Unreadable {
+    const { value, headers } = this;
+    this.isSkewed = false;
+    this.timeMs = record.timeMs;
+    if (input >= 0 && schemaIdOf(record.value) === this.hopSchemaIds[input]) {
+      value.clear().span(record.value!);
+      headers.startFrom(record.headers);
+      return this.layout.locate(bodyOf(value, this.body), this.eventFields + input) ? input : MALFORMED;
+    }
+    const origin = originOf(record, input);
+    const isFresh = input === STREAM || origin.source.topic === this.streamTopic;
+    this.lastReader = isFresh ? this.streamReader : this.eventReader;
+    const reading = this.lastReader.read(record.value, startFrame(value, 0));
+    if (reading === 'needs-schema' || reading instanceof Unreadable) return reading;
+    if (!this.layout.locate(bodyOf(value, this.body), this.eventFields)) return MALFORMED;
+    if (input === STREAM) headers.startFrom(record.headers);
+    else keepHeaders(record.headers, this.isEventsOwn, headers);
+    if (isFresh && this.stamp)
+      this.fixStamp(
+        this.stamp,
+        input === STREAM
+          ? record
+          : { timeMs: record.timeMs, stampedOnArrival: this.hasArrivalStamps, headers: record.headers },
+        origin,
+        nowMs,
+      );
+    if (input === STREAM && this.stamp && !this.isSkewed)
+      this.clock?.pass(record.source.partition, this.timeMs, headers);
+    return 0;
+  }
+
+  /** Fetches the schema that `read` needs. */
+  async loadSchema(record: RecordCursor): Promise<void> {
+    await this.lastReader.load(record.value);
+  }
+
+  /** Adds the record to the dead letters, as it was read. */
+  reject(input: number, record: RecordCursor, reason: string, into: Outbox): void {
+    const { source, offset } = originOf(record, input);
+    keepHeaders(record.headers, (name) => name !== ERROR && name !== POSITION, this.headers);
+    this.headers
+      .add(HEADER.error, Span.of(reason))
+      .add(HEADER.position, Span.of(`${source.topic}/${source.partition}/${offset}`));
+    // The position still leads to a record that is itself too large to copy.
+    const value = record.raw.length > RECORD_BYTES_MAX - 2 ** 16 ? null : record.value;
+    into.add(0, Math.max(0, Math.min(record.timeMs, Date.now())), record.key, value, this.headers);
+  }
+
+  private get hasArrivalStamps(): boolean {
+    const { input: stream } = this.plan.join;
+    return stream.kind === 'stream' && !stream.external;
+  }
+
+  private fixStamp(
+    stamp: EventStamp,
+    stamped: Parameters<EventStamp['fixTime']>[0],
+    origin: ReturnType<typeof originOf>,
+    nowMs: number,
+  ): void {
+    stamp.fixTime(stamped, this.body, nowMs);
+    this.headers.add(HEADER.id, stamp.fixId(origin, this.body));
+    if (stamp.skewed) this.headers.add(HEADER.mark, SKEWED);
+    this.timeMs = stamp.timeMs;
+    this.isSkewed = stamp.skewed;
+  }
+
+  /** The lookups are made again, and say again what they found. */
+  private readonly isEventsOwn = (name: string, value: string): boolean =>
+    name === MISS || name === MARK
+      ? !this.plan.steps.some(({ lookup }) => value.startsWith(`${lookup.name}:`))
+      : name !== ERROR && name !== POSITION && name !== CLOCK;
+}

@@ -1,0 +1,47 @@
+// A worker's metrics.
+import type { Reading } from '../base/metrics.ts';
+import { SECOND_MS } from '../base/time.ts';
+import { type JoinCounts, MISS_REASONS } from '../coordination/cuts.ts';
+import type { Share } from '../log/group.ts';
+import type { Stores } from './engine.ts';
+import type { Input } from './input.ts';
+
+export interface Observed {
+  readonly labels: Reading['labels'];
+  readonly share: Share;
+  readonly stores: Stores;
+  readonly inputs: readonly Input[];
+  /** Since the worker started: a counter must not jump when tasks bring their past with them. */
+  readonly counts: JoinCounts;
+}
+
+export function readingsOf({ labels, share, stores, inputs, counts }: Observed): Reading[] {
+  const reading = (name: Reading['name'], value: number, more = {}): Reading => ({
+    name,
+    labels: { ...labels, ...more },
+    value,
+  });
+  const sum = (numbers: readonly number[]): number => numbers.reduce((total, number) => total + number, 0);
+  const ageOf = (timeMs: number): number => (Date.now() - timeMs) / SECOND_MS;
+  const { joined, dropped, filtered, deadLetters, late } = counts;
+  const { reads } = stores;
+  return [
+    ...Object.entries({ joined, dropped, filtered, late, 'dead-letter': deadLetters - late }).map(([outcome, count]) =>
+      reading('evert_join_events_total', count, { outcome }),
+    ),
+    ...MISS_REASONS.map((reason) => reading('evert_join_misses_total', counts.misses[reason], { reason })),
+    reading('evert_join_marks_total', counts.marked),
+    reading('evert_join_lag_records', sum(inputs.map(({ lag }) => lag))),
+    reading(
+      'evert_join_wait_seconds',
+      Math.max(0, ...inputs.map(({ awaited }) => (awaited?.blocked ? ageOf(awaited.blocked.sinceMs) : 0))),
+    ),
+    ...(stores.watermarkMs > 0 ? [reading('evert_join_watermark_age_seconds', ageOf(stores.watermarkMs))] : []),
+    reading('evert_join_ready', Number(share.taskCount > 0 && stores.watermarkMs > 0)),
+    reading('evert_join_tasks', share.active.length, { role: 'active' }),
+    reading('evert_join_tasks', share.standby.length, { role: 'standby' }),
+    reading('evert_join_cache_reads_total', sum(reads.map(({ cached }) => cached)), { result: 'hit' }),
+    reading('evert_join_cache_reads_total', sum(reads.map(({ fromDisk }) => fromDisk)), { result: 'miss' }),
+    reading('evert_join_restore_remaining_records', stores.lag),
+  ];
+}

@@ -1,0 +1,39 @@
+import { ByteWriter, type Span } from '../base/bytes.ts';
+import { fail } from '../sql/values.ts';
+import { KeyReader, type KeySource } from './key-text.ts';
+import type { RecordLayout } from './layout.ts';
+
+const KEY_BYTES_MAX = 4096;
+/** The key of the group whose one field is null. Postgres allows it in no text. */
+const NULL_KEY = '\0';
+
+/** The text of a key with these parts, in the form that every table's keys have. */
+export function keyOfParts(parts: readonly (string | null)[]): string {
+  return parts.length === 1 ? (parts[0] ?? NULL_KEY) : JSON.stringify(parts);
+}
+
+export function partsOfKey(key: string, count: number): (string | null)[] {
+  return count === 1 ? [key === NULL_KEY ? null : key] : JSON.parse(key);
+}
+
+/** Reads the key that events are grouped by. As in GROUP BY, null is a value like any other. */
+export class GroupKey {
+  private readonly readers: readonly KeyReader[];
+  private readonly text = new ByteWriter();
+
+  constructor(layout: RecordLayout, sources: readonly KeySource[]) {
+    this.readers = sources.map((source) => new KeyReader(layout, [source]));
+  }
+
+  /** Of the record that the layout last located. */
+  read(body: Span): Span {
+    const only = this.readers.length === 1 ? this.readers[0]!.read(body) : null;
+    if (only?.length === 1 && only.text() === NULL_KEY) fail('its key is the character that stands for null');
+    const key = only ?? this.text.clear().utf8(keyOfParts(this.parts(body)));
+    return key.length > KEY_BYTES_MAX ? fail(`its key is longer than ${KEY_BYTES_MAX} bytes`) : key;
+  }
+
+  private parts(body: Span): (string | null)[] {
+    return this.readers.map((reader) => reader.read(body)?.text() ?? null);
+  }
+}

@@ -1,0 +1,77 @@
+// From the joined record to the output's. A field that is only moved or renamed is copied as bytes.
+import type { ByteWriter, Span } from '../base/bytes.ts';
+import { matchName } from '../base/nearest.ts';
+import type { RecordLayout } from '../schema/layout.ts';
+import { type Field, findField, nullable } from '../schema/types.ts';
+import { compile } from './compile.ts';
+import { badSql, type Expression, unsupported } from './tree.ts';
+import { TO_AVRO } from './values.ts';
+
+/** The index of the second branch of a union, as Avro writes it. */
+export const PRESENT = 2;
+export const NULL_BRANCH = 0;
+
+export interface Column {
+  readonly name: string;
+  readonly expression: Expression;
+  /** A field that a `*` stands for keeps its own type. Every other may be null, so that adding it breaks no reader. */
+  readonly isVerbatim: boolean;
+}
+
+export interface ColumnWriter {
+  readonly field: Field;
+  write(body: Span, out: ByteWriter): void;
+}
+
+export function assertNames(columns: readonly Pick<Column, 'name'>[]): void {
+  const seen: string[] = [];
+  for (const { name } of columns) {
+    if (!/^[a-z_]\w*$/i.test(name) || name === '__proto__')
+      throw badSql(`"${name}" cannot be the name of a field`, 'Use letters, digits and "_".');
+    if (matchName(name, seen) === name)
+      throw badSql(`the output has two fields "${name}"`, 'Rename one of them with AS.');
+    seen.push(name);
+  }
+}
+
+export function columnWriter({ name, expression, isVerbatim }: Column, layout: RecordLayout): ColumnWriter {
+  if (expression.kind !== 'field') return computed(name, expression, layout);
+  const found = findField(layout.record, expression.path.join('.'), 'the record');
+  const isUnion = found.type.type === 'union' || found.type.type === 'null';
+  if (found.names.length === 1 && (isVerbatim || isUnion)) {
+    const { starts, record } = layout;
+    const index = record.fields.findIndex((field) => field.name === found.names[0]);
+    const write = (body: Span, out: ByteWriter) =>
+      out.range(body, body.start + starts[index]!, body.start + starts[index + 1]!);
+    return { field: { ...record.fields[index]!, name }, write };
+  }
+  const startsWithNull = found.type.type === 'union' && found.type.branches[0]!.type === 'null';
+  if (isUnion && !startsWithNull)
+    throw unsupported(
+      `selecting ${found.names.join('.')}, which has several types,`,
+      'Select the record that holds it.',
+    );
+  const slice = layout.slicer(found);
+  return {
+    field: { name, type: isUnion ? found.type : nullable(found.type), default: null },
+    write: (body, out) => {
+      const value = slice(body);
+      if (value) (isUnion ? out : out.byte(PRESENT)).span(value);
+      else out.byte(NULL_BRANCH);
+    },
+  };
+}
+
+function computed(name: string, expression: Expression, layout: RecordLayout): ColumnWriter {
+  const { type, evaluate } = compile(expression, layout);
+  const [avro, write] = TO_AVRO[type] ?? [];
+  if (!avro || !write) throw unsupported(`an output of type ${type}`, 'Take extract(epoch from …) of it.');
+  return {
+    field: { name, type: nullable(avro), default: null },
+    write: (body, out) => {
+      const value = evaluate(body);
+      if (value === null) out.byte(NULL_BRANCH);
+      else write(value, out.byte(PRESENT));
+    },
+  };
+}

@@ -1,0 +1,69 @@
+// The tables that steps read.
+import { Span } from '../base/bytes.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import type { JoinCounts } from '../coordination/cuts.ts';
+import { murmur2 } from '../log/partitioner.ts';
+import { Lookup } from '../runtime/lookups/lookup.ts';
+import type { TableTask } from '../runtime/lookups/table-task.ts';
+import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
+import { keyOfParts } from '../schema/group-key.ts';
+import { jsonWriter } from '../schema/to-json.ts';
+import { typedKeyPart } from '../schema/typed-key.ts';
+import type { Fields } from './step.ts';
+
+export class StepTables {
+  private readonly names: readonly string[];
+  private readonly readers: readonly { readonly lookup: Lookup; toJson(row: unknown): unknown }[];
+
+  constructor(
+    private readonly plan: OperatorPlan,
+    /** By the plan's step. */
+    private readonly tables: readonly TableTask[],
+    private readonly counts: JoinCounts,
+  ) {
+    this.names = plan.steps.map(({ lookup }) => lookup.name);
+    this.readers = plan.steps.map(({ lookup, row }) => ({
+      lookup: new Lookup(plan.join, lookup),
+      toJson: jsonWriter(row.type),
+    }));
+  }
+
+  /** A step cannot wait, so it runs only once every table has all changes up to its time. */
+  awaited(timeMs: number): TableTask | undefined {
+    const table = this.tables.find(({ watermarkMs }) => timeMs >= watermarkMs);
+    table?.hasWaited(timeMs, Date.now(), Infinity);
+    return table;
+  }
+
+  find(table: string, key: readonly unknown[], timeMs: number): Fields | undefined {
+    const { names, plan, counts } = this;
+    const number = names.indexOf(matchName(table, names) ?? '');
+    const at = plan.join.place.at('tables');
+    if (number < 0)
+      throw at.error(
+        'a step looks up a table that is not listed',
+        names.length > 0 ? suggest(table, names) : 'List it in tables.',
+      );
+    const [{ matched, row }, { lookup, toJson }] = [plan.steps[number]!, this.readers[number]!];
+    if (key.length !== matched.length)
+      throw at.error(
+        `the key of ${names[number]} is (${matched.map(({ field }) => field).join(', ')})`,
+        'Give lookup a value for each.',
+      );
+    const parts = key.map((part, index) =>
+      part === null || part === undefined ? null : typedKeyPart(row.type, matched[index]!, String(part)),
+    );
+    const text = Span.of(keyOfParts(parts));
+    const outcome = parts.includes(null)
+      ? 'null-key'
+      : lookup.decide(this.tables[number]!, text, murmur2(text), timeMs, timeMs);
+    if (outcome !== 'null-key' && lookup.mark) counts.marked++;
+    if (outcome === 'found') {
+      const { buffer, start, end } = lookup.version!.row;
+      // The first byte says that there is a row.
+      return toJson(row.decode(new Span().point(buffer, start + 1, end))) as Fields;
+    }
+    if (outcome !== 'must-wait') counts.misses[outcome]++;
+    return undefined;
+  }
+}

@@ -1,0 +1,143 @@
+// Writes the rows that a test gives as a connector would, with no database to say what the columns are.
+import { ByteWriter, Span } from '../base/bytes.ts';
+import { EvertError } from '../base/errors.ts';
+import { matchName, suggest } from '../base/nearest.ts';
+import { FOREVER_MS } from '../base/time.ts';
+import type { AnyTable } from '../config/config.ts';
+import { changesSchema, encodeChange } from '../connectors/writing/change-event.ts';
+import type { TableCut } from '../coordination/cuts.ts';
+import { keptTopic } from '../log/log.ts';
+import { endOffsets } from '../log/offsets.ts';
+import { partitionFor } from '../log/partitioner.ts';
+import { Outbox } from '../log/record-batch-builder.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { bodyOf, startFrame } from '../schema/frame.ts';
+import { jsonReader, Misfit } from '../schema/from-json.ts';
+import { KeyReader, keyKindOf, keySource } from '../schema/key-text.ts';
+import { RecordLayout } from '../schema/layout.ts';
+import { subjectOf } from '../schema/registry.ts';
+import { Schema } from '../schema/schema.ts';
+import { type AvroType, avroName, findField, nullable } from '../schema/types.ts';
+import { TO_AVRO } from '../sql/values.ts';
+import { orderHeaders } from './order.ts';
+
+export interface TableDescription {
+  /** `id` by default. */
+  readonly key?: string | readonly string[];
+  /** Postgres's names of their types. A column that is left out gets the type of its values. */
+  readonly columns?: Readonly<Record<string, string>>;
+}
+
+export interface GivenChange {
+  readonly row: Readonly<Record<string, unknown>>;
+  readonly isDelete: boolean;
+  readonly timeMs: number;
+}
+
+const SHARED_PARTITIONS = 4;
+const TYPES = new Map(Object.entries(TO_AVRO).flatMap(([name, [type]]) => (name === 'unknown' ? [] : [[name, type]])));
+
+function typeOfValues(values: readonly unknown[], isKey: boolean): string {
+  if (values.length === 0) return isKey ? 'bigint' : 'text';
+  if (values.every(Number.isInteger)) return 'bigint';
+  if (values.every((value) => typeof value === 'number')) return 'double precision';
+  return values.every((value) => typeof value === 'boolean') ? 'boolean' : 'text';
+}
+
+function schemaOf(
+  table: AnyTable,
+  key: readonly string[],
+  { columns = {} }: TableDescription,
+  rows: readonly GivenChange['row'][],
+  used: readonly string[],
+): Schema {
+  if (table.connector === undefined && table.schema) return table.schema;
+  const names: string[] = [];
+  for (const name of [...Object.keys(columns), ...rows.flatMap(Object.keys), ...key, ...used])
+    if (!matchName(name, names)) names.push(name);
+  const fields = names.map((name) => {
+    const isKey = matchName(name, key) !== undefined;
+    const typeName =
+      columns[name]?.toLowerCase() ??
+      typeOfValues(
+        rows.map((row) => row[name]).filter((value) => value != null),
+        isKey,
+      );
+    const type: AvroType | undefined = TYPES.get(typeName);
+    if (!type)
+      throw new EvertError(
+        'BAD_INPUT',
+        `column ${name} of ${table.name} has the unknown type "${typeName}"`,
+        suggest(typeName, TYPES.keys()),
+      );
+    return isKey ? { name, type } : { name, type: nullable(type), default: null };
+  });
+  return Schema.of({ type: 'record', name: `evert.tables.${avroName(table.name)}`, fields });
+}
+
+/** `used` are the columns that the joins name. Returns the table's part of a cut that knows all of time. */
+export async function writeGivenTable(
+  { log, registry }: Deployment,
+  table: AnyTable,
+  description: TableDescription,
+  changes: readonly GivenChange[],
+  used: readonly string[],
+): Promise<TableCut> {
+  const keyNames = [description.key ?? ('key' in table ? table.key : undefined) ?? 'id'].flat();
+  const schema = schemaOf(
+    table,
+    keyNames,
+    description,
+    changes.map(({ row }) => row),
+    used,
+  );
+  const schemaId = await registry.register(subjectOf(table.topic), schema);
+  const keyFields = keyNames.map((name) => findField(schema.type, name, table.name));
+  const keyOnly = Schema.of({
+    ...schema.type,
+    fields: keyFields.map(({ names, type }) => ({ name: names[0]!, type })),
+  });
+  const layout = new RecordLayout(keyOnly.type);
+  const keyReader = new KeyReader(
+    layout,
+    keyFields.map((field) => keySource(field)),
+  );
+  const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
+  const outbox = new Outbox(table.topic, table.connector === undefined ? SHARED_PARTITIONS : table.partitions);
+  const stream = table.connector === undefined ? undefined : table.changes;
+  const events = stream && new Outbox(stream.topic, stream.partitions);
+  const changesSchemaId =
+    stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));
+  const newest = new Map<string, Span | undefined>();
+  for (const [number, { row, isDelete, timeMs }] of changes.toSorted((a, b) => a.timeMs - b.timeMs).entries()) {
+    const [keyBytes, value] = [startFrame(new ByteWriter(), 0), startFrame(new ByteWriter(), schemaId)];
+    try {
+      keyOnly.encode(readKey(row), keyBytes);
+      if (!isDelete) schema.encode(readRow(row), value);
+    } catch (error) {
+      if (!(error instanceof Misfit)) throw error;
+      const problem = `${['a row', ...error.path].join('.').replace('a row.', 'column ')} of ${table.name} ${error.message}`;
+      throw new EvertError('BAD_INPUT', problem, "Correct it, or describe the table's key and columns under tables.");
+    }
+    const body = bodyOf(keyBytes, new Span());
+    layout.locate(body);
+    const key = keyReader.read(body)!;
+    outbox.add(partitionFor(key, outbox.partitions), timeMs, key, isDelete ? null : value);
+    const [before, after] = [newest.get(key.text()), isDelete ? undefined : bodyOf(value, new Span())];
+    newest.set(key.text(), after);
+    if (!events || !(before || after)) continue;
+    const event = encodeChange(
+      { operation: !after ? 'delete' : before ? 'update' : 'insert', before, after },
+      changesSchemaId!,
+      new ByteWriter(),
+    );
+    events.add(partitionFor(key, events.partitions), timeMs, key, event, orderHeaders(number));
+  }
+  for (const written of events ? [outbox, events] : [outbox]) {
+    await log.ensureTopic(written.topic, keptTopic(written.partitions));
+    for (const batch of written.take()) await log.append(batch);
+  }
+  const key = keyFields.map(({ names, type }) => ({ field: names[0]!, kind: keyKindOf(type) }));
+  const offsets = await endOffsets(log, table.topic);
+  return { schemaId, changesSchemaId, key, historyMs: FOREVER_MS, offsets, isLoaded: true, unknown: [] };
+}

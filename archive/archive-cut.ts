@@ -2,7 +2,7 @@ import { EvertError } from '../base/errors.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import type { Log } from '../log/log.ts';
 import { listInstalments, MANIFESTS, readManifest } from './manifests.ts';
-import type { Shelf } from './object-store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 export interface ArchiveCounts {
   readonly events: number;
@@ -43,13 +43,17 @@ export async function assertSameTopic(log: Log, { name, from }: ArchiveConfig, c
 }
 
 /** The log says how far the archive is, so its place must hold what was written and nobody else's. */
-export async function assertOwnPlace(shelf: Shelf, archive: ArchiveConfig, cut: ArchiveCut | undefined): Promise<void> {
+export async function assertOwnPlace(
+  store: ObjectStore,
+  archive: ArchiveConfig,
+  cut: ArchiveCut | undefined,
+): Promise<void> {
   const { name, to, allowGaps } = archive;
   if (cut?.staged) return;
-  const last = cut && (await readManifest(shelf, to, `${MANIFESTS}/${cut.manifest}`));
+  const last = cut && (await readManifest(store, to, `${MANIFESTS}/${cut.manifest}`));
   if (last && last.archiveId === cut.archiveId) return;
-  const [other] = (await listInstalments(shelf)).slice(-1);
-  const found = other && (await readManifest(shelf, to, `${MANIFESTS}/${other.name}`));
+  const [other] = (await listInstalments(store)).slice(-1);
+  const found = other && (await readManifest(store, to, `${MANIFESTS}/${other.name}`));
   if (found && found.archiveId !== cut?.archiveId) {
     const problem = `${to} holds an archive of ${found.topic} that was begun under another name, or on another log`;
     throw new EvertError('ARCHIVE_REFUSED', problem, `Give archive ${name} an empty place, or the name that it had.`);

@@ -14,7 +14,7 @@ import {
   type Manifest,
   readManifest,
 } from './manifests.ts';
-import { fewAtOnce, type Shelf } from './object-store.ts';
+import { fewAtOnce, type ObjectStore } from './object-store.ts';
 
 /** What the records of a file have in common. */
 export interface Origin {
@@ -36,7 +36,7 @@ export class ArchiveReader {
 
   constructor(
     private readonly archive: ArchiveConfig,
-    private readonly shelf: Shelf,
+    private readonly store: ObjectStore,
     private readonly logger: Logger,
   ) {}
 
@@ -50,13 +50,13 @@ export class ArchiveReader {
   }
 
   async manifest({ name }: Instalment): Promise<Manifest> {
-    const manifest = await readManifest(this.shelf, this.archive.to, `${MANIFESTS}/${name}`);
+    const manifest = await readManifest(this.store, this.archive.to, `${MANIFESTS}/${name}`);
     if (manifest) return manifest;
     throw new EvertError('ARCHIVE_UNREACHABLE', `${this.pathOf(`${MANIFESTS}/${name}`)} has just gone`, 'Try again.');
   }
 
   async isThere({ key }: FileEntry): Promise<boolean> {
-    const isThere = await this.shelf.has(key);
+    const isThere = await this.store.has(key);
     if (!isThere) this.meetGap(this.pathOf(key));
     return isThere;
   }
@@ -68,7 +68,7 @@ export class ArchiveReader {
   }
 
   private async readFile({ key, crc32c: checksum }: FileEntry): Promise<ArchivedRecord[]> {
-    const bytes = await this.shelf.get(key);
+    const bytes = await this.store.get(key);
     if (!bytes) {
       this.meetGap(this.pathOf(key));
       return [];

@@ -3,22 +3,22 @@ import { ByteWriter, writeInt64 } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import type { Config } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { BASE_OFFSET_AT, BATCH_BYTES_MAX, offsetSpan, seal } from '../log/batch-format.ts';
 import { HEADER, HeaderWriter } from '../log/headers.ts';
 import type { Fetched, Log, Position, Reader } from '../log/log.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { addReplayStamp } from '../schema/event-stamp.ts';
 import { startFrame } from '../schema/frame.ts';
 import { type ArchiveCut, topicIdOf } from './archive-cut.ts';
 import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type Instalment, listInstalments, type Manifest } from './manifests.ts';
-import { openShelf, type Shelf } from './object-store.ts';
+import { type ObjectStore, openShelf } from './object-store.ts';
 
 /** The records of one partition, as batches that a broker could have given. */
 function batchesOf({ from }: ArchiveConfig, records: readonly ArchivedRecord[]): Buffer[] {
-  const [outbox, batches] = [new Outbox(from.topic, 1, 8 * BATCH_BYTES_MAX), [] as Buffer[]];
+  const [outbox, batches] = [new RecordBatchBuilder(from.topic, 1, 8 * BATCH_BYTES_MAX), [] as Buffer[]];
   const [framed, headers] = [new ByteWriter(), new HeaderWriter()];
   let [base, next] = [0, 0];
   // An outbox numbers its records in a row, so it is emptied wherever the offsets skip.
@@ -54,11 +54,11 @@ class Backfill {
   private hint = 0;
 
   constructor(
-    site: Site,
+    context: PartContext,
     private readonly archive: ArchiveConfig,
-    readonly shelf: Shelf,
+    readonly store: ObjectStore,
   ) {
-    this.reader = new ArchiveReader(archive, shelf, site.logger);
+    this.reader = new ArchiveReader(archive, store, context.logger);
   }
 
   /** Serves the earliest instalment that is wanted, so that each is read once for all partitions. */
@@ -68,7 +68,7 @@ class Backfill {
     const isWanted = (manifest: Manifest): boolean => expired.some((fetched) => isWanting(fetched, manifest));
     let manifest = await this.find(isWanted);
     if (!manifest) {
-      [this.instalments, this.hint] = [await listInstalments(this.shelf), 0];
+      [this.instalments, this.hint] = [await listInstalments(this.store), 0];
       manifest = await this.find(isWanted);
     }
     if (!manifest && cut.staged)
@@ -117,35 +117,39 @@ class Backfill {
 
 class ArchivedTopics {
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly config: Config,
   ) {}
 
   /** It goes by the cuts, so it knows of an archive whose keys this process lacks, and asks no bucket. */
   async archiveOf(topic: string): Promise<{ name: string; cut: ArchiveCut } | undefined> {
-    const { site, config } = this;
+    const { context, config } = this;
     for (const name of config.archives.names()) {
-      const cut = (await site.feed<ArchiveCut>({ kind: 'archive', name }).refresh(site.log))?.cut;
-      if (cut?.topic === topic && cut.topicId === (await topicIdOf(site.log, topic))) return { name, cut };
+      const cut = (await context.feed<ArchiveCut>({ kind: 'archive', name }).refresh(context.log))?.cut;
+      if (cut?.topic === topic && cut.topicId === (await topicIdOf(context.log, topic))) return { name, cut };
     }
     return undefined;
   }
 
   readonly ranges: Log['ranges'] = async (topic) => {
-    const ranges = await this.site.log.ranges(topic);
+    const ranges = await this.context.log.ranges(topic);
     const isTrimmed = !topic.includes('_evert') && ranges?.some(({ start }) => start > 0);
     const found = isTrimmed && (await this.archiveOf(topic));
     return found ? ranges!.map(({ end }, partition) => ({ start: found.cut.starts[partition] ?? 0, end })) : ranges;
   };
 
   readonly reader: Log['reader'] = () => {
-    const [reader, backfills, closing] = [this.site.log.reader(), new Map<string, Backfill>(), new AbortController()];
+    const [reader, backfills, closing] = [
+      this.context.log.reader(),
+      new Map<string, Backfill>(),
+      new AbortController(),
+    ];
     const refill = async (topic: string, expired: Fetched[]): Promise<Fetched[]> => {
       const found = await this.archiveOf(topic);
       if (!found) return expired;
       if (!backfills.has(found.name)) {
         const archive = this.config.archives.get(found.name);
-        backfills.set(found.name, new Backfill(this.site, archive, await openShelf(archive, closing.signal)));
+        backfills.set(found.name, new Backfill(this.context, archive, await openShelf(archive, closing.signal)));
       }
       return backfills.get(found.name)!.serve(expired, found.cut);
     };
@@ -161,19 +165,19 @@ class ArchivedTopics {
     const close = (): void => {
       reader.close();
       closing.abort();
-      for (const { shelf } of backfills.values()) shelf.close();
+      for (const { store } of backfills.values()) store.close();
     };
     return { fetch, close };
   };
 }
 
 /** The site, with that view as its log. */
-export function withArchives(site: Site, config: Config): Site {
-  if (config.archives.names().length === 0) return site;
-  const { ranges, reader } = new ArchivedTopics(site, config);
+export function withArchives(context: PartContext, config: Config): PartContext {
+  if (config.archives.names().length === 0) return context;
+  const { ranges, reader } = new ArchivedTopics(context, config);
   const own = { ranges, reader };
-  const log = new Proxy(site.log, {
+  const log = new Proxy(context.log, {
     get: (real, name: keyof Log) => (name === 'ranges' || name === 'reader' ? own[name] : real[name]?.bind(real)),
   });
-  return Object.assign(Object.create(site), { log });
+  return Object.assign(Object.create(context), { log });
 }

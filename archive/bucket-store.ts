@@ -2,13 +2,13 @@ import { paginateListObjectsV2, S3, type S3ServiceException } from '@aws-sdk/cli
 import { EvertError, messageOf } from '../base/errors.ts';
 import { MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { Bucket } from '../config/archives.ts';
-import type { Shelf } from './object-store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 /** Servers other than Amazon's have no regions, but a request is signed with one. */
 const ANY_REGION = 'us-east-1';
 const PASSING_STATUSES = [408, 409, 429];
 
-export class BucketShelf implements Shelf {
+export class BucketStore implements ObjectStore {
   private readonly client: S3;
   private readonly options: { readonly abortSignal?: AbortSignal };
 

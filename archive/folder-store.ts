@@ -1,7 +1,7 @@
 import { access, constants, mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { EvertError, messageOf } from '../base/errors.ts';
-import type { Shelf } from './object-store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 /** These last until somebody mends them. A full disk or a network's fault may pass. */
 const LASTING = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];
@@ -17,7 +17,7 @@ async function makeFolder(path: string): Promise<void> {
   for (let made = path; first && made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
 }
 
-export class FolderShelf implements Shelf {
+export class FolderStore implements ObjectStore {
   constructor(private readonly root: string) {}
 
   put(key: string, bytes: Buffer): Promise<void> {

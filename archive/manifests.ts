@@ -1,7 +1,7 @@
 // An archive grows by instalments. The manifest of each names its files, and the offsets that they cover.
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS } from '../base/time.ts';
-import type { Shelf } from './object-store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 export const ARCHIVE_FORMAT = 1;
 export const MANIFESTS = '_evert/manifests';
@@ -48,8 +48,8 @@ export function manifestName(number: number, { files }: Manifest): string {
   return `${numberText(number)}-${span.join('-')}.json`;
 }
 
-export async function listInstalments(shelf: Shelf): Promise<Instalment[]> {
-  return (await shelf.list(MANIFESTS)).flatMap((name) => {
+export async function listInstalments(store: ObjectStore): Promise<Instalment[]> {
+  return (await store.list(MANIFESTS)).flatMap((name) => {
     const [, number, from, until] = /^(\d{12})-(\d+)-(\d+)\.json$/.exec(name) ?? [];
     return number
       ? { name, number: Number(number), fromMs: Number(from) * DAY_MS, untilMs: Number(until) * DAY_MS }
@@ -62,8 +62,8 @@ export function damagedFile(to: string, key: string): EvertError {
 }
 
 /** `to` is the archive's place, for messages. */
-export async function readManifest(shelf: Shelf, to: string, key: string): Promise<Manifest | undefined> {
-  const bytes = await shelf.get(key);
+export async function readManifest(store: ObjectStore, to: string, key: string): Promise<Manifest | undefined> {
+  const bytes = await store.get(key);
   if (!bytes) return undefined;
   let manifest: Manifest | null;
   try {

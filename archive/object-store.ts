@@ -1,8 +1,8 @@
 import type { ArchiveConfig } from '../config/archives.ts';
-import { FolderShelf } from './folder-store.ts';
+import { FolderStore } from './folder-store.ts';
 
 /** Where an archive's files lie. A key is a path below the archive's place, with `/` between its steps. */
-export interface Shelf {
+export interface ObjectStore {
   /** Durable once it returns. A failure may leave a part of the file. */
   put(key: string, bytes: Buffer): Promise<void>;
   /** Undefined when there is no such file. */
@@ -22,18 +22,18 @@ export interface Shelf {
 const CALLS_AT_ONCE = 8;
 
 /** The S3 client is loaded only when it is used, because that takes a while. */
-export async function openShelf(archive: ArchiveConfig, signal?: AbortSignal): Promise<Shelf> {
+export async function openShelf(archive: ArchiveConfig, signal?: AbortSignal): Promise<ObjectStore> {
   const { bucket, to } = archive;
-  return bucket ? new (await import('./bucket-store.ts')).BucketShelf(bucket, to, signal) : new FolderShelf(to);
+  return bucket ? new (await import('./bucket-store.ts')).BucketStore(bucket, to, signal) : new FolderStore(to);
 }
 
-export async function withShelf<T>(
+export async function withObjectStore<T>(
   archive: ArchiveConfig,
   signal: AbortSignal | undefined,
-  work: (shelf: Shelf) => Promise<T>,
+  work: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
-  const shelf = await openShelf(archive, signal);
-  return work(shelf).finally(() => shelf.close());
+  const store = await openShelf(archive, signal);
+  return work(store).finally(() => store.close());
 }
 
 /** Maps a few items at a time, since each call to a bucket is mostly a wait. */

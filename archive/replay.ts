@@ -5,8 +5,8 @@ import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
-import type { Site } from '../coordination/context.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { Lease } from '../coordination/lease.ts';
 import type { EventEncoder } from '../ingest/event-encoder.ts';
 import { HeaderWriter } from '../log/headers.ts';
 import { addReplayStamp, REPLAY_HEADER } from '../schema/event-stamp.ts';
@@ -15,7 +15,7 @@ import type { Schema } from '../schema/schema.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type FileEntry, type Instalment, listInstalments } from './manifests.ts';
-import { fewAtOnce, type Shelf, withShelf } from './object-store.ts';
+import { fewAtOnce, type ObjectStore, withObjectStore } from './object-store.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
 const UNFINISHED_MAX = 100;
@@ -47,16 +47,16 @@ type ReplayCut = Readonly<Record<string, Bookmark>>;
 
 /** Stores the range's events in the encoder's stream. After one that was cut short, it stores the rest of them. */
 export async function replayRange(
-  site: Site,
+  context: PartContext,
   archive: ArchiveConfig,
   encoder: EventEncoder,
   range: TimeRange,
   stop: AbortSignal,
 ): Promise<ReplayCounts> {
   let counts: ReplayCounts | undefined;
-  await Claim.hold<ReplayCut>(site, { kind: 'replay', name: archive.name }, stop, (claim) =>
-    withShelf(archive, claim.signal, async (shelf) => {
-      counts = await new Replay(site, archive, shelf, encoder, range, claim).run();
+  await Lease.hold<ReplayCut>(context, { kind: 'replay', name: archive.name }, stop, (lease) =>
+    withObjectStore(archive, lease.signal, async (store) => {
+      counts = await new Replay(context, archive, store, encoder, range, lease).run();
     }),
   );
   if (counts) return counts;
@@ -74,21 +74,21 @@ class Replay {
   private counts = { unreadable: 0, gaps: 0 };
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly archive: ArchiveConfig,
-    private readonly shelf: Shelf,
+    private readonly store: ObjectStore,
     private readonly encoder: EventEncoder,
     private readonly range: TimeRange,
-    private readonly claim: Claim<ReplayCut>,
+    private readonly lease: Lease<ReplayCut>,
   ) {
-    this.reader = new ArchiveReader(archive, shelf, site.logger);
+    this.reader = new ArchiveReader(archive, store, context.logger);
     this.job = `job-${digest([archive.to, encoder.stream.topic, range.fromMs, range.untilMs])}`;
-    this.bookmark = claim.cut?.[this.job] ?? { number: -1, partition: 0, offset: 0, events: 0 };
+    this.bookmark = lease.cut?.[this.job] ?? { number: -1, partition: 0, offset: 0, events: 0 };
   }
 
   async run(): Promise<ReplayCounts> {
     const { fromMs, untilMs } = this.range;
-    const all = await listInstalments(this.shelf);
+    const all = await listInstalments(this.store);
     if (all.length === 0) {
       const fix = `Check \`to\`, or start it with \`evert run ${this.archive.name}\`.`;
       throw new EvertError('ARCHIVE_REFUSED', `there is no archive at ${this.archive.to}`, fix);
@@ -100,7 +100,7 @@ class Replay {
     if (events > 0) this.log(`going on after the ${formatCount(events)} events that were replayed before`);
     for (const instalment of chosen) if (instalment.number >= number) await this.feed(instalment);
     await this.commit(undefined);
-    await this.claim.settle();
+    await this.lease.settle();
     return { events: this.bookmark.events, ...this.counts };
   }
 
@@ -156,7 +156,7 @@ class Replay {
       this.bookmark = { number, partition, offset, events: this.bookmark.events + 1 };
       if (encoder.outbox.sizeBytes >= COMMIT_BYTES) await this.commit(this.bookmark);
     }
-    this.claim.signal.throwIfAborted();
+    this.lease.signal.throwIfAborted();
   }
 
   private readonly overlaps = ({ firstMs, lastMs }: FileEntry): boolean =>
@@ -174,15 +174,15 @@ class Replay {
 
   /** With no bookmark, the replay is over. */
   private async commit(bookmark: Bookmark | undefined): Promise<void> {
-    const { claim, job } = this;
-    claim.signal.throwIfAborted();
-    const others = Object.entries(claim.cut ?? {}).filter(([other]) => other !== job);
+    const { lease, job } = this;
+    lease.signal.throwIfAborted();
+    const others = Object.entries(lease.cut ?? {}).filter(([other]) => other !== job);
     const cut = Object.fromEntries([...others.slice(1 - UNFINISHED_MAX), ...(bookmark ? [[job, bookmark]] : [])]);
-    await claim.commit(this.encoder.outbox.take(), () => cut);
+    await lease.commit(this.encoder.outbox.take(), () => cut);
     if (this.isReportDue()) this.log(`${formatCount(this.bookmark.events)} events replayed so far`);
   }
 
   private log(message: string): void {
-    this.site.logger(this.archive.name, message);
+    this.context.logger(this.archive.name, message);
   }
 }

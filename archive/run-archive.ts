@@ -5,8 +5,8 @@ import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import type { Reading } from '../base/metrics.ts';
 import { DAY_MS, every, pause, SECOND_MS } from '../base/time.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
-import type { Site } from '../coordination/context.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { Lease } from '../coordination/lease.ts';
 import type { Names } from '../coordination/names.ts';
 import { FETCH_WAIT_MS, type Fetched, type TopicSettings } from '../log/log.ts';
 import { endOffsets, furthest, lagBehind, positionsOf, startOffsets } from '../log/offsets.ts';
@@ -16,7 +16,7 @@ import { fetchPatiently } from '../log/scan.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type ArchiveCut, assertOwnPlace, assertSameTopic, topicIdOf } from './archive-cut.ts';
 import { ARCHIVE_FORMAT, type Manifest, manifestName } from './manifests.ts';
-import { type Shelf, withShelf } from './object-store.ts';
+import { type ObjectStore, withObjectStore } from './object-store.ts';
 import { Packer } from './segment-builder.ts';
 import { publish, stage, sweep } from './staging.ts';
 
@@ -35,31 +35,31 @@ export function flushesTopic(names: Names, archive: string): string {
 }
 
 /** Asks the archive's owner, in whichever process, to write all that its topic holds now without waiting for `every`. */
-export async function askToFlush({ log, names }: Site, { name }: ArchiveConfig): Promise<void> {
+export async function askToFlush({ log, names }: PartContext, { name }: ArchiveConfig): Promise<void> {
   await log.ensureTopic(flushesTopic(names, name), FLUSHES_SETTINGS);
   await log.append(jsonBatch(flushesTopic(names, name), '', { version: ARCHIVE_FORMAT }));
 }
 
 /** `awaitTopic` returns once the archive's topic exists. */
 export function runArchive(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   archive: ArchiveConfig,
-  awaitTopic: (claim: Claim<unknown>) => Promise<unknown>,
+  awaitTopic: (lease: Lease<unknown>) => Promise<unknown>,
   stop: AbortSignal,
 ): Promise<void> {
-  return Claim.hold<ArchiveCut>(site, archive, stop, async (claim) => {
-    if (!claim.cut) await awaitTopic(claim);
-    await withShelf(archive, claim.signal, async (shelf) => {
+  return Lease.hold<ArchiveCut>(context, archive, stop, async (lease) => {
+    if (!lease.cut) await awaitTopic(lease);
+    await withObjectStore(archive, lease.signal, async (store) => {
       const archiver = new Archiver(
-        site,
+        context,
         archive,
-        claim,
-        shelf,
+        lease,
+        store,
         registry,
-        claim.cut ?? (await firstCut(site, archive)),
+        lease.cut ?? (await firstCut(context, archive)),
       );
-      await site.metrics.during(
+      await context.metrics.during(
         () => archiver.readings(),
         () => archiver.run(),
       );
@@ -67,7 +67,7 @@ export function runArchive(
   });
 }
 
-async function firstCut({ log }: Site, { from: { topic } }: ArchiveConfig): Promise<ArchiveCut> {
+async function firstCut({ log }: PartContext, { from: { topic } }: ArchiveConfig): Promise<ArchiveCut> {
   const [starts, topicId] = [await startOffsets(log, topic), (await topicIdOf(log, topic))!];
   const counts = { events: 0, unreadable: 0, files: 0, lostOffsets: 0 };
   return { archiveId: randomUUID(), topic, topicId, starts, offsets: starts, number: -1, manifest: '', counts };
@@ -86,10 +86,10 @@ class Archiver {
   private readonly isReportDue = every(PROGRESS_EVERY_MS);
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly archive: ArchiveConfig,
-    private readonly claim: Claim<ArchiveCut>,
-    private readonly shelf: Shelf,
+    private readonly lease: Lease<ArchiveCut>,
+    private readonly store: ObjectStore,
     registry: Registry,
     private cut: ArchiveCut,
   ) {
@@ -98,8 +98,8 @@ class Archiver {
   }
 
   async run(): Promise<void> {
-    const { log, names } = this.site;
-    const { signal } = this.claim;
+    const { log, names } = this.context;
+    const { signal } = this.lease;
     const topic = flushesTopic(names, this.archive.name);
     await this.recover();
     await log.ensureTopic(topic, FLUSHES_SETTINGS);
@@ -136,22 +136,22 @@ class Archiver {
 
   /** A new archive takes its place with an empty instalment. */
   private async recover(): Promise<void> {
-    if (!this.claim.cut) return this.write();
+    if (!this.lease.cut) return this.write();
     if (this.cut.staged) return this.finish();
-    await assertOwnPlace(this.shelf, this.archive, this.cut);
+    await assertOwnPlace(this.store, this.archive, this.cut);
   }
 
   /** Takes on partitions that have been added, and returns the topic's ends. */
   private async inspect(): Promise<readonly number[]> {
-    await assertSameTopic(this.site.log, this.archive, this.cut);
-    const ends = await endOffsets(this.site.log, this.cut.topic);
+    await assertSameTopic(this.context.log, this.archive, this.cut);
+    const ends = await endOffsets(this.context.log, this.cut.topic);
     const zeros = ends.map(() => 0);
     [this.from, this.offsets, this.ends] = [furthest(this.from, zeros), furthest(this.offsets, zeros), [...ends]];
     return ends;
   }
 
   private async take(fetched: Fetched): Promise<void> {
-    const { packer, claim } = this;
+    const { packer, lease } = this;
     const { topic, partition, offset, next, readableEnd, expired } = fetched;
     this.ends[partition] = Math.max(this.ends[partition] ?? 0, readableEnd);
     if (expired) {
@@ -174,7 +174,7 @@ class Archiver {
     }
     this.offsets[partition] = next;
     if (fetched.batches.length > 0) await setImmediate();
-    claim.signal.throwIfAborted();
+    lease.signal.throwIfAborted();
   }
 
   private async writeIfDue(): Promise<void> {
@@ -187,16 +187,16 @@ class Archiver {
   }
 
   private async write(): Promise<void> {
-    const { site, shelf, archive, cut } = this;
-    await assertSameTopic(site.log, archive, cut);
-    await assertOwnPlace(shelf, archive, this.claim.cut);
+    const { context, store, archive, cut } = this;
+    await assertSameTopic(context.log, archive, cut);
+    await assertOwnPlace(store, archive, this.lease.cut);
     const number = cut.number + (this.lostOffsets > 0 ? 2 : 1);
     const packed = await this.packer.take(number);
     const [files, until] = [packed.map(({ entry }) => entry), [...this.offsets]];
     const { archiveId, topic } = cut;
     const manifest: Manifest = { version: ARCHIVE_FORMAT, archiveId, topic, from: this.from, until, files };
     const contents = packed.map(({ bytes }) => bytes);
-    const staged = await stage(shelf, number, manifest, contents);
+    const staged = await stage(store, number, manifest, contents);
     const counts = { ...cut.counts, files: cut.counts.files + files.length };
     counts.lostOffsets += this.lostOffsets;
     for (const { schema, records } of files) counts[schema ? 'events' : 'unreadable'] += records;
@@ -208,18 +208,18 @@ class Archiver {
   }
 
   private async finish(): Promise<void> {
-    await publish(this.shelf, this.archive.to, this.cut);
-    await sweep(this.shelf, this.cut.number);
+    await publish(this.store, this.archive.to, this.cut);
+    await sweep(this.store, this.cut.number);
     await this.commit({ ...this.cut, staged: undefined });
   }
 
   private async commit(cut: ArchiveCut): Promise<void> {
-    await this.claim.commit([], () => cut);
-    await this.claim.settle();
+    await this.lease.commit([], () => cut);
+    await this.lease.settle();
     this.cut = cut;
   }
 
   private log(message: string): void {
-    this.site.logger(this.archive.name, message);
+    this.context.logger(this.archive.name, message);
   }
 }

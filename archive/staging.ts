@@ -4,38 +4,38 @@ import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveCut } from './archive-cut.ts';
 import { MANIFESTS, type Manifest, numberText, readManifest } from './manifests.ts';
-import { fewAtOnce, type Shelf } from './object-store.ts';
+import { fewAtOnce, type ObjectStore } from './object-store.ts';
 
 const STAGING = '_evert/staging';
 
 /** Returns the name to commit. `contents` are those of the manifest's files. */
 export async function stage(
-  shelf: Shelf,
+  store: ObjectStore,
   number: number,
   manifest: Manifest,
   contents: readonly Buffer[],
 ): Promise<string> {
   const staged = `${numberText(number)}-${randomUUID()}`;
-  await fewAtOnce(contents, (bytes, index) => shelf.put(`${STAGING}/${staged}-${index}`, bytes));
-  await shelf.put(`${STAGING}/${staged}`, Buffer.from(JSON.stringify(manifest)));
+  await fewAtOnce(contents, (bytes, index) => store.put(`${STAGING}/${staged}-${index}`, bytes));
+  await store.put(`${STAGING}/${staged}`, Buffer.from(JSON.stringify(manifest)));
   return staged;
 }
 
 /** Safe to repeat. The manifest comes last, so that the files of one which is there are too. */
-export async function publish(shelf: Shelf, to: string, cut: ArchiveCut): Promise<void> {
+export async function publish(store: ObjectStore, to: string, cut: ArchiveCut): Promise<void> {
   const [staged, key] = [`${STAGING}/${cut.staged}`, `${MANIFESTS}/${cut.manifest}`];
   const move = async (from: string, target: string): Promise<void> => {
-    if ((await shelf.move(from, target)) || (await shelf.has(target))) return;
+    if ((await store.move(from, target)) || (await store.has(target))) return;
     const fix = 'Mount or restore it. If it is lost, give the archive a new name and an empty place.';
     throw new EvertError('ARCHIVE_REFUSED', `${to} lacks ${from}, which was to become ${target}`, fix);
   };
-  const { files = [] } = (await readManifest(shelf, to, staged)) ?? {};
+  const { files = [] } = (await readManifest(store, to, staged)) ?? {};
   await fewAtOnce(files, (file, index) => move(`${staged}-${index}`, file.key));
   await move(staged, key);
 }
 
 /** Deletes what was staged up to an instalment that is in place. What a successor stages has a higher number. */
-export async function sweep(shelf: Shelf, number: number): Promise<void> {
-  const stale = (await shelf.list(STAGING)).filter((name) => Number.parseInt(name, 10) <= number);
-  await fewAtOnce(stale, (name) => shelf.delete(`${STAGING}/${name}`));
+export async function sweep(store: ObjectStore, number: number): Promise<void> {
+  const stale = (await store.list(STAGING)).filter((name) => Number.parseInt(name, 10) <= number);
+  await fewAtOnce(stale, (name) => store.delete(`${STAGING}/${name}`));
 }

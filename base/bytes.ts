@@ -173,7 +173,7 @@ export class ByteWriter extends Span {
   }
 
   /** Makes room for `size` more bytes, steps over them, and returns where they start. It may replace `buffer`. */
-  claim(size: number): number {
+  reserve(size: number): number {
     const at = this.end;
     if (at + size > this.buffer.length) this.grow(at + size);
     this.end = at + size;
@@ -187,14 +187,14 @@ export class ByteWriter extends Span {
   }
 
   byte(value: number): this {
-    const at = this.claim(1);
+    const at = this.reserve(1);
     this.buffer[at] = value;
     return this;
   }
 
   /** A text with one character for each byte. */
   latin1(bytes: string): this {
-    const at = this.claim(bytes.length);
+    const at = this.reserve(bytes.length);
     const { buffer } = this;
     // The call into Node costs as much as copying a few dozen characters here.
     if (bytes.length > 48) buffer.write(bytes, at, 'latin1');
@@ -203,26 +203,26 @@ export class ByteWriter extends Span {
   }
 
   int16(value: number): this {
-    const at = this.claim(2);
+    const at = this.reserve(2);
     this.buffer.writeInt16BE(value, at);
     return this;
   }
 
   int32(value: number): this {
-    const at = this.claim(4);
+    const at = this.reserve(4);
     this.words().setInt32(at, value);
     return this;
   }
 
   int64(value: number): this {
-    const at = this.claim(8);
+    const at = this.reserve(8);
     writeInt64(this.buffer, at, value);
     return this;
   }
 
   /** Writes any safe integer as a zigzag varint. */
   varint(value: number): this {
-    const at = this.claim(10);
+    const at = this.reserve(10);
     this.end = putVarint(this.buffer, at, value);
     return this;
   }
@@ -239,7 +239,7 @@ export class ByteWriter extends Span {
     let rest = value | 0;
     let digits = 1;
     for (let limit = 10; rest >= limit; limit = (limit * 10) | 0) digits++;
-    const at = this.claim(digits);
+    const at = this.reserve(digits);
     const { buffer } = this;
     while (digits > 0) {
       const tens = (rest / 10) | 0;
@@ -260,7 +260,7 @@ export class ByteWriter extends Span {
 
   /** Appends a range of the source's buffer, wherever the source itself points. */
   range(source: Span, start: number, end: number): this {
-    putRange(this, this.claim(end - start), source, start, end);
+    putRange(this, this.reserve(end - start), source, start, end);
     return this;
   }
 
@@ -274,7 +274,7 @@ export class ByteWriter extends Span {
   }
 
   utf8(text: string): this {
-    const at = this.claim(Buffer.byteLength(text));
+    const at = this.reserve(Buffer.byteLength(text));
     this.buffer.write(text, at);
     return this;
   }

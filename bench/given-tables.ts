@@ -3,7 +3,7 @@ import { DAY_MS } from '../base/time.ts';
 import { tableTopic } from '../config/topics.ts';
 import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
 import { PROGRESS_FORMAT, PROGRESS_SETTINGS, type Progress } from '../coordination/progress.ts';
-import { TableNotes } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import type { Batch, Offsets, Position, Writer } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
@@ -15,7 +15,7 @@ const HISTORY_MS = 7 * DAY_MS;
 const CONNECTOR = { kind: 'connector', name: 'db' } as const;
 
 /** No database answers here, so a join that sent it a query would fail. */
-export function connectorOf(names: readonly string[], partitions: number): object {
+export function writerOf(names: readonly string[], partitions: number): object {
   return {
     [CONNECTOR.name]: {
       postgres: '${NO_DATABASE}',
@@ -40,23 +40,23 @@ export class GivenTables {
     schemas: Readonly<Record<string, object>>,
     partitions: number,
   ): Promise<GivenTables> {
-    const { log, registry, site } = project.deployment;
+    const { log, registry, context } = project.deployment;
     const [schemaIds, ends]: [Record<string, number>, Offsets] = [{}, {}];
     for (const [name, schema] of Object.entries(schemas)) {
       const topic = project.topic(name);
       await log.ensureTopic(topic, tableTopic({ partitions, historyMs: HISTORY_MS }));
-      await new TableNotes(site, topic).noteWriter(CONNECTOR);
+      await new TableLedger(context, topic).recordWriter(CONNECTOR);
       schemaIds[topic] = await registry.register(subjectOf(topic), new Schema(JSON.stringify(schema)));
       ends[topic] = Array(partitions).fill(0);
     }
-    await log.ensureTopic(site.feed(CONNECTOR).topic, PROGRESS_SETTINGS);
+    await log.ensureTopic(context.feed(CONNECTOR).topic, PROGRESS_SETTINGS);
     return new GivenTables(project, await stage.log.writer(project.topic('feed')), schemaIds, ends);
   }
 
   /** One transaction holds the whole load, by the names of its topics, so its commit starts the clock. */
   async commit(load: Readonly<Record<string, readonly Batch[]>>, timeMs: number): Promise<void> {
     const { project } = this;
-    const { topic } = project.deployment.site.feed(CONNECTOR);
+    const { topic } = project.deployment.context.feed(CONNECTOR);
     const build = (ends: readonly Position[]): Buffer => {
       this.ends = advance(this.ends, ends);
       const progress: Progress<ConnectorCut> = {

@@ -3,7 +3,7 @@ import { strict as assert } from 'node:assert';
 import { type Batch, keptTopic } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { subjectOf } from '../schema/registry.ts';
-import { connectorOf, GivenTables } from './given-tables.ts';
+import { GivenTables, writerOf } from './given-tables.ts';
 import { type JoinData, type Load, PROFILE_SCHEMA, SCHEMA_IDS, TAKEN_FIELDS } from './join-data.ts';
 import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 import type { Sample, Subject } from './subject.ts';
@@ -20,7 +20,7 @@ export interface FeedOptions {
   readonly startsEmpty?: boolean;
 }
 
-export class JoinFeed {
+export class StageFeed {
   private constructor(
     private readonly stage: Stage,
     readonly project: Project,
@@ -33,11 +33,11 @@ export class JoinFeed {
     stage: Stage,
     data: JoinData,
     { cacheBytes, compression = 'none', indexes, standbys, startsEmpty }: FeedOptions,
-  ): Promise<JoinFeed> {
+  ): Promise<StageFeed> {
     const { partitions } = data.shape;
     const lookup = { viewer: { table: 'profiles', on: 'viewerId', fields: TAKEN_FIELDS } };
     const parts = {
-      connectors: connectorOf(['profiles'], partitions),
+      connectors: writerOf(['profiles'], partitions),
       streams: { views: { schema: PAGE_VIEW_SCHEMA, key: 'viewerId', time: 'timestamp', external: true } },
       joins: { [JOIN]: { stream: 'views', lookup, partitions, standbys, cache: `${Math.round(cacheBytes / 1024)}KB` } },
       indexes,
@@ -50,7 +50,7 @@ export class JoinFeed {
     assert(views.kind === 'stream');
     assert.equal(await registry.register(subjectOf('views'), views.schema), SCHEMA_IDS.view);
 
-    const feed = new JoinFeed(stage, project, data, tables);
+    const feed = new StageFeed(stage, project, data, tables);
     await feed.commit([], startsEmpty ? [] : data.snapshot, startsEmpty ? 1 : data.snapshotMs + 1);
     return feed;
   }

@@ -1,6 +1,6 @@
 // One timed run of a join, by us or by Kafka Streams, on topics of its own.
 import { JoinData, type JoinShape } from './join-data.ts';
-import { type FeedOptions, JOIN, JoinFeed } from './join-feed.ts';
+import { type FeedOptions, JOIN, StageFeed } from './join-feed.ts';
 import type { Stage } from './stage.ts';
 import { type StreamsOptions, startStreams } from './streams/streams-peer.ts';
 import type { Sample, Subject } from './subject.ts';
@@ -30,15 +30,15 @@ export async function withFeed<T>(
   stage: Stage,
   data: JoinData,
   options: FeedOptions,
-  work: (feed: JoinFeed) => Promise<T>,
+  work: (feed: StageFeed) => Promise<T>,
 ): Promise<T> {
-  const feed = await JoinFeed.open(stage, data, options);
+  const feed = await StageFeed.open(stage, data, options);
   return work(feed).finally(() => feed.close());
 }
 
 /** The untimed load makes the contender read the table, and warms its compiler up. */
 export async function warmAndTime(
-  feed: JoinFeed,
+  feed: StageFeed,
   data: JoinData,
   subject: Subject,
   keepsHistory = true,

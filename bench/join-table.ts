@@ -8,7 +8,7 @@ import { Generator } from '../examples/linkedin-wvmp/generate.ts';
 import type { Batch } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
-import { connectorOf, GivenTables } from './given-tables.ts';
+import { GivenTables, writerOf } from './given-tables.ts';
 import { JOIN } from './join-feed.ts';
 import { HOT_CACHE_BYTES } from './join-runs.ts';
 import { Records } from './records.ts';
@@ -86,7 +86,7 @@ async function timeLoads(stage: Stage, loads: readonly Load[], start: (project: 
   const joins = {
     [JOIN]: { table: 'people', lookup: { company: { table: 'companies', on: 'company_id', fields: ['name'] } } },
   };
-  const project = await stage.project({ connectors: connectorOf(Object.keys(SCHEMAS), PARTITIONS), joins });
+  const project = await stage.project({ connectors: writerOf(Object.keys(SCHEMAS), PARTITIONS), joins });
   const [tables, topic] = [await GivenTables.open(stage, project, SCHEMAS, PARTITIONS), project.topic(JOIN)];
   await stage.log.ensureTopic(topic, tableTopic({ partitions: PARTITIONS }));
   const [subject, offsets, held] = [

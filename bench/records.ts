@@ -2,7 +2,7 @@ import type avro from 'avsc';
 import { Span } from '../base/bytes.ts';
 import type { Batch } from '../log/log.ts';
 import { partitionFor } from '../log/partitioner.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { FRAME_BYTES } from '../schema/frame.ts';
 
 /** About what a busy producer sends at once. */
@@ -11,7 +11,7 @@ const BATCH_BYTES = 2 ** 17;
 /** Batches of records that plain avsc has encoded, for a topic that is named later. */
 export class Records {
   readonly batches: Batch[] = [];
-  private readonly outbox: Outbox;
+  private readonly outbox: RecordBatchBuilder;
   private readonly value = new Span().point(Buffer.alloc(1024), 0, 0);
 
   constructor(
@@ -19,7 +19,7 @@ export class Records {
     private readonly type: avro.Type,
     schemaId: number,
   ) {
-    this.outbox = new Outbox('', partitions);
+    this.outbox = new RecordBatchBuilder('', partitions);
     this.value.buffer.writeUInt32BE(schemaId, 1);
   }
 

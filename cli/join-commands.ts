@@ -5,7 +5,7 @@ import { loadConfig } from '../config/load.ts';
 import { listDeadLetters, retryDeadLetters } from '../ops/dead-letters.ts';
 import { explainLookup } from '../ops/explain.ts';
 import { dropJoin, listJoins } from '../ops/join-control.ts';
-import { outline } from '../ops/plan.ts';
+import { planDeployment } from '../ops/plan.ts';
 import { runTestFiles } from '../testing/test-files.ts';
 import { repeated, time, wholeNumber } from './arguments.ts';
 import * as render from './render-joins.ts';
@@ -25,7 +25,7 @@ function addDeclaring(root: Command): void {
     .option('--resources', 'list the topics, groups, transactional ids and ACLs that it needs on Kafka')
     .action(async (options, command) => {
       const { configFile, logger, report } = invocation(command);
-      const { resources, ...plan } = await outline(loadConfig(configFile), logger);
+      const { resources, ...plan } = await planDeployment(loadConfig(configFile), logger);
       await (options.resources
         ? report(resources, render.resources)
         : report(plan, options.format === 'mermaid' ? render.mermaid : render.plan));
@@ -92,10 +92,10 @@ function addDeadLetters(root: Command): void {
     .argument('<name>', 'a join, or a connector that has outboxes')
     .action((name, _, command) =>
       inSession(command, async ({ pipeline: { deployment }, signal, isJson }) => {
-        const { config, site } = deployment;
+        const { config, context } = deployment;
         const isConnector = config.connectors.has(name) && !config.sources.has(name);
         const part = isConnector ? config.connectors.get(name) : sourceOfKind(config, ['join'], name);
-        for await (const some of listDeadLetters(site, part, signal)) {
+        for await (const some of listDeadLetters(context, part, signal)) {
           await print(some.map((letter) => (isJson ? JSON.stringify(letter) : render.deadLetter(letter))).join('\n'));
         }
       }),
@@ -107,7 +107,7 @@ function addDeadLetters(root: Command): void {
     .action((name, _, command) =>
       inSession(command, async ({ pipeline: { deployment }, signal, report }) => {
         const retried = await retryDeadLetters(
-          deployment.site,
+          deployment.context,
           sourceOfKind(deployment.config, ['join'], name),
           signal,
         );

@@ -4,7 +4,7 @@ import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { DeadLetter } from '../ops/dead-letters.ts';
 import type { Explanation } from '../ops/explain.ts';
 import type { JoinListing } from '../ops/join-control.ts';
-import type { JoinOutline, LookupOutline, OperatorOutline, Outline } from '../ops/plan.ts';
+import type { DeploymentPlan, JoinOutline, LookupOutline, OperatorOutline } from '../ops/plan.ts';
 import type { Resources } from '../ops/resources.ts';
 import { type AvroType, describeType, parseType, withoutNull } from '../schema/types.ts';
 import type { TestResult } from '../testing/test-files.ts';
@@ -66,7 +66,7 @@ function operatorText(operator: OperatorOutline): string {
   return `${kind} ${name}: ${counted(tasks, 'task')}\n${indent(lines.join('\n'))}`;
 }
 
-export function plan({ topics, joins, aggregates, steps, archives, indexes }: Outline): string {
+export function plan({ topics, joins, aggregates, steps, archives, indexes }: DeploymentPlan): string {
   const rows = topics.map(({ name, kind, topic, partitions }) => [name, kind, topic, String(partitions ?? '?')]);
   const readers = [
     ...archives.map(({ name, from }) => `archive ${name}: from ${from}`),
@@ -79,7 +79,7 @@ export function plan({ topics, joins, aggregates, steps, archives, indexes }: Ou
 }
 
 /** Names hold no quote or bracket, and nodes go by numbers, so none of them is taken for Mermaid's syntax. */
-export function mermaid({ topics, joins, aggregates, steps: allSteps, archives, indexes }: Outline): string {
+export function mermaid({ topics, joins, aggregates, steps: allSteps, archives, indexes }: DeploymentPlan): string {
   const [ids, nodes, edges] = [new Map<string, string>(), [] as string[], [] as string[]];
   const node = (key: string, shape: string): string => {
     if (!ids.has(key)) nodes.push(`n${ids.set(key, `n${ids.size}`).size - 1}${shape}`);

@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import type { Span } from '../base/bytes.ts';
 import { Bell } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import type { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { Lease } from '../coordination/lease.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../log/headers.ts';
 import type { Offsets } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
-import type { Outbox } from '../log/record-batch-builder.ts';
+import type { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, type CapturedTable, isBusy } from './capture-cut.ts';
 import type { Database } from './protocol/database.ts';
@@ -22,10 +22,10 @@ import type { TableWriter } from './writing/table-writer.ts';
 export const COMMIT_BYTES = 4 * 2 ** 20;
 
 export interface ConnectorParts {
-  readonly site: Site;
+  readonly context: PartContext;
   readonly registry: Registry;
   readonly config: ConnectorConfig;
-  readonly claim: Claim<CaptureCut>;
+  readonly lease: Lease<CaptureCut>;
   /** For short queries, which wait for no table's lock. */
   readonly database: Database;
   readonly slot: Slot;
@@ -36,7 +36,7 @@ export class Capture {
   readonly marks: Marks;
   /** Rings when a table has rows to be read. */
   readonly work = new Bell();
-  private readonly outboxes: readonly Outbox[];
+  private readonly outboxes: readonly RecordBatchBuilder[];
   private readonly headerBytes = new HeaderWriter();
 
   constructor(
@@ -85,23 +85,23 @@ export class Capture {
 
   /** Commits in the middle of a Postgres transaction. Readers go on relying on the cut before. */
   commitPart(resume: CaptureCut['resume']): Promise<void> {
-    return this.send({ ...this.draft, resume }, (topic) => this.parts.claim.cut!.tables[topic]!.offsets);
+    return this.send({ ...this.draft, resume }, (topic) => this.parts.lease.cut!.tables[topic]!.offsets);
   }
 
   /** Where the table's topic ends, once the commits under way are durable. */
   async endsOf({ outbox }: TableWriter): Promise<readonly number[]> {
-    await this.parts.claim.settle();
+    await this.parts.lease.settle();
     return this.ends[outbox.topic]!;
   }
 
   /** The table's outbox must be empty. */
   async openMirror(table: TableWriter): Promise<Mirror> {
-    const { site, claim } = this.parts;
+    const { context, lease } = this.parts;
     const { topic } = table.outbox;
     if (!existsSync(this.mirrorPath(topic)))
       this.log(`reading ${topic} back, for the keys and values that Postgres does not send`);
     table.mirror = Mirror.open(this.mirrorPath(topic), topic, this.draft.captureId, await this.endsOf(table));
-    await table.mirror.catchUp(site.log, claim.signal);
+    await table.mirror.catchUp(context.log, lease.signal);
     return table.mirror;
   }
 
@@ -122,7 +122,7 @@ export class Capture {
   }
 
   log(message: string): void {
-    this.parts.site.logger(this.parts.config.name, message);
+    this.parts.context.logger(this.parts.config.name, message);
   }
 
   close(): void {
@@ -130,11 +130,11 @@ export class Capture {
   }
 
   private mirrorPath(topic: string): string {
-    return join(this.parts.site.stateDirectory(this.parts.config), 'mirrors', topic);
+    return join(this.parts.context.stateDirectory(this.parts.config), 'mirrors', topic);
   }
 
   private send(cut: CaptureCut, offsetsOf: (topic: string) => readonly number[]): Promise<void> {
-    return this.parts.claim.commit(
+    return this.parts.lease.commit(
       this.outboxes.flatMap((outbox) => outbox.take()),
       (ends) => {
         this.ends = advance(this.ends, ends);

@@ -1,7 +1,7 @@
 // Questions about a connector's database that change nothing.
 import type { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
 import { describeSome, noting, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
@@ -26,9 +26,13 @@ export interface SlotReport {
 const UNBOUNDED =
   "a stopped connector's slot can fill the server's disk. To bound it: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT pg_reload_conf();";
 
-export function inspectConnector(site: Site, registry: Registry, config: ConnectorConfig): Promise<Inspection> {
+export function inspectConnector(
+  context: PartContext,
+  registry: Registry,
+  config: ConnectorConfig,
+): Promise<Inspection> {
   return Database.use(config.url, {}, async (database) => {
-    const [server, slot] = [await readServer(database), await Slot.of(database, site.names, config)];
+    const [server, slot] = [await readServer(database), await Slot.of(database, context.names, config)];
     const state = server.isStandby ? undefined : await slot.state();
     const problems = serverProblems(server, !state);
     if (server.isStandby) return { tables: [], outboxes: [], problems, warnings: [] };
@@ -39,17 +43,17 @@ export function inspectConnector(site: Site, registry: Registry, config: Connect
       await noting(problems, () => assertCompatible(registry, table.config, table.encoder.schema));
     if (tables.length + outboxes.length === config.tables.length + config.outboxes.length)
       await noting(problems, () => slot.publication.plan([...tables, ...outboxes]));
-    const latest = await site.feed<CaptureCut>(config).refresh(site.log);
+    const latest = await context.feed<CaptureCut>(config).refresh(context.log);
     // An owner at work moves the slot on between our two looks.
-    if (!site.hasOwner(config, latest)) await noting(problems, () => slot.assertFits(latest?.cut));
+    if (!context.hasOwner(config, latest)) await noting(problems, () => slot.assertFits(latest?.cut));
     const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED];
     return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
 }
 
-export function slotReport(site: Site, config: ConnectorConfig): Promise<SlotReport | undefined> {
+export function slotReport(context: PartContext, config: ConnectorConfig): Promise<SlotReport | undefined> {
   return Database.use(config.url, {}, async (database) => {
-    const slot = await Slot.of(database, site.names, config);
+    const slot = await Slot.of(database, context.names, config);
     const state = await slot.state();
     return state && { name: slot.name, retainedBytes: state.retainedBytes, warning: slot.warning(state) };
   });
@@ -60,7 +64,7 @@ export function slotReport(site: Site, config: ConnectorConfig): Promise<SlotRep
  * The tables in `copied` must also have no snapshot under way, or due.
  */
 export async function coversPresent(
-  { names }: Site,
+  { names }: PartContext,
   config: ConnectorConfig,
   copied = config.tables,
 ): Promise<(cut: CaptureCut) => Promise<boolean>> {

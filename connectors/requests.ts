@@ -1,6 +1,6 @@
 // What commands ask of a connector. Whichever process owns it carries them out, in order.
 
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 import type { Names } from '../coordination/names.ts';
 import { WANTED_LENGTH_MAX } from './capture-cut.ts';
@@ -16,7 +16,7 @@ export function requestsTopic(names: Names, connector: string): string {
   return names.internal('requests', connector);
 }
 
-export function requestsOf({ log, names }: Site, connector: string): Ledger<Request> {
+export function requestsOf({ log, names }: PartContext, connector: string): Ledger<Request> {
   return new Ledger(log, requestsTopic(names, connector));
 }
 

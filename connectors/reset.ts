@@ -3,8 +3,8 @@ import { rm } from 'node:fs/promises';
 import { EvertError, hasCode, isTransient } from '../base/errors.ts';
 import { pollUntil, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { Lease } from '../coordination/lease.ts';
 import { type CaptureCut, newCut } from './capture-cut.ts';
 import { Database } from './protocol/database.ts';
 import { Slot } from './slot.ts';
@@ -21,10 +21,14 @@ export interface ResetOptions {
 const RELEASE_MS = 3 * SECOND_MS;
 
 /** False when there was nothing to recover from. */
-export async function resetConnector(site: Site, config: ConnectorConfig, options: ResetOptions): Promise<boolean> {
+export async function resetConnector(
+  context: PartContext,
+  config: ConnectorConfig,
+  options: ResetOptions,
+): Promise<boolean> {
   const { purpose, force, signal = new AbortController().signal } = options;
-  const latest = await site.feed<CaptureCut>(config).refresh(site.log);
-  if (site.hasOwner(config, latest)) {
+  const latest = await context.feed<CaptureCut>(config).refresh(context.log);
+  if (context.hasOwner(config, latest)) {
     if (purpose === 'recover' && !force) return false;
     throw new EvertError(
       'CONNECTOR_REFUSED',
@@ -33,7 +37,7 @@ export async function resetConnector(site: Site, config: ConnectorConfig, option
     );
   }
   return Database.use(config.url, { signal }, async (database) => {
-    const slot = await Slot.of(database, site.names, config);
+    const slot = await Slot.of(database, context.names, config);
     const isLost = await slot.assertFits(latest?.cut).then(
       () => false,
       (error: unknown) => {
@@ -46,12 +50,12 @@ export async function resetConnector(site: Site, config: ConnectorConfig, option
     await pollUntil(isFree, AbortSignal.timeout(RELEASE_MS)).catch(() => {
       throw new EvertError('CONNECTOR_REFUSED', `something is reading slot ${slot.name}`, 'Stop it first.');
     });
-    await Claim.hold<CaptureCut>(site, config, signal, async (claim) => {
+    await Lease.hold<CaptureCut>(context, config, signal, async (lease) => {
       const seen = await slot.state();
-      await claim.commit([], () => ({ ...(claim.cut ?? newCut()), lsn: null, resume: undefined }));
-      await claim.settle();
+      await lease.commit([], () => ({ ...(lease.cut ?? newCut()), lsn: null, resume: undefined }));
+      await lease.settle();
       await slot.drop(seen);
-      if (purpose === 'drop') await rm(site.stateDirectory(config), { recursive: true, force: true });
+      if (purpose === 'drop') await rm(context.stateDirectory(config), { recursive: true, force: true });
     });
     signal.throwIfAborted();
     if (purpose === 'drop') await slot.publication.drop();

@@ -5,8 +5,8 @@ import type { Reading } from '../base/metrics.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { Lease } from '../coordination/lease.ts';
 import type { Ledger } from '../coordination/ledger.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import type { Registry } from '../schema/registry.ts';
@@ -32,21 +32,21 @@ export type Widen = (topics: readonly string[]) => ConnectorConfig;
 
 /** Captures a database's tables until `stop` aborts. */
 export function runConnector(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   given: ConnectorConfig,
   widen: Widen,
   stop: AbortSignal,
 ): Promise<void> {
-  return Claim.hold<CaptureCut>(site, given, stop, (claim) =>
-    Database.use(given.url, { signal: claim.signal }, async (database) => {
-      const requests = requestsOf(site, given.name);
+  return Lease.hold<CaptureCut>(context, given, stop, (lease) =>
+    Database.use(given.url, { signal: lease.signal }, async (database) => {
+      const requests = requestsOf(context, given.name);
       await requests.create();
       await requests.refresh();
-      const asked = requests.entries.slice(claim.cut?.requests).map(({ topic }) => topic);
-      const config = widen([...Object.keys(claim.cut?.tables ?? {}), ...asked]);
-      const slot = await Slot.of(database, site.names, config);
-      const capture = await startCapture({ site, registry, config, claim, database, slot });
+      const asked = requests.entries.slice(lease.cut?.requests).map(({ topic }) => topic);
+      const config = widen([...Object.keys(lease.cut?.tables ?? {}), ...asked]);
+      const slot = await Slot.of(database, context.names, config);
+      const capture = await startCapture({ context, registry, config, lease, database, slot });
       try {
         await capture.reopenMirrors();
         await serve(capture, requests);
@@ -58,7 +58,7 @@ export function runConnector(
 }
 
 function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
-  const { site, config, claim } = capture.parts;
+  const { context, config, lease } = capture.parts;
   const changes = new Changes(capture);
   let retainedBytes = 0;
   const reading = (name: Reading['name'], value: number, more = {}): Reading => ({
@@ -69,7 +69,7 @@ function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
   const readings = (): Reading[] => [
     reading('evert_connector_changes_total', changes.count),
     reading('evert_connector_dead_letters_total', capture.router.deadLetterCount),
-    reading('evert_connector_watermark_age_seconds', (Date.now() - claim.cut!.timeMs) / SECOND_MS),
+    reading('evert_connector_watermark_age_seconds', (Date.now() - lease.cut!.timeMs) / SECOND_MS),
     reading('evert_connector_slot_retained_bytes', retainedBytes),
     ...capture.tables.flatMap((table) => {
       const { copy } = capture.cutOf(table);
@@ -96,13 +96,13 @@ function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
     start((signal) => chores.watchSlot(capture, onSize, signal));
     return stream(capture, changes, tasks.signal);
   };
-  return site.metrics.during(readings, () => TaskGroup.run(claim.signal, run));
+  return context.metrics.during(readings, () => TaskGroup.run(lease.signal, run));
 }
 
 async function stream(capture: Capture, changes: Changes, signal: AbortSignal): Promise<void> {
-  const { config, claim, slot } = capture.parts;
+  const { config, lease, slot } = capture.parts;
   // From the committed cut alone: Postgres may discard whatever has been confirmed.
-  const replication = new Replication(config.url, slot.name, () => parseLsn(claim.cut!.lsn!));
+  const replication = new Replication(config.url, slot.name, () => parseLsn(lease.cut!.lsn!));
   const [isReportDue, isSaveDue] = [every(PROGRESS_EVERY_MS), every(MIRRORS_SAVED_EVERY_MS)];
   capture.log(`streaming from slot ${slot.name}`);
   try {
@@ -115,11 +115,11 @@ async function stream(capture: Capture, changes: Changes, signal: AbortSignal): 
       if (changes.count - reported > BACKLOG_ROWS) capture.log(`${formatCount(changes.count)} changes captured so far`);
       reported = changes.count;
     }
-    await claim.settle();
+    await lease.settle();
     await capture.saveMirrors();
   } catch (error) {
     // Postgres's own words for a lost slot do not say what to do.
-    if (hasCode(error, 'DATABASE_REFUSED')) await slot.assertFits(claim.cut);
+    if (hasCode(error, 'DATABASE_REFUSED')) await slot.assertFits(lease.cut);
     throw error;
   } finally {
     await replication.close();

@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { EvertError, hasCode } from '../base/errors.ts';
 import type { ChangesConfig, TableConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
-import { TableNotes } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import type { Log, Offsets } from '../log/log.ts';
 import { beyondEnd, endOffsets, positionsOf } from '../log/offsets.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { Capture, type ConnectorParts } from './capture.ts';
 import { type CaptureCut, type CapturedTable, newCut, withDoubt } from './capture-cut.ts';
 import { describeAll } from './catalog/readiness.ts';
@@ -19,17 +19,17 @@ import { registerSchemas } from './writing/table-schemas.ts';
 import { TableWriter } from './writing/table-writer.ts';
 
 export async function startCapture(parts: ConnectorParts): Promise<Capture> {
-  const { site, registry, config, claim, database, slot } = parts;
+  const { context, registry, config, lease, database, slot } = parts;
   const planned = await describeAll(database, config).catch((error: unknown) => {
     // A migration may drop a table a moment before it makes the next.
     throw hasCode(error, 'NO_SUCH_TABLE') ? new EvertError('RESTART', error.message, error.fix) : error;
   });
-  await slot.assertFits(claim.cut);
-  const last = claim.cut ?? newCut();
+  await slot.assertFits(lease.cut);
+  const last = lease.cut ?? newCut();
   const leftover = last.lsn === null ? await slot.state() : undefined;
   // First, so that after a crash the slot is known to be ours.
-  await claim.commit([], () => last);
-  await claim.settle();
+  await lease.commit([], () => last);
+  await lease.settle();
   // The publication must be older than the slot, or the stream stops at the first change between the two.
   await slot.publication.ensure([...planned.tables, ...planned.outboxes]);
   const position = last.lsn === null ? await renewSlot(parts, leftover) : {};
@@ -41,35 +41,39 @@ export async function startCapture(parts: ConnectorParts): Promise<Capture> {
   for (const [index, source] of sources.tables.entries()) {
     const { topic, changes } = source.config;
     // First, so that no other deployment ever takes the topic for one without cuts.
-    await new TableNotes(site, topic).noteWriter(config);
-    const outbox = await openTopic(site.log, source.config);
-    writers.push(new TableWriter(source, outbox, changes && (await openTopic(site.log, changes))));
-    ends[topic] = await endOffsets(site.log, topic);
+    await new TableLedger(context, topic).recordWriter(config);
+    const outbox = await openTopic(context.log, source.config);
+    writers.push(new TableWriter(source, outbox, changes && (await openTopic(context.log, changes))));
+    ends[topic] = await endOffsets(context.log, topic);
     tables[topic] = await cutToStartFrom(parts, last, source, facts[index]!, ends[topic]);
   }
-  const router = await OutboxRouter.open(site, registry, config, sources.outboxes);
+  const router = await OutboxRouter.open(context, registry, config, sources.outboxes);
   const capture = new Capture(parts, writers, router, { ...last, ...position, tables }, ends);
   // Within a transaction, the topics end beyond the last cut.
-  await claim.commit([], () => capture.draft);
-  await claim.settle();
+  await lease.commit([], () => capture.draft);
+  await lease.settle();
   return capture;
 }
 
 async function renewSlot(
-  { slot, claim }: ConnectorParts,
+  { slot, lease }: ConnectorParts,
   leftover: SlotState | undefined,
 ): Promise<Partial<CaptureCut>> {
   await slot.drop(leftover);
-  claim.note = 'creating its slot, which waits for open transactions to end';
+  lease.note = 'creating its slot, which waits for open transactions to end';
   const position = { publication: await slot.publication.oid(), lsn: await slot.create(), resume: undefined };
-  claim.note = undefined;
+  lease.note = undefined;
   return position;
 }
 
-async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<Outbox> {
+async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<RecordBatchBuilder> {
   const settings = config.kind === 'table' ? topicSettingsOf(config) : topicSettingsOf(config);
   await log.ensureTopic(config.topic, settings);
-  return new Outbox(config.topic, config.partitions, (await log.inspectTopic(config.topic, settings)).batchBytesMax);
+  return new RecordBatchBuilder(
+    config.topic,
+    config.partitions,
+    (await log.inspectTopic(config.topic, settings)).batchBytesMax,
+  );
 }
 
 async function cutToStartFrom(
@@ -79,7 +83,7 @@ async function cutToStartFrom(
   facts: Facts,
   ends: readonly number[],
 ): Promise<CapturedTable> {
-  const { site, registry, database, config } = parts;
+  const { context, registry, database, config } = parts;
   const { topic, historyMs } = source.config;
   const { key, schema } = source.encoder;
   const stored = last.tables[topic];
@@ -92,7 +96,7 @@ async function cutToStartFrom(
     const verdict = await judgeTable(parts, database, known, facts, source);
     return verdict ? withDoubt(known, verdict.doubt, last.timeMs) : known;
   }
-  if (known) site.logger(config.name, `${source.sqlName} is copied again`);
+  if (known) context.logger(config.name, `${source.sqlName} is copied again`);
   const ids = await registerSchemas(registry, source.config, schema);
   const { lsn } = await database.row<{ lsn: string }>('read the position', 'SELECT pg_current_wal_insert_lsn() AS lsn');
   const { isLoaded = false, unknown = [] } = known ?? {};

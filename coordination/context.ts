@@ -7,12 +7,12 @@ import type { Log } from '../log/log.ts';
 import { isLocked } from './local-lock.ts';
 import type { Names } from './names.ts';
 import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic, versionedName } from './progress.ts';
-import { JoinFeed } from './stage-feed.ts';
+import { StageFeed } from './stage-feed.ts';
 
 export type PartState = Progress<unknown>['state'] | 'not-started' | 'dead';
 
 /** Where parts run: one deployment's view of the log, and one data folder on one machine. */
-export class Site {
+export class PartContext {
   readonly id: string;
   readonly metrics = new Metrics();
 
@@ -36,7 +36,7 @@ export class Site {
 
   feed<Cut>(part: PartName): ProgressFeed<Cut> {
     const topic = progressTopic(this.names, part);
-    return part.kind === 'join' ? (new JoinFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);
+    return part.kind === 'join' ? (new StageFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);
   }
 
   isOwnedElsewhere(latest: Progress<unknown> | undefined): boolean {

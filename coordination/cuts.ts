@@ -41,7 +41,7 @@ export interface ConnectorCut {
 export const MISS_REASONS = ['null-key', 'no-row', 'deleted', 'beyond-history'] as const;
 export type MissReason = (typeof MISS_REASONS)[number];
 
-export interface JoinCounts {
+export interface StageCounts {
   joined: number;
   /** Events that a required lookup did not match. */
   dropped: number;
@@ -55,7 +55,7 @@ export interface JoinCounts {
 }
 
 /** What a join is, as far as going on from a cut depends on it. */
-export interface JoinSignature {
+export interface PlanSignature {
   /** Stands for all that decides which events come out, and under which keys. */
   readonly fingerprint: string;
   /** One for each thing that the output holds. A later plan may have more, and no fewer. */
@@ -66,16 +66,16 @@ export interface JoinSignature {
  * Every input below `inputs` has had its whole effect, which lies below `outputs`.
  * A worker's cut has 0 for the inputs of other workers' tasks.
  */
-export interface JoinCut extends JoinSignature {
+export interface StageCut extends PlanSignature {
   readonly schemaId: number;
   readonly inputs: Offsets;
   readonly outputs: Offsets;
   /** The least of the tables' watermarks. */
   readonly watermarkMs: number;
   /** They belong to the first of the worker's tasks, and move with it. */
-  readonly counts: JoinCounts;
+  readonly counts: StageCounts;
   /** Only where the output is a table. */
-  readonly table?: TableJoinCut;
+  readonly table?: OutputTableCut;
   /** Only for an aggregate, steps with state, and the stages that lead to windows or timers. */
   readonly clock?: ClockCut;
 }
@@ -97,7 +97,7 @@ export interface ClockCut {
   readonly levels: readonly EventTime[];
 }
 
-export interface TableJoinCut {
+export interface OutputTableCut {
   readonly topic: string;
   readonly captureId: string;
   readonly key: readonly KeyPart[];
@@ -108,7 +108,7 @@ export interface TableJoinCut {
 }
 
 /** Whether every change up to this time that the join has read has had its whole effect. */
-export function hasSettled({ table }: Pick<JoinCut, 'table'>, timeMs: number): boolean {
+export function hasSettled({ table }: Pick<StageCut, 'table'>, timeMs: number): boolean {
   return table?.pendingMs === undefined || table.pendingMs > timeMs;
 }
 

@@ -3,10 +3,10 @@ import { explain, isTransient } from '../base/errors.ts';
 import { pause } from '../base/time.ts';
 import type { Batch, Position, Writer } from '../log/log.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
-import type { Site } from './context.ts';
+import type { PartContext } from './context.ts';
 import { tryLock } from './local-lock.ts';
 import {
-  BEAT_EVERY_MS,
+  HEARTBEAT_EVERY_MS,
   nameOnly,
   type PartName,
   PROGRESS_FORMAT,
@@ -19,7 +19,7 @@ const STANDBY_POLL_MS = 500;
 const STANDBY_NOTICE_TRIES = 2;
 
 export function progressBatch<Cut>(
-  site: Site,
+  context: PartContext,
   topic: string,
   content: Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>,
 ): Batch {
@@ -27,7 +27,7 @@ export function progressBatch<Cut>(
   const progress: Progress<Cut> = {
     version: PROGRESS_FORMAT,
     writtenAtMs: Date.now(),
-    owner: site.id,
+    owner: context.id,
     ...content,
     waitsFor,
   };
@@ -53,7 +53,7 @@ export interface Grant<Cut> {
  * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
  * Locks and beats only keep two owners from taking turns; it is the log's fencing that makes one owner safe.
  */
-export class Claim<Cut> {
+export class Lease<Cut> {
   /** Shown by `evert status`. */
   note: string | undefined;
   waitsFor: PartName | undefined;
@@ -63,14 +63,14 @@ export class Claim<Cut> {
   readonly signal: AbortSignal;
 
   private readonly ending = new AbortController();
-  private readonly beats = setInterval(() => this.beat(), BEAT_EVERY_MS / 4);
+  private readonly beats = setInterval(() => this.beat(), HEARTBEAT_EVERY_MS / 4);
   private commits: Promise<void> = Promise.resolve();
   private queued = 0;
   private writtenAtMs = 0;
   private readonly end = (): void => this.ending.abort();
 
   private constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly grant: Grant<Cut>,
     private readonly stop: AbortSignal,
   ) {
@@ -83,30 +83,30 @@ export class Claim<Cut> {
 
   /** Stands by while the part has another owner, then does its work until `stop` aborts. */
   static async hold<Cut>(
-    site: Site,
+    context: PartContext,
     part: PartName,
     stop: AbortSignal,
-    work: (claim: Claim<Cut>) => Promise<void>,
+    work: (lease: Lease<Cut>) => Promise<void>,
   ): Promise<void> {
-    const { log } = site;
-    const feed = site.feed<Cut>(part);
+    const { log } = context;
+    const feed = context.feed<Cut>(part);
     await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
     for (let tries = 0; !stop.aborted; tries++) {
-      const lock = site.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(site.lockPath(part));
+      const lock = context.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(context.lockPath(part));
       if (!lock) {
         if (tries === STANDBY_NOTICE_TRIES)
-          site.logger(part.name, `standing by while ${feed.latest?.owner ?? site.id} runs it`);
+          context.logger(part.name, `standing by while ${feed.latest?.owner ?? context.id} runs it`);
         await pause(STANDBY_POLL_MS, stop);
         continue;
       }
       let writer: Writer | undefined;
       try {
         // Fence first and read second, or the old owner could commit in between.
-        writer = await log.writer(site.names.internal(part.kind, versionedName(part)));
+        writer = await log.writer(context.names.internal(part.kind, versionedName(part)));
         const latest = await feed.refresh(log, { settled: true });
         // An index's cut only reports on its last owner's disk.
         const cut = part.kind === 'index' ? undefined : latest?.cut;
-        return await Claim.use(site, { topic: feed.topic, writer, cut }, stop, work);
+        return await Lease.use(context, { topic: feed.topic, writer, cut }, stop, work);
       } finally {
         writer?.close();
         lock.release();
@@ -115,24 +115,24 @@ export class Claim<Cut> {
   }
 
   static async use<Cut>(
-    site: Site,
+    context: PartContext,
     grant: Grant<Cut>,
     stop: AbortSignal,
-    work: (claim: Claim<Cut>) => Promise<void>,
+    work: (lease: Lease<Cut>) => Promise<void>,
   ): Promise<void> {
-    const claim = new Claim(site, grant, stop);
+    const lease = new Lease(context, grant, stop);
     try {
       // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
-      await work(claim).catch((error: unknown) => {
-        if (!claim.signal.aborted) throw error;
+      await work(lease).catch((error: unknown) => {
+        if (!lease.signal.aborted) throw error;
       });
-      await claim.settle();
+      await lease.settle();
     } catch (error) {
-      const refusal = await claim.release(error);
+      const refusal = await lease.release(error);
       // An owner that has been replaced takes its successor's work for damage, and must not give up over that.
       throw isTransient(refusal) && !isTransient(error) ? refusal : error;
     }
-    await claim.release();
+    await lease.release();
   }
 
   /**
@@ -163,7 +163,7 @@ export class Claim<Cut> {
   }
 
   private beat(): void {
-    if (this.queued > 0 || Date.now() - this.writtenAtMs < BEAT_EVERY_MS) return;
+    if (this.queued > 0 || Date.now() - this.writtenAtMs < HEARTBEAT_EVERY_MS) return;
     this.enqueue('running', [], () => this.cut);
   }
 
@@ -177,8 +177,9 @@ export class Claim<Cut> {
     const build = (ends: readonly Position[]): Buffer => {
       cut = cutAt(ends);
       this.writtenAtMs = Date.now();
-      const { note, waitsFor, site } = this;
-      return progressBatch(site, topic, { state, seat: share?.seat, tasks: share?.tasks, note, waitsFor, cut }).bytes;
+      const { note, waitsFor, context } = this;
+      return progressBatch(context, topic, { state, seat: share?.seat, tasks: share?.tasks, note, waitsFor, cut })
+        .bytes;
     };
     const consumed = share && (() => share.consumed(cut!));
     this.queued++;

@@ -6,7 +6,7 @@ import { RecordCursor } from '../log/record-cursor.ts';
 import type { Names } from './names.ts';
 
 export const PROGRESS_FORMAT = 1;
-export const BEAT_EVERY_MS = 2 * SECOND_MS;
+export const HEARTBEAT_EVERY_MS = 2 * SECOND_MS;
 export const DEAD_AFTER_MS = 10 * SECOND_MS;
 /** Three times what a broker allows one of our transactions. */
 const HANGS_AFTER_MS = 90 * SECOND_MS;

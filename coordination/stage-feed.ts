@@ -6,15 +6,15 @@ import {
   type ConnectorCut,
   type EventTime,
   hasSettled,
-  type JoinCounts,
-  type JoinCut,
   MISS_REASONS,
   OUTPUT_LAG_MS,
+  type StageCounts,
+  type StageCut,
 } from './cuts.ts';
 import { isFresh, type Progress, ProgressFeed } from './progress.ts';
 
-export function sumCounts(all: readonly JoinCounts[]): JoinCounts {
-  const sum = (read: (counts: JoinCounts) => number): number => all.reduce((total, counts) => total + read(counts), 0);
+export function sumCounts(all: readonly StageCounts[]): StageCounts {
+  const sum = (read: (counts: StageCounts) => number): number => all.reduce((total, counts) => total + read(counts), 0);
   const misses = MISS_REASONS.map((reason) => [reason, sum(({ misses }) => misses[reason])]);
   return {
     joined: sum(({ joined }) => joined),
@@ -46,7 +46,7 @@ function slowest(all: readonly EventTime[]): EventTime {
 }
 
 /** Workers of an edited join may differ in their repartitions for a while, and then there is no word. */
-function jointClock(cuts: readonly JoinCut[]): ClockCut | undefined {
+function jointClock(cuts: readonly StageCut[]): ClockCut | undefined {
   const clocks = cuts.flatMap(({ clock }) => clock ?? []);
   const { levels } = clocks[0] ?? { levels: [] };
   if (clocks.length < cuts.length || clocks.some((other) => other.levels.length !== levels.length)) return undefined;
@@ -58,11 +58,11 @@ function jointClock(cuts: readonly JoinCut[]): ClockCut | undefined {
 
 /** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
 function asTableCut(
-  merged: JoinCut,
-  cuts: readonly JoinCut[],
+  merged: StageCut,
+  cuts: readonly StageCut[],
   hasEveryTask: boolean,
   writtenAtMs: number,
-): JoinCut & ConnectorCut {
+): StageCut & ConnectorCut {
   const { topic, captureId, key } = merged.table!;
   const [pending, loaded] = [
     cuts.flatMap(({ table }) => table!.pendingMs ?? []),
@@ -84,26 +84,26 @@ function asTableCut(
 }
 
 interface Placed {
-  readonly progress: Progress<JoinCut>;
+  readonly progress: Progress<StageCut>;
   readonly offset: number;
 }
 
 /** Follows the progress of a join, whose workers each write of their own tasks. `latest` is all of it as one. */
-export class JoinFeed extends ProgressFeed<JoinCut> {
+export class StageFeed extends ProgressFeed<StageCut> {
   private readonly byTask: (Placed | undefined)[] = [];
   private newest: Placed | undefined;
 
-  ofTask(task: number): Progress<JoinCut> | undefined {
+  ofTask(task: number): Progress<StageCut> | undefined {
     return this.byTask[task]?.progress;
   }
 
-  countsOf(tasks: readonly number[]): JoinCounts {
+  countsOf(tasks: readonly number[]): StageCounts {
     return sumCounts(
       tasks.flatMap((task) => (this.ofTask(task)?.tasks?.own[0] === task ? this.ofTask(task)!.cut!.counts : [])),
     );
   }
 
-  protected override take(progress: Progress<JoinCut>, offset: number): void {
+  protected override take(progress: Progress<StageCut>, offset: number): void {
     const placed = { progress, offset };
     const { own = [], count = 0 } = progress.tasks ?? {};
     this.byTask.length = Math.max(this.byTask.length, count);
@@ -116,13 +116,13 @@ export class JoinFeed extends ProgressFeed<JoinCut> {
     return this.byTask.length > 0 && [...this.byTask].every((placed) => placed && placed.offset >= offset);
   }
 
-  private merge(newest: Progress<JoinCut>): Progress<JoinCut> {
+  private merge(newest: Progress<StageCut>): Progress<StageCut> {
     const placed = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
     const cuts = placed.map(({ progress }) => progress.cut!);
     if (cuts.length === 0) return newest;
     const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
     const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
-    const cut: JoinCut = {
+    const cut: StageCut = {
       ...cuts.at(-1)!,
       inputs: greatest(cuts.map(({ inputs }) => inputs)),
       outputs: greatest(cuts.map(({ outputs }) => outputs)),

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { Batch, Writer } from '../log/log.ts';
 
 /** Stores batches in transactions, in the order of the calls. */
@@ -8,8 +8,8 @@ export class Appender {
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly site: Site,
-    private readonly writerId = site.names.internal('produce', randomUUID()),
+    private readonly context: PartContext,
+    private readonly writerId = context.names.internal('produce', randomUUID()),
   ) {}
 
   /** Ends the transaction that an earlier writer with this id has left open. `append` does so too. */
@@ -29,7 +29,7 @@ export class Appender {
 
   private inTurn(work: (writer: Writer) => Promise<void>): Promise<void> {
     const done = this.last.then(async () => {
-      this.writer ??= await this.site.log.writer(this.writerId);
+      this.writer ??= await this.context.log.writer(this.writerId);
       await work(this.writer);
     });
     this.last = done.catch(() => this.close());

@@ -3,7 +3,7 @@ import { EvertError } from '../base/errors.ts';
 import type { StreamConfig } from '../config/config.ts';
 import type { Headers } from '../log/headers.ts';
 import { partitionFor } from '../log/partitioner.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { bodyOf, EVENT_BYTES_MAX, startFrame } from '../schema/frame.ts';
 import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../schema/from-json.ts';
 import { clockOf } from '../schema/instants.ts';
@@ -25,7 +25,7 @@ function timeFiller({ schema, time }: StreamConfig): TimeFiller | undefined {
 
 /** Checks events in JSON against a stream's schema, and gathers them as its records. */
 export class EventEncoder {
-  readonly outbox: Outbox;
+  readonly outbox: RecordBatchBuilder;
   count = 0;
   private readonly read: (json: unknown) => unknown;
   private findMisfits: ((json: unknown) => Misfit[]) | undefined;
@@ -43,7 +43,7 @@ export class EventEncoder {
     private readonly schemaId: number,
   ) {
     const { topic, partitions, schema, key } = stream;
-    this.outbox = new Outbox(topic, partitions);
+    this.outbox = new RecordBatchBuilder(topic, partitions);
     this.read = jsonReader(schema.type);
     this.fillTime = timeFiller(stream);
     this.layout = new RecordLayout(schema.type);

@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { hasCode } from '../base/errors.ts';
 import { pause } from '../base/time.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { Writer } from '../log/log.ts';
 import { type Claimant, Receipts } from './receipts.ts';
-import { merge, type Parcel } from './requests.ts';
+import { type IngestRequest, merge } from './requests.ts';
 
 const TRIES_MAX = 8;
 
-export interface KeyedParcel extends Parcel {
+export interface KeyedRequest extends IngestRequest {
   readonly key: string;
   /** Of its content. */
   readonly fingerprint: string;
@@ -17,7 +17,7 @@ export interface KeyedParcel extends Parcel {
 /** `conflict`: other content was stored under its key. */
 export type Fate = 'stored' | 'duplicate' | 'conflict';
 
-interface Term {
+interface Epoch {
   readonly writer: Writer;
   readonly claimant: Claimant;
 }
@@ -26,16 +26,16 @@ interface Term {
  * Stores each key's parcel once, however many servers are sent it.
  * A server claims the key in the log, fences those who claimed it before, and only then looks for a receipt.
  */
-export class OnceWriter {
+export class IdempotentWriter {
   private readonly receipts: Receipts;
-  private term: Promise<Term> | undefined;
+  private term: Promise<Epoch> | undefined;
   private writer: Writer | undefined;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly writerId: string,
   ) {
-    this.receipts = new Receipts(site);
+    this.receipts = new Receipts(context);
   }
 
   /** Ends the transaction that an earlier writer with this id has left open. `store` does so too. */
@@ -47,10 +47,10 @@ export class OnceWriter {
   }
 
   /** One call at a time. */
-  async store(parcels: readonly KeyedParcel[]): Promise<Fate[]> {
+  async store(requests: readonly KeyedRequest[]): Promise<Fate[]> {
     for (let tries = 1; ; tries++) {
       try {
-        return await this.attempt(parcels);
+        return await this.attempt(requests);
       } catch (error) {
         // A claim is good for one term, so a failure must end it.
         this.close();
@@ -66,32 +66,32 @@ export class OnceWriter {
     this.receipts.close();
   }
 
-  private begin(): Promise<Term> {
-    const { site, writerId } = this;
-    this.term ??= site.log.writer(writerId).then((writer) => {
+  private begin(): Promise<Epoch> {
+    const { context, writerId } = this;
+    this.term ??= context.log.writer(writerId).then((writer) => {
       this.writer = writer;
       return { writer, claimant: { writerId, term: randomUUID() } };
     });
     return this.term;
   }
 
-  private async attempt(parcels: readonly KeyedParcel[]): Promise<Fate[]> {
+  private async attempt(requests: readonly KeyedRequest[]): Promise<Fate[]> {
     const { receipts } = this;
-    const { log } = this.site;
+    const { log } = this.context;
     const { writer, claimant } = await this.begin();
-    const unknown = parcels.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
+    const unknown = requests.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
     const rivals = unknown.length > 0 ? await receipts.claim([...new Set(unknown)], claimant) : new Set<string>();
     for (const rival of rivals) (await log.writer(rival)).close();
     if (rivals.size > 0) await receipts.refresh();
 
     const storing = new Map<string, string>();
-    const fates = parcels.map(({ key, fingerprint }): Fate => {
+    const fates = requests.map(({ key, fingerprint }): Fate => {
       const earlier = receipts.fingerprintOf(key) ?? storing.get(key);
       if (earlier !== undefined) return earlier === fingerprint ? 'duplicate' : 'conflict';
       storing.set(key, fingerprint);
       return 'stored';
     });
-    const fresh = parcels.filter((_, index) => fates[index] === 'stored');
+    const fresh = requests.filter((_, index) => fates[index] === 'stored');
     if (fresh.length > 0) await writer.commit(merge(fresh), receipts.closing(storing));
     return fates;
   }

@@ -1,7 +1,7 @@
 // What all servers know of each idempotency key: who has set out to store its batch, and whether one has.
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS, MINUTE_MS } from '../base/time.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { Names } from '../coordination/names.ts';
 import { type Batch, type Closing, FETCH_WAIT_MS, type Reader, type TopicSettings } from '../log/log.ts';
 import { requireRanges } from '../log/offsets.ts';
@@ -45,8 +45,8 @@ export class Receipts {
   private newer = new Map<string, KeyState>();
   private older = new Map<string, KeyState>();
 
-  constructor(private readonly site: Site) {
-    this.topic = receiptsTopic(site.names);
+  constructor(private readonly context: PartContext) {
+    this.topic = receiptsTopic(context.names);
   }
 
   fingerprintOf(key: string): string | undefined {
@@ -56,7 +56,7 @@ export class Receipts {
 
   /** Returns the other writers that claimed any of these keys earlier, and have not stored its batch. */
   async claim(keys: readonly string[], by: Claimant): Promise<Set<string>> {
-    const { log } = this.site;
+    const { log } = this.context;
     if (!this.reader) await log.ensureTopic(this.topic, RECEIPTS_SETTINGS);
     await log.append(this.batchOf({ claims: keys, by }));
     await this.refresh();
@@ -77,11 +77,11 @@ export class Receipts {
 
   /** Reads to the present end, and so waits for the transactions that are open. */
   async refresh(): Promise<void> {
-    const { topic, site } = this;
-    const { start, end } = (await requireRanges(site.log, topic))[0]!;
+    const { topic, context } = this;
+    const { start, end } = (await requireRanges(context.log, topic))[0]!;
     // An offset past the end is of a topic that has been made anew.
     this.offset = Math.max(this.offset > end ? 0 : this.offset, start, end - KEYS_KEPT * OFFSETS_A_KEY);
-    this.reader ??= site.log.reader();
+    this.reader ??= context.log.reader();
     for (const deadlineMs = Date.now() + READ_MS_MAX; this.offset < end; ) {
       if (Date.now() > deadlineMs)
         throw new EvertError('LOG_UNREACHABLE', `cannot read ${topic} to its end`, 'Check the brokers.');

@@ -1,20 +1,20 @@
 // Many requests share one transaction, since a commit costs the same for one event as for thousands.
 import type { StreamConfig } from '../config/config.ts';
 import type { Batch } from '../log/log.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 
 /** The events of one request. */
-export interface Parcel {
+export interface IngestRequest {
   readonly stream: StreamConfig;
   readonly batches: readonly Batch[];
 }
 
 /** Few batches of many records: each batch of a partition takes a round trip. */
-export function merge(parcels: readonly Parcel[]): Batch[] {
-  const outboxes = new Map<StreamConfig, Outbox>();
-  for (const { stream, batches } of parcels) {
-    const outbox = outboxes.get(stream) ?? new Outbox(stream.topic, stream.partitions);
+export function merge(requests: readonly IngestRequest[]): Batch[] {
+  const outboxes = new Map<StreamConfig, RecordBatchBuilder>();
+  for (const { stream, batches } of requests) {
+    const outbox = outboxes.get(stream) ?? new RecordBatchBuilder(stream.topic, stream.partitions);
     outboxes.set(stream, outbox);
     for (const { topic, partition, bytes } of batches) {
       for (const record = new RecordCursor({ topic, partition, offset: 0, batches: [bytes] }); record.next(); )

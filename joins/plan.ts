@@ -4,7 +4,7 @@ import { EvertError } from '../base/errors.ts';
 import { matchName } from '../base/nearest.ts';
 import { type JoinConfig, kindOf, type LookupConfig } from '../config/config.ts';
 import type { Place } from '../config/place.ts';
-import type { JoinSignature, KeyPart } from '../coordination/cuts.ts';
+import type { KeyPart, PlanSignature } from '../coordination/cuts.ts';
 import type { Names } from '../coordination/names.ts';
 import type { Columns } from '../coordination/table-ledger.ts';
 import { type KeySource, keyKindOf, keySource } from '../schema/key-text.ts';
@@ -32,7 +32,7 @@ export interface Step extends Stop {
   readonly needs: Columns;
 }
 
-export interface JoinPlan extends JoinSignature {
+export interface JoinPlan extends PlanSignature {
   readonly join: JoinConfig;
   readonly event: Schema;
   readonly steps: readonly Step[];
@@ -233,7 +233,7 @@ function signature(
 }
 
 /** An edit that only adds output can go on from a cut. */
-export function assertContinues({ join, fingerprint, covers }: JoinPlan, cut: JoinSignature | undefined): void {
+export function assertContinues({ join, fingerprint, covers }: JoinPlan, cut: PlanSignature | undefined): void {
   if (cut === undefined || (cut.fingerprint === fingerprint && cut.traits.every((trait) => covers.includes(trait))))
     return;
   throw new EvertError(

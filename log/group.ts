@@ -3,10 +3,10 @@ import type { Writer } from './log.ts';
 
 /** A worker that is silent for this long loses its tasks. */
 export const SESSION_MS = 10_000;
-export const MEMBER_BEAT_MS = 1000;
+export const MEMBER_HEARTBEAT_MS = 1000;
 
 /** What a worker tells the group. */
-export interface Offer {
+export interface Subscription {
   /** The number of partitions of each topic that the tasks read. */
   readonly topics: Readonly<Record<string, number>>;
   /** How many other workers should keep each task's tables warm. */
@@ -17,7 +17,7 @@ export interface Offer {
   readonly stored: readonly number[];
 }
 
-export interface Share {
+export interface Assignment {
   readonly active: readonly number[];
   readonly standby: readonly number[];
   readonly taskCount: number;
@@ -26,7 +26,7 @@ export interface Share {
 }
 
 /** The time from one deal to the next. */
-export interface Term extends Share {
+export interface Epoch extends Assignment {
   /** Once the tasks have been dealt again, its commits fail with FENCED. Each must say what it has consumed. */
   readonly writer: Writer;
   /** Aborts when the worker should commit what it has, and ask for the next term. */
@@ -35,22 +35,22 @@ export interface Term extends Share {
 
 export interface Group {
   /** Ends the present term, and waits for the next. */
-  next(offer: Offer): Promise<Term>;
+  next(offer: Subscription): Promise<Epoch>;
   /** Lets the others take over at once. */
   leave(): Promise<void>;
 }
 
-export function taskCountOf({ topics }: Pick<Offer, 'topics'>): number {
+export function taskCountOf({ topics }: Pick<Subscription, 'topics'>): number {
   return Math.max(...Object.values(topics));
 }
 
 /** How much a worker would have to read before it could run the task: the less, the better. */
-function coldness({ active, standby, stored }: Offer, task: number): number {
+function coldness({ active, standby, stored }: Subscription, task: number): number {
   return [active.includes(task), standby.includes(task), stored.includes(task), true].indexOf(true);
 }
 
 /** Deals the tasks evenly, each to the worker that is warmest for it among those with room. */
-export function deal(offers: ReadonlyMap<string, Offer>): Map<string, Share> {
+export function assignTasks(offers: ReadonlyMap<string, Subscription>): Map<string, Assignment> {
   const members = [...offers.keys()].sort();
   const taskCount = Math.max(...[...offers.values()].map(taskCountOf));
   const hands = members.map((member) => ({

@@ -23,7 +23,7 @@ function putSized(into: Span, at: number, span: Span | null): number {
   return putRange(into, putVarint(into.buffer, at, span.end - span.start), span, span.start, span.end);
 }
 
-class BatchBuilder {
+class OpenBatch {
   private count = 0;
   private maxTimeMs: number;
 
@@ -31,14 +31,14 @@ class BatchBuilder {
     private readonly baseTimeMs: number,
     readonly bytes: ByteWriter,
   ) {
-    bytes.clear().claim(format.HEADER_BYTES);
+    bytes.clear().reserve(format.HEADER_BYTES);
     this.maxTimeMs = baseTimeMs;
   }
 
   add(timeMs: number, key: Span | null, value: Span | null, headers: Headers, contentBytes: number): void {
     const { bytes, count } = this;
     const timeDeltaMs = timeMs - this.baseTimeMs;
-    let at = bytes.claim(RECORD_START_BYTES_MAX + contentBytes);
+    let at = bytes.reserve(RECORD_START_BYTES_MAX + contentBytes);
     const { buffer } = bytes;
     at = putVarint(buffer, at, 1 + varintSize(timeDeltaMs) + varintSize(count) + contentBytes);
     buffer[at] = 0;
@@ -68,11 +68,11 @@ function sizedBytes(span: Span | null): number {
 }
 
 /** Gathers the records for one topic into batches, until they are taken for a commit. */
-export class Outbox {
+export class RecordBatchBuilder {
   sizeBytes = 0;
   readonly recordBytesMax: number;
   private readonly batchBytesTarget: number;
-  private readonly open: (BatchBuilder | undefined)[];
+  private readonly open: (OpenBatch | undefined)[];
   private finished: Batch[] = [];
   /** The memory of batches that have been stored. New memory costs page faults, and wakes the collector. */
   private readonly spare: ByteWriter[] = [];
@@ -101,7 +101,7 @@ export class Outbox {
     let builder = this.open[partition];
     if (builder === undefined || builder.bytes.end + contentBytes > this.batchBytesTarget) {
       this.finish(partition);
-      builder = new BatchBuilder(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
+      builder = new OpenBatch(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
       this.open[partition] = builder;
     }
     builder.add(timeMs, key, value, headers, contentBytes);
@@ -132,7 +132,7 @@ export class Outbox {
 
 /** A batch of one JSON record, for a topic of one partition. */
 export function jsonBatch(topic: string, key: string, value: unknown): Batch {
-  const outbox = new Outbox(topic, 1);
+  const outbox = new RecordBatchBuilder(topic, 1);
   outbox.add(0, Date.now(), Span.of(key), Span.of(JSON.stringify(value)));
   return outbox.take()[0]!;
 }

@@ -1,7 +1,7 @@
 // Finds what would stop a run, and changes nothing.
 import { isDeepStrictEqual } from 'node:util';
 import { type ArchiveCut, assertOwnPlace, assertSameTopic } from '../archive/archive-cut.ts';
-import { withShelf } from '../archive/object-store.ts';
+import { withObjectStore } from '../archive/object-store.ts';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
@@ -18,8 +18,8 @@ import {
 import { topicSettingsOf } from '../config/topics.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
 import { inspectConnector } from '../connectors/inspect.ts';
-import { Mendable } from '../connectors/protocol/database.ts';
-import type { JoinCut } from '../coordination/cuts.ts';
+import { FixableError } from '../connectors/protocol/database.ts';
+import type { StageCut } from '../coordination/cuts.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import { assertContinues } from '../joins/plan.ts';
 import { assertPartitions, missingTopic } from '../log/offsets.ts';
@@ -62,12 +62,12 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
     const warning = warnings.join('\n') || undefined;
     if (problems.length === 0) findings.push({ kind, name, ok: true, message, warning });
     for (const problem of problems) {
-      const sql = problem instanceof Mendable ? `${problem.sql};` : undefined;
+      const sql = problem instanceof FixableError ? `${problem.sql};` : undefined;
       findings.push({ kind, name, ok: false, message: problem.message, code: problem.code, fix: problem.fix, sql });
     }
   }
   for (const [connector, tables] of checker.captured) {
-    for (const { part, message, fix } of await brokenReaders(deployment.site, connector, tables)) {
+    for (const { part, message, fix } of await brokenReaders(deployment.context, connector, tables)) {
       findings.push({
         kind: part.kind as Finding['kind'],
         name: part.name,
@@ -118,8 +118,8 @@ export class Checker {
   }
 
   private async connector(connector: ConnectorConfig): Promise<string> {
-    const { site, registry } = this.deployment;
-    const { tables, outboxes, problems, warnings } = await inspectConnector(site, registry, connector);
+    const { context, registry } = this.deployment;
+    const { tables, outboxes, problems, warnings } = await inspectConnector(context, registry, connector);
     this.verdict.problems.push(...problems);
     this.verdict.warnings.push(...warnings);
     if (tables.length === connector.tables.length) this.captured.set(connector, tables);
@@ -138,12 +138,12 @@ export class Checker {
   }
 
   private async join(join: JoinConfig): Promise<string> {
-    const { site, registry } = this.deployment;
+    const { context, registry } = this.deployment;
     const state = await this.topic(join);
     if (join.operator?.kind === 'steps') await (await import('../steps/load-steps.ts')).loadSteps(join, join.operator);
     const plan = await this.shapes.plan(join);
     if (!plan) return UNCHECKED;
-    const cut = (await site.feed<JoinCut>(join).refresh(site.log))?.cut;
+    const cut = (await context.feed<StageCut>(join).refresh(context.log))?.cut;
     assertContinues(plan, cut);
     const warning = cut || join.asTable ? undefined : await historyWarning(this.deployment, join);
     if (warning) this.verdict.warnings.push(warning);
@@ -152,15 +152,15 @@ export class Checker {
   }
 
   private async archive(archive: ArchiveConfig): Promise<string> {
-    const { site, log } = this.deployment;
+    const { context, log } = this.deployment;
     const { from, to, everyMs } = archive;
-    const cut = (await site.feed<ArchiveCut>(archive).refresh(log))?.cut;
+    const cut = (await context.feed<ArchiveCut>(archive).refresh(log))?.cut;
     if (cut) await assertSameTopic(log, archive, cut);
-    await withShelf(archive, undefined, async (shelf) => {
-      await shelf.assertWritable();
+    await withObjectStore(archive, undefined, async (store) => {
+      await store.assertWritable();
       // An owner's first commit may come between the two looks.
-      await assertOwnPlace(shelf, archive, cut).catch(async () =>
-        assertOwnPlace(shelf, archive, (await site.feed<ArchiveCut>(archive).refresh(log))?.cut),
+      await assertOwnPlace(store, archive, cut).catch(async () =>
+        assertOwnPlace(store, archive, (await context.feed<ArchiveCut>(archive).refresh(log))?.cut),
       );
     });
     if (from.retentionMs < 2 * everyMs)
@@ -176,7 +176,7 @@ export class Checker {
     const spec = { namespace: config.names.namespace, index: index.name, fields: definition?.fields ?? index.fields };
     await (await backends.get(index.backend)).check?.({ ...spec, settings: index.settings });
     if (!definition) return UNCHECKED;
-    const { live } = await new Generations(this.deployment.site, index.name).read();
+    const { live } = await new Generations(this.deployment.context, index.name).read();
     if (!live) return 'its first generation will be built';
     if (isDeepStrictEqual(live.definition, definition)) return `generation ${live.number} is live`;
     return `generation ${live.number} is live, and the config has changed since: rebuild and cut over to apply it`;

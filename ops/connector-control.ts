@@ -36,7 +36,7 @@ export async function snapshot(
   // A running connector must not be handed a table that would stop it.
   await prepare(deployment, [connector], []);
   const request = { topic: table.topic, rowsPerSecond: checkRate(rate) };
-  await withOwner(deployment, connector, signal, (catchUp) => ask(deployment.site, catchUp, connector, [request]));
+  await withOwner(deployment, connector, signal, (catchUp) => ask(deployment.context, catchUp, connector, [request]));
   return { table: table.name };
 }
 
@@ -47,7 +47,7 @@ export async function reset(
   options: ResetOptions,
 ): Promise<ConnectorOutcome> {
   const connector = deployment.config.connectors.namedOrOnly(name);
-  const isReset = await resetConnector(deployment.site, connector, options);
+  const isReset = await resetConnector(deployment.context, connector, options);
   if (!isReset || options.purpose === 'drop')
     return { connector: connector.name, status: isReset ? 'dropped' : 'sound' };
   await withOwner(deployment, connector, options.signal, (catchUp) => catchUp.connector(connector));

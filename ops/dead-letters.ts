@@ -1,12 +1,12 @@
 import { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig, JoinConfig } from '../config/config.ts';
 import { outboxLettersTopic } from '../connectors/writing/outbox-router.ts';
-import type { Site } from '../coordination/context.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { Lease } from '../coordination/lease.ts';
 import type { PartName } from '../coordination/progress.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
 import type { Fetched } from '../log/log.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 import { deadLetterTopic, retryTopic } from '../runtime/topics.ts';
@@ -33,15 +33,15 @@ export function retryPart({ name, version }: JoinConfig): PartName {
 }
 
 async function* lettersFrom(
-  site: Site,
+  context: PartContext,
   topic: string,
   cut: RetryCut | undefined,
   signal: AbortSignal,
   newest = Infinity,
 ): AsyncGenerator<Fetched> {
-  const [range] = (await site.log.ranges(topic)) ?? [];
+  const [range] = (await context.log.ranges(topic)) ?? [];
   if (!range) return;
-  for await (const fetched of scan(site.log, topic, {
+  for await (const fetched of scan(context.log, topic, {
     from: [Math.max(cut?.offset ?? range.start, range.end - newest)],
     until: [range.end],
     signal,
@@ -52,16 +52,16 @@ async function* lettersFrom(
 
 /** Yields the letters that have not been sent through again, a fetch at a time. */
 export async function* listDeadLetters(
-  site: Site,
+  context: PartContext,
   part: JoinConfig | ConnectorConfig,
   signal: AbortSignal,
   /** Only the letters among this many of the topic's last offsets. */
   newest = Infinity,
 ): AsyncGenerator<DeadLetter[]> {
   const isJoin = part.kind === 'join';
-  const topic = isJoin ? deadLetterTopic(site.names, part) : outboxLettersTopic(site.names, part.name);
-  const latest = isJoin ? await site.feed<RetryCut>(retryPart(part)).refresh(site.log) : undefined;
-  for await (const fetched of lettersFrom(site, topic, latest?.cut, signal, newest)) {
+  const topic = isJoin ? deadLetterTopic(context.names, part) : outboxLettersTopic(context.names, part.name);
+  const latest = isJoin ? await context.feed<RetryCut>(retryPart(part)).refresh(context.log) : undefined;
+  for await (const fetched of lettersFrom(context, topic, latest?.cut, signal, newest)) {
     const letters: DeadLetter[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const [position = '', reason = ''] = [HEADER.position, HEADER.error].map((name) =>
@@ -81,17 +81,17 @@ export async function* listDeadLetters(
 }
 
 /** Hands each letter to the join once. One that fails again comes back as a new letter. */
-export async function retryDeadLetters(site: Site, join: JoinConfig, signal: AbortSignal): Promise<number> {
+export async function retryDeadLetters(context: PartContext, join: JoinConfig, signal: AbortSignal): Promise<number> {
   if (join.input.kind === 'table')
     throw new EvertError(
       'JOIN_REFUSED',
       `${join.name} joins tables, so it has no event to retry`,
       'Correct the row, which is then joined again.',
     );
-  const outbox = new Outbox(retryTopic(site.names, join), 1);
+  const outbox = new RecordBatchBuilder(retryTopic(context.names, join), 1);
   let count = 0;
-  await Claim.hold<RetryCut>(site, retryPart(join), signal, async (claim) => {
-    for await (const fetched of lettersFrom(site, deadLetterTopic(site.names, join), claim.cut, claim.signal)) {
+  await Lease.hold<RetryCut>(context, retryPart(join), signal, async (lease) => {
+    for await (const fetched of lettersFrom(context, deadLetterTopic(context.names, join), lease.cut, lease.signal)) {
       // A running join may already be adding the letters that failed again.
       for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; ) {
         // A timer's letter has no event, and so no place in a topic.
@@ -99,7 +99,7 @@ export async function retryDeadLetters(site: Site, join: JoinConfig, signal: Abo
         outbox.add(0, record.timeMs, record.key, record.value, record.headers);
         count++;
       }
-      await claim.commit(outbox.take(), () => ({ offset: fetched.next }));
+      await lease.commit(outbox.take(), () => ({ offset: fetched.next }));
     }
   });
   signal.throwIfAborted();

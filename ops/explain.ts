@@ -74,7 +74,7 @@ function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyP
 
 /** A store of the one key, where the topic's keys allow that. */
 async function loadKey(
-  { site, log }: Deployment,
+  { context, log }: Deployment,
   step: Step,
   source: TableSource,
   key: Span,
@@ -82,7 +82,7 @@ async function loadKey(
   signal: AbortSignal,
 ): Promise<TableTask> {
   const { topic } = step.lookup.table;
-  const cut = source.connector && (await site.feed<ConnectorCut>(source.connector).refresh(log))?.cut;
+  const cut = source.connector && (await context.feed<ConnectorCut>(source.connector).refresh(log))?.cut;
   const ends = await endOffsets(log, topic);
   const isKeyed = !source.foreign && !step.lookup.by;
   const partitions = !isKeyed ? [...ends.keys()] : [partitionFor(key, ends.length)];
@@ -116,7 +116,7 @@ export async function explainLookup(
     );
   const config = chooseLookup(join, question.lookup);
   const step = (await Shapes.inLog(deployment).plan(join))?.steps.find(({ lookup }) => lookup === config);
-  const source = await findTable(deployment.site, deployment.registry, config.table);
+  const source = await findTable(deployment.context, deployment.registry, config.table);
   if (!step || !source)
     throw new EvertError(
       'JOIN_REFUSED',

@@ -73,12 +73,12 @@ export class IndexControl {
     by?: string,
   ) {
     this.name = config.name;
-    this.generations = new Generations(deployment.site, config.name, by);
+    this.generations = new Generations(deployment.context, config.name, by);
   }
 
   async list(): Promise<IndexListing> {
-    const { site } = this.deployment;
-    return listIndex(this.deployment, this.name, (await site.feed<IndexCut>(this.config).refresh(site.log))?.cut);
+    const { context } = this.deployment;
+    return listIndex(this.deployment, this.name, (await context.feed<IndexCut>(this.config).refresh(context.log))?.cut);
   }
 
   /** Asks for a generation to the config's definition beside the live one. */
@@ -155,19 +155,19 @@ export class IndexControl {
 
   /** Brings the generations that serve up to date, if no process keeps them so. */
   async prepareSearch(): Promise<void> {
-    const { site } = this.deployment;
-    if (site.hasOwner(this.config, await site.feed(this.config).refresh(site.log))) return;
+    const { context } = this.deployment;
+    if (context.hasOwner(this.config, await context.feed(this.config).refresh(context.log))) return;
     const { live, trial } = await this.generations.read();
     const serves = ({ id }: Generation): boolean => !live || id === live.id || id === trial?.generation.id;
     await this.withOwner((catchUp) => catchUp.index(this.config, serves));
   }
 
   private async define(force = false): Promise<Definition> {
-    const { log, backends, config, site, registry } = this.deployment;
+    const { log, backends, config, context, registry } = this.deployment;
     const { from } = this.config;
     const definition = await Shapes.inLog(this.deployment).definition(this.config);
     const table = from.kind === 'join' ? from.asTable : from.kind === 'table' ? from : undefined;
-    const isLoading = table && !(await findTable(site, registry, table))?.cut?.isLoaded;
+    const isLoading = table && !(await findTable(context, registry, table))?.cut?.isLoaded;
     if (!definition || isLoading || !(await log.ranges(from.topic)))
       refuse(
         `${from.name} is not whole in the log yet`,
@@ -230,7 +230,7 @@ export class IndexControl {
   }
 
   private async verifyNow(catchUp: CatchUp, target: Generation): Promise<Verification> {
-    this.deployment.site.logger(this.name, `verifying generation ${target.number}`);
+    this.deployment.context.logger(this.name, `verifying generation ${target.number}`);
     await this.generations.record(() => (target.awaitsVerification ? undefined : { action: 'verify', id: target.id }));
     await catchUp.until(
       this.config,
@@ -258,7 +258,7 @@ export class IndexControl {
         `the ${intent.action} of ${name} has failed, and generation ${generations.state.live!.number} serves on`,
         end.reason,
       );
-    if (problem) this.deployment.site.logger(name, `warning: ${problem}`);
+    if (problem) this.deployment.context.logger(name, `warning: ${problem}`);
     return this.outcome(
       target,
       intent.percent < 100 ? 'split' : isMetAlready ? 'already-live' : 'live',

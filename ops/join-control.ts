@@ -3,9 +3,9 @@ import { rm } from 'node:fs/promises';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { PartState } from '../coordination/context.ts';
-import type { JoinCounts, JoinCut } from '../coordination/cuts.ts';
+import type { StageCounts, StageCut } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
-import { TableNotes } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { deadLetterTopic, retryTopic } from '../runtime/topics.ts';
@@ -19,7 +19,7 @@ export interface JoinListing {
   /** Whether it is the version that the config declares. */
   readonly current: boolean;
   readonly state: PartState;
-  readonly counts?: JoinCounts;
+  readonly counts?: StageCounts;
 }
 
 const partOf = ({ name, version }: Pick<JoinVersion, 'name' | 'version'>): PartName => ({
@@ -32,8 +32,8 @@ function refuse(problem: string, fix: string): never {
   throw new EvertError('JOIN_REFUSED', problem, fix);
 }
 
-export async function listJoins({ site, config }: Deployment, only?: string): Promise<JoinListing[]> {
-  const versions = await new JoinVersions(site).read();
+export async function listJoins({ context, config }: Deployment, only?: string): Promise<JoinListing[]> {
+  const versions = await new JoinVersions(context).read();
   const names = [
     ...new Set([...versions, ...config.sources.usable().filter(({ kind }) => kind === 'join')].map(({ name }) => name)),
   ];
@@ -45,7 +45,7 @@ export async function listJoins({ site, config }: Deployment, only?: string): Pr
     (other) => other.name === (chosen ?? other.name),
   )) {
     const part = partOf({ name, version });
-    const latest = await site.feed<JoinCut>(part).refresh(site.log);
+    const latest = await context.feed<StageCut>(part).refresh(context.log);
     const current = config.sources
       .usable()
       .some((source) => source.kind === 'join' && source.name === name && source.version === version);
@@ -56,7 +56,7 @@ export async function listJoins({ site, config }: Deployment, only?: string): Pr
       topic,
       createdAt,
       current,
-      state: site.stateOf(part, latest),
+      state: context.stateOf(part, latest),
       counts: latest?.cut?.counts,
     });
   }
@@ -74,7 +74,7 @@ async function chooseVersion(deployment: Deployment, name: string, number: numbe
   if (target.state === 'running' || target.state === 'retrying')
     refuse(`version ${target.version} of ${name} is still running`, 'Stop it first.');
   for (const index of deployment.config.indexes.names()) {
-    const { generations } = await new Generations(deployment.site, index).read();
+    const { generations } = await new Generations(deployment.context, index).read();
     const reader = generations.find(({ definition }) => definition.topic === target.topic);
     if (reader)
       refuse(
@@ -91,25 +91,25 @@ export async function dropJoin(
   name: string,
   number?: number,
 ): Promise<{ join: string; version: number }> {
-  const { site, log } = deployment;
+  const { context, log } = deployment;
   const target = await chooseVersion(deployment, name, number);
-  const versions = new JoinVersions(site);
+  const versions = new JoinVersions(context);
   const stored = (await versions.read()).find(
     (other) => other.name === target.name && other.version === target.version,
   )!;
   const part = partOf(stored);
-  const progress = [part, { ...part, kind: 'retry' as const }].map((one) => site.feed(one).topic);
+  const progress = [part, { ...part, kind: 'retry' as const }].map((one) => context.feed(one).topic);
   for (const topic of [
     stored.topic,
     ...stored.hops,
-    deadLetterTopic(site.names, part),
-    retryTopic(site.names, part),
+    deadLetterTopic(context.names, part),
+    retryTopic(context.names, part),
     ...progress,
   ]) {
     await log.deleteTopic(topic);
   }
-  for (const table of stored.tables) await new TableNotes(site, table).noteReader(part, null);
-  await rm(site.stateDirectory(part), { recursive: true, force: true });
+  for (const table of stored.tables) await new TableLedger(context, table).recordReader(part, null);
+  await rm(context.stateDirectory(part), { recursive: true, force: true });
   await versions.recordDrop(stored);
   return { join: stored.name, version: stored.version };
 }

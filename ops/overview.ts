@@ -47,7 +47,7 @@ export class Overviewer {
   private reading: Promise<Overview> | undefined;
 
   constructor(private readonly pipeline: Pipeline) {
-    this.audits = new AuditResults(pipeline.deployment.site);
+    this.audits = new AuditResults(pipeline.deployment.context);
   }
 
   read(): Promise<Overview> {
@@ -111,7 +111,7 @@ export class Overviewer {
     const letters: DeadLetter[] = [];
     // On Kafka, commit markers take up offsets too.
     for await (const some of listDeadLetters(
-      this.pipeline.deployment.site,
+      this.pipeline.deployment.context,
       part,
       new AbortController().signal,
       2 * LETTERS_SHOWN,

@@ -87,7 +87,7 @@ export class Pipeline {
   /** Of the parts that this process runs, and the queries that it has answered. */
   readings(): Reading[] {
     return [
-      ...this.deployment.site.metrics.read(),
+      ...this.deployment.context.metrics.read(),
       ...[...this.searchers.values()].flatMap((searcher) => searcher.readings()),
     ];
   }

@@ -56,7 +56,7 @@ export interface OperatorOutline extends Omit<JoinOutline, 'lookups' | 'repartit
   readonly tables: readonly string[];
 }
 
-export interface Outline {
+export interface DeploymentPlan {
   readonly topics: readonly {
     name: string;
     kind: string;
@@ -139,7 +139,10 @@ async function outlineOperator(join: JoinConfig, hop: Hop | undefined, output: J
   };
 }
 
-export async function outline(config: Config, logger: Logger): Promise<Outline & { resources: Resources }> {
+export async function planDeployment(
+  config: Config,
+  logger: Logger,
+): Promise<DeploymentPlan & { resources: Resources }> {
   const goWithout = (error: unknown): undefined => {
     if (!(error instanceof EvertError) || exitCodeOf(error) === 2) throw error;
     logger('plan', `${explain(error)} Going on without it.`);
@@ -148,8 +151,8 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
   try {
     const shapes = new Shapes(
       config.names,
-      async (table) => deployment && findTable(deployment.site, deployment.registry, table).catch(goWithout),
-      async (join) => deployment && new JoinVersions(deployment.site).find(join).catch(goWithout),
+      async (table) => deployment && findTable(deployment.context, deployment.registry, table).catch(goWithout),
+      async (join) => deployment && new JoinVersions(deployment.context).find(join).catch(goWithout),
     );
     for (const connector of config.connectors.usable()) {
       const sources = await Database.use(connector.url, {}, (database) => describeAll(database, connector)).catch(
@@ -158,7 +161,7 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
       for (const table of sources?.tables ?? []) shapes.describe(table);
     }
     const [topics, joins, operators] = [
-      [] as Outline['topics'][number][],
+      [] as DeploymentPlan['topics'][number][],
       [] as JoinOutline[],
       [] as OperatorOutline[],
     ];
@@ -187,7 +190,7 @@ export async function outline(config: Config, logger: Logger): Promise<Outline &
         steps.flatMap(({ hop }) => hop ?? []),
       );
     }
-    const readers = (parts: readonly { name: string; from: { name: string } }[]): Outline['indexes'] =>
+    const readers = (parts: readonly { name: string; from: { name: string } }[]): DeploymentPlan['indexes'] =>
       parts.map(({ name, from }) => ({ name, from: from.name }));
     const [archives, indexes] = [readers(config.archives.all()), readers(config.indexes.all())];
     const [aggregates = [], steps = []] = ['aggregate', 'steps'].map((wanted) =>

@@ -41,6 +41,6 @@ export async function replay(
     throw new EvertError('BAD_USAGE', problem, 'Declare a stream for the events, and name it with --into.');
   }
   const stream = producer.streamNamed(into ?? archive.from.name);
-  const counts = await replayRange(deployment.site, archive, await producer.encoderFor(stream), range, signal);
+  const counts = await replayRange(deployment.context, archive, await producer.encoderFor(stream), range, signal);
   return { stream: stream.name, ...counts };
 }

@@ -7,7 +7,7 @@ import { tableTopic, topicSettingsOf } from '../config/topics.ts';
 import { requestsTopic } from '../connectors/requests.ts';
 import { outboxLettersTopic } from '../connectors/writing/outbox-router.ts';
 import { type PartName, PROGRESS_SETTINGS, progressTopic, versionedName } from '../coordination/progress.ts';
-import { notesTopic } from '../coordination/table-ledger.ts';
+import { tableLedgerTopic } from '../coordination/table-ledger.ts';
 import { RECEIPTS_SETTINGS, receiptsTopic } from '../ingest/receipts.ts';
 import type { Hop } from '../joins/route.ts';
 import { tablesRead } from '../joins/table-table/table-plan.ts';
@@ -50,7 +50,7 @@ export async function listResources(
     topics.push({ name, partitions: settings.partitions, settings: neededSettings(settings) });
     allow(name, ...OWNING, ...more);
   };
-  const claim = (part: PartName): void => {
+  const lease = (part: PartName): void => {
     own(progressTopic(names, part), PROGRESS_SETTINGS);
     transactionalIds.push(
       part.kind === 'join' ? `${groupName(names, part)}.w*` : names.internal(part.kind, versionedName(part)),
@@ -61,7 +61,7 @@ export async function listResources(
   own(auditsTopic(names), PROGRESS_SETTINGS);
   if (hops.size > 0) own(names.internal('joins'), keptTopic());
   for (const name of config.connectors.names()) {
-    claim({ kind: 'connector', name });
+    lease({ kind: 'connector', name });
     own(requestsTopic(names, name), keptTopic());
   }
   for (const { name, outboxes } of config.connectors.usable())
@@ -69,10 +69,10 @@ export async function listResources(
   for (const source of config.sources.all()) {
     if (source.kind === 'table' && source.connector !== undefined) {
       own(source.topic, topicSettingsOf(source));
-      own(notesTopic(source.topic), keptTopic());
+      own(tableLedgerTopic(source.topic), keptTopic());
     } else if (source.kind === 'table') {
       allow(source.topic, 'Read');
-      allow(notesTopic(source.topic), 'Read', 'Write');
+      allow(tableLedgerTopic(source.topic), 'Read', 'Write');
       const { connector } = (await shapes.table(source)) ?? {};
       if (connector) allow(progressTopic(names, connector), 'Read');
       if (connector && !config.registry) allow(names.of(connector.namespace).internal('schemas'), 'Read');
@@ -85,10 +85,10 @@ export async function listResources(
   }
   for (const [join, ofJoin] of hops) {
     const isOfTables = join.input.kind === 'table';
-    for (const part of isOfTables ? [join] : [join, retryPart(join)]) claim(part);
+    for (const part of isOfTables ? [join] : [join, retryPart(join)]) lease(part);
     groups.push(groupName(names, join));
     own(deadLetterTopic(names, join), keptTopic());
-    if (join.asTable) own(notesTopic(join.topic), keptTopic());
+    if (join.asTable) own(tableLedgerTopic(join.topic), keptTopic());
     if (join.operator?.by) own(stateTopic(names, join), tableTopic({ partitions: join.partitions }));
     if (isOfTables) {
       const tasks = (await shapes.tablePlan(join))?.tasks ?? Math.max(...tablesRead(join).map(partitionsOf));
@@ -101,11 +101,11 @@ export async function listResources(
       own(topic, keptTopic(partitions), 'Delete');
   }
   for (const name of config.archives.names()) {
-    for (const kind of ['archive', 'replay'] as const) claim({ kind, name });
+    for (const kind of ['archive', 'replay'] as const) lease({ kind, name });
     own(flushesTopic(names, name), FLUSHES_SETTINGS);
   }
   for (const index of config.indexes.all()) {
-    claim(index);
+    lease(index);
     own(names.internal('generations', index.name), keptTopic());
   }
 

@@ -5,7 +5,7 @@ import { type ConnectorConfig, type IndexConfig, type JoinConfig, kindOf } from 
 import type { CaptureCut } from '../connectors/capture-cut.ts';
 import { type SlotReport, slotReport } from '../connectors/inspect.ts';
 import type { PartState } from '../coordination/context.ts';
-import type { IndexCut, JoinCounts, JoinCut } from '../coordination/cuts.ts';
+import type { IndexCut, StageCounts, StageCut } from '../coordination/cuts.ts';
 import type { PartKind, PartName, Progress } from '../coordination/progress.ts';
 import { lagOf } from '../log/offsets.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
@@ -24,7 +24,7 @@ export interface PartStatus {
   readonly slot?: SlotReport;
   /** Those that are under way. */
   readonly snapshots?: readonly { readonly topic: string; readonly rows: number }[];
-  readonly counts?: JoinCounts;
+  readonly counts?: StageCounts;
   readonly archived?: ArchiveCounts;
   readonly generations?: readonly GenerationStatus[];
 }
@@ -55,22 +55,22 @@ async function readPart<Cut>(
   deployment: Deployment,
   part: PartName & { kind: PartKind },
 ): Promise<{ basics: PartStatus; cut: Cut | undefined }> {
-  const { site } = deployment;
-  const latest = await site.feed<Cut>(part).refresh(site.log);
-  const state = site.stateOf(part, latest);
+  const { context } = deployment;
+  const latest = await context.feed<Cut>(part).refresh(context.log);
+  const state = context.stateOf(part, latest);
   const note =
     state === 'dead' ? `last heard from at ${isoTime(latest!.writtenAtMs)}` : await noteOf(deployment, latest);
   return { basics: { kind: kindOf(part), name: part.name, state, note }, cut: latest?.cut };
 }
 
 async function noteOf(
-  { site, config }: Deployment,
+  { context, config }: Deployment,
   latest: Progress<unknown> | undefined,
 ): Promise<string | undefined> {
   if (latest?.note || !latest?.waitsFor) return latest?.note;
   const upstream = latest.waitsFor;
-  const progress = await site.feed(upstream).refresh(site.log);
-  const state = site.stateOf(upstream, progress);
+  const progress = await context.feed(upstream).refresh(context.log);
+  const state = context.stateOf(upstream, progress);
   const own = config.sources.usable().find(({ kind, name }) => kind === upstream.kind && name === upstream.name);
   return `waiting for ${kindOf(own ?? upstream)} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;
 }
@@ -90,14 +90,14 @@ async function connectorStatus(
   );
   const known = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
   try {
-    return { ...known, slot: config && (await slotReport(deployment.site, config)) };
+    return { ...known, slot: config && (await slotReport(deployment.context, config)) };
   } catch (error) {
     return { ...known, note: known.note ?? explain(error) };
   }
 }
 
 async function joinStatus(deployment: Deployment, join: JoinConfig): Promise<PartStatus> {
-  const { basics, cut } = await readPart<JoinCut>(deployment, join);
+  const { basics, cut } = await readPart<StageCut>(deployment, join);
   let lag = 0;
   for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [join.input.topic]: [] })) {
     lag += await lagOf(deployment.log, topic, offsets);

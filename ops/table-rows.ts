@@ -115,10 +115,10 @@ export class TableRows {
   }
 
   private async reopen(join: JoinConfig, stale: Opened | undefined): Promise<Opened> {
-    const { site, registry } = this.deployment;
+    const { context, registry } = this.deployment;
     await stale?.copy.close();
-    const source = await findTable(site, registry, join.asTable!);
+    const source = await findTable(context, registry, join.asTable!);
     if (!source) throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
-    return { source, copy: await RowCopy.open(site, join, source.captureId!) };
+    return { source, copy: await RowCopy.open(context, join, source.captureId!) };
   }
 }

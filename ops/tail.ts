@@ -13,7 +13,7 @@ import { BySchema, MALFORMED, Unreadable } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
 import { NOT_JSON } from '../schema/value-reader.ts';
-import { connectorOf } from '../store/table-source.ts';
+import { writerOf } from '../store/table-source.ts';
 
 export interface TailOptions {
   readonly fromStart?: boolean;
@@ -61,7 +61,7 @@ function headersOf(record: RecordCursor): Record<string, string> {
 
 /** Yields the records of one fetch at a time. */
 export async function* tail(
-  { log, registry, site }: Deployment,
+  { log, registry, context }: Deployment,
   source: SourceConfig,
   options: TailOptions,
 ): AsyncGenerator<TailRecord[]> {
@@ -69,7 +69,7 @@ export async function* tail(
   const ranges = await requireRanges(log, topic);
   const from = ranges.map(({ start, end }) => (options.fromStart ? start : end));
   const until = options.untilCaughtUp ? ranges.map(({ end }) => end) : undefined;
-  const writer = source.kind === 'table' ? await connectorOf(site, source) : undefined;
+  const writer = source.kind === 'table' ? await writerOf(context, source) : undefined;
   const decoders = new BySchema(registry.of(writer?.namespace), decoder);
   const isJson = 'format' in source && source.format === 'json';
   for await (const fetched of scan(log, topic, { from, until, signal: options.signal })) {

@@ -11,7 +11,7 @@ import type { IndexCut } from '../coordination/cuts.ts';
 import { type PartName, progressTopic } from '../coordination/progress.ts';
 import { type Generation, Generations } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
-import { connectorOf, findTable } from '../store/table-source.ts';
+import { findTable, writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { hasCaughtUp } from './join-wait.ts';
 import { tablesOf } from './parts.ts';
@@ -32,7 +32,7 @@ export class CatchUp {
 
   /** Waits until what is in the inputs now has gone through every part. They come upstream first. */
   async all(): Promise<void> {
-    const { log, names } = this.deployment.site;
+    const { log, names } = this.deployment.context;
     for (const part of this.running)
       if (part.kind !== 'connector')
         this.starts.set(part, (await log.ranges(progressTopic(names, part)))?.[0]?.end ?? 0);
@@ -47,7 +47,7 @@ export class CatchUp {
 
   /** Waits for the generations that `choose` picks, or for all of them. */
   async index(index: IndexConfig, choose?: (generation: Generation) => boolean): Promise<void> {
-    const generations = new Generations(this.deployment.site, index.name);
+    const generations = new Generations(this.deployment.context, index.name);
     const targets = new Map<string, number[]>();
     await this.until<IndexCut>(index, async (cut) => {
       const chosen = (await generations.read()).generations.filter((generation) => choose?.(generation) ?? true);
@@ -70,9 +70,9 @@ export class CatchUp {
 
   /** Only a cut written from now on counts: an older one may tell of a disk that is gone. */
   async until<Cut>(part: PartName, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<Cut> {
-    const { site } = this.deployment;
+    const { context } = this.deployment;
     let lastAliveMs = Date.now();
-    for await (const latest of site.feed<Cut>(part).watch(site.log, this.signal, this.starts.get(part))) {
+    for await (const latest of context.feed<Cut>(part).watch(context.log, this.signal, this.starts.get(part))) {
       if (latest?.cut && (await isEnough(latest.cut))) return latest.cut;
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
@@ -85,20 +85,24 @@ export class CatchUp {
 
   /** Also waits for the snapshots of these tables. */
   async connector(connector: ConnectorConfig, copied = connector.tables): Promise<void> {
-    await this.until(connector, await coversPresent(this.deployment.site, connector, copied));
+    await this.until(connector, await coversPresent(this.deployment.context, connector, copied));
   }
 
   async join(join: JoinConfig): Promise<void> {
-    await this.until(join, hasCaughtUp(this.deployment.site, join), join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0);
+    await this.until(
+      join,
+      hasCaughtUp(this.deployment.context, join),
+      join.maxWaitMs < FOREVER_MS ? join.maxWaitMs : 0,
+    );
   }
 
   /** Its owner holds events back until their files are due, so it is asked to write them now. */
   private async archive(archive: ArchiveConfig): Promise<void> {
-    const { site, log } = this.deployment;
+    const { context, log } = this.deployment;
     let ends: number[] | undefined;
     const ask = async (): Promise<void> => {
       ends = (await log.ranges(archive.from.topic))?.map(({ end }) => end);
-      if (ends) await askToFlush(site, archive);
+      if (ends) await askToFlush(context, archive);
     };
     await ask();
     await this.until<ArchiveCut>(archive, async ({ offsets, staged }) => {
@@ -108,17 +112,18 @@ export class CatchUp {
   }
 
   private async assertTablesCome(part: Exclude<PartConfig, ConnectorConfig>): Promise<void> {
-    const { site, registry } = this.deployment;
+    const { context, registry } = this.deployment;
     for (const table of tablesOf(part.kind === 'join' ? part : part.from)) {
-      if ((await connectorOf(site, table)) || (await findTable(site, registry, table))) continue;
+      if ((await writerOf(context, table)) || (await findTable(context, registry, table))) continue;
       const fix = 'Start the deployment that does. For a topic that another program writes, set external: true.';
       throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);
     }
   }
 
   private async isAlive(part: PartName): Promise<boolean> {
-    const { site } = this.deployment;
-    if (this.running.some((own) => progressTopic(site.names, own) === progressTopic(site.names, part))) return true;
-    return ['running', 'retrying'].includes(site.stateOf(part, await site.feed(part).refresh(site.log)));
+    const { context } = this.deployment;
+    if (this.running.some((own) => progressTopic(context.names, own) === progressTopic(context.names, part)))
+      return true;
+    return ['running', 'retrying'].includes(context.stateOf(part, await context.feed(part).refresh(context.log)));
   }
 }

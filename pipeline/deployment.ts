@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
-import { Site } from '../coordination/context.ts';
+import { PartContext } from '../coordination/context.ts';
 import { Backends } from '../indexers/backends/backends.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
@@ -25,11 +25,11 @@ export class Deployment {
 
   private constructor(
     readonly config: Config,
-    readonly site: Site,
+    readonly context: PartContext,
     readonly registry: Registry,
     private readonly scratch: string | undefined,
   ) {
-    this.backends = new Backends(config, site);
+    this.backends = new Backends(config, context);
   }
 
   /** The clients of Kafka and of an outside registry are loaded only when used, because that takes a while. */
@@ -44,11 +44,11 @@ export class Deployment {
     const schemas = registry
       ? new (await import('../schema/outside-registry.ts')).OutsideRegistry(registry)
       : new BuiltInRegistry(log, names);
-    return new Deployment(config, new Site(log, names, dataDirectory, logger), schemas, scratch);
+    return new Deployment(config, new PartContext(log, names, dataDirectory, logger), schemas, scratch);
   }
 
   get log(): Log {
-    return this.site.log;
+    return this.context.log;
   }
 
   async ensureStream(stream: StreamConfig): Promise<void> {

@@ -19,10 +19,10 @@ const CONSEQUENCES = {
   fail: 'the join will stop at the first of them',
 };
 
-async function horizonOf({ site, registry }: Deployment, { lookups }: JoinConfig): Promise<number> {
+async function horizonOf({ context, registry }: Deployment, { lookups }: JoinConfig): Promise<number> {
   let horizonMs = 0;
   for (const { table } of lookups) {
-    const source = await findTable(site, registry, table);
+    const source = await findTable(context, registry, table);
     const { cut } = source ?? {};
     // A table that has not been copied yet will be known from now on.
     const knownFromMs = cut?.isLoaded

@@ -68,8 +68,12 @@ function detailOf(entry: Entry): string | undefined {
   }
 }
 
-export async function listIndex({ site }: Deployment, index: string, cut: IndexCut | undefined): Promise<IndexListing> {
-  const life = new Generations(site, index);
+export async function listIndex(
+  { context }: Deployment,
+  index: string,
+  cut: IndexCut | undefined,
+): Promise<IndexListing> {
+  const life = new Generations(context, index);
   const { generations: all, live, trial, fallback } = await life.read();
   const generations: GenerationStatus[] = [];
   for (const generation of all) {
@@ -84,7 +88,7 @@ export async function listIndex({ site }: Deployment, index: string, cut: IndexC
       topic: definition.topic,
       documents,
       rejected,
-      lag: build ? build.total - build.done : await lagOf(site.log, definition.topic, offsets),
+      lag: build ? build.total - build.done : await lagOf(context.log, definition.topic, offsets),
       build,
       problem,
       fallback: generation === fallback,

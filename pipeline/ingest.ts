@@ -6,11 +6,11 @@ import { explain, hasCode } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { StreamConfig } from '../config/config.ts';
 import type { LocalLock } from '../coordination/local-lock.ts';
-import { takeFreeSeat } from '../coordination/worker-slots.ts';
+import { takeFreeSlot } from '../coordination/worker-slots.ts';
 import { Appender } from '../ingest/appender.ts';
-import { type Fate, type KeyedParcel, OnceWriter } from '../ingest/idempotent-writer.ts';
+import { type Fate, IdempotentWriter, type KeyedRequest } from '../ingest/idempotent-writer.ts';
 import { type EventFormat, encodeEntry, readEvents } from '../ingest/read-events.ts';
-import { inGroups, merge, type Parcel } from '../ingest/requests.ts';
+import { type IngestRequest, inGroups, merge } from '../ingest/requests.ts';
 import type { Deployment } from './deployment.ts';
 import type { Producer } from './produce.ts';
 
@@ -49,30 +49,30 @@ export class Ingest {
   private readonly logger: Logger;
   private readonly seat: LocalLock;
   private readonly appender: Appender;
-  private readonly onceWriter: OnceWriter;
-  private readonly storeOnce = inGroups((parcels: KeyedParcel[]) => this.onceWriter.store(parcels));
-  private readonly store = inGroups(async (parcels: Parcel[]): Promise<Fate[]> => {
-    await this.appender.append(merge(parcels));
-    return parcels.map(() => 'stored');
+  private readonly idempotentWriter: IdempotentWriter;
+  private readonly storeOnce = inGroups((requests: KeyedRequest[]) => this.idempotentWriter.store(requests));
+  private readonly store = inGroups(async (requests: IngestRequest[]): Promise<Fate[]> => {
+    await this.appender.append(merge(requests));
+    return requests.map(() => 'stored');
   });
 
   constructor(
-    { config, site }: Deployment,
+    { config, context }: Deployment,
     private readonly producer: Producer,
   ) {
     // A restarted server takes the same ids, so opening its writers ends what a kill left open.
-    const { seat, lock } = takeFreeSeat((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
-    const writerId = site.names.internal('produce', digest([site.id, seat]));
+    const { seat, lock } = takeFreeSlot((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
+    const writerId = context.names.internal('produce', digest([context.id, seat]));
     this.seat = lock;
-    this.logger = site.logger;
+    this.logger = context.logger;
     // Apart, because a rival may fence the second, and only a batch with a key can then be tried again.
-    this.appender = new Appender(site, writerId);
-    this.onceWriter = new OnceWriter(site, `${writerId}.keyed`);
+    this.appender = new Appender(context, writerId);
+    this.idempotentWriter = new IdempotentWriter(context, `${writerId}.keyed`);
   }
 
   /** A failure is only logged, since each batch tries again. */
   async open(): Promise<void> {
-    await Promise.all([this.appender.open(), this.onceWriter.open()]).catch((error: unknown) => {
+    await Promise.all([this.appender.open(), this.idempotentWriter.open()]).catch((error: unknown) => {
       if (!this.isClosed) this.logger('server', `cannot store events yet: ${explain(error)}`);
     });
   }
@@ -93,17 +93,17 @@ export class Ingest {
       }
     }
     if (problems.length > 0) return { fate: 'bad', problems };
-    const [parcel, events] = [{ stream, batches: encoder.outbox.take() }, encoder.count];
-    if (idempotencyKey === undefined) return { fate: await this.store(parcel), events };
+    const [request, events] = [{ stream, batches: encoder.outbox.take() }, encoder.count];
+    if (idempotencyKey === undefined) return { fate: await this.store(request), events };
     const key = digest([stream.topic, idempotencyKey], 32);
     const fingerprint = createHash('sha256').update(body).digest().toString('base64url', 0, 12);
-    return { fate: await this.storeOnce({ ...parcel, key, fingerprint }), events };
+    return { fate: await this.storeOnce({ ...request, key, fingerprint }), events };
   }
 
   close(): void {
     this.isClosed = true;
     this.appender.close();
-    this.onceWriter.close();
+    this.idempotentWriter.close();
     this.seat.release();
   }
 }

@@ -2,14 +2,14 @@
 import { EvertError } from '../base/errors.ts';
 import type { JoinConfig, SourceConfig } from '../config/config.ts';
 import { parseLsn } from '../connectors/protocol/lsn.ts';
-import type { ConnectorCut, JoinCut } from '../coordination/cuts.ts';
+import type { ConnectorCut, StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
 import { type PartName, progressTopic } from '../coordination/progress.ts';
 import { tablesRead } from '../joins/table-table/table-plan.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import type { LocateLsn } from '../query/searcher.ts';
-import { connectorOf } from '../store/table-source.ts';
+import { writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { hasCaughtUp } from './join-wait.ts';
 import { connectorFilling } from './parts.ts';
@@ -43,7 +43,7 @@ export class LsnLocator {
       await this.offsetsAfter(join.input, lsn, signal);
       return (await this.caughtUp(join, signal)).outputs[join.topic]!;
     }
-    const connector = await this.connectorOf(source);
+    const connector = await this.writerOf(source);
     if (!connector) throw new EvertError('BAD_USAGE', `${source.name} does not come from Postgres`, 'Leave after out.');
     const cut = await this.cutOf<ConnectorCut>(
       connector,
@@ -54,14 +54,14 @@ export class LsnLocator {
   }
 
   /** With the joins of tables that it looks up. */
-  private async caughtUp(join: JoinConfig, signal: AbortSignal): Promise<JoinCut> {
+  private async caughtUp(join: JoinConfig, signal: AbortSignal): Promise<StageCut> {
     for (const table of join.asTable ? tablesRead(join) : []) if (table.join) await this.caughtUp(table.join, signal);
-    return this.cutOf(join, hasCaughtUp(this.deployment.site, join, { withClock: false }), signal);
+    return this.cutOf(join, hasCaughtUp(this.deployment.context, join, { withClock: false }), signal);
   }
 
-  private async connectorOf(source: SourceConfig): Promise<PartName | undefined> {
-    const { site, config } = this.deployment;
-    if (source.kind === 'table') return connectorOf(site, source);
+  private async writerOf(source: SourceConfig): Promise<PartName | undefined> {
+    const { context, config } = this.deployment;
+    if (source.kind === 'table') return writerOf(context, source);
     const name = connectorFilling(config, source);
     return name === undefined ? undefined : { kind: 'connector', name };
   }
@@ -71,9 +71,9 @@ export class LsnLocator {
     isEnough: (cut: Cut) => boolean | Promise<boolean>,
     signal: AbortSignal,
   ): Promise<Cut> {
-    const { site } = this.deployment;
-    const topic = progressTopic(site.names, part);
-    if (!this.cuts.has(topic)) this.cuts.set(topic, new LiveCut(site.log, site.feed(part)));
+    const { context } = this.deployment;
+    const topic = progressTopic(context.names, part);
+    if (!this.cuts.has(topic)) this.cuts.set(topic, new LiveCut(context.log, context.feed(part)));
     for (let waitMs = 0; ; waitMs = FETCH_WAIT_MS) {
       signal.throwIfAborted();
       const cut = (await this.cuts.get(topic)!.look(waitMs)) as Cut | undefined;

@@ -28,7 +28,7 @@ export class Producer {
   private readonly schemaIds = new Map<StreamConfig, number>();
 
   constructor(private readonly deployment: Deployment) {
-    this.appender = new Appender(deployment.site);
+    this.appender = new Appender(deployment.context);
   }
 
   /** Stores all of the events, or none. */
@@ -111,7 +111,7 @@ export class Producer {
     for await (const entries of readEvents(input, format, encoder.stream.schema.type)) {
       for (const entry of entries) encodeEntry(encoder, entry, `${source}:`);
       await afterChunk();
-      if (isReportDue()) this.deployment.site.logger(source, `${formatCount(encoder.count)} events ${verb} so far`);
+      if (isReportDue()) this.deployment.context.logger(source, `${formatCount(encoder.count)} events ${verb} so far`);
     }
   }
 

@@ -2,10 +2,10 @@
 import { WEEK_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { ConnectorCut } from '../coordination/cuts.ts';
 import { type PartName, versionedName } from '../coordination/progress.ts';
-import { type Columns, TableNotes } from '../coordination/table-ledger.ts';
+import { type Columns, TableLedger } from '../coordination/table-ledger.ts';
 import { formatType, type RecordType } from '../schema/types.ts';
 
 export interface Breakage {
@@ -24,26 +24,26 @@ function faultsOf(columns: Columns, record: RecordType | undefined): string[] {
 }
 
 /** A reader that has not run for a week is taken to be gone. One whose progress may not be read is not. */
-async function isInUse(site: Site, part: PartName): Promise<boolean> {
-  const latest = await site
+async function isInUse(context: PartContext, part: PartName): Promise<boolean> {
+  const latest = await context
     .feed(part)
-    .refresh(site.log)
+    .refresh(context.log)
     .catch(() => undefined);
   return !latest || Date.now() - latest.writtenAtMs < WEEK_MS;
 }
 
 export async function brokenReaders(
-  site: Site,
+  context: PartContext,
   connector: ConnectorConfig,
   tables: readonly SourceTable[],
 ): Promise<Breakage[]> {
-  const captured = Object.keys((await site.feed<ConnectorCut>(connector).refresh(site.log))?.cut?.tables ?? {});
+  const captured = Object.keys((await context.feed<ConnectorCut>(connector).refresh(context.log))?.cut?.tables ?? {});
   const broken: Breakage[] = [];
   for (const topic of captured) {
     const record = tables.find(({ config }) => config.topic === topic)?.encoder.schema.type;
-    for (const { part, columns } of (await new TableNotes(site, topic).read()).readers) {
+    for (const { part, columns } of (await new TableLedger(context, topic).read()).readers) {
       const faults = faultsOf(columns!, record);
-      if (faults.length === 0 || !(await isInUse(site, part))) continue;
+      if (faults.length === 0 || !(await isInUse(context, part))) continue;
       const where = part.namespace ? ` in namespace ${part.namespace}` : '';
       const message = `${part.kind} ${versionedName(part)}${where} reads ${topic}, which ${faults.join(' and ')}`;
       broken.push({ part, message, fix: 'Keep the table as it was until its owners have changed or dropped it.' });

@@ -2,17 +2,17 @@ import { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import { type CaptureCut, isBusy } from '../connectors/capture-cut.ts';
 import { type Request, requestsOf } from '../connectors/requests.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { CatchUp } from './catch-up.ts';
 
 /** Records the requests, and waits until the connector has carried them out. */
 export async function ask(
-  site: Site,
+  context: PartContext,
   catchUp: CatchUp,
   connector: ConnectorConfig,
   requests: readonly Request[],
 ): Promise<void> {
-  const ledger = requestsOf(site, connector.name);
+  const ledger = requestsOf(context, connector.name);
   for (const request of requests) await ledger.append(() => request);
   const isDone = ({ tables }: CaptureCut, { topic }: Request): boolean => {
     if (tables[topic]) return !isBusy(tables[topic]);

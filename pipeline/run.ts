@@ -28,14 +28,14 @@ export async function prepare(
   streams: readonly StreamConfig[],
 ): Promise<void> {
   const fault = await deployment.log.knownFault?.();
-  if (fault) deployment.site.logger('log', `warning: ${fault}`);
+  if (fault) deployment.context.logger('log', `warning: ${fault}`);
   const checker = new Checker(deployment);
   for (const item of [...streams, ...parts]) {
     const { problems, warnings } = await checker.check(item);
     if (problems[0]) throw problems[0];
     // A connector gives its own as it runs.
     if (item.kind !== 'connector')
-      for (const warning of warnings) deployment.site.logger(item.name, `warning: ${warning}`);
+      for (const warning of warnings) deployment.context.logger(item.name, `warning: ${warning}`);
   }
   for (const stream of streams) {
     await deployment.ensureStream(stream);
@@ -61,7 +61,7 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
     // The joins and indexes still have the rows up to the change, and queries should not fail for it.
     const goOnWithout = (part: PartConfig) => (error: unknown) => {
       if (!hasCode(error, 'TABLE_INCOMPATIBLE') || options.untilCaughtUp || --running === 0) throw error;
-      deployment.site.logger(part.name, `stopped: ${explain(error)}`);
+      deployment.context.logger(part.name, `stopped: ${explain(error)}`);
     };
     for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal).catch(goOnWithout(part)));
     if (!options.untilCaughtUp) tasks.start((signal) => auditOnSchedule(deployment, parts, signal));

@@ -23,11 +23,11 @@ export class Shapes {
     private readonly versionOf: (join: JoinConfig) => Promise<JoinVersion | undefined>,
   ) {}
 
-  static inLog({ config, site, registry }: Deployment): Shapes {
+  static inLog({ config, context, registry }: Deployment): Shapes {
     return new Shapes(
       config.names,
-      (table) => findTable(site, registry, table),
-      (join) => new JoinVersions(site).find(join),
+      (table) => findTable(context, registry, table),
+      (join) => new JoinVersions(context).find(join),
     );
   }
 

@@ -19,7 +19,7 @@ export type News =
 
 /** Runs one more worker of each join, until `stop` aborts. */
 export async function runThread(
-  { config, site }: Deployment,
+  { config, context }: Deployment,
   joins: readonly string[],
   stop: AbortSignal,
 ): Promise<void> {
@@ -27,13 +27,13 @@ export async function runThread(
   const thread = new Worker(packageFile('dist/pipeline/worker-thread.js'), { workerData: orders, execArgv: [] });
   let [readings, failure] = [[] as Reading[], undefined as EvertError | undefined];
   thread.on('message', (news: News) => {
-    if ('line' in news) site.logger(...news.line);
+    if ('line' in news) context.logger(...news.line);
     else if ('readings' in news) readings = news.readings;
     else failure = new EvertError(...news.failure);
   });
   stop.addEventListener('abort', () => thread.postMessage('stop'));
   if (stop.aborted) thread.postMessage('stop');
-  await site.metrics.during(
+  await context.metrics.during(
     () => readings,
     () => once(thread, 'exit'),
   );

@@ -1,7 +1,7 @@
 import { TaskGroup } from '../base/tasks.ts';
 import { pause } from '../base/time.ts';
 import type { ConnectorConfig, IndexConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { isFresh } from '../coordination/progress.ts';
 import { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
@@ -18,7 +18,7 @@ export function withOwner<T>(
 ): Promise<T> {
   return TaskGroup.run(signal, (tasks) => {
     tasks.start(async (stop) => {
-      await awaitVacancy(deployment.site, part, stop);
+      await awaitVacancy(deployment.context, part, stop);
       await supervise(deployment, part, stop);
     });
     return work(new CatchUp(deployment, [part], tasks.signal), tasks.signal);
@@ -26,12 +26,16 @@ export function withOwner<T>(
 }
 
 /** Meanwhile it passes on what the owner says of its progress. */
-async function awaitVacancy(site: Site, part: ConnectorConfig | IndexConfig, signal: AbortSignal): Promise<void> {
-  const feed = site.feed(part);
+async function awaitVacancy(
+  context: PartContext,
+  part: ConnectorConfig | IndexConfig,
+  signal: AbortSignal,
+): Promise<void> {
+  const feed = context.feed(part);
   for (let said: string | undefined; !signal.aborted; await pause(OWNER_POLL_MS, signal)) {
-    const latest = await feed.refresh(site.log);
-    if (!site.hasOwner(part, latest)) return;
-    if (latest?.note && latest.note !== said && isFresh(latest)) site.logger(part.name, latest.note);
+    const latest = await feed.refresh(context.log);
+    if (!context.hasOwner(part, latest)) return;
+    if (latest?.note && latest.note !== said && isFresh(latest)) context.logger(part.name, latest.note);
     said = latest?.note;
   }
 }

@@ -13,7 +13,7 @@ async function obey({ joins, origin }: Orders): Promise<void> {
   const stopping = new AbortController();
   parentPort!.once('message', () => stopping.abort()).unref();
   let deployment: Deployment | undefined;
-  const reports = setInterval(() => tell({ readings: deployment?.site.metrics.read() ?? [] }), SECOND_MS);
+  const reports = setInterval(() => tell({ readings: deployment?.context.metrics.read() ?? [] }), SECOND_MS);
   try {
     const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger: (...line) => tell({ line }) });
     deployment = opened;

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { appendFile, mkdir, readFile, rename, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { SearchOptions } from './search.ts';
 import { type Parameter, textOf } from './select/constants.ts';
 
@@ -20,8 +20,8 @@ export class QuerySample {
   private second = 0;
   private noted = 0;
 
-  constructor(site: Site, index: string) {
-    this.path = join(site.stateDirectory({ kind: 'index', name: index }), `queries-${SAMPLE_FORMAT}.jsonl`);
+  constructor(context: PartContext, index: string) {
+    this.path = join(context.stateDirectory({ kind: 'index', name: index }), `queries-${SAMPLE_FORMAT}.jsonl`);
   }
 
   /** A query must not fail because it could not be noted. */

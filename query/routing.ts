@@ -1,6 +1,6 @@
 import { digest } from '../base/digest.ts';
 import { pause, SECOND_MS } from '../base/time.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { isLocked } from '../coordination/local-lock.ts';
 import { type Generation, Generations } from '../indexers/generations/generations.ts';
 import { ROUTING_AGE_MS_MAX } from '../indexers/generations/switching.ts';
@@ -17,10 +17,10 @@ export class Routing {
   private reading: Promise<void> | undefined;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly index: string,
   ) {
-    this.generations = new Generations(site, index);
+    this.generations = new Generations(context, index);
   }
 
   /** Those who give no name stay on the live one. A caller who is in a share stays in it as the share grows. */
@@ -47,13 +47,14 @@ export class Routing {
   }
 
   private async read(): Promise<void> {
-    const { site } = this;
+    const { context } = this;
     const [startMs, part] = [Date.now(), { kind: 'index', name: this.index } as const];
     const { generations } = await this.generations.read();
     const mayBeLocal =
       generations.some(({ definition }) => definition.backend === undefined) || generations.length === 0;
-    const latest = mayBeLocal && !isLocked(site.lockPath(part)) ? await site.feed(part).refresh(site.log) : undefined;
-    this.elsewhere = site.isOwnedElsewhere(latest) ? latest!.owner : undefined;
+    const latest =
+      mayBeLocal && !isLocked(context.lockPath(part)) ? await context.feed(part).refresh(context.log) : undefined;
+    this.elsewhere = context.isOwnedElsewhere(latest) ? latest!.owner : undefined;
     this.readAtMs = startMs;
   }
 }

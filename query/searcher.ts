@@ -1,7 +1,7 @@
 import { EvertError } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import { inTime, MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
-import type { Grounds } from '../indexers/backends/backends.ts';
+import type { IndexDependencies } from '../indexers/backends/backends.ts';
 import type { Definition } from '../indexers/generations/definition.ts';
 import type { Generation } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
@@ -30,18 +30,18 @@ export class Searcher {
   readonly counts = new Map<number, { ok: number; error: number; seconds: number }>();
 
   constructor(
-    private readonly grounds: Grounds,
+    private readonly dependencies: IndexDependencies,
     private readonly index: string,
     private readonly locate: LocateLsn,
   ) {
-    this.routing = new Routing(grounds.site, index);
-    this.sample = new QuerySample(grounds.site, index);
+    this.routing = new Routing(dependencies.context, index);
+    this.sample = new QuerySample(dependencies.context, index);
   }
 
   async isReady(): Promise<boolean> {
     const live = await this.routing.route(undefined);
     if (!live) return false;
-    const backend = await this.grounds.backends.get(live.definition.backend);
+    const backend = await this.dependencies.backends.get(live.definition.backend);
     return !(backend.isLocal && this.routing.elsewhere) && (await backend.checkpoint(live))?.ready === true;
   }
 
@@ -49,7 +49,7 @@ export class Searcher {
   async search(text: string, options: SearchOptions, signal?: AbortSignal, anonymous?: string): Promise<SearchResult> {
     const { after, caller = anonymous, ...asked } = options;
     const [result, generation] = await this.answer({ after, caller }, signal, (one) =>
-      askSearch(this.grounds.backends, one, text, { ...asked, caller }, signal),
+      askSearch(this.dependencies.backends, one, text, { ...asked, caller }, signal),
     );
     await this.sample.note({ text, options: asked });
     return options.caller === undefined ? result : { ...result, generation: generation.number };
@@ -63,14 +63,14 @@ export class Searcher {
 
   /** It is not sampled, or a subscription would crowd out all else. */
   async queryAgain(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
-    const ask: Ask<Table> = (one) => askSql(this.grounds.backends, one, select, asking.caller, signal);
+    const ask: Ask<Table> = (one) => askSql(this.dependencies.backends, one, select, asking.caller, signal);
     return (await this.answer(asking, signal, ask))[0];
   }
 
   /** Stands for what the live generation holds. A query that starts afterwards sees at least that. */
   async version(): Promise<string> {
     const live = await this.routing.route(undefined);
-    const checkpoint = live && (await (await this.grounds.backends.get(live.definition.backend)).checkpoint(live));
+    const checkpoint = live && (await (await this.dependencies.backends.get(live.definition.backend)).checkpoint(live));
     return [live?.id, checkpoint?.offsets, checkpoint?.syncedAtMs].join();
   }
 
@@ -109,7 +109,7 @@ export class Searcher {
     after: string | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Result | undefined> {
-    const { backends } = this.grounds;
+    const { backends } = this.dependencies;
     const { elsewhere } = this.routing;
     if (elsewhere && (await backends.get(generation.definition.backend)).isLocal)
       throw new EvertError(
@@ -142,7 +142,7 @@ export class Searcher {
       );
     return inTime(AFTER_WAIT_MS, late, gone, async (signal) => {
       const wanted = await this.locate(generation.definition, lsn, signal);
-      const backend = await this.grounds.backends.get(generation.definition.backend);
+      const backend = await this.dependencies.backends.get(generation.definition.backend);
       while (lagBehind((await backend.checkpoint(generation))?.offsets, wanted) > 0) {
         await pause(AFTER_POLL_MS);
         signal.throwIfAborted();

@@ -1,7 +1,7 @@
 // What joins of streams, joins of tables and operators each bring to the tasks, the group and the transactions that they share.
 
-import type { ClockCut, JoinCounts, JoinCut, TableJoinCut } from '../coordination/cuts.ts';
-import type { Claim } from '../coordination/lease.ts';
+import type { ClockCut, OutputTableCut, StageCounts, StageCut } from '../coordination/cuts.ts';
+import type { Lease } from '../coordination/lease.ts';
 import type { Progress } from '../coordination/progress.ts';
 import type { JoinPlan } from '../joins/plan.ts';
 import type { Fetched, Position } from '../log/log.ts';
@@ -28,21 +28,21 @@ export interface Hand {
   readonly active: readonly number[];
   readonly inputs: readonly Input[];
   /** To be added to. */
-  readonly counts: JoinCounts;
+  readonly counts: StageCounts;
   /** The last word of the tasks' earlier owners. */
-  readonly before: readonly Progress<JoinCut>[];
+  readonly before: readonly Progress<StageCut>[];
 }
 
 /** The work of one term. */
 export interface Shift {
   /** For its first cut. */
-  readonly table?: TableJoinCut;
+  readonly table?: OutputTableCut;
   readonly clock?: ClockCut;
-  run(claim: Claim<JoinCut>, termEnding: AbortSignal): Promise<void>;
+  run(lease: Lease<StageCut>, termEnding: AbortSignal): Promise<void>;
 }
 
 /** A plan whose topics and schemas are in the log. */
-export interface Assignment {
+export interface PreparedStage {
   readonly plan: JoinPlan;
   readonly schemaId: number;
   /** Upstream ones first. */
@@ -54,5 +54,5 @@ export interface Assignment {
 
 export interface Engine {
   readonly stores: Stores;
-  prepare(): Promise<Assignment | Missing>;
+  prepare(): Promise<PreparedStage | Missing>;
 }

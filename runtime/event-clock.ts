@@ -3,8 +3,8 @@
 import { ByteWriter } from '../base/bytes.ts';
 import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { JoinConfig, StreamConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import type { ClockCut, ConnectorCut, EventTime, JoinCut } from '../coordination/cuts.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { ClockCut, ConnectorCut, EventTime, StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
 import type { JoinPlan } from '../joins/plan.ts';
 import { findHeader, HEADER, type Headers, type HeaderWriter } from '../log/headers.ts';
@@ -31,7 +31,7 @@ class Level {
   private target: { readonly word: EventTime; readonly ends: readonly number[] } | undefined;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     readonly inputs: readonly Input[],
   ) {}
 
@@ -39,7 +39,7 @@ class Level {
     const topic = this.inputs[0]?.topic;
     this.advance();
     // The ends are taken after the word, so they include all that it speaks of.
-    if (word) this.target ??= { word, ends: topic ? await endOffsets(this.site.log, topic) : [] };
+    if (word) this.target ??= { word, ends: topic ? await endOffsets(this.context.log, topic) : [] };
     this.advance();
   }
 
@@ -57,27 +57,27 @@ export class EventClock {
   private readonly latestMs: number[];
   /** When each input last moved on. */
   private readonly moves = new Map<Input, { offset: number; atMs: number }>();
-  private readonly own: LiveCut<JoinCut>;
+  private readonly own: LiveCut<StageCut>;
   private readonly digits = new ByteWriter();
   private lookAtMs = 0;
 
   private constructor(
-    site: Site,
+    context: PartContext,
     private readonly join: JoinConfig,
     numbers: readonly number[],
     private readonly hand: Hand,
     private readonly tables: Tables,
   ) {
     const inputsOf = (number: number): Input[] => hand.inputs.filter((input) => input.number === number);
-    this.levels = numbers.map((number) => new Level(site, inputsOf(number)));
+    this.levels = numbers.map((number) => new Level(context, inputsOf(number)));
     this.words = numbers.map(() => NO_WORD);
     this.latestMs = furthest(...hand.before.map(({ cut }) => cut?.clock?.latestMs ?? []));
-    this.own = new LiveCut(site.log, site.feed(join));
+    this.own = new LiveCut(context.log, context.feed(join));
   }
 
-  static of(site: Site, { join, hops }: JoinPlan, hand: Hand, tables: Tables): EventClock | undefined {
+  static of(context: PartContext, { join, hops }: JoinPlan, hand: Hand, tables: Tables): EventClock | undefined {
     const numbers = [STREAM, ...hops.map(({ number }) => number)];
-    return join.isClocked ? new EventClock(site, join, numbers, hand, tables) : undefined;
+    return join.isClocked ? new EventClock(context, join, numbers, hand, tables) : undefined;
   }
 
   get cut(): ClockCut {
@@ -124,7 +124,7 @@ export class EventClock {
   private upstreamWord(): EventTime {
     const cut = this.tables.upstreamCut;
     if (this.join.input.kind === 'changes') return { ...NO_WORD, timeMs: (cut as ConnectorCut).timeMs };
-    return (cut as JoinCut | undefined)?.clock?.levels.at(-1) ?? NO_WORD;
+    return (cut as StageCut | undefined)?.clock?.levels.at(-1) ?? NO_WORD;
   }
 
   private streamWord({ idleMs }: StreamConfig): EventTime {

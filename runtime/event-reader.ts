@@ -2,7 +2,7 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 import type { JoinPlan } from '../joins/plan.ts';
 import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
-import { type Outbox, RECORD_BYTES_MAX } from '../log/record-batch-builder.ts';
+import { RECORD_BYTES_MAX, type RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp, SKEWED } from '../schema/event-stamp.ts';
 import { bodyOf, schemaIdOf, startFrame } from '../schema/frame.ts';
@@ -29,7 +29,7 @@ function originOf(
   return { source: { topic, partition: Number(partition) }, offset: Number(offset), headers: record.headers };
 }
 
-export class Intake {
+export class EventReader {
   /** The framed record, and its body, which `layout` has located. */
   readonly value = new ByteWriter(1024);
   readonly body = new Span();
@@ -101,7 +101,7 @@ export class Intake {
   }
 
   /** Adds the record to the dead letters, as it was read. */
-  reject(input: number, record: RecordCursor, reason: string, into: Outbox): void {
+  reject(input: number, record: RecordCursor, reason: string, into: RecordBatchBuilder): void {
     const { source, offset } = originOf(record, input);
     keepHeaders(record.headers, (name) => name !== ERROR && name !== POSITION, this.headers);
     this.headers

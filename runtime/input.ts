@@ -1,5 +1,5 @@
 import type { JoinConfig } from '../config/config.ts';
-import type { JoinCut } from '../coordination/cuts.ts';
+import type { StageCut } from '../coordination/cuts.ts';
 import type { Fetched, Log, Offsets, Position } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
@@ -103,7 +103,7 @@ export function acceptAll(
 }
 
 /** The inputs of a cut, moved on to what has had its effect. */
-export function doneOffsets(cut: JoinCut, inputs: readonly Input[]): Offsets {
+export function doneOffsets(cut: StageCut, inputs: readonly Input[]): Offsets {
   return advance(
     cut.inputs,
     inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
@@ -111,7 +111,7 @@ export function doneOffsets(cut: JoinCut, inputs: readonly Input[]): Offsets {
 }
 
 /** A stream stage's own inputs have no retention: their records go once a committed cut has passed them. */
-export async function trimOwn(log: Log, join: JoinConfig, committed: JoinCut): Promise<void> {
+export async function trimOwn(log: Log, join: JoinConfig, committed: StageCut): Promise<void> {
   for (const [topic, offsets] of Object.entries(committed.inputs))
     if (topic !== join.input.topic && offsets.some((offset) => offset > 0)) await log.trim(topic, offsets);
 }

@@ -2,33 +2,33 @@
 import { hasCode } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import type { JoinConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import type { JoinCounts, JoinCut } from '../coordination/cuts.ts';
-import { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { StageCounts, StageCut } from '../coordination/cuts.ts';
+import { Lease } from '../coordination/lease.ts';
 import { progressTopic } from '../coordination/progress.ts';
-import { JoinFeed, sumCounts } from '../coordination/stage-feed.ts';
+import { StageFeed, sumCounts } from '../coordination/stage-feed.ts';
 import { assertContinues } from '../joins/plan.ts';
-import { type Group, type Share, type Term, taskCountOf } from '../log/group.ts';
+import { type Assignment, type Epoch, type Group, taskCountOf } from '../log/group.ts';
 import { FETCH_WAIT_MS, type Position } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
-import type { Assignment, Stores } from './engine.ts';
+import type { PreparedStage, Stores } from './engine.ts';
 import { Input } from './input.ts';
 import { readingsOf } from './readings.ts';
 import { groupName, memberName } from './topics.ts';
 
 export class Member {
   private readonly group: Group;
-  private share: Share = { active: [], standby: [], taskCount: 0, members: [] };
-  private running: { readonly inputs: readonly Input[]; readonly counts: JoinCounts } | undefined;
+  private share: Assignment = { active: [], standby: [], taskCount: 0, members: [] };
+  private running: { readonly inputs: readonly Input[]; readonly counts: StageCounts } | undefined;
   private earlierCounts = sumCounts([]);
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly join: JoinConfig,
     private readonly seat: number,
     private readonly stores: Stores,
   ) {
-    this.group = site.log.group(groupName(site.names, join), memberName(site.names, join, site.id, seat));
+    this.group = context.log.group(groupName(context.names, join), memberName(context.names, join, context.id, seat));
   }
 
   readings = (): Reading[] => {
@@ -44,7 +44,7 @@ export class Member {
   };
 
   /** Returns when the tasks are to be dealt again, the plan is out of date, or `stop` aborts. */
-  async serveTerm(assignment: Assignment, stop: AbortSignal): Promise<void> {
+  async serveTerm(assignment: PreparedStage, stop: AbortSignal): Promise<void> {
     const { stores, share } = this;
     const topics = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.length]));
     const stored = [...Array(taskCountOf({ topics })).keys()].filter((task) => stores.isStored(task));
@@ -62,7 +62,7 @@ export class Member {
       await (hasWork ? this.work(assignment, term, stop) : this.standBy(term, stop));
     } catch (error) {
       if (!hasCode(error, 'FENCED')) throw error;
-      this.site.logger(this.join.name, 'this worker is fenced: its tasks have been dealt again');
+      this.context.logger(this.join.name, 'this worker is fenced: its tasks have been dealt again');
     } finally {
       term.writer.close();
       if (this.running) this.earlierCounts = sumCounts([this.earlierCounts, this.running.counts]);
@@ -74,16 +74,16 @@ export class Member {
     return this.group.leave();
   }
 
-  private announce(share: Share): void {
-    const describe = ({ active, standby, taskCount }: Share): string =>
+  private announce(share: Assignment): void {
+    const describe = ({ active, standby, taskCount }: Assignment): string =>
       `${active.length > 0 ? `runs tasks ${active.join(', ')}` : 'stands by, with no task'} of ${taskCount}${standby.length > 0 ? `, and keeps ${standby.join(', ')} warm` : ''}`;
     if (describe(share) !== describe(this.share))
-      this.site.logger(this.join.name, `worker ${this.seat} ${describe(share)}`);
+      this.context.logger(this.join.name, `worker ${this.seat} ${describe(share)}`);
     this.share = share;
   }
 
-  private async standBy(term: Term, stop: AbortSignal): Promise<void> {
-    const reader = this.site.log.reader();
+  private async standBy(term: Epoch, stop: AbortSignal): Promise<void> {
+    const reader = this.context.log.reader();
     try {
       while (!stop.aborted && !term.ending.aborted) {
         if (!(await this.stores.accept(await reader.fetch(this.stores.positions(), FETCH_WAIT_MS)))) return;
@@ -94,9 +94,9 @@ export class Member {
   }
 
   /** The last word on each task, once no earlier owner can add to it. It is not the last if the term ends first. */
-  private async takeOver({ active, members, ending }: Term): Promise<JoinFeed> {
-    const { log, names } = this.site;
-    const feed = new JoinFeed(progressTopic(names, this.join));
+  private async takeOver({ active, members, ending }: Epoch): Promise<StageFeed> {
+    const { log, names } = this.context;
+    const feed = new StageFeed(progressTopic(names, this.join));
     await feed.refresh(log);
     // An open transaction of a worker that has gone would hold us up until it ran out of time.
     const records = active.flatMap((task) => feed.ofTask(task) ?? []).filter(({ state }) => state === 'running');
@@ -107,8 +107,8 @@ export class Member {
     return feed;
   }
 
-  private async work(assignment: Assignment, term: Term, stop: AbortSignal): Promise<void> {
-    const { site } = this;
+  private async work(assignment: PreparedStage, term: Epoch, stop: AbortSignal): Promise<void> {
+    const { context } = this;
     const { plan, schemaId } = assignment;
     const { active, taskCount, writer } = term;
     const feed = await this.takeOver(term);
@@ -124,8 +124,8 @@ export class Member {
     const offsets = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.map(() => 0)]));
     for (const { topic, partition, offset } of inputs) offsets[topic]![partition] = offset;
     const { fingerprint, traits } = plan;
-    const outputs: JoinCut['outputs'] = {};
-    for (const topic of assignment.outputs) outputs[topic] = await endOffsets(site.log, topic);
+    const outputs: StageCut['outputs'] = {};
+    for (const topic of assignment.outputs) outputs[topic] = await endOffsets(context.log, topic);
     const counts = sumCounts([]);
     const shift = assignment.begin({
       active,
@@ -133,7 +133,7 @@ export class Member {
       counts,
       before: active.flatMap((task) => feed.ofTask(task) ?? []),
     });
-    const cut: JoinCut = {
+    const cut: StageCut = {
       fingerprint,
       traits,
       schemaId,
@@ -149,10 +149,10 @@ export class Member {
     const share = {
       seat: this.seat,
       tasks: { own: active, count: taskCount },
-      consumed: (done: JoinCut): Position[] =>
+      consumed: (done: StageCut): Position[] =>
         inputs.map(({ topic, partition }) => ({ topic, partition, offset: done.inputs[topic]![partition]! })),
       staysOn: (error: unknown): boolean => error === undefined && !stop.aborted,
     };
-    await Claim.use(site, { topic: feed.topic, writer, cut, share }, stop, (claim) => shift.run(claim, term.ending));
+    await Lease.use(context, { topic: feed.topic, writer, cut, share }, stop, (lease) => shift.run(lease, term.ending));
   }
 }

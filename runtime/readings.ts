@@ -1,18 +1,18 @@
 // A worker's metrics.
 import type { Reading } from '../base/metrics.ts';
 import { SECOND_MS } from '../base/time.ts';
-import { type JoinCounts, MISS_REASONS } from '../coordination/cuts.ts';
-import type { Share } from '../log/group.ts';
+import { MISS_REASONS, type StageCounts } from '../coordination/cuts.ts';
+import type { Assignment } from '../log/group.ts';
 import type { Stores } from './engine.ts';
 import type { Input } from './input.ts';
 
 export interface Observed {
   readonly labels: Reading['labels'];
-  readonly share: Share;
+  readonly share: Assignment;
   readonly stores: Stores;
   readonly inputs: readonly Input[];
   /** Since the worker started: a counter must not jump when tasks bring their past with them. */
-  readonly counts: JoinCounts;
+  readonly counts: StageCounts;
 }
 
 export function readingsOf({ labels, share, stores, inputs, counts }: Observed): Reading[] {

@@ -3,10 +3,10 @@ import { join as joinPath } from 'node:path';
 import { explain, isTransient } from '../base/errors.ts';
 import { every, pause } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { progressBatch } from '../coordination/lease.ts';
 import { type LocalLock, tryLock } from '../coordination/local-lock.ts';
-import { BEAT_EVERY_MS, PROGRESS_SETTINGS, type Progress } from '../coordination/progress.ts';
+import { HEARTBEAT_EVERY_MS, PROGRESS_SETTINGS, type Progress } from '../coordination/progress.ts';
 import { streamEngine } from '../joins/stream-table/stream-engine.ts';
 import { tableEngine } from '../joins/table-table/table-engine.ts';
 import type { Registry } from '../schema/registry.ts';
@@ -20,31 +20,36 @@ const BASIS_POLL_MS = 100;
 const LOCK_RETRY_MS = 20;
 
 /** Each worker on a machine has a seat, which gives it its folder and its name in the group. */
-async function takeSeat(site: Site, join: JoinConfig): Promise<{ seat: number; lock: LocalLock }> {
+async function takeSeat(context: PartContext, join: JoinConfig): Promise<{ seat: number; lock: LocalLock }> {
   for (let tries = 0; ; tries++) {
     const seat = Math.floor(tries / 2);
-    const lock = tryLock(site.lockPath(join, seat));
+    const lock = tryLock(context.lockPath(join, seat));
     if (lock) return { seat, lock };
     await pause(LOCK_RETRY_MS);
   }
 }
 
 /** Runs one worker of a join until `stop` aborts. Its stream's topic must exist. */
-export async function runJoin(site: Site, registry: Registry, join: JoinConfig, stop: AbortSignal): Promise<void> {
-  const { topic } = site.feed(join);
-  await site.log.ensureTopic(topic, PROGRESS_SETTINGS);
-  const { seat, lock } = await takeSeat(site, join);
-  const directory = joinPath(site.stateDirectory(join), `worker-${seat}`);
+export async function runStage(
+  context: PartContext,
+  registry: Registry,
+  join: JoinConfig,
+  stop: AbortSignal,
+): Promise<void> {
+  const { topic } = context.feed(join);
+  await context.log.ensureTopic(topic, PROGRESS_SETTINGS);
+  const { seat, lock } = await takeSeat(context, join);
+  const directory = joinPath(context.stateDirectory(join), `worker-${seat}`);
   const engine = join.operator ? operatorEngine : join.asTable ? tableEngine : streamEngine;
-  const { stores, prepare } = engine(site, registry, join, directory);
-  const member = new Member(site, join, seat, stores);
+  const { stores, prepare } = engine(context, registry, join, directory);
+  const member = new Member(context, join, seat, stores);
   /** What a worker says while it has no task to say it with. */
   const tell = (state: Progress<unknown>['state'], missing: Missing = {}): Promise<void> =>
-    site.log.append(progressBatch(site, topic, { state, seat, ...missing }));
+    context.log.append(progressBatch(context, topic, { state, seat, ...missing }));
 
   const serve = async (): Promise<void> => {
     let isWaiting = false;
-    for (const isBeatDue = every(BEAT_EVERY_MS, { first: true }); !stop.aborted; ) {
+    for (const isBeatDue = every(HEARTBEAT_EVERY_MS, { first: true }); !stop.aborted; ) {
       const prepared = await prepare();
       isWaiting = !('plan' in prepared);
       if (!('plan' in prepared)) {
@@ -54,7 +59,7 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
       }
       await member.serveTerm(prepared, stop).catch(async (error: unknown) => {
         if (!isDamage(error)) throw error;
-        site.logger(join.name, 'restoring its tables: their files are damaged');
+        context.logger(join.name, 'restoring its tables: their files are damaged');
         await stores.close();
         await rm(directory, { recursive: true });
       });
@@ -62,7 +67,7 @@ export async function runJoin(site: Site, registry: Registry, join: JoinConfig, 
     if (isWaiting) await tell('stopped');
   };
   try {
-    await site.metrics.during(member.readings, serve);
+    await context.metrics.during(member.readings, serve);
   } catch (error) {
     if (!isTransient(error)) await tell('failed', { note: explain(error) }).catch(() => undefined);
     throw error;

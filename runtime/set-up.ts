@@ -2,9 +2,9 @@
 import { EvertError } from '../base/errors.ts';
 import type { JoinConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
-import type { Site } from '../coordination/context.ts';
-import type { JoinCut } from '../coordination/cuts.ts';
-import { type Columns, TableNotes } from '../coordination/table-ledger.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { StageCut } from '../coordination/cuts.ts';
+import { type Columns, TableLedger } from '../coordination/table-ledger.ts';
 import { assertContinues, type JoinPlan } from '../joins/plan.ts';
 import type { JoinerParts } from '../joins/stream-table/joiner.ts';
 import { keptTopic } from '../log/log.ts';
@@ -26,43 +26,48 @@ type Particulars = Pick<JoinVersion, 'hops' | 'from' | 'frozen'>;
 
 /** What every join needs. `needs` are the columns that it reads, by their table's topic. */
 export async function setUpOutput(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   plan: JoinPlan,
   needs: readonly (readonly [topic: string, columns: Columns])[],
   particulars: Particulars,
 ): Promise<{ schemaId: number; version: JoinVersion }> {
-  const { log, names } = site;
+  const { log, names } = context;
   const { join } = plan;
-  assertContinues(plan, (await site.feed<JoinCut>(join).refresh(log))?.cut);
+  assertContinues(plan, (await context.feed<StageCut>(join).refresh(log))?.cut);
   const schemaId = await registry.register(subjectOf(join.topic), plan.output);
   await log.ensureTopic(join.topic, topicSettingsOf(join));
   const tables = [...new Set(needs.map(([topic]) => topic))];
-  const version = await recordVersion(site, join, { ...particulars, tables });
+  const version = await recordVersion(context, join, { ...particulars, tables });
   await log.ensureTopic(deadLetterTopic(names, join), keptTopic());
   for (const table of tables) {
     const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
-    await new TableNotes(site, table).noteReader(join, Object.fromEntries(columns));
+    await new TableLedger(context, table).recordReader(join, Object.fromEntries(columns));
   }
   return { schemaId, version };
 }
 
-export async function addInput({ log }: Site, number: number, topic: string, partitions: number): Promise<InputTopic> {
+export async function addInput(
+  { log }: PartContext,
+  number: number,
+  topic: string,
+  partitions: number,
+): Promise<InputTopic> {
   await log.ensureTopic(topic, keptTopic(partitions));
   return { number, topic, starts: await startOffsets(log, topic) };
 }
 
 /** For a stage that reads a stream. Its inputs are listed upstream first. */
 export async function setUp(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   plan: JoinPlan,
   own: Partial<Particulars> = {},
 ): Promise<Omit<JoinerParts, 'tables'> & { inputs: InputTopic[]; version: JoinVersion }> {
-  const { log, names } = site;
+  const { log, names } = context;
   const { join, steps, hops } = plan;
   const { schemaId: outputSchemaId, version } = await setUpOutput(
-    site,
+    context,
     registry,
     plan,
     steps.map(({ lookup, needs }) => [lookup.table.topic, needs]),
@@ -77,11 +82,11 @@ export async function setUp(
   );
   const inputs = [
     { number: STREAM, topic: join.input.topic, starts },
-    await addInput(site, RETRIES, retryTopic(names, join), 1),
+    await addInput(context, RETRIES, retryTopic(names, join), 1),
   ];
   const hopSchemaIds: (number | undefined)[] = [];
   for (const { number, topic, partitions, schema } of hops) {
-    inputs.push(await addInput(site, number, topic, partitions));
+    inputs.push(await addInput(context, number, topic, partitions));
     hopSchemaIds[number] = await registry.register(subjectOf(topic), schema);
   }
   const deadLetters = deadLetterTopic(names, join);
@@ -89,14 +94,14 @@ export async function setUp(
 }
 
 async function recordVersion(
-  site: Site,
+  context: PartContext,
   join: JoinConfig,
   rest: Particulars & Pick<JoinVersion, 'tables'>,
 ): Promise<JoinVersion> {
   const { name, version, topic } = join;
-  const versions = new JoinVersions(site);
+  const versions = new JoinVersions(context);
   // Asked twice, since another worker may have begun in between.
-  if (!(await versions.find(join)) && (await hasRecords(site.log, topic)) && !(await versions.find(join))) {
+  if (!(await versions.find(join)) && (await hasRecords(context.log, topic)) && !(await versions.find(join))) {
     const problem = `topic ${topic} has records, and the log has no word of join ${name} writing them`;
     throw new EvertError(
       'TOPIC_MISMATCH',

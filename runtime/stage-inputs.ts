@@ -1,12 +1,12 @@
 // What a running join's plan is made from, as the log has it now.
 import assert from 'node:assert';
 import type { AnyTable, JoinConfig, LookupConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import type { ConnectorCut, JoinCut } from '../coordination/cuts.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { ConnectorCut, StageCut } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
 import type { JoinInputs } from '../joins/scope.ts';
 import { type Registry, requireSchema } from '../schema/registry.ts';
-import { connectorOf, findTable, type TableSource } from '../store/table-source.ts';
+import { findTable, type TableSource, writerOf } from '../store/table-source.ts';
 
 export interface Basis extends JoinInputs {
   shapeOf(lookup: LookupConfig): TableSource;
@@ -20,16 +20,16 @@ export interface Missing {
 }
 
 export async function findTables(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   tables: readonly AnyTable[],
 ): Promise<Map<AnyTable, TableSource> | Missing> {
   const sources = new Map<AnyTable, TableSource>();
   for (const table of new Set(tables)) {
-    const source = await findTable(site, registry, table);
+    const source = await findTable(context, registry, table);
     if (source) sources.set(table, source);
     else {
-      const waitsFor = await connectorOf(site, table);
+      const waitsFor = await writerOf(context, table);
       return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${table.topic}` };
     }
   }
@@ -37,12 +37,12 @@ export async function findTables(
 }
 
 export async function readBasis(
-  site: Site,
+  context: PartContext,
   registry: Registry,
   { input: stream, lookups }: JoinConfig,
 ): Promise<Basis | Missing> {
   const sources = await findTables(
-    site,
+    context,
     registry,
     lookups.map(({ table }) => table),
   );
@@ -53,9 +53,9 @@ export async function readBasis(
   const part: PartName = stream.kind === 'join' ? stream : { kind: 'connector', name: stream.table.connector };
   const schemaIdIn = (cut: unknown): number | undefined =>
     stream.kind === 'join'
-      ? (cut as JoinCut | undefined)?.schemaId
+      ? (cut as StageCut | undefined)?.schemaId
       : (cut as ConnectorCut | undefined)?.tables[stream.table.topic]?.changesSchemaId;
-  const schemaId = schemaIdIn((await site.feed(part).refresh(site.log))?.cut);
+  const schemaId = schemaIdIn((await context.feed(part).refresh(context.log))?.cut);
   if (schemaId === undefined) return { waitsFor: part };
   const upstream = { part, hasChanged: (cut: unknown) => schemaIdIn(cut) !== schemaId };
   return { event: await requireSchema(registry, schemaId, stream.topic), shapeOf, upstream };

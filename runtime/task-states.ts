@@ -4,16 +4,16 @@ import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import { type JoinCut, type TableJoinCut, TOMBSTONE_MS } from '../coordination/cuts.ts';
-import type { Claim } from '../coordination/lease.ts';
+import type { PartContext } from '../coordination/context.ts';
+import { type OutputTableCut, type StageCut, TOMBSTONE_MS } from '../coordination/cuts.ts';
+import type { Lease } from '../coordination/lease.ts';
 import { FETCH_WAIT_MS, type Fetched, type Position, type Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { TaskState } from '../store/task-state.ts';
 import type { Hand, Stores } from './engine.ts';
 
 /** The earliest of the tasks' pending changes, and the time at which the last of them was loaded. */
-export function carryOver({ active, before }: Hand): Pick<TableJoinCut, 'pendingMs' | 'loadedAtMs'> {
+export function carryOver({ active, before }: Hand): Pick<OutputTableCut, 'pendingMs' | 'loadedAtMs'> {
   const cuts = before.map(({ cut }) => cut!.table!);
   const [pending, loaded] = [
     cuts.flatMap(({ pendingMs }) => pendingMs ?? []),
@@ -35,7 +35,7 @@ export class TaskStates implements Stores {
   private ends: readonly number[] = [];
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly join: JoinConfig,
     private readonly directory: string,
     readonly topic: string,
@@ -59,17 +59,17 @@ export class TaskStates implements Stores {
   }
 
   async hold(tasks: readonly number[]): Promise<void> {
-    const { site, held, topic } = this;
+    const { context, held, topic } = this;
     this.leading = [];
     for (const [task, state] of held) {
       state.forget();
       if (!tasks.includes(task) && held.delete(task)) await state.close();
     }
-    this.ends = await endOffsets(site.log, topic);
-    const source = (await site.log.identity(topic))!;
+    this.ends = await endOffsets(context.log, topic);
+    const source = (await context.log.identity(topic))!;
     for (const task of tasks.filter((one) => one < this.ends.length && !held.has(one))) {
       const onDiscard = (reason: string): void =>
-        site.logger(this.join.name, `restoring the state of task ${task}: ${reason}`);
+        context.logger(this.join.name, `restoring the state of task ${task}: ${reason}`);
       const options = {
         source,
         tombstoneMs: TOMBSTONE_MS,
@@ -82,21 +82,21 @@ export class TaskStates implements Stores {
   }
 
   /** Reads the changelog up to where the term begins. From then on the worker writes these tasks' states. */
-  async lead(active: readonly number[], claim: Claim<JoinCut>, reader: Reader, over: AbortSignal): Promise<void> {
-    const [own, ends] = [active.filter((task) => this.held.has(task)), claim.cut!.outputs[this.topic]!];
+  async lead(active: readonly number[], lease: Lease<StageCut>, reader: Reader, over: AbortSignal): Promise<void> {
+    const [own, ends] = [active.filter((task) => this.held.has(task)), lease.cut!.outputs[this.topic]!];
     const left = (): number =>
       own.reduce((sum, task) => sum + Math.max(0, ends[task]! - this.held.get(task)!.offset), 0);
     for (const isReportDue = every(PROGRESS_EVERY_MS); left() > 0 && !over.aborted; ) {
       await this.accept(await reader.fetch(this.positions(), FETCH_WAIT_MS));
       if (!isReportDue()) continue;
-      claim.note = `restoring its state, with ${formatCount(left())} changes to go`;
-      this.site.logger(this.join.name, claim.note);
+      lease.note = `restoring its state, with ${formatCount(left())} changes to go`;
+      this.context.logger(this.join.name, lease.note);
     }
-    [this.leading, claim.note] = [own, undefined];
+    [this.leading, lease.note] = [own, undefined];
   }
 
   /** Puts the led tasks' changes on the disk, once this cut has committed them. */
-  async save({ outputs, watermarkMs }: JoinCut): Promise<void> {
+  async save({ outputs, watermarkMs }: StageCut): Promise<void> {
     this.ledMs = watermarkMs;
     // All must have ended before a failure closes the stores.
     const saves = await Promise.allSettled(

@@ -1,6 +1,6 @@
 // Which versions of which joins a deployment has in the log, so that one can be found after it has left the config.
 
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 
 export interface JoinVersion {
@@ -22,8 +22,8 @@ type Entry = JoinVersion & { readonly isDropped?: boolean };
 export class JoinVersions {
   private readonly ledger: Ledger<Entry>;
 
-  constructor(site: Site) {
-    this.ledger = new Ledger(site.log, site.names.internal('joins'));
+  constructor(context: PartContext) {
+    this.ledger = new Ledger(context.log, context.names.internal('joins'));
   }
 
   async read(): Promise<JoinVersion[]> {

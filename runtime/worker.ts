@@ -3,10 +3,10 @@ import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { JoinConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
-import type { JoinCut } from '../coordination/cuts.ts';
-import type { Claim } from '../coordination/lease.ts';
-import { BEAT_EVERY_MS } from '../coordination/progress.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { StageCut } from '../coordination/cuts.ts';
+import type { Lease } from '../coordination/lease.ts';
+import { HEARTBEAT_EVERY_MS } from '../coordination/progress.ts';
 import { sumCounts } from '../coordination/stage-feed.ts';
 import type { Joiner } from '../joins/stream-table/joiner.ts';
 import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
@@ -20,7 +20,7 @@ const LINGER_MS = 25;
 const COMMIT_BYTES = 8 * 2 ** 20;
 const COMMIT_AFTER_MS = 200;
 /** Just under the claim's own beat, which would repeat the old watermark. */
-const WATERMARK_AFTER_MS = 0.75 * BEAT_EVERY_MS;
+const WATERMARK_AFTER_MS = 0.75 * HEARTBEAT_EVERY_MS;
 const TRIM_EVERY_MS = 30 * SECOND_MS;
 /** Fewer changes than this are the flow of a live table, not a restore. */
 const RESTORE_LAG = 10_000;
@@ -28,31 +28,31 @@ const RESTORE_LAG = 10_000;
 /** Runs a worker's tasks for one term: one fetch and one transaction serve them all. */
 export class Worker {
   /** The cut that the term began with. */
-  private readonly start: JoinCut;
+  private readonly start: StageCut;
   private committedAtMs = 0;
   /** The sum of the inputs' offsets at the last commit. They only rise, so it tells whether any has moved. */
   private committedSum = -1;
   private committedWatermarkMs = 0;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly join: JoinConfig,
-    private readonly claim: Claim<JoinCut>,
+    private readonly lease: Lease<StageCut>,
     private readonly tables: Tables,
     private readonly joiner: Joiner,
     private readonly inputs: readonly Input[],
     private readonly clock: EventClock | undefined,
   ) {
-    this.start = claim.cut!;
+    this.start = lease.cut!;
   }
 
   /** Returns when the claim or the term ends, or a schema has changed. */
   async run(termEnding: AbortSignal): Promise<void> {
-    const { site, claim } = this;
-    const reader = site.log.reader();
+    const { context, lease } = this;
+    const reader = context.log.reader();
     const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
     try {
-      for (let fetching = this.fetch(reader, 0); !claim.signal.aborted && !termEnding.aborted; ) {
+      for (let fetching = this.fetch(reader, 0); !lease.signal.aborted && !termEnding.aborted; ) {
         const results = await fetching;
         const lingerUntilMs = Date.now() + LINGER_MS;
         acceptAll(this.inputs, results, (message) => this.log(message));
@@ -66,9 +66,9 @@ export class Worker {
         await this.drain();
         await this.commitIfDue(hasBacklog, await this.clock?.look());
         if (isReportDue()) this.report(hasBacklog);
-        if (isTrimDue()) await trimOwn(site.log, this.join, claim.cut!);
+        if (isTrimDue()) await trimOwn(context.log, this.join, lease.cut!);
         if (hasBacklog) continue;
-        await pause(lingerUntilMs - Date.now(), claim.signal);
+        await pause(lingerUntilMs - Date.now(), lease.signal);
         fetching = this.fetch(reader, Math.min(FETCH_WAIT_MS, this.clock?.waitMs ?? Infinity));
       }
     } finally {
@@ -92,7 +92,7 @@ export class Worker {
       if (this.outputBytes > 2 ** 20) await setImmediate();
       if (this.outputBytes >= 2 * COMMIT_BYTES) await this.commitIfDue(true);
     }
-    this.claim.waitsFor = this.inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
+    this.lease.waitsFor = this.inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
   }
 
   private get outputBytes(): number {
@@ -100,7 +100,7 @@ export class Worker {
   }
 
   private async commitIfDue(hasBacklog: boolean, hasTicked = false): Promise<void> {
-    const { joiner, claim, start } = this;
+    const { joiner, lease, start } = this;
     const { watermarkMs } = this.tables;
     const ageMs = Date.now() - this.committedAtMs;
     const sum = this.inputs.reduce((total, input) => total + input.doneOffset, 0);
@@ -113,17 +113,17 @@ export class Worker {
     const counts = sumCounts([start.counts, joiner.counts]);
     const rest = { ...start, inputs, watermarkMs, counts, clock: this.clock?.cut };
     const batches = joiner.outboxes.flatMap((outbox) => outbox.take());
-    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
+    await lease.commit(batches, (ends) => ({ ...rest, outputs: advance(lease.cut!.outputs, ends) }));
     this.committedAtMs = Date.now();
     this.committedSum = sum;
     this.committedWatermarkMs = watermarkMs;
   }
 
   private report(hasBacklog: boolean): void {
-    const { claim, joiner } = this;
+    const { lease, joiner } = this;
     const { lag } = this.tables;
-    claim.note = lag > RESTORE_LAG ? `restoring its tables, with ${formatCount(lag)} changes to go` : undefined;
-    if (claim.note) this.log(claim.note);
+    lease.note = lag > RESTORE_LAG ? `restoring its tables, with ${formatCount(lag)} changes to go` : undefined;
+    if (lease.note) this.log(lease.note);
     else if (hasBacklog) this.log(`catching up, with ${formatCount(joiner.counts.joined)} events joined so far`);
     this.reportDeadLetter();
   }
@@ -134,6 +134,6 @@ export class Worker {
   }
 
   private log(message: string): void {
-    this.site.logger(this.join.name, message);
+    this.context.logger(this.join.name, message);
   }
 }

@@ -19,9 +19,9 @@ export function presented({ headers: { authorization = '' } }: IncomingMessage):
     : '';
 }
 
-function isFromAnotherSite({ headers: { host, origin, 'sec-fetch-site': site } }: IncomingMessage): boolean {
+function isFromAnotherSite({ headers: { host, origin, 'sec-fetch-site': context } }: IncomingMessage): boolean {
   // Browsers send the first header only over HTTPS and to loopback.
-  if (site !== undefined) return site !== 'same-origin' && site !== 'none';
+  if (context !== undefined) return context !== 'same-origin' && context !== 'none';
   return origin !== undefined && origin.replace(/^https?:\/\//, '') !== host;
 }
 

@@ -7,7 +7,7 @@ import { Refusal, type Route } from './routes.ts';
 /** `parts` are those that must be ready before the process is. */
 export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
   const readiness = async (): Promise<unknown> => {
-    const readings = pipeline.deployment.site.metrics.read().filter(({ name }) => name === 'evert_join_ready');
+    const readings = pipeline.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
     for (const { kind, name } of parts) {
       const workers = readings.filter(({ labels }) => labels.join === name);
       if (kind === 'join' && (workers.length === 0 || workers.some(({ value }) => value === 0)))

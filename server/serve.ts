@@ -34,7 +34,7 @@ function addressOf(given: RunOptions['listen']): Config['listen'] | undefined {
 export async function runAndServe(pipeline: Pipeline, options: RunOptions): Promise<void> {
   const address = addressOf(options.listen);
   const { deployment } = pipeline;
-  const { config, registry, site } = deployment;
+  const { config, registry, context } = deployment;
   const isEverything = !options.names?.length;
   const parts = selectParts(config, options.names);
   await prepare(deployment, parts, streamsOf(config, parts, isEverything));
@@ -53,7 +53,7 @@ export async function runAndServe(pipeline: Pipeline, options: RunOptions): Prom
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
   const door = { address: address ?? config.listen, tokens, pems: config.serverPems?.() };
-  const server = await listen(door, [...routes, openApiRoute(routes)], site.logger);
-  site.logger('server', `listening on ${server.url}`);
+  const server = await listen(door, [...routes, openApiRoute(routes)], context.logger);
+  context.logger('server', `listening on ${server.url}`);
   await runParts(deployment, parts, options).finally(server.close);
 }

@@ -22,7 +22,7 @@ export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig
       if (hasToken) checkToken(presented(request));
       const entry = { isAdmitted: hasToken || tokens.length === 0, checkToken };
       server.handleUpgrade(request, stream, head, (opened) =>
-        new Subscriber(opened, entry, pipeline.subscriptions, pipeline.deployment.site.logger).serve(),
+        new Subscriber(opened, entry, pipeline.subscriptions, pipeline.deployment.context.logger).serve(),
       );
     },
     close() {

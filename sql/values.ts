@@ -95,7 +95,7 @@ type Write = (value: Value, out: ByteWriter) => void;
 const writeInteger: Write = (value, out) => out.bigVarint(inRange('bigint', value as bigint));
 const writeText: Write = (value, out) => out.varint(Buffer.byteLength(String(value))).utf8(String(value));
 const writeDouble: Write = (value, out) => {
-  const at = out.claim(8);
+  const at = out.reserve(8);
   out.buffer.writeDoubleLE(value as number, at);
 };
 

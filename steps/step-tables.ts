@@ -1,7 +1,7 @@
 // The tables that steps read.
 import { Span } from '../base/bytes.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { JoinCounts } from '../coordination/cuts.ts';
+import type { StageCounts } from '../coordination/cuts.ts';
 import { murmur2 } from '../log/partitioner.ts';
 import { Lookup } from '../runtime/lookups/lookup.ts';
 import type { TableTask } from '../runtime/lookups/table-task.ts';
@@ -19,7 +19,7 @@ export class StepTables {
     private readonly plan: OperatorPlan,
     /** By the plan's step. */
     private readonly tables: readonly TableTask[],
-    private readonly counts: JoinCounts,
+    private readonly counts: StageCounts,
   ) {
     this.names = plan.steps.map(({ lookup }) => lookup.name);
     this.readers = plan.steps.map(({ lookup, row }) => ({

@@ -1,7 +1,7 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
-import type { JoinCounts } from '../coordination/cuts.ts';
+import type { StageCounts } from '../coordination/cuts.ts';
 import { findHeader, HEADER, type Headers, HeaderWriter, keepHeaders, NO_HEADERS } from '../log/headers.ts';
 import { clockBefore } from '../runtime/event-clock.ts';
 import type { TableTask } from '../runtime/lookups/table-task.ts';
@@ -44,7 +44,7 @@ export class Stepper implements Operator {
     steps: readonly NamedStep[],
     tables: readonly TableTask[],
     private readonly outputs: Outputs,
-    counts: JoinCounts,
+    counts: StageCounts,
   ) {
     const { join, event, hops } = plan;
     this.course = {

@@ -1,10 +1,10 @@
 // A whole table in LevelDB, as its topic has it, for reading by key and by the start of a key.
 import { join as joinPath } from 'node:path';
 import type { JoinConfig } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import { TOMBSTONE_MS } from '../coordination/cuts.ts';
 import type { LocalLock } from '../coordination/local-lock.ts';
-import { takeFreeSeat } from '../coordination/worker-slots.ts';
+import { takeFreeSlot } from '../coordination/worker-slots.ts';
 import type { Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { type Bytes, TaskState } from './task-state.ts';
@@ -24,27 +24,27 @@ export class RowCopy {
   private next: Promise<void> | undefined;
 
   private constructor(
-    site: Site,
+    context: PartContext,
     private readonly topic: string,
     private readonly partitions: readonly TaskState[],
     private readonly lock: LocalLock,
   ) {
-    this.reader = site.log.reader();
+    this.reader = context.log.reader();
   }
 
   /** LevelDB admits one process, so each takes a folder of its own. */
-  static async open(site: Site, join: JoinConfig, source: string): Promise<RowCopy> {
-    const ends = await endOffsets(site.log, join.topic);
-    const { seat, lock } = takeFreeSeat((number) => `${site.lockPath(join, number)}.rows`);
+  static async open(context: PartContext, join: JoinConfig, source: string): Promise<RowCopy> {
+    const ends = await endOffsets(context.log, join.topic);
+    const { seat, lock } = takeFreeSlot((number) => `${context.lockPath(join, number)}.rows`);
     const partitions: TaskState[] = [];
-    const onDiscard = (reason: string): void => site.logger(join.name, `restoring its rows: ${reason}`);
+    const onDiscard = (reason: string): void => context.logger(join.name, `restoring its rows: ${reason}`);
     for (const [partition, end] of ends.entries()) {
-      const directory = joinPath(site.stateDirectory(join), `rows-${seat}`, String(partition));
+      const directory = joinPath(context.stateDirectory(join), `rows-${seat}`, String(partition));
       partitions.push(
         await TaskState.open({ directory, source, tombstoneMs: TOMBSTONE_MS, ends: [end], cacheBytes: 0, onDiscard }),
       );
     }
-    return new RowCopy(site, join.topic, partitions, lock);
+    return new RowCopy(context, join.topic, partitions, lock);
   }
 
   /** It may have missed a delete by now, which only opening it again finds out. */

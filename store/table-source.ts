@@ -1,9 +1,9 @@
 // What the log knows of a table: who fills it, and what its rows are.
 import type { AnyTable, SharedTable } from '../config/config.ts';
-import type { Site } from '../coordination/context.ts';
+import type { PartContext } from '../coordination/context.ts';
 import type { ConnectorCut, KeyPart, TableCut } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
-import { TableNotes } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import { keyKindOf } from '../schema/key-text.ts';
 import { type Registry, requireSchema, subjectOf } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';
@@ -26,17 +26,21 @@ export interface TableSource extends TableShape {
 }
 
 /** The connector, or the join of tables, that writes the table's topic. */
-export async function connectorOf(site: Site, table: AnyTable): Promise<PartName | undefined> {
+export async function writerOf(context: PartContext, table: AnyTable): Promise<PartName | undefined> {
   if (table.join) return table.join;
   if (table.connector !== undefined) return { kind: 'connector', name: table.connector };
-  return (await new TableNotes(site, table.topic).read()).writer;
+  return (await new TableLedger(context, table.topic).read()).writer;
 }
 
 /** Undefined while the table is not in the log. */
-export async function findTable(site: Site, own: Registry, table: AnyTable): Promise<TableSource | undefined> {
-  const connector = await connectorOf(site, table);
-  if (!connector) return table.connector === undefined && table.external ? findForeign(site, own, table) : undefined;
-  const { captureId, tables } = (await site.feed<ConnectorCut>(connector).refresh(site.log))?.cut ?? {};
+export async function findTable(
+  context: PartContext,
+  own: Registry,
+  table: AnyTable,
+): Promise<TableSource | undefined> {
+  const connector = await writerOf(context, table);
+  if (!connector) return table.connector === undefined && table.external ? findForeign(context, own, table) : undefined;
+  const { captureId, tables } = (await context.feed<ConnectorCut>(connector).refresh(context.log))?.cut ?? {};
   const cut = tables?.[table.topic];
   if (!cut) return undefined;
   const registry = own.of(connector.namespace);
@@ -44,9 +48,13 @@ export async function findTable(site: Site, own: Registry, table: AnyTable): Pro
   return { schema, key: cut.key, partitions: cut.offsets.length, registry, connector, captureId, cut };
 }
 
-async function findForeign(site: Site, registry: Registry, table: SharedTable): Promise<TableSource | undefined> {
+async function findForeign(
+  context: PartContext,
+  registry: Registry,
+  table: SharedTable,
+): Promise<TableSource | undefined> {
   const { topic, place, format } = table;
-  const ranges = await site.log.ranges(topic);
+  const ranges = await context.log.ranges(topic);
   if (!ranges) throw place.error(`topic ${topic} does not exist`, 'Correct topic, or start what writes it.');
   const registered = format === 'avro' ? await registry.latest(subjectOf(topic)) : undefined;
   const row = registered && debeziumRow(registered.type);

@@ -4,7 +4,7 @@ import type { ClassicLevel } from 'classic-level';
 import { ByteWriter } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import type { Fetched } from '../log/log.ts';
-import type { Outbox } from '../log/record-batch-builder.ts';
+import type { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, openTableFiles } from './table-files.ts';
@@ -88,7 +88,7 @@ export class TaskState {
     return { entries, isAll: found.length < limit && sizeBytes < RANGE_BYTES_MAX };
   }
 
-  addChangesTo(changelog: Outbox, partition: number, nowMs: number): void {
+  addChangesTo(changelog: RecordBatchBuilder, partition: number, nowMs: number): void {
     for (const [key, value] of this.changes)
       changelog.add(
         partition,

@@ -38,7 +38,7 @@ export class Version {
   }
 
   encode(out: ByteWriter): void {
-    out.clear().claim(HEADER_BYTES);
+    out.clear().reserve(HEADER_BYTES);
     const words = out.words();
     words.setUint32(0, this.sequence);
     words.setFloat64(4, this.fromMs);

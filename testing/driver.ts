@@ -10,7 +10,7 @@ import { loadConfig } from '../config/load.ts';
 import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
 import { progressBatch } from '../coordination/lease.ts';
 import { PROGRESS_SETTINGS } from '../coordination/progress.ts';
-import { TableNotes } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import { EventEncoder } from '../ingest/event-encoder.ts';
 import { keptTopic } from '../log/log.ts';
 import { listDeadLetters } from '../ops/dead-letters.ts';
@@ -93,7 +93,7 @@ async function writeTables(
   { changes }: Given,
   { tables = {} }: DriverOptions,
 ): Promise<void> {
-  const { site, log } = deployment;
+  const { context, log } = deployment;
   const lookups = joins.flatMap((join) => join.lookups);
   const cuts: Record<string, TableCut> = {};
   const read = joins.flatMap(({ input }) =>
@@ -107,7 +107,7 @@ async function writeTables(
       ...tables[matchName(table.name, Object.keys(tables)) ?? ''],
     };
     const used = own.flatMap(({ fields = [], by = [] }) => [...fields, ...by].filter((name) => name !== '*'));
-    await new TableNotes(site, table.topic).noteWriter(CONNECTOR);
+    await new TableLedger(context, table.topic).recordWriter(CONNECTOR);
     cuts[table.topic] = await writeGivenTable(
       deployment,
       table,
@@ -117,9 +117,9 @@ async function writeTables(
     );
   }
   const cut: ConnectorCut = { captureId: '', lsn: '0/0', timeMs: FOREVER_MS, tables: cuts };
-  const { topic } = site.feed(CONNECTOR);
+  const { topic } = context.feed(CONNECTOR);
   await log.ensureTopic(topic, PROGRESS_SETTINGS);
-  await log.append(progressBatch(site, topic, { state: 'stopped', cut }));
+  await log.append(progressBatch(context, topic, { state: 'stopped', cut }));
 }
 
 async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, { events }: Given): Promise<void> {
@@ -136,7 +136,7 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], ev
   for (const last of joins.filter((join) => join === joins.at(-1) || (join.operator && join.asTable)))
     await runParts(deployment, chainOf(last), { untilCaughtUp: true });
   for (const join of joins) {
-    for await (const [letter] of listDeadLetters(deployment.site, join, new AbortController().signal)) {
+    for await (const [letter] of listDeadLetters(deployment.context, join, new AbortController().signal)) {
       throw new EvertError(
         'BAD_RECORD',
         `a record became a dead letter of ${join.name}: ${letter!.reason}`,

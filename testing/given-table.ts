@@ -9,7 +9,7 @@ import type { TableCut } from '../coordination/cuts.ts';
 import { keptTopic } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { partitionFor } from '../log/partitioner.ts';
-import { Outbox } from '../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, startFrame } from '../schema/frame.ts';
 import { jsonReader, Misfit } from '../schema/from-json.ts';
@@ -103,9 +103,12 @@ export async function writeGivenTable(
     keyFields.map((field) => keySource(field)),
   );
   const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
-  const outbox = new Outbox(table.topic, table.connector === undefined ? SHARED_PARTITIONS : table.partitions);
+  const outbox = new RecordBatchBuilder(
+    table.topic,
+    table.connector === undefined ? SHARED_PARTITIONS : table.partitions,
+  );
   const stream = table.connector === undefined ? undefined : table.changes;
-  const events = stream && new Outbox(stream.topic, stream.partitions);
+  const events = stream && new RecordBatchBuilder(stream.topic, stream.partitions);
   const changesSchemaId =
     stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));
   const newest = new Map<string, Span | undefined>();

@@ -40,7 +40,7 @@ const MISREAD_REAL = { text: 7.038531e-26, value: 7.0385307e-26 };
 function float(sizeBytes: 4 | 8): Encode {
   return ({ buffer: text }, start, end, out) => {
     const value = Number(text.toString('latin1', start, end));
-    const at = out.claim(sizeBytes);
+    const at = out.reserve(sizeBytes);
     if (sizeBytes === 8) out.buffer.writeDoubleLE(value, at);
     else
       out.buffer.writeFloatLE(

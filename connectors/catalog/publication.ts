@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { type Database, Mendable } from '../protocol/database.ts';
+import { type Database, FixableError } from '../protocol/database.ts';
 import type { Published } from './source-table.ts';
 
 interface PublicationState {
@@ -58,7 +58,7 @@ export class Publication {
     ]);
     if (rights.ownsTables && (state ? state.isOurs : rights.mayCreate)) return statements;
     const problem = `publication ${this.name} ${state ? 'is not as the config needs it' : 'does not exist'}, and this role may not ${state ? 'alter' : 'create'} it`;
-    throw new Mendable('DATABASE_REFUSED', problem, statements.join('; '), "Do so as the tables' owner.");
+    throw new FixableError('DATABASE_REFUSED', problem, statements.join('; '), "Do so as the tables' owner.");
   }
 
   /** Changes nothing when it is right, so that a role which owns no table can use one that was made for it. */
@@ -71,7 +71,7 @@ export class Publication {
     const sql = `DROP PUBLICATION ${pg.escapeIdentifier(this.name)}`;
     if (state?.isOurs) await this.database.query('drop the publication', sql);
     else if (state)
-      throw new Mendable(
+      throw new FixableError(
         'DATABASE_REFUSED',
         `this role may not drop publication ${this.name}`,
         sql,

@@ -1,7 +1,7 @@
 // Whether the server, the role and the tables are fit for a connector. It changes nothing.
 import { EvertError, isTransient } from '../../base/errors.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
-import { type Database, Mendable } from '../protocol/database.ts';
+import { type Database, FixableError } from '../protocol/database.ts';
 import { assertApart, describeOutbox, describeTable, type SourceOutbox, type SourceTable } from './source-table.ts';
 
 export interface Sources {
@@ -41,10 +41,10 @@ export function readServer(database: Database): Promise<ServerFacts> {
 
 export function serverProblems(server: ServerFacts, needsSlot: boolean): EvertError[] {
   const { version, walLevel, role, slotsMax } = server;
-  const setting = (problem: string, assignment: string): Mendable =>
-    new Mendable('DATABASE_REFUSED', problem, `ALTER SYSTEM SET ${assignment}`, 'Then restart Postgres.');
-  const grant = (problem: string, sql: string): Mendable =>
-    new Mendable('DATABASE_REFUSED', `role ${role} ${problem}`, sql);
+  const setting = (problem: string, assignment: string): FixableError =>
+    new FixableError('DATABASE_REFUSED', problem, `ALTER SYSTEM SET ${assignment}`, 'Then restart Postgres.');
+  const grant = (problem: string, sql: string): FixableError =>
+    new FixableError('DATABASE_REFUSED', `role ${role} ${problem}`, sql);
   return [
     version < 14 && new EvertError('DATABASE_REFUSED', `the server is Postgres ${version}`, 'Use 14 or later.'),
     server.isStandby &&

@@ -3,7 +3,7 @@ import pg from 'pg';
 import { EvertError } from '../../base/errors.ts';
 import type { TableConfig } from '../../config/config.ts';
 import type { Place } from '../../config/place.ts';
-import { Mendable } from '../protocol/database.ts';
+import { FixableError } from '../protocol/database.ts';
 
 export interface TableFacts {
   oid: number;
@@ -35,7 +35,7 @@ function refusals(place: Place, { sqlName }: TableFacts) {
   return {
     refusal: (problem: string, fix: string) => new EvertError('TABLE_UNSUPPORTED', `${subject} ${problem}`, fix),
     mendable: (problem: string, sql: string, more?: string) =>
-      new Mendable('TABLE_UNSUPPORTED', `${subject} ${problem}`, sql, more),
+      new FixableError('TABLE_UNSUPPORTED', `${subject} ${problem}`, sql, more),
   };
 }
 

@@ -3,7 +3,7 @@ import { EvertError } from '../../base/errors.ts';
 import { matchName, suggest } from '../../base/nearest.ts';
 import type { OutboxConfig, TableConfig } from '../../config/config.ts';
 import type { Place } from '../../config/place.ts';
-import { type Database, Mendable, stateOf } from '../protocol/database.ts';
+import { type Database, FixableError, stateOf } from '../protocol/database.ts';
 import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts } from './refusals.ts';
 import { RowEncoder } from './row-encoder.ts';
 import { TypeBook } from './type-catalog.ts';
@@ -80,7 +80,7 @@ async function findTree(database: Database, { from, place }: Published['config']
     if (stateOf(error) !== NO_PRIVILEGE) throw error;
     const grant = `SELECT format('GRANT USAGE ON SCHEMA %I TO %I', (parse_ident($1))[1], current_user) AS sql`;
     const { sql } = await database.row<{ sql: string }>(what, grant, [from]);
-    throw new Mendable('DATABASE_REFUSED', `${place}: this role may not use the schema of ${from}`, sql);
+    throw new FixableError('DATABASE_REFUSED', `${place}: this role may not use the schema of ${from}`, sql);
   });
   if (tree.length > 0) return tree;
   const names = (await listTables(database)).map(({ sqlName }) => sqlName);

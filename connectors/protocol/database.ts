@@ -15,7 +15,7 @@ export const SESSION_SETTINGS = `
 const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03|42P01|42703|42704|42710)/;
 
 /** A problem that a statement mends. */
-export class Mendable extends EvertError {
+export class FixableError extends EvertError {
   constructor(
     code: ErrorCode,
     message: string,

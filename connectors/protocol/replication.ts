@@ -98,7 +98,7 @@ export class Replication {
   }
 
   private enqueue(message: Buffer): void {
-    const at = this.queue.int32(message.length).claim(message.length);
+    const at = this.queue.int32(message.length).reserve(message.length);
     this.queue.buffer.set(message, at);
     if (message[0] === TAG.commit) this.lastCommitEnd = this.queue.end;
     if (this.isFull) this.socket?.pause();

@@ -63,7 +63,7 @@ class Copier {
     await this.readAll(new ChunkReader(database, table.source));
     this.overlap.isNoting = false;
     if (this.isCurrent && this.cut.copy) await this.sweep();
-    if (this.copyId) capture.parts.claim.note = undefined;
+    if (this.copyId) capture.parts.lease.note = undefined;
   }
 
   private async begin(): Promise<void> {
@@ -159,7 +159,7 @@ class Copier {
   /** Every row has been written since the copy began, so a key that has not is no longer in the table. */
   private async sweep(): Promise<void> {
     const { capture, table, signal } = this;
-    const { log } = capture.parts.site;
+    const { log } = capture.parts.context;
     const { since = [], rows } = this.cut.copy!;
     const hasOld = since.some((offset) => offset > 0);
     const stale = Mirror.temporary(table.outbox.topic);
@@ -193,7 +193,7 @@ class Copier {
   }
 
   private tell(note: string): void {
-    this.capture.parts.claim.note = note;
+    this.capture.parts.lease.note = note;
     this.capture.log(note);
   }
 }

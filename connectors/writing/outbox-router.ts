@@ -5,12 +5,12 @@ import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every } from '../../base/time.ts';
 import type { ConnectorConfig, StreamConfig } from '../../config/config.ts';
 import { topicSettingsOf } from '../../config/topics.ts';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { Names } from '../../coordination/names.ts';
 import { EventEncoder } from '../../ingest/event-encoder.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { keptTopic } from '../../log/log.ts';
-import { Outbox } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { parseJsonExactly } from '../../schema/from-json.ts';
 import { type Registry, subjectOf } from '../../schema/registry.ts';
 import type { SourceOutbox } from '../catalog/source-table.ts';
@@ -24,35 +24,35 @@ export function outboxLettersTopic(names: Names, connector: string): string {
 
 export class OutboxRouter {
   deadLetterCount = 0;
-  readonly outboxes: readonly Outbox[];
-  private readonly deadLetters: Outbox;
+  readonly outboxes: readonly RecordBatchBuilder[];
+  private readonly deadLetters: RecordBatchBuilder;
   private readonly row = new Cells();
   private readonly headers = new HeaderWriter();
   private readonly isNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
 
   private constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly connector: string,
     readonly sources: readonly SourceOutbox[],
     private readonly encoders: ReadonlyMap<StreamConfig, EventEncoder>,
   ) {
-    this.deadLetters = new Outbox(outboxLettersTopic(site.names, connector), 1);
+    this.deadLetters = new RecordBatchBuilder(outboxLettersTopic(context.names, connector), 1);
     this.outboxes = [...[...encoders.values()].map(({ outbox }) => outbox), this.deadLetters];
   }
 
   static async open(
-    site: Site,
+    context: PartContext,
     registry: Registry,
     { name }: ConnectorConfig,
     sources: readonly SourceOutbox[],
   ): Promise<OutboxRouter> {
     const encoders = new Map<StreamConfig, EventEncoder>();
     for (const stream of new Set(sources.flatMap(({ config }) => [...config.streams.values()]))) {
-      await site.log.ensureTopic(stream.topic, topicSettingsOf(stream));
+      await context.log.ensureTopic(stream.topic, topicSettingsOf(stream));
       encoders.set(stream, new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema)));
     }
-    if (sources.length > 0) await site.log.ensureTopic(outboxLettersTopic(site.names, name), keptTopic());
-    return new OutboxRouter(site, name, sources, encoders);
+    if (sources.length > 0) await context.log.ensureTopic(outboxLettersTopic(context.names, name), keptTopic());
+    return new OutboxRouter(context, name, sources, encoders);
   }
 
   /** Updates and deletes are the application's own housekeeping. */
@@ -88,7 +88,7 @@ export class OutboxRouter {
     );
     this.deadLetterCount++;
     if (this.isNoticeDue())
-      this.site.logger(this.connector, `the row at ${position} went to ${deadLetters.topic}: ${reason}`);
+      this.context.logger(this.connector, `the row at ${position} went to ${deadLetters.topic}: ${reason}`);
   }
 }
 

@@ -4,7 +4,7 @@ import { formatCount } from '../../base/format.ts';
 import { BATCH_BYTES_SETTING } from '../../log/batch-format.ts';
 import type { Headers } from '../../log/headers.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import type { Outbox } from '../../log/record-batch-builder.ts';
+import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
 import type { Overlap } from '../snapshots/overlap.ts';
 import { encodeChange, type RowChange } from './change-event.ts';
@@ -23,8 +23,8 @@ export class TableWriter {
   constructor(
     /** As the catalog was at the stream's position. */
     public source: SourceTable,
-    readonly outbox: Outbox,
-    readonly changes: Outbox | undefined,
+    readonly outbox: RecordBatchBuilder,
+    readonly changes: RecordBatchBuilder | undefined,
   ) {}
 
   /** A null value is a tombstone. */
@@ -37,13 +37,13 @@ export class TableWriter {
     this.add(this.changes!, timeMs, key, encodeChange(change, schemaId, this.change), headers);
   }
 
-  private add(to: Outbox, timeMs: number, key: Span, value: Span | null, headers: Headers): void {
+  private add(to: RecordBatchBuilder, timeMs: number, key: Span, value: Span | null, headers: Headers): void {
     const sizeBytes = key.length + (value?.length ?? 0) + headers.length + RECORD_SPARE_BYTES;
     if (sizeBytes > to.recordBytesMax) throw this.tooLarge(to, key, sizeBytes);
     to.add(partitionFor(key, to.partitions), timeMs, key, value, headers);
   }
 
-  private tooLarge({ topic, recordBytesMax }: Outbox, key: Span, sizeBytes: number): EvertError {
+  private tooLarge({ topic, recordBytesMax }: RecordBatchBuilder, key: Span, sizeBytes: number): EvertError {
     const { name, place } = this.source.config;
     const enough = 2 ** Math.ceil(Math.log2(sizeBytes + 2 ** 11));
     return new EvertError(

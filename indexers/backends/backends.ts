@@ -3,14 +3,14 @@ import { EvertError, messageOf } from '../../base/errors.ts';
 import type { Config, ModuleConfig } from '../../config/config.ts';
 import { loadConfig } from '../../config/load.ts';
 import { displayPath } from '../../config/read-file.ts';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { Registry } from '../../schema/registry.ts';
 import type { Backend } from './backend.ts';
 import { SqliteBackend } from './sqlite/sqlite-backend.ts';
 
 /** What the indexers need of a deployment. */
-export interface Grounds {
-  readonly site: Site;
+export interface IndexDependencies {
+  readonly context: PartContext;
   readonly registry: Registry;
   readonly backends: Backends;
 }
@@ -24,9 +24,9 @@ export class Backends {
 
   constructor(
     private readonly config: Config,
-    site: Site,
+    context: PartContext,
   ) {
-    this.sqlite = new SqliteBackend((name) => site.stateDirectory({ kind: 'index', name }));
+    this.sqlite = new SqliteBackend((name) => context.stateDirectory({ kind: 'index', name }));
   }
 
   async get(name: string | undefined): Promise<Backend> {

@@ -1,9 +1,9 @@
 // Where a follower may stop and show what it has. In a captured table, that is only between Postgres transactions.
 
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { ConnectorCut } from '../../coordination/cuts.ts';
 import { LiveCut } from '../../coordination/live-cut.ts';
-import { TableNotes } from '../../coordination/table-ledger.ts';
+import { TableLedger } from '../../coordination/table-ledger.ts';
 import type { Fetched, Log } from '../../log/log.ts';
 import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
@@ -18,9 +18,9 @@ export class Boundaries {
     private readonly cuts: LiveCut<ConnectorCut> | undefined,
   ) {}
 
-  static async of(site: Site, { topic, kind }: Definition): Promise<Boundaries> {
-    const writer = kind === 'table' ? (await new TableNotes(site, topic).read()).writer : undefined;
-    return new Boundaries(topic, writer && new LiveCut(site.log, site.feed(writer)));
+  static async of(context: PartContext, { topic, kind }: Definition): Promise<Boundaries> {
+    const writer = kind === 'table' ? (await new TableLedger(context, topic).read()).writer : undefined;
+    return new Boundaries(topic, writer && new LiveCut(context.log, context.feed(writer)));
   }
 
   /** Whether there is a boundary after every record. */

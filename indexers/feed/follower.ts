@@ -8,7 +8,7 @@ import { furthest, lagBehind, positionsOf, requireRanges } from '../../log/offse
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { fetchPatiently } from '../../log/scan.ts';
 import type { Backend, Checkpoint, DocumentChange, GenerationWriter, Reject } from '../backends/backend.ts';
-import type { Grounds } from '../backends/backends.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
 import { firstShardKept } from '../backends/time-series.ts';
 import type { Generation } from '../generations/generations.ts';
 import { Boundaries } from './boundaries.ts';
@@ -53,10 +53,10 @@ export class Follower {
   private uncountedSinceMs = 0;
 
   constructor(
-    private readonly grounds: Grounds,
+    private readonly dependencies: IndexDependencies,
     private readonly generation: Generation,
   ) {
-    this.source = new DocumentSource(grounds.registry, generation.definition);
+    this.source = new DocumentSource(dependencies.registry, generation.definition);
   }
 
   /** Makes it go to exactly this boundary and stay there. Undefined lets it go on. */
@@ -66,15 +66,15 @@ export class Follower {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { site, backends } = this.grounds;
+    const { context, backends } = this.dependencies;
     const { definition } = this.generation;
     await this.assertSameTopic();
     const backend = await backends.get(definition.backend);
     await this.open(backend, signal);
-    const reader = site.log.reader();
+    const reader = context.log.reader();
     let boundaries: Boundaries | undefined;
     try {
-      boundaries = await Boundaries.of(site, definition);
+      boundaries = await Boundaries.of(context, definition);
       await this.follow(backend, reader, boundaries, signal);
     } finally {
       this.isLevel = false;
@@ -108,11 +108,11 @@ export class Follower {
 
   private async follow(backend: Backend, reader: Reader, boundaries: Boundaries, signal: AbortSignal): Promise<void> {
     const { topic } = this.generation.definition;
-    const ranges = await requireRanges(this.grounds.site.log, topic);
+    const ranges = await requireRanges(this.dependencies.context.log, topic);
     this.starts = ranges.map(({ start }) => start);
     this.offsets = ranges.map(({ start }, partition) => this.checkpoint.offsets[partition] ?? start);
     this.documents = await this.writer.count();
-    let [boundary, results] = [await boundaries.first(this.grounds.site.log), [] as Fetched[]];
+    let [boundary, results] = [await boundaries.first(this.dependencies.context.log), [] as Fetched[]];
     for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
       this.goal = furthest(this.offsets, this.limit ?? boundary);
       await this.readToGoal(reader, results, boundaries.areEverywhere, signal);
@@ -230,7 +230,7 @@ export class Follower {
   /** An offset is a document's version, and one of another topic would be taken for a replay. */
   private async assertSameTopic(): Promise<void> {
     const { index, source, definition } = this.generation;
-    if ((await this.grounds.site.log.identity(definition.topic)) === source) return;
+    if ((await this.dependencies.context.log.identity(definition.topic)) === source) return;
     const problem = `topic ${definition.topic} has been deleted, re-created or given more partitions`;
     throw new EvertError('TOPIC_MISMATCH', problem, `Run \`evert index rebuild ${index}\`, and cut over.`);
   }
@@ -249,6 +249,6 @@ export class Follower {
   }
 
   private log(message: string): void {
-    this.grounds.site.logger(this.generation.index, `generation ${this.generation.number} ${message}`);
+    this.dependencies.context.logger(this.generation.index, `generation ${this.generation.number} ${message}`);
   }
 }

@@ -4,7 +4,7 @@ import { HOUR_MS } from '../../base/time.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Copy } from '../../store/compare.ts';
 import type { DocumentChange, StoredDocument } from '../backends/backend.ts';
-import type { Grounds } from '../backends/backends.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
 import { firstShardKept, shardOf } from '../backends/time-series.ts';
 import { DocumentSource } from '../feed/documents.ts';
 import type { Generation } from './generations.ts';
@@ -15,7 +15,7 @@ function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number
 
 /** A generation, as something to compare with its topic. */
 export function generationCopy(
-  { site, registry, backends }: Grounds,
+  { context, registry, backends }: IndexDependencies,
   generation: Generation,
   signal: AbortSignal,
 ): Copy {
@@ -28,7 +28,7 @@ export function generationCopy(
   const isJudged = (document: StoredDocument): boolean =>
     !timeSeries || shardOf(definition, document) >= documents.firstShard;
   const read: Copy['read'] = async (onRow) => {
-    if ((await site.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
+    if ((await context.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
     const backend = await backends.get(definition.backend);
     // Taken first: a document that changes while they are read has a record beyond it, and is not judged.
     const checkpoint = await backend.checkpoint(generation);

@@ -1,6 +1,6 @@
 // The life of an index, as a list of entries that every process reads the same way.
 import { hostname } from 'node:os';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import { Ledger } from '../../coordination/ledger.ts';
 import type { GenerationSpec } from '../backends/backend.ts';
 import type { Definition } from './definition.ts';
@@ -68,11 +68,11 @@ export class Generations {
   private foldedCount = 0;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly index: string,
     private readonly by = OWN_NAME,
   ) {
-    this.ledger = new Ledger(site.log, site.names.internal('generations', index));
+    this.ledger = new Ledger(context.log, context.names.internal('generations', index));
   }
 
   get revision(): number {
@@ -106,7 +106,7 @@ export class Generations {
         const { id, definition, source, rate, atMs: createdAtMs } = entry;
         const { fields, settings, timeSeries } = definition;
         const spec = {
-          namespace: this.site.names.namespace,
+          namespace: this.context.names.namespace,
           index,
           number: this.all.size + 1,
           id,

@@ -6,10 +6,10 @@ import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
 import { Bell, every, SECOND_MS } from '../../base/time.ts';
 import type { IndexCut } from '../../coordination/cuts.ts';
-import type { Claim } from '../../coordination/lease.ts';
-import { TableNotes } from '../../coordination/table-ledger.ts';
+import type { Lease } from '../../coordination/lease.ts';
+import { TableLedger } from '../../coordination/table-ledger.ts';
 import { fieldsIn } from '../../sql/tree.ts';
-import type { Grounds } from '../backends/backends.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
 import type { Generation, Generations, Intent } from './generations.ts';
 import { describeBuild, Keeper } from './supervisor.ts';
 import { whileAligned } from './switching.ts';
@@ -28,23 +28,26 @@ export class Owner {
   private reported: IndexCut | undefined;
 
   constructor(
-    private readonly grounds: Grounds,
+    private readonly dependencies: IndexDependencies,
     private readonly index: string,
-    private readonly claim: Claim<IndexCut>,
+    private readonly lease: Lease<IndexCut>,
     private readonly generations: Generations,
     private readonly tasks: TaskGroup,
   ) {}
 
   run(): Promise<void> {
-    const { generations, tasks, news, keepers, grounds } = this;
+    const { generations, tasks, news, keepers, dependencies } = this;
     tasks.signal.addEventListener('abort', () => news.ring());
     tasks.start((signal) => generations.ledger.follow(signal, () => news.ring()));
     // Files of another log, or of generations that were dropped on another machine.
-    grounds.backends.sqlite.sweep(this.index, (id) => !generations.state.generations.some((kept) => kept.id === id));
+    dependencies.backends.sqlite.sweep(
+      this.index,
+      (id) => !generations.state.generations.some((kept) => kept.id === id),
+    );
     this.startKeepers();
     tasks.start(() => this.obey());
     tasks.start(() => this.verifyOnRequest());
-    return grounds.site.metrics.during(
+    return dependencies.context.metrics.during(
       () => [...keepers.values()].flatMap(({ keeper }) => keeper.readings()),
       () => this.report(),
     );
@@ -55,7 +58,7 @@ export class Owner {
       const known = this.keepers.get(generation.id)?.keeper;
       // One that has stopped gets another try with each command.
       if (known && !known.hasStopped) continue;
-      const keeper = known ?? new Keeper(this.grounds, generation);
+      const keeper = known ?? new Keeper(this.dependencies, generation);
       keeper.look();
       const stop = this.tasks.start((signal) =>
         keeper.run(signal).catch((error: unknown) => {
@@ -86,7 +89,7 @@ export class Owner {
   }
 
   private async move(intent: Intent): Promise<void> {
-    const { generations, grounds, tasks } = this;
+    const { generations, dependencies, tasks } = this;
     const { id, percent, force } = intent;
     const { live, trial } = generations.state;
     const keeperOf = (generation: Generation): Keeper => this.keepers.get(generation.id)!.keeper;
@@ -101,7 +104,7 @@ export class Owner {
         return reason === undefined ? { action: 'switched', id } : { action: 'abandoned', id, reason };
       });
     try {
-      await whileAligned(grounds.backends, { gaining, serving, force }, tasks.signal, async () => {
+      await whileAligned(dependencies.backends, { gaining, serving, force }, tasks.signal, async () => {
         if (percent === 100) await this.point(target, force);
         await this.confirm();
         await conclude();
@@ -121,14 +124,14 @@ export class Owner {
   }
 
   private async point(generation: Generation, force: boolean): Promise<void> {
-    const backend = await this.grounds.backends.get(generation.definition.backend);
+    const backend = await this.dependencies.backends.get(generation.definition.backend);
     await backend.point?.(generation, { confirm: () => this.confirm(), force });
   }
 
   /** Throws if another process has become the owner. */
   private async confirm(): Promise<void> {
-    await this.claim.commit([], () => this.reported ?? { revision: -1, generations: {} });
-    await this.claim.settle();
+    await this.lease.commit([], () => this.reported ?? { revision: -1, generations: {} });
+    await this.lease.settle();
   }
 
   /** Deletes what was dropped, and puts the alias right. False while the live generation is not ready for it. */
@@ -140,7 +143,7 @@ export class Owner {
       const { id, definition } = generation;
       await keepers.get(id)?.stop();
       keepers.delete(id);
-      await (await this.grounds.backends.get(definition.backend)).drop(generation);
+      await (await this.dependencies.backends.get(definition.backend)).drop(generation);
       await generations.record((state) => (state.dropped.includes(generation) ? { action: 'deleted', id } : undefined));
     });
     let problem: string | undefined;
@@ -160,7 +163,7 @@ export class Owner {
       const next = (): Generation | undefined => generations.state.generations.find((one) => one.awaitsVerification);
       for (let generation = next(); generation; generation = next()) {
         const { id } = generation;
-        const verification = await verify(this.grounds, generation, generations.state.live!, tasks.signal);
+        const verification = await verify(this.dependencies, generation, generations.state.live!, tasks.signal);
         if (tasks.signal.aborted) return;
         await generations.record(() => ({ action: 'verified', id, verification }));
       }
@@ -181,12 +184,15 @@ export class Owner {
           ...(where ? fieldsIn(where) : []),
         ]);
       const columns = paths.length > 0 ? Object.fromEntries(paths.map(([column]) => [column, null])) : null;
-      await new TableNotes(this.grounds.site, topic).noteReader({ kind: 'index', name: this.index }, columns);
+      await new TableLedger(this.dependencies.context, topic).recordReader(
+        { kind: 'index', name: this.index },
+        columns,
+      );
     }
   }
 
   private async report(): Promise<void> {
-    const { claim, tasks } = this;
+    const { lease, tasks } = this;
     for (const isLineDue = every(PROGRESS_EVERY_MS); !tasks.signal.aborted; await this.news.wait(TICK_MS)) {
       const looks = [...this.keepers.values()].map(({ keeper }) => ({ ...keeper.generation, cut: keeper.look() }));
       for (const { id, number, isBuilt, cut } of looks)
@@ -197,8 +203,8 @@ export class Owner {
       const problems = looks.flatMap(({ number, cut }) => (cut.problem ? `generation ${number}: ${cut.problem}` : []));
       if (isLineDue()) {
         if (builds.length > 0) this.log(builds.join('; '));
-        claim.note = [...problems, ...(this.problem ? [this.problem] : []), ...builds].join('; ') || undefined;
-      } else if (builds.length + problems.length === 0) claim.note = this.problem;
+        lease.note = [...problems, ...(this.problem ? [this.problem] : []), ...builds].join('; ') || undefined;
+      } else if (builds.length + problems.length === 0) lease.note = this.problem;
       const { revision, problem } = this;
       const cut: IndexCut = {
         revision,
@@ -207,7 +213,7 @@ export class Owner {
       };
       if (isDeepStrictEqual(cut, this.reported)) continue;
       this.reported = cut;
-      await claim.commit([], () => cut);
+      await lease.commit([], () => cut);
     }
   }
 
@@ -219,6 +225,6 @@ export class Owner {
   }
 
   private log(message: string): void {
-    this.grounds.site.logger(this.index, message);
+    this.dependencies.context.logger(this.index, message);
   }
 }

@@ -5,7 +5,7 @@ import { keepTrying } from '../../base/retry.ts';
 import { formatSeconds, Pace, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut } from '../../coordination/cuts.ts';
 import { lagBehind } from '../../log/offsets.ts';
-import type { Grounds } from '../backends/backends.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
 import { Follower } from '../feed/follower.ts';
 import type { Generation } from './generations.ts';
 
@@ -21,10 +21,10 @@ export class Keeper {
   private readonly marks: { readonly atMs: number; readonly done: number }[] = [];
 
   constructor(
-    private readonly grounds: Grounds,
+    private readonly dependencies: IndexDependencies,
     readonly generation: Generation,
   ) {
-    this.follower = new Follower(grounds, generation);
+    this.follower = new Follower(dependencies, generation);
   }
 
   get problem(): string | undefined {
@@ -36,7 +36,7 @@ export class Keeper {
     const { index, number } = this.generation;
     const note = (error: unknown, fate: string): void => {
       if (this.failure !== explain(error))
-        this.grounds.site.logger(index, `generation ${number} ${fate}: ${explain(error)}`);
+        this.dependencies.context.logger(index, `generation ${number} ${fate}: ${explain(error)}`);
       this.failure = explain(error);
     };
     [this.hasStopped, this.failure] = [false, undefined];

@@ -7,7 +7,7 @@ import { QuerySample, type Sampled } from '../../query/query-sample.ts';
 import { Select } from '../../query/select/select.ts';
 import { compare, type Difference } from '../../store/compare.ts';
 import type { Reject } from '../backends/backend.ts';
-import type { Grounds } from '../backends/backends.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
 import { generationCopy } from './generation-copy.ts';
 import type { Generation } from './generations.ts';
 
@@ -55,11 +55,20 @@ export interface Verification {
 const DIFFERENCES_KEPT = 20;
 const TOP_HITS = 10;
 
-async function checkContent(grounds: Grounds, generation: Generation, signal: AbortSignal): Promise<ContentCheck> {
-  const found = await compare(grounds.site.log, generationCopy(grounds, generation, signal), undefined, signal);
+async function checkContent(
+  dependencies: IndexDependencies,
+  generation: Generation,
+  signal: AbortSignal,
+): Promise<ContentCheck> {
+  const found = await compare(
+    dependencies.context.log,
+    generationCopy(dependencies, generation, signal),
+    undefined,
+    signal,
+  );
   if (typeof found === 'string') throw new Error(found);
   const { position, held, logged, changedSince } = found.totals;
-  const backend = await grounds.backends.get(generation.definition.backend);
+  const backend = await dependencies.backends.get(generation.definition.backend);
   const { rejected = 0, rejects = [] } = (await backend.checkpoint(generation)) ?? {};
   const hex = (digest: number): string => digest.toString(16).padStart(8, '0');
   return {
@@ -92,7 +101,7 @@ function timingOf(attempts: readonly Attempt[]): Timing {
 
 /** The ids of a search's first hits, or a query's first rows as text. */
 async function topOf(
-  { backends }: Grounds,
+  { backends }: IndexDependencies,
   generation: Generation,
   query: Sampled,
   signal: AbortSignal,
@@ -105,14 +114,19 @@ async function topOf(
   return result?.hits.map(({ id }) => id);
 }
 
-async function checkQueries(grounds: Grounds, generation: Generation, live: Generation, signal: AbortSignal) {
+async function checkQueries(
+  dependencies: IndexDependencies,
+  generation: Generation,
+  live: Generation,
+  signal: AbortSignal,
+) {
   const pairs: { own: Attempt; live: Attempt }[] = [];
-  for (const query of await new QuerySample(grounds.site, generation.index).read()) {
+  for (const query of await new QuerySample(dependencies.context, generation.index).read()) {
     const attempt = async (one: Generation): Promise<Attempt> => {
       signal.throwIfAborted();
       const startMs = performance.now();
       try {
-        const ids = await topOf(grounds, one, query, signal);
+        const ids = await topOf(dependencies, one, query, signal);
         return { ms: performance.now() - startMs, ids, error: 'it is not ready' };
       } catch (error) {
         return { ms: 0, error: explain(error) };
@@ -138,15 +152,16 @@ async function checkQueries(grounds: Grounds, generation: Generation, live: Gene
 
 /** Never throws: a check that cannot be made has failed. */
 export async function verify(
-  grounds: Grounds,
+  dependencies: IndexDependencies,
   generation: Generation,
   live: Generation,
   signal: AbortSignal,
 ): Promise<Verification> {
   const at = isoTime(Date.now());
   try {
-    const documents = await checkContent(grounds, generation, signal);
-    const { queries, firstError } = generation === live ? {} : await checkQueries(grounds, generation, live, signal);
+    const documents = await checkContent(dependencies, generation, signal);
+    const { queries, firstError } =
+      generation === live ? {} : await checkQueries(dependencies, generation, live, signal);
     const problems = [
       documents.differing > 0 && `${formatCount(documents.differing)} of its documents differ from the log`,
       firstError &&

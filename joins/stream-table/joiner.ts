@@ -1,12 +1,12 @@
 // The hot loop. An Avro record is its fields end to end, so the joined record is the event's bytes and then each row's.
 // Nothing here awaits, reads a clock, or makes an object for a record.
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import type { JoinCounts, MissReason } from '../../coordination/cuts.ts';
+import type { MissReason, StageCounts } from '../../coordination/cuts.ts';
 import { murmur2, partitionFor, partitionOfHash } from '../../log/partitioner.ts';
-import { isTooLarge, Outbox } from '../../log/record-batch-builder.ts';
+import { isTooLarge, RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import type { EventClock } from '../../runtime/event-clock.ts';
-import { Intake, STREAM } from '../../runtime/event-reader.ts';
+import { EventReader, STREAM } from '../../runtime/event-reader.ts';
 import type { Handler, Pause } from '../../runtime/input.ts';
 import { Lookup } from '../../runtime/lookups/lookup.ts';
 import type { TableTask } from '../../runtime/lookups/table-task.ts';
@@ -43,23 +43,23 @@ interface Stage {
   readonly partitions: number;
   readonly fieldCount: number;
   /** Only the first lookup on a key has one: those that follow find their rows in the same place. */
-  readonly hop: Outbox | undefined;
+  readonly hop: RecordBatchBuilder | undefined;
 }
 
 export class Joiner implements Handler {
-  readonly outboxes: readonly Outbox[];
+  readonly outboxes: readonly RecordBatchBuilder[];
   awaited: TableTask | undefined;
   /** The first dead letter since this was last cleared, for the log. */
   deadLetterNotice: string | undefined;
 
-  private readonly intake: Intake;
+  private readonly eventReader: EventReader;
   private readonly stages: readonly Stage[];
   private readonly filters: readonly (readonly Compiled[])[];
   private readonly columns: readonly ColumnWriter[] | undefined;
   private readonly outputLayout: RecordLayout;
   private readonly outputKey: KeyReader | undefined;
-  private readonly output: Outbox;
-  private readonly deadLetters: Outbox;
+  private readonly output: RecordBatchBuilder;
+  private readonly deadLetters: RecordBatchBuilder;
   private readonly selected = new ByteWriter(1024);
   private readonly selectedBody = new Span();
   private readonly startMs: number;
@@ -70,12 +70,12 @@ export class Joiner implements Handler {
 
   constructor(
     private readonly parts: JoinerParts,
-    readonly counts: JoinCounts,
+    readonly counts: StageCounts,
   ) {
     const { plan, registry, hopSchemaIds, tables } = parts;
     const { join } = plan;
-    this.intake = new Intake(plan, registry, hopSchemaIds, parts.clock);
-    const { layout } = this.intake;
+    this.eventReader = new EventReader(plan, registry, hopSchemaIds, parts.clock);
+    const { layout } = this.eventReader;
     this.stages = plan.steps.map(({ lookup, key, input, hop, partitions = 1 }, number) => ({
       lookup: new Lookup(join, lookup),
       isRequired: lookup.required,
@@ -83,41 +83,41 @@ export class Joiner implements Handler {
       tables: tables[number]!,
       partitions,
       fieldCount: input.type.fields.length,
-      hop: hop && new Outbox(hop.topic, hop.partitions),
+      hop: hop && new RecordBatchBuilder(hop.topic, hop.partitions),
     }));
     this.filters = plan.filters.map((parts) => parts.map((part) => asCondition('WHERE', compile(part, layout))));
     this.columns = plan.columns?.map((column) => columnWriter(column, layout));
     this.outputLayout = this.columns ? new RecordLayout(plan.output.type) : layout;
     this.outputKey = plan.key && new KeyReader(this.outputLayout, plan.key);
-    this.output = new Outbox(join.topic, join.partitions);
-    this.deadLetters = new Outbox(parts.deadLetterTopic, 1);
+    this.output = new RecordBatchBuilder(join.topic, join.partitions);
+    this.deadLetters = new RecordBatchBuilder(parts.deadLetterTopic, 1);
     this.outboxes = [...this.stages.flatMap(({ hop }) => hop ?? []), this.output, this.deadLetters];
     this.startMs = typeof join.start === 'number' ? join.start : 0;
   }
 
   loadSchema(record: RecordCursor): Promise<void> {
-    return this.intake.loadSchema(record);
+    return this.eventReader.loadSchema(record);
   }
 
   run(input: number, record: RecordCursor, nowMs: number): Pause {
-    const { intake, counts } = this;
+    const { eventReader, counts } = this;
     const isKeyedForLookup = input === STREAM && this.parts.plan.steps[0]?.hop?.isRepartition === false;
     const store = isKeyedForLookup ? this.stages[0]!.tables[record.source.partition]?.store : undefined;
     for (let expected = 0; record.next(); expected--) {
       if (store && expected <= 0) expected = store.expect(record.hashKeysAhead());
-      const first = intake.read(input, record, nowMs);
+      const first = eventReader.read(input, record, nowMs);
       if (first === 'needs-schema') {
         record.putBack();
         return first;
       }
-      if (typeof first === 'number' && intake.timeMs < this.startMs) continue;
+      if (typeof first === 'number' && eventReader.timeMs < this.startMs) continue;
       const fate = typeof first === 'number' ? this.attempt(record, first, nowMs) : first;
       if (fate === 'must-wait') {
         record.putBack();
         return 'needs-cut';
       }
       if (fate instanceof Unreadable) {
-        intake.reject(input, record, fate.reason, this.deadLetters);
+        eventReader.reject(input, record, fate.reason, this.deadLetters);
         counts.deadLetters++;
         this.deadLetterNotice ??= `the record at ${record.place()} went to ${this.deadLetters.topic}: ${fate.reason}`;
         continue;
@@ -132,7 +132,7 @@ export class Joiner implements Handler {
 
   private attempt(record: RecordCursor, first: number, nowMs: number): Fate {
     this.missCount = 0;
-    this.markCount = this.intake.isSkewed ? 1 : 0;
+    this.markCount = this.eventReader.isSkewed ? 1 : 0;
     try {
       return this.handle(record, first, nowMs);
     } catch (error) {
@@ -144,7 +144,7 @@ export class Joiner implements Handler {
   /** Takes the record through as many steps as this worker's tables allow. */
   private handle(record: RecordCursor, first: number, nowMs: number): Fate {
     const { stages } = this;
-    const { value, body, layout, headers, timeMs } = this.intake;
+    const { value, body, layout, headers, timeMs } = this.eventReader;
     for (let number = first; number < stages.length; number++) {
       if (!this.passes(number)) return 'filtered';
       const stage = stages[number]!;
@@ -182,13 +182,13 @@ export class Joiner implements Handler {
 
   private passes(afterSteps: number): boolean {
     const filters = this.filters[afterSteps]!;
-    for (let at = 0; at < filters.length; at++) if (filters[at]!.evaluate(this.intake.body) !== true) return false;
+    for (let at = 0; at < filters.length; at++) if (filters[at]!.evaluate(this.eventReader.body) !== true) return false;
     return true;
   }
 
   private emit(record: RecordCursor): Fate {
     const { columns, outputKey, output } = this;
-    let { value, body } = this.intake;
+    let { value, body } = this.eventReader;
     if (columns) {
       value = startFrame(this.selected, 0);
       for (const column of columns) column.write(body, value);
@@ -200,8 +200,8 @@ export class Joiner implements Handler {
     return this.send(output, partition, key, setSchemaId(value, this.parts.outputSchemaId), 'joined');
   }
 
-  private send(to: Outbox, partition: number, key: Span | null, value: Span, fate: Fate): Fate {
-    const { headers, timeMs } = this.intake;
+  private send(to: RecordBatchBuilder, partition: number, key: Span | null, value: Span, fate: Fate): Fate {
+    const { headers, timeMs } = this.eventReader;
     if (isTooLarge(key, value, headers)) return TOO_LARGE;
     to.add(partition, timeMs, key, value, headers);
     return fate;

@@ -1,5 +1,5 @@
 import type { JoinConfig } from '../../config/config.ts';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { Engine, Hand, Shift } from '../../runtime/engine.ts';
 import { EventClock } from '../../runtime/event-clock.ts';
 import { Tables } from '../../runtime/lookups/tables.ts';
@@ -10,13 +10,13 @@ import type { Registry } from '../../schema/registry.ts';
 import { planJoin } from '../plan.ts';
 import { Joiner } from './joiner.ts';
 
-export function streamEngine(site: Site, registry: Registry, join: JoinConfig, directory: string): Engine {
-  const tables = new Tables(site, directory);
+export function streamEngine(context: PartContext, registry: Registry, join: JoinConfig, directory: string): Engine {
+  const tables = new Tables(context, directory);
   const prepare: Engine['prepare'] = async () => {
-    const basis = await readBasis(site, registry, join);
+    const basis = await readBasis(context, registry, join);
     if (!('event' in basis)) return basis;
-    const plan = planJoin(site.names, join, basis);
-    const parts = await setUp(site, registry, plan);
+    const plan = planJoin(context.names, join, basis);
+    const parts = await setUp(context, registry, plan);
     await tables.adopt(basis, plan);
     const begin = (hand: Hand): Shift => {
       const { active, inputs, counts } = hand;
@@ -25,11 +25,11 @@ export function streamEngine(site: Site, registry: Registry, join: JoinConfig, d
           step.partitions === undefined || active.includes(task) ? tasks.get(task) : undefined,
         ),
       );
-      const clock = EventClock.of(site, plan, hand, tables);
+      const clock = EventClock.of(context, plan, hand, tables);
       const joiner = new Joiner({ ...parts, tables: own, clock }, counts);
       return {
         clock: clock?.cut,
-        run: (claim, ending) => new Worker(site, join, claim, tables, joiner, inputs, clock).run(ending),
+        run: (lease, ending) => new Worker(context, join, lease, tables, joiner, inputs, clock).run(ending),
       };
     };
     return { plan, schemaId: parts.outputSchemaId, inputs: parts.inputs, outputs: [join.topic], begin };

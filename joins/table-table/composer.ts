@@ -1,6 +1,6 @@
 // Makes one output row from a base row and what its lookups find.
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { RECORD_BYTES_MAX } from '../../log/record-batch-builder.ts';
 import { bodyOf, FRAME_BYTES, setSchemaId, startFrame } from '../../schema/frame.ts';
@@ -35,7 +35,7 @@ export class Composer {
   constructor(
     private readonly plan: TablePlan,
     private readonly schemaId: number,
-    private readonly counts: JoinCounts,
+    private readonly counts: StageCounts,
   ) {
     const layout = new RecordLayout(plan.joined);
     this.layout = layout;

@@ -1,8 +1,8 @@
 // How far a worker's tasks are in time. A change counts as pending for as long as mail or a chore carries its time.
 // The sender of mail lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
 
-import type { Site } from '../../coordination/context.ts';
-import { type ConnectorCut, isOvertaken, type JoinCut } from '../../coordination/cuts.ts';
+import type { PartContext } from '../../coordination/context.ts';
+import { type ConnectorCut, isOvertaken, type StageCut } from '../../coordination/cuts.ts';
 import { LiveCut } from '../../coordination/live-cut.ts';
 import type { PartName } from '../../coordination/progress.ts';
 import { lagBehind } from '../../log/offsets.ts';
@@ -25,11 +25,11 @@ export class TableClock {
   private readonly cuts: LiveCut<ConnectorCut>;
 
   constructor(
-    site: Site,
+    context: PartContext,
     readonly upstream: Upstream,
     private readonly inputs: readonly Input[],
   ) {
-    this.cuts = new LiveCut(site.log, site.feed(upstream.part));
+    this.cuts = new LiveCut(context.log, context.feed(upstream.part));
   }
 
   /** Whether it waits for the table's writer, and not for its own reading. */
@@ -59,15 +59,15 @@ export class TableClock {
 /** Mail that has been committed, and is not known to have been read. */
 export class MailInFlight {
   private sendings: { timeMs: number; ends: readonly number[] }[] = [];
-  private readonly cuts: LiveCut<JoinCut>;
+  private readonly cuts: LiveCut<StageCut>;
 
   constructor(
-    site: Site,
+    context: PartContext,
     join: PartName,
     private readonly topic: string,
     private readonly own: readonly Input[],
   ) {
-    this.cuts = new LiveCut(site.log, site.feed(join));
+    this.cuts = new LiveCut(context.log, context.feed(join));
   }
 
   get pendingMs(): number {

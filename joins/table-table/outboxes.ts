@@ -1,10 +1,10 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import { HEADER, HeaderWriter } from '../../log/headers.ts';
 import type { Batch } from '../../log/log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import { Outbox } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { deadLetterTopic, mailTopic, stateTopic } from '../../runtime/topics.ts';
 import type { TaskState } from '../../store/task-state.ts';
 import type { Outside } from './table-joiner.ts';
@@ -19,10 +19,10 @@ export class Outboxes implements Outside {
   mailMs = Infinity;
   /** How much may be gathered before the work pauses. */
   private allowedBytes = COMMIT_BYTES;
-  private readonly output: Outbox;
-  private readonly post: Outbox;
-  private readonly deadLetters: Outbox;
-  private readonly changelog: Outbox;
+  private readonly output: RecordBatchBuilder;
+  private readonly post: RecordBatchBuilder;
+  private readonly deadLetters: RecordBatchBuilder;
+  private readonly changelog: RecordBatchBuilder;
   private readonly key = new ByteWriter();
   private readonly value = new ByteWriter();
 
@@ -30,15 +30,15 @@ export class Outboxes implements Outside {
     names: Names,
     private readonly plan: TablePlan,
     private readonly states: ReadonlyMap<number, TaskState>,
-    private readonly counts: JoinCounts,
+    private readonly counts: StageCounts,
     private readonly onDeadLetter: (reason: string) => void,
   ) {
     const { join, tasks } = plan;
     this.homes = plan.base.partitions;
-    this.output = new Outbox(join.topic, join.partitions);
-    this.post = new Outbox(mailTopic(names, join), tasks);
-    this.deadLetters = new Outbox(deadLetterTopic(names, join), 1);
-    this.changelog = new Outbox(stateTopic(names, join), tasks);
+    this.output = new RecordBatchBuilder(join.topic, join.partitions);
+    this.post = new RecordBatchBuilder(mailTopic(names, join), tasks);
+    this.deadLetters = new RecordBatchBuilder(deadLetterTopic(names, join), 1);
+    this.changelog = new RecordBatchBuilder(stateTopic(names, join), tasks);
   }
 
   get sizeBytes(): number {

@@ -1,7 +1,7 @@
 // The tasks of one worker in a join of tables: it hands each record and each mail to the one whose it is.
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import type { AnyTable } from '../../config/config.ts';
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import type { Handler, Pause } from '../../runtime/input.ts';
 import { ONLY_THE_CONNECTOR, unreadableRow } from '../../runtime/lookups/rows.ts';
@@ -35,7 +35,7 @@ export interface TableJoinerParts {
   readonly plan: TablePlan;
   readonly schemaId: number;
   readonly registryOf: (table: AnyTable) => Registry;
-  readonly counts: JoinCounts;
+  readonly counts: StageCounts;
   readonly outside: Outside;
   /** By task. */
   readonly states: ReadonlyMap<number, TaskState>;

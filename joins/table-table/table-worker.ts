@@ -2,10 +2,10 @@
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
-import type { Site } from '../../coordination/context.ts';
-import type { JoinCut, TableJoinCut } from '../../coordination/cuts.ts';
-import type { Claim } from '../../coordination/lease.ts';
-import { BEAT_EVERY_MS } from '../../coordination/progress.ts';
+import type { PartContext } from '../../coordination/context.ts';
+import type { OutputTableCut, StageCut } from '../../coordination/cuts.ts';
+import type { Lease } from '../../coordination/lease.ts';
+import { HEARTBEAT_EVERY_MS } from '../../coordination/progress.ts';
 import { sumCounts } from '../../coordination/stage-feed.ts';
 import type { Reader } from '../../log/log.ts';
 import { advance } from '../../log/offsets.ts';
@@ -20,7 +20,7 @@ import { MAIL_INPUT, TableJoiner, type TableJoinerParts } from './table-joiner.t
 
 const LINGER_MS = 20;
 /** How often the watermark moves on: often while events wait for it, and else just before the claim's own beat. */
-const LOOK_EVERY_MS = { awaited: 100, otherwise: 0.75 * BEAT_EVERY_MS };
+const LOOK_EVERY_MS = { awaited: 100, otherwise: 0.75 * HEARTBEAT_EVERY_MS };
 const TRIM_EVERY_MS = 30 * SECOND_MS;
 const BASE_INPUT = 0;
 
@@ -31,7 +31,7 @@ export interface TableWork extends Pick<TableJoinerParts, 'plan' | 'schemaId' | 
 }
 
 export class TableWorker {
-  private readonly start: JoinCut;
+  private readonly start: StageCut;
   private readonly outboxes: Outboxes;
   private readonly joiner: TableJoiner;
   private readonly clocks: readonly TableClock[];
@@ -43,25 +43,25 @@ export class TableWorker {
   private committed = '';
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly work: TableWork,
     private readonly hand: Hand,
-    private readonly claim: Claim<JoinCut>,
+    private readonly lease: Lease<StageCut>,
   ) {
     const { plan, stores, upstreams } = work;
     const { active, inputs, counts } = hand;
-    this.start = claim.cut!;
+    this.start = lease.cut!;
     const { pendingMs = Infinity, loadedAtMs } = this.start.table!;
     const states = new Map(active.map((task) => [task, stores.held.get(task)!]));
     const isNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
     const onDeadLetter = (reason: string): void =>
       void (isNoticeDue() && this.log(`a row is left out, and is a dead letter: ${reason}`));
-    this.outboxes = new Outboxes(site.names, plan, states, counts, onDeadLetter);
+    this.outboxes = new Outboxes(context.names, plan, states, counts, onDeadLetter);
     this.joiner = new TableJoiner({ ...work, counts, outside: this.outboxes, states, pendingMs });
     const inputsOf = (number: number): Input[] => inputs.filter((input) => input.number === number);
-    this.clocks = upstreams.map((upstream, number) => new TableClock(site, upstream, inputsOf(number)));
-    this.mailTopic = mailTopic(site.names, plan.join);
-    this.inFlight = new MailInFlight(site, plan.join, this.mailTopic, inputsOf(MAIL_INPUT));
+    this.clocks = upstreams.map((upstream, number) => new TableClock(context, upstream, inputsOf(number)));
+    this.mailTopic = mailTopic(context.names, plan.join);
+    this.inFlight = new MailInFlight(context, plan.join, this.mailTopic, inputsOf(MAIL_INPUT));
     // What the earlier owners had sent may be unread too.
     this.inFlight.add(pendingMs, this.start.outputs[this.mailTopic]!);
     this.loadedAtMs = loadedAtMs;
@@ -69,10 +69,10 @@ export class TableWorker {
 
   /** Returns when the claim or the term ends, or a schema has changed. */
   async run(termEnding: AbortSignal): Promise<void> {
-    const reader = this.site.log.reader();
-    const over = AbortSignal.any([this.claim.signal, termEnding]);
+    const reader = this.context.log.reader();
+    const over = AbortSignal.any([this.lease.signal, termEnding]);
     try {
-      await this.work.stores.lead(this.hand.active, this.claim, reader, over);
+      await this.work.stores.lead(this.hand.active, this.lease, reader, over);
       await this.follow(reader, over);
     } finally {
       for (const open of [reader, this.inFlight, ...this.clocks]) open.close();
@@ -80,7 +80,7 @@ export class TableWorker {
   }
 
   private async follow(reader: Reader, over: AbortSignal): Promise<void> {
-    const { joiner, clocks, inFlight, claim } = this;
+    const { joiner, clocks, inFlight, lease } = this;
     const { stores, plan } = this.work;
     const { inputs } = this.hand;
     const lookEveryMs = LOOK_EVERY_MS[plan.join.isAwaited ? 'awaited' : 'otherwise'];
@@ -101,11 +101,11 @@ export class TableWorker {
       const open = await this.takeIn();
       await inFlight.look();
       await this.commit();
-      if (isTrimDue()) await this.site.log.trim(this.mailTopic, claim.cut!.inputs[this.mailTopic]!);
+      if (isTrimDue()) await this.context.log.trim(this.mailTopic, lease.cut!.inputs[this.mailTopic]!);
       isBusy = joiner.pendingMs < Infinity || open.some(({ lag }) => lag > 0);
       if (isBusy && isReportDue() && this.hand.counts.joined > 0)
         this.log(`at work, with ${formatCount(this.hand.counts.joined)} rows written so far`);
-      if (!isBusy && !isExpecting) await pause(LINGER_MS, claim.signal);
+      if (!isBusy && !isExpecting) await pause(LINGER_MS, lease.signal);
     }
   }
 
@@ -126,7 +126,7 @@ export class TableWorker {
       await input.drain(joiner);
     }
     for (const clock of clocks) clock.advance();
-    this.claim.waitsFor = clocks.find(({ isStarved }) => isStarved)?.upstream.part;
+    this.lease.waitsFor = clocks.find(({ isStarved }) => isStarved)?.upstream.part;
     return open;
   }
 
@@ -135,11 +135,11 @@ export class TableWorker {
   }
 
   private async commit(): Promise<void> {
-    const { claim, start, outboxes, pendingMs } = this;
+    const { lease, start, outboxes, pendingMs } = this;
     const { stores } = this.work;
     const tablesMs = Math.min(...this.clocks.map(({ timeMs }) => timeMs));
     if (tablesMs > 0) this.loadedAtMs ??= tablesMs;
-    const table: TableJoinCut = {
+    const table: OutputTableCut = {
       ...start.table!,
       pendingMs: pendingMs < Infinity ? pendingMs : undefined,
       loadedAtMs: this.loadedAtMs,
@@ -149,14 +149,14 @@ export class TableWorker {
     const [mailMs, batches, text] = [outboxes.mailMs, outboxes.take(), JSON.stringify(news)];
     if (batches.length === 0 && text === this.committed) return;
     const rest = { ...start, ...news, counts: sumCounts([start.counts, this.hand.counts]) };
-    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
-    await claim.settle();
+    await lease.commit(batches, (ends) => ({ ...rest, outputs: advance(lease.cut!.outputs, ends) }));
+    await lease.settle();
     this.committed = text;
-    this.inFlight.add(mailMs, claim.cut!.outputs[this.mailTopic]!);
-    await stores.save(claim.cut!);
+    this.inFlight.add(mailMs, lease.cut!.outputs[this.mailTopic]!);
+    await stores.save(lease.cut!);
   }
 
   private log(message: string): void {
-    this.site.logger(this.work.plan.join.name, message);
+    this.context.logger(this.work.plan.join.name, message);
   }
 }

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import {
-  deal,
+  type Assignment,
+  assignTasks,
+  type Epoch,
   type Group,
-  MEMBER_BEAT_MS,
-  type Offer,
+  MEMBER_HEARTBEAT_MS,
   SESSION_MS,
-  type Share,
-  type Term,
+  type Subscription,
   taskCountOf,
 } from '../group.ts';
 import type { Writer } from '../log.ts';
@@ -19,7 +19,7 @@ interface Member {
   readonly id: string;
   readonly seenAtMs: number;
   readonly offer: string;
-  readonly deal: string;
+  readonly assignTasks: string;
   readonly share: string;
 }
 
@@ -34,7 +34,7 @@ export class EmbeddedGroup implements Group {
     private readonly openWriter: (isAllowed: () => boolean) => Writer,
   ) {}
 
-  async next(offer: Offer): Promise<Term> {
+  async next(offer: Subscription): Promise<Epoch> {
     const { storage, name, member } = this;
     clearInterval(this.timer);
     const own = storage.write(() => {
@@ -47,7 +47,7 @@ export class EmbeddedGroup implements Group {
         this.dealAgain();
       return this.own()!;
     });
-    const isCurrent = (): boolean => this.own()?.deal === own.deal;
+    const isCurrent = (): boolean => this.own()?.assignTasks === own.assignTasks;
     const ending = new AbortController();
     this.timer = setInterval(() => {
       try {
@@ -56,7 +56,7 @@ export class EmbeddedGroup implements Group {
       } catch {
         ending.abort(); // The next term meets the failure, and reports it.
       }
-    }, MEMBER_BEAT_MS).unref();
+    }, MEMBER_HEARTBEAT_MS).unref();
     return { ...JSON.parse(own.share), ending: ending.signal, writer: this.openWriter(isCurrent) };
   }
 
@@ -97,13 +97,13 @@ export class EmbeddedGroup implements Group {
     const { storage, name } = this;
     storage.sql('DELETE FROM members WHERE group_name = ? AND seen_at_ms < ?').run(name, Date.now() - SESSION_MS);
     // The others are not asked again: what they hold is what they were last dealt.
-    const offerOf = ({ offer, share }: Member): Offer => ({
+    const offerOf = ({ offer, share }: Member): Subscription => ({
       ...JSON.parse(offer),
-      ...(share && (JSON.parse(share) as Share)),
+      ...(share && (JSON.parse(share) as Assignment)),
     });
     const offers = new Map(this.members().map((member) => [member.id, offerOf(member)]));
     const dealId = randomUUID();
-    for (const [id, share] of offers.size > 0 ? deal(offers) : []) {
+    for (const [id, share] of offers.size > 0 ? assignTasks(offers) : []) {
       storage
         .sql('UPDATE members SET deal = ?, share = ? WHERE group_name = ? AND id = ?')
         .run(dealId, JSON.stringify(share), name, id);

@@ -2,7 +2,15 @@ import { randomUUID } from 'node:crypto';
 import kafkajs from 'kafkajs';
 import { EvertError } from '../../base/errors.ts';
 import { MINUTE_MS, pause } from '../../base/time.ts';
-import { deal, type Group, MEMBER_BEAT_MS, type Offer, type Share, type Term, taskCountOf } from '../group.ts';
+import {
+  type Assignment,
+  assignTasks,
+  type Epoch,
+  type Group,
+  MEMBER_HEARTBEAT_MS,
+  type Subscription,
+  taskCountOf,
+} from '../group.ts';
 import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
 import type { RawRequest } from './connection.ts';
 import { Coordinator } from './coordinator.ts';
@@ -20,9 +28,9 @@ function jsonBytes(value: unknown): Buffer {
 
 /** The leader's work. */
 function assign(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
-  const offerOf = (metadata: Buffer): Offer => JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
+  const offerOf = (metadata: Buffer): Subscription => JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
   const offers = new Map(members.map(({ instanceId, metadata }) => [instanceId, offerOf(metadata)]));
-  const shares = deal(offers);
+  const shares = assignTasks(offers);
   return members.map(({ memberId, instanceId }) => {
     const share = shares.get(instanceId)!;
     const topics = Object.entries(offers.get(instanceId)!.topics);
@@ -50,7 +58,7 @@ export class KafkaGroup implements Group {
     this.seat = { groupId, instanceId, memberId: '', generation: -1 };
   }
 
-  async next(offer: Offer): Promise<Term> {
+  async next(offer: Subscription): Promise<Epoch> {
     this.beating.abort();
     for (const deadlineMs = Date.now() + 2 * MINUTE_MS; Date.now() < deadlineMs; ) {
       const share = await this.join(offer);
@@ -75,7 +83,7 @@ export class KafkaGroup implements Group {
     this.cluster.close();
   }
 
-  private async join(offer: Offer): Promise<Share | undefined> {
+  private async join(offer: Subscription): Promise<Assignment | undefined> {
     // The coordinator deals again only for metadata that it has not seen.
     const userData = jsonBytes({ ...offer, nonce: randomUUID() });
     const metadata = MemberMetadata.encode({ version: 0, topics: Object.keys(offer.topics), userData });
@@ -93,7 +101,7 @@ export class KafkaGroup implements Group {
 
   /** Goes on after the term is asked to end, so that the member is not dropped while it winds up. */
   private async beat(seat: requests.Seat, signal: AbortSignal, ending: AbortController): Promise<void> {
-    for (await pause(MEMBER_BEAT_MS, signal); !signal.aborted; await pause(MEMBER_BEAT_MS, signal)) {
+    for (await pause(MEMBER_HEARTBEAT_MS, signal); !signal.aborted; await pause(MEMBER_HEARTBEAT_MS, signal)) {
       const reply = await this.send('beat', requests.heartbeatRequest(seat)).catch(() => undefined);
       if (reply?.errorCode !== 0) ending.abort();
       if (!reply) return;

@@ -85,7 +85,7 @@ export class Audit {
       else if (part.kind === 'join') await this.join(part);
       else if (part.kind === 'index') await this.index(part);
     }
-    await recordAudit(this.deployment.site, this.checks);
+    await recordAudit(this.deployment.context, this.checks);
     return { ok: this.checks.every(({ status }) => status !== 'different'), checks: this.checks };
   }
 
@@ -99,7 +99,7 @@ export class Audit {
 
   private async connector(connector: ConnectorConfig): Promise<void> {
     const { deployment } = this;
-    const cut = (await deployment.site.feed<ConnectorCut>(connector).refresh(deployment.log))?.cut;
+    const cut = (await deployment.context.feed<ConnectorCut>(connector).refresh(deployment.log))?.cut;
     const tables = connector.tables.filter(({ topic }) => this.isWanted(topic));
     const captured = tables.filter(({ topic }) => cut?.lsn && cut.tables[topic]);
     for (const { name, from } of tables.filter((table) => !captured.includes(table)))
@@ -117,14 +117,14 @@ export class Audit {
 
   private async join(join: JoinConfig): Promise<void> {
     const { deployment } = this;
-    const { site, registry } = deployment;
+    const { context, registry } = deployment;
     if (join.asTable && !join.operator) return this.tableJoin(join);
     for (const step of (await Shapes.inLog(deployment).plan(join))?.steps ?? []) {
       const { name, table } = step.lookup;
       if (!this.isWanted(table.topic)) continue;
       const subject: Subject = { layer: 'table', name: `${join.name}.${name}`, against: table.topic };
-      const source = (await findTable(site, registry, table))!;
-      const cwd = site.stateDirectory(join);
+      const source = (await findTable(context, registry, table))!;
+      const cwd = context.stateDirectory(join);
       const pattern = `worker-*/${name}/${step.partitions === undefined ? 'whole' : '[0-9]*'}`;
       const directories = globSync(pattern, { cwd, onlyDirectories: true, expandDirectories: false, absolute: true });
       if (source.foreign) this.skip(subject, 'another program writes its topic');
@@ -151,8 +151,8 @@ export class Audit {
   }
 
   private async index(index: IndexConfig): Promise<void> {
-    const { site } = this.deployment;
-    for (const generation of (await new Generations(site, index.name).read()).generations) {
+    const { context } = this.deployment;
+    for (const generation of (await new Generations(context, index.name).read()).generations) {
       const { topic } = generation.definition;
       const subject: Subject = { layer: 'index', name: `${index.name}.${generation.number}`, against: topic };
       if (this.isWanted(topic)) await this.check(subject, [generationCopy(this.deployment, generation, this.signal)]);
@@ -179,7 +179,7 @@ export class Audit {
     const { topic } = copies[0]!;
     const keys = found.differences.map(({ key }) => key);
     const requests = [...(differing > keys.length ? [{ topic }] : []), ...keyRequests(topic, keys)];
-    const repair = (catchUp: CatchUp): Promise<void> => ask(this.deployment.site, catchUp, connector, requests);
+    const repair = (catchUp: CatchUp): Promise<void> => ask(this.deployment.context, catchUp, connector, requests);
     await (subject.layer === 'topic'
       ? repair(new CatchUp(this.deployment, [connector], this.signal))
       : this.withConnector(connector, repair));

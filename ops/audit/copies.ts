@@ -13,7 +13,7 @@ import { Database } from '../../connectors/protocol/database.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/snapshots/chunk-reader.ts';
 import { awaitWriters } from '../../connectors/snapshots/open-transactions.ts';
 import { pin } from '../../connectors/survey.ts';
-import { type JoinCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
+import { type StageCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Step } from '../../joins/plan.ts';
 import type { Output } from '../../joins/table-table/home.ts';
 import { recompute } from '../../joins/table-table/recompute.ts';
@@ -63,13 +63,13 @@ export interface Reading {
 }
 
 export function postgresCopy(
-  { site, registry }: Deployment,
+  { context, registry }: Deployment,
   connector: ConnectorConfig,
   table: SourceTable,
   { catchUp, rate, signal }: Reading,
 ): Copy {
   const { topic, name, partitions } = table.config;
-  const tell = (note: string): void => site.logger('audit', note);
+  const tell = (note: string): void => context.logger('audit', note);
   async function* chunks(database: Database, keys: readonly string[] | undefined): AsyncGenerator<Chunk> {
     const [reader, pace] = [new ChunkReader(database, table), new Pace(rate)];
     if (keys) await awaitWriters(database, table, signal, tell);
@@ -85,7 +85,7 @@ export function postgresCopy(
     }
   }
   const read: Copy['read'] = async (onRow, keys) => {
-    const [from, body, isReportDue] = [await endOffsets(site.log, topic), new Span(), every(PROGRESS_EVERY_MS)];
+    const [from, body, isReportDue] = [await endOffsets(context.log, topic), new Span(), every(PROGRESS_EVERY_MS)];
     await Database.use(connector.url, { signal }, async (database) => {
       let rows = 0;
       for await (const chunk of chunks(database, keys)) {
@@ -126,21 +126,21 @@ export function levelCopy({ log }: Deployment, directory: string, step: Step, so
 }
 
 export async function joinCopy(deployment: Deployment, join: JoinConfig, signal: AbortSignal): Promise<Copy> {
-  const { site, log, registry } = deployment;
+  const { context, log, registry } = deployment;
   const plan = await Shapes.inLog(deployment).tablePlan(join);
   /** One that is stopped is judged only if it has nothing left to do. */
   const catchUp = async (): Promise<boolean> => {
-    const [feed, isEnough] = [site.feed<JoinCut>(join), hasCaughtUp(site, join)];
+    const [feed, isEnough] = [context.feed<StageCut>(join), hasCaughtUp(context, join)];
     const ask = async (): Promise<boolean | undefined> => {
       const latest = await feed.refresh(log);
       if (latest?.cut && (await isEnough(latest.cut))) return true;
-      return site.stateOf(join, latest) === 'running' && !latest?.waitsFor ? undefined : false;
+      return context.stateOf(join, latest) === 'running' && !latest?.waitsFor ? undefined : false;
     };
     return pollUntil(ask, signal);
   };
   const read: Copy['read'] = async (onRow) => {
     const isBehind = 'it is behind its tables, and is not at work';
-    const sources = await findTables(site, registry, tablesRead(join));
+    const sources = await findTables(context, registry, tablesRead(join));
     if (!plan || !(sources instanceof Map) || !(await catchUp())) return isBehind;
     const [from, key, body] = [await endOffsets(log, join.topic), new ByteWriter(), new Span()];
     const write: Output['write'] = (text, value) =>

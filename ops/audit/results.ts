@@ -1,7 +1,7 @@
 // The last verdict on each layer, kept in the log for the console. It names no key.
 import { assertFormat } from '../../base/errors.ts';
 import { isoTime } from '../../base/time.ts';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { Names } from '../../coordination/names.ts';
 import { PROGRESS_SETTINGS } from '../../coordination/progress.ts';
 import { jsonBatch } from '../../log/record-batch-builder.ts';
@@ -19,7 +19,7 @@ export function auditsTopic(names: Names): string {
   return names.internal('audits');
 }
 
-export async function recordAudit({ log, names }: Site, checks: readonly AuditCheck[]): Promise<void> {
+export async function recordAudit({ log, names }: PartContext, checks: readonly AuditCheck[]): Promise<void> {
   const topic = auditsTopic(names);
   await log.ensureTopic(topic, PROGRESS_SETTINGS);
   for (const { layer, name, status, rows, differing } of checks) {
@@ -33,10 +33,10 @@ export class AuditResults {
   private readonly latest = new Map<string | undefined, AuditResult>();
   private offset = 0;
 
-  constructor(private readonly site: Site) {}
+  constructor(private readonly context: PartContext) {}
 
   async read(): Promise<AuditResult[]> {
-    const { log, names } = this.site;
+    const { log, names } = this.context;
     const [{ end } = { end: 0 }] = (await log.ranges(auditsTopic(names))) ?? [];
     for await (const fetched of scan(log, auditsTopic(names), { from: [this.offset], until: [end] })) {
       for (const record = new RecordCursor(fetched); record.next(); ) {

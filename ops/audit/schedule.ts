@@ -14,7 +14,7 @@ export async function auditOnSchedule(
   parts: readonly PartConfig[],
   signal: AbortSignal,
 ): Promise<void> {
-  const { site, config } = deployment;
+  const { context, config } = deployment;
   if (!config.audit) return;
   const { every: everyMs, ...options } = config.audit;
   let [latest, failures] = [[] as Reading[], 0];
@@ -26,7 +26,8 @@ export async function auditOnSchedule(
     });
     const own: PartConfig[] = [];
     for (const part of parts)
-      if (part.kind === 'join' || !site.isOwnedElsewhere(await site.feed(part).refresh(site.log))) own.push(part);
+      if (part.kind === 'join' || !context.isOwnedElsewhere(await context.feed(part).refresh(context.log)))
+        own.push(part);
     const catchUp = new CatchUp(deployment, parts, tasks.signal);
     return new Audit(deployment, options, (_, work) => work(catchUp, tasks.signal), tasks.signal).run(own);
   };
@@ -37,15 +38,15 @@ export async function auditOnSchedule(
       if (signal.aborted) return;
       try {
         const report = await TaskGroup.run(signal, auditOnce);
-        for (const line of linesOf(report)) site.logger('audit', line);
+        for (const line of linesOf(report)) context.logger('audit', line);
         latest = readingsOf(report);
       } catch (error) {
         failures++;
-        if (!signal.aborted) site.logger('audit', `could not be carried out: ${explain(error)}`);
+        if (!signal.aborted) context.logger('audit', `could not be carried out: ${explain(error)}`);
       }
     }
   };
-  await site.metrics.during(
+  await context.metrics.during(
     () => [...latest, { name: 'evert_audit_failures_total', labels: {}, value: failures }],
     repeat,
   );

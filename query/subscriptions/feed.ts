@@ -53,7 +53,7 @@ export class Feed {
   }
 
   /** Until it is stopped, or throws. `claim` is told by how much the result grows, and may refuse that. */
-  async run(watch: Watch, claim: (growth: number) => void): Promise<void> {
+  async run(watch: Watch, lease: (growth: number) => void): Promise<void> {
     const { signal } = this.ending;
     const unlisten = watch.listen(() => {
       this.isStale = true;
@@ -62,7 +62,7 @@ export class Feed {
     try {
       for (let failingSinceMs = 0; !signal.aborted; ) {
         try {
-          const spentMs = await this.refresh(claim);
+          const spentMs = await this.refresh(lease);
           failingSinceMs = 0;
           await this.rest(spentMs);
         } catch (error) {
@@ -86,7 +86,7 @@ export class Feed {
   }
 
   /** Returns how long the query took. */
-  private async refresh(claim: (growth: number) => void): Promise<number> {
+  private async refresh(lease: (growth: number) => void): Promise<number> {
     const { searcher, select, turns } = this;
     const { signal } = this.ending;
     await turns.take(signal);
@@ -106,7 +106,7 @@ export class Feed {
     const length = rows.reduce((sum, row) => sum + row.length, 0);
     if (length > RESULT_LENGTH_MAX)
       throw misuse('the result is larger than the 2 MB that a subscription may have', 'Add a LIMIT, or select less.');
-    claim(length - this.length);
+    lease(length - this.length);
     this.length = length;
     // The first run may have waited for the index to be built.
     const spentMs = this.rows ? performance.now() - startMs : 0;

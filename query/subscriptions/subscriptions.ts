@@ -84,15 +84,15 @@ export class Subscriptions {
     if (!this.watches.has(searcher)) this.watches.set(searcher, new Watch(searcher));
     const feed = new Feed(select, searcher, this.turns);
     this.feeds.set(key, feed);
-    const claim = (growth: number): void => {
+    const lease = (growth: number): void => {
       if (growth > 0 && this.heldLength + growth > HELD_LENGTH_MAX)
         throw full("the results of this process's subscriptions have reached 128 MB");
       this.heldLength += growth;
     };
     feed
-      .run(this.watches.get(searcher)!, claim)
+      .run(this.watches.get(searcher)!, lease)
       .catch((error: unknown) => this.fail(key, feed, error))
-      .finally(() => claim(-feed.length));
+      .finally(() => lease(-feed.length));
     return feed;
   }
 

@@ -3,7 +3,7 @@ import { join as joinPath } from 'node:path';
 import { digest } from '../../base/digest.ts';
 import { DAY_MS } from '../../base/time.ts';
 import type { JoinConfig } from '../../config/config.ts';
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import { type ConnectorCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Step } from '../../joins/plan.ts';
 import { endOffsets } from '../../log/offsets.ts';
@@ -21,7 +21,7 @@ export function rowSourceOf({ lookup, row }: Step, { captureId, key, foreign, pa
 }
 
 /** What one worker holds of one lookup's table. */
-export class TableCopy {
+export class TableReplica {
   /** By task. A table that is held whole is the one task 0. */
   readonly tasks = new Map<number, TableTask>();
   /** Differs between two copies when the stores of one cannot serve the other. */
@@ -31,7 +31,7 @@ export class TableCopy {
   private ends: readonly number[] = [];
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly join: JoinConfig,
     private readonly directory: string,
     readonly step: Step,
@@ -55,7 +55,7 @@ export class TableCopy {
       this.tasks.delete(number);
       await task.store.close();
     }
-    this.ends = await endOffsets(this.site.log, this.step.lookup.table.topic);
+    this.ends = await endOffsets(this.context.log, this.step.lookup.table.topic);
     for (const task of wanted) if (!this.tasks.has(task)) this.tasks.set(task, await this.open(task));
   }
 
@@ -79,7 +79,7 @@ export class TableCopy {
   }
 
   private async open(task: number): Promise<TableTask> {
-    const { site, join, source, step } = this;
+    const { context, join, source, step } = this;
     const { table } = step.lookup;
     const what = step.partitions === undefined ? table.name : `partition ${task} of ${table.name}`;
     const store = await TableStore.open({
@@ -89,7 +89,7 @@ export class TableCopy {
       tombstoneMs: source.foreign ? FOREIGN_TOMBSTONE_MS : TOMBSTONE_MS,
       keepsHistory: hasHistory(source),
       cacheBytes: Math.floor(join.cacheBytes / join.lookups.length / (step.partitions ?? 1)),
-      onDiscard: (reason) => site.logger(join.name, `restoring ${what}: ${reason}`),
+      onDiscard: (reason) => context.logger(join.name, `restoring ${what}: ${reason}`),
     });
     const partitions = step.partitions === undefined ? [...this.ends.keys()] : [task];
     return new TableTask(table.topic, partitions, store, this.load, source.connector, step);

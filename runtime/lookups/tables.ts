@@ -1,29 +1,29 @@
-import type { Site } from '../../coordination/context.ts';
+import type { PartContext } from '../../coordination/context.ts';
 import type { ConnectorCut } from '../../coordination/cuts.ts';
 import { type ProgressFeed, progressTopic } from '../../coordination/progress.ts';
 import type { JoinPlan } from '../../joins/plan.ts';
 import type { Fetched, Position } from '../../log/log.ts';
 import type { Stores } from '../engine.ts';
 import type { Basis } from '../stage-inputs.ts';
-import { TableCopy } from './table-replica.ts';
+import { TableReplica } from './table-replica.ts';
 import type { TableTask } from './table-task.ts';
 
 /** The local tables of one worker, and the cuts of the parts that it reads from. They outlast a term. */
 export class Tables implements Stores {
   /** By step. */
-  copies: readonly TableCopy[] = [];
+  copies: readonly TableReplica[] = [];
   private readonly feeds = new Map<string, ProgressFeed<unknown>>();
   private basis: Basis | undefined;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly directory: string,
   ) {}
 
   /** Keeps the copies that still serve, with their caches. */
   async adopt(basis: Basis, { join, steps }: JoinPlan): Promise<void> {
     const copies = steps.map(
-      (step) => new TableCopy(this.site, join, this.directory, step, basis.shapeOf(step.lookup)),
+      (step) => new TableReplica(this.context, join, this.directory, step, basis.shapeOf(step.lookup)),
     );
     const kept = copies.map((copy) => this.copies.find(({ identity }) => identity === copy.identity) ?? copy);
     for (const copy of this.copies) if (!kept.includes(copy)) await copy.close();
@@ -31,10 +31,10 @@ export class Tables implements Stores {
     this.basis = basis;
     this.feeds.clear();
     for (const part of [basis.upstream?.part, ...copies.map(({ source }) => source.connector)]) {
-      const feed = part && this.site.feed(part);
+      const feed = part && this.context.feed(part);
       if (feed) this.feeds.set(feed.topic, feed);
     }
-    for (const feed of this.feeds.values()) await feed.refresh(this.site.log);
+    for (const feed of this.feeds.values()) await feed.refresh(this.context.log);
   }
 
   async hold(tasks: readonly number[]): Promise<void> {
@@ -93,18 +93,19 @@ export class Tables implements Stores {
   /** Of the join or the connector whose output is the stream. */
   get upstreamCut(): unknown {
     const part = this.basis?.upstream?.part;
-    return part && this.feeds.get(progressTopic(this.site.names, part))!.latest?.cut;
+    return part && this.feeds.get(progressTopic(this.context.names, part))!.latest?.cut;
   }
 
-  private cutOf({ source: { connector } }: TableCopy): ConnectorCut | undefined {
+  private cutOf({ source: { connector } }: TableReplica): ConnectorCut | undefined {
     return (
-      connector && (this.feeds.get(progressTopic(this.site.names, connector))!.latest?.cut as ConnectorCut | undefined)
+      connector &&
+      (this.feeds.get(progressTopic(this.context.names, connector))!.latest?.cut as ConnectorCut | undefined)
     );
   }
 
   private hasChanged(): boolean {
     const basis = this.basis!;
-    const isAltered = (copy: TableCopy): boolean => {
+    const isAltered = (copy: TableReplica): boolean => {
       const { lookup } = copy.step;
       return this.cutOf(copy)?.tables[lookup.table.topic]?.schemaId !== basis.shapeOf(lookup).cut?.schemaId;
     };

@@ -1,6 +1,6 @@
 // Takes each record of an operator's inputs to the task of its group: here, or through the repartition topic.
 import { ByteWriter } from '../../base/bytes.ts';
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { isTooLarge } from '../../log/record-batch-builder.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
@@ -12,7 +12,7 @@ import { type ColumnWriter, columnWriter } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
 import { type Compiled, Incomputable } from '../../sql/values.ts';
-import { type Intake, STREAM } from '../event-reader.ts';
+import { type EventReader, STREAM } from '../event-reader.ts';
 import type { Handler, Pause } from '../input.ts';
 import type { TableTask } from '../lookups/table-task.ts';
 import { LATE, type Operator } from './operator.ts';
@@ -31,11 +31,11 @@ type Fate = 'joined' | 'filtered' | 'forwarded' | 'needs-cut' | 'needs-commit' |
 
 export interface DispatcherParts {
   readonly plan: OperatorPlan;
-  readonly intake: Intake;
+  readonly eventReader: EventReader;
   readonly operator: Operator;
   readonly outputs: Outputs;
   readonly tasks: ReadonlyMap<number, Task>;
-  readonly counts: JoinCounts;
+  readonly counts: StageCounts;
   readonly hopSchemaId: number | undefined;
 }
 
@@ -52,7 +52,7 @@ export class Dispatcher implements Handler {
 
   constructor(private readonly parts: DispatcherParts) {
     const { filters, group, join } = parts.plan;
-    const { layout } = parts.intake;
+    const { layout } = parts.eventReader;
     this.where = filters[0]![0] && asCondition('WHERE', compile(filters[0]![0], layout));
     this.columns = group?.columns.map((column) => columnWriter(column, layout)) ?? [];
     this.groupLayout = group && new RecordLayout(group.record);
@@ -65,25 +65,25 @@ export class Dispatcher implements Handler {
   }
 
   loadSchema(record: RecordCursor): Promise<void> {
-    return this.parts.intake.loadSchema(record);
+    return this.parts.eventReader.loadSchema(record);
   }
 
   run(input: number, record: RecordCursor, nowMs: number): Pause {
-    const { intake, counts, outputs, plan } = this.parts;
+    const { eventReader, counts, outputs, plan } = this.parts;
     const recordsACheck = RECORDS_A_CHECK[plan.join.operator!.kind];
     for (let number = 1; record.next(); number++) {
       if (number % recordsACheck === 0 && this.isFull) return pauseAt(record, 'needs-commit');
-      const reading = intake.read(input, record, nowMs);
+      const reading = eventReader.read(input, record, nowMs);
       if (reading === 'needs-schema') return pauseAt(record, reading);
-      if (typeof reading === 'number' && intake.timeMs < this.startMs) continue;
+      if (typeof reading === 'number' && eventReader.timeMs < this.startMs) continue;
       const fate = typeof reading === 'number' ? this.attempt(input, record) : reading;
       if (fate === 'needs-cut' || fate === 'needs-commit') return pauseAt(record, fate);
       if (fate instanceof Unreadable) {
         const reason = outputs.noteDeadLetter(`the record at ${record.place()}`, fate);
-        intake.reject(input, record, reason, outputs.deadLetters);
+        eventReader.reject(input, record, reason, outputs.deadLetters);
         if (fate === LATE) counts.late++;
       } else if (fate !== 'forwarded') counts[fate]++;
-      if (intake.isSkewed) counts.marked++;
+      if (eventReader.isSkewed) counts.marked++;
     }
     return 'done';
   }
@@ -98,10 +98,10 @@ export class Dispatcher implements Handler {
   }
 
   private handle(input: number, record: RecordCursor): Fate {
-    const { intake, operator, tasks, plan } = this.parts;
-    const { body, timeMs } = intake;
+    const { eventReader, operator, tasks, plan } = this.parts;
+    const { body, timeMs } = eventReader;
     if (this.where && this.where.evaluate(body) !== true) return 'filtered';
-    const refusal = operator.refusal?.(intake);
+    const refusal = operator.refusal?.(eventReader);
     if (refusal) return refusal;
     const { partition } = record.source;
     let [home, group] = [partition, ''];
@@ -116,18 +116,18 @@ export class Dispatcher implements Handler {
     const task = tasks.get(home);
     // A short cut that depended on who holds which task would let an event overtake those that went before a new deal.
     if (!task || (operator.needsOrder && input === STREAM && home !== partition)) return this.forward(home, record);
-    const timersMs = operator.timersBefore?.(intake) ?? -1;
+    const timersMs = operator.timersBefore?.(eventReader) ?? -1;
     this.awaited = operator.awaited?.(Math.max(timeMs, timersMs));
     if (this.awaited) return 'needs-cut';
     if (task.earliestMs <= timersMs && !operator.fireGroup!(task, group, timersMs)) return 'needs-commit';
     this.taken.count++;
     this.taken.latestMs = Math.max(this.taken.latestMs, timeMs);
-    return operator.take(task, { key: group, record: this.groupRecord }, intake, record.key) ?? 'joined';
+    return operator.take(task, { key: group, record: this.groupRecord }, eventReader, record.key) ?? 'joined';
   }
 
   private forward(home: number, { key }: RecordCursor): Fate {
-    const { intake, outputs, hopSchemaId } = this.parts;
-    const { value, headers, timeMs } = intake;
+    const { eventReader, outputs, hopSchemaId } = this.parts;
+    const { value, headers, timeMs } = eventReader;
     if (isTooLarge(key, value, headers)) return TOO_LARGE;
     outputs.hop!.add(home, timeMs, key, setSchemaId(value, hopSchemaId!), headers);
     return 'forwarded';

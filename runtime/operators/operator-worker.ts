@@ -3,10 +3,10 @@ import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { JoinConfig, SourceConfig } from '../../config/config.ts';
-import type { Site } from '../../coordination/context.ts';
-import type { ClockCut, JoinCut } from '../../coordination/cuts.ts';
-import type { Claim } from '../../coordination/lease.ts';
-import { BEAT_EVERY_MS } from '../../coordination/progress.ts';
+import type { PartContext } from '../../coordination/context.ts';
+import type { ClockCut, StageCut } from '../../coordination/cuts.ts';
+import type { Lease } from '../../coordination/lease.ts';
+import { HEARTBEAT_EVERY_MS } from '../../coordination/progress.ts';
 import { sumCounts } from '../../coordination/stage-feed.ts';
 import { FETCH_WAIT_MS, type Reader } from '../../log/log.ts';
 import { advance } from '../../log/offsets.ts';
@@ -33,7 +33,7 @@ export interface OperatorWork extends DispatcherParts {
 }
 
 export class OperatorWorker {
-  private readonly start: JoinCut;
+  private readonly start: StageCut;
   private readonly join: JoinConfig;
   private readonly dispatcher: Dispatcher;
   private readonly watermark: Watermark;
@@ -43,11 +43,11 @@ export class OperatorWorker {
   private turn = 0;
 
   constructor(
-    private readonly site: Site,
+    private readonly context: PartContext,
     private readonly work: OperatorWork,
-    private readonly claim: Claim<JoinCut>,
+    private readonly lease: Lease<StageCut>,
   ) {
-    this.start = claim.cut!;
+    this.start = lease.cut!;
     this.join = work.plan.join;
     this.dispatcher = new Dispatcher(work);
     this.watermark = new Watermark(idleMsOf(this.join), Date.now());
@@ -57,10 +57,10 @@ export class OperatorWorker {
   /** Returns when the claim or the term ends, or a schema has changed. */
   async run(termEnding: AbortSignal): Promise<void> {
     const { stores, tasks, clock } = this.work;
-    const reader = this.site.log.reader();
-    const over = AbortSignal.any([this.claim.signal, termEnding]);
+    const reader = this.context.log.reader();
+    const over = AbortSignal.any([this.lease.signal, termEnding]);
     try {
-      await stores.states?.lead([...tasks.keys()], this.claim, reader, over);
+      await stores.states?.lead([...tasks.keys()], this.lease, reader, over);
       await this.follow(reader, over);
     } finally {
       reader.close();
@@ -70,7 +70,7 @@ export class OperatorWorker {
   }
 
   private async follow(reader: Reader, over: AbortSignal): Promise<void> {
-    const { claim, site, join } = this;
+    const { lease, context, join } = this;
     const { stores, inputs, clock } = this.work;
     const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
     for (let isBusy = true; !over.aborted; ) {
@@ -79,14 +79,14 @@ export class OperatorWorker {
       const results = await fetchPatiently(reader, positions, over, isBusy ? 0 : (clock?.waitMs ?? FETCH_WAIT_MS));
       const fetchedAtMs = Date.now();
       if (over.aborted || !(await stores.accept(results))) return;
-      acceptAll(inputs, results, (message) => site.logger(join.name, message));
+      acceptAll(inputs, results, (message) => context.logger(join.name, message));
       const hasTimersLeft = await this.fire();
       await this.drain();
       const lingerMs = Math.min(
         LINGER_MS.most,
         LINGER_MS.least + (await this.commit(hasTimersLeft)) / BYTES_A_LINGERED_MS,
       );
-      if (isTrimDue()) await trimOwn(site.log, join, claim.cut!);
+      if (isTrimDue()) await trimOwn(context.log, join, lease.cut!);
       isBusy = hasTimersLeft || inputs.some(({ lag, awaited }) => lag > 0 && !awaited) || stores.tables.lag > 0;
       if (isReportDue()) this.report(isBusy);
       if (!isBusy) await pause(fetchedAtMs + lingerMs - Date.now(), over);
@@ -116,7 +116,7 @@ export class OperatorWorker {
     this.turn++;
     for (let number = 0; number < inputs.length && (number === 0 || !this.dispatcher.isFull); number++)
       await inputs[(this.turn + number) % inputs.length]!.drain(this.dispatcher);
-    this.claim.waitsFor = inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
+    this.lease.waitsFor = inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
   }
 
   /** A timer's events have its time, so what follows may not take the output to be further than the next timer. */
@@ -130,31 +130,31 @@ export class OperatorWorker {
 
   /** Returns how many bytes it has written. */
   private async commit(hasTimersLeft: boolean): Promise<number> {
-    const { claim, start } = this;
+    const { lease, start } = this;
     const { stores, inputs, operator, outputs, counts } = this.work;
     const nowMs = Date.now();
     operator.flush(nowMs);
     const clock = this.clockCut(hasTimersLeft);
-    const watermarkMs = clock ? clock.levels.at(-1)!.readAtMs : nowMs - (nowMs % BEAT_EVERY_MS);
-    const loadedAtMs = claim.cut!.table?.loadedAtMs ?? (watermarkMs || undefined);
+    const watermarkMs = clock ? clock.levels.at(-1)!.readAtMs : nowMs - (nowMs % HEARTBEAT_EVERY_MS);
+    const loadedAtMs = lease.cut!.table?.loadedAtMs ?? (watermarkMs || undefined);
     const table = start.table && { ...start.table, loadedAtMs };
     const news = { inputs: doneOffsets(start, inputs), clock, watermarkMs, table };
     const [batches, text] = [outputs.take(nowMs), JSON.stringify(news)];
     if (batches.length === 0 && text === this.committed) return 0;
     const sizeBytes = batches.reduce((sum, { bytes }) => sum + bytes.length, 0);
     const rest = { ...start, ...news, counts: sumCounts([start.counts, counts]) };
-    await claim.commit(batches, (ends) => ({ ...rest, outputs: advance(claim.cut!.outputs, ends) }));
+    await lease.commit(batches, (ends) => ({ ...rest, outputs: advance(lease.cut!.outputs, ends) }));
     this.committed = text;
     if (!stores.states) return 0;
-    await claim.settle();
-    await stores.states.save(claim.cut!);
+    await lease.settle();
+    await stores.states.save(lease.cut!);
     return sizeBytes;
   }
 
   private report(isBusy: boolean): void {
     const { outputs, counts } = this.work;
     const lines = [isBusy && `catching up, with ${formatCount(counts.joined)} events taken so far`, outputs.notice];
-    for (const line of lines) if (line) this.site.logger(this.join.name, line);
+    for (const line of lines) if (line) this.context.logger(this.join.name, line);
     outputs.notice = undefined;
   }
 }

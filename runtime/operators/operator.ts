@@ -2,11 +2,11 @@
 import type { Span } from '../../base/bytes.ts';
 import { Unreadable } from '../../schema/registry.ts';
 import type { Bytes } from '../../store/task-state.ts';
-import type { Intake } from '../event-reader.ts';
+import type { EventReader } from '../event-reader.ts';
 import type { TableTask } from '../lookups/table-task.ts';
 import type { Task } from './task.ts';
 
-export type Event = Pick<Intake, 'body' | 'headers' | 'timeMs'>;
+export type Event = Pick<EventReader, 'body' | 'headers' | 'timeMs'>;
 
 /** The text of an event's `by`, and those fields as an Avro record. */
 export interface Group {

@@ -1,10 +1,10 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import { HEADER, type Headers, HeaderWriter } from '../../log/headers.ts';
 import type { Batch } from '../../log/log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import { Outbox } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { startFrame } from '../../schema/frame.ts';
 import { Unreadable } from '../../schema/registry.ts';
 import type { Bytes, TaskState } from '../../store/task-state.ts';
@@ -23,12 +23,12 @@ export class StepFailure extends Unreadable {
 
 /** All that a worker of an operator writes in one transaction. */
 export class Outputs {
-  readonly hop: Outbox | undefined;
-  readonly deadLetters: Outbox;
+  readonly hop: RecordBatchBuilder | undefined;
+  readonly deadLetters: RecordBatchBuilder;
   /** The first dead letter since this was last cleared, for the log. */
   notice: string | undefined;
-  private readonly output: Outbox;
-  private readonly changelog: Outbox;
+  private readonly output: RecordBatchBuilder;
+  private readonly changelog: RecordBatchBuilder;
   private readonly key = new ByteWriter();
   private readonly value = new ByteWriter();
 
@@ -37,13 +37,13 @@ export class Outputs {
     private readonly plan: OperatorPlan,
     private readonly schemaId: number,
     private readonly states: ReadonlyMap<number, TaskState>,
-    private readonly counts: JoinCounts,
+    private readonly counts: StageCounts,
   ) {
     const { join, hops } = plan;
-    this.hop = hops[0] && new Outbox(hops[0].topic, join.partitions);
-    this.output = new Outbox(join.topic, join.partitions);
-    this.deadLetters = new Outbox(deadLetterTopic(names, join), 1);
-    this.changelog = new Outbox(stateTopic(names, join), join.partitions);
+    this.hop = hops[0] && new RecordBatchBuilder(hops[0].topic, join.partitions);
+    this.output = new RecordBatchBuilder(join.topic, join.partitions);
+    this.deadLetters = new RecordBatchBuilder(deadLetterTopic(names, join), 1);
+    this.changelog = new RecordBatchBuilder(stateTopic(names, join), join.partitions);
   }
 
   get sizeBytes(): number {

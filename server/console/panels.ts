@@ -1,5 +1,5 @@
 // The cards beside the indexes.
-import type { JoinCounts } from '../../coordination/cuts.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Node, Overview } from '../../ops/overview.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, bytes, count, duration } from './format.ts';
@@ -16,7 +16,7 @@ export function concernList(concerns: readonly Concern[]): Element {
   return el('ul', { class: 'concerns' }, items);
 }
 
-function countsText({ kind }: Node, { joined, misses, marked, deadLetters, late }: JoinCounts): string {
+function countsText({ kind }: Node, { joined, misses, marked, deadLetters, late }: StageCounts): string {
   const missed = Object.values(misses).reduce((sum, some) => sum + some, 0);
   const taken = kind === 'join' ? `${count(joined)} joined, ${count(missed)} misses` : `${count(joined)} taken`;
   return `${taken}, ${count(marked)} marked, ${count(deadLetters)} dead letters${late ? `, ${count(late)} of them late` : ''}`;

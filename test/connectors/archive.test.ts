@@ -3,14 +3,14 @@ import { cpSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync, wri
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { BucketShelf } from '../../archive/bucket-store.ts';
-import { FolderShelf } from '../../archive/folder-store.ts';
+import { BucketStore } from '../../archive/bucket-store.ts';
+import { FolderStore } from '../../archive/folder-store.ts';
 import { runArchive } from '../../archive/run-archive.ts';
 import { Span } from '../../base/bytes.ts';
 import { DAY_MS, isoTime, pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
-import { Site } from '../../coordination/context.ts';
-import { Claim } from '../../coordination/lease.ts';
+import { PartContext } from '../../coordination/context.ts';
+import { Lease } from '../../coordination/lease.ts';
 import { S3_BUCKET, s3Client, startSeaweedFs } from '../../dev/seaweedfs.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { HeaderWriter } from '../../log/headers.ts';
@@ -240,9 +240,9 @@ test('an outside topic may gain partitions', async () => {
 
 // The bucket comes last: a new SeaweedFS holds up writes for its first 15 seconds.
 describe.each([
-  { kind: 'embedded', where: 'a folder', newPlace: folderPlace, Shelf: FolderShelf },
-  { kind: 'kafka', where: 'a bucket', newPlace: () => bucketPlace(s3.address), Shelf: BucketShelf },
-])('from the $kind log to $where', ({ kind, newPlace, Shelf }) => {
+  { kind: 'embedded', where: 'a folder', newPlace: folderPlace, ObjectStore: FolderStore },
+  { kind: 'kafka', where: 'a bucket', newPlace: () => bucketPlace(s3.address), ObjectStore: BucketStore },
+])('from the $kind log to $where', ({ kind, newPlace, ObjectStore }) => {
   test('fastavro reads each record once, under its date, through a new schema and bad records', async () => {
     const place = newPlace();
     const project = await archiving(kind, place);
@@ -303,21 +303,23 @@ describe.each([
     const place = newPlace();
     const project = await archiving(kind, place);
     const pipeline = await pipelineOf(project);
-    const { site, registry, config, log } = pipeline.deployment;
+    const { context, registry, config, log } = pipeline.deployment;
     const archive = config.archives.get('kept');
     let [count, trap] = [0, undefined];
     for (const method of ['put', 'move', 'list', 'delete']) {
-      const real = Shelf.prototype[method];
-      const spy = vi.spyOn(Shelf.prototype, method).mockImplementation(async function (...args) {
-        if (trap && !trap.shelf && trap.steps-- === 0) trap.spring(this);
-        if (trap?.shelf === this) await trap.woken;
+      const real = ObjectStore.prototype[method];
+      const spy = vi.spyOn(ObjectStore.prototype, method).mockImplementation(async function (...args) {
+        if (trap && !trap.store && trap.steps-- === 0) trap.spring(this);
+        if (trap?.store === this) await trap.woken;
         return real.apply(this, args);
       });
       onTestFinished(() => spy.mockRestore());
     }
     const start = () => {
       // As on another machine, which has not heard from the last owner for long.
-      const own = Object.assign(new Site(log, site.names, scratchFolder(), silent), { isOwnedElsewhere: () => false });
+      const own = Object.assign(new PartContext(log, context.names, scratchFolder(), silent), {
+        isOwnedElsewhere: () => false,
+      });
       const stopping = new AbortController();
       const ended = runArchive(own, registry, archive, silent, stopping.signal).catch((error) => error.code);
       return { ended, stop: () => Promise.resolve(stopping.abort()).then(() => ended) };
@@ -329,7 +331,7 @@ describe.each([
         [0, DAY_MS].map((ms) => ({ n: count++, at: START_MS + ms })),
       );
     const isLevel = async () => {
-      const cut = (await site.feed(archive).refresh(log))?.cut;
+      const cut = (await context.feed(archive).refresh(log))?.cut;
       return cut?.counts.events === count && !cut.staged;
     };
     const runUntilLevel = async () => {
@@ -347,7 +349,7 @@ describe.each([
         const woken = new Promise((resolveWoken) => {
           wake = resolveWoken;
         });
-        trap = { steps, woken, spring: (shelf) => resolve(Object.assign(trap, { shelf })) };
+        trap = { steps, woken, spring: (store) => resolve(Object.assign(trap, { store })) };
       });
       const zombie = start();
       await sprung;
@@ -440,8 +442,8 @@ describe.each([
     const project = await archiving(kind, newPlace(), { streams: { ...EVENTS, copy: EVENTS.events } });
     await project.produce(events(0, 60).map((event) => ({ ...event, page: event.page.padEnd(75_000, '.') })));
     await project.catchUp();
-    const [stopping, commit] = [new AbortController(), Claim.prototype.commit];
-    vi.spyOn(Claim.prototype, 'commit').mockImplementationOnce(function (...args) {
+    const [stopping, commit] = [new AbortController(), Lease.prototype.commit];
+    vi.spyOn(Lease.prototype, 'commit').mockImplementationOnce(function (...args) {
       return commit.apply(this, args).then(() => stopping.abort());
     });
     onTestFinished(() => vi.restoreAllMocks());
@@ -519,7 +521,7 @@ test("a folder's full disk is an outage of the archive, and a loop of links is r
   const folder = scratchFolder();
   symlinkSync('/dev/full', join(folder, 'full'));
   symlinkSync('loop', join(folder, 'loop'));
-  const put = (key) => new FolderShelf(folder).put(key, Buffer.from('x'));
+  const put = (key) => new FolderStore(folder).put(key, Buffer.from('x'));
   await expect(put('full')).rejects.toMatchObject({
     code: 'ARCHIVE_UNREACHABLE',
     message: expect.stringContaining('ENOSPC'),

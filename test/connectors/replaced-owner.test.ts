@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { EvertError } from '../../base/errors.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { Slot } from '../../connectors/slot.ts';
-import { Site } from '../../coordination/context.ts';
-import { Claim } from '../../coordination/lease.ts';
+import { PartContext } from '../../coordination/context.ts';
+import { Lease } from '../../coordination/lease.ts';
 import { Names } from '../../coordination/names.ts';
 import { scratchFolder, silent } from '../support/basics.ts';
 import { newCapture } from '../support/capture.ts';
@@ -16,12 +16,17 @@ test.each([
   ['gives up over a lost slot while it is the owner', false, 'SLOT_LOST'],
   ['tries again once it is not', true, 'FENCED'],
 ])('a connector %s', async (_, isReplaced, code) => {
-  const site = new Site(await openTestLog('embedded'), names, scratchFolder(), silent);
-  const holding = Claim.hold(site, { kind: 'connector', name: 'db' }, new AbortController().signal, async (claim) => {
-    await claim.settle();
-    if (isReplaced) await site.log.writer(names.internal('connector', 'db'));
-    throw new EvertError('SLOT_LOST', 'the slot has moved on', 'Recover.');
-  });
+  const context = new PartContext(await openTestLog('embedded'), names, scratchFolder(), silent);
+  const holding = Lease.hold(
+    context,
+    { kind: 'connector', name: 'db' },
+    new AbortController().signal,
+    async (lease) => {
+      await lease.settle();
+      if (isReplaced) await context.log.writer(names.internal('connector', 'db'));
+      throw new EvertError('SLOT_LOST', 'the slot has moved on', 'Recover.');
+    },
+  );
   await expect(holding).rejects.toMatchObject({ code });
 });
 

@@ -1,7 +1,7 @@
 // Compaction can take a row from below an old cut, and leave only its successor beyond that cut.
 import { expect, onTestFinished, test } from 'vitest';
 import { FOREVER_MS, HOUR_MS } from '../../base/time.ts';
-import { JoinFeed } from '../../coordination/stage-feed.ts';
+import { StageFeed } from '../../coordination/stage-feed.ts';
 import { TableClock } from '../../joins/table-table/frontier.ts';
 import { Input } from '../../runtime/input.ts';
 import { TableTask } from '../../runtime/lookups/table-task.ts';
@@ -31,9 +31,9 @@ const READERS = {
     };
   },
   async 'a join of tables'(cut) {
-    const site = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
+    const context = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
     const input = new Input(0, TOPIC, 0, 0);
-    const clock = new TableClock(site, { topic: TOPIC, part: WRITER }, [input]);
+    const clock = new TableClock(context, { topic: TOPIC, part: WRITER }, [input]);
     await clock.look();
     return async (fetched) => {
       input.accept(fetched);
@@ -58,7 +58,7 @@ test('the cut of a join of tables promises nothing while a change that may be co
     const table = { topic: TOPIC, loadedAtMs: nowMs - 2 * HOUR_MS, pendingMs };
     const cut = { inputs: {}, outputs: {}, counts: { misses: {} }, watermarkMs: nowMs - HOUR_MS, table };
     const value = JSON.stringify({ version: 1, writtenAtMs: nowMs, tasks: { own: [0], count: 1 }, cut });
-    const feed = new JoinFeed('progress');
+    const feed = new StageFeed('progress');
     feed.accept({ offset: 0, next: 1, batches: batchesOf('progress', [{ value }]).map(({ bytes }) => bytes) });
     return feed.latest.cut.tables[TOPIC].isLoaded;
   };

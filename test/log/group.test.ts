@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { deal } from '../../log/group.ts';
+import { assignTasks } from '../../log/group.ts';
 import { range, scratchFolder, seeded, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
 
@@ -10,7 +10,7 @@ test('a deal is even, moves no more tasks than it must, and gives a lost task to
   for (const _ of range(300)) {
     const [tasks, count] = [1 + random(40), 2 + random(6)];
     const dealTo = (names, before = new Map()) =>
-      deal(
+      assignTasks(
         new Map(names.map((name) => [name, { ...NOTHING, standbys: 1, ...before.get(name), topics: { t: tasks } }])),
       );
     const names = range(count).map((number) => `w${number}`);
@@ -30,7 +30,7 @@ test('a deal is even, moves no more tasks than it must, and gives a lost task to
       expect(shrunk.get(name).active).toEqual(expect.arrayContaining(first.get(name).active));
   }
   const offers = { a: { active: [0], standby: [3] }, b: { active: [1], standby: [2] } };
-  const shares = deal(
+  const shares = assignTasks(
     new Map(Object.entries(offers).map(([name, held]) => [name, { ...NOTHING, ...held, topics: { t: 4 } }])),
   );
   expect([...shares.values()].map(({ active }) => active)).toEqual([

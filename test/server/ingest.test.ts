@@ -4,9 +4,9 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
-import { Site } from '../../coordination/context.ts';
+import { PartContext } from '../../coordination/context.ts';
 import { Names } from '../../coordination/names.ts';
-import { OnceWriter } from '../../ingest/idempotent-writer.ts';
+import { IdempotentWriter } from '../../ingest/idempotent-writer.ts';
 import { Pipeline } from '../../ops/pipeline.ts';
 import { range, scratchFolder, silent, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
@@ -143,9 +143,12 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     const log = await openTestLog(kind);
     const names = new Names(unique('test'));
     const stream = { topic: await newTopic(log), partitions: 1 };
-    const parcel = { stream, batches: batchesOf(stream.topic, [{ value: 'once' }]), key: 'k', fingerprint: 'f' };
+    const request = { stream, batches: batchesOf(stream.topic, [{ value: 'once' }]), key: 'k', fingerprint: 'f' };
     const writerOn = (its, id) => {
-      const writer = new OnceWriter(new Site(its, names, scratchFolder(), () => undefined), names.internal(id));
+      const writer = new IdempotentWriter(
+        new PartContext(its, names, scratchFolder(), () => undefined),
+        names.internal(id),
+      );
       onTestFinished(() => writer.close());
       return writer;
     };
@@ -160,9 +163,9 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
       };
       return { commit, close: () => writer.close() };
     };
-    const first = writerOn(stalling, 'first').store([parcel]);
+    const first = writerOn(stalling, 'first').store([request]);
     await once(steps, 'stalled');
-    expect(await writerOn(log, 'second').store([parcel])).toEqual(['stored']);
+    expect(await writerOn(log, 'second').store([request])).toEqual(['stored']);
     steps.dispatchEvent(new Event('woken'));
     expect(await first).toEqual(['duplicate']);
     expect(await valuesIn(log, stream.topic)).toEqual(['once']);

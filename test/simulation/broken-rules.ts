@@ -3,14 +3,14 @@ export const BROKEN_RULES = {
   /** The slot is told of changes that the log may never get. */
   'acknowledge-before-commit': {
     file: 'connectors/run-connector.ts',
-    right: '() => parseLsn(claim.cut!.lsn!)',
+    right: '() => parseLsn(lease.cut!.lsn!)',
     wrong: '() => parseLsn(capture.draft.lsn!)',
   },
   /** Each owner of a connector writes under an id of its own. */
   'skip-the-fence': {
     file: 'coordination/lease.ts',
-    right: 'log.writer(site.names.internal(part.kind, versionedName(part)))',
-    wrong: 'log.writer(site.names.internal(part.kind, versionedName(part), site.id))',
+    right: 'log.writer(context.names.internal(part.kind, versionedName(part)))',
+    wrong: 'log.writer(context.names.internal(part.kind, versionedName(part), context.id))',
   },
   /** An event is joined with whatever its table has so far. */
   'ignore-the-cut': {
@@ -45,7 +45,7 @@ export const BROKEN_RULES = {
   /** An index commits wherever a fetch ends. */
   'index-between-cuts': {
     file: 'indexers/feed/boundaries.ts',
-    right: 'writer && new LiveCut(site.log, site.feed(writer))',
+    right: 'writer && new LiveCut(context.log, context.feed(writer))',
     wrong: 'undefined',
   },
   /** An index stores its offsets before the documents that they stand for. */

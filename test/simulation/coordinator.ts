@@ -1,5 +1,5 @@
 // A consumer group with static members, by Kafka's rules. The tasks are dealt by the product's own function.
-import { deal } from '../../log/group.ts';
+import { assignTasks } from '../../log/group.ts';
 import { fenced } from './broker.ts';
 
 export class Coordinator {
@@ -61,7 +61,7 @@ export class Coordinator {
     const members = [...this.members];
     this.isRebalancing = members.some(([, { admit }]) => !admit);
     if (this.isRebalancing || members.length === 0) return;
-    const shares = deal(new Map(members.map(([name, { offer }]) => [name, offer])));
+    const shares = assignTasks(new Map(members.map(([name, { offer }]) => [name, offer])));
     this.generation++;
     for (const [name, member] of members) {
       member.share = shares.get(name);

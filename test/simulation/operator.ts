@@ -6,9 +6,9 @@ import { IndexControl } from '../../ops/index-control.ts';
 import { between, chance, pick } from './random.ts';
 
 /** Asks for a table to be copied again, or for some of its rows to be repaired. */
-export async function askForCopy({ site }) {
+export async function askForCopy({ context }) {
   const request = { topic: pick(['people', 'companies']), keys: pick([undefined, ['1', '3', '99']]) };
-  await requestsOf(site, 'db').append(() => request);
+  await requestsOf(context, 'db').append(() => request);
 }
 
 export async function replaceGeneration(deployment, signal, coverage) {

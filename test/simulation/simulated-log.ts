@@ -1,7 +1,7 @@
 // One process's client of the simulated broker. A commit takes the requests that Kafka's does, in the same order.
 import { EvertError, hasCode } from '../../base/errors.ts';
 import { BATCH_BYTES_MAX } from '../../log/batch-format.ts';
-import { MEMBER_BEAT_MS } from '../../log/group.ts';
+import { MEMBER_HEARTBEAT_MS } from '../../log/group.ts';
 import { fenced } from './broker.ts';
 import { Coordinator } from './coordinator.ts';
 import { chance } from './random.ts';
@@ -96,7 +96,7 @@ export class SimulatedLog {
         const asking = this.ask(`beat ${name}`, () => coordinator.beat(member, client, generation));
         if (!(await asking.catch(() => false))) ending.abort();
       };
-      beats = setInterval(beat, MEMBER_BEAT_MS).unref();
+      beats = setInterval(beat, MEMBER_HEARTBEAT_MS).unref();
       const writer = await this.writer(member, () => coordinator.commitOffsets(member, client, generation));
       return { ...share, ending: ending.signal, writer };
     };

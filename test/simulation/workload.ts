@@ -2,7 +2,7 @@
 import avro from 'avsc';
 import { Span } from '../../base/bytes.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import { Outbox } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { between, chance, pick, spread } from './random.ts';
 import { MAX_SKEW_MS, VIEW_SCHEMA } from './scenario.ts';
 
@@ -55,7 +55,7 @@ export class Workload {
   sendEvents(schemaId) {
     const { broker, postgres, scenario } = this.world;
     const { key, partitions } = scenario.config.streams.views;
-    const outbox = new Outbox('views', partitions);
+    const outbox = new RecordBatchBuilder('views', partitions);
     const lastEdit = postgres.wal.findLast(({ changes }) => changes.length > 0);
     for (let count = between(1, 3); count > 0; count--) {
       // Half of them are about a row at the very moment of its change.

@@ -6,7 +6,7 @@ import { EmbeddedLog } from '../../log/embedded/embedded-log.ts';
 import { listHeaders } from '../../log/headers.ts';
 import { KafkaLog } from '../../log/kafka/kafka-log.ts';
 import { endOffsets, startOffsets } from '../../log/offsets.ts';
-import { Outbox } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
 import { scratchFolder, unique } from './basics.ts';
@@ -27,7 +27,7 @@ export async function newTopic(log, settings = {}) {
 }
 
 export function batchesOf(topic, records) {
-  const outbox = new Outbox(topic, 16);
+  const outbox = new RecordBatchBuilder(topic, 16);
   const span = (content) => (content === null ? null : Span.of(content));
   for (const { partition = 0, timeMs = Date.now(), key = null, value = null, headers } of records) {
     outbox.add(partition, timeMs, span(key), span(value), headers);

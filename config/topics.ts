@@ -1,5 +1,6 @@
 // The settings of the topics that a config names.
-import { OUTPUT_LAG_MS, TOMBSTONE_MS } from '../coordination/cuts.ts';
+import { tuning } from '../base/tuning.ts';
+import { TOMBSTONE_MS } from '../coordination/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
 import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
 
@@ -34,6 +35,6 @@ function eventTopic({
 export function topicSettingsOf(source: TableConfig | StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
   if (source.kind === 'table') return tableTopic(source);
   return source.kind === 'join' && source.asTable
-    ? tableTopic({ ...source, historyMs: OUTPUT_LAG_MS })
+    ? tableTopic({ ...source, historyMs: tuning.outputCompactionLagMs })
     : eventTopic(source);
 }

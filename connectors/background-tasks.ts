@@ -1,5 +1,7 @@
 // What a connector does beside streaming. Each chore runs until the signal aborts.
+
 import { every, MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { Ledger } from '../coordination/ledger.ts';
 import type { Capture } from './capture.ts';
 import { type CapturedTable, withCopy, withWanted } from './capture-cut.ts';
@@ -9,7 +11,6 @@ import type { Request } from './requests.ts';
 import { copyTable } from './snapshots/snapshotter.ts';
 import { mustRestart, survey } from './survey.ts';
 
-const WATCH_EVERY_MS = 2 * SECOND_MS;
 const SLOT_EVERY_MS = 5 * SECOND_MS;
 const REQUESTS_POLL_MS = 200;
 
@@ -29,7 +30,7 @@ export async function copyTables(
   signal.addEventListener('abort', () => capture.work.ring());
   while (!signal.aborted) {
     const table = capture.tables.find((other) => !other.overlap && isChosen(capture.cutOf(other)));
-    await (table ? copyTable(capture, table, signal) : capture.work.wait(WATCH_EVERY_MS));
+    await (table ? copyTable(capture, table, signal) : capture.work.wait(tuning.catalogCheckEveryMs));
   }
 }
 
@@ -44,7 +45,7 @@ export async function watchTables(capture: Capture, signal: AbortSignal): Promis
       if (isKnown || table.overlap) continue;
       await Database.use(config.url, { signal }, (own) => survey(capture, own, table, signal));
     }
-    await pause(WATCH_EVERY_MS, signal);
+    await pause(tuning.catalogCheckEveryMs, signal);
   }
 }
 
@@ -57,7 +58,7 @@ export async function watchOutboxes({ parts, router }: Capture, signal: AbortSig
       throw mustRestart(
         `outbox ${gone.sqlName} has been replaced or unpublished, so rows inserted just now give no events`,
       );
-    await pause(WATCH_EVERY_MS, signal);
+    await pause(tuning.catalogCheckEveryMs, signal);
   }
 }
 

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Span } from '../base/bytes.ts';
 import { Bell } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Lease } from '../coordination/lease.ts';
@@ -18,8 +19,6 @@ import { OPERATIONS } from './writing/change-event.ts';
 import { Mirror } from './writing/mirror.ts';
 import type { OutboxRouter } from './writing/outbox-router.ts';
 import type { TableWriter } from './writing/table-writer.ts';
-
-export const COMMIT_BYTES = 4 * 2 ** 20;
 
 export interface ConnectorParts {
   readonly context: PartContext;
@@ -56,7 +55,7 @@ export class Capture {
   }
 
   get isFull(): boolean {
-    return this.outboxes.reduce((sum, outbox) => sum + outbox.sizeBytes, 0) >= COMMIT_BYTES;
+    return this.outboxes.reduce((sum, outbox) => sum + outbox.sizeBytes, 0) >= tuning.connectorCommitBytes;
   }
 
   cutOf({ outbox }: TableWriter): CapturedTable {

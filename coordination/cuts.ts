@@ -1,5 +1,7 @@
 // What each part writes with every commit: its durable position, and what its readers may rely on.
-import { MINUTE_MS, WEEK_MS } from '../base/time.ts';
+
+import { WEEK_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { Offsets } from '../log/log.ts';
 
 /** How a value is brought to the text of a key. */
@@ -140,10 +142,7 @@ export interface IndexCut {
 /** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */
 export const TOMBSTONE_MS = WEEK_MS;
 
-/** How long a table that a join writes keeps a row that has been replaced. */
-export const OUTPUT_LAG_MS = 10 * MINUTE_MS;
-
 /** Whether compaction may have put changes from beyond a cut in the place of those below it. */
 export function isOvertaken({ timeMs }: ConnectorCut, nowMs: number): boolean {
-  return timeMs <= nowMs - OUTPUT_LAG_MS;
+  return timeMs <= nowMs - tuning.outputCompactionLagMs;
 }

@@ -1,5 +1,6 @@
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS, SECOND_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import { FETCH_WAIT_MS, type Fetched, type Log, type TopicSettings } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
@@ -7,7 +8,6 @@ import type { Names } from './names.ts';
 
 export const PROGRESS_FORMAT = 1;
 export const HEARTBEAT_EVERY_MS = 2 * SECOND_MS;
-export const DEAD_AFTER_MS = 10 * SECOND_MS;
 /** Three times what a broker allows one of our transactions. */
 const HANGS_AFTER_MS = 90 * SECOND_MS;
 
@@ -62,7 +62,7 @@ export function progressTopic(names: Names, part: PartName): string {
 
 /** Whether the record's writer may still be at work. */
 export function isFresh({ state, writtenAtMs }: Progress<unknown>): boolean {
-  return (state === 'running' || state === 'retrying') && Date.now() - writtenAtMs < DEAD_AFTER_MS;
+  return (state === 'running' || state === 'retrying') && Date.now() - writtenAtMs < tuning.leaseTimeoutMs;
 }
 
 function hanging({ topic, partition, readableEnd }: Fetched): EvertError {

@@ -1,4 +1,5 @@
 import { FOREVER_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { Offsets } from '../log/log.ts';
 import { furthest } from '../log/offsets.ts';
 import {
@@ -7,7 +8,6 @@ import {
   type EventTime,
   hasSettled,
   MISS_REASONS,
-  OUTPUT_LAG_MS,
   type StageCounts,
   type StageCut,
 } from './cuts.ts';
@@ -71,7 +71,7 @@ function asTableCut(
   const table = { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
   const { schemaId, outputs, watermarkMs } = merged;
   // A change that is old enough to have been compacted may stand for earlier ones, whose times are lost.
-  const doubtedUntilMs = Math.max(...loaded, writtenAtMs - OUTPUT_LAG_MS);
+  const doubtedUntilMs = Math.max(...loaded, writtenAtMs - tuning.outputCompactionLagMs);
   const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, doubtedUntilMs);
   return {
     ...merged,

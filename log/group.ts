@@ -1,8 +1,5 @@
-// Workers that share the tasks of one part. A task is a partition number, of every topic that has it.
 import type { Writer } from './log.ts';
 
-/** A worker that is silent for this long loses its tasks. */
-export const SESSION_MS = 10_000;
 export const MEMBER_HEARTBEAT_MS = 1000;
 
 /** What a worker tells the group. */

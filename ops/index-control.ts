@@ -1,8 +1,10 @@
 // Ops' commands. Each records a step in the index's ledger, and waits for the index's owner to carry it out.
+
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
-import { HOUR_MS, SECOND_MS } from '../base/time.ts';
+import { HOUR_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { IndexConfig } from '../config/config.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
 import {
@@ -58,8 +60,6 @@ export interface CutoverOptions extends GenerationOptions, ForceOptions {
   readonly dryRun?: boolean;
 }
 
-/** How long a generation has, to reach the end that its topic had when the cutover was asked for. */
-const LAG_PATIENCE_MS = 10 * SECOND_MS;
 const VERIFICATION_GOOD_MS = HOUR_MS;
 
 export class IndexControl {
@@ -203,7 +203,7 @@ export class IndexControl {
     await catchUp.until<IndexCut>(this.config, ({ generations }) => {
       const { offsets, problem, hasStopped } = generations[id] ?? {};
       const lag = lagBehind(offsets, ends);
-      deadlineMs ||= Date.now() + LAG_PATIENCE_MS;
+      deadlineMs ||= Date.now() + tuning.cutoverLagWaitMs;
       why = problem
         ? `does not follow the log: ${problem.replace(/\.$/, '')}`
         : lag > 0

@@ -3,7 +3,8 @@
 import type { ArchiveCut } from '../archive/archive-cut.ts';
 import { askToFlush } from '../archive/run-archive.ts';
 import { EvertError } from '../base/errors.ts';
-import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
+import { FOREVER_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import type { ConnectorConfig, IndexConfig, JoinConfig, PartConfig } from '../config/config.ts';
 import { coversPresent } from '../connectors/inspect.ts';
@@ -15,9 +16,6 @@ import { findTable, writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { hasCaughtUp } from './join-wait.ts';
 import { tablesOf } from './parts.ts';
-
-/** Time for a part that is being started beside us to show itself. */
-const GRACE_MS = 4 * SECOND_MS;
 
 export class CatchUp {
   /** Where each part's progress ended as `all` began. A part that is done before its turn need not write again. */
@@ -76,7 +74,7 @@ export class CatchUp {
       if (latest?.cut && (await isEnough(latest.cut))) return latest.cut;
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
-      if (Date.now() - lastAliveMs < GRACE_MS + patienceMs) continue;
+      if (Date.now() - lastAliveMs < tuning.upstreamGraceMs + patienceMs) continue;
       const fix = `Start it with \`evert run ${upstream!.name}\`. \`evert status\` says how it ended.`;
       throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${upstream!.name}, which is not running`, fix);
     }

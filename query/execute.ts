@@ -1,17 +1,19 @@
 // Puts one search or query to one generation, within the time limit. Each gives undefined when that is not ready.
+
 import { EvertError } from '../base/errors.ts';
 import { inTime, SECOND_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { Backend } from '../indexers/backends/backend.ts';
 import type { Backends } from '../indexers/backends/backends.ts';
 import type { SqlBackend } from '../indexers/backends/selection.ts';
 import type { Generation } from '../indexers/generations/generations.ts';
-import { checkQuery, misuse, resultOf, type SearchOptions, type SearchResult, TIME_LIMIT_MS } from './search.ts';
+import { checkQuery, misuse, resultOf, type SearchOptions, type SearchResult } from './search.ts';
 import type { Select, Table } from './select/select.ts';
 
 const takesSql = (backend: Backend): backend is SqlBackend => 'selectGroups' in backend;
 
 function tooSlow({ index }: Generation): () => EvertError {
-  const problem = `index ${index} has not answered in ${TIME_LIMIT_MS / SECOND_MS} seconds`;
+  const problem = `index ${index} has not answered in ${tuning.queryTimeoutMs / SECOND_MS} seconds`;
   return () => new EvertError('INDEX_UNAVAILABLE', problem, 'Narrow the query, or send fewer slow ones at a time.');
 }
 
@@ -27,7 +29,7 @@ export async function askSearch(
   if (!backend.search)
     throw misuse(`back end ${name} of index ${generation.index} cannot be searched`, 'Ask it directly.');
   const query = checkQuery(generation, text, options);
-  const answer = await inTime(TIME_LIMIT_MS, tooSlow(generation), gone, async (signal) =>
+  const answer = await inTime(tuning.queryTimeoutMs, tooSlow(generation), gone, async (signal) =>
     backend.search!(generation, query, signal),
   );
   return answer && resultOf(generation, query, answer);
@@ -43,7 +45,7 @@ export async function askSql(
   const { backend: name } = generation.definition;
   const backend = await backends.get(name);
   if (takesSql(backend))
-    return inTime(TIME_LIMIT_MS, tooSlow(generation), gone, (signal) =>
+    return inTime(tuning.queryTimeoutMs, tooSlow(generation), gone, (signal) =>
       select.run(backend, generation, signal, caller),
     );
   throw misuse(

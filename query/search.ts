@@ -1,8 +1,9 @@
 // A search as its caller gives it, checked against one generation; and the answer as the caller gets it.
+
 import { digest } from '../base/digest.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import { isoTime, SECOND_MS } from '../base/time.ts';
+import { isoTime } from '../base/time.ts';
 import {
   type BackendAnswer,
   type BackendSearch,
@@ -58,8 +59,6 @@ export const OFFSET_MAX = 100_000;
 const LISTED_MAX = { 'values of a filter': 1000, 'fields to sort by': 8, facets: 20 } as const;
 const FACET_LIMIT_MAX = 1000;
 export const BUCKETS_MAX = 10_000;
-/** For a search or a query, from when its generation is ready. */
-export const TIME_LIMIT_MS = 10 * SECOND_MS;
 
 export function misuse(problem: string, fix: string): EvertError {
   return new EvertError('BAD_USAGE', problem, fix);

@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
-import { every, pause, SECOND_MS } from '../base/time.ts';
+import { every, pause } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCut } from '../coordination/cuts.ts';
@@ -21,7 +22,6 @@ const COMMIT_BYTES = 8 * 2 ** 20;
 const COMMIT_AFTER_MS = 200;
 /** Just under the claim's own beat, which would repeat the old watermark. */
 const WATERMARK_AFTER_MS = 0.75 * HEARTBEAT_EVERY_MS;
-const TRIM_EVERY_MS = 30 * SECOND_MS;
 /** Fewer changes than this are the flow of a live table, not a restore. */
 const RESTORE_LAG = 10_000;
 
@@ -50,7 +50,7 @@ export class Worker {
   async run(termEnding: AbortSignal): Promise<void> {
     const { context, lease } = this;
     const reader = context.log.reader();
-    const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    const [isTrimDue, isReportDue] = [every(tuning.trimEveryMs), every(PROGRESS_EVERY_MS)];
     try {
       for (let fetching = this.fetch(reader, 0); !lease.signal.aborted && !termEnding.aborted; ) {
         const results = await fetching;

@@ -1,9 +1,11 @@
 // One WebSocket, and the subscriptions that it carries.
+
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import { SECOND_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import { Select } from '../query/select/select.ts';
 import type { Subscriptions } from '../query/subscriptions/subscriptions.ts';
 import { SQL_AND_PARAMS } from './query-route.ts';
@@ -11,7 +13,6 @@ import { checked, Refusal, refusalOf } from './routes.ts';
 
 const SUBSCRIPTIONS_MAX = 100;
 const UNSENT_BYTES_MAX = 8 * 2 ** 20;
-const TOKEN_WAIT_MS = 5 * SECOND_MS;
 /** A client has this long to answer a ping, and may send so many messages in it. */
 const BEAT_MS = 30 * SECOND_MS;
 const MESSAGES_A_BEAT = 3000;
@@ -62,7 +63,7 @@ export class Subscriber {
       else socket.terminate();
       [this.hasAnswered, this.messages] = [false, 0];
     }, BEAT_MS);
-    const patience = setTimeout(() => this.isAdmitted || this.refuse(noToken()), TOKEN_WAIT_MS);
+    const patience = setTimeout(() => this.isAdmitted || this.refuse(noToken()), tuning.socketTokenWaitMs);
     socket.on('message', (data) => this.mayTake() && this.receive(String(data)));
     // Each gets a pong, which would pile up for a client that does not read.
     socket.on('ping', () => this.mayTake());

@@ -1,5 +1,6 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { HOUR_MS, SECOND_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
 import { murmur2 } from '../log/partitioner.ts';
 import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
@@ -18,8 +19,6 @@ const NEWEST_PREFIX = 0x6e;
 const OLDER_PREFIX = 0x6f;
 const SEQUENCE_BYTES = 4;
 const VERSIONS_A_PRUNING = 2000;
-/** How many restored rows one save takes from the cache to the disk, while events are being joined. */
-const ROWS_A_SLICE = 4000;
 /** The events that have waited for a restore go first. */
 const HEAD_START_MS = SECOND_MS;
 
@@ -97,7 +96,7 @@ export class TableStore {
     const hasMoved = Object.entries(reached).some(([partition, offset]) => offset !== this.offsetOf(Number(partition)));
     if (!hasMoved && !checkpoint.isPartial && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
     if (isAtEnd) this.writesFromMs = Math.min(this.writesFromMs, Date.now() + HEAD_START_MS);
-    const slice = Date.now() < this.writesFromMs ? 0 : ROWS_A_SLICE;
+    const slice = Date.now() < this.writesFromMs ? 0 : tuning.storeRowsPerSlice;
     const rowsMax = this.isWritingBehind && !this.cache.isFull ? slice : Infinity;
     if (!hasMoved && rowsMax === 0) return;
     await this.saveRows(rowsMax, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });

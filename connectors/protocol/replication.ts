@@ -1,12 +1,13 @@
 // The replication connection. With its defaults the library confirms rows that we have not stored, and its parser
 // rounds values, so it gets a plugin that takes raw bytes, and confirms only what we tell it to.
+
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
 import { ByteWriter } from '../../base/bytes.ts';
 import { Bell } from '../../base/time.ts';
-import { COMMIT_BYTES } from '../capture.ts';
+import { tuning } from '../../base/tuning.ts';
 import { clientConfig, databaseError, SESSION_SETTINGS } from './database.ts';
 import { formatLsn, type Lsn } from './lsn.ts';
 import { TAG } from './pgoutput.ts';
@@ -73,7 +74,7 @@ export class Replication {
 
   /** Whether there is enough for a commit without waiting for more. */
   get isFull(): boolean {
-    return this.queue.length >= COMMIT_BYTES;
+    return this.queue.length >= tuning.connectorCommitBytes;
   }
 
   /** The messages up to the last commit, or else part of a large transaction. Empty when none came in time. */
@@ -82,7 +83,12 @@ export class Replication {
     if (this.failure) throw this.failure;
     const { buffer, end } = this.queue;
     const taken = this.lastCommitEnd || (this.isFull ? end : 0);
-    if (taken > 0) this.queue = new ByteWriter(Math.min(2 * end, COMMIT_BYTES + 2 ** 17)).range(this.queue, taken, end);
+    if (taken > 0)
+      this.queue = new ByteWriter(Math.min(2 * end, tuning.connectorCommitBytes + 2 ** 17)).range(
+        this.queue,
+        taken,
+        end,
+      );
     this.lastCommitEnd = 0;
     this.socket?.resume();
     return buffer.subarray(0, taken);

@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { EvertError } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { Bell, every, HOUR_MS, Pace, pause, SECOND_MS } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import { FETCH_WAIT_MS, type Fetched, type Reader } from '../../log/log.ts';
 import { furthest, lagBehind, positionsOf, requireRanges } from '../../log/offsets.ts';
@@ -14,10 +15,7 @@ import type { Generation } from '../generations/generations.ts';
 import { Boundaries } from './boundaries.ts';
 import { DocumentSource } from './documents.ts';
 
-const DOCUMENTS_A_WRITE = 4000;
 const BYTES_A_WRITE = 4 * 2 ** 20;
-/** Until a generation answers queries, its commits are far apart: each writes every page that it has touched. */
-const BUILD_COMMIT_EVERY_MS = 5 * SECOND_MS;
 const COUNT_EVERY_MS = 400;
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
 const LINGER_MS = 25;
@@ -159,7 +157,7 @@ export class Follower {
     if (fetched.expired)
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
     this.source.firstShard = firstShardKept(this.generation.timeSeries, Date.now());
-    const countMax = Math.min(DOCUMENTS_A_WRITE, this.checkpoint.ready ? Infinity : this.pace.portion);
+    const countMax = Math.min(tuning.documentsPerWrite, this.checkpoint.ready ? Infinity : this.pace.portion);
     for (const record = new RecordCursor(fetched); record.next() && record.offset < until; ) {
       const outcome = this.source.read(record);
       if (outcome === 'needs-schema') {
@@ -183,7 +181,7 @@ export class Follower {
     const [{ ready }, count] = [this.checkpoint, this.batch.length];
     await this.write();
     const mayCommit = !ready || (mayStopAnywhere && !this.limit);
-    if (mayCommit && Date.now() - this.committedAtMs > BUILD_COMMIT_EVERY_MS) await this.commit(false);
+    if (mayCommit && Date.now() - this.committedAtMs > tuning.buildCommitEveryMs) await this.commit(false);
     if (!ready) await this.pace.after(count, signal);
     await setImmediate();
   }

@@ -1,10 +1,12 @@
 // The owner of an index: it carries out what the ledger says, and reports how far each generation is.
+
 import { isDeepStrictEqual } from 'node:util';
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
-import { Bell, every, SECOND_MS } from '../../base/time.ts';
+import { Bell, every } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
@@ -16,7 +18,6 @@ import { whileAligned } from './switching.ts';
 import { verify } from './verification.ts';
 
 const TICK_MS = 200;
-const TIDY_EVERY_MS = 5 * SECOND_MS;
 
 export class Owner {
   private readonly tablesRead = new Set<string>();
@@ -77,13 +78,13 @@ export class Owner {
       const isNews = revision !== this.revision;
       if (isNews) this.startKeepers();
       if (state.intent) await this.move(state.intent);
-      else if (isNews || Date.now() - tidiedAtMs > TIDY_EVERY_MS) {
+      else if (isNews || Date.now() - tidiedAtMs > tuning.aliasCheckEveryMs) {
         if (isNews) await this.noteColumns();
         tidiedAtMs = (await this.tidy()) ? Date.now() : 0;
         this.revision = revision;
         if (isNews) news.ring();
       }
-      const waitMs = Math.max(TICK_MS, tidiedAtMs + TIDY_EVERY_MS - Date.now());
+      const waitMs = Math.max(TICK_MS, tidiedAtMs + tuning.aliasCheckEveryMs - Date.now());
       if (revision === generations.revision && !this.tasks.signal.aborted) await news.wait(waitMs);
     }
   }
@@ -159,7 +160,7 @@ export class Owner {
 
   private async verifyOnRequest(): Promise<void> {
     const { generations, tasks } = this;
-    for (; !tasks.signal.aborted; await this.news.wait(TIDY_EVERY_MS)) {
+    for (; !tasks.signal.aborted; await this.news.wait(tuning.aliasCheckEveryMs)) {
       const next = (): Generation | undefined => generations.state.generations.find((one) => one.awaitsVerification);
       for (let generation = next(); generation; generation = next()) {
         const { id } = generation;

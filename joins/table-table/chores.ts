@@ -1,9 +1,8 @@
 // Work that needs a walk through the task's state. It is stored with that state, and done a slice at a time and in
 // turns, so it goes on after a kill and a large chore holds up no other.
+import { tuning } from '../../base/tuning.ts';
 import type { Bytes, TaskState } from '../../store/task-state.ts';
 import { KEY } from './keys.ts';
-
-const CHORES_A_TURN = 512;
 
 interface Chore {
   readonly timeMs: number;
@@ -44,7 +43,7 @@ export class Chores {
   async takeTurn(slice: Slice, isFull: () => boolean): Promise<void> {
     if (this.pendingMs === Infinity) return;
     if (this.turnAfter === undefined) this.roundMs = Infinity;
-    const { entries, isAll } = await this.state.range(KEY.chore, this.turnAfter, CHORES_A_TURN);
+    const { entries, isAll } = await this.state.range(KEY.chore, this.turnAfter, tuning.tableJoinChoresPerTurn);
     for (const [name, stored] of entries) {
       const { timeMs, after, againMs }: Chore = JSON.parse(stored);
       const reached = await slice(name, after, timeMs);

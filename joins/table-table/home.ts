@@ -1,6 +1,8 @@
 // A task as the home of its base rows. It alone writes their output, from what it holds at that moment. An answer is kept
 // under the value that it is for, so one for a value that a row has left can never reach that row.
+
 import { Span } from '../../base/bytes.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { Headers } from '../../log/headers.ts';
 import { Unreadable } from '../../schema/registry.ts';
 import type { Bytes, TaskState } from '../../store/task-state.ts';
@@ -29,8 +31,6 @@ interface Row {
    */
   readonly waiting?: { readonly sinceMs: number; readonly values: Values };
 }
-
-const ASKERS_A_SLICE = 2000;
 
 function encodeValues(values: Values): Bytes {
   let encoded = '';
@@ -99,7 +99,7 @@ export class Home {
 
   /** One slice of the rows that look a value up. Returns the key of the last, unless there are no more. */
   async refreshAskers(name: Bytes, after: Bytes | undefined, timeMs: number): Promise<Bytes | undefined> {
-    const { entries, isAll } = await this.state.range(`${name}\0`, after, ASKERS_A_SLICE);
+    const { entries, isAll } = await this.state.range(`${name}\0`, after, tuning.tableJoinRowsPerSlice);
     for (const [key] of entries) {
       this.refresh(key, timeMs);
       if (this.out.isFull()) return key;

@@ -1,4 +1,5 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import { HEADER, HeaderWriter } from '../../log/headers.ts';
@@ -10,15 +11,13 @@ import type { TaskState } from '../../store/task-state.ts';
 import type { Outside } from './table-joiner.ts';
 import type { TablePlan } from './table-plan.ts';
 
-const COMMIT_BYTES = 4 * 2 ** 20;
-
 /** All that a worker of a join of tables writes in one transaction. */
 export class Outboxes implements Outside {
   readonly homes: number;
   /** The earliest time of the mail that has not been taken. */
   mailMs = Infinity;
   /** How much may be gathered before the work pauses. */
-  private allowedBytes = COMMIT_BYTES;
+  private allowedBytes = tuning.tableJoinCommitBytes;
   private readonly output: RecordBatchBuilder;
   private readonly post: RecordBatchBuilder;
   private readonly deadLetters: RecordBatchBuilder;
@@ -49,7 +48,7 @@ export class Outboxes implements Outside {
 
   /** Gives the next kind of work its own share of the transaction, so that none is crowded out. */
   allowMore(share: number): void {
-    this.allowedBytes = this.sizeBytes + share * COMMIT_BYTES;
+    this.allowedBytes = this.sizeBytes + share * tuning.tableJoinCommitBytes;
   }
 
   readonly isFull = (): boolean => this.sizeBytes >= this.allowedBytes;

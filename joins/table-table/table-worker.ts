@@ -1,7 +1,9 @@
 // Runs a worker's tasks of a join of tables for one term. Each round does chores, reads, commits, and then saves.
+
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every, pause, SECOND_MS } from '../../base/time.ts';
+import { every, pause } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { PartContext } from '../../coordination/context.ts';
 import type { OutputTableCut, StageCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
@@ -21,7 +23,6 @@ import { MAIL_INPUT, TableJoiner, type TableJoinerParts } from './table-joiner.t
 const LINGER_MS = 20;
 /** How often the watermark moves on: often while events wait for it, and else just before the claim's own beat. */
 const LOOK_EVERY_MS = { awaited: 100, otherwise: 0.75 * HEARTBEAT_EVERY_MS };
-const TRIM_EVERY_MS = 30 * SECOND_MS;
 const BASE_INPUT = 0;
 
 export interface TableWork extends Pick<TableJoinerParts, 'plan' | 'schemaId' | 'registryOf'> {
@@ -84,7 +85,7 @@ export class TableWorker {
     const { stores, plan } = this.work;
     const { inputs } = this.hand;
     const lookEveryMs = LOOK_EVERY_MS[plan.join.isAwaited ? 'awaited' : 'otherwise'];
-    const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    const [isTrimDue, isReportDue] = [every(tuning.trimEveryMs), every(PROGRESS_EVERY_MS)];
     for (let [isBusy, lookAtMs] = [true, 0]; !over.aborted; ) {
       const isExpecting = this.loadedAtMs === undefined || inFlight.pendingMs < Infinity;
       const waitMs = isBusy ? 0 : isExpecting ? 2 * LINGER_MS : Math.max(0, lookAtMs - Date.now());

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { tuning } from '../../base/tuning.ts';
 import {
   type Assignment,
   assignTasks,
   type Epoch,
   type Group,
   MEMBER_HEARTBEAT_MS,
-  SESSION_MS,
   type Subscription,
   taskCountOf,
 } from '../group.ts';
@@ -13,7 +13,6 @@ import type { Writer } from '../log.ts';
 import type { Storage } from './storage.ts';
 
 /** A sign of life is a synced write, so it is given less often than the group is looked at. */
-const SEEN_EVERY_MS = SESSION_MS / 4;
 
 interface Member {
   readonly id: string;
@@ -71,7 +70,7 @@ export class EmbeddedGroup implements Group {
 
   private beat(): void {
     const { storage } = this;
-    if (Date.now() - (this.own()?.seenAtMs ?? Infinity) > SEEN_EVERY_MS) {
+    if (Date.now() - (this.own()?.seenAtMs ?? Infinity) > tuning.groupSessionMs / 4) {
       storage
         .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
         .run(Date.now(), this.name, this.member);
@@ -90,12 +89,14 @@ export class EmbeddedGroup implements Group {
   }
 
   private hasSilentMember(): boolean {
-    return this.members().some(({ seenAtMs }) => Date.now() - seenAtMs > SESSION_MS);
+    return this.members().some(({ seenAtMs }) => Date.now() - seenAtMs > tuning.groupSessionMs);
   }
 
   private dealAgain(): void {
     const { storage, name } = this;
-    storage.sql('DELETE FROM members WHERE group_name = ? AND seen_at_ms < ?').run(name, Date.now() - SESSION_MS);
+    storage
+      .sql('DELETE FROM members WHERE group_name = ? AND seen_at_ms < ?')
+      .run(name, Date.now() - tuning.groupSessionMs);
     // The others are not asked again: what they hold is what they were last dealt.
     const offerOf = ({ offer, share }: Member): Subscription => ({
       ...JSON.parse(offer),

@@ -1,5 +1,6 @@
 import { EvertError, messageOf } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { Partition } from '../log.ts';
 import { Connection, ConnectionLost, type KafkaOptions, protocolError } from './connection.ts';
 import { groupBy } from './wire.ts';
@@ -18,7 +19,6 @@ export const CODE = {
 
 /** The writer has lost its epoch or its place in a group, to a successor or by running out of time. */
 const FENCING_CODES = new Set([22, 25, 27, 45, 47, 48, 49, 59, 82, 90]);
-const RETRY_FOR_MS = 25_000;
 const BACKOFF_MS_MAX = 500;
 
 export function codeOf(error: unknown): number | undefined {
@@ -103,7 +103,11 @@ export class Cluster {
   }
 
   /** Repeats `attempt` through lost connections and moved leaders, for a bounded time. */
-  async retrying<Result>(what: string, attempt: () => Promise<Result>, forMs = RETRY_FOR_MS): Promise<Result> {
+  async retrying<Result>(
+    what: string,
+    attempt: () => Promise<Result>,
+    forMs = tuning.kafkaRetryForMs,
+  ): Promise<Result> {
     const deadlineMs = Date.now() + forMs;
     for (let backoffMs = 1; ; backoffMs = Math.min(backoffMs * 2, BACKOFF_MS_MAX)) {
       try {

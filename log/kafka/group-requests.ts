@@ -1,5 +1,5 @@
 // The requests of Kafka's classic group protocol. kafkajs's lack static members, and offsets that name a generation.
-import { SESSION_MS } from '../group.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { Position } from '../log.ts';
 import type { Producer, RawRequest } from './connection.ts';
 import { groupBy, ReplyReader, RequestWriter, request } from './wire.ts';
@@ -24,7 +24,7 @@ export interface Joined extends Pick<Seat, 'memberId' | 'generation'> {
 }
 
 export function joinRequest({ groupId, memberId, instanceId }: Seat, metadata: Buffer): RawRequest<Joined> {
-  const body = new RequestWriter().string(groupId).int32(SESSION_MS).int32(SESSION_MS);
+  const body = new RequestWriter().string(groupId).int32(tuning.groupSessionMs).int32(tuning.groupSessionMs);
   body.string(memberId).string(instanceId).string(PROTOCOL_TYPE).int32(1).string(PROTOCOL).bytes(metadata);
   return request(['JoinGroup', 11, 5], body, (from) => {
     const [errorCode, generation] = [from.int16(), from.int32()];

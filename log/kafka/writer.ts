@@ -1,4 +1,5 @@
 import { EvertError, hasCode } from '../../base/errors.ts';
+import { tuning } from '../../base/tuning.ts';
 import * as format from '../batch-format.ts';
 import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
 import { type Cluster, throwIfFailed } from './cluster.ts';
@@ -7,9 +8,6 @@ import { Coordinator } from './coordinator.ts';
 import { nextEpochRequest } from './epoch-request.ts';
 import { produce } from './produce.ts';
 import { groupBy } from './wire.ts';
-
-/** The longest that a killed writer's open transaction holds up readers, if no successor settles it. */
-const TRANSACTION_TIMEOUT_MS = 30_000;
 
 /** Makes a transaction depend on its writer's place in a group. */
 export interface Membership {
@@ -33,7 +31,7 @@ export class KafkaWriter implements Writer {
     const coordinator = new Coordinator(cluster, 'transaction', transactionalId);
     try {
       const { producerId, producerEpoch } = await coordinator.call('start a writer', (broker) =>
-        broker.initProducerId({ transactionalId, transactionTimeout: TRANSACTION_TIMEOUT_MS }),
+        broker.initProducerId({ transactionalId, transactionTimeout: tuning.kafkaTransactionTimeoutMs }),
       );
       return new KafkaWriter(cluster, coordinator, { transactionalId, producerId, producerEpoch }, membership);
     } catch (error) {
@@ -74,7 +72,9 @@ export class KafkaWriter implements Writer {
   private async renew(): Promise<void> {
     this.cluster.mayHaveStrays = false;
     this.producer = await this.coordinator.ask('begin a transaction', async (connection) => {
-      const { errorCode, producer } = await connection.send(nextEpochRequest(this.producer, TRANSACTION_TIMEOUT_MS));
+      const { errorCode, producer } = await connection.send(
+        nextEpochRequest(this.producer, tuning.kafkaTransactionTimeoutMs),
+      );
       throwIfFailed(errorCode, 'a new epoch');
       return producer;
     });

@@ -1,7 +1,9 @@
 // Runs a worker's tasks of an operator for one term. Each round fires what is due, reads, commits, and then saves.
+
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, pause, SECOND_MS } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { JoinConfig, SourceConfig } from '../../config/config.ts';
 import type { PartContext } from '../../coordination/context.ts';
 import type { ClockCut, StageCut } from '../../coordination/cuts.ts';
@@ -20,7 +22,6 @@ import type { OperatorStores } from './operator-stores.ts';
 /** A commit writes each changed window whole, so the more the last one wrote, the longer a trickle is gathered. */
 const LINGER_MS = { least: 50, most: SECOND_MS };
 const BYTES_A_LINGERED_MS = 2048;
-const TRIM_EVERY_MS = 30 * SECOND_MS;
 
 function idleMsOf(source: SourceConfig): number {
   return source.kind === 'join' ? idleMsOf(source.input) : source.kind === 'stream' ? source.idleMs : 0;
@@ -72,7 +73,7 @@ export class OperatorWorker {
   private async follow(reader: Reader, over: AbortSignal): Promise<void> {
     const { lease, context, join } = this;
     const { stores, inputs, clock } = this.work;
-    const [isTrimDue, isReportDue] = [every(TRIM_EVERY_MS), every(PROGRESS_EVERY_MS)];
+    const [isTrimDue, isReportDue] = [every(tuning.trimEveryMs), every(PROGRESS_EVERY_MS)];
     for (let isBusy = true; !over.aborted; ) {
       const hungry = canHoldMore(inputs) ? inputs.filter((input) => !input.isHolding) : [];
       const positions = [...stores.positions(), ...hungry];

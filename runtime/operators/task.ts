@@ -1,10 +1,11 @@
 // One task of an operator: its state, with the timers that lie in it in the order of their times.
+
 import { Span } from '../../base/bytes.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { Bytes, TaskState } from '../../store/task-state.ts';
 
 const TIMER_PREFIX = 't';
 const TIME_DIGITS = 14;
-const TIMERS_A_READ = 1000;
 
 const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
 
@@ -62,7 +63,11 @@ export class Task {
   ): Promise<void> {
     this.unsavedMs = Infinity;
     if (this.earliestMs > untilMs) return;
-    const { entries, isAll } = await this.state!.range(TIMER_PREFIX, timerKey(this.earliestMs, ''), TIMERS_A_READ);
+    const { entries, isAll } = await this.state!.range(
+      TIMER_PREFIX,
+      timerKey(this.earliestMs, ''),
+      tuning.timersPerRead,
+    );
     let nextMs = Infinity;
     for (const [key] of entries) {
       const [dueMs, name] = [Number.parseInt(key.slice(0, TIME_DIGITS), 16), key.slice(TIME_DIGITS)];

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { TIME_LIMIT_MS } from '../../query/search.ts';
+import { tuning } from '../../base/tuning.ts';
 import { range } from '../support/basics.ts';
 import { newQueried, serveHere } from '../support/queries.ts';
 
@@ -105,7 +105,7 @@ test('slow queries leave threads for quick ones, and are stopped when their time
   const limits = [];
   const real = setTimeout;
   const held = vi.spyOn(globalThis, 'setTimeout').mockImplementation((act, ms, ...rest) => {
-    if (ms !== TIME_LIMIT_MS) return real(act, ms, ...rest);
+    if (ms !== tuning.queryTimeoutMs) return real(act, ms, ...rest);
     limits.push(act);
     return real(() => {}, 0);
   });

@@ -78,7 +78,7 @@ export const BROKEN_RULES = {
   /** A join's table is compacted at once, under the feet of those that read it. */
   'compact-the-output-at-once': {
     file: 'config/topics.ts',
-    right: 'historyMs: OUTPUT_LAG_MS',
+    right: 'historyMs: tuning.outputCompactionLagMs',
     wrong: 'historyMs: 0',
   },
   /** A follower that starts reads its topic's ends before the cut, and goes to the lesser. */

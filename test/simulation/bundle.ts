@@ -27,17 +27,6 @@ const EDGES = {
   'indexers/backends/opensearch/engine-backend.ts': 'backends',
 };
 
-/** The constants that scenario.ts may lower. */
-const LIMITS =
-  /^((?:export )?)const (COMMIT_BYTES|\w+_A_(?:SLICE|TURN|READ|WRITE)|(?:TRIM|BUILD_COMMIT)_EVERY_MS|DEAD_AFTER_MS|OUTPUT_LAG_MS) = (.+);$/gm;
-
-function withLimits(file, source) {
-  const settable = source.replace(LIMITS, (_, exported, name, value) => {
-    return `${exported}let ${name} = ${value}; offerLimit('${file} ${name}', ${name}, (value) => { ${name} = value; });`;
-  });
-  return `import { offerLimit } from ${JSON.stringify(join(HERE, 'edges/limits.ts'))}; ${settable}`;
-}
-
 function withEdit(source, { file, right, wrong }) {
   if (source.split(right).length !== 2) throw new Error(`${file} does not have this text once: ${right}`);
   return source.replace(right, () => wrong);
@@ -56,7 +45,7 @@ export async function loadSimulation(edit = undefined) {
     bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
       if (path.startsWith(HERE)) return undefined;
       const [file, source] = [relative(ROOT, path), readFileSync(path, 'utf8')];
-      return { loader: 'ts', contents: withLimits(file, file === edit?.file ? withEdit(source, edit) : source) };
+      return { loader: 'ts', contents: file === edit?.file ? withEdit(source, edit) : source };
     });
   };
   const folder = mkdtempSync(join(tmpdir(), 'evert-simulation-'));

@@ -1,14 +1,9 @@
-// Some of the product's constants, which a seed lowers so that a few rows go where otherwise only millions would.
-const setters = new Map();
+import { DEFAULT_TUNING, tuning } from '../../../base/tuning.ts';
 
-/** The bundle calls it for each of them. */
-export function offerLimit(name, usual, set) {
-  setters.set(name, (value = usual) => set(value));
-}
-
+/** A limit that is undefined goes back to the product's own. */
 export function setLimits(limits) {
-  for (const [name, value] of Object.entries(limits)) {
-    if (!setters.has(name)) throw new Error(`there is no constant ${name}: correct scenario.ts and bundle.ts`);
-    setters.get(name)(value);
+  for (const [name, value = DEFAULT_TUNING[name]] of Object.entries(limits)) {
+    if (!(name in tuning)) throw new Error(`there is no limit ${name}: correct scenario.ts`);
+    tuning[name] = value;
   }
 }

@@ -1,0 +1,45 @@
+// Sizes and time-outs that are no user's choice, but that tests lower: the simulation so that a few rows go where
+// otherwise only millions would, and other tests so that they need not wait a time-out out.
+import { MINUTE_MS, SECOND_MS } from './time.ts';
+
+export const DEFAULT_TUNING = Object.freeze({
+  /** A connector commits within a Postgres transaction once it holds this much. */
+  connectorCommitBytes: 4 * 2 ** 20,
+  /** How often a connector compares its tables with Postgres's catalog. */
+  catalogCheckEveryMs: 2 * SECOND_MS,
+  tableJoinCommitBytes: 4 * 2 ** 20,
+  tableJoinRowsPerSlice: 2000,
+  tableJoinChoresPerTurn: 512,
+  timersPerRead: 1000,
+  /** How often a worker lets the log discard the records that it has read from its own topics. */
+  trimEveryMs: 30 * SECOND_MS,
+  storeRowsPerSlice: 4000,
+  /** How long a table that a stage writes keeps a row that has been replaced. */
+  outputCompactionLagMs: 10 * MINUTE_MS,
+  documentsPerWrite: 4000,
+  /** Until a generation answers queries its commits are far apart, because each writes every page that has changed. */
+  buildCommitEveryMs: 5 * SECOND_MS,
+  /** How often an index's owner checks that the alias names the live generation. */
+  aliasCheckEveryMs: 5 * SECOND_MS,
+  /** How long a generation has, to reach the end that its topic had when a cutover was asked for. */
+  cutoverLagWaitMs: 10 * SECOND_MS,
+  queryTimeoutMs: 10 * SECOND_MS,
+  /** An owner whose last heartbeat is older than this is taken to be dead. */
+  leaseTimeoutMs: 10 * SECOND_MS,
+  /** A worker that is silent for this long loses its tasks. */
+  groupSessionMs: 10 * SECOND_MS,
+  /** How long a wait for a part gives the part above it to start. */
+  upstreamGraceMs: 4 * SECOND_MS,
+  kafkaRetryForMs: 25 * SECOND_MS,
+  kafkaTransactionTimeoutMs: 30 * SECOND_MS,
+  /** How long a WebSocket has to send its token. */
+  socketTokenWaitMs: 5 * SECOND_MS,
+});
+
+export type Tuning = { -readonly [Name in keyof typeof DEFAULT_TUNING]: number };
+
+/**
+ * Read a value where it is used, and keep no copy of it. The variable carries a test's values to the processes and
+ * threads that it starts, and is no part of the public surface.
+ */
+export const tuning: Tuning = { ...DEFAULT_TUNING, ...JSON.parse(process.env.EVERT_TEST_TUNING ?? '{}') };

@@ -6,12 +6,12 @@ import { type Event, type Group, LATE, type Operator } from '../runtime/operator
 import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
 import type { Outputs } from '../runtime/operators/outputs.ts';
 import type { Task } from '../runtime/operators/task.ts';
-import { keyOfParts, partsOfKey } from '../schema/group-key.ts';
 import { formatTimestamp } from '../schema/instants.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
+import { keyOfParts, partsOfKey } from '../schema/keys/key-parts.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import type { Unreadable } from '../schema/registry.ts';
 import type { Value } from '../sql/values.ts';
-import type { Bytes } from '../store/task-state.ts';
 import { type Measure, measureOf, sketchesIn } from './measures.ts';
 import { Sessions } from './sessions.ts';
 import { nameOf, parseName, type Window, Windows } from './windows.ts';

@@ -2,12 +2,13 @@
 import type { Span } from '../base/bytes.ts';
 import { suggest } from '../base/nearest.ts';
 import type { AggregateConfig } from '../config/config.ts';
+import { fail } from '../schema/incomputable.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import { type AvroType, type Field, findField, nullable } from '../schema/types.ts';
 import { cast, constant, widensTo } from '../sql/casts.ts';
 import { compile } from '../sql/compile.ts';
 import { badSql, type Expression, mapFields, unsupported } from '../sql/tree.ts';
-import { type Compiled, fail, inRange, type SqlType, type Value } from '../sql/values.ts';
+import { type Compiled, inRange, type SqlType, type Value } from '../sql/values.ts';
 import type { Accumulator } from './accumulator.ts';
 import { Distinct } from './distinct.ts';
 import { Count, Extreme, Last, Total } from './exact.ts';

@@ -1,8 +1,8 @@
 // Which open sessions each group of a task has. An event that falls between two of them makes them one.
 
 import type { Task } from '../runtime/operators/task.ts';
-import { fail } from '../sql/values.ts';
-import type { Bytes } from '../store/task-state.ts';
+import { fail } from '../schema/incomputable.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
 
 const SESSIONS_PREFIX = 's';
 const OPEN_MAX = 100_000;

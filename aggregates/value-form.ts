@@ -1,7 +1,7 @@
 // How the values of one SQL type are kept in an aggregate's state, compared, and written.
 import type { ByteWriter } from '../base/bytes.ts';
-import { bytesOf } from '../joins/table-table/sort-key.ts';
 import { Decimal } from '../schema/decimal.ts';
+import { orderedBytes } from '../schema/keys/ordered-bytes.ts';
 import type { AvroType } from '../schema/types.ts';
 import { unsupported } from '../sql/tree.ts';
 import { type SqlType, TO_AVRO } from '../sql/values.ts';
@@ -30,7 +30,7 @@ export const withoutLastZeros = (decimal: string): string => decimal.replace(/(\
 export const savedBytes = (text: string): number => Buffer.byteLength(JSON.stringify(text));
 
 function compare(a: Present, b: Present): number {
-  const [left, right] = typeof a === 'bigint' ? [a, b] : [bytesOf(a), bytesOf(b)];
+  const [left, right] = typeof a === 'bigint' ? [a, b] : [orderedBytes(a), orderedBytes(b)];
   return left < right ? -1 : Number(left > right);
 }
 

@@ -1,8 +1,8 @@
 // The windows of one task that a transaction has touched. Each is read from the state once, and written back once.
 
 import type { Task } from '../runtime/operators/task.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
 import type { Json } from '../schema/to-json.ts';
-import type { Bytes } from '../store/task-state.ts';
 import type { Accumulator } from './accumulator.ts';
 import type { Measure } from './measures.ts';
 

@@ -5,7 +5,7 @@ import { matchName } from '../base/nearest.ts';
 import { Names } from '../coordination/names.ts';
 import type { KafkaOptions } from '../log/kafka/connection.ts';
 import { timeReader } from '../schema/event-stamp.ts';
-import { keySource } from '../schema/key-text.ts';
+import { keySource } from '../schema/keys/key-text.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
 import { addArchive } from './archives.ts';
 import { Catalog } from './catalog.ts';

@@ -1,7 +1,7 @@
+import type { EventEncoder } from '../runtime/event-encoder.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
 import type { RecordType } from '../schema/types.ts';
 import { BadEntry, type Entry, NOT_UTF8, type Splitter } from './entries.ts';
-import type { EventEncoder } from './event-encoder.ts';
 import { JsonLines } from './json-lines.ts';
 import { JsonObjects } from './json-objects.ts';
 

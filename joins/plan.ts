@@ -7,7 +7,7 @@ import type { Place } from '../config/place.ts';
 import type { KeyPart, PlanSignature } from '../coordination/cuts.ts';
 import type { Names } from '../coordination/names.ts';
 import type { Columns } from '../coordination/table-ledger.ts';
-import { type KeySource, keyKindOf, keySource } from '../schema/key-text.ts';
+import { type KeySource, keyKindOf, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
 import { avroName, describeType, findField, formatType, nullable, type RecordType } from '../schema/types.ts';

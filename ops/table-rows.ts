@@ -6,12 +6,12 @@ import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import type { JoinConfig } from '../config/config.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { fromBytes, toBytes } from '../runtime/operators/task.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
-import { keyOfParts } from '../schema/group-key.ts';
+import { fromBytes, toBytes } from '../schema/keys/byte-string.ts';
+import { keyOfParts, keyPrefix } from '../schema/keys/key-parts.ts';
+import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { BySchema, Unreadable } from '../schema/registry.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
-import { typedKeyPart } from '../schema/typed-key.ts';
 import { RowCopy } from '../store/row-copy.ts';
 import { findTable, type TableSource } from '../store/table-source.ts';
 
@@ -78,11 +78,7 @@ export class TableRows {
     const { entries, isAll } =
       parts.length === source.key.length
         ? copy.find(toBytes(keyOfParts(parts)))
-        : await copy.range(
-            toBytes(parts.length === 0 ? '' : `${JSON.stringify(parts).slice(0, -1)},`),
-            cursor && toBytes(cursor),
-            limit,
-          );
+        : await copy.range(toBytes(keyPrefix(parts)), cursor && toBytes(cursor), limit);
     const rows = [];
     for (const [found, value] of entries) rows.push({ key: fromBytes(found), value: await this.decode(value, name) });
     return { rows, next: isAll ? null : rows.at(-1)!.key };

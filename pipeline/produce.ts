@@ -8,8 +8,8 @@ import { every } from '../base/time.ts';
 import { type StreamConfig, sourceOfKind } from '../config/config.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
 import { Appender } from '../ingest/appender.ts';
-import { EventEncoder } from '../ingest/event-encoder.ts';
 import { type EventFormat, encodeEntry, readEvents } from '../ingest/read-events.ts';
+import { EventEncoder } from '../runtime/event-encoder.ts';
 import { subjectOf } from '../schema/registry.ts';
 import type { Deployment } from './deployment.ts';
 

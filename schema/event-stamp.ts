@@ -3,7 +3,7 @@ import { EvertError } from '../base/errors.ts';
 import { findHeader, type Headers, type HeaderWriter } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { clockOf, floorDivide } from './instants.ts';
-import { keyWriter } from './key-text.ts';
+import { keyWriter } from './keys/key-text.ts';
 import type { RecordLayout } from './layout.ts';
 import { describeType, type FieldPath } from './types.ts';
 

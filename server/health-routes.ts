@@ -1,4 +1,5 @@
 import type { PartConfig } from '../config/config.ts';
+import { isStage } from '../config/graph.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { OK, STATUS } from './answers.ts';
 import { metricsRoute } from './metrics-route.ts';
@@ -8,9 +9,10 @@ import { Refusal, type Route } from './routes.ts';
 export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
   const readiness = async (): Promise<unknown> => {
     const readings = pipeline.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
-    for (const { kind, name } of parts) {
+    for (const part of parts) {
+      const { kind, name } = part;
       const workers = readings.filter(({ labels }) => labels.join === name);
-      if (kind === 'join' && (workers.length === 0 || workers.some(({ value }) => value === 0)))
+      if (isStage(part) && (workers.length === 0 || workers.some(({ value }) => value === 0)))
         throw Refusal.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
       // Anybody may ask, so the cause is left to the status.
       if (

@@ -1,9 +1,10 @@
 // Casts as Postgres makes them in a session whose time zone is UTC.
 import { suggest } from '../base/nearest.ts';
 import { Decimal } from '../schema/decimal.ts';
+import { fail, Incomputable } from '../schema/incomputable.ts';
 import { floorDivide, formatDate, formatTimestamp, parseDate, parseTimestamp } from '../schema/instants.ts';
 import { badSql, unsupported } from './tree.ts';
-import { type Compiled, fail, Incomputable, inRange, type SqlType, type Value, type Values } from './values.ts';
+import { type Compiled, inRange, type SqlType, type Value, type Values } from './values.ts';
 
 export const DAY_MICROS = 86_400_000_000n;
 export const UNIT_MICROS: Readonly<Record<string, bigint>> = {

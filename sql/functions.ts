@@ -1,10 +1,11 @@
 // The functions and operators that give NULL for any NULL argument. The first form that fits is used.
 
 import { Decimal } from '../schema/decimal.ts';
+import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
 import { DAY_MICROS, roundDouble, UNIT_MICROS } from './casts.ts';
 import * as text from './text.ts';
-import { fail, inRange, type SqlType, type Value, type Values } from './values.ts';
+import { inRange, type SqlType, type Value, type Values } from './values.ts';
 
 export interface Form {
   readonly takes: readonly SqlType[];

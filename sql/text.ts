@@ -1,5 +1,5 @@
 // Text as Postgres sees it: counted in characters, and ordered by their code points.
-import { fail } from './values.ts';
+import { fail } from '../schema/incomputable.ts';
 
 export const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');

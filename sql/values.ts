@@ -1,6 +1,8 @@
 // The types that an expression can have, and the ways between them and Avro.
+
 import { type ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { Decimal } from '../schema/decimal.ts';
+import { fail } from '../schema/incomputable.ts';
 import { clockOf, floorDivide, isDate } from '../schema/instants.ts';
 import type { AvroType } from '../schema/types.ts';
 
@@ -32,13 +34,6 @@ export interface Compiled {
   readonly evaluate: (body: Span) => Value;
   /** Whether it needs no record. */
   readonly isConstant?: boolean;
-}
-
-/** A value that has no result, as in a division by zero. The message never holds the value. */
-export class Incomputable extends Error {}
-
-export function fail(problem: string): never {
-  throw new Incomputable(problem);
 }
 
 export function inRange(type: 'integer' | 'bigint', value: bigint): bigint {

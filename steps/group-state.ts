@@ -1,8 +1,9 @@
 // What steps keep under one value of `by`, as one event or timer sees it. It counts only once that has gone through.
 
-import { type Task, toBytes } from '../runtime/operators/task.ts';
-import { fail } from '../sql/values.ts';
-import type { Bytes } from '../store/task-state.ts';
+import type { Task } from '../runtime/operators/task.ts';
+import { fail } from '../schema/incomputable.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
+import { toBytes } from '../schema/keys/byte-string.ts';
 
 const [VALUE_PREFIX, TIMERS_PREFIX, ROW_PREFIX] = ['v', 'k', 'r'];
 const KEY_LENGTH_MAX = 1024;

@@ -2,7 +2,7 @@
 import { isMapping } from '../base/mapping.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { Place } from '../config/place.ts';
-import { fail } from '../sql/values.ts';
+import { fail } from '../schema/incomputable.ts';
 import type { GroupState, Timer } from './group-state.ts';
 import { type NamedStep, sharedState } from './load-steps.ts';
 import type { Encoded, OutputEncoder } from './output-encoder.ts';

@@ -4,10 +4,10 @@ import { digest } from '../base/digest.ts';
 import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
 import { jsonReader } from '../schema/from-json.ts';
-import { KeyReader } from '../schema/key-text.ts';
+import { fail } from '../schema/incomputable.ts';
+import { KeyReader } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { jsonWriter } from '../schema/to-json.ts';
-import { fail } from '../sql/values.ts';
 import type { Fields } from './step.ts';
 
 export interface Encoded {

@@ -6,9 +6,9 @@ import { murmur2 } from '../log/partitioner.ts';
 import { Lookup } from '../runtime/lookups/lookup.ts';
 import type { TableTask } from '../runtime/lookups/table-task.ts';
 import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
-import { keyOfParts } from '../schema/group-key.ts';
+import { keyOfParts } from '../schema/keys/key-parts.ts';
+import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { jsonWriter } from '../schema/to-json.ts';
-import { typedKeyPart } from '../schema/typed-key.ts';
 import type { Fields } from './step.ts';
 
 export class StepTables {

@@ -7,7 +7,8 @@ import type { LocalLock } from '../coordination/local-lock.ts';
 import { takeFreeSlot } from '../coordination/worker-slots.ts';
 import type { Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
-import { type Bytes, TaskState } from './task-state.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
+import { TaskState } from './task-state.ts';
 
 const ROW_PREFIX = 'r';
 

@@ -4,7 +4,7 @@ import type { PartContext } from '../coordination/context.ts';
 import type { ConnectorCut, KeyPart, TableCut } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
-import { keyKindOf } from '../schema/key-text.ts';
+import { keyKindOf } from '../schema/keys/key-text.ts';
 import { type Registry, requireSchema, subjectOf } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';
 import { findField } from '../schema/types.ts';

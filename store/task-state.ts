@@ -1,16 +1,15 @@
 // What a task has worked out, in LevelDB. Its changes go into a compacted changelog in the task's transaction, and
 // onto the disk only after that has been committed. So the disk is never ahead, and the changelog's tail completes it.
+
 import type { ClassicLevel } from 'classic-level';
 import { ByteWriter } from '../base/bytes.ts';
 import { HOUR_MS } from '../base/time.ts';
 import type { Fetched } from '../log/log.ts';
 import type { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
+import type { Bytes } from '../schema/keys/byte-string.ts';
 import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, openTableFiles } from './table-files.ts';
-
-/** A text with one character for each byte. Such texts are cheaper to make, compare and look up than buffers. */
-export type Bytes = string;
 
 export interface StateOptions extends FileOptions {
   readonly cacheBytes: number;

@@ -13,7 +13,7 @@ import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, startFrame } from '../schema/frame.ts';
 import { jsonReader, Misfit } from '../schema/from-json.ts';
-import { KeyReader, keyKindOf, keySource } from '../schema/key-text.ts';
+import { KeyReader, keyKindOf, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { subjectOf } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';

@@ -2,7 +2,7 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { KeyPart } from '../../coordination/cuts.ts';
 import { startFrame } from '../../schema/frame.ts';
-import { type KeyWriter, keyKindOf, keyWriter } from '../../schema/key-text.ts';
+import { type KeyWriter, keyKindOf, keyWriter } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { avroName, type Field, nullable } from '../../schema/types.ts';

@@ -1,6 +1,7 @@
 import { EvertError } from '../../base/errors.ts';
 import type { IndexConfig } from '../../config/config.ts';
 import type { FieldType } from '../../config/file-format.ts';
+import { holdsRows } from '../../config/graph.ts';
 import { clockOf, isDate } from '../../schema/instants.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import type { JsonObject } from '../../schema/to-json.ts';
@@ -115,7 +116,7 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
   });
   const definition: Definition = {
     topic: from.topic,
-    kind: from.kind === 'changes' ? 'join' : from.kind === 'join' && from.asTable ? 'table' : from.kind,
+    kind: holdsRows(from) ? 'table' : from.kind === 'stream' ? 'stream' : 'join',
     idField: from.kind === 'stream' ? from.id?.names.join('.') : undefined,
     jsonSchema: from.kind === 'stream' && from.format === 'json' ? from.schema.text : undefined,
     namespace,

@@ -11,13 +11,14 @@ import type { Handler, Pause } from '../../runtime/input.ts';
 import { Lookup } from '../../runtime/lookups/lookup.ts';
 import type { TableTask } from '../../runtime/lookups/table-task.ts';
 import { bodyOf, FRAME_BYTES, setSchemaId, startFrame } from '../../schema/frame.ts';
-import { KeyReader } from '../../schema/key-text.ts';
+import { Incomputable } from '../../schema/incomputable.ts';
+import { KeyReader } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { type Registry, Unreadable } from '../../schema/registry.ts';
 import { type ColumnWriter, columnWriter } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
-import { type Compiled, Incomputable } from '../../sql/values.ts';
+import type { Compiled } from '../../sql/values.ts';
 import type { JoinPlan } from '../plan.ts';
 
 type Fate = 'joined' | 'dropped' | 'filtered' | 'forwarded' | 'must-wait' | Unreadable;

@@ -1,7 +1,8 @@
 // Work that needs a walk through the task's state. It is stored with that state, and done a slice at a time and in
 // turns, so it goes on after a kill and a large chore holds up no other.
 import { tuning } from '../../base/tuning.ts';
-import type { Bytes, TaskState } from '../../store/task-state.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
+import type { TaskState } from '../../store/task-state.ts';
 import { KEY } from './keys.ts';
 
 interface Chore {

@@ -4,14 +4,15 @@ import type { StageCounts } from '../../coordination/cuts.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { RECORD_BYTES_MAX } from '../../log/record-batch-builder.ts';
 import { bodyOf, FRAME_BYTES, setSchemaId, startFrame } from '../../schema/frame.ts';
-import { KeyReader } from '../../schema/key-text.ts';
+import { Incomputable } from '../../schema/incomputable.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
+import { KeyReader } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Unreadable } from '../../schema/registry.ts';
 import { type ColumnWriter, columnWriter, NULL_BRANCH } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
-import { type Compiled, Incomputable } from '../../sql/values.ts';
-import type { Bytes } from '../../store/task-state.ts';
+import type { Compiled } from '../../sql/values.ts';
 import { NOTHING, TRUNCATED } from './keys.ts';
 import type { TablePlan } from './table-plan.ts';
 

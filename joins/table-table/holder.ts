@@ -1,8 +1,9 @@
 // A task as the holder of what its share of the looked-up values find. It tells the homes that follow them of each change.
 import { ByteWriter } from '../../base/bytes.ts';
 import { RECORD_BYTES_MAX } from '../../log/record-batch-builder.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { PRESENT } from '../../sql/columns.ts';
-import type { Bytes, TaskState } from '../../store/task-state.ts';
+import type { TaskState } from '../../store/task-state.ts';
 import type { Chores } from './chores.ts';
 import { TOO_LARGE } from './composer.ts';
 import type { Home } from './home.ts';

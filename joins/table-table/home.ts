@@ -4,8 +4,9 @@
 import { Span } from '../../base/bytes.ts';
 import { tuning } from '../../base/tuning.ts';
 import type { Headers } from '../../log/headers.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { Unreadable } from '../../schema/registry.ts';
-import type { Bytes, TaskState } from '../../store/task-state.ts';
+import type { TaskState } from '../../store/task-state.ts';
 import type { Chores } from './chores.ts';
 import type { Composer } from './composer.ts';
 import { AWAITED, KEY, keyOf, MAIL, NOTHING, type Post } from './keys.ts';

@@ -1,6 +1,6 @@
 // What a task keeps, and what tasks tell one another. A key is one of these letters, a lookup's number, and the rest.
 // Keys and values of Postgres never hold a NUL, so that can part them.
-import type { Bytes } from '../../store/task-state.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 
 export const KEY = {
   /** At home, which is the task of a base row's partition: the row, by its key. */

@@ -12,9 +12,9 @@ import { bucketStarts, CALENDAR_MICROS } from '../../indexers/backends/calendar.
 import { filterValues, MICROS_MAX } from '../../indexers/backends/field-values.ts';
 import { sizeGuard, sizeOf } from '../../indexers/backends/result-size.ts';
 import { type Group, ID_FIELD, type Key, type SqlBackend } from '../../indexers/backends/selection.ts';
+import { Incomputable } from '../../schema/incomputable.ts';
 import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
 import { parseQuery, type QueryStatement } from '../../sql/parse-query.ts';
-import { Incomputable } from '../../sql/values.ts';
 import { LIMIT_MAX, misuse, plain } from '../search.ts';
 import type { Parameter } from './constants.ts';
 import { type Column, type Plan, planQuery } from './plan.ts';

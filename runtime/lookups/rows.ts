@@ -4,7 +4,7 @@ import { EvertError } from '../../base/errors.ts';
 import type { Step } from '../../joins/plan.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
-import { KeyReader, keySource } from '../../schema/key-text.ts';
+import { KeyReader, keySource } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, MALFORMED, Unreadable } from '../../schema/registry.ts';

@@ -11,7 +11,7 @@ import { versionedName } from '../../coordination/progress.ts';
 import type { JoinPlan, Step } from '../../joins/plan.ts';
 import { type Hop, keyOf } from '../../joins/route.ts';
 import type { JoinInputs } from '../../joins/scope.ts';
-import { type KeySource, keyKindOf, keySource } from '../../schema/key-text.ts';
+import { type KeySource, keyKindOf, keySource } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { type AvroType, avroName, type Field, findField, type RecordType } from '../../schema/types.ts';

@@ -1,7 +1,7 @@
 // What an aggregate and steps each bring to the tasks that they run on. Nothing behind this awaits or reads a clock.
 import type { Span } from '../../base/bytes.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { Unreadable } from '../../schema/registry.ts';
-import type { Bytes } from '../../store/task-state.ts';
 import type { EventReader } from '../event-reader.ts';
 import type { TableTask } from '../lookups/table-task.ts';
 import type { Task } from './task.ts';

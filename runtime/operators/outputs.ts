@@ -6,8 +6,9 @@ import type { Batch } from '../../log/log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { startFrame } from '../../schema/frame.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { Unreadable } from '../../schema/registry.ts';
-import type { Bytes, TaskState } from '../../store/task-state.ts';
+import type { TaskState } from '../../store/task-state.ts';
 import { deadLetterTopic, stateTopic } from '../topics.ts';
 import type { OperatorPlan } from './operator-plan.ts';
 

@@ -1,18 +1,14 @@
 // One task of an operator: its state, with the timers that lie in it in the order of their times.
 
-import { Span } from '../../base/bytes.ts';
 import { tuning } from '../../base/tuning.ts';
-import type { Bytes, TaskState } from '../../store/task-state.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
+import { fromBytes, toBytes } from '../../schema/keys/byte-string.ts';
+import type { TaskState } from '../../store/task-state.ts';
 
 const TIMER_PREFIX = 't';
 const TIME_DIGITS = 14;
 
 const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
-
-/** Such a text is its own bytes. */
-const isAscii = (text: string): boolean => Buffer.byteLength(text) === text.length;
-export const toBytes = (text: string): Bytes => (isAscii(text) ? text : Span.of(text).text('latin1'));
-export const fromBytes = (bytes: Bytes): string => (isAscii(bytes) ? bytes : Buffer.from(bytes, 'latin1').toString());
 
 export class Task {
   /** No timer is earlier. It also keeps a read from walking over all that LevelDB has deleted and not yet dropped. */

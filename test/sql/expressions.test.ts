@@ -3,13 +3,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import { ByteWriter } from '../../base/bytes.ts';
 import { explain } from '../../base/errors.ts';
 import { jsonReader } from '../../schema/from-json.ts';
+import { Incomputable } from '../../schema/incomputable.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { nullable } from '../../schema/types.ts';
 import { cast } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
 import { parseExpression, parseStatement } from '../../sql/parse.ts';
-import { Incomputable, TO_AVRO } from '../../sql/values.ts';
+import { TO_AVRO } from '../../sql/values.ts';
 import { postgresUrl, range, seeded } from '../support/basics.ts';
 
 const COLUMNS = {

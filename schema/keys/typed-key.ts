@@ -1,10 +1,10 @@
 // Between a key's text and a value as people type it.
-import { ByteWriter, Span } from '../base/bytes.ts';
-import type { KeyPart } from '../coordination/cuts.ts';
-import { clockOf, formatTimestamp, parseTimestamp } from './instants.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import type { KeyPart } from '../../coordination/cuts.ts';
+import { clockOf, formatTimestamp, parseTimestamp } from '../instants.ts';
+import type { Json } from '../to-json.ts';
+import { findField, type RecordType } from '../types.ts';
 import { keyWriter } from './key-text.ts';
-import type { Json } from './to-json.ts';
-import { findField, type RecordType } from './types.ts';
 
 /** One part of a key in its one spelling. What cannot be a value of the column stays as it is, and matches no row. */
 export function typedKeyPart(row: RecordType, { field, kind }: KeyPart, typed: string): string {

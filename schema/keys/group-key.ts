@@ -1,21 +1,10 @@
-import { ByteWriter, type Span } from '../base/bytes.ts';
-import { fail } from '../sql/values.ts';
+import { ByteWriter, type Span } from '../../base/bytes.ts';
+import { fail } from '../incomputable.ts';
+import type { RecordLayout } from '../layout.ts';
+import { keyOfParts, NULL_KEY } from './key-parts.ts';
 import { KeyReader, type KeySource } from './key-text.ts';
-import type { RecordLayout } from './layout.ts';
 
 const KEY_BYTES_MAX = 4096;
-/** The key of the group whose one field is null. Postgres allows it in no text. */
-const NULL_KEY = '\0';
-
-/** The text of a key with these parts, in the form that every table's keys have. */
-export function keyOfParts(parts: readonly (string | null)[]): string {
-  return parts.length === 1 ? (parts[0] ?? NULL_KEY) : JSON.stringify(parts);
-}
-
-export function partsOfKey(key: string, count: number): (string | null)[] {
-  return count === 1 ? [key === NULL_KEY ? null : key] : JSON.parse(key);
-}
-
 /** Reads the key that events are grouped by. As in GROUP BY, null is a value like any other. */
 export class GroupKey {
   private readonly readers: readonly KeyReader[];

@@ -23,12 +23,12 @@ import type { StageCut } from '../coordination/cuts.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import { assertContinues } from '../joins/plan.ts';
 import { assertPartitions, missingTopic } from '../log/offsets.ts';
-import type { Deployment } from '../pipeline/deployment.ts';
-import { historyWarning } from '../pipeline/history-gap.ts';
-import { selectParts } from '../pipeline/parts.ts';
-import { brokenReaders } from '../pipeline/readers.ts';
-import { Shapes } from '../pipeline/shapes.ts';
 import { subjectOf } from '../schema/registry.ts';
+import type { Deployment } from './deployment.ts';
+import { historyWarning } from './history-gap.ts';
+import { selectParts } from './parts.ts';
+import { brokenReaders } from './readers.ts';
+import { Shapes } from './shapes.ts';
 
 export interface Finding {
   readonly kind: PartConfig['kind'] | 'aggregate' | 'steps' | 'stream' | 'log';

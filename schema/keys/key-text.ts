@@ -1,10 +1,12 @@
 // A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
-import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
-import { EvertError } from '../base/errors.ts';
-import type { KeyKind } from '../coordination/cuts.ts';
-import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
-import type { FieldFinder, RecordLayout } from './layout.ts';
-import { type AvroType, describeType, type FieldPath } from './types.ts';
+
+import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../../base/bytes.ts';
+import { EvertError } from '../../base/errors.ts';
+import type { KeyKind } from '../../coordination/cuts.ts';
+import { clockOf, formatDate, formatTimestamp, isDate } from '../instants.ts';
+import type { FieldFinder, RecordLayout } from '../layout.ts';
+import { type AvroType, describeType, type FieldPath } from '../types.ts';
+import { keyOfParts } from './key-parts.ts';
 
 /** Reads the Avro value that `at` starts with, and appends its text. */
 export type KeyWriter = (at: Span, out: ByteWriter) => void;
@@ -77,7 +79,7 @@ export function keySource(field: FieldPath, kind?: KeyKind): KeySource {
   return { field, write: keyWriter(field.type, field.names.join('.'), kind) };
 }
 
-/** Gives a key's text from the record that the layout last located. A key of several parts is a JSON array. */
+/** Gives a key's text from the record that the layout last located. */
 export class KeyReader {
   private readonly text = new ByteWriter();
   private readonly parts: readonly { readonly find: FieldFinder; readonly write: KeyWriter }[];
@@ -89,8 +91,8 @@ export class KeyReader {
   /** Null when any part is. */
   read(body: Span): Span | null {
     if (this.parts.length === 1) return this.readPart(0, body);
-    const texts = this.parts.map((_, index) => this.readPart(index, body)?.text());
-    return texts.includes(undefined) ? null : this.text.clear().utf8(JSON.stringify(texts));
+    const texts = this.parts.map((_, index) => this.readPart(index, body)?.text() ?? null);
+    return texts.includes(null) ? null : this.text.clear().utf8(keyOfParts(texts));
   }
 
   private readPart(index: number, body: Span): Span | null {

@@ -7,7 +7,7 @@ import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { bodyOf, EVENT_BYTES_MAX, startFrame } from '../schema/frame.ts';
 import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../schema/from-json.ts';
 import { clockOf } from '../schema/instants.ts';
-import { KeyReader, keySource } from '../schema/key-text.ts';
+import { KeyReader, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 

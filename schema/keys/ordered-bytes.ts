@@ -1,0 +1,35 @@
+// Bytes that sort as their values do, for keys that LevelDB must keep in order.
+
+import type { Decimal } from '../decimal.ts';
+import type { Bytes } from './byte-string.ts';
+
+const word = Buffer.alloc(8);
+
+export function inverted(bytes: Bytes): Bytes {
+  return Buffer.from(Buffer.from(bytes, 'latin1').map((byte) => 255 - byte)).toString('latin1');
+}
+
+function ofInteger(value: bigint): Bytes {
+  word.writeBigUInt64BE(BigInt.asUintN(64, value + 2n ** 63n));
+  return word.toString('latin1');
+}
+
+/** NaN is above all else, and the two zeros are equal. */
+function ofDouble(value: number): Bytes {
+  word.writeDoubleBE(Math.abs(value));
+  const size = word.readBigInt64BE() & (2n ** 63n - 1n);
+  return ofInteger(value < 0 ? -size : size);
+}
+
+function ofDecimal({ unscaled, scale }: Decimal): Bytes {
+  const digits = String(unscaled < 0n ? -unscaled : unscaled);
+  const size = `${ofInteger(BigInt(digits.length - scale))}${digits.replace(/0+$/, '')}\0`;
+  return unscaled === 0n ? '1' : unscaled < 0n ? `0${inverted(size)}` : `2${size}`;
+}
+
+/** No value's bytes are the start of another's. */
+export function orderedBytes(value: bigint | number | Decimal | string | boolean): Bytes {
+  if (typeof value === 'bigint') return ofInteger(value);
+  if (typeof value === 'number') return ofDouble(value);
+  return typeof value === 'object' ? ofDecimal(value) : `${Buffer.from(String(value)).toString('latin1')}\0`;
+}

@@ -18,7 +18,7 @@ interface Member {
   readonly id: string;
   readonly seenAtMs: number;
   readonly offer: string;
-  readonly assignTasks: string;
+  readonly deal: string;
   readonly share: string;
 }
 
@@ -46,7 +46,7 @@ export class EmbeddedGroup implements Group {
         this.dealAgain();
       return this.own()!;
     });
-    const isCurrent = (): boolean => this.own()?.assignTasks === own.assignTasks;
+    const isCurrent = (): boolean => this.own()?.deal === own.deal;
     const ending = new AbortController();
     this.timer = setInterval(() => {
       try {

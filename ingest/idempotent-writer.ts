@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { hasCode } from '../base/errors.ts';
-import { pause } from '../base/time.ts';
+import { type RetryPolicy, retry } from '../base/retry.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Writer } from '../log/log.ts';
 import { type Claimant, Receipts } from './receipts.ts';
 import { type IngestRequest, merge } from './requests.ts';
 
-const TRIES_MAX = 8;
+/** Two servers that have been sent the same key fence each other, until the jitter lets one of them finish. */
+const AFTER_FENCING: RetryPolicy = { attemptsMax: 8, firstDelayMs: 20, delayMsMax: 1280, jitter: true };
 
 export interface KeyedRequest extends IngestRequest {
   readonly key: string;
@@ -47,17 +48,14 @@ export class IdempotentWriter {
   }
 
   /** One call at a time. */
-  async store(requests: readonly KeyedRequest[]): Promise<Fate[]> {
-    for (let tries = 1; ; tries++) {
-      try {
-        return await this.attempt(requests);
-      } catch (error) {
+  store(requests: readonly KeyedRequest[]): Promise<Fate[]> {
+    const attempt = (): Promise<Fate[]> =>
+      this.attempt(requests).catch((error: unknown) => {
         // A claim is good for one term, so a failure must end it.
         this.close();
-        if (!hasCode(error, 'FENCED') || tries === TRIES_MAX) throw error;
-        await pause(Math.random() * 10 * 2 ** tries);
-      }
-    }
+        throw error;
+      });
+    return retry(attempt, AFTER_FENCING, { isRetriable: (error) => hasCode(error, 'FENCED') });
   }
 
   close(): void {

@@ -1,5 +1,5 @@
 import { EvertError, messageOf } from '../../base/errors.ts';
-import { pause } from '../../base/time.ts';
+import { type Backoff, retry } from '../../base/retry.ts';
 import { tuning } from '../../base/tuning.ts';
 import type { Partition } from '../log.ts';
 import { Connection, ConnectionLost, type KafkaOptions, protocolError } from './connection.ts';
@@ -19,7 +19,8 @@ export const CODE = {
 
 /** The writer has lost its epoch or its place in a group, to a successor or by running out of time. */
 const FENCING_CODES = new Set([22, 25, 27, 45, 47, 48, 49, 59, 82, 90]);
-const BACKOFF_MS_MAX = 500;
+const RETRY_DELAYS = { firstDelayMs: 1, delayMsMax: 500 };
+const CONCURRENT_TRANSACTIONS_DELAY_MS = 10;
 
 export function codeOf(error: unknown): number | undefined {
   const { code } = error as { code?: unknown };
@@ -108,18 +109,16 @@ export class Cluster {
     attempt: () => Promise<Result>,
     forMs = tuning.kafkaRetryForMs,
   ): Promise<Result> {
-    const deadlineMs = Date.now() + forMs;
-    for (let backoffMs = 1; ; backoffMs = Math.min(backoffMs * 2, BACKOFF_MS_MAX)) {
-      try {
-        return await attempt();
-      } catch (error) {
-        if (!isRetriable(error) || Date.now() > deadlineMs || this.closing.signal.aborted) throw translate(what, error);
-        if (error instanceof ConnectionLost) this.mayHaveStrays = true;
-        // This one only says that the last commit's markers are still being written, which takes milliseconds.
-        if (codeOf(error) === CODE.concurrentTransactions) backoffMs = Math.min(backoffMs, 10);
-        else this.leaders.clear();
-        await pause(backoffMs, this.closing.signal);
-      }
+    const onRetry = (error: unknown, backoff: Backoff): void => {
+      if (error instanceof ConnectionLost) this.mayHaveStrays = true;
+      // This error only says that the last commit's markers are still being written, which takes milliseconds.
+      if (codeOf(error) === CODE.concurrentTransactions) backoff.shortenTo(CONCURRENT_TRANSACTIONS_DELAY_MS);
+      else this.leaders.clear();
+    };
+    try {
+      return await retry(attempt, { ...RETRY_DELAYS, forMs }, { isRetriable, onRetry, signal: this.closing.signal });
+    } catch (error) {
+      throw translate(what, error);
     }
   }
 

@@ -1,11 +1,13 @@
+// The interface that Kafka and the embedded log both implement. Nothing above this folder knows which it has.
 import { FOREVER_MS } from '../base/time.ts';
-import type { Group } from './group.ts';
+import type { Assignment, Subscription } from './group-protocol.ts';
 
 /** A topic's settings, by the names that Kafka gives them. */
 export type BrokerSettings = Readonly<Record<string, string | number>>;
 
+/** The embedded log stores these as JSON, so the keys are a format. */
 export interface TopicSettings {
-  /** What the user asks of a broker besides. */
+  /** Further settings that the user has asked for. */
   readonly extra?: BrokerSettings;
   readonly partitions: number;
   /** Whose clock stamps a record: its writer's, or the log's at arrival. */
@@ -16,7 +18,7 @@ export interface TopicSettings {
     | { readonly kind: 'compact'; readonly lagMs: number; readonly tombstoneMs: number };
 }
 
-export interface TopicFacts {
+export interface TopicDescription {
   /** The settings that `ensureTopic` would change. */
   readonly wrongSettings: BrokerSettings;
   readonly batchBytesMax: number;
@@ -36,63 +38,85 @@ export type Offsets = Record<string, number[]>;
 
 export interface PartitionRange {
   readonly start: number;
-  /** Includes open transactions, so a reader that reaches it has seen all that was committed when it was taken. */
+  /** The end includes open transactions, so a reader that reaches it has seen all that was committed when it was taken. */
   readonly end: number;
 }
 
 /** One record batch in Kafka's format, which both logs store. */
 export interface Batch extends Partition {
   readonly bytes: Buffer;
-  /** May be called once the bytes are no longer needed. */
+  /** Gives the memory back to the builder. It may be called once the bytes are not needed any more. */
   recycle?(): void;
 }
 
+/** What one fetch has read from one partition, starting at `offset`. */
 export interface Fetched extends Position {
-  /** Committed batches only. The first may hold records below `offset`. */
+  /** These are committed batches only. The first may hold records below `offset`. */
   readonly batches: readonly Buffer[];
   /** Where to fetch from next. Offsets have gaps, so it can move on though no batch came. */
   readonly next: number;
-  /** How far a reader can get at present: the end, or the start of an open transaction. */
+  /** Kafka's last stable offset: the partition's end, or else the start of its earliest open transaction. */
   readonly readableEnd: number;
-  /** Whether retention has removed records from `offset` on. */
+  /** Whether retention has removed the records from `offset` up to `next`. */
   readonly expired: boolean;
 }
 
 export interface Reader {
-  /** Returns what is there, or waits up to `waitMs` for something. Partitions may be left out. One call at a time. */
+  /** Returns what is there, or waits up to `waitMs` for something. Partitions may be left out. Calls must not overlap. */
   fetch(positions: readonly Position[], waitMs: number, partitionBytesMax?: number): Promise<Fetched[]>;
   close(): void;
 }
 
-/** The last batch of a transaction, which can name the offsets that the others were given. */
+/** The last batch of a transaction. It is built after the others are written, so that it can name their offsets. */
 export interface Closing extends Partition {
   build(ends: readonly Position[]): Buffer;
-  /** How far a group's member has read, asked after `build`. It must name at least one partition. */
+  /** The offsets that a group's member commits, of at least one partition. It is called after `build`. */
   consumed?(): readonly Position[];
 }
 
+/** A transactional producer. */
 export interface Writer {
   /**
-   * Stores all of the batches or none, in order. One call at a time.
+   * Stores all of the batches or none, in order. Calls must not overlap.
    * After a failure the outcome is unknown: open a new writer, and read what was stored.
    */
   commit(batches: readonly Batch[], closing?: Closing): Promise<void>;
   close(): void;
 }
 
-export interface Log {
-  /** Creates the topic, or brings its cleanup settings up to date. Its partition count never changes. */
-  ensureTopic(topic: string, settings: TopicSettings): Promise<void>;
-  /** The topic must exist. */
-  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicFacts>;
+/** A worker's assignment and writer, from one rebalance of its group to the next. */
+export interface Epoch extends Assignment {
+  /** Each commit needs a closing batch with `consumed`, and fails with FENCED once the group has rebalanced. */
+  readonly writer: Writer;
+  /** Aborts when a rebalance begins. The worker should then commit what it has, and ask for the next epoch. */
+  readonly ending: AbortSignal;
+}
+
+/** One worker's membership of a consumer group. */
+export interface Group {
+  /** Ends the present epoch, rejoins the group, and waits for the next epoch. */
+  next(subscription: Subscription): Promise<Epoch>;
+  /** Lets the other members take over at once, without waiting for this one's session to run out. */
+  leave(): Promise<void>;
+}
+
+/** All that it takes to read topics. Ask for this, and not for a `Log`, where nothing is written. */
+export interface ReadableLog {
   /** The range of each partition, or undefined when there is no such topic. */
   ranges(topic: string): Promise<PartitionRange[] | undefined>;
   /** Changes when the topic is re-created or gains partitions. Offsets mean something only within one identity. */
   identity(topic: string): Promise<string | undefined>;
   reader(): Reader;
-  /** Settles the open transaction of an earlier writer with this id, whose later commits fail with FENCED. */
+}
+
+export interface Log extends ReadableLog {
+  /** Creates the topic, or brings its cleanup settings up to date. Its partition count never changes. */
+  ensureTopic(topic: string, settings: TopicSettings): Promise<void>;
+  /** Compares an existing topic with the settings that it should have. */
+  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicDescription>;
+  /** Fences an earlier writer with this id: its open transaction ends, and its later commits fail with FENCED. */
   writer(id: string): Promise<Writer>;
-  /** `member` is also its writer's id. It stays the same across a restart, which then moves no task. */
+  /** `member` is also the id of its writer. It stays the same across a restart, which then moves no task. */
   group(name: string, member: string): Group;
   /** Does nothing when there is no such topic. */
   deleteTopic(topic: string): Promise<void>;
@@ -102,19 +126,19 @@ export interface Log {
   trim(topic: string, offsets: readonly number[]): Promise<void>;
   /** Compacts and expires what is due, where the log has no server that does so. */
   maintain(signal: AbortSignal): Promise<void>;
-  /** A fault that the server's release is known to have, and what to do about it. */
+  /** Describes a fault that the server's release is known to have, and what to do about it. */
   knownFault?(): Promise<string | undefined>;
-  /** Also ends its readers and writers, and their retries. */
+  /** Also ends the log's readers and writers, and their retries. */
   close(): void;
 }
 
 export const PARTITION_FETCH_BYTES = 2 ** 20;
 /** One fetch stops adding partitions at this size, so that memory does not grow with their number. */
 export const FETCH_BYTES_MAX = 16 * 2 ** 20;
-/** How long loops wait in one fetch, and so how soon they notice a request to stop. */
+/** How long loops wait in one fetch, and so how soon they see a request to stop. */
 export const FETCH_WAIT_MS = 500;
 
-/** For a topic of Evert's own whose records stay until Evert itself lets them go. */
+/** The settings for a topic of Evert's own whose records stay until Evert itself trims them. */
 export function keptTopic(partitions = 1): TopicSettings {
   return { partitions, stamp: 'writer', cleanup: { kind: 'delete', retentionMs: FOREVER_MS } };
 }

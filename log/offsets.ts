@@ -1,5 +1,5 @@
 import { EvertError } from '../base/errors.ts';
-import type { Log, Offsets, PartitionRange, Position } from './log.ts';
+import type { Offsets, PartitionRange, Position, ReadableLog } from './log.ts';
 
 export function positionsOf(topic: string, offsets: readonly number[]): Position[] {
   return offsets.map((offset, partition) => ({ topic, partition, offset }));
@@ -47,22 +47,22 @@ export function assertPartitions(topic: string, found: number, wanted: number): 
   );
 }
 
-export async function requireRanges(log: Log, topic: string): Promise<PartitionRange[]> {
+export async function requireRanges(log: ReadableLog, topic: string): Promise<PartitionRange[]> {
   const ranges = await log.ranges(topic);
   if (!ranges) throw missingTopic(topic);
   return ranges;
 }
 
-export async function endOffsets(log: Log, topic: string): Promise<number[]> {
+export async function endOffsets(log: ReadableLog, topic: string): Promise<number[]> {
   return (await requireRanges(log, topic)).map((range) => range.end);
 }
 
-export async function startOffsets(log: Log, topic: string): Promise<number[]> {
+export async function startOffsets(log: ReadableLog, topic: string): Promise<number[]> {
   return (await requireRanges(log, topic)).map((range) => range.start);
 }
 
 /** How many offsets that the topic still holds lie beyond these. */
-export async function lagOf(log: Log, topic: string, offsets: readonly number[] | undefined): Promise<number> {
+export async function lagOf(log: ReadableLog, topic: string, offsets: readonly number[] | undefined): Promise<number> {
   const ranges = (await log.ranges(topic)) ?? [];
   return lagBehind(
     furthest(

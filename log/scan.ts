@@ -1,4 +1,4 @@
-import type { Fetched, Log, Position, Reader } from './log.ts';
+import type { Fetched, Position, ReadableLog, Reader } from './log.ts';
 import { positionsOf, requireRanges } from './offsets.ts';
 import { RecordCursor } from './record-cursor.ts';
 
@@ -31,7 +31,11 @@ export function fetchPatiently(
 }
 
 /** Reads every partition of a topic. The last fetch of a partition may reach past `until`. */
-export async function* scan(log: Log, topic: string, { from, until, signal }: ScanRange): AsyncGenerator<Fetched> {
+export async function* scan(
+  log: ReadableLog,
+  topic: string,
+  { from, until, signal }: ScanRange,
+): AsyncGenerator<Fetched> {
   const reader = log.reader();
   const offsets = [...from];
   try {
@@ -51,13 +55,13 @@ export async function* scan(log: Log, topic: string, { from, until, signal }: Sc
 }
 
 /** Reads all that the topic holds now. */
-export async function* scanAll(log: Log, topic: string, signal?: AbortSignal): AsyncGenerator<Fetched> {
+export async function* scanAll(log: ReadableLog, topic: string, signal?: AbortSignal): AsyncGenerator<Fetched> {
   const ranges = await requireRanges(log, topic);
   yield* scan(log, topic, { from: ranges.map(({ start }) => start), until: ranges.map(({ end }) => end), signal });
 }
 
 /** Offsets alone cannot tell: aborted transactions take some up. */
-export async function hasRecords(log: Log, topic: string): Promise<boolean> {
+export async function hasRecords(log: ReadableLog, topic: string): Promise<boolean> {
   for await (const fetched of scanAll(log, topic)) if (new RecordCursor(fetched).next()) return true;
   return false;
 }

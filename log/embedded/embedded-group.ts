@@ -1,15 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { tuning } from '../../base/tuning.ts';
-import {
-  type Assignment,
-  assignTasks,
-  type Epoch,
-  type Group,
-  MEMBER_HEARTBEAT_MS,
-  type Subscription,
-  taskCountOf,
-} from '../group.ts';
-import type { Writer } from '../log.ts';
+import { assignTasks } from '../assignment.ts';
+import { type Assignment, MEMBER_HEARTBEAT_MS, type Subscription, taskCountOf } from '../group-protocol.ts';
+import type { Epoch, Group, Writer } from '../log.ts';
 import type { Storage } from './storage.ts';
 
 /** A sign of life is a synced write, so it is given less often than the group is looked at. */

@@ -5,18 +5,18 @@ import { EvertError } from '../../base/errors.ts';
 import { toBuffer } from '../../base/sqlite.ts';
 import { Bell } from '../../base/time.ts';
 import * as format from '../batch-format.ts';
-import type { Group } from '../group.ts';
 import {
   type Batch,
   type Closing,
   FETCH_BYTES_MAX,
   type Fetched,
+  type Group,
   type Log,
   PARTITION_FETCH_BYTES,
   type PartitionRange,
   type Position,
   type Reader,
-  type TopicFacts,
+  type TopicDescription,
   type TopicSettings,
   type Writer,
 } from '../log.ts';
@@ -59,7 +59,7 @@ export class EmbeddedLog implements Log {
     });
   }
 
-  async inspectTopic(_: string, { extra }: TopicSettings): Promise<TopicFacts> {
+  async inspectTopic(_: string, { extra }: TopicSettings): Promise<TopicDescription> {
     return { wrongSettings: {}, batchBytesMax: Number(extra?.[format.BATCH_BYTES_SETTING] ?? format.BATCH_BYTES_MAX) };
   }
 

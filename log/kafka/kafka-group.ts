@@ -2,15 +2,9 @@ import { randomUUID } from 'node:crypto';
 import kafkajs from 'kafkajs';
 import { EvertError } from '../../base/errors.ts';
 import { MINUTE_MS, pause } from '../../base/time.ts';
-import {
-  type Assignment,
-  assignTasks,
-  type Epoch,
-  type Group,
-  MEMBER_HEARTBEAT_MS,
-  type Subscription,
-  taskCountOf,
-} from '../group.ts';
+import { assignTasks } from '../assignment.ts';
+import { type Assignment, MEMBER_HEARTBEAT_MS, type Subscription, taskCountOf } from '../group-protocol.ts';
+import type { Epoch, Group } from '../log.ts';
 import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
 import type { RawRequest } from './connection.ts';
 import { Coordinator } from './coordinator.ts';

@@ -1,6 +1,5 @@
 import { seal } from '../batch-format.ts';
-import type { Group } from '../group.ts';
-import type { Batch, Log, PartitionRange, Reader, TopicFacts, TopicSettings, Writer } from '../log.ts';
+import type { Batch, Group, Log, PartitionRange, Reader, TopicDescription, TopicSettings, Writer } from '../log.ts';
 import { positionsOf } from '../offsets.ts';
 import { Cluster } from './cluster.ts';
 import type { KafkaOptions } from './connection.ts';
@@ -47,7 +46,7 @@ export class KafkaLog implements Log {
     });
   }
 
-  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicFacts> {
+  inspectTopic(topic: string, settings: TopicSettings): Promise<TopicDescription> {
     return this.shared.retrying(`describe topic ${topic}`, () => inspectTopic(this.shared, topic, settings));
   }
 

@@ -1,6 +1,6 @@
 // Creates, alters and deletes topics. kafkajs's own requests would reset the settings that they do not name.
 import { BATCH_BYTES_SETTING } from '../batch-format.ts';
-import type { BrokerSettings, TopicFacts, TopicSettings } from '../log.ts';
+import type { BrokerSettings, TopicDescription, TopicSettings } from '../log.ts';
 import { assertPartitions } from '../offsets.ts';
 import { type Cluster, CODE, codeOf, throwIfFailed } from './cluster.ts';
 import type { Connection } from './connection.ts';
@@ -47,7 +47,11 @@ async function create(cluster: Cluster, topic: string, settings: TopicSettings):
   return outcome!.errorCode === 0;
 }
 
-export async function inspectTopic(cluster: Cluster, topic: string, settings: TopicSettings): Promise<TopicFacts> {
+export async function inspectTopic(
+  cluster: Cluster,
+  topic: string,
+  settings: TopicSettings,
+): Promise<TopicDescription> {
   const { resources } = await cluster.askAny((connection) =>
     connection.call((broker) => broker.describeConfigs({ resources: [{ type: TOPIC_RESOURCE, name: topic }] })),
   );

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { assignTasks } from '../../log/group.ts';
+import { assignTasks } from '../../log/assignment.ts';
 import { range, scratchFolder, seeded, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
 

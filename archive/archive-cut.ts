@@ -1,8 +1,8 @@
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
-import type { Log } from '../log/log.ts';
+import type { ReadableLog } from '../log/log.ts';
 import { listInstalments, MANIFESTS, readManifest } from './manifests.ts';
-import type { ObjectStore } from './object-store.ts';
+import type { ObjectStore } from './store.ts';
 
 export interface ArchiveCounts {
   readonly events: number;
@@ -29,13 +29,13 @@ export interface ArchiveCut {
 }
 
 /** Unlike the topic's identity, it stays the same when partitions are added, which move no record. */
-export async function topicIdOf(log: Log, topic: string): Promise<string | undefined> {
+export async function topicIdOf(log: ReadableLog, topic: string): Promise<string | undefined> {
   return (await log.identity(topic))?.replace(/\/\d+$/, '');
 }
 
 const START_ANEW = 'To begin another, give it a new name and an empty place.';
 
-export async function assertSameTopic(log: Log, { name, from }: ArchiveConfig, cut: ArchiveCut): Promise<void> {
+export async function assertSameTopic(log: ReadableLog, { name, from }: ArchiveConfig, cut: ArchiveCut): Promise<void> {
   if (cut.topic === from.topic && cut.topicId === (await topicIdOf(log, from.topic))) return;
   const what = cut.topic === from.topic ? 'which has been deleted or re-created' : `and not ${from.topic}`;
   const fix = `Its files can still be replayed. ${START_ANEW}`;

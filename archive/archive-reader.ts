@@ -14,7 +14,7 @@ import {
   type Manifest,
   readManifest,
 } from './manifests.ts';
-import { fewAtOnce, type ObjectStore } from './object-store.ts';
+import { mapConcurrently, type ObjectStore } from './store.ts';
 
 /** What the records of a file have in common. */
 export interface Origin {
@@ -63,7 +63,7 @@ export class ArchiveReader {
 
   /** The records of some of one instalment's files, by partition and then by offset. */
   async read(files: readonly FileEntry[]): Promise<ArchivedRecord[]> {
-    const records = (await fewAtOnce(files, (file) => this.readFile(file))).flat();
+    const records = (await mapConcurrently(files, (file) => this.readFile(file))).flat();
     return records.sort(({ envelope: a }, { envelope: b }) => a.partition - b.partition || a.offset - b.offset);
   }
 

@@ -14,7 +14,8 @@ import { type ArchiveCut, topicIdOf } from './archive-cut.ts';
 import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type Instalment, listInstalments, type Manifest } from './manifests.ts';
-import { type ObjectStore, openShelf } from './object-store.ts';
+import { openObjectStore } from './object-store.ts';
+import type { ObjectStore } from './store.ts';
 
 /** The records of one partition, as batches that a broker could have given. */
 function batchesOf({ from }: ArchiveConfig, records: readonly ArchivedRecord[]): Buffer[] {
@@ -149,7 +150,7 @@ class ArchivedTopics {
       if (!found) return expired;
       if (!backfills.has(found.name)) {
         const archive = this.config.archives.get(found.name);
-        backfills.set(found.name, new Backfill(this.context, archive, await openShelf(archive, closing.signal)));
+        backfills.set(found.name, new Backfill(this.context, archive, await openObjectStore(archive, closing.signal)));
       }
       return backfills.get(found.name)!.serve(expired, found.cut);
     };

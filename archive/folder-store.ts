@@ -1,7 +1,7 @@
 import { access, constants, mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { EvertError, messageOf } from '../base/errors.ts';
-import type { ObjectStore } from './object-store.ts';
+import type { ObjectStore } from './store.ts';
 
 /** These last until somebody mends them. A full disk or a network's fault may pass. */
 const LASTING = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];

@@ -15,7 +15,8 @@ import type { Schema } from '../schema/schema.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type FileEntry, type Instalment, listInstalments } from './manifests.ts';
-import { fewAtOnce, type ObjectStore, withObjectStore } from './object-store.ts';
+import { withObjectStore } from './object-store.ts';
+import { mapConcurrently, type ObjectStore } from './store.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
 const UNFINISHED_MAX = 100;
@@ -126,7 +127,7 @@ class Replay {
     const schemas = new Set<string>();
     for (const instalment of instalments) {
       const files = (await this.reader.manifest(instalment)).files.filter(this.overlaps);
-      const areThere = await fewAtOnce(files, (file) => this.reader.isThere(file));
+      const areThere = await mapConcurrently(files, (file) => this.reader.isThere(file));
       for (const [at, file] of files.entries()) {
         if (!areThere[at]) this.counts.gaps++;
         else if (!file.schema) this.counts.unreadable += (await this.recordsOf([file])).length;

@@ -16,9 +16,10 @@ import { fetchPatiently } from '../log/scan.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type ArchiveCut, assertOwnPlace, assertSameTopic, topicIdOf } from './archive-cut.ts';
 import { ARCHIVE_FORMAT, type Manifest, manifestName } from './manifests.ts';
-import { type ObjectStore, withObjectStore } from './object-store.ts';
+import { withObjectStore } from './object-store.ts';
 import { Packer } from './segment-builder.ts';
 import { publish, stage, sweep } from './staging.ts';
+import type { ObjectStore } from './store.ts';
 
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
 /** Lets a trickle gather into fewer fetches. */

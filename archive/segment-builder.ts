@@ -15,7 +15,7 @@ import { jsonValueReader, type ValueReader, valueReader } from '../schema/value-
 import { ContainerWriter } from './container.ts';
 import { envelopeSchema, writeEnvelope } from './envelope.ts';
 import { ARCHIVE_FORMAT, type FileEntry, numberText } from './manifests.ts';
-import { fewAtOnce } from './object-store.ts';
+import { mapConcurrently } from './store.ts';
 import { type TextCheck, textCheck } from './text-check.ts';
 
 /** An instalment is held in memory, by its writer and by its readers. */
@@ -113,7 +113,7 @@ export class Packer {
   take(number: number): Promise<{ entry: FileEntry; bytes: Buffer }[]> {
     const files = [...this.files.values()];
     [this.files, this.sizeBytes, this.records] = [new Map(), 0, 0];
-    return fewAtOnce(files, async ({ day, schema, container, records, firstMs, lastMs }, index) => {
+    return mapConcurrently(files, async ({ day, schema, container, records, firstMs, lastMs }, index) => {
       const bytes = await container.finish();
       const key = `${schema ? '' : '_unreadable/'}date=${formatDate(day)}/${numberText(number)}-${index}.avro`;
       const entry = { key, records, firstMs, lastMs, schema: schema && digest(schema.text), crc32c: crc32c(bytes) };

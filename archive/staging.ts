@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveCut } from './archive-cut.ts';
 import { MANIFESTS, type Manifest, numberText, readManifest } from './manifests.ts';
-import { fewAtOnce, type ObjectStore } from './object-store.ts';
+import { mapConcurrently, type ObjectStore } from './store.ts';
 
 const STAGING = '_evert/staging';
 
@@ -16,7 +16,7 @@ export async function stage(
   contents: readonly Buffer[],
 ): Promise<string> {
   const staged = `${numberText(number)}-${randomUUID()}`;
-  await fewAtOnce(contents, (bytes, index) => store.put(`${STAGING}/${staged}-${index}`, bytes));
+  await mapConcurrently(contents, (bytes, index) => store.put(`${STAGING}/${staged}-${index}`, bytes));
   await store.put(`${STAGING}/${staged}`, Buffer.from(JSON.stringify(manifest)));
   return staged;
 }
@@ -30,12 +30,12 @@ export async function publish(store: ObjectStore, to: string, cut: ArchiveCut): 
     throw new EvertError('ARCHIVE_REFUSED', `${to} lacks ${from}, which was to become ${target}`, fix);
   };
   const { files = [] } = (await readManifest(store, to, staged)) ?? {};
-  await fewAtOnce(files, (file, index) => move(`${staged}-${index}`, file.key));
+  await mapConcurrently(files, (file, index) => move(`${staged}-${index}`, file.key));
   await move(staged, key);
 }
 
 /** Deletes what was staged up to an instalment that is in place. What a successor stages has a higher number. */
 export async function sweep(store: ObjectStore, number: number): Promise<void> {
   const stale = (await store.list(STAGING)).filter((name) => Number.parseInt(name, 10) <= number);
-  await fewAtOnce(stale, (name) => store.delete(`${STAGING}/${name}`));
+  await mapConcurrently(stale, (name) => store.delete(`${STAGING}/${name}`));
 }

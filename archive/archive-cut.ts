@@ -1,7 +1,7 @@
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveConfig } from '../config/archives.ts';
 import type { ReadableLog } from '../log/log.ts';
-import { listInstalments, MANIFESTS, readManifest } from './manifests.ts';
+import { listSegments, MANIFESTS, readManifest } from './manifests.ts';
 import type { ObjectStore } from './store.ts';
 
 export interface ArchiveCounts {
@@ -52,7 +52,7 @@ export async function assertOwnPlace(
   if (cut?.staged) return;
   const last = cut && (await readManifest(store, to, `${MANIFESTS}/${cut.manifest}`));
   if (last && last.archiveId === cut.archiveId) return;
-  const [other] = (await listInstalments(store)).slice(-1);
+  const [other] = (await listSegments(store)).slice(-1);
   const found = other && (await readManifest(store, to, `${MANIFESTS}/${other.name}`));
   if (found && found.archiveId !== cut?.archiveId) {
     const problem = `${to} holds an archive of ${found.topic} that was begun under another name, or on another log`;

@@ -9,10 +9,10 @@ import {
   ARCHIVE_FORMAT,
   damagedFile,
   type FileEntry,
-  type Instalment,
   MANIFESTS,
   type Manifest,
   readManifest,
+  type Segment,
 } from './manifests.ts';
 import { mapConcurrently, type ObjectStore } from './store.ts';
 
@@ -32,7 +32,7 @@ export interface ArchivedRecord {
 export class ArchiveReader {
   /** By the schema of a file. */
   private readonly schemas = new Map<string, Schema | undefined>();
-  private readonly named = new Set<string>();
+  private readonly reportedGaps = new Set<string>();
 
   constructor(
     private readonly archive: ArchiveConfig,
@@ -41,15 +41,15 @@ export class ArchiveReader {
   ) {}
 
   /** Stops the reader, unless the config lets it go on. Either way the gap is named. */
-  meetGap(lacking: string): void {
+  reportGap(lacking: string): void {
     const { name, allowGaps } = this.archive;
     const fix = 'Restore what is missing, or set allowGaps: true on the archive to go on without it.';
     if (!allowGaps) throw new EvertError('ARCHIVE_REFUSED', `archive ${name} lacks ${lacking}`, fix);
-    if (!this.named.has(lacking)) this.logger(name, `warning: going on without ${lacking}`);
-    this.named.add(lacking);
+    if (!this.reportedGaps.has(lacking)) this.logger(name, `warning: going on without ${lacking}`);
+    this.reportedGaps.add(lacking);
   }
 
-  async manifest({ name }: Instalment): Promise<Manifest> {
+  async manifest({ name }: Segment): Promise<Manifest> {
     const manifest = await readManifest(this.store, this.archive.to, `${MANIFESTS}/${name}`);
     if (manifest) return manifest;
     throw new EvertError('ARCHIVE_UNREACHABLE', `${this.pathOf(`${MANIFESTS}/${name}`)} has just gone`, 'Try again.');
@@ -57,7 +57,7 @@ export class ArchiveReader {
 
   async isThere({ key }: FileEntry): Promise<boolean> {
     const isThere = await this.store.has(key);
-    if (!isThere) this.meetGap(this.pathOf(key));
+    if (!isThere) this.reportGap(this.pathOf(key));
     return isThere;
   }
 
@@ -70,7 +70,7 @@ export class ArchiveReader {
   private async readFile({ key, crc32c: checksum }: FileEntry): Promise<ArchivedRecord[]> {
     const bytes = await this.store.get(key);
     if (!bytes) {
-      this.meetGap(this.pathOf(key));
+      this.reportGap(this.pathOf(key));
       return [];
     }
     if (crc32c(bytes) !== checksum) throw damagedFile(this.archive.to, key);

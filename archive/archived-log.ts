@@ -13,7 +13,7 @@ import { startFrame } from '../schema/frame.ts';
 import { type ArchiveCut, topicIdOf } from './archive-cut.ts';
 import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
-import { type Instalment, listInstalments, type Manifest } from './manifests.ts';
+import { listSegments, type Manifest, type Segment } from './manifests.ts';
 import { openObjectStore } from './object-store.ts';
 import type { ObjectStore } from './store.ts';
 
@@ -50,7 +50,7 @@ function batchesOf({ from }: ArchiveConfig, records: readonly ArchivedRecord[]):
 /** Answers one reader's fetches of one topic's expired offsets. */
 class Backfill {
   private readonly reader: ArchiveReader;
-  private instalments: readonly Instalment[] = [];
+  private segments: readonly Segment[] = [];
   /** Where the last one was found. A reader mostly wants the next. */
   private hint = 0;
 
@@ -69,7 +69,7 @@ class Backfill {
     const isWanted = (manifest: Manifest): boolean => expired.some((fetched) => isWanting(fetched, manifest));
     let manifest = await this.find(isWanted);
     if (!manifest) {
-      [this.instalments, this.hint] = [await listInstalments(this.store), 0];
+      [this.segments, this.hint] = [await listSegments(this.store), 0];
       manifest = await this.find(isWanted);
     }
     if (!manifest && cut.staged)
@@ -96,7 +96,7 @@ class Backfill {
 
   private skip(fetched: Fetched, next: number): Fetched {
     const { topic, partition, offset } = fetched;
-    this.reader.meetGap(
+    this.reader.reportGap(
       `offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, which have left the log`,
     );
     return { ...fetched, next };
@@ -104,10 +104,10 @@ class Backfill {
 
   /** The first manifest that is wanted, as all those after it are. */
   private async find(isWanted: (manifest: Manifest) => boolean): Promise<Manifest | undefined> {
-    let [low, high, found] = [0, this.instalments.length, undefined as Manifest | undefined];
+    let [low, high, found] = [0, this.segments.length, undefined as Manifest | undefined];
     for (const guesses = [this.hint, this.hint + 1]; low < high; ) {
       const at = guesses.find((guess) => guess >= low && guess < high) ?? (low + high) >> 1;
-      const manifest = await this.reader.manifest(this.instalments[at]!);
+      const manifest = await this.reader.manifest(this.segments[at]!);
       if (isWanted(manifest)) [high, found] = [at, manifest];
       else low = at + 1;
     }

@@ -6,7 +6,7 @@ import type { ObjectStore } from './store.ts';
 
 /** Servers other than Amazon's have no regions, but a request is signed with one. */
 const ANY_REGION = 'us-east-1';
-const PASSING_STATUSES = [408, 409, 429];
+const TRANSIENT_STATUSES = [408, 409, 429];
 
 export class BucketStore implements ObjectStore {
   private readonly client: S3;
@@ -96,9 +96,9 @@ export class BucketStore implements ObjectStore {
 
   private readonly fail = (error: Error & Partial<S3ServiceException>): never => {
     const status = error.$metadata?.httpStatusCode ?? 0;
-    const isRefusal = status >= 300 && status < 500 && !PASSING_STATUSES.includes(status);
+    const isRefused = status >= 300 && status < 500 && !TRANSIENT_STATUSES.includes(status);
     const isUnset = error.name === 'CredentialsProviderError' || error.message === 'Region is missing';
-    if (isUnset || (isRefusal && error.name !== 'RequestTimeout')) {
+    if (isUnset || (isRefused && error.name !== 'RequestTimeout')) {
       const fix =
         error.name === 'NoSuchBucket'
           ? 'Create the bucket, or correct its name.'

@@ -4,7 +4,7 @@ import { EvertError, messageOf } from '../base/errors.ts';
 import type { ObjectStore } from './store.ts';
 
 /** These last until somebody mends them. A full disk or a network's fault may pass. */
-const LASTING = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];
+const PERMANENT_ERRORS = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];
 
 /** A new name survives a power cut only once its folder has been synced. */
 async function syncFolder(path: string): Promise<void> {
@@ -66,7 +66,7 @@ export class FolderStore implements ObjectStore {
 
   private readonly fail = (error: NodeJS.ErrnoException): never => {
     throw new EvertError(
-      LASTING.includes(error.code ?? '') ? 'ARCHIVE_REFUSED' : 'ARCHIVE_UNREACHABLE',
+      PERMANENT_ERRORS.includes(error.code ?? '') ? 'ARCHIVE_REFUSED' : 'ARCHIVE_UNREACHABLE',
       `cannot use ${this.root}: ${messageOf(error)}`,
       'Check that it is a folder that this user may read and write, and that its disk has room.',
     );

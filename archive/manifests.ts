@@ -29,7 +29,7 @@ export interface Manifest {
 }
 
 /** What a manifest's name says, so that a reader need not open them all. */
-export interface Instalment {
+export interface Segment {
   readonly name: string;
   /** It skips one where records were lost. */
   readonly number: number;
@@ -48,7 +48,7 @@ export function manifestName(number: number, { files }: Manifest): string {
   return `${numberText(number)}-${span.join('-')}.json`;
 }
 
-export async function listInstalments(store: ObjectStore): Promise<Instalment[]> {
+export async function listSegments(store: ObjectStore): Promise<Segment[]> {
   return (await store.list(MANIFESTS)).flatMap((name) => {
     const [, number, from, until] = /^(\d{12})-(\d+)-(\d+)\.json$/.exec(name) ?? [];
     return number

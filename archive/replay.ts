@@ -14,7 +14,7 @@ import { type Projection, projection } from '../schema/projection.ts';
 import type { Schema } from '../schema/schema.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
-import { type FileEntry, type Instalment, listInstalments } from './manifests.ts';
+import { type FileEntry, listSegments, type Segment } from './manifests.ts';
 import { withObjectStore } from './object-store.ts';
 import { mapConcurrently, type ObjectStore } from './store.ts';
 
@@ -36,7 +36,7 @@ export interface ReplayCounts {
 }
 
 /** Every event up to this record has been stored. Records count by instalment, partition and offset. */
-interface Bookmark {
+interface ReplayPosition {
   readonly number: number;
   readonly partition: number;
   readonly offset: number;
@@ -44,7 +44,7 @@ interface Bookmark {
 }
 
 /** The replays that have been cut short, by what was asked for. */
-type ReplayCut = Readonly<Record<string, Bookmark>>;
+type ReplayCut = Readonly<Record<string, ReplayPosition>>;
 
 /** Stores the range's events in the encoder's stream. After one that was cut short, it stores the rest of them. */
 export async function replayRange(
@@ -71,7 +71,7 @@ class Replay {
   private readonly body = new ByteWriter();
   private readonly headers = new HeaderWriter();
   private readonly isReportDue = every(PROGRESS_EVERY_MS);
-  private bookmark: Bookmark;
+  private position: ReplayPosition;
   private counts = { unreadable: 0, gaps: 0 };
 
   constructor(
@@ -84,33 +84,33 @@ class Replay {
   ) {
     this.reader = new ArchiveReader(archive, store, context.logger);
     this.job = `job-${digest([archive.to, encoder.stream.topic, range.fromMs, range.untilMs])}`;
-    this.bookmark = lease.cut?.[this.job] ?? { number: -1, partition: 0, offset: 0, events: 0 };
+    this.position = lease.cut?.[this.job] ?? { number: -1, partition: 0, offset: 0, events: 0 };
   }
 
   async run(): Promise<ReplayCounts> {
     const { fromMs, untilMs } = this.range;
-    const all = await listInstalments(this.store);
+    const all = await listSegments(this.store);
     if (all.length === 0) {
       const fix = `Check \`to\`, or start it with \`evert run ${this.archive.name}\`.`;
       throw new EvertError('ARCHIVE_REFUSED', `there is no archive at ${this.archive.to}`, fix);
     }
-    await this.nameGaps(all);
-    const chosen = all.filter((instalment) => instalment.fromMs < untilMs && instalment.untilMs > fromMs);
+    await this.warnOfGaps(all);
+    const chosen = all.filter((segment) => segment.fromMs < untilMs && segment.untilMs > fromMs);
     await this.check(chosen);
-    const { number, events } = this.bookmark;
+    const { number, events } = this.position;
     if (events > 0) this.log(`going on after the ${formatCount(events)} events that were replayed before`);
-    for (const instalment of chosen) if (instalment.number >= number) await this.feed(instalment);
+    for (const segment of chosen) if (segment.number >= number) await this.feed(segment);
     await this.commit(undefined);
     await this.lease.settle();
-    return { events: this.bookmark.events, ...this.counts };
+    return { events: this.position.events, ...this.counts };
   }
 
   /** Nobody knows the times of what is missing, so these stop no replay. */
-  private async nameGaps(all: readonly Instalment[]): Promise<void> {
-    for (const [at, instalment] of all.entries()) {
+  private async warnOfGaps(all: readonly Segment[]): Promise<void> {
+    for (const [at, segment] of all.entries()) {
       const before = all[at - 1];
-      if (instalment.number === (before?.number ?? -1) + 1) continue;
-      const { topic, from } = await this.reader.manifest(instalment);
+      if (segment.number === (before?.number ?? -1) + 1) continue;
+      const { topic, from } = await this.reader.manifest(segment);
       const until = before ? (await this.reader.manifest(before)).until : [];
       const lacking = from.flatMap((offset, partition) => {
         const first = until[partition] ?? 0;
@@ -123,10 +123,10 @@ class Replay {
   }
 
   /** Finds a missing file, or a schema that the stream cannot take, before anything is stored. */
-  private async check(instalments: readonly Instalment[]): Promise<void> {
+  private async check(segments: readonly Segment[]): Promise<void> {
     const schemas = new Set<string>();
-    for (const instalment of instalments) {
-      const files = (await this.reader.manifest(instalment)).files.filter(this.overlaps);
+    for (const segment of segments) {
+      const files = (await this.reader.manifest(segment)).files.filter(this.overlaps);
       const areThere = await mapConcurrently(files, (file) => this.reader.isThere(file));
       for (const [at, file] of files.entries()) {
         if (!areThere[at]) this.counts.gaps++;
@@ -141,10 +141,10 @@ class Replay {
     }
   }
 
-  private async feed(instalment: Instalment): Promise<void> {
-    const { encoder, body, headers, archive, bookmark: start } = this;
-    const { number } = instalment;
-    const manifest = await this.reader.manifest(instalment);
+  private async feed(segment: Segment): Promise<void> {
+    const { encoder, body, headers, archive, position: start } = this;
+    const { number } = segment;
+    const manifest = await this.reader.manifest(segment);
     const archiveId = Span.of(manifest.archiveId);
     const files = manifest.files.filter((file) => file.schema && this.overlaps(file));
     for (const { envelope, origin } of await this.recordsOf(files)) {
@@ -154,8 +154,8 @@ class Replay {
       addReplayStamp(restoreHeaders(envelope, headers), timeMs, id).add(REPLAY_HEADER.archive, archiveId);
       // JSON goes back as it came, with any fields that the schema lacks.
       encoder.addRecord(body, timeMs, headers, key, encoder.stream === archive.from ? raw : null);
-      this.bookmark = { number, partition, offset, events: this.bookmark.events + 1 };
-      if (encoder.outbox.sizeBytes >= COMMIT_BYTES) await this.commit(this.bookmark);
+      this.position = { number, partition, offset, events: this.position.events + 1 };
+      if (encoder.outbox.sizeBytes >= COMMIT_BYTES) await this.commit(this.position);
     }
     this.lease.signal.throwIfAborted();
   }
@@ -174,13 +174,13 @@ class Replay {
   }
 
   /** With no bookmark, the replay is over. */
-  private async commit(bookmark: Bookmark | undefined): Promise<void> {
+  private async commit(position: ReplayPosition | undefined): Promise<void> {
     const { lease, job } = this;
     lease.signal.throwIfAborted();
     const others = Object.entries(lease.cut ?? {}).filter(([other]) => other !== job);
-    const cut = Object.fromEntries([...others.slice(1 - UNFINISHED_MAX), ...(bookmark ? [[job, bookmark]] : [])]);
+    const cut = Object.fromEntries([...others.slice(1 - UNFINISHED_MAX), ...(position ? [[job, position]] : [])]);
     await lease.commit(this.encoder.outbox.take(), () => cut);
-    if (this.isReportDue()) this.log(`${formatCount(this.bookmark.events)} events replayed so far`);
+    if (this.isReportDue()) this.log(`${formatCount(this.position.events)} events replayed so far`);
   }
 
   private log(message: string): void {

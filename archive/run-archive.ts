@@ -17,8 +17,8 @@ import type { Registry } from '../schema/registry.ts';
 import { type ArchiveCut, assertOwnPlace, assertSameTopic, topicIdOf } from './archive-cut.ts';
 import { ARCHIVE_FORMAT, type Manifest, manifestName } from './manifests.ts';
 import { withObjectStore } from './object-store.ts';
-import { Packer } from './segment-builder.ts';
-import { publish, stage, sweep } from './staging.ts';
+import { SegmentBuilder } from './segment-builder.ts';
+import { publishSegment, stageSegment, sweepStaging } from './staging.ts';
 import type { ObjectStore } from './store.ts';
 
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
@@ -75,14 +75,14 @@ async function firstCut({ log }: PartContext, { from: { topic } }: ArchiveConfig
 }
 
 class Archiver {
-  private readonly packer: Packer;
+  private readonly builder: SegmentBuilder;
   /** The instalment in hand covers these offsets. */
   private from: number[];
   private offsets: number[];
   private lostOffsets = 0;
   private ends: number[] = [];
   /** Once it has read this far it writes at once. */
-  private goal: readonly number[] | undefined;
+  private flushTarget: readonly number[] | undefined;
   private writtenAtMs = Date.now();
   private readonly isReportDue = every(PROGRESS_EVERY_MS);
 
@@ -94,7 +94,7 @@ class Archiver {
     registry: Registry,
     private cut: ArchiveCut,
   ) {
-    this.packer = new Packer(archive.from, registry, cut.archiveId);
+    this.builder = new SegmentBuilder(archive.from, registry, cut.archiveId);
     [this.from, this.offsets] = [[...cut.offsets], [...cut.offsets]];
   }
 
@@ -106,7 +106,7 @@ class Archiver {
     await log.ensureTopic(topic, FLUSHES_SETTINGS);
     const flushes = { topic, partition: 0, offset: (await endOffsets(log, topic))[0]! };
     // Taken after that offset, so it serves the earlier requests. It also lets a process that lives briefly get on.
-    this.goal = await this.inspect();
+    this.flushTarget = await this.inspect();
     const reader = log.reader();
     try {
       for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
@@ -116,7 +116,8 @@ class Archiver {
         const positions = [...positionsOf(this.cut.topic, this.offsets), flushes];
         for (const fetched of await fetchPatiently(reader, positions, signal, FETCH_WAIT_MS)) {
           if (fetched.topic !== topic) await this.take(fetched);
-          else if (fetched.next > flushes.offset) [flushes.offset, this.goal] = [fetched.next, await this.inspect()];
+          else if (fetched.next > flushes.offset)
+            [flushes.offset, this.flushTarget] = [fetched.next, await this.inspect()];
         }
       }
     } finally {
@@ -152,7 +153,7 @@ class Archiver {
   }
 
   private async take(fetched: Fetched): Promise<void> {
-    const { packer, lease } = this;
+    const { builder, lease } = this;
     const { topic, partition, offset, next, readableEnd, expired } = fetched;
     this.ends[partition] = Math.max(this.ends[partition] ?? 0, readableEnd);
     if (expired) {
@@ -166,8 +167,8 @@ class Archiver {
     }
     const nowMs = Date.now();
     for (const record = new RecordCursor(fetched); record.next(); ) {
-      while (!packer.add(record, nowMs)) await packer.loadSchema(record);
-      if (!packer.isFull) continue;
+      while (!builder.add(record, nowMs)) await builder.loadSchema(record);
+      if (!builder.isFull) continue;
       this.offsets[partition] = record.offset + 1;
       await this.write();
       if (this.isReportDue())
@@ -179,12 +180,12 @@ class Archiver {
   }
 
   private async writeIfDue(): Promise<void> {
-    const isAtGoal = this.goal !== undefined && lagBehind(this.offsets, this.goal) === 0;
-    if (isAtGoal) this.goal = undefined;
+    const isFlushDue = this.flushTarget !== undefined && lagBehind(this.offsets, this.flushTarget) === 0;
+    if (isFlushDue) this.flushTarget = undefined;
     else if (Date.now() - this.writtenAtMs < this.archive.everyMs) return;
     if (lagBehind(this.cut.offsets, this.offsets) > 0) await this.write();
     // Whoever asked waits for a new cut.
-    else if (isAtGoal) await this.commit(this.cut);
+    else if (isFlushDue) await this.commit(this.cut);
   }
 
   private async write(): Promise<void> {
@@ -192,12 +193,12 @@ class Archiver {
     await assertSameTopic(context.log, archive, cut);
     await assertOwnPlace(store, archive, this.lease.cut);
     const number = cut.number + (this.lostOffsets > 0 ? 2 : 1);
-    const packed = await this.packer.take(number);
+    const packed = await this.builder.take(number);
     const [files, until] = [packed.map(({ entry }) => entry), [...this.offsets]];
     const { archiveId, topic } = cut;
     const manifest: Manifest = { version: ARCHIVE_FORMAT, archiveId, topic, from: this.from, until, files };
     const contents = packed.map(({ bytes }) => bytes);
-    const staged = await stage(store, number, manifest, contents);
+    const staged = await stageSegment(store, number, manifest, contents);
     const counts = { ...cut.counts, files: cut.counts.files + files.length };
     counts.lostOffsets += this.lostOffsets;
     for (const { schema, records } of files) counts[schema ? 'events' : 'unreadable'] += records;
@@ -209,8 +210,8 @@ class Archiver {
   }
 
   private async finish(): Promise<void> {
-    await publish(this.store, this.archive.to, this.cut);
-    await sweep(this.store, this.cut.number);
+    await publishSegment(this.store, this.archive.to, this.cut);
+    await sweepStaging(this.store, this.cut.number);
     await this.commit({ ...this.cut, staged: undefined });
   }
 

@@ -25,7 +25,7 @@ const FILES_MAX = 4096;
 const NOT_TEXT = new Unreadable('one of its strings is not UTF-8');
 
 /** What is made once for each writer's schema. */
-interface Form {
+interface EventType {
   readonly schema: Schema;
   readonly layout: RecordLayout;
   readonly isText: TextCheck;
@@ -40,23 +40,23 @@ interface OpenFile {
   lastMs: number;
 }
 
-function formOf(schema: Schema): Form {
+function eventTypeOf(schema: Schema): EventType {
   // Throws if one of its names is also the envelope's.
   new Schema(envelopeSchema(schema));
   return { schema, layout: new RecordLayout(schema.type), isText: textCheck(schema.type) };
 }
 
 /** Sorts records into files in memory: one for each date and each writer's schema. */
-export class Packer {
+export class SegmentBuilder {
   private files = new Map<string, OpenFile>();
   private sizeBytes = 0;
   private records = 0;
-  private readonly forms: BySchema<Form>;
+  private readonly eventTypes: BySchema<EventType>;
   /** A declared stream's events take their times and ids by its present schema. Those of others come with theirs. */
   private readonly stream:
     | { readonly reader: ValueReader; readonly layout: RecordLayout; readonly stamp: EventStamp }
     | undefined;
-  private readonly jsonForm: Form | undefined;
+  private readonly jsonType: EventType | undefined;
   /** For a record whose fields say nothing. */
   private readonly bareStamp: EventStamp;
   private readonly present = new ByteWriter();
@@ -70,7 +70,7 @@ export class Packer {
     registry: Registry,
     archiveId: string,
   ) {
-    this.forms = new BySchema(registry, formOf);
+    this.eventTypes = new BySchema(registry, eventTypeOf);
     this.ownId = Span.of(archiveId);
     const rules: StampRules = { maxSkewMs: source.kind === 'stream' ? source.maxSkewMs : 0 };
     this.bareStamp = new EventStamp(source.topic, new RecordLayout({ type: 'record', name: '', fields: [] }), rules);
@@ -79,7 +79,7 @@ export class Packer {
     const layout = new RecordLayout(schema.type);
     const reader = format === 'json' ? jsonValueReader(schema) : valueReader(registry, schema);
     this.stream = { reader, layout, stamp: new EventStamp(topic, layout, source) };
-    this.jsonForm = format === 'json' ? formOf(schema) : undefined;
+    this.jsonType = format === 'json' ? eventTypeOf(schema) : undefined;
   }
 
   get isFull(): boolean {
@@ -88,24 +88,29 @@ export class Packer {
 
   /** Returns false, and adds nothing, until `loadSchema` has been called for a new schema. */
   add(record: RecordCursor, nowMs: number): boolean {
-    const { stream, present, jsonForm } = this;
+    const { stream, present, jsonType } = this;
     // An event that was replayed from this archive is in it already.
     if (stream && findHeader(record.headers, REPLAY_HEADER.archive)?.equals(this.ownId)) return true;
-    const form = jsonForm ?? this.forms.get(schemaIdOf(record.value));
+    const eventType = jsonType ?? this.eventTypes.get(schemaIdOf(record.value));
     const reading = stream?.reader.read(record.value, present.clear());
-    if (!form || reading === 'needs-schema') return false;
+    if (!eventType || reading === 'needs-schema') return false;
     const isPresent = reading === 'read' && stream!.layout.locate(present);
-    const event = form instanceof Unreadable ? form : jsonForm ? present : this.checked(form, record.value!);
+    const event =
+      eventType instanceof Unreadable ? eventType : jsonType ? present : this.checked(eventType, record.value!);
     const stamp = isPresent ? stream!.stamp : this.bareStamp;
     // What a stage writes has its time already, whatever headers it has passed on.
     stamp.fixTime(stream ? record : { timeMs: record.timeMs, stampedOnArrival: true }, present, nowMs);
-    const problem = jsonForm && reading instanceof Unreadable ? reading : event;
-    this.write(record, stamp, problem instanceof Unreadable ? problem : { form: form as Form, body: problem });
+    const problem = jsonType && reading instanceof Unreadable ? reading : event;
+    this.write(
+      record,
+      stamp,
+      problem instanceof Unreadable ? problem : { eventType: eventType as EventType, body: problem },
+    );
     return true;
   }
 
   async loadSchema({ value }: RecordCursor): Promise<void> {
-    await this.forms.load(schemaIdOf(value));
+    await this.eventTypes.load(schemaIdOf(value));
     await this.stream?.reader.load(value);
   }
 
@@ -121,19 +126,27 @@ export class Packer {
     });
   }
 
-  private checked({ layout, isText }: Form, value: Span): Span | Unreadable {
+  private checked({ layout, isText }: EventType, value: Span): Span | Unreadable {
     const body = bodyOf(value, this.body);
     if (!layout.locate(body)) return MALFORMED;
     return isText(bodyOf(value, this.rest)) ? body : NOT_TEXT;
   }
 
-  private write(record: RecordCursor, stamp: EventStamp, content: { form: Form; body: Span } | Unreadable): void {
+  private write(
+    record: RecordCursor,
+    stamp: EventStamp,
+    content: { eventType: EventType; body: Span } | Unreadable,
+  ): void {
     const { timeMs } = stamp;
     const [read, error] = content instanceof Unreadable ? [undefined, Span.of(content.reason)] : [content, null];
-    const file = this.fileFor(timeMs, read?.form.schema, read && !this.jsonForm ? schemaIdOf(record.value) : undefined);
+    const file = this.fileFor(
+      timeMs,
+      read?.eventType.schema,
+      read && !this.jsonType ? schemaIdOf(record.value) : undefined,
+    );
     const id = (!this.stream && findHeader(record.headers, HEADER.id)) || stamp.fixId(record, this.present);
     const { offset, key, source, value } = record;
-    const raw = error || this.jsonForm ? value : null;
+    const raw = error || this.jsonType ? value : null;
     const headers: Headers = stamp.skewed
       ? this.headers.startFrom(record.headers).add(HEADER.mark, SKEWED)
       : record.headers;

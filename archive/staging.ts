@@ -9,7 +9,7 @@ import { mapConcurrently, type ObjectStore } from './store.ts';
 const STAGING = '_evert/staging';
 
 /** Returns the name to commit. `contents` are those of the manifest's files. */
-export async function stage(
+export async function stageSegment(
   store: ObjectStore,
   number: number,
   manifest: Manifest,
@@ -22,7 +22,7 @@ export async function stage(
 }
 
 /** Safe to repeat. The manifest comes last, so that the files of one which is there are too. */
-export async function publish(store: ObjectStore, to: string, cut: ArchiveCut): Promise<void> {
+export async function publishSegment(store: ObjectStore, to: string, cut: ArchiveCut): Promise<void> {
   const [staged, key] = [`${STAGING}/${cut.staged}`, `${MANIFESTS}/${cut.manifest}`];
   const move = async (from: string, target: string): Promise<void> => {
     if ((await store.move(from, target)) || (await store.has(target))) return;
@@ -35,7 +35,7 @@ export async function publish(store: ObjectStore, to: string, cut: ArchiveCut): 
 }
 
 /** Deletes what was staged up to an instalment that is in place. What a successor stages has a higher number. */
-export async function sweep(store: ObjectStore, number: number): Promise<void> {
+export async function sweepStaging(store: ObjectStore, number: number): Promise<void> {
   const stale = (await store.list(STAGING)).filter((name) => Number.parseInt(name, 10) <= number);
   await mapConcurrently(stale, (name) => store.delete(`${STAGING}/${name}`));
 }

@@ -3,7 +3,7 @@ import { hasCode } from '../base/errors.ts';
 import { type RetryPolicy, retry } from '../base/retry.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Writer } from '../log/log.ts';
-import { type Claimant, Receipts } from './receipts.ts';
+import { type Holder, Receipts } from './receipts.ts';
 import { type IngestRequest, merge } from './requests.ts';
 
 /** Two servers that have been sent the same key fence each other, until the jitter lets one of them finish. */
@@ -20,7 +20,7 @@ export type Fate = 'stored' | 'duplicate' | 'conflict';
 
 interface Epoch {
   readonly writer: Writer;
-  readonly claimant: Claimant;
+  readonly holder: Holder;
 }
 
 /**
@@ -68,7 +68,7 @@ export class IdempotentWriter {
     const { context, writerId } = this;
     this.term ??= context.log.writer(writerId).then((writer) => {
       this.writer = writer;
-      return { writer, claimant: { writerId, term: randomUUID() } };
+      return { writer, holder: { writerId, term: randomUUID() } };
     });
     return this.term;
   }
@@ -76,21 +76,21 @@ export class IdempotentWriter {
   private async attempt(requests: readonly KeyedRequest[]): Promise<Fate[]> {
     const { receipts } = this;
     const { log } = this.context;
-    const { writer, claimant } = await this.begin();
+    const { writer, holder } = await this.begin();
     const unknown = requests.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
-    const rivals = unknown.length > 0 ? await receipts.claim([...new Set(unknown)], claimant) : new Set<string>();
+    const rivals = unknown.length > 0 ? await receipts.reserve([...new Set(unknown)], holder) : new Set<string>();
     for (const rival of rivals) (await log.writer(rival)).close();
     if (rivals.size > 0) await receipts.refresh();
 
     const storing = new Map<string, string>();
-    const fates = requests.map(({ key, fingerprint }): Fate => {
+    const outcomes = requests.map(({ key, fingerprint }): Fate => {
       const earlier = receipts.fingerprintOf(key) ?? storing.get(key);
       if (earlier !== undefined) return earlier === fingerprint ? 'duplicate' : 'conflict';
       storing.set(key, fingerprint);
       return 'stored';
     });
-    const fresh = requests.filter((_, index) => fates[index] === 'stored');
+    const fresh = requests.filter((_, index) => outcomes[index] === 'stored');
     if (fresh.length > 0) await writer.commit(merge(fresh), receipts.closing(storing));
-    return fates;
+    return outcomes;
   }
 }

@@ -23,7 +23,7 @@ export async function* readEvents(
 ): AsyncGenerator<Iterable<Entry>> {
   let splitter: Splitter | undefined;
   let start = Buffer.alloc(0);
-  for await (const chunk of endingInNothing(chunks)) {
+  for await (const chunk of followedByUndefined(chunks)) {
     if (!splitter) {
       if (chunk) start = Buffer.concat([start, chunk]);
       const [firstLine = '', ...rest] = start
@@ -41,7 +41,7 @@ export async function* readEvents(
   }
 }
 
-async function* endingInNothing(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer | undefined> {
+async function* followedByUndefined(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer | undefined> {
   yield* chunks;
   yield undefined;
 }

@@ -25,18 +25,18 @@ export function receiptsTopic(names: Names): string {
   return names.internal('receipts');
 }
 
-export interface Claimant {
+export interface Holder {
   readonly writerId: string;
   /** New each time that the writer is opened. */
   readonly term: string;
 }
 
-type Note =
-  | { readonly claims: readonly string[]; readonly by: Claimant }
+type ReceiptsRecord =
+  | { readonly claims: readonly string[]; readonly by: Holder }
   | { readonly stored: readonly (readonly [key: string, fingerprint: string])[] };
 
 /** The fingerprint of the stored batch, or else the claimants in the log's order. */
-type KeyState = string | readonly Claimant[];
+type KeyState = string | readonly Holder[];
 
 export class Receipts {
   private readonly topic: string;
@@ -55,7 +55,7 @@ export class Receipts {
   }
 
   /** Returns the other writers that claimed any of these keys earlier, and have not stored its batch. */
-  async claim(keys: readonly string[], by: Claimant): Promise<Set<string>> {
+  async reserve(keys: readonly string[], by: Holder): Promise<Set<string>> {
     const { log } = this.context;
     if (!this.reader) await log.ensureTopic(this.topic, RECEIPTS_SETTINGS);
     await log.append(this.batchOf({ claims: keys, by }));
@@ -87,9 +87,9 @@ export class Receipts {
         throw new EvertError('LOG_UNREACHABLE', `cannot read ${topic} to its end`, 'Check the brokers.');
       for (const fetched of await this.reader.fetch([{ topic, partition: 0, offset: this.offset }], FETCH_WAIT_MS)) {
         for (const record = new RecordCursor(fetched); record.next(); ) {
-          const { version, ...note } = JSON.parse(record.value!.text());
+          const { version, ...content } = JSON.parse(record.value!.text());
           assertFormat(record.place(), version, RECEIPTS_FORMAT);
-          this.take(note);
+          this.take(content);
         }
         this.offset = fetched.next;
       }
@@ -102,12 +102,12 @@ export class Receipts {
     this.reader = undefined;
   }
 
-  private take(note: Note): void {
-    if ('stored' in note) for (const [key, fingerprint] of note.stored) this.newer.set(key, fingerprint);
+  private take(content: ReceiptsRecord): void {
+    if ('stored' in content) for (const [key, fingerprint] of content.stored) this.newer.set(key, fingerprint);
     else
-      for (const key of note.claims) {
+      for (const key of content.claims) {
         const state = this.stateOf(key) ?? [];
-        if (typeof state !== 'string') this.newer.set(key, [...state, note.by]);
+        if (typeof state !== 'string') this.newer.set(key, [...state, content.by]);
       }
     if (this.newer.size >= KEYS_KEPT) [this.older, this.newer] = [this.newer, new Map()];
   }
@@ -116,7 +116,7 @@ export class Receipts {
     return this.newer.get(key) ?? this.older.get(key);
   }
 
-  private batchOf(note: Note): Batch {
-    return jsonBatch(this.topic, '', { version: RECEIPTS_FORMAT, ...note });
+  private batchOf(content: ReceiptsRecord): Batch {
+    return jsonBatch(this.topic, '', { version: RECEIPTS_FORMAT, ...content });
   }
 }

@@ -12,16 +12,16 @@ export interface IngestRequest {
 
 /** Few batches of many records: each batch of a partition takes a round trip. */
 export function merge(requests: readonly IngestRequest[]): Batch[] {
-  const outboxes = new Map<StreamConfig, RecordBatchBuilder>();
+  const builders = new Map<StreamConfig, RecordBatchBuilder>();
   for (const { stream, batches } of requests) {
-    const outbox = outboxes.get(stream) ?? new RecordBatchBuilder(stream.topic, stream.partitions);
-    outboxes.set(stream, outbox);
+    const builder = builders.get(stream) ?? new RecordBatchBuilder(stream.topic, stream.partitions);
+    builders.set(stream, builder);
     for (const { topic, partition, bytes } of batches) {
       for (const record = new RecordCursor({ topic, partition, offset: 0, batches: [bytes] }); record.next(); )
-        outbox.add(partition, record.timeMs, record.key, record.value, record.headers);
+        builder.add(partition, record.timeMs, record.key, record.value, record.headers);
     }
   }
-  return [...outboxes.values()].flatMap((outbox) => outbox.take());
+  return [...builders.values()].flatMap((builder) => builder.take());
 }
 
 /** What arrives during one call of `handle` goes in the next. Its user bounds how much may wait. */

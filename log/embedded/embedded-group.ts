@@ -35,15 +35,15 @@ export class EmbeddedGroup implements Group {
         .sql(`INSERT INTO members (group_name, id, seen_at_ms, offer) VALUES (?1, ?2, ?3, ?4)
           ON CONFLICT DO UPDATE SET seen_at_ms = ?3, offer = ?4`)
         .run(name, member, Date.now(), JSON.stringify(offer));
-      if (!before || JSON.parse(before.share).taskCount < taskCountOf(offer) || this.hasSilentMember())
-        this.dealAgain();
+      if (!before || JSON.parse(before.share).taskCount < taskCountOf(offer) || this.hasExpiredMember())
+        this.rebalance();
       return this.own()!;
     });
     const isCurrent = (): boolean => this.own()?.deal === own.deal;
     const ending = new AbortController();
     this.timer = setInterval(() => {
       try {
-        this.beat();
+        this.heartbeat();
         if (!isCurrent()) ending.abort();
       } catch {
         ending.abort(); // The next term meets the failure, and reports it.
@@ -57,18 +57,18 @@ export class EmbeddedGroup implements Group {
     if (!this.storage.isOpen) return;
     this.storage.write(() => {
       this.storage.sql('DELETE FROM members WHERE group_name = ? AND id = ?').run(this.name, this.member);
-      this.dealAgain();
+      this.rebalance();
     });
   }
 
-  private beat(): void {
+  private heartbeat(): void {
     const { storage } = this;
     if (Date.now() - (this.own()?.seenAtMs ?? Infinity) > tuning.groupSessionMs / 4) {
       storage
         .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
         .run(Date.now(), this.name, this.member);
     }
-    if (this.hasSilentMember()) storage.write(() => this.hasSilentMember() && this.dealAgain());
+    if (this.hasExpiredMember()) storage.write(() => this.hasExpiredMember() && this.rebalance());
   }
 
   private members(): Member[] {
@@ -81,11 +81,11 @@ export class EmbeddedGroup implements Group {
     return this.members().find(({ id }) => id === this.member);
   }
 
-  private hasSilentMember(): boolean {
+  private hasExpiredMember(): boolean {
     return this.members().some(({ seenAtMs }) => Date.now() - seenAtMs > tuning.groupSessionMs);
   }
 
-  private dealAgain(): void {
+  private rebalance(): void {
     const { storage, name } = this;
     storage
       .sql('DELETE FROM members WHERE group_name = ? AND seen_at_ms < ?')

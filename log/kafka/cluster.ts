@@ -44,7 +44,7 @@ export function throwIfFailed(errorCode: number, detail: string): void {
  */
 export class Cluster {
   /** Set when a request has been sent again. The first may still reach the broker, however late. */
-  mayHaveStrays = false;
+  hasResentRequest = false;
   private readonly connections = new Map<string, Connection>();
   private readonly leaders = new Map<string, (string | undefined)[]>();
   private readonly known: string[];
@@ -110,7 +110,7 @@ export class Cluster {
     forMs = tuning.kafkaRetryForMs,
   ): Promise<Result> {
     const onRetry = (error: unknown, backoff: Backoff): void => {
-      if (error instanceof ConnectionLost) this.mayHaveStrays = true;
+      if (error instanceof ConnectionLost) this.hasResentRequest = true;
       // This error only says that the last commit's markers are still being written, which takes milliseconds.
       if (codeOf(error) === CODE.concurrentTransactions) backoff.shortenTo(CONCURRENT_TRANSACTIONS_DELAY_MS);
       else this.leaders.clear();

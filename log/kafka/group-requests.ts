@@ -8,7 +8,7 @@ import { groupBy, ReplyReader, RequestWriter, request } from './wire.ts';
 const PROTOCOL_TYPE = 'consumer';
 const PROTOCOL = 'evert-1';
 
-export interface Seat {
+export interface GroupMember {
   readonly groupId: string;
   /** Chosen by us, and the same after a restart. */
   readonly instanceId: string;
@@ -17,13 +17,13 @@ export interface Seat {
   readonly generation: number;
 }
 
-export interface Joined extends Pick<Seat, 'memberId' | 'generation'> {
+export interface Joined extends Pick<GroupMember, 'memberId' | 'generation'> {
   readonly errorCode: number;
   /** Only the leader is told of them. */
   readonly members: readonly { readonly memberId: string; readonly instanceId: string; readonly metadata: Buffer }[];
 }
 
-export function joinRequest({ groupId, memberId, instanceId }: Seat, metadata: Buffer): RawRequest<Joined> {
+export function joinRequest({ groupId, memberId, instanceId }: GroupMember, metadata: Buffer): RawRequest<Joined> {
   const body = new RequestWriter().string(groupId).int32(tuning.groupSessionMs).int32(tuning.groupSessionMs);
   body.string(memberId).string(instanceId).string(PROTOCOL_TYPE).int32(1).string(PROTOCOL).bytes(metadata);
   return request(['JoinGroup', 11, 5], body, (from) => {
@@ -40,15 +40,15 @@ export function joinRequest({ groupId, memberId, instanceId }: Seat, metadata: B
   });
 }
 
-function fromMember({ groupId, generation, memberId, instanceId }: Seat): RequestWriter {
+function fromMember({ groupId, generation, memberId, instanceId }: GroupMember): RequestWriter {
   return new RequestWriter().string(groupId).int32(generation).string(memberId).string(instanceId);
 }
 
 export function syncRequest(
-  seat: Seat,
+  member: GroupMember,
   assignments: readonly (readonly [memberId: string, assignment: Buffer])[],
 ): RawRequest<{ errorCode: number; assignment: Buffer }> {
-  const body = fromMember(seat);
+  const body = fromMember(member);
   body.array(assignments, ([memberId, assignment]) => body.string(memberId).bytes(assignment));
   return request(['SyncGroup', 14, 3], body, (from) => ({
     errorCode: from.int16(),
@@ -56,11 +56,11 @@ export function syncRequest(
   }));
 }
 
-export function heartbeatRequest(seat: Seat): RawRequest<{ errorCode: number }> {
-  return request(['Heartbeat', 12, 3], fromMember(seat), (from) => ({ errorCode: from.int16() }));
+export function heartbeatRequest(member: GroupMember): RawRequest<{ errorCode: number }> {
+  return request(['Heartbeat', 12, 3], fromMember(member), (from) => ({ errorCode: from.int16() }));
 }
 
-export function leaveRequest({ groupId, memberId, instanceId }: Seat): RawRequest<{ errorCode: number }> {
+export function leaveRequest({ groupId, memberId, instanceId }: GroupMember): RawRequest<{ errorCode: number }> {
   const body = new RequestWriter().string(groupId).int32(1).string(memberId).string(instanceId);
   return request(['LeaveGroup', 13, 3], body, (from) => ({ errorCode: from.int16() }));
 }
@@ -98,13 +98,13 @@ function readCount(from: ReplyReader): number {
 
 /** Version 3 is the first that the coordinator refuses from a member of an older generation. */
 export function commitOffsetsRequest(
-  seat: Seat,
+  member: GroupMember,
   producer: Producer,
   consumed: readonly Position[],
 ): RawRequest<number> {
-  const body = new FlexibleWriter().byte(0).string(producer.transactionalId).string(seat.groupId);
+  const body = new FlexibleWriter().byte(0).string(producer.transactionalId).string(member.groupId);
   body.int64(Number(producer.producerId)).int16(producer.producerEpoch);
-  body.int32(seat.generation).string(seat.memberId).string(seat.instanceId);
+  body.int32(member.generation).string(member.memberId).string(member.instanceId);
   body.array([...groupBy(consumed, ({ topic }) => topic)], ([topic, positions]) => {
     body
       .string(topic)

@@ -12,8 +12,8 @@ import * as requests from './group-requests.ts';
 import { KafkaWriter, type Membership } from './writer.ts';
 
 const { MemberMetadata, MemberAssignment } = kafkajs.AssignerProtocol;
-const FORGOTTEN: readonly number[] = [CODE.unknownMember, CODE.fencedInstance];
-const TERM_OVER: readonly number[] = [...FORGOTTEN, CODE.illegalGeneration, CODE.rebalancing];
+const MEMBER_UNKNOWN: readonly number[] = [CODE.unknownMember, CODE.fencedInstance];
+const EPOCH_OVER: readonly number[] = [...MEMBER_UNKNOWN, CODE.illegalGeneration, CODE.rebalancing];
 const LEAVE_FOR_MS = 1000;
 
 function jsonBytes(value: unknown): Buffer {
@@ -22,12 +22,13 @@ function jsonBytes(value: unknown): Buffer {
 
 /** The leader's work. */
 function assign(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
-  const offerOf = (metadata: Buffer): Subscription => JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
-  const offers = new Map(members.map(({ instanceId, metadata }) => [instanceId, offerOf(metadata)]));
-  const shares = assignTasks(offers);
+  const subscriptionOf = (metadata: Buffer): Subscription =>
+    JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
+  const subscriptions = new Map(members.map(({ instanceId, metadata }) => [instanceId, subscriptionOf(metadata)]));
+  const assignments = assignTasks(subscriptions);
   return members.map(({ memberId, instanceId }) => {
-    const share = shares.get(instanceId)!;
-    const topics = Object.entries(offers.get(instanceId)!.topics);
+    const share = assignments.get(instanceId)!;
+    const topics = Object.entries(subscriptions.get(instanceId)!.topics);
     const assignment = Object.fromEntries(
       topics.map(([topic, count]) => [topic, share.active.filter((task) => task < count)]),
     );
@@ -39,8 +40,8 @@ function assign(members: requests.Joined['members']): [memberId: string, assignm
 export class KafkaGroup implements Group {
   private readonly cluster: Cluster;
   private readonly coordinator: Coordinator;
-  private seat: requests.Seat;
-  private beating = new AbortController();
+  private member: requests.GroupMember;
+  private heartbeats = new AbortController();
 
   constructor(
     private readonly newCluster: () => Cluster,
@@ -49,54 +50,61 @@ export class KafkaGroup implements Group {
   ) {
     this.cluster = newCluster();
     this.coordinator = new Coordinator(this.cluster, 'group', groupId);
-    this.seat = { groupId, instanceId, memberId: '', generation: -1 };
+    this.member = { groupId, instanceId, memberId: '', generation: -1 };
   }
 
-  async next(offer: Subscription): Promise<Epoch> {
-    this.beating.abort();
+  async next(subscription: Subscription): Promise<Epoch> {
+    this.heartbeats.abort();
     for (const deadlineMs = Date.now() + 2 * MINUTE_MS; Date.now() < deadlineMs; ) {
-      const share = await this.join(offer);
+      const share = await this.join(subscription);
       // After a restart a member is given its old share, which may not know of new partitions.
-      if (!share || share.taskCount < taskCountOf(offer)) continue;
+      if (!share || share.taskCount < taskCountOf(subscription)) continue;
       const ending = new AbortController();
-      this.beating = new AbortController();
-      void this.beat(this.seat, this.beating.signal, ending);
-      return { ...share, ending: ending.signal, writer: await this.openWriter(this.seat) };
+      this.heartbeats = new AbortController();
+      void this.sendHeartbeats(this.member, this.heartbeats.signal, ending);
+      return { ...share, ending: ending.signal, writer: await this.openWriter(this.member) };
     }
     const fix = 'Look for a worker that keeps restarting, or for two with the same host name and data folder.';
-    throw new EvertError('LOG_UNREACHABLE', `group ${this.seat.groupId} does not settle`, fix);
+    throw new EvertError('LOG_UNREACHABLE', `group ${this.member.groupId} does not settle`, fix);
   }
 
   async leave(): Promise<void> {
-    this.beating.abort();
+    this.heartbeats.abort();
     // If this fails, the session runs out instead.
-    const leaving = this.send('leave', requests.leaveRequest(this.seat)).catch(() => undefined);
-    const patience = new AbortController();
-    await Promise.race([leaving, pause(LEAVE_FOR_MS, patience.signal)]);
-    patience.abort();
+    const leaving = this.send('leave', requests.leaveRequest(this.member)).catch(() => undefined);
+    const timeout = new AbortController();
+    await Promise.race([leaving, pause(LEAVE_FOR_MS, timeout.signal)]);
+    timeout.abort();
     this.cluster.close();
   }
 
-  private async join(offer: Subscription): Promise<Assignment | undefined> {
+  private async join(subscription: Subscription): Promise<Assignment | undefined> {
     // The coordinator deals again only for metadata that it has not seen.
-    const userData = jsonBytes({ ...offer, nonce: randomUUID() });
-    const metadata = MemberMetadata.encode({ version: 0, topics: Object.keys(offer.topics), userData });
+    const userData = jsonBytes({ ...subscription, nonce: randomUUID() });
+    const metadata = MemberMetadata.encode({ version: 0, topics: Object.keys(subscription.topics), userData });
     const { errorCode, memberId, generation, members } = await this.send(
       'join',
-      requests.joinRequest(this.seat, metadata),
+      requests.joinRequest(this.member, metadata),
     );
-    if (FORGOTTEN.includes(errorCode)) this.seat = { ...this.seat, memberId: '' };
+    if (MEMBER_UNKNOWN.includes(errorCode)) this.member = { ...this.member, memberId: '' };
     if (errorCode !== 0) return undefined;
-    this.seat = { ...this.seat, memberId, generation };
-    const synced = await this.send('sync', requests.syncRequest(this.seat, members.length > 0 ? assign(members) : []));
+    this.member = { ...this.member, memberId, generation };
+    const synced = await this.send(
+      'sync',
+      requests.syncRequest(this.member, members.length > 0 ? assign(members) : []),
+    );
     if (synced.errorCode !== 0 || synced.assignment.length === 0) return undefined;
     return JSON.parse(MemberAssignment.decode(synced.assignment)!.userData.toString());
   }
 
   /** Goes on after the term is asked to end, so that the member is not dropped while it winds up. */
-  private async beat(seat: requests.Seat, signal: AbortSignal, ending: AbortController): Promise<void> {
+  private async sendHeartbeats(
+    member: requests.GroupMember,
+    signal: AbortSignal,
+    ending: AbortController,
+  ): Promise<void> {
     for (await pause(MEMBER_HEARTBEAT_MS, signal); !signal.aborted; await pause(MEMBER_HEARTBEAT_MS, signal)) {
-      const reply = await this.send('beat', requests.heartbeatRequest(seat)).catch(() => undefined);
+      const reply = await this.send('beat', requests.heartbeatRequest(member)).catch(() => undefined);
       if (reply?.errorCode !== 0) ending.abort();
       if (!reply) return;
     }
@@ -106,18 +114,18 @@ export class KafkaGroup implements Group {
   private send<Reply extends { errorCode: number }>(what: string, request: RawRequest<Reply>): Promise<Reply> {
     return this.coordinator.ask(what, async (connection) => {
       const reply = await connection.send(request);
-      if (!TERM_OVER.includes(reply.errorCode)) throwIfFailed(reply.errorCode, 'the group');
+      if (!EPOCH_OVER.includes(reply.errorCode)) throwIfFailed(reply.errorCode, 'the group');
       return reply;
     });
   }
 
-  private openWriter(seat: requests.Seat): Promise<KafkaWriter> {
+  private openWriter(member: requests.GroupMember): Promise<KafkaWriter> {
     const cluster = this.newCluster();
-    const coordinator = new Coordinator(cluster, 'group', seat.groupId);
+    const coordinator = new Coordinator(cluster, 'group', member.groupId);
     const commitOffsets: Membership['commitOffsets'] = (producer, consumed) =>
       coordinator.ask('commit offsets', async (connection) => {
-        throwIfFailed(await connection.send(requests.commitOffsetsRequest(seat, producer, consumed)), 'the group');
+        throwIfFailed(await connection.send(requests.commitOffsetsRequest(member, producer, consumed)), 'the group');
       });
-    return KafkaWriter.open(cluster, seat.instanceId, { groupId: seat.groupId, commitOffsets });
+    return KafkaWriter.open(cluster, member.instanceId, { groupId: member.groupId, commitOffsets });
   }
 }

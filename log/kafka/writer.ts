@@ -18,7 +18,7 @@ export interface Membership {
 
 export class KafkaWriter implements Writer {
   private readonly sequences = new Map<string, number>();
-  private inDoubt = false;
+  private isOutcomeUnknown = false;
 
   private constructor(
     private readonly cluster: Cluster,
@@ -41,11 +41,12 @@ export class KafkaWriter implements Writer {
   }
 
   async commit(batches: readonly Batch[], closing?: Closing): Promise<void> {
-    if (this.inDoubt) throw new EvertError('FENCED', 'an earlier commit of this writer failed', 'Open a new writer.');
+    if (this.isOutcomeUnknown)
+      throw new EvertError('FENCED', 'an earlier commit of this writer failed', 'Open a new writer.');
     const partitions: Partition[] = closing ? [...batches, closing] : [...batches];
     if (partitions.length === 0) return;
-    this.inDoubt = true;
-    if (this.cluster.mayHaveStrays) await this.renew();
+    this.isOutcomeUnknown = true;
+    if (this.cluster.hasResentRequest) await this.bumpEpoch();
     const topics = [...groupBy(partitions, ({ topic }) => topic)].map(([topic, ofTopic]) => ({
       topic,
       partitions: [...new Set(ofTopic.map(({ partition }) => partition))],
@@ -54,14 +55,14 @@ export class KafkaWriter implements Writer {
       broker.addPartitionsToTxn({ ...this.producer, topics }),
     );
     try {
-      await this.fill(batches, closing);
+      await this.writeContents(batches, closing);
     } catch (error) {
       // Left open, it would hold up every reader, and among them the worker that the group is waiting for.
       if (!hasCode(error, 'LOG_UNREACHABLE')) await this.end(false).catch(() => undefined);
       throw error;
     }
     await this.end(true);
-    this.inDoubt = false;
+    this.isOutcomeUnknown = false;
   }
 
   close(): void {
@@ -69,8 +70,8 @@ export class KafkaWriter implements Writer {
   }
 
   /** Within one epoch a broker cannot tell transactions apart, so a stray end of the last would commit half of the next. */
-  private async renew(): Promise<void> {
-    this.cluster.mayHaveStrays = false;
+  private async bumpEpoch(): Promise<void> {
+    this.cluster.hasResentRequest = false;
     this.producer = await this.coordinator.ask('begin a transaction', async (connection) => {
       const { errorCode, producer } = await connection.send(
         nextEpochRequest(this.producer, tuning.kafkaTransactionTimeoutMs),
@@ -81,7 +82,7 @@ export class KafkaWriter implements Writer {
     this.sequences.clear();
   }
 
-  private async fill(batches: readonly Batch[], closing?: Closing): Promise<void> {
+  private async writeContents(batches: readonly Batch[], closing?: Closing): Promise<void> {
     const ends = await this.send(batches);
     if (closing) await this.send([{ topic: closing.topic, partition: closing.partition, bytes: closing.build(ends) }]);
     const { membership, producer } = this;
@@ -102,11 +103,11 @@ export class KafkaWriter implements Writer {
   private send(batches: readonly Batch[]): ReturnType<typeof produce> {
     const { compression } = this.cluster.options;
     const deflated = batches.map((batch) => ({ ...batch, bytes: format.deflate(batch.bytes, compression) }));
-    for (const batch of deflated) this.sign(batch);
+    for (const batch of deflated) this.addProducerFields(batch);
     return produce(this.cluster, this.producer.transactionalId, deflated);
   }
 
-  private sign({ topic, partition, bytes }: Batch): void {
+  private addProducerFields({ topic, partition, bytes }: Batch): void {
     const key = `${topic}/${partition}`;
     const sequence = this.sequences.get(key) ?? 0;
     // Past 2^31 - 1, Kafka carries the excess over; it does not start from 0.

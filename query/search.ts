@@ -17,6 +17,7 @@ import {
 } from '../indexers/backends/backend.ts';
 import { zoneNamed } from '../indexers/backends/calendar.ts';
 import { filterValue, isFilterable, isSearched, toObject } from '../indexers/backends/field-values.ts';
+import { HISTOGRAM_BUCKETS_MAX, RESULT_WINDOW_MAX, tooManyBuckets } from '../indexers/backends/limits.ts';
 import { sizeGuard, sizeOf } from '../indexers/backends/result-size.ts';
 import { queryTokens } from '../indexers/backends/tokens.ts';
 import type { JsonObject } from '../schema/to-json.ts';
@@ -55,17 +56,12 @@ const TEXT_LENGTH_MAX = 1000;
 /** Engines limit the clauses of a query. Words beyond these are passed over. */
 const WORDS_MAX = 100;
 export const LIMIT_MAX = 10_000;
-export const OFFSET_MAX = 100_000;
+export const OFFSET_MAX = RESULT_WINDOW_MAX - LIMIT_MAX;
 const LISTED_MAX = { 'values of a filter': 1000, 'fields to sort by': 8, facets: 20 } as const;
 const FACET_LIMIT_MAX = 1000;
-export const BUCKETS_MAX = 10_000;
 
 export function misuse(problem: string, fix: string): EvertError {
   return new EvertError('BAD_USAGE', problem, fix);
-}
-
-export function tooManyBuckets(): EvertError {
-  return misuse(`the histogram has more than ${BUCKETS_MAX} buckets`, 'Choose a longer interval, or filter by time.');
 }
 
 function within(name: string, value: number, most: number): number {
@@ -196,7 +192,7 @@ export function resultOf(
     fields[field]!.path,
     (facets?.[at] ?? []).map(({ value, count }) => ({ value: plain(value), count })),
   ]);
-  if (histogram && histogram.length > BUCKETS_MAX) throw tooManyBuckets();
+  if (histogram && histogram.length > HISTOGRAM_BUCKETS_MAX) throw tooManyBuckets();
   const [guard, namesSize] = [sizeGuard(), sizeOf(fields.map(({ path }) => path))];
   return {
     total,

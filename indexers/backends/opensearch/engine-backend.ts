@@ -2,7 +2,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { assertFormat, EvertError, hasCode } from '../../../base/errors.ts';
 import type { EngineConfig } from '../../../config/config.ts';
-import { misuse, tooManyBuckets } from '../../../query/search.ts';
 import type {
   BackendAnswer,
   BackendSearch,
@@ -12,6 +11,7 @@ import type {
   Reject,
   StoredDocument,
 } from '../backend.ts';
+import { tooManyBuckets } from '../limits.ts';
 import { readPage } from '../result-size.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../selection.ts';
 import { byShard, firstShardKept } from '../time-series.ts';
@@ -231,7 +231,7 @@ export class EngineBackend implements SqlBackend {
       const reason = describeFailure(body?.error);
       if (reason.includes('too_many_buckets')) throw tooManyBuckets();
       throw status === 400
-        ? misuse(`the engine refused the query: ${reason}`, 'Check its values.')
+        ? new EvertError('BAD_USAGE', `the engine refused the query: ${reason}`, 'Check its values.')
         : this.client.failure('search', status, reason);
     };
     return read(send).catch((error: unknown) => {

@@ -1,7 +1,8 @@
 // A query's groups, from the engine. Its distinct counts are estimates, its sums and extremes are doubles, and its
 // calendar is not Postgres's. So it counts slots of time, and where need be single values, which are put together here.
+
+import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
-import { misuse } from '../../../query/search.ts';
 import type { FilterValue, IndexField } from '../backend.ts';
 import { bucketStarts, slotMsOf } from '../calendar.ts';
 import { compareValues, sumOrAverage } from '../groups.ts';
@@ -113,7 +114,8 @@ export class EngineGroups {
         return buckets.length < size ? [] : { field, request: requestOf(field, after) };
       });
       if (total > BUCKETS_MAX)
-        throw misuse(
+        throw new EvertError(
+          'BAD_USAGE',
           `the query needs more than ${formatCount(BUCKETS_MAX)} groups or distinct values`,
           'Narrow it with WHERE.',
         );

@@ -1,9 +1,9 @@
 // How a generation lies in the engine. A document has its own fields, for any client, and ours under `_evert`.
 import { createHash } from 'node:crypto';
 import { Names } from '../../../coordination/names.ts';
-import { LIMIT_MAX, OFFSET_MAX } from '../../../query/search.ts';
 import type { DocumentChange, GenerationSpec, IndexField } from '../backend.ts';
 import { fieldNumbers, filterValues, isSearched, scalarsOf, toObject } from '../field-values.ts';
+import { RESULT_WINDOW_MAX } from '../limits.ts';
 import { ID_FIELD } from '../selection.ts';
 import { documentTokens } from '../tokens.ts';
 
@@ -78,7 +78,7 @@ export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fiel
   return {
     settings: {
       ...settings,
-      'index.max_result_window': OFFSET_MAX + LIMIT_MAX + 1,
+      'index.max_result_window': RESULT_WINDOW_MAX + 1,
       'index.analysis.tokenizer.evert': { type: 'whitespace', max_token_length: TOKEN_LENGTH_MAX },
       'index.analysis.analyzer.evert': { type: 'custom', tokenizer: 'evert' },
     },

@@ -1,6 +1,7 @@
 // A query's rows or groups, as requests to the engine.
+
+import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
-import { misuse } from '../../../query/search.ts';
 import type { GenerationSpec, StoredDocument } from '../backend.ts';
 import { chooseGroups } from '../groups.ts';
 import { type Group, type Grouping, type Selection, testsIn } from '../selection.ts';
@@ -25,7 +26,8 @@ async function assertKeptWhole(
     if (type !== 'text' || !compared.some(({ field }) => field === number)) continue;
     const bool = { filter: { exists: { field: path } }, must_not: { exists: { field: exactAt(fields, number) } } };
     if ((await send({ query: { bool }, size: 0, track_total_hits: 1 })).hits.total.value === 0) continue;
-    throw misuse(
+    throw new EvertError(
+      'BAD_USAGE',
       `index ${index} has a ${path} of more than ${formatCount(TOKEN_LENGTH_MAX)} characters, which its engine cannot compare`,
       'Select the field, or use match on it.',
     );

@@ -17,7 +17,7 @@ function tooSlow({ index }: Generation): () => EvertError {
   return () => new EvertError('INDEX_UNAVAILABLE', problem, 'Narrow the query, or send fewer slow ones at a time.');
 }
 
-export async function askSearch(
+export async function executeSearch(
   backends: Backends,
   generation: Generation,
   text: string,
@@ -35,7 +35,7 @@ export async function askSearch(
   return answer && resultOf(generation, query, answer);
 }
 
-export async function askSql(
+export async function executeSql(
   backends: Backends,
   generation: Generation,
   select: Select,

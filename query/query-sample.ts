@@ -11,7 +11,7 @@ const QUERIES_MAX = 100;
 const FILE_BYTES_MAX = 2 ** 18;
 const NOTES_A_SECOND = 20;
 
-export type Sampled =
+export type SampledQuery =
   | { readonly text: string; readonly options: SearchOptions }
   | { readonly sql: string; readonly params: readonly Parameter[] };
 
@@ -25,14 +25,14 @@ export class QuerySample {
   }
 
   /** A query must not fail because it could not be noted. */
-  async note(query: Sampled): Promise<void> {
+  async note(query: SampledQuery): Promise<void> {
     const second = Math.floor(Date.now() / 1000);
     [this.second, this.noted] = [second, second === this.second ? this.noted + 1 : 1];
     if (this.noted <= NOTES_A_SECOND) await this.append(query).catch(() => undefined);
   }
 
   /** The newest, each once. */
-  async read(): Promise<Sampled[]> {
+  async read(): Promise<SampledQuery[]> {
     const texts = [`${this.path}.old`, this.path].filter(existsSync).map((path) => readFile(path, 'utf8'));
     const lines = new Set((await Promise.all(texts)).flatMap((text) => text.split('\n')).reverse());
     return [...lines].slice(0, QUERIES_MAX + 1).flatMap((line) => {
@@ -44,7 +44,7 @@ export class QuerySample {
     });
   }
 
-  private async append(query: Sampled): Promise<void> {
+  private async append(query: SampledQuery): Promise<void> {
     const { path } = this;
     await mkdir(dirname(path), { recursive: true });
     await appendFile(path, `${textOf(query)}\n`, { mode: 0o600 });

@@ -5,7 +5,7 @@ import type { IndexDependencies } from '../indexers/backends/backends.ts';
 import type { Definition } from '../indexers/generations/definition.ts';
 import type { Generation } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
-import { askSearch, askSql } from './execute.ts';
+import { executeSearch, executeSql } from './execute.ts';
 import { QuerySample } from './query-sample.ts';
 import { Routing } from './routing.ts';
 import type { SearchOptions, SearchResult } from './search.ts';
@@ -49,7 +49,7 @@ export class Searcher {
   async search(text: string, options: SearchOptions, signal?: AbortSignal, anonymous?: string): Promise<SearchResult> {
     const { after, caller = anonymous, ...asked } = options;
     const [result, generation] = await this.answer({ after, caller }, signal, (one) =>
-      askSearch(this.dependencies.backends, one, text, { ...asked, caller }, signal),
+      executeSearch(this.dependencies.backends, one, text, { ...asked, caller }, signal),
     );
     await this.sample.note({ text, options: asked });
     return options.caller === undefined ? result : { ...result, generation: generation.number };
@@ -63,7 +63,7 @@ export class Searcher {
 
   /** It is not sampled, or a subscription would crowd out all else. */
   async queryAgain(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
-    const ask: Ask<Table> = (one) => askSql(this.dependencies.backends, one, select, asking.caller, signal);
+    const ask: Ask<Table> = (one) => executeSql(this.dependencies.backends, one, select, asking.caller, signal);
     return (await this.answer(asking, signal, ask))[0];
   }
 

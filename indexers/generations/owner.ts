@@ -13,7 +13,7 @@ import { TableLedger } from '../../coordination/table-ledger.ts';
 import { fieldsIn } from '../../sql/tree.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
 import type { Generation, Generations, Intent } from './generations.ts';
-import { describeBuild, Keeper } from './supervisor.ts';
+import { describeBuild, Supervisor } from './supervisor.ts';
 import { whileAligned } from './switching.ts';
 import { verify } from './verification.ts';
 
@@ -21,7 +21,7 @@ const TICK_MS = 200;
 
 export class Owner {
   private readonly tablesRead = new Set<string>();
-  private readonly keepers = new Map<string, { readonly keeper: Keeper; stop(): Promise<void> }>();
+  private readonly supervisors = new Map<string, { readonly supervisor: Supervisor; stop(): Promise<void> }>();
   private readonly news = new Bell();
   /** The revision up to which moves and drops have been carried out. */
   private revision = -1;
@@ -37,7 +37,7 @@ export class Owner {
   ) {}
 
   run(): Promise<void> {
-    const { generations, tasks, news, keepers, dependencies } = this;
+    const { generations, tasks, news, supervisors, dependencies } = this;
     tasks.signal.addEventListener('abort', () => news.ring());
     tasks.start((signal) => generations.ledger.follow(signal, () => news.ring()));
     // Files of another log, or of generations that were dropped on another machine.
@@ -45,28 +45,28 @@ export class Owner {
       this.index,
       (id) => !generations.state.generations.some((kept) => kept.id === id),
     );
-    this.startKeepers();
+    this.startSupervisors();
     tasks.start(() => this.obey());
     tasks.start(() => this.verifyOnRequest());
     return dependencies.context.metrics.during(
-      () => [...keepers.values()].flatMap(({ keeper }) => keeper.readings()),
+      () => [...supervisors.values()].flatMap(({ supervisor }) => supervisor.readings()),
       () => this.report(),
     );
   }
 
-  private startKeepers(): void {
+  private startSupervisors(): void {
     for (const generation of this.generations.state.generations) {
-      const known = this.keepers.get(generation.id)?.keeper;
+      const known = this.supervisors.get(generation.id)?.supervisor;
       // One that has stopped gets another try with each command.
       if (known && !known.hasStopped) continue;
-      const keeper = known ?? new Keeper(this.dependencies, generation);
-      keeper.look();
+      const supervisor = known ?? new Supervisor(this.dependencies, generation);
+      supervisor.look();
       const stop = this.tasks.start((signal) =>
-        keeper.run(signal).catch((error: unknown) => {
+        supervisor.run(signal).catch((error: unknown) => {
           if (generation === this.generations.state.live) throw error;
         }),
       );
-      this.keepers.set(generation.id, { keeper, stop });
+      this.supervisors.set(generation.id, { supervisor, stop });
     }
   }
 
@@ -76,7 +76,7 @@ export class Owner {
     for (let tidiedAtMs = 0; !this.tasks.signal.aborted; ) {
       const { revision, state } = generations;
       const isNews = revision !== this.revision;
-      if (isNews) this.startKeepers();
+      if (isNews) this.startSupervisors();
       if (state.intent) await this.move(state.intent);
       else if (isNews || Date.now() - tidiedAtMs > tuning.aliasCheckEveryMs) {
         if (isNews) await this.noteColumns();
@@ -93,12 +93,12 @@ export class Owner {
     const { generations, dependencies, tasks } = this;
     const { id, percent, force } = intent;
     const { live, trial } = generations.state;
-    const keeperOf = (generation: Generation): Keeper => this.keepers.get(generation.id)!.keeper;
+    const supervisorOf = (generation: Generation): Supervisor => this.supervisors.get(generation.id)!.supervisor;
     const target = generations.all.get(id)!;
     const share = target === trial?.generation ? trial.percent : 0;
     const isLiveGaining = target === live || percent < (trial?.percent ?? 0);
-    const gaining = [...(percent > share ? [target] : []), ...(isLiveGaining ? [live!] : [])].map(keeperOf);
-    const serving = [live!, ...(trial ? [trial.generation] : [])].map(keeperOf);
+    const gaining = [...(percent > share ? [target] : []), ...(isLiveGaining ? [live!] : [])].map(supervisorOf);
+    const serving = [live!, ...(trial ? [trial.generation] : [])].map(supervisorOf);
     const conclude = (reason?: string): Promise<void> =>
       generations.record((state) => {
         if (state.intent !== intent) return undefined;
@@ -137,13 +137,13 @@ export class Owner {
 
   /** Deletes what was dropped, and puts the alias right. False while the live generation is not ready for it. */
   private async tidy(): Promise<boolean> {
-    const { generations, keepers } = this;
+    const { generations, supervisors } = this;
     const { live, dropped } = generations.state;
-    const isReady = keepers.get(live!.id)!.keeper.follower.isLevel;
+    const isReady = supervisors.get(live!.id)!.supervisor.follower.isLevel;
     const chores = dropped.map((generation) => async (): Promise<void> => {
       const { id, definition } = generation;
-      await keepers.get(id)?.stop();
-      keepers.delete(id);
+      await supervisors.get(id)?.stop();
+      supervisors.delete(id);
       await (await this.dependencies.backends.get(definition.backend)).drop(generation);
       await generations.record((state) => (state.dropped.includes(generation) ? { action: 'deleted', id } : undefined));
     });
@@ -195,7 +195,10 @@ export class Owner {
   private async report(): Promise<void> {
     const { lease, tasks } = this;
     for (const isLineDue = every(PROGRESS_EVERY_MS); !tasks.signal.aborted; await this.news.wait(TICK_MS)) {
-      const looks = [...this.keepers.values()].map(({ keeper }) => ({ ...keeper.generation, cut: keeper.look() }));
+      const looks = [...this.supervisors.values()].map(({ supervisor }) => ({
+        ...supervisor.generation,
+        cut: supervisor.look(),
+      }));
       for (const { id, number, isBuilt, cut } of looks)
         if (cut.ready && !isBuilt) await this.noteBuilt(id, number, cut.documents);
       const builds = looks.flatMap(({ number, cut }) =>

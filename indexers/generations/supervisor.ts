@@ -13,7 +13,7 @@ import type { Generation } from './generations.ts';
 const RATE_WINDOW_MS = 5 * SECOND_MS;
 
 /** Runs one generation's follower, and says how it does. Its failures are its own, and stop no other generation. */
-export class Keeper {
+export class Supervisor {
   readonly follower: Follower;
   hasStopped = false;
   private failure: string | undefined;

@@ -4,7 +4,7 @@ import { EvertError } from '../../base/errors.ts';
 import { pause, SECOND_MS } from '../../base/time.ts';
 import { furthest, lagBehind } from '../../log/offsets.ts';
 import type { Backends } from '../backends/backends.ts';
-import type { Keeper } from './supervisor.ts';
+import type { Supervisor } from './supervisor.ts';
 
 /** How old a searcher's knowledge of the ledger may be. */
 export const ROUTING_AGE_MS_MAX = 200;
@@ -15,9 +15,9 @@ const POLL_MS = 10;
 
 export interface Move {
   /** Those that will get queries which they did not get before. */
-  readonly gaining: readonly Keeper[];
+  readonly gaining: readonly Supervisor[];
   /** Those that serve now. One of them may be broken, which is a reason to move. */
-  readonly serving: readonly Keeper[];
+  readonly serving: readonly Supervisor[];
   readonly force: boolean;
 }
 
@@ -29,22 +29,24 @@ export async function whileAligned(
 ): Promise<void> {
   const all = [...new Set([...gaining, ...serving])];
   // Offsets of different topics cannot be compared.
-  const meetingPoints = (): Map<Keeper, number[]> => {
-    const alike = ({ generation }: Keeper): Keeper[] =>
+  const meetingPoints = (): Map<Supervisor, number[]> => {
+    const alike = ({ generation }: Supervisor): Supervisor[] =>
       all.filter((other) => other.generation.source === generation.source);
-    return new Map(all.map((keeper) => [keeper, furthest(...alike(keeper).map(({ follower }) => follower.goal))]));
+    return new Map(
+      all.map((supervisor) => [supervisor, furthest(...alike(supervisor).map(({ follower }) => follower.goal))]),
+    );
   };
   const awaitPoints = async (
-    points: Map<Keeper, number[]>,
-    awaited: readonly Keeper[],
+    points: Map<Supervisor, number[]>,
+    awaited: readonly Supervisor[],
     forMs: number,
   ): Promise<void> => {
-    const isBehind = (keeper: Keeper): boolean =>
-      !keeper.follower.isLevel || lagBehind(keeper.follower.checkpoint.offsets, points.get(keeper)!) > 0;
-    const isComing = (keeper: Keeper): boolean => isBehind(keeper) && !keeper.problem;
+    const isBehind = (supervisor: Supervisor): boolean =>
+      !supervisor.follower.isLevel || lagBehind(supervisor.follower.checkpoint.offsets, points.get(supervisor)!) > 0;
+    const isComing = (supervisor: Supervisor): boolean => isBehind(supervisor) && !supervisor.problem;
     for (const endMs = Date.now() + forMs; awaited.some(isComing) && Date.now() < endMs; signal.throwIfAborted())
       await pause(POLL_MS);
-    const late = gaining.find((keeper) => (force ? !keeper.follower.checkpoint.ready : isBehind(keeper)));
+    const late = gaining.find((supervisor) => (force ? !supervisor.follower.checkpoint.ready : isBehind(supervisor)));
     if (!late) return;
     const problem = `generation ${late.generation.number} ${late.problem ? `does not follow the log: ${late.problem.replace(/\.$/, '')}` : 'lags behind the one that serves'}`;
     throw new EvertError('INDEX_REFUSED', problem, 'Try again when it has caught up, or give --force.');

@@ -2,8 +2,8 @@
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { isoTime } from '../../base/time.ts';
-import { askSearch, askSql } from '../../query/execute.ts';
-import { QuerySample, type Sampled } from '../../query/query-sample.ts';
+import { executeSearch, executeSql } from '../../query/execute.ts';
+import { QuerySample, type SampledQuery } from '../../query/query-sample.ts';
 import { Select } from '../../query/select/select.ts';
 import { compare, type Difference } from '../../store/compare.ts';
 import type { Reject } from '../backends/backend.ts';
@@ -103,14 +103,14 @@ function timingOf(attempts: readonly Attempt[]): Timing {
 async function topOf(
   { backends }: IndexDependencies,
   generation: Generation,
-  query: Sampled,
+  query: SampledQuery,
   signal: AbortSignal,
 ): Promise<string[] | undefined> {
   if ('sql' in query) {
-    const table = await askSql(backends, generation, new Select(query.sql, query.params), undefined, signal);
+    const table = await executeSql(backends, generation, new Select(query.sql, query.params), undefined, signal);
     return table?.rows.slice(0, TOP_HITS).map((row) => JSON.stringify(row));
   }
-  const result = await askSearch(backends, generation, query.text, { ...query.options, limit: TOP_HITS }, signal);
+  const result = await executeSearch(backends, generation, query.text, { ...query.options, limit: TOP_HITS }, signal);
   return result?.hits.map(({ id }) => id);
 }
 

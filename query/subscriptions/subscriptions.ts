@@ -1,12 +1,12 @@
 import { EvertError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
+import { Semaphore } from '../../base/semaphore.ts';
 import { Bell, MINUTE_MS } from '../../base/time.ts';
-import { Slots } from '../../indexers/backends/slots.ts';
 import type { Searcher } from '../searcher.ts';
 import { type Parameter, textOf } from '../select/constants.ts';
 import type { QueryResult, Select } from '../select/select.ts';
-import { Feed, type Listener } from './feed.ts';
-import { Watch } from './watch.ts';
+import { IndexWatcher } from './index-watcher.ts';
+import { type Listener, LiveQuery } from './live-query.ts';
 
 export interface SubscribeOptions {
   /** The values of `$1`, `$2` and so on. */
@@ -27,9 +27,9 @@ function full(problem: string): EvertError {
 
 /** Those of one process. All who ask for the same SQL with the same parameters share one feed. */
 export class Subscriptions {
-  private readonly feeds = new Map<string, Feed>();
-  private readonly watches = new Map<Searcher, Watch>();
-  private readonly turns = new Slots(RUNNING_MAX);
+  private readonly feeds = new Map<string, LiveQuery>();
+  private readonly watches = new Map<Searcher, IndexWatcher>();
+  private readonly turns = new Semaphore(RUNNING_MAX);
   private heldLength = 0;
 
   constructor(private readonly searcherOf: (index: string) => Searcher) {}
@@ -78,11 +78,11 @@ export class Subscriptions {
     for (const [key, feed] of this.feeds) this.fail(key, feed, error);
   }
 
-  private start(key: string, select: Select): Feed {
+  private start(key: string, select: Select): LiveQuery {
     if (this.feeds.size >= FEEDS_MAX) throw full(`this process has ${formatCount(FEEDS_MAX)} different subscriptions`);
     const searcher = this.searcherOf(select.index);
-    if (!this.watches.has(searcher)) this.watches.set(searcher, new Watch(searcher));
-    const feed = new Feed(select, searcher, this.turns);
+    if (!this.watches.has(searcher)) this.watches.set(searcher, new IndexWatcher(searcher));
+    const feed = new LiveQuery(select, searcher, this.turns);
     this.feeds.set(key, feed);
     const lease = (growth: number): void => {
       if (growth > 0 && this.heldLength + growth > HELD_LENGTH_MAX)
@@ -96,14 +96,14 @@ export class Subscriptions {
     return feed;
   }
 
-  private fail(key: string, feed: Feed, error: unknown): void {
+  private fail(key: string, feed: LiveQuery, error: unknown): void {
     const listeners = [...feed.listeners];
     feed.listeners.clear();
     this.end(key, feed);
     for (const listener of listeners) listener.onError(error);
   }
 
-  private end(key: string, feed: Feed): void {
+  private end(key: string, feed: LiveQuery): void {
     if (this.feeds.get(key) === feed) this.feeds.delete(key);
     feed.stop();
   }

@@ -1,6 +1,6 @@
 import { EvertError } from '../../../base/errors.ts';
+import { Semaphore } from '../../../base/semaphore.ts';
 import { Thread } from '../../../base/thread.ts';
-import { Slots } from '../slots.ts';
 import type { ReaderApi } from './reader-thread.ts';
 
 const THREADS_MAX = 8;
@@ -18,7 +18,7 @@ export class ReaderPool {
   private readonly all = new Set<Reader>();
   private readonly idle: Reader[] = [];
   private readonly waiting: ((reader: Reader) => void)[] = [];
-  private readonly slow = new Slots(SLOW_THREADS_MAX);
+  private readonly slow = new Semaphore(SLOW_THREADS_MAX);
 
   async use<Result>(read: (reader: Reader) => Promise<Result>): Promise<Result> {
     const reader = this.idle.pop() ?? (this.all.size === 0 ? this.add() : await this.turn());
@@ -48,7 +48,7 @@ export class ReaderPool {
         signal.throwIfAborted();
         Atomics.store(stop, 0, 0);
         const timer = setTimeout(() => {
-          isSlow ||= this.slow.takeIfFree();
+          isSlow ||= this.slow.tryAcquire();
           if (!isSlow) halt();
         }, SLOW_MS);
         return read(reader, stop).finally(() => clearTimeout(timer));
@@ -58,7 +58,7 @@ export class ReaderPool {
       return await attempt().catch(async (error: unknown) => {
         if (isSlow || Atomics.load(stop, 0) === 0) throw error;
         if (this.slow.waitingCount >= WAITING_MAX) throw tooMany();
-        await this.slow.take(signal);
+        await this.slow.acquire(signal);
         isSlow = true;
         return attempt();
       });

@@ -1,13 +1,13 @@
 // One query, which is run again whenever its result may have changed, for all who subscribe to it. Each change is the
 // difference between two whole results, so none can be missed or doubled, whichever generation gave them.
 import { hasCode, isTransient } from '../../base/errors.ts';
+import type { Semaphore } from '../../base/semaphore.ts';
 import { Bell, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
-import type { Slots } from '../../indexers/backends/slots.ts';
 import { misuse } from '../search.ts';
 import type { Searcher } from '../searcher.ts';
 import type { Select } from '../select/select.ts';
 import { editsBetween } from './edits.ts';
-import type { Watch } from './watch.ts';
+import type { IndexWatcher } from './index-watcher.ts';
 
 /** In characters of JSON. */
 const RESULT_LENGTH_MAX = 2 ** 21;
@@ -27,7 +27,7 @@ export interface Listener {
   onError(error: unknown): void;
 }
 
-export class Feed {
+export class LiveQuery {
   readonly listeners = new Set<Listener>();
   /** Of the result that it holds. */
   length = 0;
@@ -39,7 +39,7 @@ export class Feed {
   constructor(
     private readonly select: Select,
     private readonly searcher: Searcher,
-    private readonly turns: Slots,
+    private readonly turns: Semaphore,
   ) {}
 
   add(listener: Listener): void {
@@ -53,7 +53,7 @@ export class Feed {
   }
 
   /** Until it is stopped, or throws. `claim` is told by how much the result grows, and may refuse that. */
-  async run(watch: Watch, lease: (growth: number) => void): Promise<void> {
+  async run(watch: IndexWatcher, lease: (growth: number) => void): Promise<void> {
     const { signal } = this.ending;
     const unlisten = watch.listen(() => {
       this.isStale = true;
@@ -89,7 +89,7 @@ export class Feed {
   private async refresh(lease: (growth: number) => void): Promise<number> {
     const { searcher, select, turns } = this;
     const { signal } = this.ending;
-    await turns.take(signal);
+    await turns.acquire(signal);
     // A change from now on may be too late for this run, and calls for another.
     this.isStale = false;
     const startMs = performance.now();

@@ -1,5 +1,5 @@
 /** Lets only so many work at once. The others wait in turn. */
-export class Slots {
+export class Semaphore {
   private readonly waiting = new Set<() => void>();
 
   constructor(private free: number) {}
@@ -8,16 +8,16 @@ export class Slots {
     return this.waiting.size;
   }
 
-  takeIfFree(): boolean {
+  tryAcquire(): boolean {
     if (this.free === 0) return false;
     this.free--;
     return true;
   }
 
   /** Throws the signal's reason if that aborts first. */
-  async take(signal: AbortSignal): Promise<void> {
+  async acquire(signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    if (this.takeIfFree()) return;
+    if (this.tryAcquire()) return;
     await new Promise<void>((resolve, reject) => {
       const leave = (): void => {
         this.waiting.delete(enter);

@@ -4,7 +4,7 @@ import type { Searcher } from '../searcher.ts';
 const LOOK_EVERY_MS = 100;
 
 /** Tells when what an index answers may have changed: by a write, an expiry or a cutover. */
-export class Watch {
+export class IndexWatcher {
   private readonly listeners = new Set<() => void>();
   private isLooking = false;
 

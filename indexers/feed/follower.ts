@@ -8,10 +8,17 @@ import { FETCH_WAIT_MS, type Fetched, type Reader } from '../../log/log.ts';
 import { furthest, lagBehind, positionsOf, requireRanges } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { fetchPatiently } from '../../log/scan.ts';
-import type { Backend, Checkpoint, DocumentChange, GenerationWriter, Reject } from '../backends/backend.ts';
+import type {
+  Backend,
+  Checkpoint,
+  DocumentChange,
+  GenerationSpec,
+  GenerationWriter,
+  Reject,
+} from '../backends/backend.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
 import { firstShardKept } from '../backends/time-series.ts';
-import type { Generation } from '../generations/generations.ts';
+import type { Definition } from '../generations/definition.ts';
 import { Boundaries } from './boundaries.ts';
 import { DocumentSource } from './documents.ts';
 
@@ -20,6 +27,13 @@ const COUNT_EVERY_MS = 400;
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
 const LINGER_MS = 25;
 const REJECTS_KEPT = 50;
+
+/** What a follower needs to know of its generation. */
+export interface FollowedGeneration extends GenerationSpec {
+  readonly definition: Definition;
+  /** The identity that the topic had when the generation was created. */
+  readonly source: string;
+}
 
 /** Keeps one generation level with its topic. It goes from one boundary to the next, and commits at each. */
 export class Follower {
@@ -52,7 +66,7 @@ export class Follower {
 
   constructor(
     private readonly dependencies: IndexDependencies,
-    private readonly generation: Generation,
+    private readonly generation: FollowedGeneration,
   ) {
     this.source = new DocumentSource(dependencies.registry, generation.definition);
   }

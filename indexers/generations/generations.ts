@@ -2,7 +2,7 @@
 import { hostname } from 'node:os';
 import type { PartContext } from '../../coordination/context.ts';
 import { Ledger } from '../../coordination/ledger.ts';
-import type { GenerationSpec } from '../backends/backend.ts';
+import type { FollowedGeneration } from '../feed/follower.ts';
 import type { Definition } from './definition.ts';
 import type { Verification } from './verification.ts';
 
@@ -26,9 +26,7 @@ export type Step = { readonly id: string } & (
 
 export type Entry = Step & { readonly atMs: number; readonly by: string };
 
-export interface Generation extends GenerationSpec {
-  readonly definition: Definition;
-  readonly source: string;
+export interface Generation extends FollowedGeneration {
   readonly createdAtMs: number;
   rate?: number;
   /** Whether it has caught up once. */

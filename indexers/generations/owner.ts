@@ -15,7 +15,7 @@ import type { IndexDependencies } from '../backends/backends.ts';
 import type { Generation, Generations, Intent } from './generations.ts';
 import { describeBuild, Supervisor } from './supervisor.ts';
 import { whileAligned } from './switching.ts';
-import { verify } from './verification.ts';
+import { verify } from './verify.ts';
 
 const TICK_MS = 200;
 

@@ -1,0 +1,36 @@
+// Decides whether a generation is fit to serve: it holds what the log says, and answers what callers have been asking.
+import { explain } from '../../base/errors.ts';
+import { formatCount } from '../../base/format.ts';
+import { isoTime } from '../../base/time.ts';
+import { recentQueriesOf } from '../../query/replay.ts';
+import type { IndexDependencies } from '../backends/backends.ts';
+import { checkContent } from './check-content.ts';
+import { checkQueries } from './check-queries.ts';
+import type { Generation } from './generations.ts';
+import type { Verification } from './verification.ts';
+
+/** It never throws: a check that cannot be made counts as failed. */
+export async function verify(
+  dependencies: IndexDependencies,
+  generation: Generation,
+  live: Generation,
+  signal: AbortSignal,
+): Promise<Verification> {
+  const at = isoTime(Date.now());
+  try {
+    const documents = await checkContent(dependencies, generation, signal);
+    const { queries, firstError } =
+      generation === live ? {} : await checkQueries(recentQueriesOf(dependencies), generation, live, signal);
+    const problems: string[] = [];
+    if (documents.differing > 0)
+      problems.push(`${formatCount(documents.differing)} of its documents differ from the log`);
+    if (queries && firstError)
+      problems.push(
+        `${queries.newErrors} of ${queries.sampled} recent queries fail on it: ${firstError.replace(/\.$/, '')}`,
+      );
+    const problem = problems.join('; ') || undefined;
+    return { ok: !problem, at, problem, documents, queries };
+  } catch (error) {
+    return { ok: false, at, problem: `it could not be checked: ${explain(error).replace(/\.$/, '')}` };
+  }
+}

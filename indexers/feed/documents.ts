@@ -24,7 +24,7 @@ function documentOf(record: RecordCursor, id: string, values: DocumentChange['va
   return { id: withoutNul(id), values, partition: record.source.partition, offset: record.offset };
 }
 
-/** Makes documents from the records of one writer's schema. */
+/** Makes documents from the records that were written with one schema. */
 class DocumentReader {
   private readonly layout: RecordLayout;
   private readonly readers: readonly FieldReader[];
@@ -47,7 +47,7 @@ class DocumentReader {
     this.stamp = new EventStamp(topic, this.layout, { id, maxSkewMs: 0 });
   }
 
-  /** Undefined when `where` leaves the record out. */
+  /** Returns undefined when the index's `where` leaves the record out. */
   read(record: RecordCursor): DocumentChange | Unreadable | undefined {
     if (this.fromJson && this.fromJson.read(record.value, this.converted.clear()) !== 'read') return MALFORMED;
     const body = this.fromJson ? this.converted : bodyOf(record.value!, this.body);
@@ -67,25 +67,22 @@ class DocumentReader {
 
   private idOf(record: RecordCursor, body: Span): string {
     const { kind } = this.definition;
-    const id =
-      kind === 'table'
-        ? record.key?.text()
-        : kind === 'join'
-          ? headerValues(record.headers, HEADER.id).at(-1)
-          : undefined;
+    let id: string | undefined;
+    if (kind === 'table') id = record.key?.text();
+    else if (kind === 'join') id = headerValues(record.headers, HEADER.id).at(-1);
     return id ?? this.stamp.fixId(record, body).text();
   }
 }
 
-/** A row that does not match, or cannot be read, is a removal too, or its old version would stay. */
+/** A table's row that does not match `where`, or cannot be read, gives a removal, or its old version would stay. */
 export interface Outcome {
   readonly document: DocumentChange | undefined;
   readonly problem?: Unreadable;
 }
 
-/** Makes documents from the records of a topic, whoever wrote them. */
+/** Makes documents from the records of a topic, whichever schemas they were written with. */
 export class DocumentSource {
-  /** The events of earlier shards are left out, as if by `where`. */
+  /** The events of earlier shards have expired, and are left out without counting as rejected. */
   firstShard = 0;
   private readonly readers: BySchema<DocumentReader>;
   private readonly jsonReader: DocumentReader | undefined;
@@ -114,7 +111,7 @@ export class DocumentSource {
     await this.readers.load(schemaIdOf(record.value));
   }
 
-  /** Stray times would each make a shard, and one far ahead would outlive any retention. */
+  /** Rejects stray times, because each would make a shard, and one far ahead would outlive any retention. */
   private inSeries(document: DocumentChange, record: RecordCursor): Outcome {
     const shard = shardOf(this.definition, document);
     if (Number.isNaN(shard)) return { document: undefined, problem: NO_TIME };

@@ -1,4 +1,4 @@
-// Reads what a definition names from the bytes of one writer's records. It decodes nothing else.
+// Reads the fields that an index uses from the bytes of records with one schema, and decodes nothing else.
 import type { Span } from '../../base/bytes.ts';
 import { EvertError, hasCode } from '../../base/errors.ts';
 import { clockOf, formatTimestamp } from '../../schema/instants.ts';
@@ -15,7 +15,7 @@ import { canIndex, findValues } from '../generations/definition.ts';
 
 export type FieldReader = (body: Span) => FieldValue;
 
-/** Records from before a field was added do not have it. */
+/** Gives undefined for a field that the schema lacks, as it does in records from before the field was added. */
 export function ifPresent<Found>(find: () => Found): Found | undefined {
   try {
     return find();
@@ -26,7 +26,8 @@ export function ifPresent<Found>(find: () => Found): Found | undefined {
 }
 
 function jsonReader(layout: RecordLayout, field: FieldPath): (body: Span) => Json {
-  const [{ type }, find] = [field, layout.finder(field)];
+  const { type } = field;
+  const find = layout.finder(field);
   if (type.type === 'string') {
     return (body) => {
       const at = find(body);
@@ -61,17 +62,18 @@ export function fieldReader(layout: RecordLayout, { path, type: as, isMany = fal
       return ms === null ? null : fromMs(ms);
     };
   }
-  const [read, inner] = [jsonReader(layout, findField(layout.record, names[0]!, '')), names.slice(1)];
+  const read = jsonReader(layout, findField(layout.record, names[0]!, ''));
+  const inner = names.slice(1);
   return isPlainMs ? (body) => pluck(read(body), inner).map(fromMs) : (body) => pluck(read(body), inner);
 }
 
-/** A field that the writer lacks is null. */
+/** A field that the record's schema lacks counts as null. */
 export function conditionReader(layout: RecordLayout, where: Expression): (body: Span) => boolean {
-  const fit = (part: Expression): Expression => {
-    if (part.kind === 'call') return { ...part, args: part.args.map(fit) };
-    if (part.kind === 'cast') return { ...part, operand: fit(part.operand) };
-    const isLacking = part.kind === 'field' && !ifPresent(() => findField(layout.record, part.path.join('.'), ''));
-    return isLacking ? { kind: 'literal', type: 'unknown', text: null } : part;
+  const fit = (node: Expression): Expression => {
+    if (node.kind === 'call') return { ...node, args: node.args.map(fit) };
+    if (node.kind === 'cast') return { ...node, operand: fit(node.operand) };
+    const isLacking = node.kind === 'field' && !ifPresent(() => findField(layout.record, node.path.join('.'), ''));
+    return isLacking ? { kind: 'literal', type: 'unknown', text: null } : node;
   };
   const { evaluate } = asCondition('WHERE', compile(fit(where), layout));
   return (body) => evaluate(body) === true;

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import { EvertError } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
@@ -22,11 +23,21 @@ import type { Definition } from '../generations/definition.ts';
 import { Boundaries } from './boundaries.ts';
 import { DocumentSource } from './documents.ts';
 
-const BYTES_A_WRITE = 4 * 2 ** 20;
+const WRITE_BYTES_MAX = 4 * 2 ** 20;
 const COUNT_EVERY_MS = 400;
-const INSPECT_EVERY_MS = 4 * SECOND_MS;
+const IDLE_CHECK_EVERY_MS = 4 * SECOND_MS;
 const LINGER_MS = 25;
 const REJECTS_KEPT = 50;
+const REJECT_ID_LENGTH_MAX = 200;
+
+const emptyCheckpoint = (syncedAtMs: number): Checkpoint => ({
+  offsets: [],
+  ready: false,
+  syncedAtMs,
+  rejected: 0,
+  rejects: [],
+});
+const hasNoProgress = (results: readonly Fetched[]): boolean => results.every(({ offset, next }) => next === offset);
 
 /** What a follower needs to know of its generation. */
 export interface FollowedGeneration extends GenerationSpec {
@@ -35,33 +46,38 @@ export interface FollowedGeneration extends GenerationSpec {
   readonly source: string;
 }
 
-/** Keeps one generation level with its topic. It goes from one boundary to the next, and commits at each. */
+/**
+ * Keeps one generation up to date with its topic. It reads from one boundary to the next, and commits at each.
+ * A boundary is a set of offsets that splits no Postgres transaction, so queries may see the documents as they are there.
+ */
 export class Follower {
-  /** The last that was committed. */
-  checkpoint: Checkpoint = { offsets: [], ready: false, syncedAtMs: 0, rejected: 0, rejects: [] };
+  /** The last checkpoint that was committed. */
+  checkpoint = emptyCheckpoint(0);
   documents = 0;
-  /** How far it has read, and the boundary that it is reading up to. */
+  /** How far it has read in each partition. */
   offsets: number[] = [];
+  /** The boundary that it is reading up to. */
   goal: readonly number[] = [];
-  /** Where its topic began. */
+  /** The topic's start offsets when the follower was last started. */
   starts: readonly number[] = [];
   /** Whether it has reached a boundary since it was last started. */
-  isLevel = false;
-  /** Documents a second, until it is ready. */
+  isCaughtUp = false;
+  /** Limits the documents a second until the generation is ready. */
   pace = new Pace();
 
   private readonly source: DocumentSource;
   private readonly released = new Bell();
-  private readonly isRejectNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
-  private limit: readonly number[] | undefined;
+  private readonly isRejectLogDue = every(PROGRESS_EVERY_MS, { first: true });
+  /** The boundary at which `holdAt` keeps it. */
+  private heldAt: readonly number[] | undefined;
   private writer!: GenerationWriter;
   private batch: DocumentChange[] = [];
   private batchBytes = 0;
   /** The write that is under way while the next batch is read. */
   private writing: Promise<void> = Promise.resolve();
-  private rejects = { rejected: 0, rejects: [] as readonly Reject[] };
+  private rejects: Pick<Checkpoint, 'rejected' | 'rejects'> = { rejected: 0, rejects: [] };
   private committedAtMs = 0;
-  /** Since when `documents` has been out of date, or 0. */
+  /** Since when `documents` has been out of date. It is 0 while the count is current. */
   private uncountedSinceMs = 0;
 
   constructor(
@@ -71,16 +87,16 @@ export class Follower {
     this.source = new DocumentSource(dependencies.registry, generation.definition);
   }
 
-  /** Makes it go to exactly this boundary and stay there. Undefined lets it go on. */
+  /** Makes the follower read up to exactly this boundary and stay there. Undefined lets it go on. */
   holdAt(boundary: readonly number[] | undefined): void {
-    this.limit = boundary;
+    this.heldAt = boundary;
     this.released.ring();
   }
 
   async run(signal: AbortSignal): Promise<void> {
     const { context, backends } = this.dependencies;
     const { definition } = this.generation;
-    await this.assertSameTopic();
+    await this.requireSameTopic();
     const backend = await backends.get(definition.backend);
     await this.open(backend, signal);
     const reader = context.log.reader();
@@ -89,7 +105,7 @@ export class Follower {
       boundaries = await Boundaries.of(context, definition);
       await this.follow(backend, reader, boundaries, signal);
     } finally {
-      this.isLevel = false;
+      this.isCaughtUp = false;
       reader.close();
       boundaries?.close();
       await this.writing.catch(() => undefined);
@@ -107,15 +123,12 @@ export class Follower {
       await backend.drop(generation);
       this.writer = await backend.open(generation, signal);
     }
-    this.checkpoint = this.writer.checkpoint ?? {
-      offsets: [],
-      ready: false,
-      syncedAtMs: Date.now(),
-      rejected: 0,
-      rejects: [],
-    };
+    this.checkpoint = this.writer.checkpoint ?? emptyCheckpoint(Date.now());
     this.rejects = { rejected: this.checkpoint.rejected, rejects: this.checkpoint.rejects };
-    [this.batch, this.batchBytes, this.writing, this.committedAtMs] = [[], 0, Promise.resolve(), Date.now()];
+    this.batch = [];
+    this.batchBytes = 0;
+    this.writing = Promise.resolve();
+    this.committedAtMs = Date.now();
   }
 
   private async follow(backend: Backend, reader: Reader, boundaries: Boundaries, signal: AbortSignal): Promise<void> {
@@ -124,19 +137,21 @@ export class Follower {
     this.starts = ranges.map(({ start }) => start);
     this.offsets = ranges.map(({ start }, partition) => this.checkpoint.offsets[partition] ?? start);
     this.documents = await this.writer.count();
-    let [boundary, results] = [await boundaries.first(this.dependencies.context.log), [] as Fetched[]];
-    for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
-      this.goal = furthest(this.offsets, this.limit ?? boundary);
+    let boundary = await boundaries.first(this.dependencies.context.log);
+    let results: Fetched[] = [];
+    const isIdleCheckDue = every(IDLE_CHECK_EVERY_MS);
+    while (!signal.aborted) {
+      this.goal = furthest(this.offsets, this.heldAt ?? boundary);
       await this.readToGoal(reader, results, boundaries.areEverywhere, signal);
       if (signal.aborted) return;
-      await this.commit(true);
-      this.isLevel = true;
-      if (results.length > 0 && results.every(({ offset, next }) => next === offset) && isInspectionDue())
-        await this.inspect(backend);
+      await this.writeDocumentsThenCheckpoint(true);
+      this.isCaughtUp = true;
+      if (results.length > 0 && hasNoProgress(results) && isIdleCheckDue()) await this.checkWhileIdle(backend);
       await pause(LINGER_MS, signal);
-      while (this.limit && lagBehind(this.offsets, this.limit) === 0 && !signal.aborted)
+      while (this.heldAt && lagBehind(this.offsets, this.heldAt) === 0 && !signal.aborted)
         await this.released.wait(FETCH_WAIT_MS);
       const positions = positionsOf(topic, this.offsets);
+      // A long poll would leave the count of documents out of date until it returns.
       results = await (this.uncountedSinceMs
         ? reader.fetch(positions, FETCH_WAIT_MS)
         : fetchPatiently(reader, positions, signal));
@@ -146,26 +161,27 @@ export class Follower {
 
   private async readToGoal(
     reader: Reader,
-    inHand: Fetched[],
+    alreadyFetched: Fetched[],
     mayStopAnywhere: boolean,
     signal: AbortSignal,
   ): Promise<void> {
     const { topic } = this.generation.definition;
-    for (let results = inHand; !signal.aborted; ) {
+    let results = alreadyFetched;
+    while (!signal.aborted) {
       const reached = [...this.offsets];
       for (const { partition, next } of results) reached[partition] = next;
       const behind = positionsOf(topic, reached).filter(({ partition, offset }) => offset < this.goal[partition]!);
       // The broker works on the next fetch while we work on this one.
       const fetching = behind.length > 0 ? fetchPatiently(reader, behind, signal) : undefined;
       fetching?.catch(() => undefined);
-      for (const fetched of results) await this.take(fetched, mayStopAnywhere, signal);
+      for (const fetched of results) await this.consume(fetched, mayStopAnywhere, signal);
       if (!fetching) return;
       results = await fetching;
-      if (results.every(({ offset, next }) => next === offset)) await this.assertSameTopic();
+      if (hasNoProgress(results)) await this.requireSameTopic();
     }
   }
 
-  private async take(fetched: Fetched, mayStopAnywhere: boolean, signal: AbortSignal): Promise<void> {
+  private async consume(fetched: Fetched, mayStopAnywhere: boolean, signal: AbortSignal): Promise<void> {
     const { partition, offset, next, topic } = fetched;
     const until = this.goal[partition]!;
     if (fetched.expired)
@@ -183,29 +199,34 @@ export class Follower {
       if (document) this.batch.push(document);
       if (problem) this.reject({ id: document?.id, partition, offset: record.offset, reason: problem.reason });
       this.batchBytes += record.raw.length;
-      if (this.batch.length < countMax && this.batchBytes < BYTES_A_WRITE) continue;
+      if (this.batch.length < countMax && this.batchBytes < WRITE_BYTES_MAX) continue;
       this.offsets[partition] = record.offset + 1;
-      await this.handOver(mayStopAnywhere, signal);
+      await this.writeFullBatch(mayStopAnywhere, signal);
       if (signal.aborted) return;
     }
     this.offsets[partition] = Math.max(offset, Math.min(next, until));
   }
 
-  private async handOver(mayStopAnywhere: boolean, signal: AbortSignal): Promise<void> {
-    const [{ ready }, count] = [this.checkpoint, this.batch.length];
+  private async writeFullBatch(mayStopAnywhere: boolean, signal: AbortSignal): Promise<void> {
+    const { ready } = this.checkpoint;
+    const count = this.batch.length;
     await this.write();
-    const mayCommit = !ready || (mayStopAnywhere && !this.limit);
-    if (mayCommit && Date.now() - this.committedAtMs > tuning.buildCommitEveryMs) await this.commit(false);
+    // Once queries read the generation, a commit between two boundaries could show them half of a transaction.
+    const mayCommit = !ready || (mayStopAnywhere && !this.heldAt);
+    if (mayCommit && Date.now() - this.committedAtMs > tuning.buildCommitEveryMs)
+      await this.writeDocumentsThenCheckpoint(false);
     if (!ready) await this.pace.after(count, signal);
+    // The process's other parts and its server share this thread.
     await setImmediate();
   }
 
-  /** Returns once the write is under way. */
+  /** Starts to write the batch once the previous write has ended, and does not wait for the new one. */
   private async write(): Promise<void> {
     const { batch } = this;
-    [this.batch, this.batchBytes] = [[], 0];
+    this.batch = [];
+    this.batchBytes = 0;
     if (batch.length === 0) return;
-    await Promise.all([this.writing, this.assertSameTopic()]);
+    await Promise.all([this.writing, this.requireSameTopic()]);
     this.uncountedSinceMs ||= Date.now();
     this.writing = this.writer.write(batch).then((rejects) => {
       for (const reject of rejects) this.reject(reject);
@@ -213,34 +234,52 @@ export class Follower {
     this.writing.catch(() => undefined); // The next write or commit reports it.
   }
 
-  private async commit(isAtGoal: boolean): Promise<void> {
+  /** In the other order, a crash in between would leave a checkpoint beyond documents that were never written. */
+  private async writeDocumentsThenCheckpoint(isAtGoal: boolean): Promise<void> {
+    await this.flushDocuments();
+    await this.storeCheckpoint(isAtGoal);
+  }
+
+  private async flushDocuments(): Promise<void> {
     await this.write();
     await this.writing;
+  }
+
+  private async storeCheckpoint(isAtGoal: boolean): Promise<void> {
     const { checkpoint, offsets, uncountedSinceMs } = this;
     const ready = checkpoint.ready || isAtGoal;
     const syncedAtMs = isAtGoal ? Date.now() : checkpoint.syncedAtMs;
-    if (uncountedSinceMs && (!this.isLevel || Date.now() - uncountedSinceMs > COUNT_EVERY_MS))
-      [this.documents, this.uncountedSinceMs] = [await this.writer.count(), 0];
+    if (uncountedSinceMs && (!this.isCaughtUp || Date.now() - uncountedSinceMs > COUNT_EVERY_MS)) {
+      this.documents = await this.writer.count();
+      this.uncountedSinceMs = 0;
+    }
     const hasMoved = lagBehind(checkpoint.offsets, offsets) > 0 || checkpoint.offsets.length === 0;
     const { timeSeries } = this.generation;
     // A back end drops the shards that have expired by the time in the checkpoint.
     const isExpiring = firstShardKept(timeSeries, syncedAtMs) > firstShardKept(timeSeries, checkpoint.syncedAtMs);
-    if (!hasMoved && !isExpiring && ready === checkpoint.ready && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+    // On an idle topic the time is still renewed, or a restart would take the generation to be far behind.
+    const isTimeStale = syncedAtMs - checkpoint.syncedAtMs >= HOUR_MS;
+    if (!hasMoved && !isExpiring && ready === checkpoint.ready && !isTimeStale) return;
+    assert(
+      offsets.every((offset, partition) => offset >= (checkpoint.offsets[partition] ?? 0)),
+      `a checkpoint would go back from the offsets ${checkpoint.offsets.join()} to ${offsets.join()}`,
+    );
     const next: Checkpoint = { offsets: [...offsets], ready, syncedAtMs, ...this.rejects };
     await this.writer.commit(next);
-    [this.checkpoint, this.committedAtMs] = [next, Date.now()];
+    this.checkpoint = next;
+    this.committedAtMs = Date.now();
     if (isExpiring) this.documents = await this.writer.count();
   }
 
-  /** With nothing to write, no failed write would tell that the topic or the data has gone. */
-  private async inspect(backend: Backend): Promise<void> {
-    await this.assertSameTopic();
+  /** While there is nothing to write, no failed write can reveal that the topic or the back end's data has gone. */
+  private async checkWhileIdle(backend: Backend): Promise<void> {
+    await this.requireSameTopic();
     if (!backend.isLocal && !(await backend.checkpoint(this.generation)))
       throw new EvertError('BACKEND_UNREACHABLE', 'its data has gone from the back end', 'It is built again.');
   }
 
-  /** An offset is a document's version, and one of another topic would be taken for a replay. */
-  private async assertSameTopic(): Promise<void> {
+  /** A document's version is its offset, so a back end would mistake the records of a re-created topic for replays. */
+  private async requireSameTopic(): Promise<void> {
     const { index, source, definition } = this.generation;
     if ((await this.dependencies.context.log.identity(definition.topic)) === source) return;
     const problem = `topic ${definition.topic} has been deleted, re-created or given more partitions`;
@@ -251,9 +290,9 @@ export class Follower {
     const { rejected, rejects } = this.rejects;
     this.rejects = {
       rejected: rejected + 1,
-      rejects: [...rejects.slice(1 - REJECTS_KEPT), { ...reject, id: reject.id?.slice(0, 200) }],
+      rejects: [...rejects.slice(1 - REJECTS_KEPT), { ...reject, id: reject.id?.slice(0, REJECT_ID_LENGTH_MAX) }],
     };
-    if (!this.isRejectNoticeDue()) return;
+    if (!this.isRejectLogDue()) return;
     const { offset, partition, reason } = reject;
     this.log(
       `leaves out the record at offset ${offset} of ${this.generation.definition.topic}, partition ${partition}: ${reason}`,

@@ -1,10 +1,10 @@
-// What each of ops' commands may do to an index in a given state.
+// Decides what each `evert index` command may do to an index in a given state.
 import { isDeepStrictEqual } from 'node:util';
 import { EvertError } from '../../base/errors.ts';
 import type { Definition } from './definition.ts';
 import type { Generation, IndexState, Intent } from './generations.ts';
 
-/** Each one follows the log and keeps a whole copy, so their cost adds up. */
+/** Each generation follows the log and keeps a whole copy, so their cost adds up. */
 const GENERATIONS_MAX = 8;
 
 export function refuse(problem: string, fix: string): never {
@@ -19,7 +19,10 @@ function numbered(index: string, { generations }: IndexState, number: number): G
   );
 }
 
-/** The generation that is being built to this definition already, which a repeated rebuild only waits for. */
+/**
+ * Gives the generation that is already being built to this definition, so that a repeated rebuild only waits for it.
+ * Gives undefined if a new one may be created, and refuses otherwise.
+ */
 export function rebuildUnderWay(
   index: string,
   state: IndexState,
@@ -36,19 +39,19 @@ export function rebuildUnderWay(
   return refuse(`index ${index} has ${GENERATIONS_MAX} generations, which is the limit`, 'Drop one of them.');
 }
 
-/** The newest, unless a number is given. */
+/** Gives the generation with this number, or the newest if no number is given. */
 export function chosen(index: string, state: IndexState, number: number | undefined): Generation {
   if (number !== undefined) return numbered(index, state, number);
   return state.generations.at(-1) ?? refuse(`index ${index} has no generation yet`, 'Run `evert run` first.');
 }
 
-/** Whether queries go where the intent would send them. */
+/** Whether queries already go where the intent would send them. */
 export function isMet({ live, trial }: IndexState, { id, percent }: Intent): boolean {
   if (id === live?.id || percent === 0) return trial === undefined;
   return trial?.generation.id === id && trial.percent === percent;
 }
 
-/** False when the same intent is under way already. */
+/** Whether the intent should be recorded. It is false if the same one is under way, and refuses if another is. */
 export function mayIntend(index: string, state: IndexState, { id, percent }: Intent): boolean {
   const { intent, generations } = state;
   if (!generations.some((generation) => generation.id === id))

@@ -1,3 +1,4 @@
+// Checks an index's config against the schema of its source, and makes a generation's definition from the two.
 import { EvertError } from '../../base/errors.ts';
 import type { IndexConfig } from '../../config/config.ts';
 import type { FieldType } from '../../config/file-format.ts';
@@ -18,20 +19,23 @@ import { asCondition } from '../../sql/logic.ts';
 import { type Expression, mapFields } from '../../sql/tree.ts';
 import type { IndexField, TimeSeries } from '../backends/backend.ts';
 
-/** All that decides what a generation holds. It is frozen when the generation is made. */
+/** Everything that decides what a generation holds. It is stored in the ledger, and never changes afterwards. */
 export interface Definition {
   readonly topic: string;
-  /** A table's documents go by their key, a join's and a change's by the event's id, and a stream's by `idField` or position. */
+  /**
+   * Says what a document's id is: for `table` the row's key, for `stream` the `idField` or else the record's position,
+   * and for `join`, which covers a table's change stream too, the event's id.
+   */
   readonly kind: 'table' | 'stream' | 'join';
   readonly idField?: string;
   /** For a stream of JSON, the Avro schema that its events are read by. */
   readonly jsonSchema?: string;
-  /** For a table of another deployment, whose registry has its schemas. */
+  /** It is set for a table of another deployment, because that deployment's registry has the table's schemas. */
   readonly namespace?: string;
-  /** Their paths are spelled as in the schema, and so are those in `where`. */
+  /** The paths here and in `where` are spelled as in the schema. */
   readonly fields: readonly IndexField[];
   readonly where?: Expression;
-  /** A name in the config, so that no address or secret is stored. SQLite, if there is none. */
+  /** Only the back end's name in the config is stored, never its address or secret. No name means SQLite. */
   readonly backend?: string;
   readonly settings?: JsonObject;
   readonly timeSeries?: TimeSeries;
@@ -56,24 +60,24 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
   }
 }
 
-/** What an array holds, at any depth. A captured array is a union of one with its text. */
+/** Gives the type of an array's innermost items. A captured Postgres array is a union of an array and its text. */
 function itemsOf(type: AvroType): AvroType | undefined {
   const array = (type.type === 'union' ? type.branches : [type]).find((branch) => branch.type === 'array');
   return array && (itemsOf(array.items) ?? withoutNull(array.items));
 }
 
-/** As `findField`, but a path may lead through arrays. */
+/** Works like `findField`, but a path may lead through arrays. */
 export function findValues(record: RecordType, path: string, owner: string): FieldPath & { isMany: boolean } {
   let found = { names: [] as string[], type: record as AvroType, isMany: false };
-  for (const word of path.split('.')) {
+  for (const name of path.split('.')) {
     const within = [owner, ...found.names].join('.');
     if (found.type.type !== 'record')
       throw new EvertError(
         'BAD_SCHEMA',
-        `${within} has no fields, so no "${word}"`,
+        `${within} has no fields, so no "${name}"`,
         `Write "${found.names.join('.')}".`,
       );
-    const { names, type } = findField(found.type, word, within);
+    const { names, type } = findField(found.type, name, within);
     const items = itemsOf(type);
     found = { names: [...found.names, ...names], type: items ?? type, isMany: found.isMany || items !== undefined };
   }
@@ -89,6 +93,11 @@ function timeSeriesOf(
   const field = fields.findIndex(({ path }) => path === time);
   if (!resolved[field]!.isMany) return { field, shardMs, retentionMs };
   throw place.at('timeSeries', 'time').error(`${time} holds arrays`, 'Name a field with one time for each event.');
+}
+
+function kindOf(from: IndexConfig['from']): Definition['kind'] {
+  if (holdsRows(from)) return 'table';
+  return from.kind === 'stream' ? 'stream' : 'join';
 }
 
 export function defineIndex(config: IndexConfig, record: RecordType, namespace?: string): Definition {
@@ -116,7 +125,7 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
   });
   const definition: Definition = {
     topic: from.topic,
-    kind: holdsRows(from) ? 'table' : from.kind === 'stream' ? 'stream' : 'join',
+    kind: kindOf(from),
     idField: from.kind === 'stream' ? from.id?.names.join('.') : undefined,
     jsonSchema: from.kind === 'stream' && from.format === 'json' ? from.schema.text : undefined,
     namespace,
@@ -126,6 +135,6 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
     settings,
     timeSeries: timeSeriesOf(config, resolved),
   };
-  // So that it equals one that was read back from the log.
+  // JSON drops the undefined properties, so that the definition equals one that was read back from the ledger.
   return JSON.parse(JSON.stringify(definition));
 }

@@ -13,7 +13,7 @@ function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number
   return values && crc32c(id + JSON.stringify(values));
 }
 
-/** A generation, as something to compare with its topic. */
+/** Presents a generation to `compare`, which checks it against its topic for verification and for audits. */
 export function generationCopy(
   { context, registry, backends }: IndexDependencies,
   generation: Generation,
@@ -22,26 +22,25 @@ export function generationCopy(
   const { definition } = generation;
   const documents = new DocumentSource(registry, definition);
   const { timeSeries } = definition;
-  // A shard that may expire while it is read is not judged.
+  // A shard that may expire during the comparison is left out of it.
   const marginMs = Math.min(HOUR_MS, (timeSeries?.retentionMs ?? 0) / 2);
   documents.firstShard = firstShardKept(timeSeries, Date.now() + marginMs);
-  const isJudged = (document: StoredDocument): boolean =>
+  const isCompared = (document: StoredDocument): boolean =>
     !timeSeries || shardOf(definition, document) >= documents.firstShard;
   const read: Copy['read'] = async (onRow) => {
     if ((await context.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
     const backend = await backends.get(definition.backend);
-    // Taken first: a document that changes while they are read has a record beyond it, and is not judged.
+    // Read the checkpoint before the documents. One that changes meanwhile then has a record beyond the checkpoint,
+    // and is left out of the comparison.
     const checkpoint = await backend.checkpoint(generation);
     if (!checkpoint?.ready) return `it has not been built${backend.isLocal ? ' on this machine' : ''}`;
     if (definition.kind === 'table' && Date.now() - checkpoint.syncedAtMs > TOMBSTONE_MS)
       return 'it is so far behind that it will be built again';
-    for (
-      let page = await backend.page(generation, undefined);
-      page.length > 0;
-      page = await backend.page(generation, page.at(-1)!.id)
-    ) {
+    let page = await backend.page(generation, undefined);
+    while (page.length > 0) {
       signal.throwIfAborted();
-      for (const document of page.filter(isJudged)) onRow(Span.of(document.id), digestOf(document));
+      for (const document of page.filter(isCompared)) onRow(Span.of(document.id), digestOf(document));
+      page = await backend.page(generation, page.at(-1)!.id);
     }
     return checkpoint.offsets;
   };

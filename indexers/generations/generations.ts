@@ -1,4 +1,5 @@
-// The life of an index, as a list of entries that every process reads the same way.
+// The ledger of an index's generations, and the state that every process computes from its entries.
+import assert from 'node:assert/strict';
 import { hostname } from 'node:os';
 import type { PartContext } from '../../coordination/context.ts';
 import { Ledger } from '../../coordination/ledger.ts';
@@ -6,7 +7,7 @@ import type { FollowedGeneration } from '../feed/follower.ts';
 import type { Definition } from './definition.ts';
 import type { Verification } from './verification.ts';
 
-/** A wish that queries go to a generation, which the owner then carries out or abandons. */
+/** A request to send queries to a generation. The index's owner then carries it out or abandons it. */
 export interface Intent {
   readonly action: 'cutover' | 'rollback';
   readonly id: string;
@@ -14,7 +15,10 @@ export interface Intent {
   readonly force: boolean;
 }
 
-/** `source` is the identity of the topic, and `rate` the documents a second while it is built. */
+/**
+ * What a ledger entry says of the generation `id`. `source` is the identity of its topic. `rate` limits the documents
+ * a second while it is built, and the action `pace` changes that rate.
+ */
 export type Step = { readonly id: string } & (
   | { readonly action: 'create'; readonly definition: Definition; readonly source: string; readonly rate?: number }
   | { readonly action: 'pace'; readonly rate?: number }
@@ -36,14 +40,14 @@ export interface Generation extends FollowedGeneration {
 }
 
 export interface IndexState {
-  /** Oldest first, without those that were dropped. */
+  /** The generations that have not been dropped, oldest first. */
   generations: Generation[];
-  /** Dropped, and their data not deleted yet. */
+  /** The generations that have been dropped, but whose data has not been deleted yet. */
   dropped: Generation[];
   live?: Generation;
-  /** Gets a share of the queries. */
+  /** While traffic is split, this generation gets a percentage of the queries. */
   trial?: { readonly generation: Generation; readonly percent: number };
-  /** Where a rollback goes. */
+  /** The generation that a rollback makes live. */
   fallback?: Generation;
   intent?: Intent;
 }
@@ -77,7 +81,7 @@ export class Generations {
     return this.ledger.entries.length;
   }
 
-  /** It changes in place as the ledger grows. */
+  /** It is always the same object, which changes in place as the ledger grows. */
   get state(): IndexState {
     while (this.foldedCount < this.revision) this.fold(this.ledger.entries[this.foldedCount++]!);
     return this.folded;
@@ -88,15 +92,27 @@ export class Generations {
     return this.state;
   }
 
-  /** `decide` is asked again if another process changes the state first. */
+  /** Appends the step that `decide` returns, if any. It is called again if another process changes the state first. */
   record(decide: (state: IndexState) => Step | undefined): Promise<void> {
     return this.ledger.append(() => {
       const step = decide(this.state);
-      return step && { ...step, atMs: Date.now(), by: this.by };
+      if (!step) return undefined;
+      this.assertApplies(step);
+      return { ...step, atMs: Date.now(), by: this.by };
     });
   }
 
+  /** It runs before a step is appended, and again when the step is read back. */
+  private assertApplies({ action, id }: Step): void {
+    const step = `the step "${action}" of index ${this.index}`;
+    if (action === 'create') assert(!this.all.has(id), `${step} repeats the id of a generation`);
+    else assert(this.all.has(id), `${step} names a generation that was never created`);
+    if (action === 'switched' || action === 'abandoned')
+      assert(this.folded.intent?.id === id, `${step} ends a cutover or rollback that was not under way`);
+  }
+
   private fold(entry: Entry): void {
+    this.assertApplies(entry);
     const { folded: state, index } = this;
     const generation = this.all.get(entry.id)!;
     switch (entry.action) {

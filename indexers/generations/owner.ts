@@ -1,5 +1,4 @@
-// The owner of an index: it carries out what the ledger says, and reports how far each generation is.
-
+// The process that holds an index's lease: it carries out what the ledger says, and reports each generation's progress.
 import { isDeepStrictEqual } from 'node:util';
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
@@ -7,7 +6,7 @@ import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
 import { Bell, every } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
-import type { IndexCut } from '../../coordination/cuts.ts';
+import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
 import { fieldsIn } from '../../sql/tree.ts';
@@ -19,11 +18,14 @@ import { verify } from './verify.ts';
 
 const TICK_MS = 200;
 
+type GenerationReport = Generation & { readonly cut: GenerationCut };
+
 export class Owner {
   private readonly tablesRead = new Set<string>();
   private readonly supervisors = new Map<string, { readonly supervisor: Supervisor; stop(): Promise<void> }>();
-  private readonly news = new Bell();
-  /** The revision up to which moves and drops have been carried out. */
+  /** Wakes the loops below when the ledger grows, its entries have been carried out, or the owner stops. */
+  private readonly changed = new Bell();
+  /** The ledger's revision up to which moves and drops have been carried out. */
   private revision = -1;
   private problem: string | undefined;
   private reported: IndexCut | undefined;
@@ -37,16 +39,16 @@ export class Owner {
   ) {}
 
   run(): Promise<void> {
-    const { generations, tasks, news, supervisors, dependencies } = this;
-    tasks.signal.addEventListener('abort', () => news.ring());
-    tasks.start((signal) => generations.ledger.follow(signal, () => news.ring()));
-    // Files of another log, or of generations that were dropped on another machine.
+    const { generations, tasks, changed, supervisors, dependencies } = this;
+    tasks.signal.addEventListener('abort', () => changed.ring());
+    tasks.start((signal) => generations.ledger.follow(signal, () => changed.ring()));
+    // The folder may hold files from another log, or of generations that were dropped on another machine.
     dependencies.backends.sqlite.sweep(
       this.index,
       (id) => !generations.state.generations.some((kept) => kept.id === id),
     );
     this.startSupervisors();
-    tasks.start(() => this.obey());
+    tasks.start(() => this.applyLedger());
     tasks.start(() => this.verifyOnRequest());
     return dependencies.context.metrics.during(
       () => [...supervisors.values()].flatMap(({ supervisor }) => supervisor.readings()),
@@ -57,10 +59,11 @@ export class Owner {
   private startSupervisors(): void {
     for (const generation of this.generations.state.generations) {
       const known = this.supervisors.get(generation.id)?.supervisor;
-      // One that has stopped gets another try with each command.
+      // A generation that has stopped gets another try with each new entry in the ledger.
       if (known && !known.hasStopped) continue;
       const supervisor = known ?? new Supervisor(this.dependencies, generation);
-      supervisor.look();
+      // This gives the follower its rate before it starts.
+      supervisor.poll();
       const stop = this.tasks.start((signal) =>
         supervisor.run(signal).catch((error: unknown) => {
           if (generation === this.generations.state.live) throw error;
@@ -70,22 +73,23 @@ export class Owner {
     }
   }
 
-  /** One loop makes every change to the alias, so that they never cross. */
-  private async obey(): Promise<void> {
-    const { generations, news } = this;
-    for (let tidiedAtMs = 0; !this.tasks.signal.aborted; ) {
+  /** This one loop makes every change to the alias, so that no two changes can race. */
+  private async applyLedger(): Promise<void> {
+    const { generations, changed } = this;
+    let reconciledAtMs = 0;
+    while (!this.tasks.signal.aborted) {
       const { revision, state } = generations;
-      const isNews = revision !== this.revision;
-      if (isNews) this.startSupervisors();
+      const hasNewEntries = revision !== this.revision;
+      if (hasNewEntries) this.startSupervisors();
       if (state.intent) await this.move(state.intent);
-      else if (isNews || Date.now() - tidiedAtMs > tuning.aliasCheckEveryMs) {
-        if (isNews) await this.noteColumns();
-        tidiedAtMs = (await this.tidy()) ? Date.now() : 0;
+      else if (hasNewEntries || Date.now() - reconciledAtMs > tuning.aliasCheckEveryMs) {
+        if (hasNewEntries) await this.recordColumns();
+        reconciledAtMs = (await this.reconcile()) ? Date.now() : 0;
         this.revision = revision;
-        if (isNews) news.ring();
+        if (hasNewEntries) changed.ring();
       }
-      const waitMs = Math.max(TICK_MS, tidiedAtMs + tuning.aliasCheckEveryMs - Date.now());
-      if (revision === generations.revision && !this.tasks.signal.aborted) await news.wait(waitMs);
+      const waitMs = Math.max(TICK_MS, reconciledAtMs + tuning.aliasCheckEveryMs - Date.now());
+      if (revision === generations.revision && !this.tasks.signal.aborted) await changed.wait(waitMs);
     }
   }
 
@@ -95,9 +99,11 @@ export class Owner {
     const { live, trial } = generations.state;
     const supervisorOf = (generation: Generation): Supervisor => this.supervisors.get(generation.id)!.supervisor;
     const target = generations.all.get(id)!;
-    const share = target === trial?.generation ? trial.percent : 0;
+    const currentPercent = target === trial?.generation ? trial.percent : 0;
     const isLiveGaining = target === live || percent < (trial?.percent ?? 0);
-    const gaining = [...(percent > share ? [target] : []), ...(isLiveGaining ? [live!] : [])].map(supervisorOf);
+    const gaining = [...(percent > currentPercent ? [target] : []), ...(isLiveGaining ? [live!] : [])].map(
+      supervisorOf,
+    );
     const serving = [live!, ...(trial ? [trial.generation] : [])].map(supervisorOf);
     const conclude = (reason?: string): Promise<void> =>
       generations.record((state) => {
@@ -106,8 +112,8 @@ export class Owner {
       });
     try {
       await whileAligned(dependencies.backends, { gaining, serving, force }, tasks.signal, async () => {
-        if (percent === 100) await this.point(target, force);
-        await this.confirm();
+        if (percent === 100) await this.pointAlias(target, force);
+        await this.confirmOwnership();
         await conclude();
       });
       this.log(
@@ -116,31 +122,34 @@ export class Owner {
           : `generation ${target.number} gets ${percent}% of the queries`,
       );
     } catch (error) {
-      // The next owner finds the intent, and reads the alias to learn how far we came.
+      // The next owner finds the intent, and reads the alias to learn how far the move got.
       if (tasks.signal.aborted) return;
-      await this.confirm();
+      await this.confirmOwnership();
       await conclude(explain(error));
       this.log(`the ${intent.action} to generation ${target.number} is abandoned: ${explain(error)}`);
     }
   }
 
-  private async point(generation: Generation, force: boolean): Promise<void> {
+  private async pointAlias(generation: Generation, force: boolean): Promise<void> {
     const backend = await this.dependencies.backends.get(generation.definition.backend);
-    await backend.point?.(generation, { confirm: () => this.confirm(), force });
+    await backend.point?.(generation, { confirm: () => this.confirmOwnership(), force });
   }
 
   /** Throws if another process has become the owner. */
-  private async confirm(): Promise<void> {
+  private async confirmOwnership(): Promise<void> {
     await this.lease.commit([], () => this.reported ?? { revision: -1, generations: {} });
     await this.lease.settle();
   }
 
-  /** Deletes what was dropped, and puts the alias right. False while the live generation is not ready for it. */
-  private async tidy(): Promise<boolean> {
+  /**
+   * Points the alias at the live generation, and deletes the data of dropped ones.
+   * Returns false if it should run again soon, because the live generation has not caught up yet.
+   */
+  private async reconcile(): Promise<boolean> {
     const { generations, supervisors } = this;
     const { live, dropped } = generations.state;
-    const isReady = supervisors.get(live!.id)!.supervisor.follower.isLevel;
-    const chores = dropped.map((generation) => async (): Promise<void> => {
+    const isReady = supervisors.get(live!.id)!.supervisor.follower.isCaughtUp;
+    const deletions = dropped.map((generation) => async (): Promise<void> => {
       const { id, definition } = generation;
       await supervisors.get(id)?.stop();
       supervisors.delete(id);
@@ -148,8 +157,9 @@ export class Owner {
       await generations.record((state) => (state.dropped.includes(generation) ? { action: 'deleted', id } : undefined));
     });
     let problem: string | undefined;
-    for (const chore of [...(isReady ? [() => this.point(live!, false)] : []), ...chores]) {
-      await chore().catch((error: unknown) => {
+    const steps = isReady ? [() => this.pointAlias(live!, false), ...deletions] : deletions;
+    for (const step of steps) {
+      await step().catch((error: unknown) => {
         problem = explain(error);
       });
     }
@@ -160,19 +170,20 @@ export class Owner {
 
   private async verifyOnRequest(): Promise<void> {
     const { generations, tasks } = this;
-    for (; !tasks.signal.aborted; await this.news.wait(tuning.aliasCheckEveryMs)) {
-      const next = (): Generation | undefined => generations.state.generations.find((one) => one.awaitsVerification);
+    const next = (): Generation | undefined => generations.state.generations.find((one) => one.awaitsVerification);
+    while (!tasks.signal.aborted) {
       for (let generation = next(); generation; generation = next()) {
         const { id } = generation;
         const verification = await verify(this.dependencies, generation, generations.state.live!, tasks.signal);
         if (tasks.signal.aborted) return;
         await generations.record(() => ({ action: 'verified', id, verification }));
       }
+      await this.changed.wait(tuning.aliasCheckEveryMs);
     }
   }
 
-  /** So that `evert check`, wherever the table is captured, can tell what a change to it would break. */
-  private async noteColumns(): Promise<void> {
+  /** Lists the indexed columns in each table's ledger, so that `evert check` knows what a migration would break. */
+  private async recordColumns(): Promise<void> {
     const definitions = this.generations.state.generations.flatMap(({ definition }) =>
       definition.kind === 'table' ? definition : [],
     );
@@ -192,36 +203,46 @@ export class Owner {
     }
   }
 
+  /** Commits the index's cut whenever a generation's progress has changed. */
   private async report(): Promise<void> {
-    const { lease, tasks } = this;
-    for (const isLineDue = every(PROGRESS_EVERY_MS); !tasks.signal.aborted; await this.news.wait(TICK_MS)) {
-      const looks = [...this.supervisors.values()].map(({ supervisor }) => ({
-        ...supervisor.generation,
-        cut: supervisor.look(),
-      }));
-      for (const { id, number, isBuilt, cut } of looks)
-        if (cut.ready && !isBuilt) await this.noteBuilt(id, number, cut.documents);
-      const builds = looks.flatMap(({ number, cut }) =>
-        cut.build ? `generation ${number}: ${describeBuild(cut.build)}` : [],
+    const isLogLineDue = every(PROGRESS_EVERY_MS);
+    while (!this.tasks.signal.aborted) {
+      const reports = Array.from(
+        this.supervisors.values(),
+        ({ supervisor }): GenerationReport => ({
+          ...supervisor.generation,
+          cut: supervisor.poll(),
+        }),
       );
-      const problems = looks.flatMap(({ number, cut }) => (cut.problem ? `generation ${number}: ${cut.problem}` : []));
-      if (isLineDue()) {
-        if (builds.length > 0) this.log(builds.join('; '));
-        lease.note = [...problems, ...(this.problem ? [this.problem] : []), ...builds].join('; ') || undefined;
-      } else if (builds.length + problems.length === 0) lease.note = this.problem;
-      const { revision, problem } = this;
+      for (const { id, number, isBuilt, cut } of reports)
+        if (cut.ready && !isBuilt) await this.recordBuilt(id, number, cut.documents);
+      this.describeProgress(reports, isLogLineDue());
       const cut: IndexCut = {
-        revision,
-        problem,
-        generations: Object.fromEntries(looks.map(({ id, cut }) => [id, cut])),
+        revision: this.revision,
+        problem: this.problem,
+        generations: Object.fromEntries(reports.map(({ id, cut }) => [id, cut])),
       };
-      if (isDeepStrictEqual(cut, this.reported)) continue;
-      this.reported = cut;
-      await lease.commit([], () => cut);
+      if (!isDeepStrictEqual(cut, this.reported)) {
+        this.reported = cut;
+        await this.lease.commit([], () => cut);
+      }
+      await this.changed.wait(TICK_MS);
     }
   }
 
-  private async noteBuilt(id: string, number: number, documents: number): Promise<void> {
+  /** Builds and problems go into the lease's note only now and then, but leave it as soon as they are over. */
+  private describeProgress(reports: readonly GenerationReport[], isLogLineDue: boolean): void {
+    const builds = reports.flatMap(({ number, cut }) =>
+      cut.build ? `generation ${number}: ${describeBuild(cut.build)}` : [],
+    );
+    const problems = reports.flatMap(({ number, cut }) => (cut.problem ? `generation ${number}: ${cut.problem}` : []));
+    if (isLogLineDue) {
+      if (builds.length > 0) this.log(builds.join('; '));
+      this.lease.note = [...problems, ...(this.problem ? [this.problem] : []), ...builds].join('; ') || undefined;
+    } else if (builds.length + problems.length === 0) this.lease.note = this.problem;
+  }
+
+  private async recordBuilt(id: string, number: number, documents: number): Promise<void> {
     await this.generations.record(({ generations }) =>
       generations.some((other) => other.id === id && !other.isBuilt) ? { action: 'built', id } : undefined,
     );

@@ -11,12 +11,14 @@ import { Owner } from './owner.ts';
 /** Gives the definition of the first generation, once the source is there to build it from. */
 export type Define = (lease: Lease<IndexCut>) => Promise<Definition>;
 
+/** Gives the identity of the definition's topic, which changes when the topic is re-created or gains partitions. */
 export async function sourceOf({ context }: IndexDependencies, { topic }: Definition): Promise<string> {
   const source = await context.log.identity(topic);
   if (source === undefined) throw missingTopic(topic);
   return source;
 }
 
+/** Takes the index's lease, creates the first generation if there is none, and runs the index until `stop` aborts. */
 export function runIndex(
   dependencies: IndexDependencies,
   index: string,

@@ -9,16 +9,16 @@ import type { IndexDependencies } from '../backends/backends.ts';
 import { Follower } from '../feed/follower.ts';
 import type { Generation } from './generations.ts';
 
-/** A build's rate is taken over about this long. */
+/** A build's rate is averaged over about this long. */
 const RATE_WINDOW_MS = 5 * SECOND_MS;
 
-/** Runs one generation's follower, and says how it does. Its failures are its own, and stop no other generation. */
+/** Runs one generation's follower, restarts it after transient failures, and reports its progress. */
 export class Supervisor {
   readonly follower: Follower;
   hasStopped = false;
   private failure: string | undefined;
   private rate: number | undefined;
-  private readonly marks: { readonly atMs: number; readonly done: number }[] = [];
+  private readonly progressSamples: { readonly atMs: number; readonly done: number }[] = [];
 
   constructor(
     private readonly dependencies: IndexDependencies,
@@ -28,37 +28,41 @@ export class Supervisor {
   }
 
   get problem(): string | undefined {
-    return this.follower.isLevel ? undefined : this.failure;
+    return this.follower.isCaughtUp ? undefined : this.failure;
   }
 
-  /** Throws only when a failure that could pass has lasted too long. */
+  /** A permanent failure stops only this generation. It throws only when a transient failure has lasted too long. */
   async run(signal: AbortSignal): Promise<void> {
     const { index, number } = this.generation;
-    const note = (error: unknown, fate: string): void => {
+    const recordFailure = (error: unknown, outcome: string): void => {
       if (this.failure !== explain(error))
-        this.dependencies.context.logger(index, `generation ${number} ${fate}: ${explain(error)}`);
+        this.dependencies.context.logger(index, `generation ${number} ${outcome}: ${explain(error)}`);
       this.failure = explain(error);
     };
-    [this.hasStopped, this.failure] = [false, undefined];
+    this.hasStopped = false;
+    this.failure = undefined;
     try {
       await keepTrying(
         () => this.follower.run(signal),
         signal,
-        (error) => note(error, 'is held up'),
+        (error) => recordFailure(error, 'is blocked'),
       );
     } catch (error) {
       if (signal.aborted) return;
       this.hasStopped = true;
-      note(error, 'has stopped');
+      recordFailure(error, 'has stopped');
       if (isTransient(error)) throw error;
     }
   }
 
-  /** Also passes on a new rate. */
-  look(): GenerationCut {
+  /** Gives the generation's progress for the index's cut. It also passes a changed build rate on to the follower. */
+  poll(): GenerationCut {
     const { follower, generation, problem, hasStopped } = this;
-    if (generation.rate !== this.rate) [this.rate, follower.pace] = [generation.rate, new Pace(generation.rate)];
-    if (follower.isLevel) this.failure = undefined;
+    if (generation.rate !== this.rate) {
+      this.rate = generation.rate;
+      follower.pace = new Pace(generation.rate);
+    }
+    if (follower.isCaughtUp) this.failure = undefined;
     const { offsets, rejected, ready } = follower.checkpoint;
     const cut = { offsets, documents: follower.documents, rejected, ready, problem, hasStopped };
     return ready || follower.goal.length === 0 ? cut : { ...cut, build: this.measureBuild() };
@@ -76,12 +80,15 @@ export class Supervisor {
   }
 
   private measureBuild(): NonNullable<GenerationCut['build']> {
-    const { marks } = this;
+    const samples = this.progressSamples;
     const { starts, offsets, goal } = this.follower;
-    const [atMs, done] = [Date.now(), lagBehind(starts, offsets)];
-    marks.push({ atMs, done });
-    while (atMs - marks[0]!.atMs > RATE_WINDOW_MS || marks[0]!.done > done) marks.shift();
-    const perSecond = Math.round(((done - marks[0]!.done) * SECOND_MS) / Math.max(SECOND_MS, atMs - marks[0]!.atMs));
+    const atMs = Date.now();
+    const done = lagBehind(starts, offsets);
+    samples.push({ atMs, done });
+    // A follower that restarts goes back to its checkpoint, so an earlier sample can be ahead of this one.
+    while (atMs - samples[0]!.atMs > RATE_WINDOW_MS || samples[0]!.done > done) samples.shift();
+    const oldest = samples[0]!;
+    const perSecond = Math.round(((done - oldest.done) * SECOND_MS) / Math.max(SECOND_MS, atMs - oldest.atMs));
     return { done, total: lagBehind(starts, goal), perSecond };
   }
 }

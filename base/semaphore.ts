@@ -1,4 +1,4 @@
-/** Lets only so many work at once. The others wait in turn. */
+/** A counting semaphore. Waiters are served in order, and one whose signal aborts leaves the queue at once. */
 export class Semaphore {
   private readonly waiting = new Set<() => void>();
 
@@ -14,7 +14,7 @@ export class Semaphore {
     return true;
   }
 
-  /** Throws the signal's reason if that aborts first. */
+  /** Throws the signal's reason if the signal aborts first. */
   async acquire(signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     if (this.tryAcquire()) return;
@@ -37,6 +37,8 @@ export class Semaphore {
     if (next) {
       this.waiting.delete(next);
       next();
-    } else this.free++;
+    } else {
+      this.free++;
+    }
   }
 }

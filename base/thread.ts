@@ -1,4 +1,4 @@
-// Calls the methods of an object that lives in another thread, so that its blocking calls hold nobody up.
+// Calls the methods of an object that lives in another thread, so that its blocking calls do not block this one.
 import { once } from 'node:events';
 import { parentPort, Worker } from 'node:worker_threads';
 import { type ErrorCode, EvertError, messageOf } from './errors.ts';
@@ -9,8 +9,9 @@ type Reply = { result: unknown } | { code?: ErrorCode; message: string; fix?: st
 
 export class Thread<Api extends Methods<Api>> {
   private readonly worker: Worker;
-  /** The thread answers in turn. */
+  /** The thread answers calls in the order in which they were made. */
   private readonly waiting: { resolve(result: unknown): void; reject(error: unknown): void }[] = [];
+  /** Why the thread takes no more calls. */
   private end: Error | undefined;
 
   /** `module` is a compiled file that calls `answerCalls`. */
@@ -19,6 +20,7 @@ export class Thread<Api extends Methods<Api>> {
     this.worker.on('message', (reply: Reply) => this.settle(reply));
     this.worker.on('error', (error) => this.fail(error));
     this.worker.on('exit', () => this.fail(new Error('its thread has ended')));
+    // The thread keeps the process alive only while a call waits for its answer.
     this.worker.unref();
   }
 
@@ -57,7 +59,7 @@ export class Thread<Api extends Methods<Api>> {
   }
 }
 
-/** The methods must be synchronous. */
+/** Serves `api` to the parent's `Thread`. Its methods must be synchronous. */
 export function answerCalls<Api extends Methods<Api>>(api: Api, onClose: () => void): void {
   const port = parentPort!;
   port.on('message', (call: [keyof Api, never[]] | null) => {
@@ -68,6 +70,7 @@ export function answerCalls<Api extends Methods<Api>>(api: Api, onClose: () => v
     try {
       port.postMessage({ result: api[call[0]](...call[1]) } satisfies Reply);
     } catch (error) {
+      // An error that crosses threads loses its class and its own properties, so these are sent as data.
       const { code, fix } = error instanceof EvertError ? error : { code: undefined, fix: undefined };
       port.postMessage({ code, message: messageOf(error), fix } satisfies Reply);
     }

@@ -3,13 +3,13 @@ import type { FieldConfig } from '../../config/config.ts';
 import type { JsonObject } from '../../schema/to-json.ts';
 
 export type Scalar = string | number | boolean;
-/** As in a record's JSON, so a long or a time is a string. */
+/** A value has the form that it has in a record's JSON, so a long or a time is a string. */
 export type FieldValue = Scalar | readonly Scalar[] | null;
 
 export interface IndexField extends FieldConfig {
-  /** Its values are arrays. */
+  /** Whether its values are arrays. */
   readonly isMany?: boolean;
-  /** A number that is always whole, and may need all of 64 bits. */
+  /** Whether it is a number that is always whole, and so may need all 64 bits. */
   readonly isWhole?: boolean;
 }
 
@@ -17,7 +17,7 @@ export interface GenerationSpec {
   readonly namespace: string | undefined;
   readonly index: string;
   readonly number: number;
-  /** Unique for ever. */
+  /** No other generation, of any index, ever has the same id. */
   readonly id: string;
   readonly fields: readonly IndexField[];
   readonly settings?: JsonObject;
@@ -26,7 +26,7 @@ export interface GenerationSpec {
 }
 
 export interface TimeSeries {
-  /** The number of the field that it is sharded by. */
+  /** The number of the time field that the documents are sharded by. */
   readonly field: number;
   readonly shardMs: number;
   readonly retentionMs: number;
@@ -34,7 +34,7 @@ export interface TimeSeries {
 
 export interface StoredDocument {
   readonly id: string;
-  /** In the order of the fields. */
+  /** The values are in the order of the generation's fields. */
   readonly values: readonly FieldValue[];
 }
 
@@ -47,7 +47,7 @@ export interface DocumentChange {
   readonly offset: number;
 }
 
-/** A record that was set aside. */
+/** A record that was left out of the index, because it could not be read or the back end refused it. */
 export interface Reject {
   readonly id?: string;
   readonly partition: number;
@@ -56,25 +56,30 @@ export interface Reject {
   readonly reason: string;
 }
 
-/** Plain JSON, which a back end stores as it is. */
+/** How far a generation has got. It is plain JSON, which a back end stores as it is. */
 export interface Checkpoint {
+  /** For each partition, the offset of the next record to read. */
   readonly offsets: readonly number[];
   /** Whether the generation has caught up once, and so may answer queries. */
   readonly ready: boolean;
-  /** No tombstone that it still needs is older than this. */
+  /** When the generation was last caught up. No tombstone that it has yet to read is older than this. */
   readonly syncedAtMs: number;
+  /** How many records have ever been rejected. */
   readonly rejected: number;
-  /** The newest of them. */
+  /** The newest of the rejected records. */
   readonly rejects: readonly Reject[];
 }
 
-/** One call at a time. After a failure the writer is closed, and all since the last commit is written again. */
+/**
+ * Evert makes one call at a time. After a failure it closes the writer, opens a new one, and writes everything
+ * since the last commit again.
+ */
 export interface GenerationWriter {
-  /** The last that was committed, when the writer was opened. */
+  /** The last checkpoint that had been committed when the writer was opened. */
   readonly checkpoint: Checkpoint | undefined;
-  /** Applies the documents in order. One that the store will never take is removed from it, and returned. */
+  /** Applies the documents in order. One that the store will never accept is removed from the store, and returned. */
   write(documents: readonly DocumentChange[]): Promise<readonly Reject[]>;
-  /** Stores the checkpoint, with or after all that has been written. */
+  /** Stores the checkpoint together with the documents that have been written, or after them, but never before. */
   commit(checkpoint: Checkpoint): Promise<void>;
   count(): Promise<number>;
   close(): Promise<void>;
@@ -83,7 +88,7 @@ export interface GenerationWriter {
 /** A whole number, and a time in microseconds since 1970, is a bigint. */
 export type FilterValue = Scalar | bigint;
 
-/** One value of the field must meet all that is given. */
+/** A document passes if one value of the field meets every bound and list that is given. */
 export interface Filter extends Partial<Readonly<Record<'gt' | 'gte' | 'lt' | 'lte', FilterValue>>> {
   readonly field: number;
   /** Null stands for a field with no value. */
@@ -93,29 +98,29 @@ export interface Filter extends Partial<Readonly<Record<'gt' | 'gte' | 'lt' | 'l
 export const INTERVALS = ['minute', 'hour', 'day', 'week', 'month', 'quarter', 'year'] as const;
 export type Interval = (typeof INTERVALS)[number];
 
-/** A search that has been checked against one generation. Fields go by their numbers. */
+/** A search that has been checked against one generation. Fields are given by their numbers. */
 export interface BackendSearch {
   readonly text: string;
-  /** The text's tokens, which must all be in a hit. None matches everything. */
+  /** The text's tokens, which must all be in a hit. An empty list matches everything. */
   readonly words: readonly string[];
   /** Whether the last word need only begin a token. */
   readonly isPrefix: boolean;
   readonly filters: readonly Filter[];
-  /** Nulls come last. Ties go by rank, and then by id. */
+  /** Nulls come last. Ties are broken by rank, and then by id. */
   readonly sort: readonly { readonly field: number; readonly isDescending: boolean }[];
   readonly facets: readonly number[];
   readonly facetLimit: number;
   readonly histogram?: { readonly field: number; readonly interval: Interval; readonly timeZone: string };
   readonly limit: number;
   readonly offset: number;
-  /** Stands for the caller, whom a store with replicas should keep to one of them. */
+  /** Identifies the caller. A store with replicas should send all queries of one session to the same replica. */
   readonly session: string;
 }
 
 export interface BackendAnswer {
   readonly total: number;
   readonly hits: readonly StoredDocument[];
-  /** For each facet, its commonest values, and among equals the least first. */
+  /** For each facet, its commonest values. Among values with equal counts, the least comes first. */
   readonly facets?: readonly (readonly { readonly value: FilterValue; readonly count: number }[])[];
   /** The buckets that are not empty, in order. */
   readonly histogram?: readonly { readonly startMs: number; readonly count: number }[];
@@ -127,20 +132,26 @@ export interface Backend {
   readonly isLocal: boolean;
   /** Creates the generation if it is not there. The signal aborts when the writer should give up. */
   open(generation: GenerationSpec, signal: AbortSignal): Promise<GenerationWriter>;
-  /** The last that was committed, at least once it is ready. Every read that starts afterwards must see its documents. */
+  /**
+   * Gives the last checkpoint that was committed. Until one is ready, it may give undefined instead.
+   * Every read that starts afterwards must see that checkpoint's documents.
+   */
   checkpoint(generation: GenerationSpec): Promise<Checkpoint | undefined>;
-  /** Some of the documents that follow this id, in an order of ids that never changes. None means the end. */
+  /** Gives some of the documents after this id, in an order of ids that never changes. An empty page is the end. */
   page(generation: GenerationSpec, afterId: string | undefined): Promise<readonly StoredDocument[]>;
-  /** Undefined until a checkpoint that is ready has been committed. The signal aborts when time is up, or the caller has gone. */
+  /**
+   * Gives undefined until a checkpoint that is ready has been committed.
+   * The signal aborts when time is up, or the caller has gone.
+   */
   search?(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined>;
   /**
    * Points the store's own name for the index at the generation, in one step. It is repeated every few seconds.
    * Between reading the name and changing it, call `confirm`, which throws if we no longer own the index.
    */
   point?(generation: GenerationSpec, options: { confirm(): Promise<void>; readonly force: boolean }): Promise<void>;
-  /** Safe to repeat. */
+  /** Deletes the generation's data. It must be safe to repeat. */
   drop(generation: GenerationSpec): Promise<void>;
-  /** Throws what is wrong with the store. It changes nothing. */
+  /** Throws if the store could not hold such a generation. It changes nothing. */
   check?(generation: Omit<GenerationSpec, 'number' | 'id'>): Promise<void>;
   close?(): void;
 }

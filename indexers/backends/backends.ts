@@ -54,9 +54,10 @@ export class Backends {
         'Add it under backends.',
       );
     const config = backends.get(name);
-    return 'module' in config
-      ? openModule(config)
-      : new (await import('./opensearch/engine-backend.ts')).EngineBackend(config);
+    if ('module' in config) return openModule(config);
+    // Its HTTP client is loaded only by the processes that need it.
+    const { EngineBackend } = await import('./opensearch/engine-backend.ts');
+    return new EngineBackend(config);
   }
 }
 

@@ -1,10 +1,10 @@
-// The forms of a field's value. Documents and queries both come here, so that equal things compare equal.
+// Converts between the forms of a field's value. Documents and queries both use it, so that equal values compare equal.
 import { LONG_MAX, parseTimestamp } from '../../schema/instants.ts';
 import type { Json, JsonObject } from '../../schema/to-json.ts';
 import type { FieldValue, FilterValue, IndexField, Scalar } from './backend.ts';
 
 const NANOS = { digits: 9, local: false };
-/** Engines sort a missing value as the greatest long. */
+/** It stands for infinity. It is one below the greatest long, which engines use to sort a missing value. */
 export const MICROS_MAX = LONG_MAX - 1n;
 
 function asNumber(text: string, isWhole = false): FilterValue | undefined {
@@ -21,10 +21,11 @@ function asMicros(text: string): bigint | undefined {
 }
 
 export function withinTimes(micros: bigint): bigint {
-  return micros > MICROS_MAX ? MICROS_MAX : micros < -MICROS_MAX ? -MICROS_MAX : micros;
+  if (micros > MICROS_MAX) return MICROS_MAX;
+  return micros < -MICROS_MAX ? -MICROS_MAX : micros;
 }
 
-/** Undefined when the value is not of the field's type. NaN and the infinities are no numbers here. */
+/** Gives undefined when the value is not of the field's type. NaN and the infinities do not count as numbers. */
 export function filterValue({ type, isWhole }: IndexField, value: Scalar): FilterValue | undefined {
   const text = String(value);
   if (type === 'number') return asNumber(text.trim(), isWhole);
@@ -71,7 +72,7 @@ export function toObject(fields: readonly IndexField[], values: readonly FieldVa
   return document;
 }
 
-/** The scalars at a path, through any arrays on the way. */
+/** Gives the scalars at a path, through any arrays on the way. */
 export function pluck(json: Json | undefined, names: readonly string[]): Scalar[] {
   if (Array.isArray(json)) return json.flatMap((item) => pluck(item, names));
   if (json === null || json === undefined) return [];

@@ -1,13 +1,14 @@
-// An index of events in shards. Shard N holds the times from N shard lengths after 1970 up to the next.
+// A time series keeps its events in shards. Shard N holds the times from N shard lengths after 1970 up to N + 1.
 import type { DocumentChange, GenerationSpec, Scalar, TimeSeries } from './backend.ts';
 import { filterValue } from './field-values.ts';
 import type { Condition } from './selection.ts';
 
-/** On SQLite, which walks all its tables to add one. It leaves room for the longest retention and the shards ahead. */
+/** SQLite walks all its tables to add one, hence this limit. The longest retention and the shards ahead fit in it. */
 export const SHARDS_MAX = 1200;
+/** An event whose time lies more shards than this after its record's timestamp is rejected. */
 export const SHARDS_AHEAD_MAX = 100;
 
-/** In milliseconds, with both ends. It is empty if they cross. */
+/** A period includes both its ends, and is empty if `fromMs` is after `toMs`. */
 export interface Period {
   readonly fromMs: number;
   readonly toMs: number;
@@ -24,10 +25,10 @@ export function shardAt({ shardMs }: TimeSeries, timeMs: number): number {
   return Math.floor(timeMs / shardMs);
 }
 
-/** NaN for a document that has no time. */
+/** Gives NaN for a document that has no time. */
 export function shardOf({ fields, timeSeries }: Sharded, document: Pick<DocumentChange, 'values'>): number {
   const time = document.values?.[timeSeries!.field] as Scalar | null;
-  // Date reads the usual spelling several times as fast.
+  // Date.parse reads the usual spelling several times as fast as our own parser.
   if (typeof time === 'string' && /^\d{4}-.*Z$/.test(time)) return shardAt(timeSeries!, Date.parse(time));
   const micros = time === null ? undefined : filterValue(fields[timeSeries!.field]!, time);
   return micros === undefined ? NaN : shardAt(timeSeries!, msOf(micros));
@@ -37,17 +38,19 @@ export function byShard(generation: Sharded, documents: readonly DocumentChange[
   const shards = new Map<number, DocumentChange[]>();
   for (const document of documents) {
     const shard = shardOf(generation, document);
-    if (!shards.get(shard)?.push(document)) shards.set(shard, [document]);
+    const known = shards.get(shard);
+    if (known) known.push(document);
+    else shards.set(shard, [document]);
   }
   return shards;
 }
 
-/** Those before it have expired: all of their times are older than the retention. */
+/** The shards before this one have expired: all of their times are older than the retention. */
 export function firstShardKept(series: TimeSeries | undefined, nowMs: number): number {
   return series ? Math.max(0, shardAt(series, nowMs - series.retentionMs)) : 0;
 }
 
-/** A period outside which the condition holds for no value of the field. */
+/** Gives a period outside which the condition holds for no value of the field. */
 export function periodOf(condition: Condition, field: number): Period {
   const hull = (periods: readonly Period[]): Period =>
     periods.reduce((a, b) => ({ fromMs: Math.min(a.fromMs, b.fromMs), toMs: Math.max(a.toMs, b.toMs) }), NO_TIME);
@@ -62,6 +65,8 @@ export function periodOf(condition: Condition, field: number): Period {
   if (condition.kind === 'in' && condition.field === field)
     return hull(condition.values.map((micros) => ({ fromMs: msOf(micros), toMs: msOf(micros) })));
   if (condition.kind !== 'range' || condition.field !== field) return ALL_TIME;
-  const { gt, gte = gt, lt, lte = lt === undefined ? undefined : (lt as bigint) - 1n } = condition.bounds;
-  return { fromMs: gte === undefined ? -Infinity : msOf(gte), toMs: lte === undefined ? Infinity : msOf(lte) };
+  const { gt, gte, lt, lte } = condition.bounds;
+  const first = gte ?? gt;
+  const last = lte ?? (lt === undefined ? undefined : (lt as bigint) - 1n);
+  return { fromMs: first === undefined ? -Infinity : msOf(first), toMs: last === undefined ? Infinity : msOf(last) };
 }

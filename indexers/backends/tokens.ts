@@ -1,4 +1,5 @@
-// One tokenizer for documents and queries, in front of the engine: the engines' own disagree, and choke on users' text.
+// One tokenizer for documents and queries on every back end. The engines' own tokenizers disagree with one another,
+// and their query syntax fails on ordinary text such as C++.
 
 /** Letters that Unicode does not take apart into a base and an accent. */
 const FOLDED: Readonly<Record<string, string>> = {

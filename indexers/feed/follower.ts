@@ -48,7 +48,7 @@ export interface FollowedGeneration extends GenerationSpec {
 
 /**
  * Keeps one generation up to date with its topic. It reads from one boundary to the next, and commits at each.
- * A boundary is a set of offsets that splits no Postgres transaction, so queries may see the documents as they are there.
+ * A boundary is a set of offsets that splits no Postgres transaction, so it is safe for queries to see.
  */
 export class Follower {
   /** The last checkpoint that was committed. */

@@ -22,7 +22,7 @@ async function behindProxy(options) {
   return { proxy, project };
 }
 
-test('S2, S3: through a restart of the engine, deletes stay deleted and no offset moves', {
+test('through a restart of the engine, deletes stay deleted and no offset moves', {
   timeout: 400_000,
 }, async () => {
   const server = await startOwnOpenSearch();
@@ -33,7 +33,7 @@ test('S2, S3: through a restart of the engine, deletes stay deleted and no offse
   const writer = await backend.open(generation, new AbortController().signal);
   const put = { id: 'gone', values: ['x'], partition: 0, offset: 5 };
   await writer.write([put, { ...put, values: null, offset: 10 }, { ...put, id: 'kept' }]);
-  await writer.commit({ ready: true });
+  await writer.commit({ offsets: [11], ready: true, syncedAtMs: Date.now(), rejected: 0, rejects: [] });
   await backend.point(generation, { confirm: async () => undefined });
   await engine('POST', 'direct/_forcemerge?max_num_segments=1&flush=true', undefined, server.address);
 
@@ -58,7 +58,7 @@ test('S2, S3: through a restart of the engine, deletes stay deleted and no offse
   });
 });
 
-test('S4: a document that the engine refuses is set aside with its reason, and verify reports it', async () => {
+test('a document that the engine refuses is rejected with its reason, and verify reports it', async () => {
   const { project } = await behindProxy();
   await project.sql(`UPDATE users SET name = CASE id WHEN 2 THEN repeat('private', 6000) ELSE 'new' END`);
   await project.catchUp();
@@ -77,7 +77,7 @@ test('S4: a document that the engine refuses is set aside with its reason, and v
   expect(await project.control('verify')).toMatchObject({ ok: true });
 });
 
-test('S5: items that get 429 are sent again, and the offset moves when all are settled', async () => {
+test('items that get 429 are sent again, and the offset moves when all are settled', async () => {
   const { proxy, project } = await behindProxy({
     parts: { connectors: { db: { postgres: '${DATABASE_URL}', tables: { users: { partitions: 1 } } } } },
   });
@@ -103,7 +103,7 @@ test('S5: items that get 429 are sent again, and the offset moves when all are s
   expect(await project.ids('')).toEqual(['2', '3', '4', '5']);
 });
 
-test('S6: an owner that stalls in a cutover, and wakes after another generation went live, can neither swap nor drop', async () => {
+test('an owner that stalls in a cutover, and wakes after another generation went live, can neither swap nor drop', async () => {
   const { proxy, project } = await behindProxy({ kind: 'kafka' });
   for (const _ of range(2)) await project.control('rebuild');
   const stale = project.spawn(['run', 'people', '--config', project.configFile]);
@@ -132,7 +132,7 @@ test('S6: an owner that stalls in a cutover, and wakes after another generation 
 });
 
 test.each(['is refused', 'is made, but its reply is lost'])(
-  'S8: when the swap %s, the old generation serves, and a second run swaps',
+  'when the swap %s, the old generation serves, and a second run swaps',
   async (fault) => {
     const { proxy, project } = await behindProxy();
     await project.control('rebuild');
@@ -160,7 +160,8 @@ test("a request that a killed owner's twin of it has overtaken stops neither a r
   const refused = [];
   proxy.handle = async ({ url }, forward) => {
     if (url.includes('_search') || url.includes('_bulk')) return forward();
-    const [first, second] = [await forward(), await forward()];
+    const first = await forward();
+    const second = await forward();
     if (first.status < 300 && second.status >= 400) refused.push(second.body.error.type);
     return second;
   };
@@ -252,7 +253,8 @@ test('twenty cutovers and rollbacks under writes, queries and kills: no failed q
       return [Number(hits.hits[0]._source.n), aggregations.doomed.doc_count];
     },
   };
-  let [isBusy, answers] = [true, 0];
+  let isBusy = true;
+  let answers = 0;
   const faults = [];
   const querying = Object.entries(callers).map(async ([name, ask]) => {
     for (let last = [0, 4000]; isBusy; answers++, await pause(10)) {

@@ -3,9 +3,10 @@ import type { DocumentChange, GenerationSpec, Reject } from '../backend.ts';
 import { type Body, describeFailure, type EngineClient } from './client.ts';
 import { engineId, sourceWriter } from './mapping.ts';
 
-/** In characters. The least that a hosted engine takes is 10 MB. */
+/** The length is in characters, of up to three bytes each. The smallest hosted engines accept requests of 10 MB. */
 const REQUEST_LENGTH_MAX = 3 * 2 ** 20;
 const RETRY_FOR_MS = MINUTE_MS;
+const BACKOFF_MS_MIN = 50;
 const BACKOFF_MS_MAX = 5 * SECOND_MS;
 const WHAT = 'write documents';
 
@@ -21,37 +22,41 @@ export class BulkWriter {
     this.toSource = sourceWriter(generation.fields);
   }
 
-  /** Returns when each document is stored under the alias, or set aside. */
+  /** Returns when each document is stored under the alias, or rejected. */
   async write(alias: string, documents: readonly DocumentChange[]): Promise<Reject[]> {
     const rejects: Reject[] = [];
-    let [left, backoffMs, deadlineMs] = [documents, 50, Date.now() + RETRY_FOR_MS];
+    let left = documents;
+    let backoffMs = BACKOFF_MS_MIN;
+    let deadlineMs = Date.now() + RETRY_FOR_MS;
     while (left.length > 0) {
-      const { items, again } = await this.send(alias, left);
+      const { items, retryable } = await this.send(alias, left);
       const unsettled: DocumentChange[] = [];
       for (const [at, { status, error }] of items.entries()) {
         const document = left[at]!;
         if (status === 400 && document.values) {
           const { id, partition, offset } = document;
           rejects.push({ id, partition, offset, reason: `the engine refused it: ${describeFailure(error)}` });
-          // The engine would keep the old version.
+          // A removal is sent in its place, or the engine would keep the document's old version.
           unsettled.push({ ...document, values: null });
         } else if (status === 429 || status >= 500) unsettled.push(document);
         else if (status === 404) throw this.client.unreachable(WHAT, 'the index has gone');
-        // A conflict says that a later version is there.
+        // A conflict, 409, only says that the engine has a later version already.
         else if (status >= 300 && status !== 409) throw this.client.failure(WHAT, status, describeFailure(error));
       }
       if (unsettled.length < items.length) deadlineMs = Date.now() + RETRY_FOR_MS;
-      if (again && Date.now() > deadlineMs) throw this.client.failure(WHAT, again.status, describeFailure(again.error));
-      if (again) await pause(backoffMs, this.signal);
-      backoffMs = again ? Math.min(BACKOFF_MS_MAX, 2 * backoffMs) : 50;
+      if (retryable && Date.now() > deadlineMs)
+        throw this.client.failure(WHAT, retryable.status, describeFailure(retryable.error));
+      if (retryable) await pause(backoffMs, this.signal);
+      backoffMs = retryable ? Math.min(BACKOFF_MS_MAX, 2 * backoffMs) : BACKOFF_MS_MIN;
       left = [...unsettled, ...left.slice(items.length)];
     }
     return rejects;
   }
 
-  /** Sends as many as fit one request. `again` is an item that the engine had no room for. */
-  private async send(alias: string, documents: readonly DocumentChange[]): Promise<{ items: Body[]; again: Body }> {
-    let [lines, count] = ['', 0];
+  /** Sends as many documents as fit in one request. `retryable` is the first item that failed for a passing reason. */
+  private async send(alias: string, documents: readonly DocumentChange[]): Promise<{ items: Body[]; retryable: Body }> {
+    let lines = '';
+    let count = 0;
     for (; count < documents.length && lines.length < REQUEST_LENGTH_MAX; count++) {
       const document = documents[count]!;
       const action = { _id: engineId(document.id), version: document.offset, version_type: 'external_gte' };
@@ -68,6 +73,6 @@ export class BulkWriter {
     const items: Body[] =
       status === 429 ? Array(count).fill({ status, error: body?.error }) : body.items?.map(({ index }: Body) => index);
     if (items?.length !== count) throw this.client.unreachable(WHAT, 'its answer does not fit the request');
-    return { items, again: items.find((item) => item.status === 429 || item.status >= 500) };
+    return { items, retryable: items.find((item) => item.status === 429 || item.status >= 500) };
   }
 }

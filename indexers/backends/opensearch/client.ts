@@ -16,9 +16,9 @@ export interface Reply {
 export interface Call {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   readonly path: string;
-  /** A text is lines of JSON. */
+  /** A string is sent as newline-delimited JSON. */
   readonly body?: object | string;
-  /** Statuses besides success that the caller deals with. */
+  /** The error statuses that are returned to the caller instead of being thrown. */
   readonly expected?: readonly number[];
   readonly signal?: AbortSignal;
   /** The request holds no row and no query, so the engine's reasons may be shown. */
@@ -50,7 +50,7 @@ export class EngineClient {
       connections: CONNECTIONS_MAX,
       headersTimeout: MINUTE_MS,
       bodyTimeout: MINUTE_MS,
-      // With room for what the engine wraps round the documents.
+      // This leaves room for what the engine wraps round the documents.
       maxResponseSize: 2 * RESULT_SIZE_MAX,
     });
     if (auth)

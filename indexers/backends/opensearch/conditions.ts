@@ -1,17 +1,19 @@
-// A condition as the engine's JSON. Users' text is only ever a value in it, or escaped.
+// Writes a condition as the engine's JSON. Users' text is only ever a value in it, or escaped.
 import type { GenerationSpec, IndexField } from '../backend.ts';
 import type { Condition, Pattern } from '../selection.ts';
 import { periodOf } from '../time-series.ts';
 import { ALL_WORDS, exactAt, wordsOf } from './mapping.ts';
 
-/** The last that a date field holds. */
+/** The last millisecond of the year 9999, which is the latest time that a date field holds. */
 const DATE_MS_MAX = 253_402_300_799_999;
 
-/** In Lucene's syntax, where a backslash before a letter means a class. */
+const WILDCARDS = { run: '.*', one: '.' } as const;
+
+/** Only punctuation is escaped, because in Lucene's syntax a backslash before a letter means a character class. */
 function regexpOf(pattern: Pattern): string {
   const oneOf = (choice: readonly string[]): string =>
     choice.length > 1 ? `[${choice.join('')}]` : choice[0]!.replace(/[ -/:-@[-`{-~]/, '\\$&');
-  return pattern.map((part) => (part === 'run' ? '.*' : part === 'one' ? '.' : oneOf(part))).join('');
+  return pattern.map((piece) => (typeof piece === 'string' ? WILDCARDS[piece] : oneOf(piece))).join('');
 }
 
 function clauseOf(fields: readonly IndexField[], condition: Condition): object {
@@ -38,7 +40,7 @@ function clauseOf(fields: readonly IndexField[], condition: Condition): object {
   }
 }
 
-/** In a time series it also gives the period on the date field, by which the engine passes over shards. */
+/** In a time series it adds a range on the date field, which lets the engine skip the shards outside it. */
 export function filtersOf({ fields, timeSeries }: GenerationSpec, condition: Condition): object[] {
   const own = clauseOf(fields, condition);
   if (!timeSeries) return [own];

@@ -1,4 +1,4 @@
-// OpenSearch and Elasticsearch. Each generation is an index there, and our index's name is an alias.
+// The back end for OpenSearch and Elasticsearch. Each generation is an index there, and our index's name is an alias.
 import { isDeepStrictEqual } from 'node:util';
 import { assertFormat, EvertError, hasCode } from '../../../base/errors.ts';
 import type { EngineConfig } from '../../../config/config.ts';
@@ -11,6 +11,7 @@ import type {
   Reject,
   StoredDocument,
 } from '../backend.ts';
+import { assertWellFormed } from '../checkpoint.ts';
 import { tooManyBuckets } from '../limits.ts';
 import { readPage } from '../result-size.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../selection.ts';
@@ -34,7 +35,7 @@ import { type Send, selectGroups, selectRows } from './select.ts';
 import { Shards } from './shards.ts';
 
 const CHECKPOINT_PATH = `_doc/${encodeURIComponent(CHECKPOINT_ID)}`;
-/** An answer from some of the shards would look like a whole one. */
+/** Partial results are refused, because an answer from some of the shards would look like a whole one. */
 const SEARCH_PATH = '_search?allow_partial_search_results=false';
 
 const NOT_READY = new Error('the generation is not ready');
@@ -42,7 +43,7 @@ const NOT_READY = new Error('the generation is not ready');
 export class EngineBackend implements SqlBackend {
   readonly isLocal = false;
   private readonly client: EngineClient;
-  /** By generation, the checkpoint that searches are known to have. */
+  /** For each generation's id, the last checkpoint whose documents a refresh has made searchable. */
   private readonly refreshed = new Map<string, Checkpoint>();
 
   constructor(config: EngineConfig) {
@@ -57,7 +58,9 @@ export class EngineBackend implements SqlBackend {
       await this.client.createIndex(index, { ...templateOf(generation), aliases: { [writes]: {} } }, signal);
     else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
 
-    const [bulk, checkpoint] = [new BulkWriter(this.client, generation, signal), await this.stored(index, signal)];
+    const bulk = new BulkWriter(this.client, generation, signal);
+    const checkpoint = await this.stored(index, signal);
+    if (checkpoint) assertWellFormed(checkpoint);
     const shards = new Shards(this.client, generation, signal);
     const held = new Set(await shards.list());
     const write: GenerationWriter['write'] = async (documents) => {
@@ -79,23 +82,24 @@ export class EngineBackend implements SqlBackend {
     };
     if (checkpoint) await publish(checkpoint);
     const commit = async (next: Checkpoint): Promise<void> => {
+      assertWellFormed(next);
       for (const shard of held) {
         if (shard >= firstShardKept(generation.timeSeries, next.syncedAtMs)) continue;
         await shards.drop(shard);
         held.delete(shard);
       }
-      // Reads begin before the checkpoint says so, which is what the others go by.
+      // Add the read alias first and store the checkpoint second, so that a generation which is ready can be read.
       await publish(next);
       const body = { _evert: { deleted: true, checkpoint: next } };
       const path = `/${writes}/${CHECKPOINT_PATH}?require_alias=true`;
-      this.assertThere(
+      this.requireFound(
         await this.client.call('store a checkpoint', { method: 'PUT', path, body, expected: [404], signal }),
       );
     };
     const count = async (): Promise<number> => {
       await this.refresh(generation, signal);
       const body = { query: NOT_DELETED };
-      return this.assertThere(
+      return this.requireFound(
         await call('count documents', {
           method: 'POST',
           path: `/${allOf(generation, 'index')}/_count`,
@@ -118,9 +122,13 @@ export class EngineBackend implements SqlBackend {
 
   page(generation: GenerationSpec, afterId: string | undefined): Promise<StoredDocument[]> {
     const path = `/${allOf(generation, 'reads')}/${SEARCH_PATH}`;
-    const asked = { sort: [ID], track_total_hits: false, search_after: afterId === undefined ? undefined : [afterId] };
+    const request = {
+      sort: [ID],
+      track_total_hits: false,
+      search_after: afterId === undefined ? undefined : [afterId],
+    };
     return readPage(async (size) => {
-      const { body } = await this.client.call('read documents', { method: 'POST', path, body: { ...asked, size } });
+      const { body } = await this.client.call('read documents', { method: 'POST', path, body: { ...request, size } });
       return documentsIn(generation.fields, body);
     });
   }
@@ -147,7 +155,8 @@ export class EngineBackend implements SqlBackend {
     generation: GenerationSpec,
     { confirm, force }: { confirm(): Promise<void>; force: boolean },
   ): Promise<void> {
-    const [alias, { index }] = [aliasOf(generation), namesOf(generation)];
+    const alias = aliasOf(generation);
+    const { index } = namesOf(generation);
     const holders = await this.holdersOf(alias);
     const shards = await new Shards(this.client, generation).list();
     const wanted = [index, ...shards.map((shard) => shardNamesOf(generation, shard).index)];
@@ -182,7 +191,7 @@ export class EngineBackend implements SqlBackend {
 
   async drop(generation: GenerationSpec): Promise<void> {
     const shards = new Shards(this.client, generation);
-    // Its own index goes first, so that no query takes some of the shards for all.
+    // The generation's own index goes first, so that a query fails rather than answer from the shards that are left.
     await shards.drop();
     for (const shard of await shards.list()) await shards.drop(shard);
     this.refreshed.delete(generation.id);
@@ -208,7 +217,7 @@ export class EngineBackend implements SqlBackend {
     this.client.close();
   }
 
-  /** Undefined when the generation is not ready. The engine gives up a search whose connection is closed. */
+  /** Gives undefined when the generation is not ready. An abort closes the connection, which cancels the search. */
   private async reading<Result>(
     generation: GenerationSpec,
     session: string,
@@ -217,11 +226,11 @@ export class EngineBackend implements SqlBackend {
   ): Promise<Result | undefined> {
     const skipping = generation.timeSeries ? '&pre_filter_shard_size=1' : '';
     const path = `/${allOf(generation, 'reads')}/${SEARCH_PATH}&preference=${session}${skipping}`;
-    const send: Send = async (asked, amend) => {
+    const send: Send = async (request, amend) => {
       const { status, body } = await this.client.call('search', {
         method: 'POST',
         path,
-        body: asked,
+        body: request,
         amend,
         expected: [400, 404, 503],
         signal,
@@ -254,15 +263,15 @@ export class EngineBackend implements SqlBackend {
 
   private async refresh(generation: GenerationSpec, signal?: AbortSignal): Promise<void> {
     const path = `/${allOf(generation, 'index')}/_refresh`;
-    const { _shards } = this.assertThere(
+    const { _shards } = this.requireFound(
       await this.client.call('refresh an index', { method: 'POST', path, expected: [404], signal }),
     );
     if (_shards.failed > 0 || _shards.successful === 0)
       throw this.client.unreachable('refresh an index', 'some of its shards did not answer');
   }
 
-  /** The writer is then opened again, which creates the index. */
-  private assertThere({ status, body }: { status: number; body: Body }): Body {
+  /** The error is a transient one, so the follower opens the writer again, which creates the index. */
+  private requireFound({ status, body }: { status: number; body: Body }): Body {
     if (status === 404) throw this.client.unreachable('write', 'the index has gone');
     return body;
   }

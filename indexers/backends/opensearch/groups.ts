@@ -1,5 +1,6 @@
-// A query's groups, from the engine. Its distinct counts are estimates, its sums and extremes are doubles, and its
-// calendar is not Postgres's. So it counts slots of time, and where need be single values, which are put together here.
+// Computes a query's groups exactly. The engine's distinct counts are estimates, its sums and extremes are doubles, and
+// its calendar is not Postgres's. So it is asked only for counts by fixed slots of time, and where need be by single
+// values, and these are added up here.
 
 import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
@@ -11,8 +12,8 @@ import { fieldAt, type Group, type Grouping, type Key, type Measure } from '../s
 import type { Body } from './client.ts';
 import { exactAt } from './mapping.ts';
 
-/** Engines allow 65,535 in an answer. */
-const BUCKETS_A_PAGE = 20_000;
+/** Engines allow 65,535 buckets in one answer. */
+const BUCKETS_PER_PAGE = 20_000;
 const BUCKETS_MAX = 1_000_000;
 
 /** Puts quotes round the long numbers among an answer's keys, whose last digits JSON.parse would lose. */
@@ -21,7 +22,13 @@ export const withLongKeysAsText = (json: string): string => json.replace(/([{,]"
 /** Sends these aggregations, and gives the answer. */
 export type Aggregate = (aggs: object) => Promise<Body>;
 
-/** Of one field in one group. */
+/** Text and booleans have no sum, and are returned as they are. */
+function multiply(value: FilterValue, count: number): FilterValue {
+  if (typeof value === 'bigint') return value * BigInt(count);
+  return typeof value === 'number' ? value * count : value;
+}
+
+/** The running totals of one field in one group. */
 class Tally {
   count = 0;
   sum: bigint | number = 0;
@@ -38,8 +45,7 @@ class Tally {
   }
 
   addValue(value: FilterValue, count: number): void {
-    const sum = typeof value === 'bigint' ? value * BigInt(count) : typeof value === 'number' ? value * count : value;
-    this.add(count, sum, value, value);
+    this.add(count, multiply(value, count), value, value);
     this.values ??= new Set();
     this.values.add(value);
   }
@@ -59,7 +65,7 @@ export class EngineGroups {
   /** The fields that are measured. */
   private readonly measured: readonly number[];
   private readonly starts: readonly (((ms: number) => number) | undefined)[];
-  /** Those that are read value by value. */
+  /** The measured fields that are read value by value, because the engine's summary of them would not be exact. */
   private readonly byValue = new Set<number>();
 
   constructor(
@@ -75,11 +81,13 @@ export class EngineGroups {
   }
 
   async read(aggregate: Aggregate): Promise<Group[]> {
-    for (let known = -1; known < this.byValue.size; ) {
-      known = this.byValue.size;
+    // A pass may find longs too large for a double. Their field joins `byValue`, and the pass is made again.
+    let byValue: number[];
+    do {
+      byValue = [...this.byValue];
       this.groups.clear();
-      await this.gather(aggregate, [...this.byValue]);
-    }
+      await this.gather(aggregate, byValue);
+    } while (byValue.length < this.byValue.size);
     return Array.from(this.groups.values(), (group) => [
       ...group.keys,
       ...this.grouping.measures.map((measure) => this.measureOf(group, measure)),
@@ -89,7 +97,7 @@ export class EngineGroups {
   /** It stops early on finding one more field that must be read by value. */
   private async gather(aggregate: Aggregate, byValue: readonly number[]): Promise<void> {
     const { keys } = this.grouping;
-    const size = Math.floor(BUCKETS_A_PAGE / (1 + byValue.length));
+    const size = Math.floor(BUCKETS_PER_PAGE / (1 + byValue.length));
     const summed = this.measured.filter((field) => !byValue.includes(field));
     const summaries = Object.fromEntries(summed.map((field) => [`f${field}`, this.summaryOf(field)]));
     const pageOf = (by: readonly Key[], after?: object) => ({
@@ -99,16 +107,17 @@ export class EngineGroups {
       if (field !== undefined) return pageOf([...keys, { field }], after);
       return { ...(keys.length > 0 ? pageOf(keys, after) : { filter: { match_all: {} } }), aggs: summaries };
     };
-    // They go in one request, so that up to a page each they see the same documents.
+    // The aggregations go in one request, so they see the same documents as long as each fits in one page.
     let open = [undefined, ...byValue].map((field) => ({ field, request: requestOf(field) }));
     const guard = sizeGuard(2 * RESULT_SIZE_MAX);
-    for (let total = 0; open.length > 0 && byValue.length === this.byValue.size; ) {
+    let total = 0;
+    while (open.length > 0 && byValue.length === this.byValue.size) {
       const answers = await aggregate(Object.fromEntries(open.map(({ request }, at) => [`a${at}`, request])));
       open = open.flatMap(({ field }, at) => {
         const { buckets = [answers[`a${at}`]], after_key: after } = answers[`a${at}`];
         for (const bucket of buckets) {
           guard(bucket.key);
-          this.take(bucket, field, summed);
+          this.addBucket(bucket, field, summed);
         }
         total += buckets.length;
         return buckets.length < size ? [] : { field, request: requestOf(field, after) };
@@ -138,9 +147,10 @@ export class EngineGroups {
     return key !== null && isLong(fieldAt(this.fields, field)) ? BigInt(key) : key;
   }
 
-  private take(bucket: Body, field: number | undefined, summed: readonly number[]): void {
+  private addBucket(bucket: Body, field: number | undefined, summed: readonly number[]): void {
     const keys = this.grouping.keys.map(({ field }, at) => {
-      const [key, startOf] = [bucket.key[`k${at}`], this.starts[at]];
+      const key = bucket.key[`k${at}`];
+      const startOf = this.starts[at];
       return startOf && key !== null ? BigInt(startOf(key)) * 1000n : this.valueOf(field, key);
     });
     const name = JSON.stringify(keys.map((key) => (key === null ? null : String(key))));
@@ -172,8 +182,7 @@ export class EngineGroups {
     if (name === 'rows') return BigInt(group.rows);
     const tally = this.tallyOf(group, field);
     if (name === 'sum' || name === 'avg') return sumOrAverage(name, tally.sum, tally.count);
-    return name === 'min' || name === 'max'
-      ? tally[name]
-      : BigInt(name === 'count' ? tally.count : (tally.values?.size ?? 0));
+    if (name === 'min' || name === 'max') return tally[name];
+    return BigInt(name === 'count' ? tally.count : (tally.values?.size ?? 0));
   }
 }

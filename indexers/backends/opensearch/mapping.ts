@@ -1,4 +1,5 @@
-// How a generation lies in the engine. A document has its own fields, for any client, and ours under `_evert`.
+// The names and the mapping of a generation in the engine. A document has the user's fields, which any client can
+// query, and ours under `_evert`.
 import { createHash } from 'node:crypto';
 import { Names } from '../../../coordination/names.ts';
 import type { DocumentChange, GenerationSpec, IndexField } from '../backend.ts';
@@ -8,7 +9,7 @@ import { ID_FIELD } from '../selection.ts';
 import { documentTokens } from '../tokens.ts';
 
 export const ENGINE_FORMAT = 1;
-/** No document's id has a NUL in it. */
+/** The checkpoint is stored as a document. Its id cannot clash, because NUL is replaced in every other id. */
 export const CHECKPOINT_ID = '\0checkpoint';
 export const ID = '_evert.id';
 export const ALL_WORDS = '_evert.words';
@@ -16,19 +17,22 @@ export const ALL_WORDS = '_evert.words';
 export const NOT_DELETED = { bool: { must_not: { term: { '_evert.deleted': true } } } };
 
 const ID_BYTES_MAX = 512;
-/** Longer than any query, and short enough for Lucene. */
+/** This is longer than any query's text, and short enough for a term in Lucene. */
 export const TOKEN_LENGTH_MAX = 8000;
 
 export function aliasOf({ namespace, index }: Pick<GenerationSpec, 'namespace' | 'index'>): string {
   return new Names(namespace).topic(index).toLowerCase();
 }
 
-/** All of an index's generations start with this, and no pattern that starts with its alias takes them in. */
+/** The names of an index's generations start with this. A user's pattern such as `ALIAS*` does not match them. */
 export function stemOf({ namespace, index }: GenerationSpec): string {
   return aliasOf({ namespace, index: `evert.${index}.` });
 }
 
-/** Writes go through an alias, so that a late one cannot create the index again. Reads have one once it is ready. */
+/**
+ * Writes go through an alias, so that a late write cannot create a dropped index again.
+ * Reads go through another, which is added only when the generation is ready.
+ */
 export function namesOf(generation: GenerationSpec): Readonly<Record<'index' | 'writes' | 'reads', string>> {
   const index = `${stemOf(generation)}${generation.number}-${generation.id.slice(0, 8)}`;
   return { index, writes: `${index}.writes`, reads: `${index}.reads` };
@@ -39,7 +43,7 @@ export function shardNamesOf(generation: GenerationSpec, shard: number | '*'): R
   return { index: `${index}.shard-${shard}`, writes: `${writes}-${shard}`, reads: `${reads}-${shard}` };
 }
 
-/** The generation's own name of this kind, with those of its shards. */
+/** Lists the generation's own index or read alias and those of its shards, for the path of a request. */
 export function allOf(generation: GenerationSpec, kind: 'index' | 'reads'): string {
   return [namesOf(generation), ...(generation.timeSeries ? [shardNamesOf(generation, '*')] : [])]
     .map((names) => names[kind])
@@ -48,11 +52,12 @@ export function allOf(generation: GenerationSpec, kind: 'index' | 'reads'): stri
 
 export const wordsOf = (field: number): string => `_evert.f${field}`;
 
-/** The field that is filtered, sorted and counted. The engine's dates end at the millisecond. */
+/** Names the field to filter, sort and count by. A time is also kept as a long, since dates lack microseconds. */
 export function exactAt(fields: readonly IndexField[], number: number): string {
   if (number === ID_FIELD) return ID;
   const { path, type } = fields[number]!;
-  return type === 'text' ? `${path}.keyword` : type === 'time' ? `_evert.f${number}` : path;
+  if (type === 'text') return `${path}.keyword`;
+  return type === 'time' ? `_evert.f${number}` : path;
 }
 
 function ownMapping({ type, isWhole, analyzer }: IndexField): object {
@@ -94,7 +99,7 @@ export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fiel
   };
 }
 
-/** The engine takes neither an empty id nor a long one. */
+/** The engine accepts neither an empty id nor a long one, so those are hashed. */
 export function engineId(id: string): string {
   return id !== '' && Buffer.byteLength(id) <= ID_BYTES_MAX ? id : `\0${createHash('sha256').update(id).digest('hex')}`;
 }
@@ -102,7 +107,8 @@ export function engineId(id: string): string {
 export function sourceWriter(
   fields: readonly IndexField[],
 ): (document: Pick<DocumentChange, 'id' | 'values'>) => string {
-  const [searched, times] = [fieldNumbers(fields, isSearched), fieldNumbers(fields, ({ type }) => type === 'time')];
+  const searched = fieldNumbers(fields, isSearched);
+  const times = fieldNumbers(fields, ({ type }) => type === 'time');
   return ({ id, values }) => {
     if (!values) return '{"_evert":{"deleted":true}}';
     const ours: Record<string, unknown> = { id };

@@ -1,4 +1,4 @@
-// A query as the engine's JSON, and back. Users' text is only ever a value in it.
+// Writes a search as the engine's JSON, and reads the answer. Users' text is only ever a value in the JSON.
 import type { BackendAnswer, BackendSearch, GenerationSpec, IndexField, StoredDocument } from '../backend.ts';
 import { CALENDAR_MICROS } from '../calendar.ts';
 import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
@@ -33,7 +33,7 @@ export function searchBody(generation: GenerationSpec, query: BackendSearch): ob
   const aggs: Record<string, object> = {};
   for (const [at, number] of facets.entries()) {
     const field = fields[number]!;
-    // As text, because JSON's numbers lose a long's last digits.
+    // Longs are asked for as text, because JSON's numbers lose their last digits.
     const format = field.isWhole ? '0' : undefined;
     aggs[`facet${at}`] = {
       terms: { field: exactAt(fields, number), size: facetLimit, shard_size: 10 * facetLimit + 100, format },

@@ -1,4 +1,4 @@
-// A query's rows or groups, as requests to the engine.
+// Selects a query's rows or groups with requests to the engine.
 
 import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
@@ -14,8 +14,8 @@ import { documentsIn } from './search.ts';
 /** Sends a search to the generation, and gives the answer. */
 export type Send = (body: object, amend?: Call['amend']) => Promise<Body>;
 
-/** The engine keeps a long text only as words, and would take it for null. */
-async function assertKeptWhole(
+/** The engine keeps a very long text only as words, so a comparison, sort or grouping would treat it as null. */
+async function refuseLongTexts(
   send: Send,
   { index, fields }: GenerationSpec,
   { where }: Selection,
@@ -40,7 +40,7 @@ export async function selectRows(
   selection: Selection,
 ): Promise<StoredDocument[]> {
   const { fields, where, order, limit, offset } = selection;
-  await assertKeptWhole(send, generation, selection, order);
+  await refuseLongTexts(send, generation, selection, order);
   const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
     [exactAt(generation.fields, field)]: {
       order: isDescending ? 'desc' : 'asc',
@@ -49,7 +49,7 @@ export async function selectRows(
   }));
   const sort = [...keys, { [ID]: 'asc' }];
   const query = { bool: { filter: filtersOf(generation, where) } };
-  // An empty list would ask for all.
+  // The id is always listed, because an empty list would ask for every field.
   const _source = fields && [ID, ...fields.map((field) => generation.fields[field]!.path)];
   return documentsIn(
     generation.fields,
@@ -58,7 +58,7 @@ export async function selectRows(
 }
 
 export async function selectGroups(send: Send, generation: GenerationSpec, grouping: Grouping): Promise<Group[]> {
-  await assertKeptWhole(send, generation, grouping, [...grouping.keys, ...grouping.measures]);
+  await refuseLongTexts(send, generation, grouping, [...grouping.keys, ...grouping.measures]);
   const query = { bool: { filter: filtersOf(generation, grouping.where) } };
   const groups = await new EngineGroups(generation.fields, grouping).read(
     async (aggs) => (await send({ query, aggs, size: 0, track_total_hits: false }, withLongKeysAsText)).aggregations,

@@ -1,4 +1,5 @@
-// The shards of a time series. Each is an index of the engine's, beside the generation's own, which has the checkpoint.
+// The shards of a time series. Each is an index in the engine, beside the generation's own index,
+// which holds the checkpoint.
 import type { GenerationSpec } from '../backend.ts';
 import type { EngineClient } from './client.ts';
 import { NOT_DELETED, namesOf, shardNamesOf, templateOf } from './mapping.ts';
@@ -24,7 +25,7 @@ export class Shards {
     await this.client.createIndex(index, { ...templateOf(this.generation), aliases }, this.signal);
   }
 
-  /** With no shard, the generation's own index. */
+  /** Without a shard, it deletes the generation's own index. */
   async drop(shard?: number): Promise<void> {
     const { index } = shard === undefined ? namesOf(this.generation) : shardNamesOf(this.generation, shard);
     await this.client.call(`delete index ${index}`, {

@@ -1,4 +1,4 @@
-// Documents as the values that SQLite is given. The thread that writes is the slower one, so this is done for it.
+// Turns documents into the values that SQLite is given. The main thread does it, because the writing thread is busier.
 import type { DocumentChange, FieldValue, IndexField, Scalar } from '../backend.ts';
 import { fieldNumbers, filterValue, filterValues, isSearched, scalarsOf } from '../field-values.ts';
 import { byShard } from '../time-series.ts';
@@ -7,16 +7,16 @@ import { bound, hasColumn, hasItems, type Layout, type Shard } from './tables.ts
 
 export type Cell = ReturnType<typeof bound>;
 
-/** Each list has as many entries for each document. Flat lists cross between threads far sooner than objects. */
+/** In each list every document has the same number of entries. Flat lists cross threads far faster than objects do. */
 export interface Cells {
   readonly count: number;
-  /** The id, the JSON, and the columns. The JSON of a removal is null. */
+  /** Each document has its id, its JSON and its columns here. The JSON of a removal is null. */
   readonly rows: readonly Cell[];
   readonly words: readonly string[];
   readonly items: readonly (readonly Cell[])[];
 }
 
-/** FTS5's own tokenizer makes the same of plain ASCII as ours, and sooner. */
+/** FTS5's own tokenizer splits plain ASCII just as ours does, and is faster. */
 function wordsOf(value: FieldValue): string {
   const text = typeof value === 'string' ? value : scalarsOf(value).join(' ');
   return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
@@ -28,16 +28,20 @@ export function cellsByShard(layout: Layout, documents: readonly DocumentChange[
 }
 
 function cellsOf(fields: readonly IndexField[], documents: readonly DocumentChange[]): Cells {
-  const [filtered, searched, listed] = [hasColumn, isSearched, hasItems].map((test) => fieldNumbers(fields, test));
-  const [rows, words, items] = [[] as Cell[], [] as string[], [] as Cell[][]];
+  const filtered = fieldNumbers(fields, hasColumn);
+  const searched = fieldNumbers(fields, isSearched);
+  const listed = fieldNumbers(fields, hasItems);
+  const rows: Cell[] = [];
+  const words: string[] = [];
+  const items: Cell[][] = [];
   for (const { id, values } of documents) {
     rows.push(id, values && JSON.stringify(values));
-    for (const field of filtered!) {
+    for (const field of filtered) {
       const value = (values?.[field] ?? null) as Scalar | null;
       rows.push(value === null ? null : bound(filterValue(fields[field]!, value)));
     }
-    for (const field of searched!) words.push(wordsOf(values?.[field] ?? null));
-    for (const field of listed!) items.push(filterValues(fields[field]!, values?.[field] ?? null).map(bound));
+    for (const field of searched) words.push(wordsOf(values?.[field] ?? null));
+    for (const field of listed) items.push(filterValues(fields[field]!, values?.[field] ?? null).map(bound));
   }
   return { count: documents.length, rows, words, items };
 }

@@ -3,8 +3,8 @@ import { type Database, inTransaction, openDatabase, type Statement, storedForma
 import type { Cell } from './cells.ts';
 import { INDEX_FORMAT } from './tables.ts';
 
-/** In characters. Subscriptions ask the same again and again, and SQL over many shards is slow to prepare. */
-const KEPT_SQL_MAX = 2 ** 18;
+/** Statements are cached, because subscriptions repeat their queries, and SQL over many shards is slow to prepare. */
+const CACHED_SQL_LENGTH_MAX = 2 ** 18;
 
 /** A generation's file, open for reading. */
 export class IndexFile {
@@ -12,7 +12,7 @@ export class IndexFile {
   /** What the SQL function `bucket(KEY, MS)` gives, for the query that is running. */
   buckets: readonly (((ms: number) => number) | undefined)[] = [];
   private readonly statements = new Map<string, Statement>();
-  private keptLength = 0;
+  private cachedLength = 0;
   private stop: Int32Array | undefined;
 
   constructor(path: string) {
@@ -25,19 +25,19 @@ export class IndexFile {
     this.database.function('may_go_on', () => this.mayGoOn());
   }
 
-  /** In one transaction. Another thread ends it by storing anything but 0 in `stop`. */
+  /** Runs `work` in one transaction. Another thread can stop it by storing anything but 0 in `stop`. */
   read<Result>(stop: Int32Array | undefined, work: () => Result): Result {
     this.stop = stop;
     try {
       return inTransaction(this.database, 'read', work);
     } catch (error) {
-      // A statement that has failed would fail once more.
-      this.forget();
+      // A cached statement that has failed would fail again at its next use.
+      this.clearCache();
       throw error;
     }
   }
 
-  /** Whole numbers are bigints. Read the rows to their end. */
+  /** Whole numbers come as bigints. The caller must read all the rows, because the statement is used again. */
   *rows<Row extends unknown[]>(sql: string, values: readonly Cell[] = []): Iterable<Row> {
     const statement = this.statements.get(sql) ?? this.prepare(sql);
     for (const row of statement.iterate(...values)) {
@@ -47,18 +47,18 @@ export class IndexFile {
   }
 
   private prepare(sql: string): Statement {
-    if (this.keptLength > KEPT_SQL_MAX) this.forget();
+    if (this.cachedLength > CACHED_SQL_LENGTH_MAX) this.clearCache();
     const statement = this.database.prepare(sql);
     statement.setReadBigInts(true);
     statement.setReturnArrays(true);
     this.statements.set(sql, statement);
-    this.keptLength += sql.length;
+    this.cachedLength += sql.length;
     return statement;
   }
 
-  private forget(): void {
+  private clearCache(): void {
     this.statements.clear();
-    this.keptLength = 0;
+    this.cachedLength = 0;
   }
 
   private mayGoOn(): 1 {

@@ -4,16 +4,16 @@ import { Thread } from '../../../base/thread.ts';
 import type { ReaderApi } from './reader-thread.ts';
 
 const THREADS_MAX = 8;
-/** The other threads are kept for quick reads. */
+/** Reads that take longer than `SLOW_MS` may use this many threads. The others are kept for quick reads. */
 const SLOW_THREADS_MAX = 4;
 const SLOW_MS = 250;
 const WAITING_MAX = 1000;
-/** A query that has waited this long is behind a slow one, and gets a thread of its own. */
-const PATIENCE_MS = 20;
+/** A thread costs memory, so one is added only for a read that has waited this long, and so is behind a slow one. */
+const ADD_THREAD_AFTER_MS = 20;
 
 type Reader = Thread<ReaderApi>;
 
-/** Each read has a thread to itself, so a slow one holds up no other. */
+/** Each read has a thread to itself, so a slow one blocks no other. */
 export class ReaderPool {
   private readonly all = new Set<Reader>();
   private readonly idle: Reader[] = [];
@@ -21,7 +21,7 @@ export class ReaderPool {
   private readonly slow = new Semaphore(SLOW_THREADS_MAX);
 
   async use<Result>(read: (reader: Reader) => Promise<Result>): Promise<Result> {
-    const reader = this.idle.pop() ?? (this.all.size === 0 ? this.add() : await this.turn());
+    const reader = this.idle.pop() ?? (this.all.size === 0 ? this.add() : await this.awaitReader());
     try {
       return await read(reader);
     } finally {
@@ -33,8 +33,8 @@ export class ReaderPool {
   }
 
   /**
-   * For a read that ends when `stop` is set, as it is when the signal aborts. If it proves slow while
-   * the threads for that are taken, it is stopped too, and starts again when one of them is free.
+   * Runs a read that ends when its `stop` flag is set, which happens when the signal aborts. A read that turns out slow
+   * while all threads for slow reads are taken is stopped too, and starts again when one of them is free.
    */
   async useStoppable<Result>(
     signal: AbortSignal,
@@ -42,29 +42,29 @@ export class ReaderPool {
   ): Promise<Result> {
     const stop = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
     const halt = (): number => Atomics.store(stop, 0, 1);
-    let isSlow = false;
+    let hasSlowPermit = false;
     const attempt = (): Promise<Result> =>
       this.use((reader) => {
         signal.throwIfAborted();
         Atomics.store(stop, 0, 0);
         const timer = setTimeout(() => {
-          isSlow ||= this.slow.tryAcquire();
-          if (!isSlow) halt();
+          hasSlowPermit ||= this.slow.tryAcquire();
+          if (!hasSlowPermit) halt();
         }, SLOW_MS);
         return read(reader, stop).finally(() => clearTimeout(timer));
       });
     signal.addEventListener('abort', halt);
     try {
       return await attempt().catch(async (error: unknown) => {
-        if (isSlow || Atomics.load(stop, 0) === 0) throw error;
+        if (hasSlowPermit || Atomics.load(stop, 0) === 0) throw error;
         if (this.slow.waitingCount >= WAITING_MAX) throw tooMany();
         await this.slow.acquire(signal);
-        isSlow = true;
+        hasSlowPermit = true;
         return attempt();
       });
     } finally {
       signal.removeEventListener('abort', halt);
-      if (isSlow) this.slow.release();
+      if (hasSlowPermit) this.slow.release();
     }
   }
 
@@ -78,10 +78,12 @@ export class ReaderPool {
     return reader;
   }
 
-  private turn(): Promise<Reader> {
+  private awaitReader(): Promise<Reader> {
     if (this.waiting.length >= WAITING_MAX) throw tooMany();
     return new Promise((resolve) => {
-      const timer = setTimeout(() => this.all.size < THREADS_MAX && this.waiting.shift()?.(this.add()), PATIENCE_MS);
+      const timer = setTimeout(() => {
+        if (this.all.size < THREADS_MAX) this.waiting.shift()?.(this.add());
+      }, ADD_THREAD_AFTER_MS);
       this.waiting.push((reader) => {
         clearTimeout(timer);
         resolve(reader);

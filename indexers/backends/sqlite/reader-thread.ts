@@ -1,4 +1,5 @@
-// Reads generations' files while their owner writes to them. A file has its own name only once it is ready.
+// A thread that reads generations' files while their owner writes to them. Until a generation is ready its file has
+// a draft's name, so a reader finds none.
 import { statSync } from 'node:fs';
 import { answerCalls } from '../../../base/thread.ts';
 import type { BackendSearch, Checkpoint, StoredDocument } from '../backend.ts';
@@ -11,7 +12,7 @@ import { type Layout, readCheckpoint } from './tables.ts';
 const SWEEP_EVERY_MS = 5000;
 const opened = new Map<string, { readonly inode: bigint; readonly file: IndexFile }>();
 
-/** Closes a file that has been deleted, or built again under the same name. */
+/** Gives the file at the path. If an open file has been deleted or replaced meanwhile, it is closed. */
 function current(path: string): IndexFile | undefined {
   const inode = statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
   const known = opened.get(path);
@@ -24,10 +25,10 @@ function current(path: string): IndexFile | undefined {
   return file;
 }
 
-function reading<Asked, Result>(read: (file: IndexFile, layout: Layout, asked: Asked) => Result) {
-  return (path: string, layout: Layout, asked: Asked, stop?: Int32Array): Result | undefined => {
+function reading<Request, Result>(read: (file: IndexFile, layout: Layout, request: Request) => Result) {
+  return (path: string, layout: Layout, request: Request, stop?: Int32Array): Result | undefined => {
     const file = current(path);
-    return file?.read(stop, () => read(file, layout, asked));
+    return file?.read(stop, () => read(file, layout, request));
   };
 }
 
@@ -47,7 +48,10 @@ const api = {
 };
 
 export type ReaderApi = typeof api;
-const sweeper = setInterval(() => [...opened.keys()].map(current), SWEEP_EVERY_MS);
+// A deleted file takes up disk space for as long as it is open.
+const sweeper = setInterval(() => {
+  for (const path of [...opened.keys()]) current(path);
+}, SWEEP_EVERY_MS);
 answerCalls(api, () => {
   clearInterval(sweeper);
   for (const { file } of opened.values()) file.database.close();

@@ -1,4 +1,5 @@
-// The documents that meet a condition, in the shards that can hold any. Only numbers of ours go into the SQL's text.
+// Finds the documents that meet a condition, in the shards that can hold any.
+// Users' values are always bound as parameters: only our own numbers go into the SQL's text.
 import type { FieldValue, FilterValue, StoredDocument } from '../backend.ts';
 import { sizeGuard } from '../result-size.ts';
 import { type Condition, ID_FIELD, type Pattern, type Selection } from '../selection.ts';
@@ -8,32 +9,35 @@ import type { IndexFile } from './index-file.ts';
 import { bound, columnOf, hasColumn, inShard, itemsOf, type Layout, type Shard } from './tables.ts';
 
 const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
-/** SQLite takes 500. */
-const UNION_PARTS_MAX = 400;
-/** A prime, so that rows which come in a regular pattern do not all miss it. */
-const ROWS_A_CHECK = 61;
+const WILDCARDS = { run: '*', one: '?' } as const;
+/** SQLite allows 500 SELECTs in one compound. */
+const UNION_SELECTS_MAX = 400;
+/** A scan checks its stop flag at one row in this many. It is prime, so that evenly spaced rows do not all miss it. */
+const ROWS_PER_STOP_CHECK = 61;
 
-const checkAt = (number: string): string => `(${number} % ${ROWS_A_CHECK} OR may_go_on())`;
+const checkAt = (number: string): string => `(${number} % ${ROWS_PER_STOP_CHECK} OR may_go_on())`;
 
 /** One of the keys of an ORDER BY. */
 export interface SortKey {
   readonly sql: string;
-  readonly way: string;
+  readonly direction: string;
 }
 
 /** A token has no quote in it, so within quotes it is never FTS5's syntax. */
 export const phrasesOf = (words: readonly string[]): string => words.map((word) => `"${word}"`).join(' ');
 
-/** SQLite's own LIKE ignores the case of ASCII letters, and of no others. */
+/** A pattern becomes a GLOB, because SQLite's own LIKE ignores the case of ASCII letters, and of no others. */
 function globOf(pattern: Pattern): string {
   const oneOf = (choice: readonly string[]): string =>
     choice.length > 1 || '*?['.includes(choice[0]!) ? `[${choice.join('')}]` : choice[0]!;
-  return pattern.map((part) => (part === 'run' ? '*' : part === 'one' ? '?' : oneOf(part))).join('');
+  return pattern.map((piece) => (typeof piece === 'string' ? WILDCARDS[piece] : oneOf(piece))).join('');
 }
 
-function union(parts: readonly string[]): string {
-  if (parts.length <= UNION_PARTS_MAX) return parts.join(' UNION ALL ');
-  return `SELECT * FROM (${union(parts.slice(0, UNION_PARTS_MAX))}) UNION ALL SELECT * FROM (${union(parts.slice(UNION_PARTS_MAX))})`;
+function union(selects: readonly string[]): string {
+  if (selects.length <= UNION_SELECTS_MAX) return selects.join(' UNION ALL ');
+  const first = union(selects.slice(0, UNION_SELECTS_MAX));
+  const rest = union(selects.slice(UNION_SELECTS_MAX));
+  return `SELECT * FROM (${first}) UNION ALL SELECT * FROM (${rest})`;
 }
 
 export class Scan {
@@ -49,7 +53,7 @@ export class Scan {
     private readonly ranked?: string,
   ) {
     const check = checkAt(ranked ? 'words#.rowid' : 'documents.number');
-    this.where = [check, ...(ranked ? [`words# MATCH ${this.mark(ranked)}`] : []), this.test(condition)].join(' AND ');
+    this.where = [check, ...(ranked ? [`words# MATCH ${this.bind(ranked)}`] : []), this.test(condition)].join(' AND ');
     this.shards = this.shardsFor(condition);
   }
 
@@ -59,7 +63,7 @@ export class Scan {
       : 'documents# documents';
   }
 
-  /** Of a field that does not hold arrays. */
+  /** Gives SQL for the value of a field that does not hold arrays. */
   valueOf(field: number): string {
     if (field === ID_FIELD) return 'documents.id';
     if (hasColumn(this.layout.fields[field]!)) return `documents.${columnOf(field)}`;
@@ -76,18 +80,22 @@ export class Scan {
     return this.file.rows(outer(`(${each})`), this.values);
   }
 
-  /** Ties go by the id. */
+  /** Gives one page of the documents, in the order of the keys. Ties are broken by the id. */
   documents(
     keys: readonly SortKey[],
     { limit, offset, fields }: Pick<Selection, 'limit' | 'offset' | 'fields'>,
   ): StoredDocument[] {
     const columns = keys.map(({ sql }, at) => `, ${sql} AS key${at}`).join('');
-    const order = `ORDER BY ${keys.map(({ way }, at) => `key${at} ${way}, `).join('')}id`;
+    const order = `ORDER BY ${keys.map(({ direction }, at) => `key${at} ${direction}, `).join('')}id`;
     // With no other key, each shard is read in order and no further than is needed.
-    const most = keys.length > 0 || this.shards.length > UNION_PARTS_MAX ? `${order} LIMIT ${limit + offset}` : '';
-    const each = this.each(`SELECT * FROM (SELECT id, json${columns} FROM ${this.tables} WHERE ${this.where} ${most})`);
+    const shardLimit =
+      keys.length > 0 || this.shards.length > UNION_SELECTS_MAX ? `${order} LIMIT ${limit + offset}` : '';
+    const each = this.each(
+      `SELECT * FROM (SELECT id, json${columns} FROM ${this.tables} WHERE ${this.where} ${shardLimit})`,
+    );
     const rows = this.file.rows<[string, string]>(`${each} ${order} LIMIT ${limit} OFFSET ${offset}`, this.values);
-    const [guard, wanted] = [sizeGuard(), fields && new Set(fields)];
+    const guard = sizeGuard();
+    const wanted = fields && new Set(fields);
     return Array.from(rows, ([id, json]) => {
       const values: FieldValue[] = JSON.parse(json);
       return { id, values: guard(wanted ? values.map((value, field) => (wanted.has(field) ? value : null)) : values) };
@@ -107,7 +115,8 @@ export class Scan {
     return found.length > 0 ? found.map(([shard]) => Number(shard)) : [undefined];
   }
 
-  private mark(value: FilterValue): string {
+  /** Binds the value, and gives its placeholder. */
+  private bind(value: FilterValue): string {
     return `?${this.values.push(bound(value))}`;
   }
 
@@ -125,7 +134,7 @@ export class Scan {
       case 'match': {
         const { field, words } = condition;
         const query = field === undefined ? phrasesOf(words) : `${columnOf(field)} : (${phrasesOf(words)})`;
-        return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.mark(query)} AND ${checkAt('words#.rowid')})`;
+        return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.bind(query)} AND ${checkAt('words#.rowid')})`;
       }
       default: {
         const { field } = condition;
@@ -138,11 +147,11 @@ export class Scan {
   }
 
   private valueTest(value: string, condition: Condition): string {
-    if (condition.kind === 'in') return `${value} IN (${condition.values.map((one) => this.mark(one)).join()})`;
-    // A single long text can take a while.
-    if (condition.kind === 'like') return `(may_go_on() AND ${value} GLOB ${this.mark(globOf(condition.pattern))})`;
+    if (condition.kind === 'in') return `${value} IN (${condition.values.map((one) => this.bind(one)).join()})`;
+    // Matching one long text can take a while, so the stop flag is checked for every row.
+    if (condition.kind === 'like') return `(may_go_on() AND ${value} GLOB ${this.bind(globOf(condition.pattern))})`;
     if (condition.kind !== 'range') return `${value} NOT NULL`;
     const bounds = Object.entries(condition.bounds) as [keyof typeof SIGNS, FilterValue][];
-    return `(${bounds.map(([name, other]) => `${value} ${SIGNS[name]} ${this.mark(other)}`).join(' AND ')})`;
+    return `(${bounds.map(([name, other]) => `${value} ${SIGNS[name]} ${this.bind(other)}`).join(' AND ')})`;
   }
 }

@@ -1,4 +1,4 @@
-// A search, as SQL over a generation's tables.
+// Answers a search with SQL over a generation's tables.
 import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
 import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
@@ -8,7 +8,7 @@ import type { IndexFile } from './index-file.ts';
 import { phrasesOf, Scan } from './scan.ts';
 import { itemsOf, type Layout, readCheckpoint } from './tables.ts';
 
-/** The start of a time's slot, in milliseconds. It is null outside the calendar. */
+/** Gives SQL for the start of a time's slot, in milliseconds. It is null for a time outside the calendar. */
 export function slotSql(micros: string, slotMs: number): string {
   const { gte, lt } = CALENDAR_MICROS;
   return `iif(${micros} >= ${gte} AND ${micros} < ${lt}, (${micros} - ${gte}) / ${slotMs * 1000} * ${slotMs} + ${gte / 1000n}, NULL)`;
@@ -28,7 +28,7 @@ export class Search {
     this.scan = new Scan(file, layout, conditionOf(filters), ranked);
   }
 
-  /** Call it within a transaction, so that its parts agree. */
+  /** Call it within a transaction, so that the total, the hits and the counts agree. */
   answer(): BackendAnswer {
     const { facets, histogram } = this.query;
     return {
@@ -56,10 +56,10 @@ export class Search {
     const keys = sort.map(({ field, isDescending }) => {
       const extreme = `(SELECT ${isDescending ? 'max' : 'min'}(value) FROM ${itemsOf(field)} WHERE number = documents.number)`;
       const sql = fields[field]!.isMany ? extreme : this.scan.valueOf(field);
-      return { sql, way: `${isDescending ? 'DESC' : 'ASC'} NULLS LAST` };
+      return { sql, direction: `${isDescending ? 'DESC' : 'ASC'} NULLS LAST` };
     });
     const weights = fields.filter(isSearched).map(({ boost = 1 }) => boost);
-    if (words.length > 0) keys.push({ sql: `bm25(words#, ${weights.join()})`, way: 'ASC' });
+    if (words.length > 0) keys.push({ sql: `bm25(words#, ${weights.join()})`, direction: 'ASC' });
     return this.scan.documents(keys, { limit, offset });
   }
 
@@ -78,7 +78,7 @@ export class Search {
     }));
   }
 
-  /** SQLite knows no time zones, so it counts slots, and these are added up here. */
+  /** SQLite knows no time zones, so it counts by slots of fixed length, which are added up into buckets here. */
   private histogram({
     field,
     interval,
@@ -89,7 +89,8 @@ export class Search {
       (all) => `SELECT * FROM ${all} WHERE slot NOT NULL`,
       { rest: 'GROUP BY 1' },
     );
-    const [startOf, counts] = [bucketStarts(interval, timeZone, 'first'), new Map<number, number>()];
+    const startOf = bucketStarts(interval, timeZone, 'first');
+    const counts = new Map<number, number>();
     for (const [slot, count] of slots) {
       const startMs = startOf(Number(slot));
       counts.set(startMs, (counts.get(startMs) ?? 0) + Number(count));

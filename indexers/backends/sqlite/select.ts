@@ -1,4 +1,4 @@
-// A query's rows or groups, as SQL over a generation's tables.
+// Selects a query's rows or groups with SQL over a generation's tables.
 import type { FilterValue, IndexField, StoredDocument } from '../backend.ts';
 import { bucketStarts, slotMsOf } from '../calendar.ts';
 import { chooseGroups, sumOrAverage } from '../groups.ts';
@@ -18,7 +18,7 @@ import { Scan } from './scan.ts';
 import { slotSql } from './search.ts';
 import { type Layout, readCheckpoint } from './tables.ts';
 
-/** Each shard is grouped by itself, where its indexes can help. Then the groups of all are put together. */
+/** Each shard is grouped by itself, where its indexes can help. `overAll` then merges the groups of all shards. */
 interface Column {
   readonly inShard: string;
   /** Whether a shard's rows are grouped by it. */
@@ -34,8 +34,14 @@ interface Output {
 
 const added = (inShard: string): Column => ({ inShard, overAll: (column) => `sum(${column})` });
 
-function asIs(column: Column, { type, isWhole }: IndexField): Output {
-  const typed = type === 'boolean' ? Boolean : type === 'number' && !isWhole ? Number : (cell: FilterValue) => cell;
+/** SQLite gives every whole number as a bigint, also where it stands for a boolean or a double. */
+function converterOf({ type, isWhole }: IndexField): (cell: FilterValue) => FilterValue {
+  if (type === 'boolean') return Boolean;
+  return type === 'number' && !isWhole ? Number : (cell) => cell;
+}
+
+function asIs(column: Column, field: IndexField): Output {
+  const typed = converterOf(field);
   return { columns: [column], read: ([cell = null]) => (cell === null ? null : typed(cell)) };
 }
 
@@ -53,7 +59,7 @@ function measured({ name }: Measure, value: string, field: IndexField): Output {
     const distinct: Column = { inShard: value, isKey: true, overAll: (column) => `count(DISTINCT ${column})` };
     return { columns: [name === 'distinct' ? distinct : count], read: ([cell]) => cell ?? 0n };
   }
-  // In halves, since a sum of longs can outgrow one.
+  // The high and low halves are summed apart, because a sum of longs can overflow a long.
   const sums = field.isWhole ? [`sum(${value} >> 32)`, `sum(${value} & 0xffffffff)`] : [`total(${value})`];
   return {
     columns: [count, ...sums.map(added)],
@@ -73,7 +79,7 @@ export function selectRows(file: IndexFile, layout: Layout, { where, order, ...p
   const scan = new Scan(file, layout, where);
   const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
     sql: scan.valueOf(field),
-    way: `${isDescending ? 'DESC' : 'ASC'} NULLS ${hasNullsFirst ? 'FIRST' : 'LAST'}`,
+    direction: `${isDescending ? 'DESC' : 'ASC'} NULLS ${hasNullsFirst ? 'FIRST' : 'LAST'}`,
   }));
   return scan.documents(keys, page);
 }

@@ -6,7 +6,7 @@ import { columnOf, hasColumn, hasItems, inShard, itemsOf, type Shard } from './t
 
 type Pair = Readonly<Record<'insert' | 'remove', Statement>>;
 
-/** Writes one set of tables. */
+/** Writes the tables of one shard, or those of an index that has no shards. */
 export class ShardWriter {
   private readonly rows: Pair & { readonly update: Statement };
   private readonly words: Pair | undefined;
@@ -14,11 +14,13 @@ export class ShardWriter {
 
   constructor(database: Database, fields: readonly IndexField[], shard: Shard) {
     const prepare = (sql: string): Statement => database.prepare(inShard(sql, shard));
-    const [filtered, searched] = [fieldNumbers(fields, hasColumn), fieldNumbers(fields, isSearched)];
-    const marks = (numbers: readonly number[], from: number): string =>
+    const filtered = fieldNumbers(fields, hasColumn);
+    const searched = fieldNumbers(fields, isSearched);
+    const placeholders = (numbers: readonly number[], from: number): string =>
       numbers.map((_, index) => `, ?${from + index}`).join('');
     const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
-    const [names, values] = [`json${columns(filtered)}`, `?2${marks(filtered, 3)}`];
+    const names = `json${columns(filtered)}`;
+    const values = `?2${placeholders(filtered, 3)}`;
     this.rows = {
       insert: prepare(`INSERT OR IGNORE INTO documents# (id, ${names}) VALUES (?1, ${values})`),
       update: prepare(`UPDATE documents# SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`),
@@ -30,46 +32,47 @@ export class ShardWriter {
     }));
     if (searched.length === 0) return;
     this.words = {
-      insert: prepare(`INSERT INTO words# (rowid${columns(searched)}) VALUES (?1${marks(searched, 2)})`),
+      insert: prepare(`INSERT INTO words# (rowid${columns(searched)}) VALUES (?1${placeholders(searched, 2)})`),
       remove: prepare('DELETE FROM words# WHERE rowid = ?'),
     };
   }
 
-  /** Applies the documents in order, and returns how many more there are for it. */
+  /** Applies the documents in order, and returns by how much their count has grown. */
   write(cells: Cells): number {
     const { words, items } = this;
-    const partOf = <Item>(list: readonly Item[], document: number): Item[] => {
+    const sliceOf = <Item>(list: readonly Item[], document: number): Item[] => {
       const width = list.length / cells.count;
       return list.slice(document * width, (document + 1) * width);
     };
-    // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
+    /** The rows that have words and items from before this batch, which must be removed. */
     const stale = new Set<number>();
-    /** The last document of each row that has changed, or null where that removed it. */
+    /** For each row that has changed, its last document in the batch, or null if that document removed it. */
     const fresh = new Map<number, number | null>();
     let growth = 0;
     for (let document = 0; document < cells.count; document++) {
-      const { number, added } = this.writeRow(partOf(cells.rows, document));
+      const { number, added } = this.writeRow(sliceOf(cells.rows, document));
       if (number === undefined) continue;
       if (added < 1 && !fresh.has(number)) stale.add(number);
       fresh.set(number, added < 0 ? null : document);
       growth += added;
     }
+    // FTS5 is three times as fast when it gets a batch's rows together, in the order of their numbers.
     const changed = [...fresh].sort(([a], [b]) => a - b);
     for (const [list, { insert, remove }] of items.entries()) {
       for (const [number, document] of changed) {
         if (stale.has(number)) remove.run(number);
-        if (document !== null) for (const value of partOf(cells.items, document)[list]!) insert.run(number, value);
+        if (document !== null) for (const value of sliceOf(cells.items, document)[list]!) insert.run(number, value);
       }
     }
     if (!words) return growth;
     for (const [number, document] of changed) {
       if (stale.has(number)) words.remove.run(number);
-      if (document !== null) words.insert.run(number, ...partOf(cells.words, document));
+      if (document !== null) words.insert.run(number, ...sliceOf(cells.words, document));
     }
     return growth;
   }
 
-  /** The row's number, unless nothing has changed. */
+  /** `number` is the row's, or undefined if nothing has changed. `added` is 1 for an insert and -1 for a removal. */
   private writeRow(row: readonly Cell[]): { number: number | undefined; added: number } {
     const { insert, update, remove } = this.rows;
     if (row[1] === null) return { number: remove.get(row[0])?.number, added: -1 };

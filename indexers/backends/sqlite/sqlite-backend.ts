@@ -1,4 +1,4 @@
-// One file for each generation. SQLite's calls block, so they are all made in other threads.
+// The built-in back end, with one file for each generation. SQLite's calls block, so other threads make them.
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Thread } from '../../../base/thread.ts';
@@ -17,7 +17,7 @@ import { ReaderPool } from './reader-pool.ts';
 import type { Layout } from './tables.ts';
 import type { WriterApi } from './writer-thread.ts';
 
-/** No more than a thread needs is copied to it. */
+/** Every call copies its arguments to the thread, so it is given only this much of the generation. */
 const layoutOf = ({ fields, timeSeries }: GenerationSpec): Layout => ({ fields, timeSeries });
 
 export class SqliteBackend implements SqlBackend {
@@ -30,7 +30,7 @@ export class SqliteBackend implements SqlBackend {
     mkdirSync(this.folderOf(generation.index), { recursive: true });
     const thread = new Thread<WriterApi>('dist/indexers/backends/sqlite/writer-thread.js');
     let writing = Promise.resolve();
-    // It returns when the write before has ended, so that the thread always has the next at hand.
+    // A write returns when the previous one has ended, so that the thread always has its next batch waiting.
     const write: GenerationWriter['write'] = async (documents) => {
       const before = writing;
       writing = Promise.all([before, thread.call('write', cellsByShard(generation, documents))]).then(() => undefined);
@@ -89,7 +89,7 @@ export class SqliteBackend implements SqlBackend {
     this.sweep(index, (other) => other === id);
   }
 
-  /** Deletes the files of some generations. */
+  /** Deletes the files of the unwanted generations, with their drafts and journals. */
   sweep(index: string, isUnwanted: (generationId: string) => boolean): void {
     const folder = this.folderOf(index);
     for (const name of existsSync(folder) ? readdirSync(folder) : []) {

@@ -1,15 +1,15 @@
-// The tables of a generation's file. A time series has a set of them for each shard, beside one that stays empty.
-// Their SQL is written once, with a # where the shard's ending goes. It never holds a user's text.
+// The tables of a generation's file. A time series has a set of them for each shard, beside one set that stays empty.
+// Their SQL is written once, with a # where the shard's suffix goes. It never holds a user's text.
 import type { Database } from '../../../base/sqlite.ts';
 import type { Checkpoint, FilterValue, GenerationSpec, IndexField } from '../backend.ts';
 import { fieldNumbers, isFilterable, isSearched, withoutNul } from '../field-values.ts';
 
 export const INDEX_FORMAT = 1;
-/** FTS5 gathers this much before it writes a segment. Fewer segments are less to merge. */
+/** FTS5 gathers this much before it writes a segment. With fewer segments it has less to merge. */
 const PENDING_WORD_BYTES = 2 ** 24;
 
 export type Layout = Pick<GenerationSpec, 'fields' | 'timeSeries'>;
-/** Undefined stands for the set that every file has. */
+/** Undefined stands for the set of tables with no suffix, which every file has. */
 export type Shard = number | undefined;
 
 export const inShard = (sql: string, shard: Shard): string =>
@@ -49,7 +49,7 @@ export function dropsOf(fields: readonly IndexField[]): string {
   return tables.map((table) => `DROP TABLE IF EXISTS ${table}`).join(';');
 }
 
-/** In a time series the time comes second in each, since most queries ask for a value within a period. */
+/** In a time series the time is the second column of each index, since most queries ask for a value within a period. */
 export function indexesOf({ fields, timeSeries }: Layout): string {
   const indexed = fieldNumbers(fields, (field) => isFilterable(field) && field.type !== 'boolean');
   const target = (field: number): string =>
@@ -64,6 +64,8 @@ export function readCheckpoint(database: Database): { checkpoint: Checkpoint | u
   return { checkpoint: row && JSON.parse(row.json), documents: row?.documents ?? 0 };
 }
 
+/** Converts a value to one that the driver can bind to a parameter. */
 export function bound(value: FilterValue | undefined): string | number | bigint | null {
-  return typeof value === 'string' ? withoutNul(value) : typeof value === 'boolean' ? Number(value) : (value ?? null);
+  if (typeof value === 'string') return withoutNul(value);
+  return typeof value === 'boolean' ? Number(value) : (value ?? null);
 }

@@ -1,3 +1,4 @@
+// The thread that writes one generation's file.
 import { answerCalls } from '../../../base/thread.ts';
 import type { Checkpoint } from '../backend.ts';
 import type { Cells } from './cells.ts';
@@ -11,7 +12,7 @@ const api = {
     writer = new SqliteWriter(path, layout);
     return writer.checkpoint;
   },
-  write: (parts: ReadonlyMap<Shard, Cells>): void => writer!.write(parts),
+  write: (byShard: ReadonlyMap<Shard, Cells>): void => writer!.write(byShard),
   commit: (checkpoint: Checkpoint): void => writer!.commit(checkpoint),
   count: (): number => writer!.count,
 };

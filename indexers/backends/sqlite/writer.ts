@@ -1,7 +1,9 @@
+import assert from 'node:assert/strict';
 import { existsSync, renameSync } from 'node:fs';
 import { EvertError } from '../../../base/errors.ts';
 import { type Database, ensureFormat, openDatabase, useWriteAheadLog } from '../../../base/sqlite.ts';
 import type { Checkpoint } from '../backend.ts';
+import { assertWellFormed } from '../checkpoint.ts';
 import { firstShardKept, SHARDS_MAX } from '../time-series.ts';
 import type { Cells } from './cells.ts';
 import { ShardWriter } from './shard-writer.ts';
@@ -23,7 +25,7 @@ const SORT_SETTINGS = 'PRAGMA cache_size = -4096; PRAGMA threads = 2';
 function connect(path: string, layout: Layout, isDraft: boolean): Database {
   const database = openDatabase(path);
   database.exec('PRAGMA page_size = 8192');
-  // So that the file gives back the room of a shard that expires.
+  // This makes the file shrink when a shard expires.
   if (layout.timeSeries && isDraft) database.exec('PRAGMA auto_vacuum = FULL');
   // Nobody reads a draft, and a rollback journal writes a new page once where the write-ahead log writes it twice.
   if (!isDraft) useWriteAheadLog(database);
@@ -51,28 +53,33 @@ export class SqliteWriter {
     this.database = connect(this.draft ?? path, layout, this.draft !== undefined);
     const stored = layout.timeSeries ? this.database.prepare('SELECT shard FROM shards').all() : [];
     this.shards = new Set(stored.map(({ shard }) => shard));
-    ({ checkpoint: this.checkpoint, documents: this.count } = readCheckpoint(this.database));
-    if (this.checkpoint?.ready) this.publish();
+    const { checkpoint, documents } = readCheckpoint(this.database);
+    this.checkpoint = checkpoint;
+    this.count = documents;
+    if (checkpoint) this.assertConsistent(checkpoint);
+    // The last writer may have been killed between its commit and the renaming of the draft.
+    if (checkpoint?.ready) this.publish();
   }
 
   /** Applies the documents in order. Queries see none of them before the next `commit`. */
-  write(parts: ReadonlyMap<Shard, Cells>): void {
+  write(byShard: ReadonlyMap<Shard, Cells>): void {
     const database = this.begin();
-    for (const [shard, cells] of parts) {
+    for (const [shard, cells] of byShard) {
       if (shard !== undefined && !this.shards.has(shard)) this.addShard(shard);
       if (!this.writers.has(shard)) this.writers.set(shard, new ShardWriter(database, this.layout.fields, shard));
       this.count += this.writers.get(shard)!.write(cells);
     }
   }
 
-  /** Stores the checkpoint together with what `write` has applied, and drops the shards that have expired by its time. */
+  /** Stores the checkpoint together with what `write` has applied, and drops the shards expired by its time. */
   commit(checkpoint: Checkpoint): void {
     const { layout, shards } = this;
     const database = this.begin();
     const firstKept = firstShardKept(layout.timeSeries, checkpoint.syncedAtMs);
     for (const shard of shards) if (shard < firstKept) this.dropShard(shard);
+    this.assertConsistent(checkpoint);
     database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)').run(JSON.stringify(checkpoint), this.count);
-    // One sort at the end costs less than keeping them in order throughout.
+    // The indexes are created last, because one sort costs less than keeping them in order throughout the build.
     if (this.draft && checkpoint.ready) {
       database.exec(SORT_SETTINGS);
       for (const shard of [undefined, ...shards]) database.exec(inShard(indexesOf(layout), shard));
@@ -86,6 +93,17 @@ export class SqliteWriter {
     // The driver keeps the connection, and its lock, for as long as its statements are not collected.
     if (database.isTransaction) database.exec('ROLLBACK');
     database.close();
+  }
+
+  /** The checkpoint, the count and the list of shards are stored in one transaction, so they always agree. */
+  private assertConsistent(checkpoint: Checkpoint): void {
+    assertWellFormed(checkpoint);
+    assert(this.count >= 0, `the index file ${this.path} counts ${this.count} documents`);
+    const firstKept = firstShardKept(this.layout.timeSeries, checkpoint.syncedAtMs);
+    assert(
+      Math.min(...this.shards) >= firstKept,
+      `the index file ${this.path} has a shard that its checkpoint has expired`,
+    );
   }
 
   private begin(): Database {
@@ -114,6 +132,7 @@ export class SqliteWriter {
     this.writers.delete(shard);
   }
 
+  /** Gives a draft its final name, under which readers find it. */
   private publish(): void {
     if (!this.draft) return;
     useWriteAheadLog(this.database);

@@ -1,5 +1,4 @@
-// Puts one search or query to one generation, within the time limit. Each gives undefined when that is not ready.
-
+// Runs one search or SQL query on one generation, within the time limit. Each gives undefined if that is not ready.
 import { EvertError } from '../base/errors.ts';
 import { inTime, SECOND_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
@@ -22,14 +21,14 @@ export async function executeSearch(
   generation: Generation,
   text: string,
   options: SearchOptions,
-  gone: AbortSignal | undefined,
+  callerSignal: AbortSignal | undefined,
 ): Promise<SearchResult | undefined> {
   const { backend: name } = generation.definition;
   const backend = await backends.get(name);
   if (!backend.search)
     throw misuse(`back end ${name} of index ${generation.index} cannot be searched`, 'Ask it directly.');
   const query = checkQuery(generation, text, options);
-  const answer = await inTime(tuning.queryTimeoutMs, tooSlow(generation), gone, async (signal) =>
+  const answer = await inTime(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, async (signal) =>
     backend.search!(generation, query, signal),
   );
   return answer && resultOf(generation, query, answer);
@@ -40,12 +39,12 @@ export async function executeSql(
   generation: Generation,
   select: Select,
   caller: string | undefined,
-  gone: AbortSignal | undefined,
+  callerSignal: AbortSignal | undefined,
 ): Promise<Table | undefined> {
   const { backend: name } = generation.definition;
   const backend = await backends.get(name);
   if (takesSql(backend))
-    return inTime(tuning.queryTimeoutMs, tooSlow(generation), gone, (signal) =>
+    return inTime(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, (signal) =>
       select.run(backend, generation, signal, caller),
     );
   throw misuse(

@@ -5,10 +5,10 @@ import { isLocked } from '../coordination/local-lock.ts';
 import { type Generation, Generations } from '../indexers/generations/generations.ts';
 import { ROUTING_AGE_MS_MAX } from '../indexers/generations/switching.ts';
 
-/** While the log does not answer no generation moves, so what was last known is good enough. */
-const LOG_PATIENCE_MS = SECOND_MS;
+/** No cutover can happen while the log does not answer, so after this long the last known routing is used. */
+const LOG_WAIT_MS = SECOND_MS;
 
-/** Which generation a caller's queries go to. */
+/** Decides which generation a caller's queries go to. */
 export class Routing {
   /** The index's owner, if that is on another machine. */
   elsewhere: string | undefined;
@@ -23,20 +23,21 @@ export class Routing {
     this.generations = new Generations(context, index);
   }
 
-  /** Those who give no name stay on the live one. A caller who is in a share stays in it as the share grows. */
+  /** Unnamed callers get the live generation. A caller who gets the trial one keeps it as its percentage grows. */
   async route(caller: string | undefined): Promise<Generation | undefined> {
     if (Date.now() - this.readAtMs > ROUTING_AGE_MS_MAX) await this.refresh();
     const { live, trial } = this.generations.state;
     if (!trial || caller === undefined) return live;
-    const lot = Number.parseInt(digest([trial.generation.id, caller], 8), 16) % 100;
-    return lot < trial.percent ? trial.generation : live;
+    const bucket = Number.parseInt(digest([trial.generation.id, caller], 8), 16) % 100;
+    return bucket < trial.percent ? trial.generation : live;
   }
 
   private refresh(): Promise<void> {
     if (this.reading) return this.reading;
-    const [read, done] = [this.read(), new AbortController()];
+    const read = this.read();
+    const done = new AbortController();
     const isKnown = this.generations.revision > 0;
-    this.reading = isKnown ? Promise.race([read.catch(() => undefined), pause(LOG_PATIENCE_MS, done.signal)]) : read;
+    this.reading = isKnown ? Promise.race([read.catch(() => undefined), pause(LOG_WAIT_MS, done.signal)]) : read;
     read
       .catch(() => undefined)
       .then(() => {
@@ -48,7 +49,8 @@ export class Routing {
 
   private async read(): Promise<void> {
     const { context } = this;
-    const [startMs, part] = [Date.now(), { kind: 'index', name: this.index } as const];
+    const startMs = Date.now();
+    const part = { kind: 'index', name: this.index } as const;
     const { generations } = await this.generations.read();
     const mayBeLocal =
       generations.some(({ definition }) => definition.backend === undefined) || generations.length === 0;

@@ -1,5 +1,4 @@
-// A search as its caller gives it, checked against one generation; and the answer as the caller gets it.
-
+// Checks a caller's search against one generation, and turns the back end's answer into the caller's result.
 import { digest } from '../base/digest.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
@@ -26,11 +25,11 @@ const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
 export type Range = Partial<Readonly<Record<(typeof BOUNDS)[number], Scalar>>>;
 
 export interface SearchOptions {
-  /** By field: a value, a list of which any will do, or a range. Null finds a field with no value. */
+  /** Each field has a value, a list of alternatives, or a range. Null finds a field with no value. */
   readonly filter?: Readonly<Record<string, Scalar | null | readonly (Scalar | null)[] | Range>>;
-  /** The last word need only be the start of one. */
+  /** Whether the text's last word also matches words that start with it. */
   readonly prefix?: boolean;
-  /** Each `FIELD`, or `FIELD:desc`. */
+  /** Each entry is `FIELD` or `FIELD:desc`. */
   readonly sort?: readonly string[];
   readonly facets?: readonly string[];
   readonly facetLimit?: number;
@@ -48,12 +47,12 @@ export interface SearchResult {
   readonly hits: readonly { readonly id: string; readonly doc: JsonObject }[];
   readonly facets?: Readonly<Record<string, readonly { readonly value: Scalar; readonly count: number }[]>>;
   readonly histogram?: readonly { readonly start: string; readonly count: number }[];
-  /** The one that answered, if a caller was given. */
+  /** The number of the generation that answered, if a caller was given. */
   readonly generation?: number;
 }
 
 const TEXT_LENGTH_MAX = 1000;
-/** Engines limit the clauses of a query. Words beyond these are passed over. */
+/** Engines limit the clauses of a query, so further words are skipped. */
 const WORDS_MAX = 100;
 export const LIMIT_MAX = 10_000;
 export const OFFSET_MAX = RESULT_WINDOW_MAX - LIMIT_MAX;
@@ -64,9 +63,9 @@ export function misuse(problem: string, fix: string): EvertError {
   return new EvertError('BAD_USAGE', problem, fix);
 }
 
-function within(name: string, value: number, most: number): number {
-  if (Number.isInteger(value) && value >= 0 && value <= most) return value;
-  throw misuse(`${name} is not a whole number from 0 to ${most}`, 'Correct it, or narrow the search with a filter.');
+function within(name: string, value: number, max: number): number {
+  if (Number.isInteger(value) && value >= 0 && value <= max) return value;
+  throw misuse(`${name} is not a whole number from 0 to ${max}`, 'Correct it, or narrow the search with a filter.');
 }
 
 function listOf<Item>(what: keyof typeof LISTED_MAX, items: Item | readonly Item[] | undefined): readonly Item[] {
@@ -79,12 +78,8 @@ function numberOf({ index, fields }: GenerationSpec, name: string, use: string, 
   const valid = fields.filter(fits).map(({ path }) => path);
   const path = matchName(String(name), valid);
   if (path !== undefined) return fields.findIndex((field) => field.path === path);
-  const isText =
-    fits === isFilterable &&
-    matchName(
-      String(name),
-      fields.map(({ path }) => path),
-    );
+  const allPaths = fields.map((field) => field.path);
+  const isText = fits === isFilterable && matchName(String(name), allPaths) !== undefined;
   throw misuse(
     `index ${index} has no field "${name}" to ${use}`,
     isText ? 'Declare it as { type: text, facet: true }, and rebuild.' : suggest(String(name), valid),
@@ -134,7 +129,7 @@ function histogramOf(
   return { field, interval, timeZone: zoneNamed(String(given.timeZone ?? 'UTC')) };
 }
 
-/** Undefined for a text of signs alone, which nothing can match. */
+/** Gives the tokens to search for, or undefined for a text of only punctuation, which nothing can match. */
 export function wordsOf({ index, fields }: GenerationSpec, text: string): string[] | undefined {
   if (text.length > TEXT_LENGTH_MAX)
     throw misuse(`the text is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
@@ -144,7 +139,7 @@ export function wordsOf({ index, fields }: GenerationSpec, text: string): string
     throw misuse(`index ${index} has no text field to search`, fix);
   }
   const tokens = queryTokens(text);
-  // The last stays last, since it may be a prefix.
+  // The last token stays last, since it may be a prefix.
   return tokens.length === 0
     ? undefined
     : [...new Set(tokens.slice(0, -1))].slice(0, WORDS_MAX - 1).concat(tokens.at(-1)!);
@@ -164,7 +159,7 @@ export function checkQuery(generation: GenerationSpec, text: string, options: Se
     throw misuse('a time cannot be a facet', 'Ask for a histogram.');
   return {
     text,
-    // No token is a sign.
+    // No document has the token #, so a text of only punctuation finds nothing.
     words: words ?? ['#'],
     isPrefix: options.prefix === true && words !== undefined,
     filters: filters.filter((filter) => Object.keys(filter).length > 1),
@@ -180,7 +175,8 @@ export function checkQuery(generation: GenerationSpec, text: string, options: Se
 
 /** A whole number that JSON would round is given as text. */
 export function plain(value: FilterValue): Scalar {
-  return typeof value !== 'bigint' ? value : Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value !== 'bigint') return value;
+  return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
 }
 
 export function resultOf(
@@ -193,7 +189,8 @@ export function resultOf(
     (facets?.[at] ?? []).map(({ value, count }) => ({ value: plain(value), count })),
   ]);
   if (histogram && histogram.length > HISTOGRAM_BUCKETS_MAX) throw tooManyBuckets();
-  const [guard, namesSize] = [sizeGuard(), sizeOf(fields.map(({ path }) => path))];
+  const guard = sizeGuard();
+  const namesSize = sizeOf(fields.map(({ path }) => path));
   return {
     total,
     hits: hits.map(({ id, values }) => ({ id, doc: toObject(fields, guard(values, namesSize)) })),

@@ -16,17 +16,17 @@ const READY_POLL_MS = 100;
 const AFTER_WAIT_MS = 10 * SECOND_MS;
 const AFTER_POLL_MS = 20;
 
-/** Waits until the definition's topic has what Postgres had committed at the LSN, and gives offsets that it lies below. */
+/** Waits until the definition's topic has all that Postgres had committed at the LSN, and gives offsets beyond it. */
 export type LocateLsn = (definition: Definition, lsn: string, signal: AbortSignal) => Promise<readonly number[]>;
 
-type Ask<Result> = (generation: Generation) => Promise<Result | undefined>;
-type Asking = Pick<SearchOptions, 'after' | 'caller'>;
+type Execute<Result> = (generation: Generation) => Promise<Result | undefined>;
+type ReadOptions = Pick<SearchOptions, 'after' | 'caller'>;
 
-/** Answers from the generation that is the caller's, in any process. It never answers from a partial one. */
+/** Answers an index's queries in any process, from the generation that the caller is routed to, once that is built. */
 export class Searcher {
   private readonly routing: Routing;
   private readonly sample: QuerySample;
-  /** By the number of the generation. */
+  /** The outcomes and the total time of the queries, by the number of the generation that got them. */
   readonly counts = new Map<number, { ok: number; error: number; seconds: number }>();
 
   constructor(
@@ -45,29 +45,30 @@ export class Searcher {
     return !(backend.isLocal && this.routing.elsewhere) && (await backend.checkpoint(live))?.ready === true;
   }
 
-  /** `anonymous` stands for a caller who gives no name. */
+  /** `anonymous` is the name to route by when the options give no caller. */
   async search(text: string, options: SearchOptions, signal?: AbortSignal, anonymous?: string): Promise<SearchResult> {
-    const { after, caller = anonymous, ...asked } = options;
+    const { after, caller = anonymous, ...rest } = options;
     const [result, generation] = await this.answer({ after, caller }, signal, (one) =>
-      executeSearch(this.dependencies.backends, one, text, { ...asked, caller }, signal),
+      executeSearch(this.dependencies.backends, one, text, { ...rest, caller }, signal),
     );
-    await this.sample.note({ text, options: asked });
+    await this.sample.record({ text, options: rest });
     return options.caller === undefined ? result : { ...result, generation: generation.number };
   }
 
-  async query(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
-    const table = await this.queryAgain(select, asking, signal);
-    await this.sample.note({ sql: select.sql, params: select.params });
+  async query(select: Select, options: ReadOptions, signal?: AbortSignal): Promise<Table> {
+    const table = await this.queryAgain(select, options, signal);
+    await this.sample.record({ sql: select.sql, params: select.params });
     return table;
   }
 
-  /** It is not sampled, or a subscription would crowd out all else. */
-  async queryAgain(select: Select, asking: Asking, signal?: AbortSignal): Promise<Table> {
-    const ask: Ask<Table> = (one) => executeSql(this.dependencies.backends, one, select, asking.caller, signal);
-    return (await this.answer(asking, signal, ask))[0];
+  /** Runs a query without sampling it, or a subscription's repeats would crowd all else out of the sample. */
+  async queryAgain(select: Select, options: ReadOptions, signal?: AbortSignal): Promise<Table> {
+    const execute: Execute<Table> = (one) =>
+      executeSql(this.dependencies.backends, one, select, options.caller, signal);
+    return (await this.answer(options, signal, execute))[0];
   }
 
-  /** Stands for what the live generation holds. A query that starts afterwards sees at least that. */
+  /** Gives a text that changes with what the live generation holds. A later query sees at least that. */
   async version(): Promise<string> {
     const live = await this.routing.route(undefined);
     const checkpoint = live && (await (await this.dependencies.backends.get(live.definition.backend)).checkpoint(live));
@@ -86,14 +87,15 @@ export class Searcher {
   }
 
   private async answer<Result>(
-    { after, caller }: Asking,
+    { after, caller }: ReadOptions,
     signal: AbortSignal | undefined,
-    ask: Ask<Result>,
+    execute: Execute<Result>,
   ): Promise<[Result, Generation]> {
-    for (const deadlineMs = Date.now() + READY_WAIT_MS; Date.now() < deadlineMs && !signal?.aborted; ) {
+    const deadlineMs = Date.now() + READY_WAIT_MS;
+    while (Date.now() < deadlineMs && !signal?.aborted) {
       const generation = await this.routing.route(caller);
-      const [outcome] = await Promise.allSettled([generation && this.attempt(generation, ask, after, signal)]);
-      // The answer of a generation that the caller has left meanwhile could be newer than the next that it gets.
+      const [outcome] = await Promise.allSettled([generation && this.attempt(generation, execute, after, signal)]);
+      // After a cutover the old generation takes writes again, so its answer could be newer than the caller's next one.
       if ((await this.routing.route(caller)) !== generation) continue;
       if (outcome.status === 'rejected') throw outcome.reason;
       if (outcome.value) return [outcome.value, generation!];
@@ -105,7 +107,7 @@ export class Searcher {
 
   private async attempt<Result>(
     generation: Generation,
-    ask: Ask<Result>,
+    execute: Execute<Result>,
     after: string | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Result | undefined> {
@@ -122,7 +124,7 @@ export class Searcher {
     this.counts.set(generation.number, counts);
     const startMs = performance.now();
     try {
-      const result = await ask(generation);
+      const result = await execute(generation);
       if (result) counts.ok++;
       return result;
     } catch (error) {
@@ -133,14 +135,14 @@ export class Searcher {
     }
   }
 
-  private awaitLsn(generation: Generation, lsn: string, gone: AbortSignal | undefined): Promise<void> {
+  private awaitLsn(generation: Generation, lsn: string, callerSignal: AbortSignal | undefined): Promise<void> {
     const late = (): EvertError =>
       new EvertError(
         'INDEX_UNAVAILABLE',
         `index ${this.index} has not reached ${lsn} in ${AFTER_WAIT_MS / SECOND_MS} seconds`,
         'Take the LSN with pg_current_wal_insert_lsn() after the commit, and see in `evert status` that every part runs.',
       );
-    return inTime(AFTER_WAIT_MS, late, gone, async (signal) => {
+    return inTime(AFTER_WAIT_MS, late, callerSignal, async (signal) => {
       const wanted = await this.locate(generation.definition, lsn, signal);
       const backend = await this.dependencies.backends.get(generation.definition.backend);
       while (lagBehind((await backend.checkpoint(generation))?.offsets, wanted) > 0) {

@@ -1,27 +1,35 @@
-// The difference between two results, as steps that a client takes in turn.
+// Computes the difference between two results, as edits that a client applies in order.
 
-/** At place `at`, take out `remove` rows and put in these. */
+/** Works like `Array.splice`: at position `at`, it removes `remove` rows and inserts these. */
 export interface Edit<Row> {
   readonly at: number;
   remove: number;
   readonly insert: Row[];
 }
 
-/** The places of each row, the first one last. */
+/** Lists each row's positions in descending order, so that `pop` takes the earliest. */
 function placesOf(rows: readonly string[]): Map<string, number[]> {
   const places = new Map<string, number[]>();
-  for (let at = rows.length - 1; at >= 0; at--) if (!places.get(rows[at]!)?.push(at)) places.set(rows[at]!, [at]);
+  for (let at = rows.length - 1; at >= 0; at--) {
+    const known = places.get(rows[at]!);
+    if (known) known.push(at);
+    else places.set(rows[at]!, [at]);
+  }
   return places;
 }
 
 /** Rows are compared as text. A row that is in both is left alone, unless it has moved. */
 export function editsBetween(before: readonly string[], after: readonly string[]): Edit<string>[] {
-  const [oldPlaces, newPlaces] = [placesOf(before), placesOf(after)];
+  const oldPlaces = placesOf(before);
+  const newPlaces = placesOf(after);
   const edits: Edit<string>[] = [];
   let open: Edit<string> | undefined;
-  for (let [from, to] = [0, 0]; from < before.length || to < after.length; ) {
-    const [old, fresh] = [before[from], after[to]];
-    // How far each lies ahead on the other side. The one that is further is the one that has moved, come or gone.
+  let from = 0;
+  let to = 0;
+  while (from < before.length || to < after.length) {
+    const old = before[from];
+    const fresh = after[to];
+    // Each of the two rows is looked for in the other result. The one that lies further ahead has moved, come or gone.
     const oldAhead = old === undefined ? -1 : (newPlaces.get(old)?.at(-1) ?? Infinity) - to;
     const freshAhead = fresh === undefined ? -1 : (oldPlaces.get(fresh)?.at(-1) ?? Infinity) - from;
     if (old === fresh) open = undefined;

@@ -9,37 +9,37 @@ import type { Select } from '../select/select.ts';
 import { editsBetween } from './edits.ts';
 import type { IndexWatcher } from './index-watcher.ts';
 
-/** In characters of JSON. */
+/** The length is in characters of JSON. */
 const RESULT_LENGTH_MAX = 2 ** 21;
 const CLOCK_TICK_MS = SECOND_MS;
 const REST_MS_MIN = 50;
 /** A query rests for this many times as long as it ran, so that a slow one cannot keep a core to itself. */
 const REST_FACTOR = 3;
-/** A query that takes longer gives up its turn, and runs on beside the others. */
-const TURN_MS = 250;
+/** A query that takes longer releases its permit, and runs on beside the next ones. */
+const PERMIT_MS_MAX = 250;
 const RETRY_FOR_MS = 30 * SECOND_MS;
 
-/** Rows and edits are given as JSON, which is made once for all. A listener must not throw. */
+/** Rows and edits are given as JSON, which is made once for all listeners. A listener must not throw. */
 export interface Listener {
   onResult(rows: readonly string[]): void;
   onChange(edits: string, rows: readonly string[]): void;
-  /** Nothing follows it. */
+  /** The listener is not called again afterwards. */
   onError(error: unknown): void;
 }
 
 export class LiveQuery {
   readonly listeners = new Set<Listener>();
-  /** Of the result that it holds. */
+  /** The length of the result that it holds, in characters of JSON. */
   length = 0;
   private rows: readonly string[] | undefined;
   private isStale = true;
-  private readonly news = new Bell();
+  private readonly changed = new Bell();
   private readonly ending = new AbortController();
 
   constructor(
     private readonly select: Select,
     private readonly searcher: Searcher,
-    private readonly turns: Semaphore,
+    private readonly permits: Semaphore,
   ) {}
 
   add(listener: Listener): void {
@@ -49,20 +49,21 @@ export class LiveQuery {
 
   stop(): void {
     this.ending.abort();
-    this.news.ring();
+    this.changed.ring();
   }
 
-  /** Until it is stopped, or throws. `claim` is told by how much the result grows, and may refuse that. */
-  async run(watch: IndexWatcher, lease: (growth: number) => void): Promise<void> {
+  /** Runs until it is stopped or fails. `reserve` is called with each change in the result's length, and may throw. */
+  async run(watcher: IndexWatcher, reserve: (growth: number) => void): Promise<void> {
     const { signal } = this.ending;
-    const unlisten = watch.listen(() => {
+    const unlisten = watcher.listen(() => {
       this.isStale = true;
-      this.news.ring();
+      this.changed.ring();
     });
     try {
-      for (let failingSinceMs = 0; !signal.aborted; ) {
+      let failingSinceMs = 0;
+      while (!signal.aborted) {
         try {
-          const spentMs = await this.refresh(lease);
+          const spentMs = await this.refresh(reserve);
           failingSinceMs = 0;
           await this.rest(spentMs);
         } catch (error) {
@@ -82,31 +83,31 @@ export class LiveQuery {
     const dueMs = this.select.statement.readsClock ? Date.now() + CLOCK_TICK_MS : Infinity;
     await pause(Math.max(REST_MS_MIN, REST_FACTOR * spentMs), signal);
     while (!this.isStale && !signal.aborted && Date.now() < dueMs)
-      await this.news.wait(Math.min(MINUTE_MS, dueMs - Date.now()));
+      await this.changed.wait(Math.min(MINUTE_MS, dueMs - Date.now()));
   }
 
   /** Returns how long the query took. */
-  private async refresh(lease: (growth: number) => void): Promise<number> {
-    const { searcher, select, turns } = this;
+  private async refresh(reserve: (growth: number) => void): Promise<number> {
+    const { searcher, select, permits } = this;
     const { signal } = this.ending;
-    await turns.acquire(signal);
+    await permits.acquire(signal);
     // A change from now on may be too late for this run, and calls for another.
     this.isStale = false;
     const startMs = performance.now();
-    const asking = searcher[this.rows ? 'queryAgain' : 'query'](select, {}, signal);
+    const running = this.rows ? searcher.queryAgain(select, {}, signal) : searcher.query(select, {}, signal);
     let timer: NodeJS.Timeout | undefined;
-    const turnEnd = new Promise((resolve) => {
-      timer = setTimeout(resolve, TURN_MS);
+    const permitEnd = new Promise((resolve) => {
+      timer = setTimeout(resolve, PERMIT_MS_MAX);
     });
-    await Promise.race([asking, turnEnd]).finally(() => {
+    await Promise.race([running, permitEnd]).finally(() => {
       clearTimeout(timer);
-      turns.release();
+      permits.release();
     });
-    const rows = (await asking).rows.map((row) => JSON.stringify(row));
+    const rows = (await running).rows.map((row) => JSON.stringify(row));
     const length = rows.reduce((sum, row) => sum + row.length, 0);
     if (length > RESULT_LENGTH_MAX)
       throw misuse('the result is larger than the 2 MB that a subscription may have', 'Add a LIMIT, or select less.');
-    lease(length - this.length);
+    reserve(length - this.length);
     this.length = length;
     // The first run may have waited for the index to be built.
     const spentMs = this.rows ? performance.now() - startMs : 0;

@@ -15,21 +15,21 @@ export interface SubscribeOptions {
   readonly signal?: AbortSignal;
 }
 
-const FEEDS_MAX = 10_000;
-/** In characters of JSON, of all the results together. */
+const LIVE_QUERIES_MAX = 10_000;
+/** The limit on all results together, in characters of JSON. */
 const HELD_LENGTH_MAX = 2 ** 27;
-/** So that queries which are asked once do not wait behind them. */
+/** Only this many live queries run at once, so that ordinary queries do not wait behind them. */
 const RUNNING_MAX = 2;
 
 function full(problem: string): EvertError {
   return new EvertError('INDEX_UNAVAILABLE', problem, 'Subscribe to less, or try again later.');
 }
 
-/** Those of one process. All who ask for the same SQL with the same parameters share one feed. */
+/** The subscriptions of one process. Those with the same SQL and the same parameters share one live query. */
 export class Subscriptions {
-  private readonly feeds = new Map<string, LiveQuery>();
-  private readonly watches = new Map<Searcher, IndexWatcher>();
-  private readonly turns = new Semaphore(RUNNING_MAX);
+  private readonly queries = new Map<string, LiveQuery>();
+  private readonly watchers = new Map<Searcher, IndexWatcher>();
+  private readonly permits = new Semaphore(RUNNING_MAX);
   private heldLength = 0;
 
   constructor(private readonly searcherOf: (index: string) => Searcher) {}
@@ -37,26 +37,26 @@ export class Subscriptions {
   /** Returns the function that ends the subscription. The listener may be called before that. */
   add(select: Select, listener: Listener): () => void {
     const key = textOf([select.sql, select.params]);
-    const feed = this.feeds.get(key) ?? this.start(key, select);
-    feed.add(listener);
+    const query = this.queries.get(key) ?? this.start(key, select);
+    query.add(listener);
     return () => {
-      if (feed.listeners.delete(listener) && feed.listeners.size === 0) this.end(key, feed);
+      if (query.listeners.delete(listener) && query.listeners.size === 0) this.end(key, query);
     };
   }
 
   /** A slow reader misses the results in between, so nothing piles up. */
   async *results(select: Select, signal: AbortSignal | undefined): AsyncIterable<QueryResult> {
-    const news = new Bell();
+    const changed = new Bell();
     const latest: { rows?: readonly string[]; failure?: { readonly error: unknown } } = {};
-    const tell = (more: typeof latest): void => {
+    const update = (more: typeof latest): void => {
       Object.assign(latest, more);
-      news.ring();
+      changed.ring();
     };
-    const wake = (): void => news.ring();
+    const wake = (): void => changed.ring();
     const end = this.add(select, {
-      onResult: (rows) => tell({ rows }),
-      onChange: (_, rows) => tell({ rows }),
-      onError: (error) => tell({ failure: { error } }),
+      onResult: (rows) => update({ rows }),
+      onChange: (_, rows) => update({ rows }),
+      onError: (error) => update({ failure: { error } }),
     });
     signal?.addEventListener('abort', wake);
     try {
@@ -65,7 +65,7 @@ export class Subscriptions {
         latest.rows = undefined;
         if (rows) yield { rows: rows.map((row) => JSON.parse(row)) };
         else if (failure) throw failure.error;
-        else await news.wait(MINUTE_MS);
+        else await changed.wait(MINUTE_MS);
       }
     } finally {
       signal?.removeEventListener('abort', wake);
@@ -75,36 +75,37 @@ export class Subscriptions {
 
   close(): void {
     const error = new EvertError('INTERRUPTED', 'Evert has been closed', 'End a subscription before that.');
-    for (const [key, feed] of this.feeds) this.fail(key, feed, error);
+    for (const [key, query] of this.queries) this.fail(key, query, error);
   }
 
   private start(key: string, select: Select): LiveQuery {
-    if (this.feeds.size >= FEEDS_MAX) throw full(`this process has ${formatCount(FEEDS_MAX)} different subscriptions`);
+    if (this.queries.size >= LIVE_QUERIES_MAX)
+      throw full(`this process has ${formatCount(LIVE_QUERIES_MAX)} different subscriptions`);
     const searcher = this.searcherOf(select.index);
-    if (!this.watches.has(searcher)) this.watches.set(searcher, new IndexWatcher(searcher));
-    const feed = new LiveQuery(select, searcher, this.turns);
-    this.feeds.set(key, feed);
-    const lease = (growth: number): void => {
+    if (!this.watchers.has(searcher)) this.watchers.set(searcher, new IndexWatcher(searcher));
+    const query = new LiveQuery(select, searcher, this.permits);
+    this.queries.set(key, query);
+    const reserve = (growth: number): void => {
       if (growth > 0 && this.heldLength + growth > HELD_LENGTH_MAX)
         throw full("the results of this process's subscriptions have reached 128 MB");
       this.heldLength += growth;
     };
-    feed
-      .run(this.watches.get(searcher)!, lease)
-      .catch((error: unknown) => this.fail(key, feed, error))
-      .finally(() => lease(-feed.length));
-    return feed;
+    query
+      .run(this.watchers.get(searcher)!, reserve)
+      .catch((error: unknown) => this.fail(key, query, error))
+      .finally(() => reserve(-query.length));
+    return query;
   }
 
-  private fail(key: string, feed: LiveQuery, error: unknown): void {
-    const listeners = [...feed.listeners];
-    feed.listeners.clear();
-    this.end(key, feed);
+  private fail(key: string, query: LiveQuery, error: unknown): void {
+    const listeners = [...query.listeners];
+    query.listeners.clear();
+    this.end(key, query);
     for (const listener of listeners) listener.onError(error);
   }
 
-  private end(key: string, feed: LiveQuery): void {
-    if (this.feeds.get(key) === feed) this.feeds.delete(key);
-    feed.stop();
+  private end(key: string, query: LiveQuery): void {
+    if (this.queries.get(key) === query) this.queries.delete(key);
+    query.stop();
   }
 }

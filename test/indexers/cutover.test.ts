@@ -97,8 +97,8 @@ describe.each(BACKENDS)('on %s', (backend) => {
   });
 
   test.each(['re-created', 'given more partitions'])(
-    'S7: a topic that is %s is named, and a rebuild mends it',
-    async (fate) => {
+    'a topic that is %s is named, and a rebuild fixes it',
+    async (change) => {
       const streams = { events: { ...EVENTS.events, id: 'n', key: 'n', partitions: 1 } };
       const project = await newIndexed(
         backend,
@@ -110,8 +110,9 @@ describe.each(BACKENDS)('on %s', (backend) => {
         { n: 1, at: 0, page: 'old' },
       ]);
       await project.catchUp();
-      const [log, topic] = [await project.log(), project.topic('events')];
-      const partitions = fate === 're-created' ? 1 : 2;
+      const log = await project.log();
+      const topic = project.topic('events');
+      const partitions = change === 're-created' ? 1 : 2;
       if (partitions === 1) await log.deleteTopic(topic);
       else await (await stockClient('admin')).createPartitions({ topicPartitions: [{ topic, count: 2 }] });
       await expect.poll(async () => (await log.ranges(topic))?.length).not.toBe(1);
@@ -135,7 +136,8 @@ test('a rebuild refuses a source whose start has been deleted, unless it is forc
   const project = await newIndexed('sqlite', { from: 'events', fields: { n: 'number' } });
   for (const n of range(3)) await project.produce([{ n, at: 0 }]);
   await project.catchUp();
-  const [log, topic] = [await project.log(), project.topic('events')];
+  const log = await project.log();
+  const topic = project.topic('events');
   await log.trim(
     topic,
     (await log.ranges(topic)).map(({ end }) => Math.min(1, end)),

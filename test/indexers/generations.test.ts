@@ -22,7 +22,7 @@ describe.each([
   ['sqlite', 'embedded'],
   ['opensearch', 'kafka'],
 ])('generations on %s and the %s log', (backend, kind) => {
-  test('S1: a row that changes during a rebuild shows in both, through cutover and rollback', async () => {
+  test('a row that changes during a rebuild shows in both, through cutover and rollback', async () => {
     const project = await newIndexed(backend, { fields: { name: 'text' } }, { kind });
     await project.sql(`INSERT INTO users SELECT id, 'user ' || id, 'Oslo' FROM generate_series(1, 6000) id`);
     const running = await project.serve();

@@ -73,12 +73,11 @@ const exact = (field, sql) => (['name', 'city', 'tags'].includes(field) ? `${sql
 /** A search, and the same in SQL. */
 function randomSearch(random) {
   const pick = (items) => items[random(items.length)];
-  const [filter, conditions] = [{}, ['true']];
+  const filter = {};
+  const conditions = ['true'];
   for (const field of new Set(range(random(3)).map(() => pick(Object.keys(FIELDS))))) {
-    const [bound, values] = [
-      field !== 'ok' && random(2) && pick(Object.keys(SIGNS)),
-      range(1 + random(2)).map(() => pick(VALUES[field])),
-    ];
+    const bound = field !== 'ok' && random(2) && pick(Object.keys(SIGNS));
+    const values = range(1 + random(2)).map(() => pick(VALUES[field]));
     const takesNull = !bound && random(4) === 0;
     filter[field] = bound ? { [bound]: values[0] } : [...values, ...(takesNull ? [null] : [])];
     const test = `${exact(field, 'v')} ${bound ? `${SIGNS[bound]} '${values[0]}'` : `IN ('${values.join("','")}')`}`;
@@ -87,11 +86,9 @@ function randomSearch(random) {
   }
   const [words, prefix] = pick([[''], [''], ['red'], ['green OWL'], ['blue f', true]]);
   for (const word of words.split(' ').filter(Boolean)) conditions.push(`name ~* '\\m${word}'`);
-  const [sorted, direction, facet] = [
-    pick(Object.keys(FIELDS)),
-    pick(['asc', 'desc']),
-    pick(Object.keys(FIELDS).filter((field) => field !== 'seen')),
-  ];
+  const sorted = pick(Object.keys(FIELDS));
+  const direction = pick(['asc', 'desc']);
+  const facet = pick(Object.keys(FIELDS).filter((field) => field !== 'seen'));
   const histogram = {
     field: 'seen',
     interval: pick(['minute', 'hour', 'day', 'week', 'month', 'quarter', 'year']),
@@ -100,7 +97,8 @@ function randomSearch(random) {
   const key = isMany(sorted)
     ? `(SELECT ${direction === 'asc' ? 'min' : 'max'}(${exact(sorted, 'v')}) FROM unnest(${sorted}) v)`
     : exact(sorted, sorted);
-  const [from, offset] = [`FROM users WHERE ${conditions.join(' AND ')}`, random(3)];
+  const from = `FROM users WHERE ${conditions.join(' AND ')}`;
+  const offset = random(3);
   return {
     words,
     options: {
@@ -123,7 +121,7 @@ function randomSearch(random) {
 }
 
 describe.each(BACKENDS)('on %s', (backend) => {
-  test('S9: any text is words, and never syntax', async () => {
+  test('any text is words, and never syntax', async () => {
     const streams = { events: { ...EVENTS.events, id: 'n', key: 'n' } };
     const project = await newIndexed(backend, { from: 'events', fields: { page: 'text' } }, { parts: { streams } });
     await project.produce(TEXTS.map((page, n) => ({ n, page, at: 0 })));
@@ -277,7 +275,7 @@ test('on SQLite a query never sees half of a Postgres transaction', async () => 
   expect(seen.size).toBeGreaterThan(2);
 });
 
-test('on SQLite a slow query holds up no other', async () => {
+test('on SQLite a slow query blocks no other', async () => {
   const project = await newIndexed('sqlite', { fields: { name: 'text', city: 'keyword' } });
   await project.sql(`INSERT INTO users SELECT id, 'same word' || id, md5(id::text) FROM generate_series(1, 100000) id`);
   const { search } = await project.serve();

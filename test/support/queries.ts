@@ -46,7 +46,8 @@ export async function serveHere(project, address) {
 /** A client of /v1/subscribe. `results` has, by id, every result that its messages have added up to. */
 export async function openSocket(url, options) {
   const socket = new WebSocket(`${url.replace('http', 'ws')}/v1/subscribe`, options);
-  const [messages, results] = [[], {}];
+  const messages = [];
+  const results = {};
   socket.on('message', (data) => {
     const message = JSON.parse(data);
     const { type, id, rows, edits } = message;

@@ -10,11 +10,10 @@ import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
 import { fieldsIn } from '../../sql/tree.ts';
-import type { IndexDependencies } from '../backends/backends.ts';
 import type { Generation, Generations, Intent } from './generations.ts';
 import { describeBuild, Supervisor } from './supervisor.ts';
 import { whileAligned } from './switching.ts';
-import { verify } from './verify.ts';
+import { type OwnerDependencies, verify } from './verify.ts';
 
 const TICK_MS = 200;
 
@@ -31,7 +30,7 @@ export class Owner {
   private reported: IndexCut | undefined;
 
   constructor(
-    private readonly dependencies: IndexDependencies,
+    private readonly dependencies: OwnerDependencies,
     private readonly index: string,
     private readonly lease: Lease<IndexCut>,
     private readonly generations: Generations,

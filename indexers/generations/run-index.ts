@@ -7,6 +7,7 @@ import type { IndexDependencies } from '../backends/backends.ts';
 import type { Definition } from './definition.ts';
 import { Generations } from './generations.ts';
 import { Owner } from './owner.ts';
+import type { OwnerDependencies } from './verify.ts';
 
 /** Gives the definition of the first generation, once the source is there to build it from. */
 export type Define = (lease: Lease<IndexCut>) => Promise<Definition>;
@@ -20,7 +21,7 @@ export async function sourceOf({ context }: IndexDependencies, { topic }: Defini
 
 /** Takes the index's lease, creates the first generation if there is none, and runs the index until `stop` aborts. */
 export function runIndex(
-  dependencies: IndexDependencies,
+  dependencies: OwnerDependencies,
   index: string,
   define: Define,
   stop: AbortSignal,

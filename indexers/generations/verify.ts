@@ -2,16 +2,20 @@
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { isoTime } from '../../base/time.ts';
-import { recentQueriesOf } from '../../query/replay.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
 import { checkContent } from './check-content.ts';
-import { checkQueries } from './check-queries.ts';
+import { checkQueries, type RecentQueries } from './check-queries.ts';
 import type { Generation } from './generations.ts';
 import type { Verification } from './verification.ts';
 
+/** The index's owner runs verifications, so it needs the recent queries too. */
+export interface OwnerDependencies extends IndexDependencies {
+  readonly recentQueries: RecentQueries;
+}
+
 /** It never throws: a check that cannot be made counts as failed. */
 export async function verify(
-  dependencies: IndexDependencies,
+  dependencies: OwnerDependencies,
   generation: Generation,
   live: Generation,
   signal: AbortSignal,
@@ -20,7 +24,7 @@ export async function verify(
   try {
     const documents = await checkContent(dependencies, generation, signal);
     const { queries, firstError } =
-      generation === live ? {} : await checkQueries(recentQueriesOf(dependencies), generation, live, signal);
+      generation === live ? {} : await checkQueries(dependencies.recentQueries, generation, live, signal);
     const problems: string[] = [];
     if (documents.differing > 0)
       problems.push(`${formatCount(documents.differing)} of its documents differ from the log`);

@@ -8,6 +8,7 @@ import { loadConfig } from '../config/load.ts';
 import type { Lease } from '../coordination/lease.ts';
 import type { Definition } from '../indexers/generations/definition.ts';
 import { runIndex } from '../indexers/generations/run-index.ts';
+import { recentQueriesOf } from '../query/replay.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
 import { tablesOf } from './parts.ts';
@@ -29,7 +30,12 @@ async function runPart(deployment: Deployment, part: PartConfig, stop: AbortSign
     return runConnector(context, registry, part, (topics) => widen(deployment, part, topics), stop);
   }
   if (part.kind === 'index') {
-    const dependencies = { context: withArchives(context, config), registry, backends };
+    const dependencies = {
+      context: withArchives(context, config),
+      registry,
+      backends,
+      recentQueries: recentQueriesOf(deployment),
+    };
     return runIndex(dependencies, part.name, (lease) => awaitSource(deployment, part, lease), stop);
   }
   if (part.kind === 'archive') {

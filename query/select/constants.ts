@@ -9,7 +9,7 @@ import { compile } from '../../sql/compile.ts';
 import { call } from '../../sql/convert.ts';
 import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
 import type { Compiled, SqlType, Values } from '../../sql/values.ts';
-import { addDuration, type Duration, parseDuration, plus, times } from './intervals.ts';
+import { addDuration, type Duration, parseDuration, plus, times } from '../../sql/intervals.ts';
 
 type Single = Scalar | bigint | Date | null;
 /** A list is for `= ANY($1)`. */

@@ -1,8 +1,8 @@
 // Intervals as people write them beside now(). A month has no fixed length, so months are kept apart.
 
-import { fail } from '../../schema/incomputable.ts';
-import { floorDivide } from '../../schema/instants.ts';
-import { DAY_MICROS, UNIT_MICROS } from '../../sql/casts.ts';
+import { fail } from '../schema/incomputable.ts';
+import { floorDivide } from '../schema/instants.ts';
+import { DAY_MICROS, UNIT_MICROS } from './casts.ts';
 
 export interface Duration {
   readonly months: number;

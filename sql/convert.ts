@@ -1,6 +1,6 @@
 // From the tree of Postgres's own parser to ours. What has no place in ours is refused by name.
-import type { A_Const, A_Expr, CaseExpr, ColumnRef, FuncCall, Node, ResTarget, TypeCast } from 'libpg-query';
-import { badSql, type Expression, type SelectItem, unsupported } from './tree.ts';
+import type { A_Const, A_Expr, CaseExpr, ColumnRef, FuncCall, Node, ResTarget, SortBy, TypeCast } from 'libpg-query';
+import { badSql, call, type Expression, NULL, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
 const NODES_MAX = 5000;
 const DEPTH_MAX = 100;
@@ -14,9 +14,6 @@ const REFUSED_NODES: Readonly<Record<string, string>> = {
   CollateClause: 'COLLATE',
 };
 
-export const call = (name: string, ...args: Expression[]): Expression => ({ kind: 'call', name, args });
-const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
-
 export function lastName(names: readonly Node[] = []): string {
   const last = names.at(-1);
   return last && 'String' in last ? (last.String.sval ?? '') : '*';
@@ -24,6 +21,22 @@ export function lastName(names: readonly Node[] = []): string {
 
 function pathOf({ fields = [] }: ColumnRef): string[] {
   return fields.map((field) => lastName([field]));
+}
+
+/** Gives the path of a `*` or a `name.*`, and undefined for any other node. */
+export function starPathOf(node: Node | undefined): string[] | undefined {
+  const path = node && 'ColumnRef' in node ? pathOf(node.ColumnRef) : [];
+  return path.at(-1) === '*' ? path : undefined;
+}
+
+/** `node` must be an item of a SELECT list. */
+export function resultTargetOf(node: Node): ResTarget {
+  return (node as { ResTarget: ResTarget }).ResTarget;
+}
+
+/** `node` must be an item of an ORDER BY. */
+export function sortByOf(node: Node): SortBy {
+  return (node as { SortBy: SortBy }).SortBy;
 }
 
 function literal({ ival, fval, sval, boolval, bsval }: A_Const): Expression {
@@ -48,11 +61,19 @@ export class Converter {
   };
 
   selectItem = (node: Node): SelectItem => {
-    const { name, val } = (node as { ResTarget: ResTarget }).ResTarget;
-    const path = val && 'ColumnRef' in val ? pathOf(val.ColumnRef) : [];
-    if (path.at(-1) !== '*') return { name, expression: this.expression(val) };
+    const { name, val } = resultTargetOf(node);
+    const path = starPathOf(val);
+    if (!path) return { name, expression: this.expression(val) };
     if (path.length > 2) throw unsupported(path.join('.'), 'Name the fields one by one.');
     return { star: true, of: path.at(-2) };
+  };
+
+  sortItem = (item: Node): SortItem => {
+    const { node, sortby_dir: direction, sortby_nulls: nulls } = sortByOf(item);
+    if (direction === 'SORTBY_USING') throw unsupported('ORDER BY with USING', 'Write ASC or DESC.');
+    const isDescending = direction === 'SORTBY_DESC';
+    const hasNullsFirst = nulls === 'SORTBY_NULLS_DEFAULT' ? isDescending : nulls === 'SORTBY_NULLS_FIRST';
+    return { expression: this.expression(node), isDescending, hasNullsFirst };
   };
 
   protected all(nodes: readonly Node[] = []): Expression[] {

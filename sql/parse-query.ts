@@ -1,9 +1,9 @@
 // A query over an index. Beside what a join's SQL may hold, its tree has these calls: `$` for a parameter,
 // `in`, `= any`, `count distinct`, and `count` with no argument for count(*).
-import type { A_Expr, FuncCall, Node, SelectStmt, SortBy } from 'libpg-query';
-import { Converter, call, lastName } from './convert.ts';
+import type { A_Expr, FuncCall, Node, SelectStmt } from 'libpg-query';
+import { Converter, lastName } from './convert.ts';
 import { parseSelect, type Relation, relationOf } from './parse.ts';
-import { badSql, type Expression, type SelectItem, type SortItem, unsupported } from './tree.ts';
+import { badSql, call, type Expression, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
 export interface QueryStatement {
   readonly from: Relation;
@@ -33,14 +33,6 @@ const CLAUSES: readonly (keyof SelectStmt)[] = [
 class QueryConverter extends Converter {
   parameters = 0;
   readsClock = false;
-
-  sortItem = (item: Node): SortItem => {
-    const { node, sortby_dir: direction, sortby_nulls: nulls } = (item as { SortBy: SortBy }).SortBy;
-    if (direction === 'SORTBY_USING') throw unsupported('ORDER BY with USING', 'Write ASC or DESC.');
-    const isDescending = direction === 'SORTBY_DESC';
-    const hasNullsFirst = nulls === 'SORTBY_NULLS_DEFAULT' ? isDescending : nulls === 'SORTBY_NULLS_FIRST';
-    return { expression: this.expression(node), isDescending, hasNullsFirst };
-  };
 
   protected override convert(node: Node): Expression {
     if ('ParamRef' in node) return this.parameter(node.ParamRef.number);

@@ -1,5 +1,6 @@
 import { hasSqlDetails, loadModule, type Node, parseSync, type SelectStmt } from 'libpg-query';
-import { Converter } from './convert.ts';
+import { Converter, sortByOf, starPathOf } from './convert.ts';
+import { respellSortItem } from './respell.ts';
 import { badSql, conjuncts, type Expression, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
 await loadModule();
@@ -59,32 +60,35 @@ export function parseSelect(text: string, allowed: readonly (keyof SelectStmt)[]
   return statement.SelectStmt;
 }
 
-/** What stands between SELECT and FROM. */
-export function parseSelectItems(text: string): SelectItem[] {
+/** Parses what stands between SELECT and FROM, and gives Postgres's own nodes. */
+export function parseTargets(text: string): Node[] {
   const { targetList = [], fromClause, whereClause } = parseSelect(`SELECT ${text}`);
   if (fromClause || whereClause)
     throw unsupported('FROM or WHERE in an expression', 'Put a whole statement under sql.');
-  return targetList.map(new Converter().selectItem);
+  return targetList;
+}
+
+export function parseSelectItems(text: string): SelectItem[] {
+  return parseTargets(text).map(new Converter().selectItem);
+}
+
+function notOneExpression(): Error {
+  return badSql('the SQL is not one expression', 'Look for a missing operator, or a comma too many.');
 }
 
 export function parseExpression(text: string): Expression {
   const [item, second] = parseSelectItems(text);
-  // A stray word would be taken for an alias.
+  // Postgres takes a stray word for an alias, so an item with a name is refused.
   if (item && !second && 'expression' in item && item.name === undefined) return item.expression;
-  throw badSql('the SQL is not one expression', 'Look for a missing operator, or a comma too many.');
+  throw notOneExpression();
 }
 
-/** One item of an ORDER BY. */
+/** Parses one item of an ORDER BY, such as `pay DESC NULLS LAST`. */
 export function parseSortItem(text: string): SortItem {
-  const [, expression = '', direction = '', nulls] = /^(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?\s*$/is.exec(
-    text,
-  )!;
-  const isDescending = direction.toLowerCase() === 'desc';
-  return {
-    expression: parseExpression(expression),
-    isDescending,
-    hasNullsFirst: nulls ? nulls.toLowerCase() === 'first' : isDescending,
-  };
+  const { sortClause = [] } = parseSelect(`SELECT ORDER BY ${respellSortItem(text)}`, ['sortClause']);
+  const [item, second] = sortClause;
+  if (!item || second || starPathOf(sortByOf(item).node)) throw notOneExpression();
+  return new Converter().sortItem(item);
 }
 
 export function relationOf(node: Node): Relation {

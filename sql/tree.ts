@@ -21,6 +21,12 @@ export interface SortItem {
   readonly hasNullsFirst: boolean;
 }
 
+export const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
+
+export function call(name: string, ...args: Expression[]): Expression {
+  return { kind: 'call', name, args };
+}
+
 export function badSql(problem: string, fix: string): EvertError {
   return new EvertError('BAD_SCHEMA', problem, fix);
 }

@@ -6,9 +6,8 @@ import { isFilterable, isSearched, withinTimes } from '../../indexers/backends/f
 import { all, any, type Bounds, type Condition, not, type Pattern } from '../../indexers/backends/selection.ts';
 import type { Decimal } from '../../schema/decimal.ts';
 import { LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
-import { call } from '../../sql/convert.ts';
 import { ANY_RUN, changeCase, likeTokens } from '../../sql/text.ts';
-import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
+import { badSql, call, type Expression, unsupported } from '../../sql/tree.ts';
 import { wordsOf } from '../search.ts';
 import { isConstant } from './constants.ts';
 import { describe, type Term, type Terms } from './terms.ts';

@@ -6,8 +6,7 @@ import type { Key } from '../../indexers/backends/selection.ts';
 import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
 import { cast, widensTo } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
-import { call } from '../../sql/convert.ts';
-import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
+import { badSql, call, type Expression, NULL, unsupported } from '../../sql/tree.ts';
 import type { Compiled, SqlType, Values } from '../../sql/values.ts';
 import { addDuration, type Duration, parseDuration, plus, times } from '../../sql/intervals.ts';
 
@@ -27,7 +26,6 @@ const VALUES_MAX = 10_000;
 const TEXT_LENGTH_MAX = 2 ** 18;
 /** Their work grows faster than their arguments. */
 const COSTLY = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
-const NULL: Expression = { kind: 'literal', type: 'unknown', text: null };
 
 export function isConstant(expression: Expression): boolean {
   if (expression.kind === 'cast') return isConstant(expression.operand);

@@ -3,18 +3,10 @@ import { suggest } from '../base/nearest.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { fail, Incomputable } from '../schema/incomputable.ts';
 import { floorDivide, formatDate, formatTimestamp, parseDate, parseTimestamp } from '../schema/instants.ts';
+import { parseIntervalMicros } from './intervals.ts';
+import { DAY_MICROS, FIXED_UNITS } from './time-units.ts';
 import { badSql, unsupported } from './tree.ts';
 import { type Compiled, inRange, type SqlType, type Value, type Values } from './values.ts';
-
-export const DAY_MICROS = 86_400_000_000n;
-export const UNIT_MICROS: Readonly<Record<string, bigint>> = {
-  millisecond: 1000n,
-  second: 1_000_000n,
-  minute: 60_000_000n,
-  hour: 3_600_000_000n,
-  day: DAY_MICROS,
-  week: 7n * DAY_MICROS,
-};
 
 const TYPE_NAMES: Readonly<Record<string, SqlType>> = {
   int4: 'integer',
@@ -40,12 +32,6 @@ const WIDENINGS: readonly (readonly SqlType[])[] = [
 function parseTime(text: string): bigint | undefined {
   const readings = [true, false].map((local) => parseTimestamp(text.trim(), { digits: 6, local }));
   return readings.find((micros) => typeof micros === 'bigint');
-}
-
-function parseInterval(text: string): bigint | undefined {
-  const parts = [...text.toLowerCase().matchAll(/([+-]?\d+)\s*([a-z]+?)s?\b|\S/g)];
-  if (parts.length === 0 || !parts.every(([, , unit = '']) => Object.hasOwn(UNIT_MICROS, unit))) return undefined;
-  return parts.reduce((sum, [, count, unit]) => sum + BigInt(count!) * UNIT_MICROS[unit!]!, 0n);
 }
 
 function parseDouble(text: string): number | undefined {
@@ -77,7 +63,7 @@ const FROM_TEXT: Partial<Record<SqlType, (text: string) => Value | undefined>> =
     const days = parseDate(text.trim());
     return typeof days === 'number' ? BigInt(days) : undefined;
   },
-  interval: parseInterval,
+  interval: parseIntervalMicros,
 };
 
 function timeText(micros: bigint): string {
@@ -162,7 +148,7 @@ export function cast(operand: Compiled, type: SqlType): Compiled {
     return constant(type, converted(undefined as never));
   } catch (error) {
     if (!(error instanceof Incomputable)) throw error;
-    const fix = type === 'interval' ? `Use whole numbers of ${Object.keys(UNIT_MICROS).join('s, ')}s.` : 'Correct it.';
+    const fix = type === 'interval' ? `Use whole numbers of ${FIXED_UNITS.join('s, ')}s.` : 'Correct it.';
     throw badSql(`'${evaluate(undefined as never)}' is not a valid ${type}`, fix);
   }
 }

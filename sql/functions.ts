@@ -3,8 +3,10 @@
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
-import { DAY_MICROS, roundDouble, UNIT_MICROS } from './casts.ts';
+import { roundDouble } from './casts.ts';
+import { truncateInUtc } from './date-trunc.ts';
 import * as text from './text.ts';
+import { TIME_UNITS, type TimeUnit } from './time-units.ts';
 import { inRange, type SqlType, type Value, type Values } from './values.ts';
 
 export interface Form {
@@ -73,17 +75,6 @@ function dateOf(micros: bigint): Date {
   return Number.isNaN(date.getTime()) ? fail('a time is out of range') : date;
 }
 
-function truncate(unit: string, micros: bigint): bigint {
-  // 1970 began on a Thursday.
-  const shift = unit === 'week' ? 3n * DAY_MICROS : 0n;
-  const size = UNIT_MICROS[unit] ?? DAY_MICROS;
-  const start = floorDivide(micros + shift, size) * size - shift;
-  if (unit in UNIT_MICROS) return start;
-  const date = dateOf(start);
-  const months = { month: 1, quarter: 3, year: 12 }[unit]!;
-  return BigInt(date.setUTCMonth(date.getUTCMonth() - (date.getUTCMonth() % months), 1)) * 1000n;
-}
-
 const PARTS: Readonly<Record<string, (date: Date) => number>> = {
   year: (date) => date.getUTCFullYear(),
   month: (date) => date.getUTCMonth() + 1,
@@ -98,8 +89,8 @@ function extract(unit: string, micros: bigint): Decimal {
 }
 
 /** The functions whose first argument must be one of these words, in quotes. */
-export const UNITS: ReadonlyMap<string, readonly string[]> = new Map([
-  ['date_trunc', [...Object.keys(UNIT_MICROS), 'month', 'quarter', 'year']],
+export const UNITS: ReadonlyMap<string, readonly string[]> = new Map<string, readonly string[]>([
+  ['date_trunc', TIME_UNITS],
   ['extract', [...Object.keys(PARTS), 'epoch']],
 ]);
 
@@ -188,7 +179,9 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
     replace: [form(['text', 'text', 'text'], 'text', replace)],
     split_part: [form(['text', 'text', 'integer'], 'text', text.splitPart)],
     starts_with: [form(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
-    date_trunc: TIMES.map((type) => form(['text', type], type, (unit, micros) => truncate(unit.toLowerCase(), micros))),
+    date_trunc: TIMES.map((type) =>
+      form(['text', type], type, (unit, micros) => truncateInUtc(micros, unit.toLowerCase() as TimeUnit)),
+    ),
     extract: (['timestamptz', 'interval'] as const).map((type) =>
       form(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
     ),

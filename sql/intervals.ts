@@ -1,55 +1,90 @@
-// Intervals as people write them beside now(). A month has no fixed length, so months are kept apart.
-
+// Reads intervals such as '1 month 2 days 30 min', and adds them to times.
 import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
-import { DAY_MICROS, UNIT_MICROS } from './casts.ts';
+import { DAY_MICROS, isFixedUnit, microsIn, type TimeUnit, UNIT_MONTHS } from './time-units.ts';
 
-export interface Duration {
+/** A month has no fixed length, so months are counted apart. Both numbers may have a fraction until they are added. */
+export interface Interval {
   readonly months: number;
   readonly micros: number;
 }
 
-const MONTHS_MAX = 120_000;
-const micros = (unit: string): Duration => ({ months: 0, micros: Number(UNIT_MICROS[unit]) });
-const UNITS: readonly (readonly [RegExp, Duration])[] = [
-  [/^(ms|msecs?|milliseconds?)$/, micros('millisecond')],
-  [/^(s|secs?|seconds?)$/, micros('second')],
-  [/^(m|mins?|minutes?)$/, micros('minute')],
-  [/^(h|hrs?|hours?)$/, micros('hour')],
-  [/^(d|days?)$/, micros('day')],
-  [/^(w|weeks?)$/, micros('week')],
-  [/^(mons?|months?)$/, { months: 1, micros: 0 }],
-  [/^(y|yrs?|years?)$/, { months: 12, micros: 0 }],
-];
+/** One number of an interval's text with its unit. The number stays text, so that it loses no digit. */
+interface Quantity {
+  readonly count: string;
+  readonly unit: TimeUnit;
+}
 
-export function times({ months, micros }: Duration, factor: number): Duration {
+const MONTHS_MAX = 120_000;
+const MICROS_MAX = 2 ** 59;
+/** A double holds any whole number of this many digits exactly. */
+const EXACT_DIGITS_MAX = 15;
+
+const SPELLINGS: readonly (readonly [TimeUnit, RegExp])[] = [
+  ['millisecond', /^(ms|msecs?|milliseconds?)$/],
+  ['second', /^(s|secs?|seconds?)$/],
+  ['minute', /^(m|mins?|minutes?)$/],
+  ['hour', /^(h|hrs?|hours?)$/],
+  ['day', /^(d|days?)$/],
+  ['week', /^(w|weeks?)$/],
+  ['month', /^(mons?|months?)$/],
+  ['year', /^(y|yrs?|years?)$/],
+];
+/** Any other character matches the last branch, which has no unit and so ends the reading. */
+const QUANTITY = /([+-]?\d+(?:\.\d{1,9})?)\s*([a-z]+)|\S/g;
+
+function quantitiesIn(text: string): Quantity[] | undefined {
+  const quantities: Quantity[] = [];
+  for (const [, count = '', spelling = ''] of text.toLowerCase().matchAll(QUANTITY)) {
+    const [unit] = SPELLINGS.find(([, pattern]) => pattern.test(spelling)) ?? [];
+    if (!unit) return undefined;
+    quantities.push({ count, unit });
+  }
+  return quantities.length > 0 ? quantities : undefined;
+}
+
+function intervalOf(unit: TimeUnit): Interval {
+  return isFixedUnit(unit) ? { months: 0, micros: Number(microsIn(unit)) } : { months: UNIT_MONTHS[unit], micros: 0 };
+}
+
+export function parseInterval(text: string): Interval | undefined {
+  const quantities = quantitiesIn(text);
+  if (!quantities || quantities.some(({ count }) => count.replace(/[+-]|\..*/g, '').length > EXACT_DIGITS_MAX))
+    return undefined;
+  return quantities.map(({ count, unit }) => scaleInterval(intervalOf(unit), Number(count))).reduce(sumOfIntervals);
+}
+
+/** Gives a value of the SQL type `interval`, which is whole microseconds. So it refuses months and fractions. */
+export function parseIntervalMicros(text: string): bigint | undefined {
+  const quantities = quantitiesIn(text);
+  if (!quantities) return undefined;
+  let micros = 0n;
+  for (const { count, unit } of quantities) {
+    if (!isFixedUnit(unit) || count.includes('.')) return undefined;
+    micros += BigInt(count) * microsIn(unit);
+  }
+  return micros;
+}
+
+export function scaleInterval({ months, micros }: Interval, factor: number): Interval {
   return { months: months * factor, micros: micros * factor };
 }
 
-export function plus(a: Duration, b: Duration): Duration {
+export function sumOfIntervals(a: Interval, b: Interval): Interval {
   return { months: a.months + b.months, micros: a.micros + b.micros };
 }
 
-export function parseDuration(text: string): Duration | undefined {
-  let sum: Duration | undefined;
-  for (const [, count, word = ''] of text.toLowerCase().matchAll(/([+-]?\d{1,15}(?:\.\d{1,9})?) {0,9}([a-z]+)|\S/g)) {
-    const [, unit] = UNITS.find(([spellings]) => spellings.test(word)) ?? [];
-    if (!unit) return undefined;
-    sum = plus(sum ?? { months: 0, micros: 0 }, times(unit, Number(count)));
-  }
-  return sum;
-}
-
-/** In UTC. A day that the month does not have becomes its last. */
-export function addDuration(timeMicros: bigint, { months, micros }: Duration): bigint {
+/** Adds the months first, in UTC. A day that the new month does not have becomes that month's last day. */
+export function addInterval(timeMicros: bigint, { months, micros }: Interval): bigint {
   if (!Number.isInteger(months)) fail('an interval has a fraction of a month');
-  const days = floorDivide(timeMicros, DAY_MICROS);
-  const date = new Date(Number((days * DAY_MICROS) / 1000n));
-  if (Number.isNaN(date.getTime()) || Math.abs(months) > MONTHS_MAX || !(Math.abs(micros) < 2 ** 59))
+  const midnightMicros = floorDivide(timeMicros, DAY_MICROS) * DAY_MICROS;
+  const date = new Date(Number(midnightMicros / 1000n));
+  if (Number.isNaN(date.getTime()) || Math.abs(months) > MONTHS_MAX || !(Math.abs(micros) < MICROS_MAX))
     fail('a time is out of range');
   const day = date.getUTCDate();
+  // Day 0 of a month is the last day of the month before it.
   date.setUTCMonth(date.getUTCMonth() + months + 1, 0);
-  const dayMs = date.setUTCDate(Math.min(day, date.getUTCDate()));
-  if (Number.isNaN(dayMs)) fail('a time is out of range');
-  return BigInt(dayMs) * 1000n + (timeMicros - days * DAY_MICROS) + BigInt(Math.round(micros));
+  const newMidnightMs = date.setUTCDate(Math.min(day, date.getUTCDate()));
+  if (Number.isNaN(newMidnightMs)) fail('a time is out of range');
+  return BigInt(newMidnightMs) * 1000n + (timeMicros - midnightMicros) + BigInt(Math.round(micros));
 }

@@ -1,22 +1,11 @@
 // What has rules of its own for NULL or for its arguments' types: comparisons, conditions and choices.
 import type { Span } from '../base/bytes.ts';
-import type { Decimal } from '../schema/decimal.ts';
 import { cast, unify } from './casts.ts';
-import { compareText } from './text.ts';
+import { type Compare, comparerOf } from './compare.ts';
 import { badSql } from './tree.ts';
 import type { Compiled, SqlType, Value } from './values.ts';
 
 type Build = (args: readonly Compiled[], name: string) => Compiled;
-type Compare = (a: Value, b: Value) => number;
-
-const byOrder: Compare = (a, b) => (a === b ? 0 : a! < b! ? -1 : 1);
-const COMPARERS: Partial<Record<SqlType, Compare>> = {
-  numeric: (a, b) => (a as Decimal).compare(b as Decimal),
-  text: (a, b) => compareText(a as string, b as string),
-  // NaN equals itself, and is above all else.
-  'double precision': (a, b) =>
-    Number.isNaN(a) || Number.isNaN(b) ? +Number.isNaN(a) - +Number.isNaN(b) : byOrder(a, b),
-};
 
 export function asCondition(what: string, operand: Compiled): Compiled {
   if (operand.type === 'boolean' || operand.type === 'unknown') return cast(operand, 'boolean');
@@ -27,7 +16,7 @@ export function asCondition(what: string, operand: Compiled): Compiled {
 function pairwise(decide: (a: Value, b: Value, compare: Compare) => Value, gives?: SqlType): Build {
   return (args, name) => {
     const [a, b] = unify(name.toUpperCase(), args) as [Compiled, Compiled];
-    const compare = COMPARERS[a.type] ?? byOrder;
+    const compare = comparerOf(a.type);
     return { type: gives ?? a.type, evaluate: (body) => decide(a.evaluate(body), b.evaluate(body), compare) };
   };
 }
@@ -63,7 +52,7 @@ function extreme(sign: number): Build {
   return (args, name) => {
     const operands = unify(name, args);
     const { type } = operands[0]!;
-    const compare = COMPARERS[type] ?? byOrder;
+    const compare = comparerOf(type);
     const better = (best: Value, next: Value): Value =>
       best === null || (next !== null && compare(next, best) * sign > 0) ? next : best;
     return { type, evaluate: (body) => operands.map((operand) => operand.evaluate(body)).reduce(better) };

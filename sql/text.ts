@@ -4,8 +4,18 @@ import { fail } from '../schema/incomputable.ts';
 export const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');
 
+/** A surrogate is half of a character above U+FFFF, so it ranks above every other UTF-16 unit. */
+function rankOf(unit: number): number {
+  return unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit;
+}
+
+/** Orders by code points, as SQLite and OpenSearch do too. JavaScript's own `<` orders by UTF-16 units. */
 export function compareText(a: string, b: string): number {
-  return a === b ? 0 : Buffer.compare(Buffer.from(a), Buffer.from(b));
+  if (a === b) return 0;
+  const sharedLength = Math.min(a.length, b.length);
+  let at = 0;
+  while (at < sharedLength && a.charCodeAt(at) === b.charCodeAt(at)) at++;
+  return at === sharedLength ? a.length - b.length : rankOf(a.charCodeAt(at)) - rankOf(b.charCodeAt(at));
 }
 
 export function likeTokens(pattern: string): (string | symbol)[] {

@@ -1,4 +1,6 @@
 // What is done with groups in the same way for every back end: HAVING, ORDER BY and LIMIT.
+import { compareNatively } from '../../sql/compare.ts';
+import { compareText } from '../../sql/text.ts';
 import type { FilterValue } from './backend.ts';
 import { RESULT_SIZE_MAX, sizeOf, tooLarge } from './result-size.ts';
 import type { Condition, Group, Grouping } from './selection.ts';
@@ -6,15 +8,8 @@ import type { Condition, Group, Grouping } from './selection.ts';
 const SPARE_GROUPS = 1000;
 const SUM_DIGITS = 15;
 
-/** Surrogates stand for characters above all the others. */
-const rankOf = (unit: number): number => (unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit);
-
-/** Text goes by code points, as in both stores. */
 export function compareValues(a: FilterValue, b: FilterValue): number {
-  if (typeof a !== 'string' || typeof b !== 'string') return a < b ? -1 : a > b ? 1 : 0;
-  let at = 0;
-  while (at < a.length && a[at] === b[at]) at++;
-  return at === a.length || at === b.length ? a.length - b.length : rankOf(a.charCodeAt(at)) - rankOf(b.charCodeAt(at));
+  return typeof a === 'string' && typeof b === 'string' ? compareText(a, b) : compareNatively(a, b);
 }
 
 /** The last digits of a sum of fractions depend on the order of the adding, so they are left off. */

@@ -1,6 +1,6 @@
 // SQL as the built-in back ends are given it: checked against one generation, with every value worked out.
 import type { Backend, Filter, FilterValue, GenerationSpec, IndexField, StoredDocument } from './backend.ts';
-import type { Unit } from './calendar.ts';
+import type { BucketUnit } from './calendar.ts';
 
 /** The number of the field that stands for a document's id. */
 export const ID_FIELD = -1;
@@ -64,7 +64,7 @@ export interface Selection {
 export interface Key {
   readonly field: number;
   /** A time outside the calendar has none. */
-  readonly bucket?: { readonly unit: Unit; readonly timeZone: string };
+  readonly bucket?: { readonly unit: BucketUnit; readonly timeZone: string };
 }
 
 export type Measure =

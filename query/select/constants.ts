@@ -1,14 +1,16 @@
 // Works out the parts of a query that name no field, with the functions that a join's SQL has and a few more.
 import { matchName, suggest } from '../../base/nearest.ts';
 import type { Scalar } from '../../indexers/backends/backend.ts';
-import { bucketStarts, CALENDAR_MICROS, UNITS, zoneNamed } from '../../indexers/backends/calendar.ts';
+import { BUCKET_UNITS, type BucketUnit } from '../../indexers/backends/calendar.ts';
 import type { Key } from '../../indexers/backends/selection.ts';
-import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
+import { formatTimestamp } from '../../schema/instants.ts';
 import { cast, widensTo } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
+import { truncatorInZone } from '../../sql/date-trunc.ts';
+import { addInterval, type Interval, parseInterval, scaleInterval, sumOfIntervals } from '../../sql/intervals.ts';
+import { zoneNamed } from '../../sql/time-zones.ts';
 import { badSql, call, type Expression, NULL, unsupported } from '../../sql/tree.ts';
 import type { Compiled, SqlType, Values } from '../../sql/values.ts';
-import { addDuration, type Duration, parseDuration, plus, times } from '../../sql/intervals.ts';
 
 type Single = Scalar | bigint | Date | null;
 /** A list is for `= ANY($1)`. */
@@ -46,6 +48,10 @@ function literalOf(value: unknown, name: string): Expression {
     return { kind: 'literal', type: 'number', text: String(value) };
   if (value instanceof Date && !Number.isNaN(value.getTime())) return timeLiteral(BigInt(value.getTime()) * 1000n);
   throw badSql(`${name} is not a text, a number, a boolean or null`, 'A list goes only in FIELD = ANY($1).');
+}
+
+function signed(operator: '+' | '-', interval: Interval): Interval {
+  return operator === '-' ? scaleInterval(interval, -1) : interval;
 }
 
 export class Constants {
@@ -87,8 +93,8 @@ export class Constants {
     if (!time || extra)
       throw badSql('date_trunc takes two or three arguments', "Write date_trunc('day', FIELD, 'Europe/Oslo').");
     const given = String(this.value(unitArgument!, 'text', 'the unit of date_trunc'));
-    const unit = matchName(given.replace(/s$/i, ''), UNITS) as (typeof UNITS)[number] | undefined;
-    if (!unit) throw unsupported(`date_trunc of ${given}`, suggest(given, UNITS));
+    const unit = matchName(given.replace(/s$/i, ''), BUCKET_UNITS) as BucketUnit | undefined;
+    if (!unit) throw unsupported(`date_trunc of ${given}`, suggest(given, BUCKET_UNITS));
     return { unit, timeZone: zone ? zoneNamed(String(this.value(zone, 'text', 'the zone of date_trunc'))) : 'UTC' };
   }
 
@@ -121,7 +127,7 @@ export class Constants {
     if (COSTLY.includes(name)) throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
     const args = expression.args.map((arg) => this.resolve(arg));
     if (name === 'date_trunc') return this.truncated(args);
-    return (args.length === 2 && this.moved(name, args[0]!, args[1]!)) || call(name, ...args);
+    return (args.length === 2 && this.shiftedTime(name, args[0]!, args[1]!)) || call(name, ...args);
   }
 
   private counted(literal: Expression): Expression {
@@ -136,34 +142,42 @@ export class Constants {
   private truncated(args: readonly Expression[]): Expression {
     const { unit, timeZone } = this.bucket(args);
     const micros = this.value(args[1]!, 'timestamptz', 'date_trunc');
-    if (micros === null || micros < CALENDAR_MICROS.gte || micros >= CALENDAR_MICROS.lt) return NULL;
-    return timeLiteral(BigInt(bucketStarts(unit, timeZone, 'last')(Number(floorDivide(micros, 1000n)))) * 1000n);
+    const start = micros === null ? null : truncatorInZone(unit, timeZone)(micros);
+    return start === null ? NULL : timeLiteral(start);
   }
 
-  /** A time plus or minus an interval. */
-  private moved(sign: string, left: Expression, right: Expression): Expression | undefined {
-    if (sign !== '+' && sign !== '-') return undefined;
-    const [before, after] = [this.duration(left), this.duration(right)];
-    const [time, duration] = after ? [left, after] : [right, sign === '+' && before];
-    if (!duration || (before && after)) return undefined;
+  /** Computes a time plus or minus an interval, and gives undefined for any other operation. */
+  private shiftedTime(operator: string, left: Expression, right: Expression): Expression | undefined {
+    if (operator !== '+' && operator !== '-') return undefined;
+    const leftInterval = this.interval(left);
+    const rightInterval = this.interval(right);
+    if (rightInterval && !leftInterval) return this.timePlus(left, signed(operator, rightInterval));
+    if (leftInterval && !rightInterval && operator === '+') return this.timePlus(right, leftInterval);
+    return undefined;
+  }
+
+  private timePlus(time: Expression, interval: Interval): Expression {
     const micros = this.value(time, 'timestamptz', 'an interval');
-    return micros === null ? NULL : timeLiteral(addDuration(micros, times(duration, sign === '-' ? -1 : 1)));
+    return micros === null ? NULL : timeLiteral(addInterval(micros, interval));
   }
 
-  private duration(expression: Expression): Duration | undefined {
+  /** Gives undefined unless the expression is an interval, a sum or difference of intervals, or a multiple of one. */
+  private interval(expression: Expression): Interval | undefined {
     if (expression.kind === 'literal')
-      return expression.type === 'unknown' ? parseDuration(expression.text ?? '') : undefined;
+      return expression.type === 'unknown' ? parseInterval(expression.text ?? '') : undefined;
     if (expression.kind === 'cast' && expression.type === 'interval') {
       const text = String(this.value(expression.operand, 'text', 'an interval'));
-      const duration = parseDuration(text);
-      if (duration) return duration;
+      const interval = parseInterval(text);
+      if (interval) return interval;
       throw badSql(`'${text}' is not a valid interval`, "Write numbers with units, as in '1 month 2 days 30 minutes'.");
     }
     if (expression.kind !== 'call' || expression.args.length !== 2) return undefined;
     const { name, args } = expression;
-    const [a, b] = args.map((arg) => this.duration(arg));
-    if (a && b) return name === '+' || name === '-' ? plus(a, times(b, name === '-' ? -1 : 1)) : undefined;
-    if (name !== '*' || !(a || b)) return undefined;
-    return times((a ?? b)!, this.value(args[a ? 1 : 0]!, 'double precision', 'the factor of an interval') ?? NaN);
+    const [left, right] = args.map((arg) => this.interval(arg));
+    if (left && right) return name === '+' || name === '-' ? sumOfIntervals(left, signed(name, right)) : undefined;
+    const interval = left ?? right;
+    if (name !== '*' || !interval) return undefined;
+    const factor = this.value(args[left ? 1 : 0]!, 'double precision', 'the factor of an interval');
+    return scaleInterval(interval, factor ?? NaN);
   }
 }

@@ -8,12 +8,12 @@ import type {
   Scalar,
   StoredDocument,
 } from '../../indexers/backends/backend.ts';
-import { bucketStarts, CALENDAR_MICROS } from '../../indexers/backends/calendar.ts';
 import { filterValues, MICROS_MAX } from '../../indexers/backends/field-values.ts';
 import { sizeGuard, sizeOf } from '../../indexers/backends/result-size.ts';
 import { type Group, ID_FIELD, type Key, type SqlBackend } from '../../indexers/backends/selection.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
-import { floorDivide, formatTimestamp } from '../../schema/instants.ts';
+import { formatTimestamp } from '../../schema/instants.ts';
+import { truncatorInZone } from '../../sql/date-trunc.ts';
 import { parseQuery, type QueryStatement } from '../../sql/parse-query.ts';
 import { LIMIT_MAX, misuse, plain } from '../search.ts';
 import type { Parameter } from './constants.ts';
@@ -62,14 +62,12 @@ function cellReader({ term, type }: Column): (document: StoredDocument) => Cell 
   const { field, bucket } = term as Key;
   if (field === ID_FIELD) return ({ id }) => id;
   if (type.isMany) return ({ values }) => filterValues(type, values[field]!).map((value) => shown(type, value));
-  const startOf = bucket && bucketStarts(bucket.unit, bucket.timeZone, 'last');
+  const truncate = bucket && truncatorInZone(bucket.unit, bucket.timeZone);
   return ({ values }) => {
     const [value] = filterValues(type, values[field]!);
     if (value === undefined) return null;
-    if (!startOf) return shown(type, value);
-    const micros = value as bigint;
-    if (micros < CALENDAR_MICROS.gte || micros >= CALENDAR_MICROS.lt) return null;
-    return shown(type, BigInt(startOf(Number(floorDivide(micros, 1000n)))) * 1000n);
+    const cell = truncate ? truncate(value as bigint) : value;
+    return cell === null ? null : shown(type, cell);
   };
 }
 

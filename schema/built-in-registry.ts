@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { Ledger } from '../coordination/ledger.ts';
 import type { Names } from '../coordination/names.ts';
@@ -12,7 +13,7 @@ export interface SubjectVersion {
   readonly schema: string;
 }
 
-/** Spacing does not make a schema another one. */
+/** Removes the white space, so that two schemas which differ only in that get the same id. */
 export function compactSchema({ text }: Schema): string {
   return JSON.stringify(JSON.parse(text));
 }
@@ -31,7 +32,9 @@ export class BuiltInRegistry implements Registry {
   async register(subject: string, schema: Schema): Promise<number> {
     await this.ledger.append(() => this.nextVersion(subject, schema));
     const text = compactSchema(schema);
-    return this.ledger.entries.find((entry) => entry.schema === text)!.id;
+    const stored = this.ledger.entries.find((entry) => entry.subject === subject && entry.schema === text);
+    assert(stored, `the ledger lacks the schema that was just registered for ${subject}`);
+    return stored.id;
   }
 
   async assertFits(subject: string, schema: Schema): Promise<void> {
@@ -55,13 +58,13 @@ export class BuiltInRegistry implements Registry {
     return namespace === undefined ? this : new BuiltInRegistry(this.log, this.names.of(namespace));
   }
 
-  /** Every version of every subject, oldest first. */
+  /** Gives every version of every subject, oldest first. */
   async versions(): Promise<readonly SubjectVersion[]> {
     await this.ledger.refresh();
     return this.ledger.entries;
   }
 
-  /** Undefined when the subject has the schema already. */
+  /** Gives undefined if the subject has the schema already. */
   private nextVersion(subject: string, schema: Schema): SubjectVersion | undefined {
     const { entries } = this.ledger;
     const text = compactSchema(schema);
@@ -69,6 +72,10 @@ export class BuiltInRegistry implements Registry {
     if (versions.some((entry) => entry.schema === text)) return undefined;
     if (versions.length > 0) assertCompatible(versions.at(-1)!, schema);
     const id = entries.find((entry) => entry.schema === text)?.id ?? entries.length + 1;
+    assert(
+      entries.every((entry) => entry.id !== id || entry.schema === text),
+      `the id ${id} already belongs to another schema`,
+    );
     return { subject, version: versions.length + 1, id, schema: text };
   }
 }

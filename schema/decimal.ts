@@ -4,7 +4,7 @@ const QUOTIENT_DIGITS = 16;
 const magnitude = (value: bigint): bigint => (value < 0n ? -value : value);
 const power = (digits: number): bigint => 10n ** BigInt(digits);
 
-/** Halves go away from zero. */
+/** A half is rounded away from zero. */
 function divideRounded(dividend: bigint, divisor: bigint): bigint {
   const size = (2n * magnitude(dividend) + magnitude(divisor)) / (2n * magnitude(divisor));
   return dividend < 0n === divisor < 0n ? size : -size;
@@ -25,14 +25,14 @@ export class Decimal {
     return new Decimal(BigInt(sign + whole + fraction) * power(Math.max(0, -scale)), Math.max(0, scale));
   }
 
-  /** From the bytes of an Avro decimal, in hexadecimal. */
+  /** `hex` is the bytes of an Avro decimal, which are a big-endian integer in two's complement. */
   static ofAvro(hex: string, scale = 0): Decimal {
     return new Decimal(BigInt.asIntN(hex.length * 4, BigInt(`0x0${hex}`)), scale);
   }
 
   plus(other: Decimal): Decimal {
     const scale = Math.max(this.scale, other.scale);
-    return new Decimal(this.at(scale) + other.at(scale), scale);
+    return new Decimal(this.unscaledAt(scale) + other.unscaledAt(scale), scale);
   }
 
   negated(): Decimal {
@@ -43,10 +43,11 @@ export class Decimal {
     return new Decimal(this.unscaled * other.unscaled, this.scale + other.scale);
   }
 
-  /** With as many digits as Postgres gives: 16 that count, reckoned in groups of four. */
+  /** Divides to the scale that Postgres chooses: at least 16 significant digits, counted in its groups of four. */
   over(other: Decimal): Decimal {
-    const [own, theirs] = [this.leadingGroup(), other.leadingGroup()];
-    const weight = own.weight - theirs.weight - (own.value <= theirs.value ? 1 : 0);
+    const dividend = this.leadingGroup();
+    const divisor = other.leadingGroup();
+    const weight = dividend.weight - divisor.weight - (dividend.value <= divisor.value ? 1 : 0);
     const scale = Math.min(DIGITS_MAX, Math.max(QUOTIENT_DIGITS - 4 * weight, this.scale, other.scale));
     return new Decimal(
       divideRounded(this.unscaled * power(scale + other.scale), other.unscaled * power(this.scale)),
@@ -56,7 +57,7 @@ export class Decimal {
 
   remainder(other: Decimal): Decimal {
     const scale = Math.max(this.scale, other.scale);
-    return new Decimal(this.at(scale) % other.at(scale), scale);
+    return new Decimal(this.unscaledAt(scale) % other.unscaledAt(scale), scale);
   }
 
   compare(other: Decimal): number {
@@ -65,7 +66,8 @@ export class Decimal {
 
   rounded(places = 0): Decimal {
     const digits = Math.max(-DIGITS_MAX, Math.min(DIGITS_MAX, places));
-    const kept = digits >= this.scale ? this.at(digits) : divideRounded(this.unscaled, power(this.scale - digits));
+    const kept =
+      digits >= this.scale ? this.unscaledAt(digits) : divideRounded(this.unscaled, power(this.scale - digits));
     return digits < 0 ? new Decimal(kept * power(-digits)) : new Decimal(kept, digits);
   }
 
@@ -80,10 +82,11 @@ export class Decimal {
     return `${this.unscaled < 0n ? '-' : ''}${digits.slice(0, point)}${this.scale > 0 ? '.' : ''}${digits.slice(point)}`;
   }
 
-  private at(scale: number): bigint {
+  private unscaledAt(scale: number): bigint {
     return this.unscaled * power(scale - this.scale);
   }
 
+  /** Postgres stores a numeric in base 10,000. This gives the first such digit, and its power of 10,000 as `weight`. */
   private leadingGroup(): { weight: number; value: bigint } {
     if (this.unscaled === 0n) return { weight: 0, value: 0n };
     const size = magnitude(this.unscaled);

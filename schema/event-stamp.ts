@@ -1,3 +1,4 @@
+// Gives each event its event time and its id, from its fields or else from its record.
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { findHeader, type Headers, type HeaderWriter } from '../log/headers.ts';
@@ -20,7 +21,7 @@ export const REPLAY_HEADER = {
   archive: Span.of('evert.replay.archive'),
 } as const;
 
-/** The mark of an event that has been given its time of arrival. */
+/** This marks an event whose own time was too far ahead, and which was given its time of arrival instead. */
 export const SKEWED = Span.of('skewed');
 
 export function addReplayStamp(headers: HeaderWriter, timeMs: number, id: Span): HeaderWriter {
@@ -48,14 +49,14 @@ export function timeReader({ type, names }: FieldPath): (at: Span) => number {
   );
 }
 
-/** Fixes the time and the id of an event, as the first stage that reads it from its stream must. */
+/** The first stage that reads an event from its stream settles its time and its id with this. */
 export class EventStamp {
   timeMs = 0;
-  /** The event claimed a time too far past its arrival, and has its arrival time instead. */
+  /** The event's own time was too far past its arrival, so `timeMs` is the time of arrival instead. */
   skewed = false;
 
   private readonly id = new ByteWriter();
-  /** Its start, which names the topic and the partition, serves many records. */
+  /** An event with no id gets TOPIC/PARTITION/OFFSET. The prefix is kept between records of the same partition. */
   private readonly position = new ByteWriter();
   private partition = -1;
   private prefixBytes = 0;
@@ -68,14 +69,16 @@ export class EventStamp {
     private readonly rules: StampRules,
   ) {
     if (rules.time) {
-      const [find, read] = [layout.finder(rules.time), timeReader(rules.time)];
+      const find = layout.finder(rules.time);
+      const read = timeReader(rules.time);
       this.readTime = (body) => {
         const at = find(body);
         return at ? read(at) : undefined;
       };
     }
     if (rules.id) {
-      const [find, write] = [layout.finder(rules.id), keyWriter(rules.id.type, rules.id.names.join('.'))];
+      const find = layout.finder(rules.id);
+      const write = keyWriter(rules.id.type, rules.id.names.join('.'));
       this.writeId = (body) => {
         const at = find(body);
         if (at) write(at, this.id.clear());
@@ -86,11 +89,11 @@ export class EventStamp {
 
   /** The layout must have located `body`. Where the log has not stamped the arrival, `nowMs` stands in for it. */
   fixTime(record: Pick<RecordCursor, 'timeMs' | 'stampedOnArrival'> & WithHeaders, body: Span, nowMs: number): void {
-    const claimedMs = replayedTime(record.headers) ?? this.readTime(body) ?? record.timeMs;
+    const eventMs = replayedTime(record.headers) ?? this.readTime(body) ?? record.timeMs;
     const arrivalMs = record.stampedOnArrival ? record.timeMs : nowMs;
-    this.skewed = claimedMs > arrivalMs + this.rules.maxSkewMs;
+    this.skewed = eventMs > arrivalMs + this.rules.maxSkewMs;
     // A record's time cannot be negative.
-    this.timeMs = this.skewed ? arrivalMs : Math.max(0, claimedMs);
+    this.timeMs = this.skewed ? arrivalMs : Math.max(0, eventMs);
   }
 
   fixId(

@@ -1,3 +1,4 @@
+// Checks plain JSON against an Avro type, and converts it to the value that avsc encodes.
 import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { clockOf, INT_MAX, INT_MIN, isDate, parseDate, parseTimestamp } from './instants.ts';
@@ -7,7 +8,7 @@ import { type AvroType, describeType, type RecordType, withoutNull } from './typ
 /** A value that does not fit its field. It names the field, and never holds the value. */
 export class Misfit extends Error {
   readonly path: string[] = [];
-  /** Those found after it, by a reader that goes on. */
+  /** A reader in the mode `gather` adds here the misfits that it finds after this one. */
   readonly later: Misfit[] = [];
 
   constructor(
@@ -19,10 +20,13 @@ export class Misfit extends Error {
 }
 
 type Read = (json: unknown) => unknown;
-/** What to do with a field that the schema lacks. `gather` refuses it too, and goes on past each misfit to the next. */
-type Unknown = 'refuse' | 'ignore' | 'gather';
+/**
+ * A field that the schema lacks is skipped in the mode `ignore`, and is a misfit in the other two.
+ * In the mode `gather`, a reader goes on past each misfit to find the next.
+ */
+type Mode = 'refuse' | 'ignore' | 'gather';
 
-/** How many of one value's misfits are named. */
+/** An error names at most this many of one value's misfits. */
 export const MISFITS_MAX = 20;
 
 const INTEGER = /^[+-]?\d{1,19}$/;
@@ -51,6 +55,7 @@ function unlessProblem<T>(parsed: T | string): T {
   return typeof parsed === 'string' ? refuse(parsed) : parsed;
 }
 
+/** Reads a nested value, and puts `step` at the front of the path of any misfit in it. */
 function within<T>(step: string, read: (json: unknown) => T, json: unknown): T {
   try {
     return read(json);
@@ -61,8 +66,8 @@ function within<T>(step: string, read: (json: unknown) => T, json: unknown): T {
 }
 
 /** Returns the first misfit, with this one among its later ones, or throws it if the reader is not to go on. */
-function gather(first: Misfit | undefined, error: unknown, unknown: Unknown): Misfit {
-  if (unknown !== 'gather' || !(error instanceof Misfit)) throw error;
+function gather(first: Misfit | undefined, error: unknown, mode: Mode): Misfit {
+  if (mode !== 'gather' || !(error instanceof Misfit)) throw error;
   first?.later.push(error, ...error.later.splice(0));
   const all = first ?? error;
   if (all.later.length >= MISFITS_MAX) throw all;
@@ -72,7 +77,7 @@ function gather(first: Misfit | undefined, error: unknown, unknown: Unknown): Mi
 function readEach<Item, Value>(
   items: readonly Item[],
   read: (item: Item, index: number) => Value,
-  unknown: Unknown,
+  mode: Mode,
 ): Value[] {
   let misfit: Misfit | undefined;
   const values: Value[] = [];
@@ -80,7 +85,7 @@ function readEach<Item, Value>(
     try {
       values.push(read(items[index]!, index));
     } catch (error) {
-      misfit = gather(misfit, error, unknown);
+      misfit = gather(misfit, error, mode);
     }
   }
   if (misfit) throw misfit;
@@ -138,15 +143,15 @@ function bytesReader(size?: number): Read {
   };
 }
 
-function unionReader(type: AvroType & { type: 'union' }, unknown: Unknown): Read {
+function unionReader(type: AvroType & { type: 'union' }, mode: Mode): Read {
   const takesNull = type.branches.some((branch) => branch.type === 'null');
   const others = type.branches.filter((branch) => branch.type !== 'null');
   const branches = others.map((branch) => ({
     type: branch.type,
     name: branchName(branch),
-    read: jsonReader(branch, unknown),
+    read: jsonReader(branch, mode),
   }));
-  // A number may be written as a string, but a string is first of all a string.
+  // A number may be written as a string too, so the string branch is tried first, and "12" stays a string.
   const stringFirst = branches.toSorted((a, b) => Number(b.type === 'string') - Number(a.type === 'string'));
   return (json) => {
     if (json === null && takesNull) return null;
@@ -161,9 +166,9 @@ function unionReader(type: AvroType & { type: 'union' }, unknown: Unknown): Read
   };
 }
 
-function recordReader({ fields }: RecordType, unknown: Unknown): Read {
+function recordReader({ fields }: RecordType, mode: Mode): Read {
   const names = fields.map(({ name }) => name);
-  const readers = new Map(fields.map(({ name, type }) => [name, jsonReader(type, unknown)]));
+  const readers = new Map(fields.map(({ name, type }) => [name, jsonReader(type, mode)]));
   const required = fields.filter((field) => field.default === undefined);
   return (json) => {
     if (!isMapping(json)) refuse('is not an object');
@@ -171,18 +176,18 @@ function recordReader({ fields }: RecordType, unknown: Unknown): Read {
     let misfit: Misfit | undefined;
     for (const key in json) {
       const name = readers.has(key) ? key : matchName(key, names);
-      if (name === undefined && unknown === 'ignore') continue;
+      if (name === undefined && mode === 'ignore') continue;
       try {
         if (name === undefined) refuse(`has an unknown field "${key.slice(0, 100)}"`, suggest(key, names));
         if (name in record) refuse(`has field ${name} twice, in different letter case`, 'Keep one of them.');
         record[name] = within(name, readers.get(name)!, json[key]);
       } catch (error) {
-        misfit = gather(misfit, error, unknown);
-        // A bad field is not also a missing one.
+        misfit = gather(misfit, error, mode);
+        // This keeps a bad field from being reported as missing too.
         if (name !== undefined) record[name] = null;
       }
     }
-    // avsc fills in the defaults. A nullable field needs none.
+    // avsc fills in the defaults. A nullable field may be left out even if it has none.
     for (const { name, type } of required) {
       if (name in record) continue;
       const takesNull = type.type === 'union' && type.branches.some((branch) => branch.type === 'null');
@@ -191,7 +196,7 @@ function recordReader({ fields }: RecordType, unknown: Unknown): Read {
         misfit = gather(
           misfit,
           new Misfit(`has no field "${name}"`, 'Add it, or give it a default in the schema.'),
-          unknown,
+          mode,
         );
     }
     if (misfit) throw misfit;
@@ -214,7 +219,7 @@ export function misfitFinder(type: AvroType): (json: unknown) => Misfit[] {
 }
 
 /** Makes the function that checks plain JSON against a type, and gives avsc's value for it. Throws a Misfit. */
-export function jsonReader(type: AvroType, unknown: Unknown = 'refuse'): Read {
+export function jsonReader(type: AvroType, mode: Mode = 'refuse'): Read {
   switch (type.type) {
     case 'null':
       return (json) => (json === null ? null : refuse('is not null'));
@@ -245,22 +250,22 @@ export function jsonReader(type: AvroType, unknown: Unknown = 'refuse'): Read {
         (typeof json === 'string' && matchName(json, type.symbols)) ||
         refuse('is not one of its symbols', suggest(String(json), type.symbols));
     case 'array': {
-      const item = jsonReader(type.items, unknown);
+      const item = jsonReader(type.items, mode);
       return (json) =>
         Array.isArray(json)
-          ? readEach(json, (value, index) => within(`${index}`, item, value), unknown)
+          ? readEach(json, (value, index) => within(`${index}`, item, value), mode)
           : refuse('is not an array');
     }
     case 'map': {
-      const entry = jsonReader(type.values, unknown);
+      const entry = jsonReader(type.values, mode);
       return (json) =>
         isMapping(json)
           ? Object.fromEntries(Object.entries(json).map(([key, value]) => [key, within('*', entry, value)]))
           : refuse('is not an object');
     }
     case 'union':
-      return unionReader(type, unknown);
+      return unionReader(type, mode);
     case 'record':
-      return recordReader(type, unknown);
+      return recordReader(type, mode);
   }
 }

@@ -2,15 +2,16 @@
 import { DAY_MS } from '../base/time.ts';
 import type { AvroType } from './types.ts';
 
-export interface Clock {
-  /** Digits after the second. */
+/** Says what a timestamp's long counts. */
+export interface TimestampFormat {
+  /** This is 3 for milliseconds, 6 for microseconds and 9 for nanoseconds. */
   readonly digits: number;
   /** A local timestamp has no time zone. */
   readonly local: boolean;
 }
 
 const DIGITS: Readonly<Record<string, number>> = { millis: 3, micros: 6, nanos: 9 };
-const SECONDS_A_DAY = 86_400n;
+const SECONDS_PER_DAY = 86_400n;
 /** The calendar repeats every 400 years, which lets Date do the sums for years beyond its range. */
 const CYCLE_DAYS = 146_097;
 
@@ -19,7 +20,8 @@ export const LONG_MIN = -(2n ** 63n);
 export const INT_MAX = 2 ** 31 - 1;
 export const INT_MIN = -(2 ** 31);
 
-export function clockOf(type: AvroType): Clock | undefined {
+/** Gives undefined unless the type is a timestamp. */
+export function clockOf(type: AvroType): TimestampFormat | undefined {
   const [, local, unit = ''] = /^(local-)?timestamp-(\w+)$/.exec(type.logicalType ?? '') ?? [];
   const digits = DIGITS[unit];
   return type.type === 'long' && digits ? { digits, local: local !== undefined } : undefined;
@@ -33,7 +35,7 @@ export function floorDivide(value: bigint, by: bigint): bigint {
   return (value < 0n ? value - by + 1n : value) / by;
 }
 
-/** Days since 1970, or undefined for a day that the calendar does not have. */
+/** Gives the days since 1970, or undefined for a day that the calendar does not have. */
 export function daysOf(year: number, month: number, day: number): number | undefined {
   const cycles = Math.floor((year - 2000) / 400);
   const date = new Date(Date.UTC(year - 400 * cycles, month - 1, day));
@@ -46,16 +48,17 @@ export function formatDate(days: number): string {
   const cycles = Math.floor(days / CYCLE_DAYS);
   const iso = new Date((days - cycles * CYCLE_DAYS) * DAY_MS).toISOString();
   const year = Number(iso.slice(0, 4)) + 400 * cycles;
-  const sign = year < 0 ? '-' : year > 9999 ? '+' : '';
-  return `${sign}${String(Math.abs(year)).padStart(sign ? 6 : 4, '0')}${iso.slice(4, 10)}`;
+  const monthAndDay = iso.slice(4, 10);
+  if (year >= 0 && year <= 9999) return `${String(year).padStart(4, '0')}${monthAndDay}`;
+  return `${year < 0 ? '-' : '+'}${String(Math.abs(year)).padStart(6, '0')}${monthAndDay}`;
 }
 
-export function formatTimestamp(ticks: bigint, { digits, local }: Clock): string {
+export function formatTimestamp(ticks: bigint, { digits, local }: TimestampFormat): string {
   if (ticks === LONG_MAX || ticks === LONG_MIN) return ticks > 0n ? 'Infinity' : '-Infinity';
   const perSecond = 10n ** BigInt(digits);
   const seconds = floorDivide(ticks, perSecond);
-  const days = floorDivide(seconds, SECONDS_A_DAY);
-  const time = new Date(Number(seconds - days * SECONDS_A_DAY) * 1000).toISOString().slice(11, 19);
+  const days = floorDivide(seconds, SECONDS_PER_DAY);
+  const time = new Date(Number(seconds - days * SECONDS_PER_DAY) * 1000).toISOString().slice(11, 19);
   const fraction = String(ticks - seconds * perSecond).padStart(digits, '0');
   return `${formatDate(Number(days))}T${time}.${fraction}${local ? '' : 'Z'}`;
 }
@@ -77,7 +80,7 @@ export function parseDate(text: string): number | string {
 }
 
 /** Returns the ticks, or what is wrong with the text. */
-export function parseTimestamp(text: string, { digits, local }: Clock): bigint | string {
+export function parseTimestamp(text: string, { digits, local }: TimestampFormat): bigint | string {
   const infinite = INFINITY_PATTERN.exec(text);
   if (infinite) return infinite[1] ? LONG_MIN : LONG_MAX;
   const match = TIMESTAMP_PATTERN.exec(text);
@@ -90,7 +93,7 @@ export function parseTimestamp(text: string, { digits, local }: Clock): bigint |
   const fraction = (match[7] ?? '').replace(/0+$/, '');
   if (fraction.length > digits) return `has more than the ${digits} digits after the second that the field holds`;
   const zoneSeconds = (match[9] === '-' ? -60 : 60) * (part(10) * 60 + part(11));
-  const seconds = BigInt(days) * SECONDS_A_DAY + BigInt(part(4) * 3600 + part(5) * 60 + part(6) - zoneSeconds);
+  const seconds = BigInt(days) * SECONDS_PER_DAY + BigInt(part(4) * 3600 + part(5) * 60 + part(6) - zoneSeconds);
   return seconds * 10n ** BigInt(digits) + BigInt(fraction.padEnd(digits, '0'));
 }
 

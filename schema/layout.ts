@@ -5,17 +5,18 @@ import { type AvroType, type FieldPath, type RecordType, withoutNull } from './t
 /** Steps over one value, and says whether it was well formed. It may step past the end; callers check that last. */
 type Skip = (rest: Span) => boolean;
 
-/** Items of no size, such as nulls, could otherwise be counted without end. */
+/** The bytes that are left do not limit how many items of no size, such as nulls, an array can say that it has. */
 const EMPTY_ITEMS_MAX = 16;
-/** A varint of fewer bytes fits any type. */
+/** An int has at most this many bytes, so a shorter varint needs no check of its range. */
 const INT_BYTES_MAX = 5;
 
-// Most fields are numbers and texts, or those with null first. `locate` steps over them without a call.
+// Most fields are whole numbers or texts, alone or in a union after null. These flags describe such a field's form,
+// so that `locate` can step over it without a call.
 const OTHER = 0;
 const VARINT = 1;
 const SIZED = 2;
 const NULLABLE = 4;
-/** Of 32 bits, and not 64. */
+/** The varint is an int of 32 bits, and not a long. */
 const NARROW = 8;
 
 function fits(form: number, bytes: number, lastByte: number): boolean {
@@ -118,11 +119,16 @@ function formOf(type: AvroType): number {
   return inner === OTHER ? OTHER : inner | NULLABLE;
 }
 
+/** Narrows `at` to the content of the string or bytes that it starts with. A `fixed` needs its `length`. */
+export function narrowToBytes(at: Span, length = at.takeVarint()): Span {
+  return at.point(at.buffer, at.start, at.start + length);
+}
+
 /** Gives a span that starts at a field's value, or null when the field or a record around it is null. */
 export type FieldFinder = (body: Span) => Span | null;
 
 export class RecordLayout {
-  /** Where each field starts, counted from the start of the body; one more entry holds the end. */
+  /** It holds where each field starts, counted from the start of the body, and then where the last one ends. */
   readonly starts: Int32Array;
   private readonly skips: readonly Skip[];
   private readonly forms: Uint8Array;
@@ -145,6 +151,7 @@ export class RecordLayout {
       const isNullable = (form & NULLABLE) !== 0;
       const valueAt = isNullable ? at + 1 : at;
       const isPresent = !isNullable || buffer[at] === 2;
+      // The mask 0x81 is clear in a length that takes one byte and is not negative.
       if (isNullable && buffer[at] === 0) at++;
       else if (isPresent && form & SIZED && (buffer[valueAt]! & 0x81) === 0) at = valueAt + 1 + (buffer[valueAt]! >> 1);
       else if (isPresent && form & VARINT) {
@@ -185,9 +192,10 @@ export class RecordLayout {
     return (body) => (enter(outer(body)) ? found : null);
   }
 
-  /** As `finder`, but the span also ends with the value. */
+  /** Works as `finder` does, but the span also ends where the value does. */
   slicer(field: FieldPath): FieldFinder {
-    const [find, skip] = [this.finder(field), skipperOf(field.type)];
+    const find = this.finder(field);
+    const skip = skipperOf(field.type);
     return (body) => {
       const at = find(body);
       if (at === null) return null;

@@ -83,10 +83,10 @@ export class OutsideRegistry implements Registry {
     const message = `the registry at ${this.host} could not ${what}: ${messageOf(cause)}`;
     // The client reports a failed connection as status 400.
     const status = statusOf(cause) ?? 400;
-    return status > 400 && status < 500 && status !== 408 && status !== 429
-      ? new EvertError('REGISTRY_REFUSED', message, "Check registry.auth, and the subject's compatibility level.", {
-          cause,
-        })
-      : new EvertError('REGISTRY_UNREACHABLE', message, 'Check registry.url and the network.', { cause });
+    const isRefusal = status > 400 && status < 500 && status !== 408 && status !== 429;
+    if (!isRefusal)
+      return new EvertError('REGISTRY_UNREACHABLE', message, 'Check registry.url and the network.', { cause });
+    const fix = "Check registry.auth, and the subject's compatibility level.";
+    return new EvertError('REGISTRY_REFUSED', message, fix, { cause });
   }
 }

@@ -1,3 +1,4 @@
+// Rewrites a record from the schema that it was written with to another schema.
 import type { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { RecordLayout } from './layout.ts';
@@ -7,7 +8,7 @@ import { formatType } from './types.ts';
 /** Appends a record as the target schema's bytes, and says whether the record was well formed. */
 export type Projection = (body: Span, out: ByteWriter) => boolean;
 
-/** Where each of the target's fields lies among the writer's, or -1 unless it has the same type there. */
+/** Gives for each of the target's fields the index of the writer's field with the same name and type, or else -1. */
 function matchFields(writer: Schema, target: Schema): number[] {
   return target.type.fields.map((wanted) =>
     writer.type.fields.findIndex(

@@ -1,3 +1,4 @@
+// The interface of a schema registry, and a cache of what is compiled from its schemas.
 import { EvertError, hasCode } from '../base/errors.ts';
 import { NOT_FRAMED } from './frame.ts';
 import type { Schema } from './schema.ts';
@@ -7,11 +8,11 @@ export interface Registry {
   register(subject: string, schema: Schema): Promise<number>;
   /** Throws what `register` would, and stores nothing. */
   assertFits(subject: string, schema: Schema): Promise<void>;
-  /** Undefined when the registry has no such id. */
+  /** Gives undefined when the registry has no such id. */
   find(id: number): Promise<Schema | undefined>;
-  /** Undefined when the registry has no such subject. */
+  /** Gives undefined when the registry has no such subject. */
   latest(subject: string): Promise<Schema | undefined>;
-  /** The registry that the deployment in this namespace writes with. Undefined means our own. */
+  /** Gives the registry of the deployment in that namespace, or this one if the namespace is undefined. */
   of(namespace: string | undefined): Registry;
 }
 
@@ -19,7 +20,7 @@ export function subjectOf(topic: string): string {
   return `${topic}-value`;
 }
 
-/** Why records with some schema id cannot be read. */
+/** Says why records with some schema id cannot be read. */
 export class Unreadable {
   constructor(readonly reason: string) {}
 }
@@ -36,14 +37,14 @@ export class BySchema<Compiled> {
     private readonly compile: (writer: Schema) => Compiled,
   ) {}
 
-  /** Undefined until `load` has been called for the id. */
+  /** Gives undefined until `load` has been called for the id. */
   get(id: number): Compiled | Unreadable | undefined {
     return this.compiled.get(id);
   }
 
   async load(id: number): Promise<Compiled | Unreadable> {
     const compiled = this.compiled.get(id) ?? (await this.fetch(id));
-    // Only garbage has this many ids.
+    // Only records that are not Avro at all yield this many ids, and they must not fill the memory.
     if (this.compiled.size >= SCHEMAS_MAX) this.compiled.clear();
     this.compiled.set(id, compiled);
     return compiled;

@@ -56,7 +56,7 @@ export class Schema {
     return new Schema(formatType(type));
   }
 
-  /** Reads bytes of `writer` as values of this schema. Throws when some could not be read so. */
+  /** Makes the function that reads records of `writer` as values of this schema. Throws if the two are incompatible. */
   decoderFor(writer: Schema): (body: Span) => unknown {
     const resolve = (fields: RecordType['fields']): ((body: Span) => unknown) => {
       // Names are not compared: a topic holds one kind of record, whatever each writer calls it.
@@ -67,7 +67,7 @@ export class Schema {
     try {
       return resolve(this.type.fields);
     } catch (error) {
-      // avsc does not say which field it stumbled on.
+      // avsc does not say which field is incompatible, so each is tried alone.
       for (const field of this.type.fields) {
         try {
           resolve([field]);

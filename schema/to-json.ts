@@ -1,3 +1,4 @@
+// Converts the values that avsc decodes to plain JSON.
 import { Decimal } from './decimal.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
 import type { AvroType } from './types.ts';
@@ -5,12 +6,12 @@ import type { AvroType } from './types.ts';
 export type Json = null | boolean | number | string | Json[] | JsonObject;
 export type JsonObject = { [field: string]: Json };
 
-/** The key under which avsc wraps a union's value. */
+/** Gives the key under which avsc wraps a union's value. */
 export function branchName(branch: AvroType): string {
   return 'name' in branch ? branch.name : branch.type;
 }
 
-/** The shortest number that is the same 32-bit float, so that 0.1 does not come out as 0.10000000149. */
+/** Gives the shortest number that is the same 32-bit float, so that 0.1 does not come out as 0.10000000149. */
 function shortestFloat(value: number): number {
   for (let precision = 1; ; precision++) {
     const short = Number(value.toPrecision(precision));

@@ -82,7 +82,7 @@ export function parseType(root: unknown): AvroType {
   return parse(root, '', 0);
 }
 
-/** The tree as a schema in JSON, in which each named type is defined once. */
+/** Writes the tree as a schema in JSON, in which each named type is defined once. */
 export function formatType(root: AvroType): string {
   const defined = new Set<string>();
   const format = (node: AvroType): unknown => {
@@ -98,7 +98,7 @@ export function formatType(root: AvroType): string {
   return JSON.stringify(format(root));
 }
 
-/** Avro names have only ASCII letters, digits and "_". Accents are dropped, and other letters go by their numbers. */
+/** Avro names have only ASCII letters, digits and "_". Accents are dropped, and other letters become code points. */
 export function avroName(name: string): string {
   return name
     .normalize('NFKD')
@@ -112,7 +112,7 @@ export function nullable(type: AvroType): AvroType {
   return { type: 'union', branches: [{ type: 'null' }, type] };
 }
 
-/** The one type that a union with null holds, or else the type itself. */
+/** Gives the one type that a union with null holds, or else the type itself. */
 export function withoutNull(type: AvroType): AvroType {
   const others = type.type === 'union' ? type.branches.filter((branch) => branch.type !== 'null') : [];
   return others.length === 1 ? others[0]! : type;
@@ -123,9 +123,9 @@ export function describeType(type: AvroType): string {
 }
 
 export interface FieldPath {
-  /** As the schema spells them, outermost first. */
+  /** The names are spelled as in the schema, and the outermost comes first. */
   readonly names: readonly string[];
-  /** Without null. */
+  /** For a union of null and one other type, this is that other type. */
   readonly type: AvroType;
 }
 
@@ -133,15 +133,15 @@ export interface FieldPath {
 export function findField(record: RecordType, path: string, owner: string): FieldPath {
   const names: string[] = [];
   let type: AvroType = record;
-  for (const word of path.split('.')) {
+  for (const given of path.split('.')) {
     const within = [owner, ...names].join('.');
     if (type.type !== 'record') {
-      throw new EvertError('BAD_SCHEMA', `${within} has no fields, so no "${word}"`, `Write "${names.join('.')}".`);
+      throw new EvertError('BAD_SCHEMA', `${within} has no fields, so no "${given}"`, `Write "${names.join('.')}".`);
     }
     const valid = type.fields.map((field) => field.name);
-    const name = matchName(word, valid);
+    const name = matchName(given, valid);
     if (name === undefined)
-      throw new EvertError('BAD_SCHEMA', `${within} has no field "${word}"`, suggest(word, valid));
+      throw new EvertError('BAD_SCHEMA', `${within} has no field "${given}"`, suggest(given, valid));
     type = withoutNull(type.fields[valid.indexOf(name)]!.type);
     names.push(name);
   }

@@ -1,3 +1,4 @@
+// Reads a topic's values, in Avro or JSON and with or without Debezium's envelope, as the Avro bytes of one schema.
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { bodyOf, schemaIdOf } from './frame.ts';
 import { jsonReader, Misfit, parseJsonExactly } from './from-json.ts';
@@ -10,13 +11,12 @@ import { findField, type RecordType } from './types.ts';
 export const FORMATS = ['avro', 'json'] as const;
 export type Format = (typeof FORMATS)[number];
 
-/** `deleted` is an envelope with no row in it. */
-export type Reading = 'read' | 'deleted' | 'needs-schema' | Unreadable;
+/** `deleted` means that the value is a Debezium envelope with no row in `after`. */
+export type ReadOutcome = 'read' | 'deleted' | 'needs-schema' | Unreadable;
 
-/** Brings the values of a topic, whoever wrote them, to the bytes of one schema. */
 export interface ValueReader {
-  /** Appends the record. The caller must locate it, which is also what checks a copy. */
-  read(value: Span | null, out: ByteWriter): Reading;
+  /** Appends the record. One that needs no change is copied unchecked, so the caller must `locate` the result. */
+  read(value: Span | null, out: ByteWriter): ReadOutcome;
   /** Fetches the schema that `read` needs. */
   load(value: Span | null): Promise<unknown>;
 }
@@ -28,14 +28,18 @@ export interface Encoding {
 
 export const NOT_JSON = new Unreadable('it is not JSON in UTF-8');
 
-/** The row within Debezium's envelope, if the record is one. */
+/** Gives the schema of the row within Debezium's envelope, or undefined if the record is no such envelope. */
 export function debeziumRow(record: RecordType): Schema | undefined {
   const names = record.fields.map(({ name }) => name);
   if (!['before', 'after', 'op'].every((name) => names.includes(name))) return undefined;
   return Schema.of(findField(record, 'after', record.name).type);
 }
 
-function compileAvro(writer: Schema, target: Schema, { envelope }: Encoding): (body: Span, out: ByteWriter) => Reading {
+function compileAvro(
+  writer: Schema,
+  target: Schema,
+  { envelope }: Encoding,
+): (body: Span, out: ByteWriter) => ReadOutcome {
   const checked = (project: Projection) => (body: Span, out: ByteWriter) => (project(body, out) ? 'read' : MALFORMED);
   const row = envelope && debeziumRow(writer.type);
   if (envelope && !row) return () => new Unreadable("it is not in Debezium's envelope");
@@ -47,7 +51,8 @@ function compileAvro(writer: Schema, target: Schema, { envelope }: Encoding): (b
     };
   }
   const layout = new RecordLayout(writer.type);
-  const [findAfter, project] = [layout.slicer(findField(writer.type, 'after', '')), checked(projection(row, target))];
+  const findAfter = layout.slicer(findField(writer.type, 'after', ''));
+  const project = checked(projection(row, target));
   return (body, out) => {
     if (!layout.locate(body)) return MALFORMED;
     const after = findAfter(body);
@@ -68,7 +73,7 @@ function avroReader(registry: Registry, target: Schema, encoding: Encoding): Val
   };
 }
 
-/** Kafka Connect puts a payload beside its schema, unless it is told not to. */
+/** Kafka Connect puts a payload beside its schema, unless `schemas.enable` is false. */
 function payloadOf(json: unknown): unknown {
   const keys = Object.keys(json ?? {});
   return keys.length === 2 && keys.includes('schema') && keys.includes('payload')
@@ -77,7 +82,8 @@ function payloadOf(json: unknown): unknown {
 }
 
 export function jsonValueReader(target: Schema, envelope?: Encoding['envelope']): ValueReader {
-  const [decoder, check] = [new TextDecoder('utf-8', { fatal: true }), jsonReader(target.type, 'ignore')];
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  const check = jsonReader(target.type, 'ignore');
   const read: ValueReader['read'] = (value, out) => {
     let json: unknown;
     try {
@@ -104,15 +110,15 @@ export function valueReader(registry: Registry, target: Schema, encoding: Encodi
     : avroReader(registry, target, encoding);
 }
 
-/** For those who can wait for each record. */
+/** Reads a value and fetches its schema if need be. It awaits for each record, so it is not for a hot loop. */
 export async function readValue(
   reader: ValueReader,
   value: Span | null,
   out: ByteWriter,
-): Promise<Exclude<Reading, 'needs-schema'>> {
+): Promise<Exclude<ReadOutcome, 'needs-schema'>> {
   for (;;) {
-    const reading = reader.read(value, out);
-    if (reading !== 'needs-schema') return reading;
+    const outcome = reader.read(value, out);
+    if (outcome !== 'needs-schema') return outcome;
     await reader.load(value);
   }
 }

@@ -6,7 +6,7 @@ import { floorDivide, formatDate, formatTimestamp, parseDate, parseTimestamp } f
 import { parseIntervalMicros } from './intervals.ts';
 import { DAY_MICROS, FIXED_UNITS } from './time-units.ts';
 import { badSql, unsupported } from './tree.ts';
-import { type Compiled, inRange, type SqlType, type Value, type Values } from './values.ts';
+import { type Compiled, evaluateWithoutRecord, inRange, type SqlType, type Value, type Values } from './values.ts';
 
 const TYPE_NAMES: Readonly<Record<string, SqlType>> = {
   int4: 'integer',
@@ -23,7 +23,7 @@ const TYPE_NAMES: Readonly<Record<string, SqlType>> = {
   interval: 'interval',
 };
 
-/** Within each, a type becomes a later one without being asked. */
+/** Within each list, a type is cast implicitly to any later one. */
 const WIDENINGS: readonly (readonly SqlType[])[] = [
   ['integer', 'bigint', 'numeric', 'double precision'],
   ['date', 'timestamp', 'timestamptz'],
@@ -35,17 +35,22 @@ function parseTime(text: string): bigint | undefined {
 }
 
 function parseDouble(text: string): number | undefined {
-  const [, sign, word] = /^\s*([+-]?)(nan|inf|infinity)\s*$/i.exec(text) ?? [];
-  if (word) return /nan/i.test(word) ? NaN : sign === '-' ? -Infinity : Infinity;
+  if (/^\s*[+-]?nan\s*$/i.test(text)) return NaN;
+  if (/^\s*[+-]?(inf|infinity)\s*$/i.test(text)) return text.includes('-') ? -Infinity : Infinity;
   return Decimal.parse(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }
 
-const parseInteger = (type: 'integer' | 'bigint') => (text: string) =>
+function parseBoolean(text: string): boolean | undefined {
+  if (/^\s*(t|true|y|yes|on|1)\s*$/i.test(text)) return true;
+  return /^\s*(f|false|n|no|off|0)\s*$/i.test(text) ? false : undefined;
+}
+
+const integerParser = (type: 'integer' | 'bigint') => (text: string) =>
   /^\s*[+-]?\d{1,100}\s*$/.test(text) ? inRange(type, BigInt(text)) : undefined;
 
 const FROM_TEXT: Partial<Record<SqlType, (text: string) => Value | undefined>> = {
-  integer: parseInteger('integer'),
-  bigint: parseInteger('bigint'),
+  integer: integerParser('integer'),
+  bigint: integerParser('bigint'),
   numeric: Decimal.parse,
   'double precision': parseDouble,
   text: (text) => text,
@@ -55,8 +60,7 @@ const FROM_TEXT: Partial<Record<SqlType, (text: string) => Value | undefined>> =
       ?.slice(1)
       .join('-')
       .toLowerCase(),
-  boolean: (text) =>
-    /^\s*(t|true|y|yes|on|1)\s*$/i.test(text) ? true : /^\s*(f|false|n|no|off|0)\s*$/i.test(text) ? false : undefined,
+  boolean: parseBoolean,
   timestamptz: parseTime,
   timestamp: parseTime,
   date: (text) => {
@@ -73,16 +77,14 @@ function timeText(micros: bigint): string {
 }
 
 function doubleText(value: number): string {
+  if (Object.is(value, -0)) return '-0';
   const size = Math.abs(value);
   const isPlain = size === 0 || !Number.isFinite(size) || (size >= 1e-4 && size < 1e15);
-  return Object.is(value, -0)
-    ? '-0'
-    : isPlain
-      ? String(value)
-      : value.toExponential().replace(/e([+-])(\d)$/, 'e$10$2');
+  // Postgres writes an exponent with at least two digits.
+  return isPlain ? String(value) : value.toExponential().replace(/e([+-])(\d)$/, 'e$10$2');
 }
 
-/** Halves go to the even neighbour. */
+/** As in Postgres, a half is rounded to the even neighbour. */
 export function roundDouble(value: number): number {
   return Math.abs(value % 1) === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
 }
@@ -143,13 +145,15 @@ export function cast(operand: Compiled, type: SqlType): Compiled {
     const value = evaluate(body);
     return value === null ? null : convert(value);
   };
-  if (!operand.isConstant) return { type, evaluate: converted };
+  const result: Compiled = { type, evaluate: converted };
+  if (!operand.isConstant) return result;
+  // A constant is cast here, so that a bad one is refused before anything runs.
   try {
-    return constant(type, converted(undefined as never));
+    return constant(type, evaluateWithoutRecord(result));
   } catch (error) {
     if (!(error instanceof Incomputable)) throw error;
     const fix = type === 'interval' ? `Use whole numbers of ${FIXED_UNITS.join('s, ')}s.` : 'Correct it.';
-    throw badSql(`'${evaluate(undefined as never)}' is not a valid ${type}`, fix);
+    throw badSql(`'${evaluateWithoutRecord(operand)}' is not a valid ${type}`, fix);
   }
 }
 
@@ -158,7 +162,7 @@ export function widensTo(from: SqlType, to: SqlType): boolean {
   return WIDENINGS.some((chain) => chain.includes(from) && chain.indexOf(from) < chain.indexOf(to));
 }
 
-/** Brings values that must have one type to it. */
+/** Casts the operands to the type that they all widen to. `what` names their operator in the error if there is none. */
 export function unify(what: string, operands: readonly Compiled[]): Compiled[] {
   const types = [...new Set(operands.map(({ type }) => type))].filter((type) => type !== 'unknown');
   const common = types.length === 0 ? 'text' : types.find((type) => types.every((other) => widensTo(other, type)));

@@ -1,4 +1,4 @@
-// From the joined record to the output's. A field that is only moved or renamed is copied as bytes.
+// Writes the columns of a SELECT list as an output record. A field that is only moved or renamed is copied as bytes.
 import type { ByteWriter, Span } from '../base/bytes.ts';
 import { matchName } from '../base/nearest.ts';
 import type { RecordLayout } from '../schema/layout.ts';
@@ -7,14 +7,14 @@ import { compile } from './compile.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
 import { TO_AVRO } from './values.ts';
 
-/** The index of the second branch of a union, as Avro writes it. */
+/** Avro starts a union of null and a value with one of these bytes: the index of the branch as a zigzag varint. */
 export const PRESENT = 2;
 export const NULL_BRANCH = 0;
 
 export interface Column {
   readonly name: string;
   readonly expression: Expression;
-  /** A field that a `*` stands for keeps its own type. Every other may be null, so that adding it breaks no reader. */
+  /** A column that comes from a `*` keeps its type. Any other is made nullable, so that adding it breaks no reader. */
   readonly isVerbatim: boolean;
 }
 
@@ -56,8 +56,9 @@ export function columnWriter({ name, expression, isVerbatim }: Column, layout: R
     field: { name, type: isUnion ? found.type : nullable(found.type), default: null },
     write: (body, out) => {
       const value = slice(body);
-      if (value) (isUnion ? out : out.byte(PRESENT)).span(value);
-      else out.byte(NULL_BRANCH);
+      if (!value) out.byte(NULL_BRANCH);
+      else if (isUnion) out.span(value);
+      else out.byte(PRESENT).span(value);
     },
   };
 }

@@ -7,9 +7,9 @@ import { cast, constant, typeNamed, widensTo } from './casts.ts';
 import { FUNCTIONS, UNITS } from './functions.ts';
 import { LOGIC } from './logic.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
-import { type Compiled, fromAvro, type Value } from './values.ts';
+import { type Compiled, evaluateWithoutRecord, fromAvro, type Value } from './values.ts';
 
-const CHANGING = ['now', 'random', 'clock_timestamp', 'gen_random_uuid'];
+const VOLATILE_FUNCTIONS = ['now', 'random', 'clock_timestamp', 'gen_random_uuid'];
 const AGGREGATES = ['count', 'sum', 'avg', 'min', 'max'];
 
 export function compile(expression: Expression, layout: RecordLayout): Compiled {
@@ -32,7 +32,8 @@ function field(path: readonly string[], layout: RecordLayout): Compiled {
   const found = findField(layout.record, path.join('.'), 'the record');
   if (found.type.type === 'union')
     throw unsupported(`computing with ${found.names.join('.')}, which has several types,`);
-  const [[type, read], find] = [fromAvro(found.type), layout.finder(found)];
+  const [type, read] = fromAvro(found.type);
+  const find = layout.finder(found);
   return {
     type,
     evaluate: (body) => {
@@ -51,7 +52,7 @@ function number(text: string): Compiled {
 }
 
 function refuseFunction(name: string): never {
-  if (CHANGING.includes(name))
+  if (VOLATILE_FUNCTIONS.includes(name))
     throw unsupported(`${name}()`, "A replay must give the same result: use the event's time.");
   if (AGGREGATES.includes(name)) throw unsupported(`the aggregate ${name}`);
   if (!/^\w/.test(name)) throw unsupported(`the operator ${name}`);
@@ -60,29 +61,29 @@ function refuseFunction(name: string): never {
 
 function assertUnit(name: string, [unit, operand]: readonly Compiled[]): void {
   const units = operand?.type === 'interval' && name === 'extract' ? ['epoch'] : UNITS.get(name);
-  const given = unit?.isConstant ? String(unit.evaluate(undefined as never)).toLowerCase() : 'a computed unit';
+  const given = unit?.isConstant ? String(evaluateWithoutRecord(unit)).toLowerCase() : 'a computed unit';
   if (units && !units.includes(given)) throw unsupported(`${name} of ${given}`, suggest(given, units));
 }
 
 function call(name: string, given: readonly Compiled[]): Compiled {
-  const forms = FUNCTIONS.get(name) ?? refuseFunction(name);
+  const overloads = FUNCTIONS.get(name) ?? refuseFunction(name);
   assertUnit(name, given);
-  // With a text on one side, || takes anything on the other.
+  // As in Postgres, || casts one side to text if the other side is text.
   const joinsText = name === '||' && given.some(({ type }) => widensTo(type, 'text'));
   const args = joinsText ? given.map((arg) => cast(arg, 'text')) : given;
-  const form = forms.find(
+  const overload = overloads.find(
     ({ takes }) => takes.length === args.length && args.every(({ type }, at) => widensTo(type, takes[at]!)),
   );
-  if (!form) {
-    const takes = forms.map(({ takes }) => `(${takes.join(', ')})`).join(', ');
+  if (!overload) {
+    const takes = overloads.map(({ takes }) => `(${takes.join(', ')})`).join(', ');
     throw badSql(`${name} cannot take (${args.map(({ type }) => type).join(', ')})`, `It takes ${takes}. Add a cast.`);
   }
-  const operands = args.map((arg, at) => cast(arg, form.takes[at]!).evaluate);
+  const operands = args.map((arg, at) => cast(arg, overload.takes[at]!).evaluate);
   return {
-    type: form.gives,
+    type: overload.gives,
     evaluate: (body) => {
       const values: Value[] = operands.map((operand) => operand(body));
-      return values.includes(null) ? null : form.apply(...values);
+      return values.includes(null) ? null : overload.apply(...values);
     },
   };
 }

@@ -1,4 +1,4 @@
-// From the tree of Postgres's own parser to ours. What has no place in ours is refused by name.
+// Converts the tree of Postgres's parser to the one in tree.ts, and refuses by name what that one cannot hold.
 import type { A_Const, A_Expr, CaseExpr, ColumnRef, FuncCall, Node, ResTarget, SortBy, TypeCast } from 'libpg-query';
 import { badSql, call, type Expression, NULL, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
@@ -46,13 +46,15 @@ function literal({ ival, fval, sval, boolval, bsval }: A_Const): Expression {
   return sval ? { kind: 'literal', type: 'unknown', text: sval.sval ?? '' } : NULL;
 }
 
-/** One for each text, because it counts the nodes. */
+/** It limits the number of nodes that it converts, so each SQL text needs a converter of its own. */
 export class Converter {
   private nodes = 0;
   private depth = 0;
 
   expression = (node: Node | undefined): Expression => {
-    if (++this.nodes > NODES_MAX || ++this.depth > DEPTH_MAX) {
+    this.nodes++;
+    this.depth++;
+    if (this.nodes > NODES_MAX || this.depth > DEPTH_MAX) {
       throw badSql(`the SQL has more than ${NODES_MAX} parts, or nests more than ${DEPTH_MAX} deep`, 'Simplify it.');
     }
     const converted = node ? this.convert(node) : NULL;
@@ -88,16 +90,16 @@ export class Converter {
       return call(node.BoolExpr.boolop!.replace('_EXPR', '').toLowerCase(), ...this.all(node.BoolExpr.args));
     if ('NullTest' in node) return this.test(node.NullTest.nulltesttype!, node.NullTest.arg);
     if ('BooleanTest' in node) return this.test(node.BooleanTest.booltesttype!, node.BooleanTest.arg);
-    if ('CaseExpr' in node) return this.choice(node.CaseExpr);
+    if ('CaseExpr' in node) return this.caseExpression(node.CaseExpr);
     if ('CoalesceExpr' in node) return call('coalesce', ...this.all(node.CoalesceExpr.args));
     if ('MinMaxExpr' in node)
       return call(node.MinMaxExpr.op!.slice(3).toLowerCase(), ...this.all(node.MinMaxExpr.args));
     if ('TypeCast' in node) return this.cast(node.TypeCast);
     if ('FuncCall' in node) return this.functionCall(node.FuncCall);
     if ('SQLValueFunction' in node) {
-      const word = node.SQLValueFunction.op!.replace('SVFOP_', '');
+      const keyword = node.SQLValueFunction.op!.replace('SVFOP_', '');
       throw unsupported(
-        word,
+        keyword,
         'A replay must give the same result. If it is the name of a field, put it in double quotes.',
       );
     }
@@ -140,8 +142,8 @@ export class Converter {
     }
   }
 
-  /** Its arguments are each condition and its result, and then the ELSE. */
-  private choice({ arg, args = [], defresult }: CaseExpr): Expression {
+  /** The arguments of a `case` call are each WHEN followed by its THEN, and last the ELSE. */
+  private caseExpression({ arg, args = [], defresult }: CaseExpr): Expression {
     const branches = args.flatMap((node) => {
       const { expr, result } = 'CaseWhen' in node ? node.CaseWhen : {};
       const condition = arg ? call('=', this.expression(arg), this.expression(expr)) : this.expression(expr);

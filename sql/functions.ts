@@ -1,4 +1,4 @@
-// The functions and operators that give NULL for any NULL argument. The first form that fits is used.
+// The functions and operators that give NULL for any NULL argument. The first overload that fits is used.
 
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
@@ -9,18 +9,18 @@ import * as text from './text.ts';
 import { TIME_UNITS, type TimeUnit } from './time-units.ts';
 import { inRange, type SqlType, type Value, type Values } from './values.ts';
 
-export interface Form {
+export interface Overload {
   readonly takes: readonly SqlType[];
   readonly gives: SqlType;
   readonly apply: (...args: Value[]) => Value;
 }
 
-function form<const Takes extends readonly SqlType[], Gives extends SqlType>(
+function overload<const Takes extends readonly SqlType[], Gives extends SqlType>(
   takes: Takes,
   gives: Gives,
   apply: (...args: { -readonly [At in keyof Takes]: Values[Takes[At]] }) => Values[Gives],
-): Form {
-  return { takes, gives, apply: apply as unknown as Form['apply'] };
+): Overload {
+  return { takes, gives, apply: apply as unknown as Overload['apply'] };
 }
 
 const DOUBLE = 'double precision';
@@ -36,7 +36,7 @@ function arithmetic(
   whole: (a: bigint, b: bigint) => bigint,
   exact: (a: Decimal, b: Decimal) => Decimal,
   floating?: (a: number, b: number) => number,
-): Form[] {
+): Overload[] {
   const bounded = (a: number, b: number): number => {
     const result = floating!(a, b);
     return Math.abs(result) === Infinity && Number.isFinite(a) && Number.isFinite(b)
@@ -44,29 +44,34 @@ function arithmetic(
       : result;
   };
   return [
-    ...INTEGERS.map((type) => form([type, type], type, (a, b) => inRange(type, whole(a, b)))),
-    form(['numeric', 'numeric'], 'numeric', exact),
-    ...(floating ? [form([DOUBLE, DOUBLE], DOUBLE, bounded)] : []),
+    ...INTEGERS.map((type) => overload([type, type], type, (a, b) => inRange(type, whole(a, b)))),
+    overload(['numeric', 'numeric'], 'numeric', exact),
+    ...(floating ? [overload([DOUBLE, DOUBLE], DOUBLE, bounded)] : []),
   ];
 }
 
-function signed(keeps: (isNegative: boolean) => boolean): Form[] {
+/** Makes unary plus, unary minus or abs. `keeps` says whether a number stays as it is, or is negated. */
+function signed(keeps: (isNegative: boolean) => boolean): Overload[] {
   return [
-    ...INTEGERS.map((type) => form([type], type, (a) => inRange(type, keeps(a < 0n) ? a : -a))),
-    form(['numeric'], 'numeric', (a) => (keeps(a.unscaled < 0n) ? a : a.negated())),
-    form([DOUBLE], DOUBLE, (a) => (keeps(a < 0 || Object.is(a, -0)) ? a : -a)),
+    ...INTEGERS.map((type) => overload([type], type, (a) => inRange(type, keeps(a < 0n) ? a : -a))),
+    overload(['numeric'], 'numeric', (a) => (keeps(a.unscaled < 0n) ? a : a.negated())),
+    overload([DOUBLE], DOUBLE, (a) => (keeps(a < 0 || Object.is(a, -0)) ? a : -a)),
   ];
 }
 
-/** Postgres rounds a whole number as a double. */
-function rounding(exact: (a: Decimal) => Decimal, floating: (a: number) => number): Form[] {
-  return [form(['bigint'], DOUBLE, Number), form(['numeric'], 'numeric', exact), form([DOUBLE], DOUBLE, floating)];
+/** Postgres has no round, floor or ceil of an integer, so it casts one to a double. */
+function rounding(exact: (a: Decimal) => Decimal, floating: (a: number) => number): Overload[] {
+  return [
+    overload(['bigint'], DOUBLE, Number),
+    overload(['numeric'], 'numeric', exact),
+    overload([DOUBLE], DOUBLE, floating),
+  ];
 }
 
-function trimming(sides: 'start' | 'end' | 'both'): Form[] {
+function trimming(sides: 'start' | 'end' | 'both'): Overload[] {
   return [
-    form(['text'], 'text', (a) => text.trim(a, ' ', sides)),
-    form(['text', 'text'], 'text', (a, b) => text.trim(a, b, sides)),
+    overload(['text'], 'text', (a) => text.trim(a, ' ', sides)),
+    overload(['text', 'text'], 'text', (a, b) => text.trim(a, b, sides)),
   ];
 }
 
@@ -75,7 +80,7 @@ function dateOf(micros: bigint): Date {
   return Number.isNaN(date.getTime()) ? fail('a time is out of range') : date;
 }
 
-const PARTS: Readonly<Record<string, (date: Date) => number>> = {
+const DATE_FIELDS: Readonly<Record<string, (date: Date) => number>> = {
   year: (date) => date.getUTCFullYear(),
   month: (date) => date.getUTCMonth() + 1,
   day: (date) => date.getUTCDate(),
@@ -85,13 +90,13 @@ const PARTS: Readonly<Record<string, (date: Date) => number>> = {
 };
 
 function extract(unit: string, micros: bigint): Decimal {
-  return unit === 'epoch' ? new Decimal(micros, 6) : new Decimal(BigInt(PARTS[unit]!(dateOf(micros))));
+  return unit === 'epoch' ? new Decimal(micros, 6) : new Decimal(BigInt(DATE_FIELDS[unit]!(dateOf(micros))));
 }
 
-/** The functions whose first argument must be one of these words, in quotes. */
+/** The first argument of each of these functions must be a literal that names one of its units. */
 export const UNITS: ReadonlyMap<string, readonly string[]> = new Map<string, readonly string[]>([
   ['date_trunc', TIME_UNITS],
-  ['extract', [...Object.keys(PARTS), 'epoch']],
+  ['extract', [...Object.keys(DATE_FIELDS), 'epoch']],
 ]);
 
 function replace(whole: string, from: string, to: string): string {
@@ -100,15 +105,15 @@ function replace(whole: string, from: string, to: string): string {
 }
 
 const lower = (a: string): string => text.changeCase(a, 'toLowerCase');
-const length = [form(['text'], 'integer', (a) => BigInt([...a].length))];
+const length = [overload(['text'], 'integer', (a) => BigInt([...a].length))];
 const substring = [
-  form(['text', 'integer'], 'text', text.substring),
-  form(['text', 'integer', 'integer'], 'text', text.substring),
+  overload(['text', 'integer'], 'text', text.substring),
+  overload(['text', 'integer', 'integer'], 'text', text.substring),
 ];
-const position = [form(['text', 'text'], 'integer', text.position)];
+const position = [overload(['text', 'text'], 'integer', text.position)];
 const ceiling = rounding((a) => a.negated().floor().negated(), Math.ceil);
 
-export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
+export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
   Object.entries({
     '+': [
       ...arithmetic(
@@ -117,10 +122,10 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
         (a, b) => a + b,
       ),
       ...signed(() => true),
-      form(['date', 'integer'], 'date', (a, b) => inRange('integer', a + b)),
+      overload(['date', 'integer'], 'date', (a, b) => inRange('integer', a + b)),
       ...TIMES.flatMap((type) => [
-        form([type, 'interval'], type, (a, b) => a + b),
-        form(['interval', type], type, (a, b) => a + b),
+        overload([type, 'interval'], type, (a, b) => a + b),
+        overload(['interval', type], type, (a, b) => a + b),
       ]),
     ],
     '-': [
@@ -130,11 +135,11 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
         (a, b) => a - b,
       ),
       ...signed(() => false),
-      form(['date', 'date'], 'integer', (a, b) => inRange('integer', a - b)),
-      form(['date', 'integer'], 'date', (a, b) => inRange('integer', a - b)),
+      overload(['date', 'date'], 'integer', (a, b) => inRange('integer', a - b)),
+      overload(['date', 'integer'], 'date', (a, b) => inRange('integer', a - b)),
       ...TIMES.flatMap((type) => [
-        form([type, type], 'interval', (a, b) => a - b),
-        form([type, 'interval'], type, (a, b) => a - b),
+        overload([type, type], 'interval', (a, b) => a - b),
+        overload([type, 'interval'], type, (a, b) => a - b),
       ]),
     ],
     '*': arithmetic(
@@ -151,20 +156,20 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
       (a, b) => a % nonZero(b),
       (a, b) => a.remainder(nonZero(b)),
     ),
-    '||': [form(['text', 'text'], 'text', (a, b) => a + b)],
-    not: [form(['boolean'], 'boolean', (a) => !a)],
-    like: [form(['text', 'text'], 'boolean', text.isLike)],
-    ilike: [form(['text', 'text'], 'boolean', (a, b) => text.isLike(lower(a), lower(b)))],
+    '||': [overload(['text', 'text'], 'text', (a, b) => a + b)],
+    not: [overload(['boolean'], 'boolean', (a) => !a)],
+    like: [overload(['text', 'text'], 'boolean', text.isLike)],
+    ilike: [overload(['text', 'text'], 'boolean', (a, b) => text.isLike(lower(a), lower(b)))],
     abs: signed((isNegative) => !isNegative),
     round: [
       ...rounding((a) => a.rounded(), roundDouble),
-      form(['numeric', 'integer'], 'numeric', (a, b) => a.rounded(Number(b))),
+      overload(['numeric', 'integer'], 'numeric', (a, b) => a.rounded(Number(b))),
     ],
     floor: rounding((a) => a.floor(), Math.floor),
     ceil: ceiling,
     ceiling,
-    lower: [form(['text'], 'text', lower)],
-    upper: [form(['text'], 'text', (a) => text.changeCase(a, 'toUpperCase'))],
+    lower: [overload(['text'], 'text', lower)],
+    upper: [overload(['text'], 'text', (a) => text.changeCase(a, 'toUpperCase'))],
     length,
     char_length: length,
     btrim: trimming('both'),
@@ -174,19 +179,19 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Form[]> = new Map(
     substr: substring,
     position,
     strpos: position,
-    left: [form(['text', 'integer'], 'text', (a, b) => [...a].slice(0, Number(b)).join(''))],
-    right: [form(['text', 'integer'], 'text', (a, b) => (b === 0n ? '' : [...a].slice(-Number(b)).join('')))],
-    replace: [form(['text', 'text', 'text'], 'text', replace)],
-    split_part: [form(['text', 'text', 'integer'], 'text', text.splitPart)],
-    starts_with: [form(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
+    left: [overload(['text', 'integer'], 'text', (a, b) => [...a].slice(0, Number(b)).join(''))],
+    right: [overload(['text', 'integer'], 'text', (a, b) => (b === 0n ? '' : [...a].slice(-Number(b)).join('')))],
+    replace: [overload(['text', 'text', 'text'], 'text', replace)],
+    split_part: [overload(['text', 'text', 'integer'], 'text', text.splitPart)],
+    starts_with: [overload(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
     date_trunc: TIMES.map((type) =>
-      form(['text', type], type, (unit, micros) => truncateInUtc(micros, unit.toLowerCase() as TimeUnit)),
+      overload(['text', type], type, (unit, micros) => truncateInUtc(micros, unit.toLowerCase() as TimeUnit)),
     ),
     extract: (['timestamptz', 'interval'] as const).map((type) =>
-      form(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
+      overload(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
     ),
     to_timestamp: [
-      form([DOUBLE], 'timestamptz', (a) =>
+      overload([DOUBLE], 'timestamptz', (a) =>
         Math.abs(a) < 9e12 ? BigInt(roundDouble(a * 1e6)) : fail('a time is out of range'),
       ),
     ],

@@ -1,4 +1,4 @@
-// What has rules of its own for NULL or for its arguments' types: comparisons, conditions and choices.
+// The operators that have rules of their own for NULL or for their arguments' types: comparisons, AND, OR and CASE.
 import type { Span } from '../base/bytes.ts';
 import { cast, unify } from './casts.ts';
 import { type Compare, comparerOf } from './compare.ts';
@@ -25,6 +25,7 @@ function comparison(holds: (order: number) => boolean): Build {
   return pairwise((a, b, compare) => (a === null || b === null ? null : holds(compare(a, b))), 'boolean');
 }
 
+/** Makes AND or OR. One operand with the `decisive` value settles the result, even beside a NULL. */
 function connective(decisive: boolean): Build {
   return (args, name) => {
     const conditions = args.map((arg) => asCondition(name.toUpperCase(), arg));
@@ -48,6 +49,7 @@ function truthTest(wanted: boolean | null): Build {
   };
 }
 
+/** Makes GREATEST for a sign of 1 and LEAST for -1. Both skip NULLs. */
 function extreme(sign: number): Build {
   return (args, name) => {
     const operands = unify(name, args);
@@ -69,7 +71,7 @@ const coalesce: Build = (args, name) => {
   return { type: operands[0]!.type, evaluate };
 };
 
-const choice: Build = (args) => {
+const caseExpression: Build = (args) => {
   const isCondition = (_: Compiled, at: number): boolean => at % 2 === 0 && at < args.length - 1;
   const conditions = args.filter(isCondition).map((arg) => asCondition('WHEN', arg));
   const results = unify(
@@ -85,6 +87,7 @@ const choice: Build = (args) => {
 const concat: Build = (args) => {
   const textOf = (arg: Compiled): Compiled['evaluate'] => {
     const { evaluate } = cast(arg, 'text');
+    // Postgres's concat writes a boolean as t or f, though its cast to text gives the whole word.
     return arg.type === 'boolean' ? (body) => (evaluate(body) as string | null)?.[0] ?? null : evaluate;
   };
   const parts = args.map(textOf);
@@ -113,7 +116,7 @@ export const LOGIC: ReadonlyMap<string, Build> = new Map(
     greatest: extreme(1),
     least: extreme(-1),
     coalesce,
-    case: choice,
+    case: caseExpression,
     concat,
   }),
 );

@@ -1,4 +1,4 @@
-// A query over an index. Beside what a join's SQL may hold, its tree has these calls: `$` for a parameter,
+// Parses a query over an index. Beside what a join's SQL may hold, its tree has these calls: `$` for a parameter,
 // `in`, `= any`, `count distinct`, and `count` with no argument for count(*).
 import type { A_Expr, FuncCall, Node, SelectStmt } from 'libpg-query';
 import { Converter, lastName } from './convert.ts';
@@ -15,9 +15,9 @@ export interface QueryStatement {
   readonly orderBy: readonly SortItem[];
   readonly limit?: Expression;
   readonly offset?: Expression;
-  /** The number of its highest parameter. */
+  /** This is N of the highest `$N` in the query, or 0 if it has none. */
   readonly parameters: number;
-  /** Whether its result can change with the time alone. */
+  /** A query that calls now() can change its result while the index stays the same. */
   readonly readsClock: boolean;
 }
 
@@ -38,8 +38,9 @@ class QueryConverter extends Converter {
     if ('ParamRef' in node) return this.parameter(node.ParamRef.number);
     if ('GroupingSet' in node) throw unsupported('ROLLUP, CUBE or GROUPING SETS');
     if ('SQLValueFunction' in node) return this.keyword(node.SQLValueFunction.op!.replace('SVFOP_', ''));
-    const own = 'A_Expr' in node ? this.list(node.A_Expr) : 'FuncCall' in node ? this.call(node.FuncCall) : undefined;
-    return own ?? super.convert(node);
+    if ('A_Expr' in node) return this.membershipTest(node.A_Expr) ?? super.convert(node);
+    if ('FuncCall' in node) return this.queryFunction(node.FuncCall) ?? super.convert(node);
+    return super.convert(node);
   }
 
   private parameter(number = 0): Expression {
@@ -48,10 +49,10 @@ class QueryConverter extends Converter {
     return call('$', { kind: 'literal', type: 'number', text: String(number) });
   }
 
-  private keyword(word: string): Expression {
-    if (word === 'CURRENT_TIMESTAMP') return this.now();
-    if (word === 'CURRENT_DATE') return { kind: 'cast', type: 'date', operand: this.now() };
-    throw unsupported(word, 'If it is the name of a field, put it in double quotes.');
+  private keyword(name: string): Expression {
+    if (name === 'CURRENT_TIMESTAMP') return this.now();
+    if (name === 'CURRENT_DATE') return { kind: 'cast', type: 'date', operand: this.now() };
+    throw unsupported(name, 'If it is the name of a field, put it in double quotes.');
   }
 
   private now(): Expression {
@@ -59,14 +60,16 @@ class QueryConverter extends Converter {
     return call('now');
   }
 
-  private list({ kind, name, lexpr, rexpr }: A_Expr): Expression | undefined {
+  /** Converts IN and `= ANY`, and gives undefined for any other operator. */
+  private membershipTest({ kind, name, lexpr, rexpr }: A_Expr): Expression | undefined {
     if (kind === 'AEXPR_OP_ANY' && lastName(name) === '=') return call('= any', ...this.all([lexpr!, rexpr!]));
     if (kind !== 'AEXPR_IN' || !rexpr || !('List' in rexpr)) return undefined;
     const test = call('in', ...this.all([lexpr!, ...rexpr.List.items!]));
     return lastName(name) === '=' ? test : call('not', test);
   }
 
-  private call(node: FuncCall): Expression | undefined {
+  /** Converts now(), count(*) and count(DISTINCT …), and gives undefined for a call that a join could hold too. */
+  private queryFunction(node: FuncCall): Expression | undefined {
     const name = lastName(node.funcname);
     if (node.over) return undefined;
     if (node.agg_filter) throw unsupported(`${name} with FILTER`, 'Put the condition in WHERE.');

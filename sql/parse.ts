@@ -1,3 +1,4 @@
+// Parses the SQL of a config with Postgres's own parser: a join's statement, or one expression or list from it.
 import { hasSqlDetails, loadModule, type Node, parseSync, type SelectStmt } from 'libpg-query';
 import { Converter, sortByOf, starPathOf } from './convert.ts';
 import { respellSortItem } from './respell.ts';
@@ -29,7 +30,7 @@ export interface Relation {
 
 export interface Joined extends Relation {
   readonly isInner: boolean;
-  /** Each of its columns that the ON names, and what that must equal. */
+  /** Each equality of the ON gives a column of this relation, and the path of the field that it must equal. */
   readonly on: readonly { readonly column: string; readonly path: readonly string[] }[];
 }
 
@@ -43,7 +44,7 @@ export interface Statement {
 export function parseSelect(text: string, allowed: readonly (keyof SelectStmt)[] = []): SelectStmt {
   if (text.length > TEXT_LENGTH_MAX)
     throw badSql(`the SQL is longer than ${TEXT_LENGTH_MAX} characters`, 'Shorten it.');
-  // The parser would stop there, and miss the rest.
+  // The parser would take a NUL for the end of the text, and miss the rest.
   if (text.includes('\0')) throw badSql('the SQL holds a NUL character', 'Remove it.');
   let statements: (Node | undefined)[];
   try {
@@ -101,10 +102,10 @@ export function relationOf(node: Node): Relation {
 }
 
 function equalities({ alias }: Relation, condition: Expression): Joined['on'] {
-  return conjuncts(condition).map((part) => {
+  return conjuncts(condition).map((conjunct) => {
     const paths =
-      part.kind === 'call' && part.name === '='
-        ? part.args.flatMap((arg) => (arg.kind === 'field' ? [arg.path] : []))
+      conjunct.kind === 'call' && conjunct.name === '='
+        ? conjunct.args.flatMap((arg) => (arg.kind === 'field' ? [arg.path] : []))
         : [];
     const own = paths.filter((path) => path.length === 2 && path[0] === alias);
     if (paths.length === 2 && own.length === 1)
@@ -127,7 +128,8 @@ export function parseStatement(text: string): Statement {
     const { jointype = '', isNatural, usingClause, quals, rarg } = left.JoinExpr;
     if (!['JOIN_INNER', 'JOIN_LEFT'].includes(jointype))
       throw unsupported(`${jointype.slice(5)} JOIN`, 'Use JOIN or LEFT JOIN.');
-    if (!quals) throw unsupported(isNatural ? 'NATURAL JOIN' : usingClause ? 'USING' : 'CROSS JOIN', 'Use ON.');
+    if (isNatural) throw unsupported('NATURAL JOIN', 'Use ON.');
+    if (!quals) throw unsupported(usingClause ? 'USING' : 'CROSS JOIN', 'Use ON.');
     const relation = relationOf(rarg!);
     joins.unshift({
       ...relation,

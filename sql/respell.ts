@@ -12,6 +12,6 @@ export function respellCall(text: string): string {
 
 /** Puts the direction on a line of its own, where a comment cannot hide it. */
 export function respellSortItem(text: string): string {
-  const direction = /[\s;]*(\s+(asc|desc))?(\s+nulls\s+(first|last))?\s*$/i;
-  return text.replace(direction, (words) => `\n${words.replace(/[\s;]+/g, ' ')}`);
+  const direction = /[\s;]+((asc|desc)(\s+nulls\s+(first|last))?|nulls\s+(first|last))$/i;
+  return text.trimEnd().replace(direction, (_, words: string) => `\n${words.replace(/\s+/g, ' ')}`);
 }

@@ -25,15 +25,28 @@ export function likeTokens(pattern: string): (string | symbol)[] {
   });
 }
 
-/** It goes back only to the last %, so no pattern makes it slow, as a regular expression could. */
+/** It backtracks only to the last %, so no pattern makes it take exponential time, as a regular expression could. */
 export function isLike(text: string, pattern: string): boolean {
-  const [characters, tokens] = [[...text], likeTokens(pattern)];
-  let [next, afterRun, runEnd] = [0, -1, 0];
-  for (let at = 0; at < characters.length; ) {
-    if (tokens[next] === ANY_RUN) [afterRun, runEnd] = [++next, at];
-    else if (tokens[next] === ANY_ONE || tokens[next] === characters[at]) [next, at] = [next + 1, at + 1];
-    else if (afterRun < 0) return false;
-    else [next, at] = [afterRun, ++runEnd];
+  const characters = [...text];
+  const tokens = likeTokens(pattern);
+  let next = 0;
+  // These are the token after the last %, and the end of the characters that this % has matched so far.
+  let afterRun = -1;
+  let runEnd = 0;
+  let at = 0;
+  while (at < characters.length) {
+    if (tokens[next] === ANY_RUN) {
+      next++;
+      afterRun = next;
+      runEnd = at;
+    } else if (tokens[next] === ANY_ONE || tokens[next] === characters[at]) {
+      next++;
+      at++;
+    } else if (afterRun >= 0) {
+      runEnd++;
+      next = afterRun;
+      at = runEnd;
+    } else return false;
   }
   return tokens.slice(next).every((token) => token === ANY_RUN);
 }
@@ -45,7 +58,8 @@ export function substring(text: string, from: bigint, count?: bigint): string {
 }
 
 export function trim(text: string, unwanted: string, sides: 'start' | 'end' | 'both'): string {
-  const [characters, set] = [[...text], new Set(unwanted)];
+  const characters = [...text];
+  const set = new Set(unwanted);
   const isKept = (character: string): boolean => !set.has(character);
   if (!characters.some(isKept)) return '';
   const start = sides === 'end' ? 0 : characters.findIndex(isKept);
@@ -62,7 +76,7 @@ export function splitPart(text: string, separator: string, number: bigint): stri
   return (separator === '' ? [text] : text.split(separator)).at(Number(number > 0n ? number - 1n : number)) ?? '';
 }
 
-/** Character by character, so that the length stays: the upper case of ß is ß. */
+/** As in Postgres, no character becomes two, so the upper case of ß is ß. */
 export function changeCase(text: string, to: 'toLowerCase' | 'toUpperCase'): string {
   return text.replace(/[ -~]+|./gsu, (run) => (run[to]().length === run.length ? run[to]() : run));
 }

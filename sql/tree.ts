@@ -7,12 +7,12 @@ export type Expression =
   /** A quoted literal and NULL take their type from where they stand. */
   | { readonly kind: 'literal'; readonly type: 'unknown' | 'number' | 'boolean'; readonly text: string | null }
   | { readonly kind: 'cast'; readonly type: string; readonly operand: Expression }
-  /** Operators too, by their signs. */
+  /** An operator is a call too, and its name is its sign, such as `+`. */
   | { readonly kind: 'call'; readonly name: string; readonly args: readonly Expression[] };
 
 export type SelectItem =
   | { readonly name?: string; readonly expression: Expression }
-  /** `*`, or `of.*`. */
+  /** This is `*`, or `NAME.*` where `of` is the name. */
   | { readonly star: true; readonly of?: string };
 
 export interface SortItem {
@@ -49,7 +49,7 @@ export function fieldsIn(expression: Expression): (readonly string[])[] {
   return expression.kind === 'call' ? expression.args.flatMap(fieldsIn) : [];
 }
 
-/** The conditions that must all hold. */
+/** Splits a condition at its ANDs. */
 export function conjuncts(expression: Expression | undefined): Expression[] {
   if (!expression) return [];
   return expression.kind === 'call' && expression.name === 'and' ? expression.args.flatMap(conjuncts) : [expression];

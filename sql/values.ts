@@ -1,9 +1,9 @@
-// The types that an expression can have, and the ways between them and Avro.
-
+// The types that an expression can have, and how their values are read from Avro and written to it.
 import { type ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
 import { clockOf, floorDivide, isDate } from '../schema/instants.ts';
+import { narrowToBytes } from '../schema/layout.ts';
 import type { AvroType } from '../schema/types.ts';
 
 /** Times and intervals are in microseconds, and dates in days. */
@@ -19,21 +19,26 @@ export interface Values {
   timestamp: bigint;
   date: bigint;
   interval: bigint;
-  /** A quoted literal or NULL, until its place gives it a type. */
+  /** A quoted literal or NULL has this type until its place in the expression gives it another. */
   unknown: string;
-  /** A record, an array, a map or bytes: all that can be asked of it is whether it is null. */
+  /** A record, an array, a map and bytes have this type, and SQL can only test them for null. */
   opaque: true;
 }
 
 export type SqlType = keyof Values;
 export type Value = Values[SqlType] | null;
 
-/** An expression that has been checked. It is given the bytes of the record that its layout last located. */
+/** An expression whose types have been checked. `evaluate` takes the record that its layout last located. */
 export interface Compiled {
   readonly type: SqlType;
   readonly evaluate: (body: Span) => Value;
-  /** Whether it needs no record. */
+  /** A constant can be evaluated without a record. */
   readonly isConstant?: boolean;
+}
+
+/** The expression must name no field. */
+export function evaluateWithoutRecord({ evaluate }: Compiled): Value {
+  return evaluate(undefined as never);
 }
 
 export function inRange(type: 'integer' | 'bigint', value: bigint): bigint {
@@ -46,16 +51,12 @@ function takeInteger(at: Span): bigint {
   return at.start - start <= EXACT_VARINT_BYTES ? BigInt(value) : at.point(at.buffer, start, at.end).takeBigVarint();
 }
 
-function takeBytes(at: Span, length = at.takeVarint()): Span {
-  return at.point(at.buffer, at.start, at.start + length);
-}
-
 function takeDecimal(at: Span, type: AvroType): Decimal {
-  const bytes = takeBytes(at, type.type === 'fixed' ? type.size : undefined);
+  const bytes = narrowToBytes(at, type.type === 'fixed' ? type.size : undefined);
   return Decimal.ofAvro(bytes.text('hex'), type.scale);
 }
 
-/** The SQL type of a field, and the function that reads its value. */
+/** Gives the SQL type of a field, and the function that reads its value. */
 export function fromAvro(type: AvroType): [SqlType, (at: Span) => Value] {
   const clock = clockOf(type);
   if (clock) {
@@ -78,8 +79,8 @@ export function fromAvro(type: AvroType): [SqlType, (at: Span) => Value] {
     case 'enum':
       return ['text', (at) => type.symbols[at.takeVarint()]!];
     case 'string':
-      if (type.logicalType === 'uuid') return ['uuid', (at) => takeBytes(at).text().toLowerCase()];
-      return ['text', (at) => takeBytes(at).text()];
+      if (type.logicalType === 'uuid') return ['uuid', (at) => narrowToBytes(at).text().toLowerCase()];
+      return ['text', (at) => narrowToBytes(at).text()];
     default:
       return ['opaque', () => true];
   }
@@ -94,7 +95,7 @@ const writeDouble: Write = (value, out) => {
   out.buffer.writeDoubleLE(value as number, at);
 };
 
-/** As a captured column of the type is stored. */
+/** A computed value is written as a captured column of the same type would be. */
 export const TO_AVRO: Partial<Record<SqlType, [AvroType, Write]>> = {
   integer: [{ type: 'int' }, writeInteger],
   bigint: [{ type: 'long' }, writeInteger],

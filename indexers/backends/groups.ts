@@ -1,10 +1,11 @@
-// What is done with groups in the same way for every back end: HAVING, ORDER BY and LIMIT.
+// Applies HAVING, ORDER BY and LIMIT to a query's groups, in the same way for every back end.
 import { compareNatively } from '../../sql/compare.ts';
 import { compareText } from '../../sql/text.ts';
 import type { FilterValue } from './backend.ts';
 import { RESULT_SIZE_MAX, sizeOf, tooLarge } from './result-size.ts';
 import type { Condition, Group, Grouping } from './selection.ts';
 
+/** At least this many groups are gathered between two sorts, so that a small LIMIT does not cause many of them. */
 const SPARE_GROUPS = 1000;
 const SUM_DIGITS = 15;
 
@@ -21,8 +22,8 @@ export function sumOrAverage(name: 'sum' | 'avg', sum: bigint | number, count: n
 }
 
 function holds(condition: Condition, group: Group): boolean {
-  if ('parts' in condition)
-    return condition.parts[condition.kind === 'all' ? 'every' : 'some']((part) => holds(part, group));
+  if (condition.kind === 'all') return condition.parts.every((part) => holds(part, group));
+  if ('parts' in condition) return condition.parts.some((part) => holds(part, group));
   if (condition.kind === 'not') return !holds(condition.part, group);
   const value = group[condition.field!] ?? null;
   if (value === null) return false;
@@ -30,16 +31,18 @@ function holds(condition: Condition, group: Group): boolean {
   if (condition.kind !== 'range') return true;
   return Object.entries(condition.bounds).every(([bound, other]) => {
     const order = compareValues(value, other);
-    return order === 0 ? bound.endsWith('e') : order > 0 === bound.startsWith('g');
+    if (order === 0) return bound === 'gte' || bound === 'lte';
+    return order > 0 ? bound === 'gt' || bound === 'gte' : bound === 'lt' || bound === 'lte';
   });
 }
 
-/** It keeps little more than the groups that it will give. Ties go by the keys. */
+/** It holds only about twice as many groups in memory as OFFSET and LIMIT need. The groups' keys break ties. */
 export function chooseGroups({ keys, having, order, limit, offset }: Grouping, groups: Iterable<Group>): Group[] {
   const orders = [...order, ...keys.map((_, field) => ({ field, isDescending: false, hasNullsFirst: false }))];
   const compare = (one: Group, other: Group): number => {
     for (const { field, isDescending, hasNullsFirst } of orders) {
-      const [a, b] = [one[field] ?? null, other[field] ?? null];
+      const a = one[field] ?? null;
+      const b = other[field] ?? null;
       if (a === b) continue;
       if (a === null || b === null) return (a === null) === hasNullsFirst ? -1 : 1;
       const result = compareValues(a, b);
@@ -48,7 +51,8 @@ export function chooseGroups({ keys, having, order, limit, offset }: Grouping, g
     return 0;
   };
   const count = offset + limit;
-  let [kept, size] = [[] as Group[], 0];
+  let kept: Group[] = [];
+  let size = 0;
   for (const group of groups) {
     if (!holds(having, group)) continue;
     kept.push(group);

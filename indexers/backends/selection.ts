@@ -1,18 +1,18 @@
-// SQL as the built-in back ends are given it: checked against one generation, with every value worked out.
+// SQL as the built-in back ends are given it: checked against one generation, with every constant evaluated.
 import type { Backend, Filter, FilterValue, GenerationSpec, IndexField, StoredDocument } from './backend.ts';
 import type { BucketUnit } from './calendar.ts';
 
-/** The number of the field that stands for a document's id. */
+/** A field goes by its position among the generation's fields, and the document's id goes by this number. */
 export const ID_FIELD = -1;
 const ID: IndexField = { path: '_id', type: 'keyword' };
 
 export const fieldAt = (fields: readonly IndexField[], number: number): IndexField => fields[number] ?? ID;
 
 export type Bounds = Omit<Filter, 'field' | 'anyOf'>;
-/** Any run of characters, any one, or one of those that are listed. */
+/** Each item of a LIKE pattern matches any run of characters, any one character, or one of those that it lists. */
 export type Pattern = readonly ('run' | 'one' | readonly string[])[];
 
-/** It holds or does not: SQL's third value has been worked into it. A test of a field with no value does not hold. */
+/** A condition is true or false, because the planner has dealt with NULL. A test of a field with no value is false. */
 export type Condition =
   | { readonly kind: 'all' | 'any'; readonly parts: readonly Condition[] }
   | { readonly kind: 'not'; readonly part: Condition }
@@ -20,7 +20,7 @@ export type Condition =
   | { readonly kind: 'in'; readonly field: number; readonly values: readonly FilterValue[] }
   | { readonly kind: 'range'; readonly field: number; readonly bounds: Bounds }
   | { readonly kind: 'like'; readonly field: number; readonly pattern: Pattern }
-  /** Every word is in that field, or else in any of the text fields. */
+  /** Every word must be in `field`, or in any of the text fields if `field` is not given. */
   | { readonly kind: 'match'; readonly field?: number; readonly words: readonly string[] };
 
 export const all = (...parts: Condition[]): Condition => (parts.length === 1 ? parts[0]! : { kind: 'all', parts });
@@ -33,7 +33,7 @@ export function testsIn(condition: Condition): Exclude<Condition, { kind: 'all' 
   return condition.kind === 'not' ? testsIn(condition.part) : [condition];
 }
 
-/** What a search's filters ask. */
+/** Turns a search's filters into a condition. */
 export function conditionOf(filters: readonly Filter[]): Condition {
   const each = filters.map(({ field, anyOf, ...bounds }): Condition => {
     if (!anyOf) return { kind: 'range', field, bounds };
@@ -49,21 +49,21 @@ export interface Order {
   readonly hasNullsFirst: boolean;
 }
 
-/** Documents, and among equals the least id first. */
+/** Asks for documents. Those that `order` does not tell apart come in the order of their ids. */
 export interface Selection {
-  /** The fields that are wanted, if not all. The others may be left null. */
+  /** If this is given, the back end may leave every other field null. */
   readonly fields?: readonly number[];
   readonly where: Condition;
   readonly order: readonly Order[];
   readonly limit: number;
   readonly offset: number;
-  /** As a search's. */
+  /** It identifies the caller, whose queries a store with replicas should send to the same replica. */
   readonly session: string;
 }
 
 export interface Key {
   readonly field: number;
-  /** A time outside the calendar has none. */
+  /** This groups by date_trunc of the field. The key of a time outside CALENDAR_MICROS is null. */
   readonly bucket?: { readonly unit: BucketUnit; readonly timeZone: string };
 }
 
@@ -78,10 +78,10 @@ export interface Grouping extends Selection {
   readonly having: Condition;
 }
 
-/** Its keys, and then its measures. */
+/** A group holds the values of its keys, followed by those of its measures. */
 export type Group = readonly (FilterValue | null)[];
 
-/** Each gives undefined until the generation is ready. */
+/** Both methods give undefined until the generation is ready. */
 export interface SqlBackend extends Backend {
   selectRows(
     generation: GenerationSpec,

@@ -1,5 +1,5 @@
-// WHERE and HAVING as conditions with two values. Each step asks when a part is true, or when it is false,
-// which leaves out the rows for which it is null.
+// Turns WHERE and HAVING into conditions that are true or false, and never NULL. NOT is pushed down by asking where
+// a subexpression is true or where it is false, and nasWanted answer includes the rows for which it is NULL.
 
 import type { FilterValue, IndexField } from '../../indexers/backends/backend.ts';
 import { isFilterable, isSearched, withinTimes } from '../../indexers/backends/field-values.ts';
@@ -32,6 +32,11 @@ function patternOf(text: string, ignoresCase: boolean): Pattern {
   });
 }
 
+function wordsTest(field: number | undefined, words: readonly string[] | undefined): Condition {
+  if (!words) return any();
+  return words.length === 0 ? all() : { kind: 'match', field, words };
+}
+
 export class Conditions {
   /** `placeOf` gives the number by which the condition names a term, or refuses the term. */
   constructor(
@@ -40,14 +45,14 @@ export class Conditions {
     private readonly placeOf: (term: Term) => number,
   ) {}
 
-  /** Holds where the expression is `wanted`. */
+  /** Gives the condition that holds for the rows where the expression is `wanted`. */
   when(expression: Expression, wanted = true): Condition {
     const { terms, clause } = this;
     if (isConstant(expression)) return terms.constants.value(expression, 'boolean', clause) === wanted ? all() : any();
-    if (expression.kind !== 'call') return this.flag(expression, wanted);
+    if (expression.kind !== 'call') return this.booleanField(expression, wanted);
     const { name, args } = expression;
     const [left, right] = args as [Expression, Expression];
-    const either = (condition: Condition): Condition => (wanted ? condition : not(condition));
+    const asWanted = (condition: Condition): Condition => (wanted ? condition : not(condition));
     switch (name) {
       case 'and':
       case 'or':
@@ -56,15 +61,15 @@ export class Conditions {
         return this.when(left, !wanted);
       case 'is true':
       case 'is false':
-        return either(this.when(left, name === 'is true'));
+        return asWanted(this.when(left, name === 'is true'));
       case 'is null':
-        return either(not({ kind: 'present', field: this.operand(left, true).field }));
+        return asWanted(not({ kind: 'present', field: this.operand(left, true).field }));
       case 'in':
         return this.among(left, args.slice(1), wanted);
       case '= any':
         return isConstant(right)
           ? this.among(left, terms.constants.list(right), wanted)
-          : this.has(right, left, wanted);
+          : this.arrayContains(right, left, wanted);
       case 'like':
       case 'ilike':
         return this.like(left, right, name === 'ilike', wanted);
@@ -72,7 +77,7 @@ export class Conditions {
       case 'match':
         return this.match(args, wanted);
       default:
-        if (args.length !== 2) return this.flag(expression, wanted);
+        if (args.length !== 2) return this.booleanField(expression, wanted);
         return isConstant(left)
           ? this.comparison(MIRRORED[name] ?? name, right, left, wanted)
           : this.comparison(name, left, right, wanted);
@@ -89,17 +94,21 @@ export class Conditions {
     return { ...type, field: this.placeOf(term) };
   }
 
-  private decide({ field }: Operand, test: Condition, wanted: boolean): Condition {
+  /** A test of a field with no value is NULL, so the test is false only where the field is present. */
+  private whenTest({ field }: Operand, test: Condition, wanted: boolean): Condition {
     return wanted ? test : all({ kind: 'present', field }, not(test));
   }
 
-  private flag(expression: Expression, wanted: boolean): Condition {
+  private booleanField(expression: Expression, wanted: boolean): Condition {
     const { field, type } = this.operand(expression);
     if (type === 'boolean') return { kind: 'in', field, values: [wanted] };
     throw badSql(`${this.clause} needs true or false, and ${describe(expression)} is a ${type}`, 'Compare it.');
   }
 
-  /** The nearest values that the operand can have, below and above. They differ for a fraction beside whole numbers. */
+  /**
+   * Gives the nearest values at or below and at or above a constant that the operand can hold, or null for NULL.
+   * They differ only where a field of whole numbers is compared with a fraction.
+   */
   private neighbours({ path, type, isWhole }: Operand, expression: Expression): [FilterValue, FilterValue] | null {
     const { constants } = this.terms;
     if (!isConstant(expression))
@@ -111,7 +120,7 @@ export class Conditions {
       const micros = constants.value(expression, 'timestamptz', path);
       return twice(micros === null ? null : withinTimes(micros));
     }
-    // An id that is a number in its record is often a keyword here.
+    // An id that is a number in its record is often a keyword in the index, so a number is cast to text.
     if (type !== 'number')
       return twice(constants.value({ kind: 'cast', type: 'text', operand: expression }, 'text', path));
     if (!isWhole) {
@@ -128,14 +137,14 @@ export class Conditions {
     return exact && [exact.floor().unscaled, -exact.negated().floor().unscaled];
   }
 
-  /** No field holds a whole number beyond 64 bits, nor would a store take one. A sum can be that large. */
-  private isBeyond(value: FilterValue): boolean {
+  /** No field holds a whole number beyond 64 bits, nor would a store take one. In HAVING, a sum can be that large. */
+  private exceedsLong(value: FilterValue): boolean {
     return this.clause === 'WHERE' && typeof value === 'bigint' && (value > LONG_MAX || value < LONG_MIN);
   }
 
   private valuesOf(operand: Operand, items: readonly Expression[]): { test: Condition; hasNull: boolean } {
     const pairs = items.map((item) => this.neighbours(operand, item));
-    const values = pairs.flatMap((pair) => (pair && pair[0] === pair[1] && !this.isBeyond(pair[0]) ? pair[0] : []));
+    const values = pairs.flatMap((pair) => (pair && pair[0] === pair[1] && !this.exceedsLong(pair[0]) ? pair[0] : []));
     return { test: { kind: 'in', field: operand.field, values }, hasNull: pairs.includes(null) };
   }
 
@@ -144,10 +153,10 @@ export class Conditions {
     if (isConstant(left)) return this.when(call('or', ...items.map((item) => call('=', left, item))), wanted);
     const operand = this.operand(left);
     const { test, hasNull } = this.valuesOf(operand, items);
-    return hasNull && !wanted ? any() : this.decide(operand, test, wanted);
+    return hasNull && !wanted ? any() : this.whenTest(operand, test, wanted);
   }
 
-  private has(array: Expression, item: Expression, wanted: boolean): Condition {
+  private arrayContains(array: Expression, item: Expression, wanted: boolean): Condition {
     const operand = this.operand(array, true);
     if (!operand.isMany) throw badSql(`${operand.path} does not hold arrays`, 'Compare it with = alone.');
     const { test, hasNull } = this.valuesOf(operand, [item]);
@@ -168,11 +177,13 @@ export class Conditions {
     if (type === 'boolean') throw unsupported(`${sign} on the boolean ${path}`, 'Use =.');
     const value = this.neighbours(operand, right)?.[bound === 'gt' || bound === 'lte' ? 0 : 1];
     if (value === undefined) return any();
-    // As text, 10 is less than 9.
+    // This refuses a number as the bound of a text field, because as text 10 is less than 9.
     if (typeof value === 'string') this.terms.constants.value(right, 'text', `${sign} on the ${type} ${path}`);
-    if (!this.isBeyond(value))
-      return this.decide(operand, { kind: 'range', field, bounds: { [bound]: value } }, wanted);
-    return ((value as bigint) > 0n === bound.startsWith('l')) === wanted ? { kind: 'present', field } : any();
+    if (!this.exceedsLong(value))
+      return this.whenTest(operand, { kind: 'range', field, bounds: { [bound]: value } }, wanted);
+    // The bound lies beyond every value of the field, so the comparison has the same result for all of them.
+    const isAlwaysTrue = (value as bigint) > 0n ? bound.startsWith('l') : bound.startsWith('g');
+    return isAlwaysTrue === wanted ? { kind: 'present', field } : any();
   }
 
   private like(left: Expression, right: Expression, ignoresCase: boolean, wanted: boolean): Condition {
@@ -183,7 +194,7 @@ export class Conditions {
       throw badSql(`LIKE cannot take ${path}, which is a ${type}`, 'Give it a keyword or a text field.');
     const text = this.terms.constants.value(right, 'text', 'LIKE');
     if (text === null) return any();
-    return this.decide(operand, { kind: 'like', field, pattern: patternOf(text, ignoresCase) }, wanted);
+    return this.whenTest(operand, { kind: 'like', field, pattern: patternOf(text, ignoresCase) }, wanted);
   }
 
   private match(args: readonly Expression[], wanted: boolean): Condition {
@@ -198,8 +209,8 @@ export class Conditions {
     const text = terms.constants.value(args.at(-1)!, 'text', 'match');
     if (text === null) return any();
     const words = wordsOf(terms.generation, text);
-    const test: Condition = !words ? any() : words.length === 0 ? all() : { kind: 'match', field, words };
+    const test = wordsTest(field, words);
     if (!type || type.isMany || words?.length === 0) return wanted ? test : not(test);
-    return this.decide({ ...type, field: field! }, test, wanted);
+    return this.whenTest({ ...type, field: field! }, test, wanted);
   }
 }

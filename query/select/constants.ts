@@ -1,4 +1,4 @@
-// Works out the parts of a query that name no field, with the functions that a join's SQL has and a few more.
+// Evaluates the expressions of a query that name no field, with the functions that a join's SQL has and a few more.
 import { matchName, suggest } from '../../base/nearest.ts';
 import type { Scalar } from '../../indexers/backends/backend.ts';
 import { BUCKET_UNITS, type BucketUnit } from '../../indexers/backends/calendar.ts';
@@ -10,24 +10,24 @@ import { truncatorInZone } from '../../sql/date-trunc.ts';
 import { addInterval, type Interval, parseInterval, scaleInterval, sumOfIntervals } from '../../sql/intervals.ts';
 import { zoneNamed } from '../../sql/time-zones.ts';
 import { badSql, call, type Expression, NULL, unsupported } from '../../sql/tree.ts';
-import type { Compiled, SqlType, Values } from '../../sql/values.ts';
+import { type Compiled, evaluateWithoutRecord, type SqlType, type Values } from '../../sql/values.ts';
 
 type Single = Scalar | bigint | Date | null;
 /** A list is for `= ANY($1)`. */
 export type Parameter = Single | readonly Single[];
 
-/** As JSON, of something that holds parameters. */
+/** Gives the JSON of anything that holds parameters. JSON.stringify alone would throw at a bigint. */
 export function textOf(holder: unknown): string {
   return JSON.stringify(holder, (_, value) => (typeof value === 'bigint' ? String(value) : value));
 }
 
 export const AGGREGATES = ['count', 'count distinct', 'sum', 'avg', 'min', 'max'];
-/** Values are worked out on the thread that serves HTTP, where no time limit can stop the work. */
-const STEPS_A_VALUE_MAX = 200;
+/** Constants are evaluated on the thread that serves HTTP, where no time limit can stop the work. */
+const STEPS_PER_VALUE_MAX = 200;
 const VALUES_MAX = 10_000;
 const TEXT_LENGTH_MAX = 2 ** 18;
-/** Their work grows faster than their arguments. */
-const COSTLY = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
+/** The time that these functions take can grow faster than the length of their arguments. */
+const COSTLY_FUNCTIONS = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
 
 export function isConstant(expression: Expression): boolean {
   if (expression.kind === 'cast') return isConstant(expression.operand);
@@ -57,9 +57,9 @@ function signed(operator: '+' | '-', interval: Interval): Interval {
 export class Constants {
   private depth = 0;
   private steps = 0;
-  private listed = 0;
-  /** Of the parameters, each as often as it is used. */
-  private textLength = 0;
+  private listItemCount = 0;
+  /** A parameter counts again each time that the query uses it. */
+  private parametersLength = 0;
 
   constructor(
     private readonly parameters: readonly Parameter[],
@@ -70,25 +70,25 @@ export class Constants {
     return this.compile(expression).type;
   }
 
-  /** `what` names the place that needs this type. */
+  /** `what` names the place that needs this type, for the error if the expression has another. */
   value<Type extends SqlType>(expression: Expression, type: Type, what: string): Values[Type] | null {
     const compiled = this.compile(expression);
     if (!widensTo(compiled.type, type))
       throw badSql(`${what} needs ${type}, and is given ${compiled.type}`, 'Correct the value, or cast it.');
-    return cast(compiled, type).evaluate(undefined as never) as Values[Type] | null;
+    return evaluateWithoutRecord(cast(compiled, type)) as Values[Type] | null;
   }
 
-  /** The items of a parameter that is a list. */
+  /** Gives the items of a parameter that is a list, as literals. */
   list(expression: Expression): Expression[] {
     const number = expression.kind === 'call' && expression.name === '$' ? this.numberOf(expression.args) : 0;
     const items = this.parameters[number - 1];
-    this.listed += Array.isArray(items) ? items.length : 0;
-    if (this.listed > VALUES_MAX) throw badSql(`the query has more than ${VALUES_MAX} values`, 'Give fewer.');
+    this.listItemCount += Array.isArray(items) ? items.length : 0;
+    if (this.listItemCount > VALUES_MAX) throw badSql(`the query has more than ${VALUES_MAX} values`, 'Give fewer.');
     if (Array.isArray(items)) return items.map((item) => literalOf(item, `an item of $${number}`));
     throw unsupported('ANY of this', 'Give it a field that holds arrays, or a parameter that is a list.');
   }
 
-  /** From the first and third arguments of date_trunc. */
+  /** Reads the unit and the time zone from the arguments of date_trunc. */
   bucket([unitArgument, time, zone, extra]: readonly Expression[]): NonNullable<Key['bucket']> {
     if (!time || extra)
       throw badSql('date_trunc takes two or three arguments', "Write date_trunc('day', FIELD, 'Europe/Oslo').");
@@ -101,7 +101,9 @@ export class Constants {
   private compile(expression: Expression): Compiled {
     if (!isConstant(expression))
       throw unsupported('a field or an aggregate in place of a value', 'Write a literal, or a parameter.');
-    if (this.depth++ === 0) this.steps = 0;
+    // The steps of nested calls count towards the outermost one.
+    if (this.depth === 0) this.steps = 0;
+    this.depth++;
     const compiled = compile(this.resolve(expression), undefined as never);
     this.depth--;
     return compiled;
@@ -111,9 +113,9 @@ export class Constants {
     return number?.kind === 'literal' ? Number(number.text) : 0;
   }
 
-  /** Replaces what a join's SQL does not have. */
+  /** Replaces what `compile` does not know, such as parameters, now(), IN, time zones and months, by what it does. */
   private resolve(expression: Expression): Expression {
-    if (++this.steps > STEPS_A_VALUE_MAX)
+    if (++this.steps > STEPS_PER_VALUE_MAX)
       throw badSql('a value takes too much work to compute', 'Compute it yourself, and give it as a parameter.');
     if (expression.kind === 'cast') return { ...expression, operand: this.resolve(expression.operand) };
     if (expression.kind !== 'call') return expression;
@@ -124,15 +126,17 @@ export class Constants {
     if (name === '= any') return this.resolve(call('in', expression.args[0]!, ...this.list(expression.args[1]!)));
     const [first, ...rest] = expression.args;
     if (name === 'in') return this.resolve(call('or', ...rest.map((item) => call('=', first!, item))));
-    if (COSTLY.includes(name)) throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
+    if (COSTLY_FUNCTIONS.includes(name))
+      throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
     const args = expression.args.map((arg) => this.resolve(arg));
     if (name === 'date_trunc') return this.truncated(args);
-    return (args.length === 2 && this.shiftedTime(name, args[0]!, args[1]!)) || call(name, ...args);
+    const shifted = args.length === 2 ? this.shiftedTime(name, args[0]!, args[1]!) : undefined;
+    return shifted ?? call(name, ...args);
   }
 
   private counted(literal: Expression): Expression {
-    if (literal.kind === 'literal') this.textLength += literal.text?.length ?? 0;
-    if (this.textLength <= TEXT_LENGTH_MAX) return literal;
+    if (literal.kind === 'literal') this.parametersLength += literal.text?.length ?? 0;
+    if (this.parametersLength <= TEXT_LENGTH_MAX) return literal;
     throw badSql(
       `the parameters have more than ${TEXT_LENGTH_MAX} characters, as often as they are used`,
       'Send less.',

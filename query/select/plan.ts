@@ -1,4 +1,4 @@
-// A parsed query, checked against one generation.
+// Checks a parsed query against one generation, and plans it as a selection of rows or a grouping.
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../base/digest.ts';
 import type { GenerationSpec, IndexField } from '../../indexers/backends/backend.ts';
@@ -27,11 +27,11 @@ export interface Column {
 
 export type Plan = { readonly columns: readonly Column[] } & (
   | { readonly selection: Selection }
-  /** `places` are the columns' in a group. */
+  /** For each column, `places` gives the position of its value in a group. */
   | { readonly grouping: Grouping; readonly places: readonly number[] }
 );
 
-/** Engines limit the clauses of a query to about 1,000. */
+/** Search engines limit the clauses of a query to about 1,000. */
 const LIMITS = {
   columns: 500,
   'keys to group by': 8,
@@ -78,8 +78,8 @@ class Planner {
     const selectionBy = (placeOf: (term: Term) => number): Selection => ({
       where,
       session,
-      order: orderBy.map(({ expression: _, ...way }, at) => ({ field: placeOf(sorted[at]!), ...way })),
-      // One more shows that there are too many.
+      order: orderBy.map(({ expression: _, ...direction }, at) => ({ field: placeOf(sorted[at]!), ...direction })),
+      // With no LIMIT, one row more than is allowed is fetched, to show whether the result is too long.
       limit: this.count('LIMIT', statement.limit, LIMIT_MAX) ?? LIMIT_MAX + 1,
       offset: this.count('OFFSET', statement.offset, OFFSET_MAX) ?? 0,
     });
@@ -98,11 +98,15 @@ class Planner {
     const { statement, terms } = this;
     if (by.some(isMeasure)) throw badSql('GROUP BY cannot hold an aggregate', 'Group by fields, or by date_trunc.');
     for (const key of by) terms.assertSingle(key, 'DISTINCT');
-    const [keys, measures] = [by as readonly Key[], [] as Measure[]];
+    const keys = by as readonly Key[];
+    const measures: Measure[] = [];
     const placeOf = (term: Term): number => {
       const place = [...keys, ...measures].findIndex((other) => isDeepStrictEqual(other, term));
       if (place >= 0) return place;
-      if (isMeasure(term)) return keys.length + measures.push(term) - 1;
+      if (isMeasure(term)) {
+        measures.push(term);
+        return keys.length + measures.length - 1;
+      }
       const name = `${term.bucket ? 'this date_trunc of ' : ''}${terms.typeOf(term).path}`;
       throw statement.isDistinct
         ? badSql(`SELECT DISTINCT cannot be sorted by ${name}`, 'Select it too.')
@@ -149,7 +153,7 @@ class Planner {
     });
   }
 
-  /** As in Postgres, a bare name is first a column's in ORDER BY, and first a field's in GROUP BY. */
+  /** As in Postgres, a bare name that could mean either is an output column in ORDER BY, and a field in GROUP BY. */
   private reference(expression: Expression, clause: 'ORDER BY' | 'GROUP BY'): Term {
     const { columns, terms } = this;
     let named: Column[] = [];
@@ -158,13 +162,13 @@ class Planner {
       if (named.length === 0)
         throw badSql(`${clause} ${expression.text} is not a column`, `Give a number from 1 to ${columns.length}.`);
     } else if (expression.kind === 'field' && expression.path.length === 1) {
-      const word = expression.path[0]!;
+      const given = expression.path[0]!;
       const isField = terms.find(expression.path) !== undefined;
-      if (clause === 'ORDER BY' || !isField) named = columns.filter(({ name }) => name === word);
+      if (clause === 'ORDER BY' || !isField) named = columns.filter(({ name }) => name === given);
       if (named.length === 0 && !isField)
-        named = columns.filter(({ name }) => name.toLowerCase() === word.toLowerCase());
+        named = columns.filter(({ name }) => name.toLowerCase() === given.toLowerCase());
       if (named.some(({ term }) => !isDeepStrictEqual(term, named[0]!.term)))
-        throw badSql(`${clause} ${word} could mean several columns`, 'Name them apart with AS.');
+        throw badSql(`${clause} ${given} could mean several columns`, 'Name them apart with AS.');
     }
     const term = named[0]?.term ?? terms.of(expression, clause);
     terms.assertSingle(term, clause);

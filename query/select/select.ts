@@ -1,4 +1,4 @@
-// A query from its text to its rows.
+// Runs a SQL query: parses it, plans it for a generation, and turns the back end's answer into rows.
 import { hasCode } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import type {
@@ -39,7 +39,7 @@ export interface Table extends QueryResult {
   readonly columns: readonly string[];
 }
 
-/** What is wrong with a join's SQL is a fault of the config. Here it is the caller's. */
+/** The code in sql/ reports bad SQL as a fault of the config. In a query, the fault is the caller's. */
 function asMisuse<Result>(work: () => Result): Result {
   try {
     return work();
@@ -50,24 +50,24 @@ function asMisuse<Result>(work: () => Result): Result {
   }
 }
 
-function shown({ type }: IndexField, value: FilterValue): Scalar {
+function toScalar({ type }: IndexField, value: FilterValue): Scalar {
   if (type !== 'time') return plain(value);
   const micros = value as bigint;
   if (micros === MICROS_MAX || micros === -MICROS_MAX) return micros > 0n ? 'Infinity' : '-Infinity';
-  const [ticks, digits] = micros % 1000n === 0n ? [micros / 1000n, 3] : [micros, 6];
-  return formatTimestamp(ticks, { digits, local: false });
+  if (micros % 1000n === 0n) return formatTimestamp(micros / 1000n, { digits: 3, local: false });
+  return formatTimestamp(micros, { digits: 6, local: false });
 }
 
 function cellReader({ term, type }: Column): (document: StoredDocument) => Cell {
   const { field, bucket } = term as Key;
   if (field === ID_FIELD) return ({ id }) => id;
-  if (type.isMany) return ({ values }) => filterValues(type, values[field]!).map((value) => shown(type, value));
+  if (type.isMany) return ({ values }) => filterValues(type, values[field]!).map((value) => toScalar(type, value));
   const truncate = bucket && truncatorInZone(bucket.unit, bucket.timeZone);
   return ({ values }) => {
     const [value] = filterValues(type, values[field]!);
     if (value === undefined) return null;
     const cell = truncate ? truncate(value as bigint) : value;
-    return cell === null ? null : shown(type, cell);
+    return cell === null ? null : toScalar(type, cell);
   };
 }
 
@@ -77,7 +77,8 @@ async function cellsOf(
   plan: Plan,
   signal: AbortSignal,
 ): Promise<Cell[][] | undefined> {
-  const [guard, namesSize] = [sizeGuard(), sizeOf(plan.columns.map(({ name }) => name))];
+  const guard = sizeGuard();
+  const namesSize = sizeOf(plan.columns.map(({ name }) => name));
   if ('selection' in plan) {
     const readers = plan.columns.map(cellReader);
     const documents = await backend.selectRows(generation, plan.selection, signal);
@@ -91,7 +92,7 @@ async function cellsOf(
   const cellsIn = (group: Group): Cell[] =>
     plan.columns.map(({ type }, at) => {
       const value = group[plan.places[at]!] ?? null;
-      return value === null ? null : shown(type, value);
+      return value === null ? null : toScalar(type, value);
     });
   return (await backend.selectGroups(generation, plan.grouping, signal))?.map((group) =>
     guard(cellsIn(group), namesSize),
@@ -121,7 +122,7 @@ export class Select {
     return this.statement.from.name;
   }
 
-  /** Undefined when the generation is not ready. */
+  /** Gives undefined while the generation is not ready. */
   async run(
     backend: SqlBackend,
     generation: GenerationSpec,

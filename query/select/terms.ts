@@ -10,7 +10,7 @@ export type Term = Key | Measure;
 
 export const isMeasure = (term: Term): term is Measure => 'name' in term;
 
-/** For a message that refuses it. */
+/** Names an expression in an error message. */
 export function describe(expression: Expression): string {
   if (expression.kind === 'field') return expression.path.join('.');
   if (expression.kind === 'cast') return `a cast to ${expression.type}`;
@@ -30,7 +30,7 @@ export class Terms {
     return name.toLowerCase() === this.from.alias.toLowerCase();
   }
 
-  /** The path may start with the index's name. */
+  /** Gives the number of the field at a path, which may start with the index's name. */
   find(path: readonly string[]): number | undefined {
     const paths = this.generation.fields.map((field) => field.path);
     for (const names of this.isOwnName(path[0]!) ? [path, path.slice(1)] : [path]) {
@@ -41,7 +41,7 @@ export class Terms {
     return undefined;
   }
 
-  /** `place` names the part of the query that it stands in. */
+  /** `place` names the clause that the expression stands in, for errors. */
   of(expression: Expression, place: string): Term {
     if (expression.kind === 'field') return { field: this.field(expression, place) };
     if (expression.kind === 'call' && AGGREGATES.includes(expression.name))
@@ -58,11 +58,12 @@ export class Terms {
     const number = this.find(expression.path);
     if (number !== undefined) return number;
     const { index, fields } = this.generation;
-    const [name, valid] = [expression.path.join('.'), [...fields, fieldAt([], ID_FIELD)].map(({ path }) => path)];
+    const name = expression.path.join('.');
+    const valid = [...fields, fieldAt([], ID_FIELD)].map(({ path }) => path);
     throw badSql(`index ${index} has no field "${name}"`, suggest(name, valid));
   }
 
-  /** What its values are like. Its path is for messages. */
+  /** Describes a term's values as if they were a field's. For an aggregate, `path` serves only in error messages. */
   typeOf(term: Term): IndexField {
     const field = fieldAt(this.generation.fields, term.field ?? ID_FIELD);
     if (!isMeasure(term) || term.name === 'min' || term.name === 'max') return field;
@@ -79,6 +80,7 @@ export class Terms {
       );
   }
 
+  /** Gives the number of a field that holds no arrays, and that has one of `types` if they are given. */
   private single(expression: Expression, place: string, types?: readonly string[]): number {
     const field = this.field(expression, place);
     this.assertSingle({ field }, place);

@@ -1,6 +1,7 @@
-// How the parts of a key make its text. A key of one part is that part's text, and one of several is a JSON array.
+// Joins the parts of a key into its text, and splits it again.
+// A key of one part is that part's text, and one of several is a JSON array.
 
-/** The key whose one part is null. Postgres allows this character in no text. */
+/** This is the key whose one part is null. No row's key can equal it, because Postgres allows no NUL in a text. */
 export const NULL_KEY = '\0';
 
 export function keyOfParts(parts: readonly (string | null)[]): string {
@@ -9,10 +10,11 @@ export function keyOfParts(parts: readonly (string | null)[]): string {
 
 /** `key` must have been made by `keyOfParts` from `count` parts. */
 export function partsOfKey(key: string, count: number): (string | null)[] {
-  return count === 1 ? [key === NULL_KEY ? null : key] : JSON.parse(key);
+  if (count !== 1) return JSON.parse(key);
+  return [key === NULL_KEY ? null : key];
 }
 
-/** For a text from outside. It gives undefined unless the text is a key of `count` parts, none of them null. */
+/** Splits a key that another program may have written. It gives undefined unless there are `count` parts, none null. */
 export function parseKey(key: string, count: number): string[] | undefined {
   if (count === 1) return [key];
   try {
@@ -24,7 +26,7 @@ export function parseKey(key: string, count: number): string[] | undefined {
   }
 }
 
-/** The text that every longer key with these first parts starts with. */
+/** Gives the text that every longer key with these first parts starts with. */
 export function keyPrefix(firstParts: readonly string[]): string {
   return firstParts.length === 0 ? '' : `${JSON.stringify(firstParts).slice(0, -1)},`;
 }

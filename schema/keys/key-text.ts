@@ -1,10 +1,11 @@
-// A key is text, and each value has one. Capture, streams and lookups all come here, so their keys agree.
+// Writes Avro values as the text of a record's key. Each value has exactly one text, and capture, streams and lookups
+// all use this code, so their keys agree.
 
 import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { KeyKind } from '../../coordination/cuts.ts';
 import { clockOf, formatDate, formatTimestamp, isDate } from '../instants.ts';
-import type { FieldFinder, RecordLayout } from '../layout.ts';
+import { type FieldFinder, narrowToBytes, type RecordLayout } from '../layout.ts';
 import { type AvroType, describeType, type FieldPath } from '../types.ts';
 import { keyOfParts } from './key-parts.ts';
 
@@ -23,11 +24,7 @@ const writeInteger: KeyWriter = (at, out) => {
   else out.utf8(String(at.point(at.buffer, start, at.end).takeBigVarint()));
 };
 
-function takeString(at: Span): Span {
-  const length = at.takeVarint();
-  return at.point(at.buffer, at.start, at.start + length);
-}
-
+/** Says whether the text is all digits with no leading zero, and so needs no respelling. */
 function isPlainInteger({ buffer, start, end }: Span): boolean {
   for (let at = start; at < end; at++) if (buffer[at]! < 0x30 || buffer[at]! > 0x39) return false;
   return buffer[start] !== 0x30;
@@ -35,24 +32,24 @@ function isPlainInteger({ buffer, start, end }: Span): boolean {
 
 // Text that is no integer or no UUID stays as it is, and so matches no row.
 const STRING_WRITERS: Record<KeyKind, KeyWriter> = {
-  text: (at, out) => out.span(takeString(at)),
+  text: (at, out) => out.span(narrowToBytes(at)),
   integer: (at, out) => {
-    const text = takeString(at);
+    const text = narrowToBytes(at);
     if (isPlainInteger(text) || !/^\s*[+-]?\d{1,200}\s*$/.test(text.text())) out.span(text);
     else out.utf8(String(BigInt(text.text())));
   },
   uuid: (at, out) => {
-    const text = takeString(at);
+    const text = narrowToBytes(at);
     const groups = /^\{?(\w{8})-?(\w{4})-?(\w{4})-?(\w{4})-?(\w{12})\}?$/.exec(text.text());
     if (groups) out.utf8(groups.slice(1).join('-').toLowerCase());
     else out.span(text);
   },
 };
 
-/** `kind` is that of the key which the text must match. */
+/** `kind` is the kind of the key that the text must match, so that the string "007" finds the integer key 7. */
 export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type)): KeyWriter {
   const clock = clockOf(type);
-  // In one precision, so that a time in milliseconds matches the same time in microseconds.
+  // Every time is written in microseconds, so that a time in milliseconds matches the same time in microseconds.
   if (clock && clock.digits <= 6) {
     const scale = 10n ** BigInt(6 - clock.digits);
     return (at, out) => out.utf8(formatTimestamp(at.takeBigVarint() * scale, { ...clock, digits: 6 }));
@@ -62,7 +59,7 @@ export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type))
   if (type.type === 'string') return STRING_WRITERS[kind];
   if (type.type === 'boolean') return (at, out) => out.utf8(at.buffer[at.start] ? 'true' : 'false');
   if (type.type === 'enum') return (at, out) => out.utf8(type.symbols[at.takeVarint()]!);
-  if (type.type === 'bytes' && !type.logicalType) return (at, out) => out.utf8(takeString(at).text('base64'));
+  if (type.type === 'bytes' && !type.logicalType) return (at, out) => out.utf8(narrowToBytes(at).text('base64'));
   throw new EvertError(
     'BAD_SCHEMA',
     `field ${field} is of type ${describeType(type)}, which cannot be a key`,
@@ -88,7 +85,7 @@ export class KeyReader {
     this.parts = sources.map(({ field, write }) => ({ find: layout.finder(field), write }));
   }
 
-  /** Null when any part is. */
+  /** Gives null if any part of the key is null. The next call overwrites the result. */
   read(body: Span): Span | null {
     if (this.parts.length === 1) return this.readPart(0, body);
     const texts = this.parts.map((_, index) => this.readPart(index, body)?.text() ?? null);

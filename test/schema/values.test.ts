@@ -24,7 +24,7 @@ test.each([
   ['-4503599627370497', '8180808080808010'],
   ['9223372036854775807', 'feffffffffffffffff01'],
   ['-9223372036854775808', 'ffffffffffffffffff01'],
-])('K8: the long %s comes back the same, as a number or as a string', (text, hex) => {
+])('the long %s comes back the same, as a number or as a string', (text, hex) => {
   expect(roundTrip('long', text)).toEqual({ hex, json: text });
   expect(roundTrip('long', `"${text}"`)).toEqual({ hex, json: text });
   expect(roundTrip(['null', 'long'], text)).toEqual({ hex: `02${hex}`, json: text });

@@ -108,6 +108,7 @@ const FORMS = {
     'at',
     'at',
     "({A} + interval '1 day 2 hours')",
+    "({A} - interval '1w 30 min -5 ms')",
     "date_trunc('week', {A})",
     "date_trunc('quarter', {A})",
     "date_trunc('hour', {A})",

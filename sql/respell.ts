@@ -1,17 +1,21 @@
-// A config may spell an aggregate's call or a sort item more loosely than Postgres allows: with a no-break space
-// between the words, or with a ";" or a "--" comment after the expression. The trees of running stages are
-// fingerprinted, so such a text must keep its meaning. It is respelled here before Postgres's parser reads it.
+// A config may spell an aggregate's call or a sort item more loosely than Postgres allows: with no-break spaces between
+// the words, and with whatever could stand around the expression in `SELECT expression`, such as a ";" or a comment.
+// The trees of running stages are fingerprinted, so such a text must keep its meaning. It is respelled here, and only
+// then read by Postgres's parser.
 
-/** Puts the closing parenthesis on a line of its own, where a comment cannot hide it. */
-export function respellCall(text: string): string {
-  return text
-    .trim()
-    .replace(/^(\w+)\s*\(\s*/, '$1(')
-    .replace(/[\s;]*\)$/, '\n)');
+const DIRECTION = /\s+((asc|desc)(\s+nulls\s+(first|last))?|nulls\s+(first|last))$/i;
+
+/** Drops the words that mean nothing in a SELECT, and ends the line so that a comment cannot hide what follows. */
+function respellExpression(text: string): string {
+  return `${text.replace(/^\s*all\b/i, '').replace(/(\bfor\s+read\s+only)?[\s;]*$/i, '')}\n`;
 }
 
-/** Puts the direction on a line of its own, where a comment cannot hide it. */
+export function respellCall(text: string): string {
+  return text.trim().replace(/^(\w+)\s*\(\s*(.*)\)$/s, (_, name, args) => `${name}(${respellExpression(args)})`);
+}
+
 export function respellSortItem(text: string): string {
-  const direction = /[\s;]+((asc|desc)(\s+nulls\s+(first|last))?|nulls\s+(first|last))$/i;
-  return text.trimEnd().replace(direction, (_, words: string) => `\n${words.replace(/\s+/g, ' ')}`);
+  const item = text.trimEnd();
+  const end = DIRECTION.exec(item)?.index ?? item.length;
+  return respellExpression(item.slice(0, end)) + item.slice(end).replace(/\s+/g, ' ');
 }

@@ -12,6 +12,7 @@ test.each([
   ['(pay) /* highest first */ DESC\nNULLS LAST', true, false],
   ['pay\u00a0desc\u00a0nulls\u00a0last\u00a0', true, false],
   ['pay; desc', true, true],
+  ['ALL pay FOR READ ONLY desc', true, true],
   ['pay -- desc', true, true],
 ])('the sort item %j keeps its tree', (text, isDescending, hasNullsFirst) => {
   expect(JSON.stringify(parseSortItem(text))).toBe(

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { MINUTE_MS } from '../base/time.ts';
-import { Refusal, type Reply } from './routes.ts';
+import { HttpError, type Reply } from './routes.ts';
 
 const BYTES_MAX = 128 * 2 ** 20;
 /** A smaller answer is always sent, since it may tell of something that has been done. */
@@ -17,7 +17,7 @@ export class Backlog {
     if (bytes < LARGE_BYTES || socket.destroyed) return reply;
     if (this.bytes >= BYTES_MAX) {
       const problem = `${BYTES_MAX / 2 ** 20} MB of answers are waiting to be read`;
-      throw Refusal.of(429, 'OVERLOADED', problem, 'Ask again soon, or for fewer rows.');
+      throw HttpError.of(429, 'OVERLOADED', problem, 'Ask again soon, or for fewer rows.');
     }
     this.bytes += bytes;
     const release = (): void => {

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { packageFile } from '../base/package-file.ts';
 import { Overviewer } from '../ops/overview.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { Refusal, type Route } from './routes.ts';
+import { HttpError, type Route } from './routes.ts';
 
 export function consoleRoutes(pipeline: Pipeline): Route[] {
   const overviewer = new Overviewer(pipeline);
@@ -12,10 +12,10 @@ export function consoleRoutes(pipeline: Pipeline): Route[] {
     path,
     summary: 'The console',
     needs: 'nothing',
-    gives: `${type}; charset=utf-8`,
+    response: `${type}; charset=utf-8`,
     handle: ({ params: [name = ''] }) =>
       readFile(packageFile(source(name.replace(/[^a-z-]/g, '_'))), 'utf8').catch(() => {
-        throw Refusal.of(404, 'NOT_FOUND', 'there is no such file', 'Check the path.');
+        throw HttpError.of(404, 'NOT_FOUND', 'there is no such file', 'Check the path.');
       }),
   });
   return [

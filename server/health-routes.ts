@@ -1,9 +1,9 @@
 import type { PartConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { OK, STATUS } from './answers.ts';
 import { metricsRoute } from './metrics-route.ts';
-import { Refusal, type Route } from './routes.ts';
+import { OK, STATUS } from './response-schemas.ts';
+import { HttpError, type Route } from './routes.ts';
 
 /** `parts` are those that must be ready before the process is. */
 export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
@@ -13,7 +13,7 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
       const { kind, name } = part;
       const workers = readings.filter(({ labels }) => labels.join === name);
       if (isStage(part) && (workers.length === 0 || workers.some(({ value }) => value === 0)))
-        throw Refusal.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
+        throw HttpError.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
       // Anybody may ask, so the cause is left to the status.
       if (
         kind === 'index' &&
@@ -22,11 +22,11 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
           .isReady()
           .catch(() => false))
       )
-        throw Refusal.of(503, 'INDEX_UNAVAILABLE', `index ${name} cannot answer here yet`, 'Try again.');
+        throw HttpError.of(503, 'INDEX_UNAVAILABLE', `index ${name} cannot answer here yet`, 'Try again.');
     }
     return { ok: true };
   };
-  const open = { method: 'GET', needs: 'nothing', gives: OK } as const;
+  const open = { method: 'GET', needs: 'nothing', response: OK } as const;
   return [
     { ...open, path: '/v1/health', summary: 'Whether the process runs', handle: async () => ({ ok: true }) },
     { ...open, path: '/v1/ready', summary: 'Whether its indexes and joins are ready', handle: readiness },
@@ -35,7 +35,7 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
       path: '/v1/status',
       summary: 'The state of each part',
       needs: 'token',
-      gives: STATUS,
+      response: STATUS,
       handle: () => pipeline.status(),
     },
     metricsRoute(() => pipeline.readings()),

@@ -11,10 +11,10 @@ import type { Config, Pems, TokenConfig } from '../config/config.ts';
 import { isLoopback } from '../config/values.ts';
 import { admit } from './access.ts';
 import { Backlog } from './backlog.ts';
-import { Refusal, Reply, type Route, refusalOf } from './routes.ts';
-import { takeUpgrades } from './upgrades.ts';
+import { HttpError, Reply, type Route, toHttpError } from './routes.ts';
+import { handleUpgrades } from './upgrades.ts';
 
-export interface Door {
+export interface ServerOptions {
   readonly address: Config['listen'];
   readonly tokens: readonly TokenConfig[];
   readonly pems?: Pems;
@@ -28,7 +28,7 @@ export interface HttpServer {
 const BODY_BYTES_MAX = 2 ** 20;
 const CONNECTIONS_MAX = 4096;
 const CLOSE_GRACE_MS = 1000;
-const GUARD_HEADERS = {
+const SECURITY_HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy':
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'; form-action 'none'",
@@ -36,7 +36,7 @@ const GUARD_HEADERS = {
 };
 
 export async function listen(
-  { address, tokens, pems }: Door,
+  { address, tokens, pems }: ServerOptions,
   routes: readonly Route[],
   logger: Logger,
 ): Promise<HttpServer> {
@@ -57,13 +57,13 @@ export async function listen(
     const { status, type, body, headers } = await answer(request, response, patterns, tokens)
       .then((reply) => backlog.admit(reply, response))
       .catch((error: unknown) => {
-        const refusal = refusalOf(error, logger);
-        return new Reply(refusal.status, 'application/json', JSON.stringify(refusal.body));
+        const httpError = toHttpError(error, logger);
+        return new Reply(httpError.status, 'application/json', JSON.stringify(httpError.body));
       });
     if (status === 401) response.setHeader('www-authenticate', 'Bearer');
     if (status === 429) response.setHeader('retry-after', 1);
     response.writeHead(status, {
-      ...GUARD_HEADERS,
+      ...SECURITY_HEADERS,
       ...headers,
       'content-type': type,
       'content-length': Buffer.byteLength(body),
@@ -71,10 +71,10 @@ export async function listen(
     response.end(body);
   };
   let server: ReturnType<typeof createServer | typeof createSecureServer>;
-  let cutSockets: () => void;
+  let destroySockets: () => void;
   try {
     server = pems ? createSecureServer(pems, respond) : createServer(respond);
-    cutSockets = takeUpgrades(server, routes, logger);
+    destroySockets = handleUpgrades(server, routes, logger);
     server.maxConnections = CONNECTIONS_MAX;
     await once(server.listen(address), 'listening');
   } catch (error) {
@@ -90,7 +90,7 @@ export async function listen(
     for (const { socket } of routes) socket?.close();
     const timer = setTimeout(() => {
       server.closeAllConnections();
-      cutSockets();
+      destroySockets();
     }, CLOSE_GRACE_MS);
     await once(server.close(), 'close');
     clearTimeout(timer);
@@ -103,15 +103,15 @@ async function answer(
   request: IncomingMessage,
   response: ServerResponse,
   patterns: readonly { route: Route; pattern: RegExp }[],
-  tokens: Door['tokens'],
+  tokens: ServerOptions['tokens'],
 ): Promise<Reply> {
   const [path = '', ...rest] = request.url!.split('?');
   const matching = patterns.filter(({ pattern }) => pattern.test(path));
   const found = matching.find(({ route }) => route.method === request.method);
   if (matching.length === 0)
-    throw Refusal.of(404, 'NOT_FOUND', 'there is no such route', '/v1/openapi.json lists them.');
+    throw HttpError.of(404, 'NOT_FOUND', 'there is no such route', '/v1/openapi.json lists them.');
   if (!found)
-    throw Refusal.of(405, 'BAD_METHOD', 'the route does not take this method', `Use ${matching[0]!.route.method}.`);
+    throw HttpError.of(405, 'BAD_METHOD', 'the route does not take this method', `Use ${matching[0]!.route.method}.`);
   const { route, pattern } = found;
   const caller = admit(request, route, tokens);
   const query = new URLSearchParams(rest.join('?'));
@@ -122,7 +122,7 @@ async function answer(
   const gone = new AbortController();
   response.once(
     'close',
-    () => response.writableEnded || gone.abort(Refusal.of(499, 'INTERRUPTED', 'the caller has gone', '')),
+    () => response.writableEnded || gone.abort(HttpError.of(499, 'INTERRUPTED', 'the caller has gone', '')),
   );
   const params = pattern
     .exec(path)!
@@ -137,8 +137,8 @@ async function answer(
     body: () => readBody(request),
   });
   if (result instanceof Reply) return result;
-  return typeof route.gives === 'string'
-    ? new Reply(200, route.gives, result as string)
+  return typeof route.response === 'string'
+    ? new Reply(200, route.response, result as string)
     : new Reply(200, 'application/json', JSON.stringify(result));
 }
 
@@ -146,10 +146,10 @@ async function readBody(request: IncomingMessage): Promise<unknown> {
   const { 'content-type': type = '', 'content-length': length } = request.headers;
   // A form in a web page cannot send this type.
   if (!/^application\/([\w.]+\+)?json\b/i.test(type)) {
-    throw Refusal.of(415, 'BAD_INPUT', 'the body is not declared as JSON', 'Send Content-Type: application/json.');
+    throw HttpError.of(415, 'BAD_INPUT', 'the body is not declared as JSON', 'Send Content-Type: application/json.');
   }
   if (!(Number(length) <= BODY_BYTES_MAX)) {
-    throw Refusal.of(
+    throw HttpError.of(
       length ? 413 : 411,
       'BAD_INPUT',
       `the body may have ${BODY_BYTES_MAX} bytes`,
@@ -157,6 +157,6 @@ async function readBody(request: IncomingMessage): Promise<unknown> {
     );
   }
   return json(request).catch(() => {
-    throw Refusal.of(400, 'BAD_INPUT', 'the body is not valid JSON', 'Correct it.');
+    throw HttpError.of(400, 'BAD_INPUT', 'the body is not valid JSON', 'Correct it.');
   });
 }

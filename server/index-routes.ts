@@ -5,8 +5,8 @@ import { flag } from '../config/values.ts';
 import type { IndexControl } from '../ops/index-control.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { parseFilters, parseHistogram } from '../query/search-text.ts';
-import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './answers.ts';
-import { checked, Refusal, type Request, type Route } from './routes.ts';
+import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './response-schemas.ts';
+import { HttpError, parseInput, type Request, type Route } from './routes.ts';
 
 const SEARCH_PARAMETERS: Route['parameters'] = {
   q: { description: 'Any text. Blank matches every document.' },
@@ -31,7 +31,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
   const nameIn = ({ params: [name = ''] }: Request): string => {
     const { indexes } = pipeline.deployment.config;
     if (indexes.has(name)) return name;
-    throw Refusal.of(404, 'NOT_FOUND', `there is no index "${name}"`, suggest(name, indexes.names()));
+    throw HttpError.of(404, 'NOT_FOUND', `there is no index "${name}"`, suggest(name, indexes.names()));
   };
   const controlOf = (request: Request): IndexControl => pipeline.index(nameIn(request), request.signal, request.caller);
 
@@ -62,11 +62,19 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
     shape: Shape,
     act: (request: Request, options: z.output<z.ZodObject<Shape>>) => Promise<unknown>,
   ): Route => {
-    const takes = z.strictObject(shape);
+    const bodySchema = z.strictObject(shape);
     const handle = async (request: Request): Promise<unknown> =>
-      act(request, checked(takes, await request.body(), 'the body'));
-    const gives = name === 'verify' ? VERIFY_OUTCOME : INDEX_OUTCOME;
-    return { method: 'POST', path: `/v1/indexes/{index}/${name}`, summary, needs: 'operate', takes, gives, handle };
+      act(request, parseInput(bodySchema, await request.body(), 'the body'));
+    const response = name === 'verify' ? VERIFY_OUTCOME : INDEX_OUTCOME;
+    return {
+      method: 'POST',
+      path: `/v1/indexes/{index}/${name}`,
+      summary,
+      needs: 'operate',
+      bodySchema,
+      response,
+      handle,
+    };
   };
 
   return [
@@ -76,7 +84,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       summary: 'Search',
       needs: 'query',
       parameters: SEARCH_PARAMETERS,
-      gives: SEARCH_RESULT,
+      response: SEARCH_RESULT,
       handle: search,
     },
     {
@@ -84,7 +92,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       path: '/v1/indexes/{index}',
       summary: 'The generations, and who did what',
       needs: 'operate',
-      gives: INDEX_LISTING,
+      response: INDEX_LISTING,
       handle: (request) => controlOf(request).list(),
     },
     step(

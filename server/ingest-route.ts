@@ -7,27 +7,27 @@ import { matchName, suggest } from '../base/nearest.ts';
 import type { EventFormat } from '../ingest/read-events.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
-import { INGESTED } from './answers.ts';
-import { type HttpCode, Refusal, type Request, type Route } from './routes.ts';
+import { INGESTED } from './response-schemas.ts';
+import { type HttpCode, HttpError, type Request, type Route } from './routes.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
 /** Of all the bodies that have not been answered. */
-const HELD_BYTES_MAX = 64 * 2 ** 20;
+const PENDING_BYTES_MAX = 64 * 2 ** 20;
 const KEY_LENGTH_MAX = 255;
 const NOTHING_STORED = 'Nothing was stored.';
 
-function refusal(
+function httpError(
   status: number,
   message: string,
   fix: string,
   code: ErrorCode | HttpCode = status === 413 ? 'TOO_LARGE' : 'BAD_INPUT',
-): Refusal {
-  return Refusal.of(status, code, message, `${fix} ${NOTHING_STORED}`);
+): HttpError {
+  return HttpError.of(status, code, message, `${fix} ${NOTHING_STORED}`);
 }
 
-function tooLarge(): Refusal {
+function tooLarge(): HttpError {
   const limits = `${BODY_BYTES_MAX} bytes, unpacked, and ${formatCount(BATCH_EVENTS_MAX)} events`;
-  return refusal(413, `a batch may have ${limits}`, 'Send it in parts.');
+  return httpError(413, `a batch may have ${limits}`, 'Send it in parts.');
 }
 
 function formatOf({ headers }: IncomingMessage): EventFormat {
@@ -35,20 +35,20 @@ function formatOf({ headers }: IncomingMessage): EventFormat {
   if (type.trim() === 'text/csv') return 'csv';
   if (/^application\/.*json/.test(type)) return 'json';
   const fix = 'Send Content-Type: application/json, application/x-ndjson or text/csv.';
-  throw refusal(415, 'the body is not declared as JSON, JSON Lines or CSV', fix);
+  throw httpError(415, 'the body is not declared as JSON, JSON Lines or CSV', fix);
 }
 
 function keyOf({ headers }: IncomingMessage): string | undefined {
   const key = headers['idempotency-key'] as string | undefined;
   if (key === undefined || (key !== '' && key.length <= KEY_LENGTH_MAX)) return key;
-  throw refusal(400, `an Idempotency-Key has 1 to ${KEY_LENGTH_MAX} characters`, 'Use a UUID, for one.', 'BAD_USAGE');
+  throw httpError(400, `an Idempotency-Key has 1 to ${KEY_LENGTH_MAX} characters`, 'Use a UUID, for one.', 'BAD_USAGE');
 }
 
 /** `hold` is told of the bytes as they take up memory. */
-async function bodyOf(request: IncomingMessage, hold: (bytes: number) => void): Promise<Buffer> {
+async function bodyOf(request: IncomingMessage, reserve: (bytes: number) => void): Promise<Buffer> {
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
   if (encoding !== 'identity' && encoding !== 'gzip')
-    throw refusal(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
+    throw httpError(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
   if (Number(request.headers['content-length']) > BODY_BYTES_MAX) throw tooLarge();
   const chunks: Buffer[] = [];
   let length = 0;
@@ -57,16 +57,16 @@ async function bodyOf(request: IncomingMessage, hold: (bytes: number) => void): 
     for await (const chunk of request.iterator({ destroyOnReturn: false })) {
       length += chunk.length;
       if (length > BODY_BYTES_MAX) throw tooLarge();
-      hold(chunk.length);
+      reserve(chunk.length);
       chunks.push(chunk);
     }
   } catch (error) {
     request.resume();
-    throw error instanceof Refusal ? error : refusal(400, 'the body was cut off', 'Send it again.');
+    throw error instanceof HttpError ? error : httpError(400, 'the body was cut off', 'Send it again.');
   }
   if (encoding === 'identity') return Buffer.concat(chunks);
   const body = unpack(Buffer.concat(chunks));
-  hold(body.length);
+  reserve(body.length);
   return body;
 }
 
@@ -74,37 +74,42 @@ function unpack(packed: Buffer): Buffer {
   try {
     return gunzipSync(packed, { maxOutputLength: BODY_BYTES_MAX });
   } catch (error) {
-    throw error instanceof RangeError ? tooLarge() : refusal(400, 'the body is not whole gzip', 'Pack it again.');
+    throw error instanceof RangeError ? tooLarge() : httpError(400, 'the body is not whole gzip', 'Pack it again.');
   }
 }
 
-function answerTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
+function responseTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
   if (outcome.fate === 'bad') {
     const { problems } = outcome;
     const more = problems.length === PROBLEMS_MAX ? `at least ${PROBLEMS_MAX - 1}` : problems.length - 1;
     const message = `${problems[0]!.message}${more ? `, and ${more} more in problems` : ''}`;
-    throw new Refusal(400, {
+    throw new HttpError(400, {
       error: { code: 'BAD_INPUT', message, fix: `${problems[0]!.fix} ${NOTHING_STORED}`, problems },
     });
   }
   if (outcome.fate === 'too-many') throw tooLarge();
   if (outcome.fate === 'conflict')
-    throw refusal(422, 'another batch was stored with this Idempotency-Key', 'Give each batch its own.', 'KEY_REUSED');
+    throw httpError(
+      422,
+      'another batch was stored with this Idempotency-Key',
+      'Give each batch its own.',
+      'KEY_REUSED',
+    );
   return { events: outcome.events, duplicate: outcome.fate === 'duplicate' };
 }
 
-function inDoubt(error: unknown): never {
+function explainUnknownOutcome(error: unknown): never {
   if (!isTransient(error)) throw error;
   const { code, message } = error as EvertError;
   const fix = 'The batch may have been stored. Send it again, which is harmless if it has an Idempotency-Key.';
-  throw Refusal.of(503, code, message, fix);
+  throw HttpError.of(503, code, message, fix);
 }
 
 export function ingestRoute(pipeline: Pipeline): Route {
   const streams = pipeline.deployment.config.sources
     .usable()
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
-  let heldBytes = 0;
+  let pendingBytes = 0;
   const names = streams.map(({ name }) => name);
   // Not left to the first batch: what a killed server has left open holds up the streams' readers until then.
   if (streams.length > 0) void pipeline.ingest.open();
@@ -112,20 +117,22 @@ export function ingestRoute(pipeline: Pipeline): Route {
   const handle = async ({ params: [name = ''], raw }: Request): Promise<unknown> => {
     const stream = streams.find((one) => one.name === matchName(name, names));
     if (!stream) {
-      throw Refusal.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, suggest(name, names));
+      throw HttpError.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, suggest(name, names));
     }
     const [format, idempotencyKey] = [formatOf(raw), keyOf(raw)];
     let ownBytes = 0;
-    const hold = (bytes: number): void => {
-      if (heldBytes + bytes > HELD_BYTES_MAX)
-        throw refusal(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
-      [ownBytes, heldBytes] = [ownBytes + bytes, heldBytes + bytes];
+    const reserve = (bytes: number): void => {
+      if (pendingBytes + bytes > PENDING_BYTES_MAX)
+        throw httpError(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
+      [ownBytes, pendingBytes] = [ownBytes + bytes, pendingBytes + bytes];
     };
     try {
-      const body = await bodyOf(raw, hold);
-      return answerTo(await pipeline.ingest.post({ stream, format, body, idempotencyKey }).catch(inDoubt));
+      const body = await bodyOf(raw, reserve);
+      return responseTo(
+        await pipeline.ingest.post({ stream, format, body, idempotencyKey }).catch(explainUnknownOutcome),
+      );
     } finally {
-      heldBytes -= ownBytes;
+      pendingBytes -= ownBytes;
     }
   };
 
@@ -137,9 +144,9 @@ export function ingestRoute(pipeline: Pipeline): Route {
     needs: 'ingest',
     parameters: {},
     headers: { 'Idempotency-Key': 'Makes it harmless to send the same batch again.' },
-    takes: z.union([event, z.array(event)]),
-    alsoTakes: ['application/x-ndjson', 'text/csv'],
-    gives: INGESTED,
+    bodySchema: z.union([event, z.array(event)]),
+    otherBodyTypes: ['application/x-ndjson', 'text/csv'],
+    response: INGESTED,
     handle,
   };
 }

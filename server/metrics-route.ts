@@ -24,7 +24,7 @@ export function metricsRoute(read: () => readonly Reading[]): Route {
     path: '/metrics',
     summary: 'The metrics of this process',
     needs: 'token',
-    gives: 'text/plain; version=0.0.4; charset=utf-8',
+    response: 'text/plain; version=0.0.4; charset=utf-8',
     handle,
   };
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { packageVersion } from '../base/package-file.ts';
-import { ERROR } from './answers.ts';
+import { ERROR } from './response-schemas.ts';
 import type { Route } from './routes.ts';
 
 function contentOf(shape: z.ZodType | string = z.unknown()): object {
@@ -15,9 +15,9 @@ function operationOf({
   needs,
   parameters = {},
   headers = {},
-  takes,
-  alsoTakes = [],
-  gives,
+  bodySchema,
+  otherBodyTypes = [],
+  response,
 }: Route): object {
   const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
     name,
@@ -35,12 +35,12 @@ function operationOf({
     summary,
     security: needs === 'nothing' ? [] : [{ token: needs === 'token' ? [] : [needs] }],
     parameters: [...inPath, ...inQuery, ...inHeaders],
-    requestBody: takes && {
+    requestBody: bodySchema && {
       required: true,
-      content: Object.assign({}, ...[takes, ...alsoTakes].map((one) => contentOf(one))),
+      content: Object.assign({}, ...[bodySchema, ...otherBodyTypes].map((one) => contentOf(one))),
     },
     responses: {
-      200: { description: 'Success', content: contentOf(gives) },
+      200: { description: 'Success', content: contentOf(response) },
       default: { $ref: '#/components/responses/failure' },
     },
   };
@@ -50,7 +50,7 @@ export function openApiRoute(others: readonly Route[]): Route {
   const describe = async (): Promise<object> => {
     const paths: Record<string, object> = {};
     for (const one of [...others, route]) {
-      if (!one.isUnlisted && !one.path.startsWith('/console'))
+      if (!one.isUndocumented && !one.path.startsWith('/console'))
         paths[one.path] = { ...paths[one.path], [one.method.toLowerCase()]: operationOf(one) };
     }
     const version = packageVersion();

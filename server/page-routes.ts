@@ -1,7 +1,7 @@
 // The user's own pages, from the same origin as the data that they ask for. They need no token, as the console's does not.
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join, relative, sep } from 'node:path';
-import { Refusal, Reply, type Request, type Route } from './routes.ts';
+import { HttpError, Reply, type Request, type Route } from './routes.ts';
 
 const FILE_BYTES_MAX = 16 * 2 ** 20;
 const INDEX_PAGE = 'index.html';
@@ -25,11 +25,11 @@ const TYPES: Readonly<Record<string, string>> = {
 
 function notFound(): never {
   const fix = `Check the path. Of server.pages, only files that end in ${Object.keys(TYPES).join(', ')} are served.`;
-  throw Refusal.of(404, 'NOT_FOUND', 'there is no such page', fix);
+  throw HttpError.of(404, 'NOT_FOUND', 'there is no such page', fix);
 }
 
 /** A page's relative links need the slash at the end of its folder. */
-function toFolder({ raw }: Request): Reply {
+function redirectToFolder({ raw }: Request): Reply {
   return new Reply(308, 'text/plain', '', { location: raw.url!.replace(/\?|$/, '/$&') });
 }
 
@@ -41,19 +41,24 @@ async function serve(directory: string, request: Request): Promise<Reply> {
   const steps = [...name.split(/[/\\]/), ...relative(root, path).split(sep)];
   if (!(path + sep).startsWith(join(root, sep)) || steps.some((step) => step.startsWith('.'))) notFound();
   const found = await stat(path);
-  if (found.isDirectory()) return name === asked ? toFolder(request) : notFound();
+  if (found.isDirectory()) return name === asked ? redirectToFolder(request) : notFound();
   const type = TYPES[extname(path).toLowerCase()];
   if (!type || !found.isFile()) notFound();
   if (found.size > FILE_BYTES_MAX)
-    throw Refusal.of(403, 'TOO_LARGE', 'the file is larger than 16 MB', 'Serve it from a web server.');
+    throw HttpError.of(403, 'TOO_LARGE', 'the file is larger than 16 MB', 'Serve it from a web server.');
   return new Reply(200, type, await readFile(path));
 }
 
 export function pageRoutes(directory: string | undefined): Route[] {
-  const route = { method: 'GET', summary: 'The files of server.pages', needs: 'nothing', isUnlisted: true } as const;
+  const route = {
+    method: 'GET',
+    summary: 'The files of server.pages',
+    needs: 'nothing',
+    isUndocumented: true,
+  } as const;
   if (directory === undefined) return [];
   return [
-    { ...route, path: '/pages', handle: async (request) => toFolder(request) },
+    { ...route, path: '/pages', handle: async (request) => redirectToFolder(request) },
     { ...route, path: '/pages/{path*}', handle: (request) => serve(directory, request) },
   ];
 }

@@ -1,24 +1,24 @@
 import { z } from 'zod';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { Select } from '../query/select/select.ts';
-import { QUERY_RESULT } from './answers.ts';
-import { checked, type Route } from './routes.ts';
+import { QUERY_RESULT } from './response-schemas.ts';
+import { parseInput, type Route } from './routes.ts';
 
 const single = z.union([z.string(), z.number(), z.boolean(), z.null()]);
 const parameter = z.union([single, z.array(single)], 'it is not a text, a number, a boolean, null or a list of those');
 export const SQL_AND_PARAMS = { sql: z.string(), params: z.array(parameter).optional() };
 
 export function queryRoute(pipeline: Pipeline): Route {
-  const takes = z.strictObject({ ...SQL_AND_PARAMS, after: z.string().optional(), caller: z.string().optional() });
+  const bodySchema = z.strictObject({ ...SQL_AND_PARAMS, after: z.string().optional(), caller: z.string().optional() });
   return {
     method: 'POST',
     path: '/v1/query',
     summary: 'Run SQL over an index',
     needs: 'query',
-    takes,
-    gives: QUERY_RESULT,
+    bodySchema,
+    response: QUERY_RESULT,
     handle: async (request) => {
-      const { sql, params, after, caller = request.caller } = checked(takes, await request.body(), 'the body');
+      const { sql, params, after, caller = request.caller } = parseInput(bodySchema, await request.body(), 'the body');
       const select = new Select(sql, params);
       return { rows: (await pipeline.searcher(select.index).query(select, { after, caller }, request.signal)).rows };
     },

@@ -3,14 +3,14 @@ import { z } from 'zod';
 import { explain, hasCode } from '../base/errors.ts';
 import { type BuiltInRegistry, compactSchema, type SubjectVersion } from '../schema/built-in-registry.ts';
 import { Schema } from '../schema/schema.ts';
-import { Refusal, type Request, type Route } from './routes.ts';
+import { HttpError, type Request, type Route } from './routes.ts';
 
 const SUBJECT_LENGTH_MAX = 255;
 const SCHEMA_BODY = z.looseObject({ schema: z.string() });
 
 /** Confluent's codes start with their HTTP status. */
 function refuse(code: number, message: string): never {
-  throw new Refusal(Number(String(code).slice(0, 3)), { error_code: code, message });
+  throw new HttpError(Number(String(code).slice(0, 3)), { error_code: code, message });
 }
 
 async function schemaIn(request: Request): Promise<Schema> {
@@ -43,7 +43,7 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
       path,
       summary: `Schema registry: ${summary}`,
       needs: 'token',
-      takes: method === 'POST' ? SCHEMA_BODY : undefined,
+      bodySchema: method === 'POST' ? SCHEMA_BODY : undefined,
       handle,
     };
   };

@@ -36,13 +36,13 @@ export interface Route {
   readonly parameters?: Readonly<Record<string, Parameter>>;
   /** The description of each header that it reads. */
   readonly headers?: Readonly<Record<string, string>>;
-  readonly takes?: z.ZodType;
+  readonly bodySchema?: z.ZodType;
   /** Media types besides JSON. */
-  readonly alsoTakes?: readonly string[];
+  readonly otherBodyTypes?: readonly string[];
   /** A media type, for what is not JSON. */
-  readonly gives?: z.ZodType | string;
+  readonly response?: z.ZodType | string;
   /** Leaves it out of the OpenAPI description. */
-  readonly isUnlisted?: boolean;
+  readonly isUndocumented?: boolean;
   /** For a route that is a WebSocket. It admits its callers by itself, or throws. */
   readonly socket?: { accept(request: IncomingMessage, stream: Duplex, head: Buffer): void; close(): void };
   handle(request: Request): Promise<unknown>;
@@ -71,7 +71,7 @@ export type HttpCode =
   | 'INTERNAL';
 
 /** An answer other than 200. */
-export class Refusal extends Error {
+export class HttpError extends Error {
   constructor(
     readonly status: number,
     readonly body: unknown,
@@ -79,8 +79,8 @@ export class Refusal extends Error {
     super(`status ${status}`);
   }
 
-  static of(status: number, code: ErrorCode | HttpCode, message: string, fix: string): Refusal {
-    return new Refusal(status, { error: { code, message, fix } });
+  static of(status: number, code: ErrorCode | HttpCode, message: string, fix: string): HttpError {
+    return new HttpError(status, { error: { code, message, fix } });
   }
 }
 
@@ -93,19 +93,23 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   JOIN_UNAVAILABLE: 503,
 };
 
-export function refusalOf(error: unknown, logger: Logger): Refusal {
-  if (error instanceof Refusal) return error;
+export function toHttpError(error: unknown, logger: Logger): HttpError {
+  if (error instanceof HttpError) return error;
   if (error instanceof EvertError)
-    return Refusal.of(STATUSES[error.code] ?? (isTransient(error) ? 503 : 500), error.code, error.message, error.fix);
+    return HttpError.of(STATUSES[error.code] ?? (isTransient(error) ? 503 : 500), error.code, error.message, error.fix);
   logger('server', explain(error));
-  return Refusal.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
+  return HttpError.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
 }
 
 /** `what` names the whole of what was sent. */
-export function checked<Takes extends z.ZodObject>(takes: Takes, sent: unknown, what: string): z.output<Takes> {
-  const { data, error } = takes.safeParse(sent);
+export function parseInput<Schema extends z.ZodObject>(
+  bodySchema: Schema,
+  sent: unknown,
+  what: string,
+): z.output<Schema> {
+  const { data, error } = bodySchema.safeParse(sent);
   if (data) return data;
   const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
-  const fix = `It is an object that may have ${Object.keys(takes.shape).join(', ')}.`;
+  const fix = `It is an object that may have ${Object.keys(bodySchema.shape).join(', ')}.`;
   throw new EvertError('BAD_USAGE', `${path.join('.') || what}: ${message}`, fix);
 }

@@ -52,8 +52,8 @@ export async function runAndServe(pipeline: Pipeline, options: RunOptions): Prom
     ...consoleRoutes(pipeline),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
-  const door = { address: address ?? config.listen, tokens, pems: config.serverPems?.() };
-  const server = await listen(door, [...routes, openApiRoute(routes)], context.logger);
+  const serverOptions = { address: address ?? config.listen, tokens, pems: config.serverPems?.() };
+  const server = await listen(serverOptions, [...routes, openApiRoute(routes)], context.logger);
   context.logger('server', `listening on ${server.url}`);
   await runParts(deployment, parts, options).finally(server.close);
 }

@@ -3,8 +3,8 @@ import { WebSocketServer } from 'ws';
 import { packageFile } from '../base/package-file.ts';
 import type { TokenConfig } from '../config/config.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { admitSite, holderOf, presented } from './access.ts';
-import { Refusal, type Route } from './routes.ts';
+import { authorizeToken, checkOrigin, tokenOf } from './access.ts';
+import { HttpError, type Route } from './routes.ts';
 import { Subscriber } from './subscriber.ts';
 
 const MESSAGE_BYTES_MAX = 2 ** 16;
@@ -13,16 +13,16 @@ const GOING_AWAY = 1001;
 /** The socket, and the module that a page can use it with. */
 export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig[]): Route[] {
   const server = new WebSocketServer({ noServer: true, maxPayload: MESSAGE_BYTES_MAX });
-  const checkToken = (token: string): void => void (tokens.length > 0 && holderOf(token, 'query', tokens));
+  const checkToken = (token: string): void => void (tokens.length > 0 && authorizeToken(token, 'query', tokens));
   const socket: Route['socket'] = {
     accept(request, stream, head) {
-      admitSite(request, tokens);
+      checkOrigin(request, tokens);
       // A browser cannot give a WebSocket a header, so a page sends its token in the first message.
       const hasToken = request.headers.authorization !== undefined;
-      if (hasToken) checkToken(presented(request));
-      const entry = { isAdmitted: hasToken || tokens.length === 0, checkToken };
+      if (hasToken) checkToken(tokenOf(request));
+      const access = { isAuthorized: hasToken || tokens.length === 0, checkToken };
       server.handleUpgrade(request, stream, head, (opened) =>
-        new Subscriber(opened, entry, pipeline.subscriptions, pipeline.deployment.context.logger).serve(),
+        new Subscriber(opened, access, pipeline.subscriptions, pipeline.deployment.context.logger).serve(),
       );
     },
     close() {
@@ -35,10 +35,10 @@ export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig
       path: '/v1/subscribe',
       summary: 'Subscriptions to queries',
       needs: 'nothing',
-      isUnlisted: true,
+      isUndocumented: true,
       socket,
       handle: async () => {
-        throw Refusal.of(426, 'BAD_USAGE', 'this route is a WebSocket', 'See docs/queries.md.');
+        throw HttpError.of(426, 'BAD_USAGE', 'this route is a WebSocket', 'See docs/queries.md.');
       },
     },
     {
@@ -46,8 +46,8 @@ export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig
       path: '/v1/client.js',
       summary: 'A module for pages',
       needs: 'nothing',
-      isUnlisted: true,
-      gives: 'text/javascript; charset=utf-8',
+      isUndocumented: true,
+      response: 'text/javascript; charset=utf-8',
       handle: () => readFile(packageFile('dist/server/console/client.js'), 'utf8'),
     },
   ];

@@ -9,13 +9,13 @@ import { tuning } from '../base/tuning.ts';
 import { Select } from '../query/select/select.ts';
 import type { Subscriptions } from '../query/subscriptions/subscriptions.ts';
 import { SQL_AND_PARAMS } from './query-route.ts';
-import { checked, Refusal, refusalOf } from './routes.ts';
+import { HttpError, parseInput, toHttpError } from './routes.ts';
 
 const SUBSCRIPTIONS_MAX = 100;
 const UNSENT_BYTES_MAX = 8 * 2 ** 20;
 /** A client has this long to answer a ping, and may send so many messages in it. */
-const BEAT_MS = 30 * SECOND_MS;
-const MESSAGES_A_BEAT = 3000;
+const PING_INTERVAL_MS = 30 * SECOND_MS;
+const MESSAGES_PER_INTERVAL_MAX = 3000;
 const POLICY_VIOLATION = 1008;
 
 const id = z.union([z.string().max(100), z.int()], 'it is not a text of up to 100 characters, or a whole number');
@@ -26,9 +26,9 @@ const SUBSCRIBE = UNSUBSCRIBE.extend(SQL_AND_PARAMS);
 
 type Id = z.output<typeof id>;
 
-export interface Entry {
+export interface SocketAccess {
   /** Whether the handshake has shown the right to query. */
-  readonly isAdmitted: boolean;
+  readonly isAuthorized: boolean;
   /** Throws unless the token gives that right. */
   checkToken(token: string): void;
 }
@@ -43,27 +43,27 @@ function parse(text: string): unknown {
 
 export class Subscriber {
   private readonly ends = new Map<Id, () => void>();
-  private isAdmitted: boolean;
+  private isAuthorized: boolean;
   private hasAnswered = true;
   private messages = 0;
 
   constructor(
     private readonly socket: WebSocket,
-    private readonly entry: Entry,
+    private readonly access: SocketAccess,
     private readonly subscriptions: Subscriptions,
     private readonly logger: Logger,
   ) {
-    this.isAdmitted = entry.isAdmitted;
+    this.isAuthorized = access.isAuthorized;
   }
 
   serve(): void {
     const { socket } = this;
-    const beat = setInterval(() => {
+    const pingTimer = setInterval(() => {
       if (this.hasAnswered) socket.ping();
       else socket.terminate();
       [this.hasAnswered, this.messages] = [false, 0];
-    }, BEAT_MS);
-    const patience = setTimeout(() => this.isAdmitted || this.refuse(noToken()), tuning.socketTokenWaitMs);
+    }, PING_INTERVAL_MS);
+    const tokenTimer = setTimeout(() => this.isAuthorized || this.refuse(noToken()), tuning.socketTokenWaitMs);
     socket.on('message', (data) => this.mayTake() && this.receive(String(data)));
     // Each gets a pong, which would pile up for a client that does not read.
     socket.on('ping', () => this.mayTake());
@@ -73,16 +73,16 @@ export class Subscriber {
     // It is a fault in the client's frames, and the socket then closes.
     socket.on('error', () => undefined);
     socket.on('close', () => {
-      clearInterval(beat);
-      clearTimeout(patience);
+      clearInterval(pingTimer);
+      clearTimeout(tokenTimer);
       for (const end of this.ends.values()) end();
     });
   }
 
   private mayTake(): boolean {
-    if (++this.messages > MESSAGES_A_BEAT) {
-      const problem = `the client has sent more than ${MESSAGES_A_BEAT} messages in ${BEAT_MS / SECOND_MS} seconds`;
-      this.refuse(Refusal.of(429, 'OVERLOADED', problem, 'Send fewer.'));
+    if (++this.messages > MESSAGES_PER_INTERVAL_MAX) {
+      const problem = `the client has sent more than ${MESSAGES_PER_INTERVAL_MAX} messages in ${PING_INTERVAL_MS / SECOND_MS} seconds`;
+      this.refuse(HttpError.of(429, 'OVERLOADED', problem, 'Send fewer.'));
     }
     return this.socket.readyState === this.socket.OPEN;
   }
@@ -90,12 +90,12 @@ export class Subscriber {
   private receive(text: string): void {
     try {
       const message = parse(text);
-      const { type } = checked(ANY_MESSAGE, message, 'a message');
-      if (type === 'authenticate') this.entry.checkToken(checked(AUTHENTICATE, message, 'a message').token);
-      else if (!this.isAdmitted) throw noToken();
-      else if (type === 'unsubscribe') this.end(checked(UNSUBSCRIBE, message, 'a message').id);
-      else this.subscribe(checked(z.object({ id }), message, 'a message').id, message);
-      this.isAdmitted = true;
+      const { type } = parseInput(ANY_MESSAGE, message, 'a message');
+      if (type === 'authenticate') this.access.checkToken(parseInput(AUTHENTICATE, message, 'a message').token);
+      else if (!this.isAuthorized) throw noToken();
+      else if (type === 'unsubscribe') this.end(parseInput(UNSUBSCRIBE, message, 'a message').id);
+      else this.subscribe(parseInput(z.object({ id }), message, 'a message').id, message);
+      this.isAuthorized = true;
     } catch (error) {
       this.refuse(error);
     }
@@ -110,7 +110,7 @@ export class Subscriber {
       this.sendError(error, id);
     };
     try {
-      const { sql, params } = checked(SUBSCRIBE, message, 'a message');
+      const { sql, params } = parseInput(SUBSCRIBE, message, 'a message');
       if (this.ends.size >= SUBSCRIPTIONS_MAX)
         throw new EvertError(
           'BAD_USAGE',
@@ -145,7 +145,7 @@ export class Subscriber {
 
   private sendError(error: unknown, id?: Id): void {
     if (this.socket.readyState === this.socket.OPEN)
-      this.send(JSON.stringify({ type: 'error', id, ...(refusalOf(error, this.logger).body as object) }));
+      this.send(JSON.stringify({ type: 'error', id, ...(toHttpError(error, this.logger).body as object) }));
   }
 
   private refuse(error: unknown): void {
@@ -154,7 +154,7 @@ export class Subscriber {
   }
 }
 
-function noToken(): Refusal {
+function noToken(): HttpError {
   const fix = 'Send {"type": "authenticate", "token": TOKEN} first.';
-  return Refusal.of(401, 'NO_TOKEN', 'the connection has no token', fix);
+  return HttpError.of(401, 'NO_TOKEN', 'the connection has no token', fix);
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { Refusal, type Route } from './routes.ts';
+import { HttpError, type Route } from './routes.ts';
 
 const ROWS = z.strictObject({
   rows: z.array(z.strictObject({ key: z.string(), value: z.record(z.string(), z.json()) })),
@@ -11,7 +11,7 @@ const ROWS = z.strictObject({
 export function tableRoutes({ tables }: Pipeline): Route[] {
   const handle: Route['handle'] = async ({ params: [name = ''], query }) => {
     if (!matchName(name, tables.names))
-      throw Refusal.of(404, 'NOT_FOUND', `there is no aggregate or fold "${name}"`, suggest(name, tables.names));
+      throw HttpError.of(404, 'NOT_FOUND', `there is no aggregate or fold "${name}"`, suggest(name, tables.names));
     const [limit, cursor] = [query.get('limit'), query.get('cursor')];
     return tables.read(name, query.getAll('key'), {
       limit: limit ? Number(limit) : undefined,
@@ -24,5 +24,5 @@ export function tableRoutes({ tables }: Pipeline): Route[] {
     cursor: { description: 'The `next` of the page before.' },
   };
   const summary = 'The rows of an aggregate or a fold, by key';
-  return [{ method: 'GET', path: '/v1/tables/{table}', summary, needs: 'query', parameters, gives: ROWS, handle }];
+  return [{ method: 'GET', path: '/v1/tables/{table}', summary, needs: 'query', parameters, response: ROWS, handle }];
 }

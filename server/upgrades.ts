@@ -3,7 +3,7 @@ import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import type { Logger } from '../base/logger.ts';
-import { type Route, refusalOf } from './routes.ts';
+import { type Route, toHttpError } from './routes.ts';
 
 const HEADERS_MAX = 200;
 
@@ -27,7 +27,7 @@ function decline(
 }
 
 /** Returns the function that cuts the sockets that are still open. */
-export function takeUpgrades(server: Server, routes: readonly Route[], logger: Logger): () => void {
+export function handleUpgrades(server: Server, routes: readonly Route[], logger: Logger): () => void {
   const open = new Set<Duplex>();
   server.on('upgrade', (request, stream, head) => {
     const { socket } = routes.find(({ path }) => path === request.url!.split('?')[0]) ?? {};
@@ -39,7 +39,7 @@ export function takeUpgrades(server: Server, routes: readonly Route[], logger: L
     try {
       socket.accept(request, stream, head);
     } catch (error) {
-      const { status, body } = refusalOf(error, logger);
+      const { status, body } = toHttpError(error, logger);
       const start = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\ncontent-type: application/json`;
       stream.end(`${start}\r\n\r\n${JSON.stringify(body)}`, () => stream.destroy());
     }

@@ -5,7 +5,7 @@ import { el } from './dom.ts';
 
 export type Step = 'rebuild' | 'verify' | 'share' | 'cutover' | 'rollback' | 'drop';
 
-interface Question {
+interface Confirmation {
   readonly title: string;
   readonly text: string;
   readonly inputs: readonly Element[];
@@ -17,9 +17,9 @@ const number = (name: string, label: string, attributes: object): Element =>
 const force = (label: string): Element =>
   el('label', { class: 'check' }, el('input', { type: 'checkbox', name: 'force' }), label);
 
-function questionFor(step: Exclude<Step, 'verify'>, index: string, generation: number | undefined): Question {
+function confirmationFor(step: Exclude<Step, 'verify'>, index: string, generation: number | undefined): Confirmation {
   const unchecked = force('Go on even if it lags or fails verification');
-  const questions: Record<typeof step, Question> = {
+  const confirmations: Record<typeof step, Confirmation> = {
     rebuild: {
       title: `Rebuild ${index}`,
       text: 'A new generation is built from the log, to the config file as it is now. The live one serves on.',
@@ -54,7 +54,7 @@ function questionFor(step: Exclude<Step, 'verify'>, index: string, generation: n
       confirm: 'Drop',
     },
   };
-  return questions[step];
+  return confirmations[step];
 }
 
 /** The options that were chosen, or undefined if the step was called off. */
@@ -65,7 +65,7 @@ export function ask(
   generation: number | undefined,
 ): Promise<object | undefined> {
   if (step === 'verify') return Promise.resolve({});
-  const { title, text, inputs, confirm } = questionFor(step, index, generation);
+  const { title, text, inputs, confirm } = confirmationFor(step, index, generation);
   const cancel = el('button', { type: 'button' }, 'Cancel');
   const buttons = el(
     'div',

@@ -29,7 +29,7 @@ export interface Client {
 }
 
 const BACKOFF_MS = { least: 250, most: 10_000 };
-const PASSING = ['INDEX_UNAVAILABLE', 'BACKEND_UNREACHABLE', 'LOG_UNREACHABLE'];
+const TRANSIENT_CODES = ['INDEX_UNAVAILABLE', 'BACKEND_UNREACHABLE', 'LOG_UNREACHABLE'];
 
 export function connect({ token, onStatus, onError = reportError }: Options = {}): Client {
   const subscriptions = new Map<number, Subscription>();
@@ -47,7 +47,7 @@ export function connect({ token, onStatus, onError = reportError }: Options = {}
     const failed = socket;
     if (id === undefined) isClosed = true;
     // A new socket asks for them all anyway.
-    else if (PASSING.includes(error.code)) setTimeout(() => socket === failed && ask(id), BACKOFF_MS.most);
+    else if (TRANSIENT_CODES.includes(error.code)) setTimeout(() => socket === failed && ask(id), BACKOFF_MS.most);
     else subscriptions.delete(id);
     onError(Object.assign(new Error(), error));
   };

@@ -2,7 +2,7 @@
 import type { Node } from '../../ops/overview.ts';
 import { el } from './dom.ts';
 import { bytes, compact } from './format.ts';
-import { concernsOf, toneOf } from './health.ts';
+import { problemsOf, toneOf } from './health.ts';
 import type { Rates } from './rates.ts';
 
 const BOX = { width: 200, height: 78 };
@@ -10,15 +10,15 @@ const STEP = { x: 240, y: 96 };
 const MARGIN = 6;
 const NAME_LENGTH_MAX = 21;
 
-interface Spot {
+interface Position {
   readonly column: number;
   readonly x: number;
   readonly y: number;
 }
 
 /** A node stands to the right of what feeds it and as near to its height as there is room. */
-function place(nodes: readonly Node[]): Map<string, Spot> {
-  const [spots, taken] = [new Map<string, Spot & { row: number }>(), new Set<string>()];
+function place(nodes: readonly Node[]): Map<string, Position> {
+  const [positions, taken] = [new Map<string, Position & { row: number }>(), new Set<string>()];
   const columns = new Map<string, number>();
   const sourceColumn = nodes.some(({ kind }) => kind === 'connector') ? 1 : 0;
   for (const { id, kind, inputs, lookups } of nodes)
@@ -31,15 +31,15 @@ function place(nodes: readonly Node[]): Map<string, Spot> {
     );
   for (const { id, inputs } of [...nodes].sort((a, b) => columns.get(a.id)! - columns.get(b.id)!)) {
     const column = columns.get(id)!;
-    let row = spots.get(inputs[0] ?? '')?.row ?? 0;
+    let row = positions.get(inputs[0] ?? '')?.row ?? 0;
     while (taken.has(`${column} ${row}`)) row++;
     taken.add(`${column} ${row}`);
-    spots.set(id, { column, row, x: MARGIN + column * STEP.x, y: MARGIN + row * STEP.y });
+    positions.set(id, { column, row, x: MARGIN + column * STEP.x, y: MARGIN + row * STEP.y });
   }
-  return spots;
+  return positions;
 }
 
-function line(from: Spot, to: Spot, isLookup: boolean, isFlowing: boolean): Element {
+function line(from: Position, to: Position, isLookup: boolean, isFlowing: boolean): Element {
   const [x1, y1, x2, y2] = [from.x + BOX.width, from.y + BOX.height / 2, to.x, to.y + BOX.height / (isLookup ? 4 : 2)];
   const bend = (STEP.x - BOX.width) / 2;
   const curve = (x: number, y: number, toY: number): string =>
@@ -69,9 +69,9 @@ function sparkline(values: readonly number[]): Element {
   return el('polyline', { class: 'spark', points: top > 1 ? points.join(' ') : '' });
 }
 
-function box(node: Node, { x, y }: Spot, rates: Rates): Element {
+function box(node: Node, { x, y }: Position, rates: Rates): Element {
   const { id, kind, name, status } = node;
-  const tone = status && toneOf(concernsOf(node));
+  const tone = status && toneOf(problemsOf(node));
   return el(
     'g',
     { class: `node ${kind} ${tone ?? ''}`, transform: `translate(${x} ${y})`, 'data-node': id },
@@ -94,16 +94,16 @@ function box(node: Node, { x, y }: Spot, rates: Rates): Element {
 }
 
 export function diagram(nodes: readonly Node[], rates: Rates): Element {
-  const spots = place(nodes);
+  const positions = place(nodes);
   const lines = nodes.flatMap(({ id, kind, inputs, lookups }) =>
     [...inputs, ...new Set(lookups)].flatMap((from, at) => {
       const isFlowing = rates.perSecond(kind === 'index' || kind === 'archive' ? from : id) > 0;
-      return spots.has(from) ? line(spots.get(from)!, spots.get(id)!, at >= inputs.length, isFlowing) : [];
+      return positions.has(from) ? line(positions.get(from)!, positions.get(id)!, at >= inputs.length, isFlowing) : [];
     }),
   );
-  const width = Math.max(0, ...[...spots.values()].map(({ x }) => x)) + BOX.width + MARGIN;
-  const height = Math.max(0, ...[...spots.values()].map(({ y }) => y)) + STEP.y - MARGIN;
-  const boxes = nodes.map((node) => box(node, spots.get(node.id)!, rates));
+  const width = Math.max(0, ...[...positions.values()].map(({ x }) => x)) + BOX.width + MARGIN;
+  const height = Math.max(0, ...[...positions.values()].map(({ y }) => y)) + STEP.y - MARGIN;
+  const boxes = nodes.map((node) => box(node, positions.get(node.id)!, rates));
   return el(
     'div',
     { class: 'scroll' },

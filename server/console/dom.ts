@@ -21,15 +21,15 @@ export function patch(old: Element, fresh: Element): void {
     if (!fresh.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
   for (const name of fresh.getAttributeNames())
     if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name)!);
-  const [olds, freshes] = [Array.from(old.childNodes), Array.from(fresh.childNodes)];
-  for (const [at, child] of freshes.entries()) {
-    const twin = olds[at];
-    if (!twin) old.append(child);
-    else if (twin.nodeName !== child.nodeName) twin.replaceWith(child);
-    else if (twin instanceof Element) patch(twin, child as Element);
-    else if (twin.nodeValue !== child.nodeValue) twin.nodeValue = child.nodeValue;
+  const [oldChildren, freshChildren] = [Array.from(old.childNodes), Array.from(fresh.childNodes)];
+  for (const [at, child] of freshChildren.entries()) {
+    const current = oldChildren[at];
+    if (!current) old.append(child);
+    else if (current.nodeName !== child.nodeName) current.replaceWith(child);
+    else if (current instanceof Element) patch(current, child as Element);
+    else if (current.nodeValue !== child.nodeValue) current.nodeValue = child.nodeValue;
   }
-  for (const extra of olds.slice(freshes.length)) extra.remove();
+  for (const extra of oldChildren.slice(freshChildren.length)) extra.remove();
 }
 
 /** A heading that ends in `#` is that of a column of numbers. */

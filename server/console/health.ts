@@ -2,44 +2,44 @@ import type { Node, Overview } from '../../ops/overview.ts';
 import type { Tone } from './dom.ts';
 import { count } from './format.ts';
 
-export interface Concern {
+export interface Problem {
   readonly tone: 'warn' | 'bad';
   readonly subject: string;
   readonly text: string;
 }
 
-export function concernsOf({ kind, name, status, deadLetters = [] }: Node): Concern[] {
+export function problemsOf({ kind, name, status, deadLetters = [] }: Node): Problem[] {
   if (!status) return [];
   const { state, note, slot, archived, generations = [] } = status;
-  const concern = (tone: Concern['tone'], text: string): Concern => ({ tone, subject: `${kind} ${name}`, text });
+  const problemOf = (tone: Problem['tone'], text: string): Problem => ({ tone, subject: `${kind} ${name}`, text });
   const isDown = state === 'failed' || state === 'dead';
   return [
     ...(state === 'running'
       ? []
-      : [concern(isDown ? 'bad' : 'warn', `is ${state.replace('-', ' ')}${note ? `: ${note}` : ''}`)]),
+      : [problemOf(isDown ? 'bad' : 'warn', `is ${state.replace('-', ' ')}${note ? `: ${note}` : ''}`)]),
     ...(state === 'running' && kind === 'index' && note && generations.every(({ build, problem }) => !build && !problem)
-      ? [concern('warn', note)]
+      ? [problemOf('warn', note)]
       : []),
-    ...(slot?.warning ? [concern('warn', slot.warning)] : []),
+    ...(slot?.warning ? [problemOf('warn', slot.warning)] : []),
     ...(archived?.lostOffsets
-      ? [concern('bad', `lacks ${count(archived.lostOffsets)} offsets, which expired first`)]
+      ? [problemOf('bad', `lacks ${count(archived.lostOffsets)} offsets, which expired first`)]
       : []),
     ...(archived?.unreadable
-      ? [concern('warn', `holds ${count(archived.unreadable)} records that are no events`)]
+      ? [problemOf('warn', `holds ${count(archived.unreadable)} records that are no events`)]
       : []),
-    ...(deadLetters.length > 0 ? [concern('warn', 'has dead letters')] : []),
+    ...(deadLetters.length > 0 ? [problemOf('warn', 'has dead letters')] : []),
     ...generations.flatMap(({ generation, percent, problem }) =>
-      problem ? concern(percent > 0 ? 'bad' : 'warn', `generation ${generation}: ${problem}`) : [],
+      problem ? problemOf(percent > 0 ? 'bad' : 'warn', `generation ${generation}: ${problem}`) : [],
     ),
   ];
 }
 
-export function allConcerns({ nodes, audits }: Overview): Concern[] {
+export function allProblems({ nodes, audits }: Overview): Problem[] {
   const failed = audits.filter(({ status }) => status === 'different');
   return [
-    ...nodes.flatMap(concernsOf),
+    ...nodes.flatMap(problemsOf),
     ...failed.map(
-      ({ layer, name, differing }): Concern => ({
+      ({ layer, name, differing }): Problem => ({
         tone: 'bad',
         subject: `${layer} ${name}`,
         text: `differed in ${count(differing)} keys at its last audit`,
@@ -48,6 +48,6 @@ export function allConcerns({ nodes, audits }: Overview): Concern[] {
   ];
 }
 
-export function toneOf(concerns: readonly Concern[]): Tone {
-  return concerns.some(({ tone }) => tone === 'bad') ? 'bad' : concerns.length > 0 ? 'warn' : 'good';
+export function toneOf(problems: readonly Problem[]): Tone {
+  return problems.some(({ tone }) => tone === 'bad') ? 'bad' : problems.length > 0 ? 'warn' : 'good';
 }

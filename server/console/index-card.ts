@@ -7,7 +7,7 @@ import { badge, el, table } from './dom.ts';
 import { ago, compact, count, duration } from './format.ts';
 import type { Rates } from './rates.ts';
 
-export interface Scene {
+export interface CardContext {
   readonly nowMs: number;
   readonly rates: Rates;
   /** By index, how its last step went, or that it is under way. */
@@ -69,7 +69,7 @@ function verifiedCell({ verification, verifying }: GenerationStatus, nowMs: numb
   return el('details', {}, el('summary', {}, verdict, ' ', ago(verification.at, nowMs)), findings(verification));
 }
 
-export function indexCard(node: Node, { nowMs, rates, steps }: Scene): Element {
+export function indexCard(node: Node, { nowMs, rates, steps }: CardContext): Element {
   const { name, status, history = [] } = node;
   const [generations, step] = [status?.generations ?? [], steps.get(name)];
   const button = (action: Step, label: string, generation?: number, isPrimary = false): Element =>

@@ -3,14 +3,14 @@ import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Node, Overview } from '../../ops/overview.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, bytes, count, duration } from './format.ts';
-import { type Concern, concernsOf, toneOf } from './health.ts';
+import { type Problem, problemsOf, toneOf } from './health.ts';
 
 function card(title: string, content: Element): Element {
   return el('section', { class: 'card', 'aria-label': title }, el('h2', {}, title), content);
 }
 
-export function concernList(concerns: readonly Concern[]): Element {
-  const items = concerns.map(({ tone, subject, text }) =>
+export function problemList(problems: readonly Problem[]): Element {
+  const items = problems.map(({ tone, subject, text }) =>
     el('li', { class: tone }, el('strong', {}, subject), ` ${text}`),
   );
   return el('ul', { class: 'concerns' }, items);
@@ -37,7 +37,7 @@ export function partsCard({ nodes, atMs }: Overview): Element {
     return [
       [
         `${node.kind} ${node.name}`,
-        badge(toneOf(concernsOf(node)), state),
+        badge(toneOf(problemsOf(node)), state),
         lag !== undefined && count(lag),
         age,
         details.filter(Boolean).join('; '),

@@ -5,8 +5,11 @@ import { globSync } from 'tinyglobby';
 import { mainFile } from '../config/file-format.ts';
 import { jsonSchemaOf } from './json-schema.ts';
 
-/** These have the most modules, and every command needs them. The other packages stay where npm puts them. */
-const INLINED = ['yaml', 'zod'];
+/**
+ * yaml and zod have the most modules, and every command needs them. zod-openapi would load a second zod if it were
+ * left outside. The other packages stay where npm puts them.
+ */
+const INLINED = ['yaml', 'zod', 'zod-openapi'];
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 rmSync('dist', { recursive: true, force: true });
@@ -21,7 +24,7 @@ await build({
   platform: 'node',
   target: 'node20',
   external: Object.keys(dependencies).filter((name) => !INLINED.includes(name)),
-  // Its build for Node is CommonJS, which cannot call require from within a module.
+  // yaml's build for Node is CommonJS, whose calls of require fail inside an ES module.
   alias: { yaml: './node_modules/yaml/browser/index.js' },
 });
 const notices = INLINED.map((name) => `# ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);

@@ -12,8 +12,9 @@ export function consoleRoutes(pipeline: Pipeline): Route[] {
     path,
     summary: 'The console',
     needs: 'nothing',
+    isUndocumented: path !== '/',
     response: `${type}; charset=utf-8`,
-    handle: ({ params: [name = ''] }) =>
+    handle: ({ params: { name = '' } }) =>
       readFile(packageFile(source(name.replace(/[^a-z-]/g, '_'))), 'utf8').catch(() => {
         throw HttpError.of(404, 'NOT_FOUND', 'there is no such file', 'Check the path.');
       }),
@@ -21,12 +22,13 @@ export function consoleRoutes(pipeline: Pipeline): Route[] {
   return [
     file('/', 'text/html', () => 'server/console/index.html'),
     file('/console/console.css', 'text/css', () => 'server/console/console.css'),
-    file('/console/{name}.js', 'text/javascript', (name) => `dist/server/console/${name}.js`),
+    file('/console/:name.js', 'text/javascript', (name) => `dist/server/console/${name}.js`),
     {
       method: 'GET',
       path: '/console/overview',
       summary: 'All that the console shows',
       needs: 'operate',
+      isUndocumented: true,
       handle: () => overviewer.read(),
     },
   ];

@@ -4,6 +4,7 @@ import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { unescape as unescapeText } from 'node:querystring';
 import { json } from 'node:stream/consumers';
+import { type MatchFunction, match } from 'path-to-regexp';
 import { EvertError, messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import { suggest } from '../base/nearest.ts';
@@ -11,7 +12,7 @@ import type { Config, Pems, TokenConfig } from '../config/config.ts';
 import { isLoopback } from '../config/values.ts';
 import { admit } from './access.ts';
 import { Backlog } from './backlog.ts';
-import { HttpError, Reply, type Route, toHttpError } from './routes.ts';
+import { HttpError, Reply, type Request, type Route, toHttpError } from './routes.ts';
 import { handleUpgrades } from './upgrades.ts';
 
 export interface ServerOptions {
@@ -46,15 +47,14 @@ export async function listen(
       `${address.host} is not a loopback address, and the server has no tokens`,
       'Set server.tokens.',
     );
-  const patterns = routes.map((route) => ({
+  // Parameters are decoded later, because the library would split a wildcard's value into segments.
+  const matchers = routes.map((route) => ({
     route,
-    pattern: new RegExp(
-      `^${route.path.replaceAll('.', '\\.').replace(/\{\w+(\*?)\}/g, (_, star) => (star ? '(.*)' : '([^/]+)'))}$`,
-    ),
+    match: match<Request['params']>(route.path, { sensitive: true, trailing: false, decode: false }),
   }));
   const backlog = new Backlog();
   const respond: RequestListener = async (request, response) => {
-    const { status, type, body, headers } = await answer(request, response, patterns, tokens)
+    const { status, type, body, headers } = await answer(request, response, matchers, tokens)
       .then((reply) => backlog.admit(reply, response))
       .catch((error: unknown) => {
         const httpError = toHttpError(error, logger);
@@ -102,21 +102,24 @@ export async function listen(
 async function answer(
   request: IncomingMessage,
   response: ServerResponse,
-  patterns: readonly { route: Route; pattern: RegExp }[],
+  matchers: readonly { route: Route; match: MatchFunction<Request['params']> }[],
   tokens: ServerOptions['tokens'],
 ): Promise<Reply> {
   const [path = '', ...rest] = request.url!.split('?');
-  const matching = patterns.filter(({ pattern }) => pattern.test(path));
+  const matching = matchers.flatMap(({ route, match }) => {
+    const result = match(path);
+    return result ? { route, params: result.params } : [];
+  });
   const found = matching.find(({ route }) => route.method === request.method);
   if (matching.length === 0)
     throw HttpError.of(404, 'NOT_FOUND', 'there is no such route', '/v1/openapi.json lists them.');
   if (!found)
     throw HttpError.of(405, 'BAD_METHOD', 'the route does not take this method', `Use ${matching[0]!.route.method}.`);
-  const { route, pattern } = found;
+  const { route } = found;
   const caller = admit(request, route, tokens);
   const query = new URLSearchParams(rest.join('?'));
-  const valid = Object.keys(route.parameters ?? {});
-  const unknown = route.parameters && [...query.keys()].find((key) => !valid.includes(key));
+  const valid = Object.keys(route.query ?? {});
+  const unknown = route.query && [...query.keys()].find((key) => !valid.includes(key));
   if (unknown !== undefined)
     throw new EvertError('BAD_USAGE', `there is no parameter "${unknown}"`, suggest(unknown, valid));
   const gone = new AbortController();
@@ -124,10 +127,7 @@ async function answer(
     'close',
     () => response.writableEnded || gone.abort(HttpError.of(499, 'INTERRUPTED', 'the caller has gone', '')),
   );
-  const params = pattern
-    .exec(path)!
-    .slice(1)
-    .map((param) => unescapeText(param));
+  const params = Object.fromEntries(Object.entries(found.params).map(([name, text]) => [name, unescapeText(text)]));
   const result = await route.handle({
     params,
     query,

@@ -6,29 +6,29 @@ import type { IndexControl } from '../ops/index-control.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { parseFilters, parseHistogram } from '../query/search-text.ts';
 import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './response-schemas.ts';
-import { HttpError, parseInput, type Request, type Route } from './routes.ts';
+import { HttpError, INTEGER, parameter, parseInput, type Request, type Route } from './routes.ts';
 
-const SEARCH_PARAMETERS: Route['parameters'] = {
-  q: { description: 'Any text. Blank matches every document.' },
-  prefix: { description: 'The last word need only be the start of one.', type: 'boolean' },
-  filter: { description: 'FIELD=VALUE, or with <, <=, > or >=.', isRepeated: true },
-  sort: { description: 'FIELD, or FIELD:desc.', isRepeated: true },
-  facet: { description: 'A field to count the hits by.', isRepeated: true },
-  facetLimit: { description: 'How many values of each facet. 10 by default.', type: 'integer' },
-  histogram: { description: 'FIELD:INTERVAL, which is minute, hour, day, week, month, quarter or year.' },
-  timeZone: { description: 'Of the histogram. UTC by default.' },
-  limit: { description: 'How many hits. 10 by default.', type: 'integer' },
-  offset: { description: 'How many hits to skip.', type: 'integer' },
-  after: { description: 'Waits until the index has what Postgres had committed at this LSN.' },
-  caller: {
-    description: 'While traffic is split, a caller stays with one generation. The token and the address by default.',
-  },
+const SEARCH_PARAMETERS: Route['query'] = {
+  q: parameter('Any text. Blank matches every document.'),
+  prefix: parameter('The last word need only be the start of one.', z.boolean()),
+  filter: parameter('FIELD=VALUE, or with <, <=, > or >=.', z.string().array()),
+  sort: parameter('FIELD, or FIELD:desc.', z.string().array()),
+  facet: parameter('A field to count the hits by.', z.string().array()),
+  facetLimit: parameter('How many values of each facet. 10 by default.', INTEGER),
+  histogram: parameter('FIELD:INTERVAL, which is minute, hour, day, week, month, quarter or year.'),
+  timeZone: parameter('Of the histogram. UTC by default.'),
+  limit: parameter('How many hits. 10 by default.', INTEGER),
+  offset: parameter('How many hits to skip.', INTEGER),
+  after: parameter('Waits until the index has what Postgres had committed at this LSN.'),
+  caller: parameter(
+    'While traffic is split, a caller stays with one generation. The token and the address by default.',
+  ),
 };
 
 const [number, choice] = [z.int().optional(), z.boolean().optional()];
 
 export function indexRoutes(pipeline: Pipeline): Route[] {
-  const nameIn = ({ params: [name = ''] }: Request): string => {
+  const nameIn = ({ params: { index: name = '' } }: Request): string => {
     const { indexes } = pipeline.deployment.config;
     if (indexes.has(name)) return name;
     throw HttpError.of(404, 'NOT_FOUND', `there is no index "${name}"`, suggest(name, indexes.names()));
@@ -68,7 +68,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
     const response = name === 'verify' ? VERIFY_OUTCOME : INDEX_OUTCOME;
     return {
       method: 'POST',
-      path: `/v1/indexes/{index}/${name}`,
+      path: `/v1/indexes/:index/${name}`,
       summary,
       needs: 'operate',
       bodySchema,
@@ -80,16 +80,16 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
   return [
     {
       method: 'GET',
-      path: '/v1/indexes/{index}/search',
+      path: '/v1/indexes/:index/search',
       summary: 'Search',
       needs: 'query',
-      parameters: SEARCH_PARAMETERS,
+      query: SEARCH_PARAMETERS,
       response: SEARCH_RESULT,
       handle: search,
     },
     {
       method: 'GET',
-      path: '/v1/indexes/{index}',
+      path: '/v1/indexes/:index',
       summary: 'The generations, and who did what',
       needs: 'operate',
       response: INDEX_LISTING,

@@ -8,7 +8,7 @@ import type { EventFormat } from '../ingest/read-events.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
 import { INGESTED } from './response-schemas.ts';
-import { type HttpCode, HttpError, type Request, type Route } from './routes.ts';
+import { type HttpCode, HttpError, parameter, type Request, type Route } from './routes.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
 /** Of all the bodies that have not been answered. */
@@ -114,7 +114,7 @@ export function ingestRoute(pipeline: Pipeline): Route {
   // Not left to the first batch: what a killed server has left open holds up the streams' readers until then.
   if (streams.length > 0) void pipeline.ingest.open();
 
-  const handle = async ({ params: [name = ''], raw }: Request): Promise<unknown> => {
+  const handle = async ({ params: { stream: name = '' }, raw }: Request): Promise<unknown> => {
     const stream = streams.find((one) => one.name === matchName(name, names));
     if (!stream) {
       throw HttpError.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, suggest(name, names));
@@ -139,11 +139,11 @@ export function ingestRoute(pipeline: Pipeline): Route {
   const event = z.looseObject({});
   return {
     method: 'POST',
-    path: '/v1/streams/{stream}',
+    path: '/v1/streams/:stream',
     summary: 'Store a batch of events, whole or not at all',
     needs: 'ingest',
-    parameters: {},
-    headers: { 'Idempotency-Key': 'Makes it harmless to send the same batch again.' },
+    query: {},
+    headers: { 'Idempotency-Key': parameter('Makes it harmless to send the same batch again.') },
     bodySchema: z.union([event, z.array(event)]),
     otherBodyTypes: ['application/x-ndjson', 'text/csv'],
     response: INGESTED,

@@ -1,77 +1,55 @@
 import { z } from 'zod';
+import type { ZodOpenApiContentObject, ZodOpenApiOperationObject, ZodOpenApiPathsObject } from 'zod-openapi';
 import { packageVersion } from '../base/package-file.ts';
 import { ERROR } from './response-schemas.ts';
 import type { Route } from './routes.ts';
 
-function contentOf(shape: z.ZodType | string = z.unknown()): object {
-  if (typeof shape === 'string') return { [shape]: {} };
-  const { $schema: _, ...schema } = z.toJSONSchema(shape);
-  return { 'application/json': { schema } };
+const PATH_PARAMETER = /:(\w+)/g;
+const FAILURE = {
+  id: 'failure',
+  description: "A failure. The schema registry's own are in Confluent's form.",
+  content: contentOf(ERROR),
+};
+const TOKEN = { type: 'http', scheme: 'bearer', description: 'Needed where the config has server.tokens.' } as const;
+
+/** Each form is a schema of JSON, or another media type. */
+function contentOf(...forms: (z.ZodType | string)[]): ZodOpenApiContentObject {
+  return Object.fromEntries(
+    forms.map((form) => (typeof form === 'string' ? [form, {}] : ['application/json', { schema: form }])),
+  );
 }
 
-function operationOf({
-  path,
-  summary,
-  needs,
-  parameters = {},
-  headers = {},
-  bodySchema,
-  otherBodyTypes = [],
-  response,
-}: Route): object {
-  const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({
-    name,
-    in: 'path',
-    required: true,
-    schema: { type: 'string' },
-  }));
-  const inQuery = Object.entries(parameters).map(([name, { description, type = 'string', isRepeated }]) => {
-    return { name, in: 'query', description, schema: isRepeated ? { type: 'array', items: { type } } : { type } };
-  });
-  const inHeaders = Object.entries(headers).map(([name, description]) => {
-    return { name, in: 'header', description, schema: { type: 'string' } };
-  });
+function operationOf(route: Route): ZodOpenApiOperationObject {
+  const { summary, needs, query, headers, bodySchema, otherBodyTypes = [], response = z.unknown() } = route;
+  const inPath = Object.fromEntries([...route.path.matchAll(PATH_PARAMETER)].map(([, name]) => [name, z.string()]));
   return {
     summary,
     security: needs === 'nothing' ? [] : [{ token: needs === 'token' ? [] : [needs] }],
-    parameters: [...inPath, ...inQuery, ...inHeaders],
-    requestBody: bodySchema && {
-      required: true,
-      content: Object.assign({}, ...[bodySchema, ...otherBodyTypes].map((one) => contentOf(one))),
-    },
-    responses: {
-      200: { description: 'Success', content: contentOf(response) },
-      default: { $ref: '#/components/responses/failure' },
-    },
+    requestParams: { path: z.object(inPath), query: z.object(query), header: z.object(headers) },
+    requestBody: bodySchema && { required: true, content: contentOf(bodySchema, ...otherBodyTypes) },
+    responses: { 200: { description: 'Success', content: contentOf(response) }, default: FAILURE },
   };
 }
 
+async function documentOf(routes: readonly Route[]): Promise<object> {
+  // Most processes are never asked for the document, so they never load this.
+  const { createDocument } = await import('zod-openapi');
+  const paths: ZodOpenApiPathsObject = {};
+  for (const route of routes.filter(({ isUndocumented }) => !isUndocumented)) {
+    const path = route.path.replace(PATH_PARAMETER, '{$1}');
+    paths[path] = { ...paths[path], [route.method.toLowerCase()]: operationOf(route) };
+  }
+  const info = { title: 'Evert', version: packageVersion() };
+  return createDocument({ openapi: '3.1.0', info, paths, components: { securitySchemes: { token: TOKEN } } });
+}
+
 export function openApiRoute(others: readonly Route[]): Route {
-  const describe = async (): Promise<object> => {
-    const paths: Record<string, object> = {};
-    for (const one of [...others, route]) {
-      if (!one.isUndocumented && !one.path.startsWith('/console'))
-        paths[one.path] = { ...paths[one.path], [one.method.toLowerCase()]: operationOf(one) };
-    }
-    const version = packageVersion();
-    const failure = {
-      description: "A failure. The schema registry's own are in Confluent's form.",
-      content: contentOf(ERROR),
-    };
-    const token = { type: 'http', scheme: 'bearer', description: 'Needed where the config has server.tokens.' };
-    return {
-      openapi: '3.1.0',
-      info: { title: 'Evert', version },
-      paths,
-      components: { responses: { failure }, securitySchemes: { token } },
-    };
-  };
   const route: Route = {
     method: 'GET',
     path: '/v1/openapi.json',
     summary: 'This description',
     needs: 'nothing',
-    handle: describe,
+    handle: () => documentOf([...others, route]),
   };
   return route;
 }

@@ -34,7 +34,7 @@ function redirectToFolder({ raw }: Request): Reply {
 }
 
 async function serve(directory: string, request: Request): Promise<Reply> {
-  const [asked = ''] = request.params;
+  const { path: asked = '' } = request.params;
   const name = asked === '' || asked.endsWith('/') ? asked + INDEX_PAGE : asked;
   // After links are followed. It also keeps out all that is hidden.
   const [root, path] = await Promise.all([realpath(directory), realpath(join(directory, name))]).catch(notFound);
@@ -59,6 +59,6 @@ export function pageRoutes(directory: string | undefined): Route[] {
   if (directory === undefined) return [];
   return [
     { ...route, path: '/pages', handle: async (request) => redirectToFolder(request) },
-    { ...route, path: '/pages/{path*}', handle: (request) => serve(directory, request) },
+    { ...route, path: '/pages/{*path}', handle: (request) => serve(directory, request) },
   ];
 }

@@ -33,7 +33,7 @@ function ifRefused<T>(answer: (message: string) => T): (error: unknown) => T {
 }
 
 export function registryRoutes(registry: BuiltInRegistry): Route[] {
-  const versionsOf = async ({ params: [subject] }: Request): Promise<SubjectVersion[]> => {
+  const versionsOf = async ({ params: { subject } }: Request): Promise<SubjectVersion[]> => {
     const versions = (await registry.versions()).filter((version) => version.subject === subject);
     return versions.length > 0 ? versions : refuse(40401, 'Subject not found.');
   };
@@ -49,12 +49,12 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
   };
   const level = async (): Promise<object> => ({ compatibilityLevel: 'BACKWARD' });
   const fits = async (request: Request): Promise<object> =>
-    registry.assertFits(request.params[0]!, await schemaIn(request)).then(
+    registry.assertFits(request.params.subject!, await schemaIn(request)).then(
       () => ({ is_compatible: true }),
       ifRefused((message) => ({ is_compatible: false, messages: [message] })),
     );
   const register = async (request: Request): Promise<object> => {
-    const subject = request.params[0]!;
+    const subject = request.params.subject!;
     if (subject.length > SUBJECT_LENGTH_MAX) refuse(42208, `A subject may have ${SUBJECT_LENGTH_MAX} characters.`);
     return {
       id: await registry.register(subject, await schemaIn(request)).catch(ifRefused((message) => refuse(409, message))),
@@ -62,29 +62,29 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
   };
   return [
     route('GET', '/config', 'the level of compatibility', level),
-    route('GET', '/config/{subject}', "a subject's level of compatibility", level),
-    route('GET', '/schemas/ids/{id}', 'a schema', async ({ params: [id] }) => ({
+    route('GET', '/config/:subject', "a subject's level of compatibility", level),
+    route('GET', '/schemas/ids/:id', 'a schema', async ({ params: { id } }) => ({
       schema: (await registry.find(Number(id)))?.text ?? refuse(40403, 'Schema not found.'),
     })),
     route('GET', '/subjects', 'the subjects', async () => [
       ...new Set((await registry.versions()).map(({ subject }) => subject)),
     ]),
-    route('GET', '/subjects/{subject}/versions', "a subject's versions", async (request) =>
+    route('GET', '/subjects/:subject/versions', "a subject's versions", async (request) =>
       (await versionsOf(request)).map(({ version }) => version),
     ),
-    route('GET', '/subjects/{subject}/versions/{version}', 'one version, or the latest', async (request) => {
-      const [versions, wanted] = [await versionsOf(request), request.params[1]!];
+    route('GET', '/subjects/:subject/versions/:version', 'one version, or the latest', async (request) => {
+      const [versions, wanted] = [await versionsOf(request), request.params.version!];
       const found = ['latest', '-1'].includes(wanted)
         ? versions.at(-1)
         : versions.find(({ version }) => String(version) === wanted);
       return found ?? refuse(40402, 'Version not found.');
     }),
-    route('POST', '/subjects/{subject}', "find a schema among a subject's", async (request) => {
+    route('POST', '/subjects/:subject', "find a schema among a subject's", async (request) => {
       const text = compactSchema(await schemaIn(request));
       return (await versionsOf(request)).find(({ schema }) => schema === text) ?? refuse(40403, 'Schema not found.');
     }),
-    { ...route('POST', '/subjects/{subject}/versions', 'register a schema', register), needs: 'ingest' },
-    route('POST', '/compatibility/subjects/{subject}/versions', 'whether a schema fits', fits),
-    route('POST', '/compatibility/subjects/{subject}/versions/latest', 'whether a schema fits', fits),
+    { ...route('POST', '/subjects/:subject/versions', 'register a schema', register), needs: 'ingest' },
+    route('POST', '/compatibility/subjects/:subject/versions', 'whether a schema fits', fits),
+    route('POST', '/compatibility/subjects/:subject/versions/latest', 'whether a schema fits', fits),
   ];
 }

@@ -1,14 +1,14 @@
 // What a route is. The server and the OpenAPI description are both made from these.
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { type ErrorCode, EvertError, explain, isTransient } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Right } from '../config/file-format.ts';
 
 export interface Request {
-  /** What stood for the names in the route's path, decoded. */
-  readonly params: readonly string[];
+  /** The values of the parameters in the route's path, percent-decoded. */
+  readonly params: Readonly<Record<string, string>>;
   readonly query: URLSearchParams;
   /** Aborts when the caller has gone. */
   readonly signal: AbortSignal;
@@ -19,23 +19,17 @@ export interface Request {
   readonly raw: IncomingMessage;
 }
 
-export interface Parameter {
-  readonly description: string;
-  readonly type?: 'integer' | 'boolean';
-  readonly isRepeated?: boolean;
-}
-
 export interface Route {
   readonly method: 'GET' | 'POST';
-  /** `{name}` stands for one segment, and `{name*}` for all the rest. */
+  /** In the syntax of Express: `:name` matches one segment, and `{*name}` all the rest. */
   readonly path: string;
   readonly summary: string;
   /** Where the server has tokens. Any of them will do for `token`. */
   readonly needs: Right | 'token' | 'nothing';
-  /** If these are given, others are refused. */
-  readonly parameters?: Readonly<Record<string, Parameter>>;
-  /** The description of each header that it reads. */
-  readonly headers?: Readonly<Record<string, string>>;
+  /** The query parameters. If this is set, a request with any other is refused. The handler checks their values. */
+  readonly query?: z.ZodRawShape;
+  /** The request headers that the handler reads. */
+  readonly headers?: z.ZodRawShape;
   readonly bodySchema?: z.ZodType;
   /** Media types besides JSON. */
   readonly otherBodyTypes?: readonly string[];
@@ -46,6 +40,14 @@ export interface Route {
   /** For a route that is a WebSocket. It admits its callers by itself, or throws. */
   readonly socket?: { accept(request: IncomingMessage, stream: Duplex, head: Buffer): void; close(): void };
   handle(request: Request): Promise<unknown>;
+}
+
+/** Unlike `z.int()`, this adds no bounds to the OpenAPI document. Each handler has bounds of its own. */
+export const INTEGER = z.number().meta({ type: 'integer' });
+
+/** Declares an optional query parameter or header. */
+export function parameter(description: string, type: z.ZodType = z.string()): z.ZodType {
+  return type.optional().meta({ param: { description } });
 }
 
 /** What a route returns when its status or its media type varies. */

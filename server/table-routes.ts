@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { HttpError, type Route } from './routes.ts';
+import { HttpError, INTEGER, parameter, type Route } from './routes.ts';
 
 const ROWS = z.strictObject({
-  rows: z.array(z.strictObject({ key: z.string(), value: z.record(z.string(), z.json()) })),
+  rows: z.array(z.strictObject({ key: z.string(), value: z.record(z.string(), z.unknown()) })),
   next: z.string().nullable(),
 });
 
 export function tableRoutes({ tables }: Pipeline): Route[] {
-  const handle: Route['handle'] = async ({ params: [name = ''], query }) => {
+  const handle: Route['handle'] = async ({ params: { table: name = '' }, query }) => {
     if (!matchName(name, tables.names))
       throw HttpError.of(404, 'NOT_FOUND', `there is no aggregate or fold "${name}"`, suggest(name, tables.names));
     const [limit, cursor] = [query.get('limit'), query.get('cursor')];
@@ -18,11 +18,11 @@ export function tableRoutes({ tables }: Pipeline): Route[] {
       cursor: cursor ?? undefined,
     });
   };
-  const parameters: Route['parameters'] = {
-    key: { description: 'The first parts of the key, or all of them.', isRepeated: true },
-    limit: { description: 'How many rows. 100 by default.', type: 'integer' },
-    cursor: { description: 'The `next` of the page before.' },
+  const query = {
+    key: parameter('The first parts of the key, or all of them.', z.string().array()),
+    limit: parameter('How many rows. 100 by default.', INTEGER),
+    cursor: parameter('The `next` of the page before.'),
   };
   const summary = 'The rows of an aggregate or a fold, by key';
-  return [{ method: 'GET', path: '/v1/tables/{table}', summary, needs: 'query', parameters, response: ROWS, handle }];
+  return [{ method: 'GET', path: '/v1/tables/:table', summary, needs: 'query', query, response: ROWS, handle }];
 }

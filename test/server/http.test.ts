@@ -45,9 +45,9 @@ test('serves search and status, and says what is wrong with a request', async ()
 test('large answers give way while 128 MB are unread, and small ones do not', async () => {
   const route = {
     method: 'GET',
-    path: '/{bytes}',
+    path: '/:bytes',
     response: 'text/plain',
-    handle: ({ params }) => 'x'.repeat(params[0]),
+    handle: ({ params }) => 'x'.repeat(params.bytes),
   };
   const server = await listen({ address: { host: '127.0.0.1', port: 0 }, tokens: [] }, [route], () => {});
   onTestFinished(server.close);

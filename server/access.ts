@@ -4,7 +4,8 @@ import type { IncomingMessage } from 'node:http';
 import type { TokenConfig } from '../config/config.ts';
 import type { Right } from '../config/file-format.ts';
 import { isLoopback } from '../config/values.ts';
-import { HttpError, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import type { Route } from './routes.ts';
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 

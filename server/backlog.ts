@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { MINUTE_MS } from '../base/time.ts';
-import { HttpError, type Reply } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import type { Reply } from './routes.ts';
 
 const BYTES_MAX = 128 * 2 ** 20;
 /** A smaller answer is always sent, since it may tell of something that has been done. */

@@ -3,7 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { packageFile } from '../base/package-file.ts';
 import { Overviewer } from '../ops/overview.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { HttpError, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import type { Route } from './routes.ts';
 
 export function consoleRoutes(pipeline: Pipeline): Route[] {
   const overviewer = new Overviewer(pipeline);

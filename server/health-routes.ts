@@ -1,9 +1,10 @@
 import type { PartConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
+import { HttpError } from './http-error.ts';
 import { metricsRoute } from './metrics-route.ts';
 import { OK, STATUS } from './response-schemas.ts';
-import { HttpError, type Route } from './routes.ts';
+import type { Route } from './routes.ts';
 
 /** `parts` are those that must be ready before the process is. */
 export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {

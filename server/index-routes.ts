@@ -5,8 +5,9 @@ import { flag } from '../config/values.ts';
 import type { IndexControl } from '../ops/index-control.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { parseFilters, parseHistogram } from '../query/search-text.ts';
+import { HttpError, parseInput } from './http-error.ts';
 import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './response-schemas.ts';
-import { HttpError, INTEGER, parameter, parseInput, type Request, type Route } from './routes.ts';
+import { INTEGER, parameter, type Request, type Route } from './routes.ts';
 
 const SEARCH_PARAMETERS: Route['query'] = {
   q: parameter('Any text. Blank matches every document.'),

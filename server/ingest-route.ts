@@ -7,8 +7,9 @@ import { matchName, suggest } from '../base/nearest.ts';
 import type { EventFormat } from '../ingest/read-events.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
+import { type HttpCode, HttpError } from './http-error.ts';
 import { INGESTED } from './response-schemas.ts';
-import { type HttpCode, HttpError, parameter, type Request, type Route } from './routes.ts';
+import { parameter, type Request, type Route } from './routes.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
 /** Of all the bodies that have not been answered. */

@@ -1,7 +1,8 @@
 // The user's own pages, from the same origin as the data that they ask for. They need no token, as the console's does not.
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join, relative, sep } from 'node:path';
-import { HttpError, Reply, type Request, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import { Reply, type Request, type Route } from './routes.ts';
 
 const FILE_BYTES_MAX = 16 * 2 ** 20;
 const INDEX_PAGE = 'index.html';

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { Select } from '../query/select/select.ts';
+import { parseInput } from './http-error.ts';
 import { QUERY_RESULT } from './response-schemas.ts';
-import { parseInput, type Route } from './routes.ts';
+import type { Route } from './routes.ts';
 
 const single = z.union([z.string(), z.number(), z.boolean(), z.null()]);
 const parameter = z.union([single, z.array(single)], 'it is not a text, a number, a boolean, null or a list of those');

@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { explain, hasCode } from '../base/errors.ts';
 import { type BuiltInRegistry, compactSchema, type SubjectVersion } from '../schema/built-in-registry.ts';
 import { Schema } from '../schema/schema.ts';
-import { HttpError, type Request, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import type { Request, Route } from './routes.ts';
 
 const SUBJECT_LENGTH_MAX = 255;
 const SCHEMA_BODY = z.looseObject({ schema: z.string() });

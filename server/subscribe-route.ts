@@ -4,7 +4,8 @@ import { packageFile } from '../base/package-file.ts';
 import type { TokenConfig } from '../config/config.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
 import { authorizeToken, checkOrigin, tokenOf } from './access.ts';
-import { HttpError, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import type { Route } from './routes.ts';
 import { Subscriber } from './subscriber.ts';
 
 const MESSAGE_BYTES_MAX = 2 ** 16;

@@ -8,8 +8,8 @@ import { SECOND_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import { Select } from '../query/select/select.ts';
 import type { Subscriptions } from '../query/subscriptions/subscriptions.ts';
+import { HttpError, parseInput, toHttpError } from './http-error.ts';
 import { SQL_AND_PARAMS } from './query-route.ts';
-import { HttpError, parseInput, toHttpError } from './routes.ts';
 
 const SUBSCRIPTIONS_MAX = 100;
 const UNSENT_BYTES_MAX = 8 * 2 ** 20;

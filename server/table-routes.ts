@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { Pipeline } from '../ops/pipeline.ts';
-import { HttpError, INTEGER, parameter, type Route } from './routes.ts';
+import { HttpError } from './http-error.ts';
+import { INTEGER, parameter, type Route } from './routes.ts';
 
 const ROWS = z.strictObject({
   rows: z.array(z.strictObject({ key: z.string(), value: z.record(z.string(), z.unknown()) })),

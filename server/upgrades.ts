@@ -3,7 +3,8 @@ import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import type { Logger } from '../base/logger.ts';
-import { type Route, toHttpError } from './routes.ts';
+import { toHttpError } from './http-error.ts';
+import type { Route } from './routes.ts';
 
 const HEADERS_MAX = 200;
 

@@ -1,0 +1,60 @@
+// Errors as clients see them: a status and a JSON body.
+import type { z } from 'zod';
+import { type ErrorCode, EvertError, explain, isTransient } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
+
+export type HttpCode =
+  | 'NOT_FOUND'
+  | 'BAD_METHOD'
+  | 'NO_TOKEN'
+  | 'NO_RIGHT'
+  | 'CROSS_SITE'
+  | 'BAD_HOST'
+  | 'KEY_REUSED'
+  | 'OVERLOADED'
+  | 'TOO_LARGE'
+  | 'INTERNAL';
+
+/** An answer other than 200. */
+export class HttpError extends Error {
+  constructor(
+    readonly status: number,
+    readonly body: unknown,
+  ) {
+    super(`status ${status}`);
+  }
+
+  static of(status: number, code: ErrorCode | HttpCode, message: string, fix: string): HttpError {
+    return new HttpError(status, { error: { code, message, fix } });
+  }
+}
+
+const STATUSES: Partial<Record<ErrorCode, number>> = {
+  BAD_USAGE: 400,
+  BAD_CONFIG: 409,
+  INDEX_REFUSED: 409,
+  BACKEND_REFUSED: 502,
+  INDEX_UNAVAILABLE: 503,
+  JOIN_UNAVAILABLE: 503,
+};
+
+export function toHttpError(error: unknown, logger: Logger): HttpError {
+  if (error instanceof HttpError) return error;
+  if (error instanceof EvertError)
+    return HttpError.of(STATUSES[error.code] ?? (isTransient(error) ? 503 : 500), error.code, error.message, error.fix);
+  logger('server', explain(error));
+  return HttpError.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
+}
+
+/** `what` names the whole of what was sent. */
+export function parseInput<Schema extends z.ZodObject>(
+  bodySchema: Schema,
+  sent: unknown,
+  what: string,
+): z.output<Schema> {
+  const { data, error } = bodySchema.safeParse(sent);
+  if (data) return data;
+  const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
+  const fix = `It is an object that may have ${Object.keys(bodySchema.shape).join(', ')}.`;
+  throw new EvertError('BAD_USAGE', `${path.join('.') || what}: ${message}`, fix);
+}

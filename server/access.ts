@@ -1,4 +1,4 @@
-// Who may call a route.
+// Decides who may call a route: it checks tokens, and refuses requests from pages of other sites.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { TokenConfig } from '../config/config.ts';
@@ -9,20 +9,18 @@ import type { Route } from './routes.ts';
 
 const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
 
-/** Confluent's clients can only send a password. */
+/** Reads a bearer token, or the password of Basic authentication, which is all that Confluent's clients can send. */
 export function tokenOf({ headers: { authorization = '' } }: IncomingMessage): string {
   const [, scheme = '', credentials = ''] = /^(\w+) +(\S+)$/.exec(authorization) ?? [];
   if (scheme.toLowerCase() === 'bearer') return credentials;
-  return scheme.toLowerCase() === 'basic'
-    ? Buffer.from(credentials, 'base64')
-        .toString()
-        .replace(/^[^:]*:/, '')
-    : '';
+  if (scheme.toLowerCase() !== 'basic') return '';
+  const userAndPassword = Buffer.from(credentials, 'base64').toString();
+  return userAndPassword.replace(/^[^:]*:/, '');
 }
 
-function isCrossSite({ headers: { host, origin, 'sec-fetch-site': context } }: IncomingMessage): boolean {
-  // Browsers send the first header only over HTTPS and to loopback.
-  if (context !== undefined) return context !== 'same-origin' && context !== 'none';
+function isCrossSite({ headers: { host, origin, 'sec-fetch-site': fetchSite } }: IncomingMessage): boolean {
+  // Browsers send Sec-Fetch-Site only over HTTPS and to loopback.
+  if (fetchSite !== undefined) return fetchSite !== 'same-origin' && fetchSite !== 'none';
   return origin !== undefined && origin.replace(/^https?:\/\//, '') !== host;
 }
 
@@ -35,7 +33,7 @@ export function checkOrigin(request: IncomingMessage, tokens: readonly TokenConf
       'a page of another site may not call this route',
       'Call it from your own server.',
     );
-  // A web page could otherwise reach us through a name of its own that it points at this machine.
+  // This stops DNS rebinding, in which a web page points a host name of its own at this machine.
   if (tokens.length === 0 && !isLoopback((request.headers.host ?? '').replace(/:\d+$/, '')))
     throw HttpError.of(
       403,
@@ -45,7 +43,7 @@ export function checkOrigin(request: IncomingMessage, tokens: readonly TokenConf
     );
 }
 
-/** Returns the token's name, if it has the right. */
+/** Returns the token's name. Throws unless the token is known and has the right. */
 export function authorizeToken(given: string, needs: Right | 'token', tokens: readonly TokenConfig[]): string {
   const hash = sha256(given);
   const known = tokens.find(({ token }) => timingSafeEqual(sha256(token), hash));
@@ -56,10 +54,11 @@ export function authorizeToken(given: string, needs: Right | 'token', tokens: re
   return known.name;
 }
 
-/** Returns a name for the caller. */
-export function admit(request: IncomingMessage, { needs }: Route, tokens: readonly TokenConfig[]): string {
+/** Throws unless the request may call the route. Returns a name for the caller, which an index's history records. */
+export function authorize(request: IncomingMessage, { needs }: Route, tokens: readonly TokenConfig[]): string {
   const address = request.socket.remoteAddress;
   if (needs === 'nothing') return `${address}`;
   checkOrigin(request, tokens);
-  return `${tokens.length === 0 ? 'HTTP' : `token ${authorizeToken(tokenOf(request), needs, tokens)}`} from ${address}`;
+  if (tokens.length === 0) return `HTTP from ${address}`;
+  return `token ${authorizeToken(tokenOf(request), needs, tokens)} from ${address}`;
 }

@@ -4,15 +4,16 @@ import { HttpError } from './http-error.ts';
 import type { Reply } from './routes.ts';
 
 const BYTES_MAX = 128 * 2 ** 20;
-/** A smaller answer is always sent, since it may tell of something that has been done. */
+/** A smaller response is always sent, because it may report a change that has already been made. */
 const LARGE_BYTES = 2 ** 18;
-const STALL_MS = MINUTE_MS;
+const STALL_TIMEOUT_MS = MINUTE_MS;
 
-/** Bounds the large answers that clients have yet to read. */
+/** Bounds the memory of large responses that clients have not read yet. */
 export class Backlog {
   private bytes = 0;
 
-  admit(reply: Reply, response: ServerResponse): Reply {
+  /** Counts the reply's bytes until they are sent or the connection closes. Throws a 429 if there is no room. */
+  reserve(reply: Reply, response: ServerResponse): Reply {
     const bytes = Buffer.byteLength(reply.body);
     const { socket } = response.req;
     if (bytes < LARGE_BYTES || socket.destroyed) return reply;
@@ -27,7 +28,7 @@ export class Backlog {
       response.off('finish', release);
     };
     socket.once('close', release);
-    response.setTimeout(STALL_MS).once('finish', release);
+    response.setTimeout(STALL_TIMEOUT_MS).once('finish', release);
     return reply;
   }
 }

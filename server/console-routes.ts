@@ -1,4 +1,4 @@
-// The console's page, and the one route that is there for it alone. The page holds no data, so it needs no token.
+// The console's page, and the route that it polls. The page holds no data, so it needs no token.
 import { readFile } from 'node:fs/promises';
 import { packageFile } from '../base/package-file.ts';
 import { Overviewer } from '../ops/overview.ts';
@@ -8,7 +8,7 @@ import type { Route } from './routes.ts';
 
 export function consoleRoutes(pipeline: Pipeline): Route[] {
   const overviewer = new Overviewer(pipeline);
-  const file = (path: string, type: string, source: (name: string) => string): Route => ({
+  const fileRoute = (path: string, type: string, source: (name: string) => string): Route => ({
     method: 'GET',
     path,
     summary: 'The console',
@@ -21,9 +21,9 @@ export function consoleRoutes(pipeline: Pipeline): Route[] {
       }),
   });
   return [
-    file('/', 'text/html', () => 'server/console/index.html'),
-    file('/console/console.css', 'text/css', () => 'server/console/console.css'),
-    file('/console/:name.js', 'text/javascript', (name) => `dist/server/console/${name}.js`),
+    fileRoute('/', 'text/html', () => 'server/console/index.html'),
+    fileRoute('/console/console.css', 'text/css', () => 'server/console/console.css'),
+    fileRoute('/console/:name.js', 'text/javascript', (name) => `dist/server/console/${name}.js`),
     {
       method: 'GET',
       path: '/console/overview',

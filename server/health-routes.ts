@@ -6,7 +6,7 @@ import { metricsRoute } from './metrics-route.ts';
 import { OK, STATUS } from './response-schemas.ts';
 import type { Route } from './routes.ts';
 
-/** `parts` are those that must be ready before the process is. */
+/** The process reports that it is ready only when all of `parts` are. */
 export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
   const readiness = async (): Promise<unknown> => {
     const readings = pipeline.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
@@ -15,14 +15,10 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
       const workers = readings.filter(({ labels }) => labels.join === name);
       if (isStage(part) && (workers.length === 0 || workers.some(({ value }) => value === 0)))
         throw HttpError.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
-      // Anybody may ask, so the cause is left to the status.
-      if (
-        kind === 'index' &&
-        !(await pipeline
-          .searcher(name)
-          .isReady()
-          .catch(() => false))
-      )
+      if (kind !== 'index') continue;
+      const searcher = pipeline.searcher(name);
+      // This route needs no token, so it hides the cause of a failure. /v1/status shows it.
+      if (!(await searcher.isReady().catch(() => false)))
         throw HttpError.of(503, 'INDEX_UNAVAILABLE', `index ${name} cannot answer here yet`, 'Try again.');
     }
     return { ok: true };

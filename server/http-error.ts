@@ -15,7 +15,7 @@ export type HttpCode =
   | 'TOO_LARGE'
   | 'INTERNAL';
 
-/** An answer other than 200. */
+/** A handler throws this to fail a request with a given status and JSON body. */
 export class HttpError extends Error {
   constructor(
     readonly status: number,
@@ -38,6 +38,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   JOIN_UNAVAILABLE: 503,
 };
 
+/** The client does not see the message of an unexpected error, which goes to the server's log instead. */
 export function toHttpError(error: unknown, logger: Logger): HttpError {
   if (error instanceof HttpError) return error;
   if (error instanceof EvertError)
@@ -46,15 +47,11 @@ export function toHttpError(error: unknown, logger: Logger): HttpError {
   return HttpError.of(500, 'INTERNAL', 'the request failed', "See the server's log.");
 }
 
-/** `what` names the whole of what was sent. */
-export function parseInput<Schema extends z.ZodObject>(
-  bodySchema: Schema,
-  sent: unknown,
-  what: string,
-): z.output<Schema> {
-  const { data, error } = bodySchema.safeParse(sent);
+/** Checks a client's JSON against a schema. `what` names the whole input in an error, such as "the body". */
+export function parseInput<Schema extends z.ZodObject>(schema: Schema, input: unknown, what: string): z.output<Schema> {
+  const { data, error } = schema.safeParse(input);
   if (data) return data;
   const [{ path, message }] = error!.issues as [z.core.$ZodIssue];
-  const fix = `It is an object that may have ${Object.keys(bodySchema.shape).join(', ')}.`;
+  const fix = `It is an object that may have ${Object.keys(schema.shape).join(', ')}.`;
   throw new EvertError('BAD_USAGE', `${path.join('.') || what}: ${message}`, fix);
 }

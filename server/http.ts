@@ -1,3 +1,4 @@
+// Starts and stops the HTTP server, and writes its responses.
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
@@ -37,6 +38,7 @@ export async function listen(
   routes: readonly Route[],
   logger: Logger,
 ): Promise<HttpServer> {
+  // The config's loader checks server.listen, but an address from --listen or from RunOptions does not pass through it.
   if (tokens.length === 0 && !isLoopback(address.host))
     throw new EvertError(
       'BAD_CONFIG',
@@ -48,7 +50,7 @@ export async function listen(
   const respond: RequestListener = async (request, response) => {
     const { status, type, body, headers } = await router
       .dispatch(request, response)
-      .then((reply) => backlog.admit(reply, response))
+      .then((reply) => backlog.reserve(reply, response))
       .catch((error: unknown) => {
         const httpError = toHttpError(error, logger);
         return new Reply(httpError.status, 'application/json', JSON.stringify(httpError.body));

@@ -26,7 +26,8 @@ const SEARCH_PARAMETERS: Route['query'] = {
   ),
 };
 
-const [number, choice] = [z.int().optional(), z.boolean().optional()];
+const number = z.int().optional();
+const choice = z.boolean().optional();
 
 export function indexRoutes(pipeline: Pipeline): Route[] {
   const nameIn = ({ params: { index: name = '' } }: Request): string => {
@@ -39,7 +40,8 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
   const search = async (request: Request): Promise<unknown> => {
     const { query, signal, caller } = request;
     const text = (key: string): string | undefined => query.get(key) || undefined;
-    const whole = (key: string): number | undefined => (text(key) ? Number(text(key)) : undefined);
+    const numeric = (key: string): number | undefined => (text(key) ? Number(text(key)) : undefined);
+    // A bare `prefix` and `prefix=1` mean true, and `prefix=0` means false.
     const prefix = flag.safeParse(query.get('prefix')?.replace(/^1?$/, 'true').replace(/^0$/, 'false') ?? false);
     if (!prefix.success) throw new EvertError('BAD_USAGE', 'prefix is not true or false', 'Correct it.');
     const options = {
@@ -47,17 +49,17 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       filter: parseFilters(query.getAll('filter')),
       sort: query.getAll('sort'),
       facets: query.getAll('facet'),
-      facetLimit: whole('facetLimit'),
+      facetLimit: numeric('facetLimit'),
       histogram: parseHistogram(text('histogram'), text('timeZone')),
-      limit: whole('limit'),
-      offset: whole('offset'),
+      limit: numeric('limit'),
+      offset: numeric('offset'),
       after: text('after'),
       caller: text('caller'),
     };
     return pipeline.searcher(nameIn(request)).search(query.get('q') ?? '', options, signal, caller);
   };
 
-  const step = <Shape extends z.ZodRawShape>(
+  const actionRoute = <Shape extends z.ZodRawShape>(
     name: string,
     summary: string,
     shape: Shape,
@@ -96,28 +98,28 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       response: INDEX_LISTING,
       handle: (request) => controlOf(request).list(),
     },
-    step(
+    actionRoute(
       'rebuild',
       'Start a generation to the config as it is on the disk now',
       { rate: number, force: choice },
       (request, options) => pipeline.indexAsOnDisk(nameIn(request), request.caller).startRebuild(options),
     ),
-    step(
+    actionRoute(
       'verify',
       'Check a generation against the log and recent queries',
       { generation: number },
       (request, options) => controlOf(request).verify(options),
     ),
-    step(
+    actionRoute(
       'cutover',
       'Send all callers, or a share of them, to a generation',
       { generation: number, percent: number, dryRun: choice, force: choice },
       (request, options) => controlOf(request).cutover(options),
     ),
-    step('rollback', 'Undo the last cutover', { force: choice }, (request, options) =>
+    actionRoute('rollback', 'Undo the last cutover', { force: choice }, (request, options) =>
       controlOf(request).rollback(options),
     ),
-    step('drop', 'Delete a generation that does not serve', { generation: number }, (request, options) =>
+    actionRoute('drop', 'Delete a generation that does not serve', { generation: number }, (request, options) =>
       controlOf(request).drop(options),
     ),
   ];

@@ -12,12 +12,13 @@ import { INGESTED } from './response-schemas.ts';
 import { parameter, type Request, type Route } from './routes.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
-/** Of all the bodies that have not been answered. */
+/** This bounds the sum of all the bodies whose requests have not been answered yet. */
 const PENDING_BYTES_MAX = 64 * 2 ** 20;
 const KEY_LENGTH_MAX = 255;
 const NOTHING_STORED = 'Nothing was stored.';
 
-function httpError(
+/** Makes the error for a batch of which nothing was stored, and says so in the fix. */
+function batchError(
   status: number,
   message: string,
   fix: string,
@@ -28,7 +29,7 @@ function httpError(
 
 function tooLarge(): HttpError {
   const limits = `${BODY_BYTES_MAX} bytes, unpacked, and ${formatCount(BATCH_EVENTS_MAX)} events`;
-  return httpError(413, `a batch may have ${limits}`, 'Send it in parts.');
+  return batchError(413, `a batch may have ${limits}`, 'Send it in parts.');
 }
 
 function formatOf({ headers }: IncomingMessage): EventFormat {
@@ -36,25 +37,30 @@ function formatOf({ headers }: IncomingMessage): EventFormat {
   if (type.trim() === 'text/csv') return 'csv';
   if (/^application\/.*json/.test(type)) return 'json';
   const fix = 'Send Content-Type: application/json, application/x-ndjson or text/csv.';
-  throw httpError(415, 'the body is not declared as JSON, JSON Lines or CSV', fix);
+  throw batchError(415, 'the body is not declared as JSON, JSON Lines or CSV', fix);
 }
 
 function keyOf({ headers }: IncomingMessage): string | undefined {
   const key = headers['idempotency-key'] as string | undefined;
   if (key === undefined || (key !== '' && key.length <= KEY_LENGTH_MAX)) return key;
-  throw httpError(400, `an Idempotency-Key has 1 to ${KEY_LENGTH_MAX} characters`, 'Use a UUID, for one.', 'BAD_USAGE');
+  throw batchError(
+    400,
+    `an Idempotency-Key has 1 to ${KEY_LENGTH_MAX} characters`,
+    'Use a UUID, for one.',
+    'BAD_USAGE',
+  );
 }
 
-/** `hold` is told of the bytes as they take up memory. */
+/** Calls `reserve` for the bytes as they take up memory. It may throw to refuse them. */
 async function bodyOf(request: IncomingMessage, reserve: (bytes: number) => void): Promise<Buffer> {
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
   if (encoding !== 'identity' && encoding !== 'gzip')
-    throw httpError(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
+    throw batchError(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
   if (Number(request.headers['content-length']) > BODY_BYTES_MAX) throw tooLarge();
   const chunks: Buffer[] = [];
   let length = 0;
   try {
-    // Destroying the request would cut the caller off before it had read a refusal.
+    // Destroying the request would cut the caller off before it had read the error.
     for await (const chunk of request.iterator({ destroyOnReturn: false })) {
       length += chunk.length;
       if (length > BODY_BYTES_MAX) throw tooLarge();
@@ -63,7 +69,7 @@ async function bodyOf(request: IncomingMessage, reserve: (bytes: number) => void
     }
   } catch (error) {
     request.resume();
-    throw error instanceof HttpError ? error : httpError(400, 'the body was cut off', 'Send it again.');
+    throw error instanceof HttpError ? error : batchError(400, 'the body was cut off', 'Send it again.');
   }
   if (encoding === 'identity') return Buffer.concat(chunks);
   const body = unpack(Buffer.concat(chunks));
@@ -75,7 +81,7 @@ function unpack(packed: Buffer): Buffer {
   try {
     return gunzipSync(packed, { maxOutputLength: BODY_BYTES_MAX });
   } catch (error) {
-    throw error instanceof RangeError ? tooLarge() : httpError(400, 'the body is not whole gzip', 'Pack it again.');
+    throw error instanceof RangeError ? tooLarge() : batchError(400, 'the body is not whole gzip', 'Pack it again.');
   }
 }
 
@@ -90,7 +96,7 @@ function responseTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
   }
   if (outcome.fate === 'too-many') throw tooLarge();
   if (outcome.fate === 'conflict')
-    throw httpError(
+    throw batchError(
       422,
       'another batch was stored with this Idempotency-Key',
       'Give each batch its own.',
@@ -99,6 +105,7 @@ function responseTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
   return { events: outcome.events, duplicate: outcome.fate === 'duplicate' };
 }
 
+/** After a transient error, such as a lost reply from the broker, the commit may or may not have happened. */
 function explainUnknownOutcome(error: unknown): never {
   if (!isTransient(error)) throw error;
   const { code, message } = error as EvertError;
@@ -112,7 +119,8 @@ export function ingestRoute(pipeline: Pipeline): Route {
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
   let pendingBytes = 0;
   const names = streams.map(({ name }) => name);
-  // Not left to the first batch: what a killed server has left open holds up the streams' readers until then.
+  // Opening the writers aborts the transactions that a killed server left open. Those block the streams' readers, so
+  // this does not wait for the first batch.
   if (streams.length > 0) void pipeline.ingest.open();
 
   const handle = async ({ params: { stream: name = '' }, raw }: Request): Promise<unknown> => {
@@ -120,12 +128,14 @@ export function ingestRoute(pipeline: Pipeline): Route {
     if (!stream) {
       throw HttpError.of(404, 'NOT_FOUND', `there is no stream "${name}" that Evert may write`, suggest(name, names));
     }
-    const [format, idempotencyKey] = [formatOf(raw), keyOf(raw)];
+    const format = formatOf(raw);
+    const idempotencyKey = keyOf(raw);
     let ownBytes = 0;
     const reserve = (bytes: number): void => {
       if (pendingBytes + bytes > PENDING_BYTES_MAX)
-        throw httpError(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
-      [ownBytes, pendingBytes] = [ownBytes + bytes, pendingBytes + bytes];
+        throw batchError(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
+      ownBytes += bytes;
+      pendingBytes += bytes;
     };
     try {
       const body = await bodyOf(raw, reserve);

@@ -5,7 +5,8 @@ import type { Route } from './routes.ts';
 export function metricsRoute(read: () => readonly Reading[]): Route {
   const handle = async (): Promise<string> => {
     const { Counter, Gauge, Registry } = await import('prom-client');
-    const [registry, readings] = [new Registry(), read()];
+    const registry = new Registry();
+    const readings = read();
     for (const [name, help] of Object.entries(METRICS)) {
       const own = readings.filter((reading) => reading.name === name);
       const options = {

@@ -1,4 +1,4 @@
-// The user's own pages, from the same origin as the data that they ask for. They need no token, as the console's does not.
+// Serves the user's own pages from the same origin as the data that they query. Like the console, they need no token.
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { extname, join, relative, sep } from 'node:path';
 import { HttpError } from './http-error.ts';
@@ -37,10 +37,10 @@ function redirectToFolder({ raw }: Request): Reply {
 async function serve(directory: string, request: Request): Promise<Reply> {
   const { path: asked = '' } = request.params;
   const name = asked === '' || asked.endsWith('/') ? asked + INDEX_PAGE : asked;
-  // After links are followed. It also keeps out all that is hidden.
+  // Symbolic links are resolved first, so that none leads out of the directory or to a hidden file.
   const [root, path] = await Promise.all([realpath(directory), realpath(join(directory, name))]).catch(notFound);
-  const steps = [...name.split(/[/\\]/), ...relative(root, path).split(sep)];
-  if (!(path + sep).startsWith(join(root, sep)) || steps.some((step) => step.startsWith('.'))) notFound();
+  const segments = [...name.split(/[/\\]/), ...relative(root, path).split(sep)];
+  if (!(path + sep).startsWith(join(root, sep)) || segments.some((segment) => segment.startsWith('.'))) notFound();
   const found = await stat(path);
   if (found.isDirectory()) return name === asked ? redirectToFolder(request) : notFound();
   const type = TYPES[extname(path).toLowerCase()];

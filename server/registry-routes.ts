@@ -1,4 +1,4 @@
-// The built-in registry, over the routes that Confluent's serializers use.
+// Serves the built-in schema registry on the routes that Confluent's serializers use.
 import { z } from 'zod';
 import { explain, hasCode } from '../base/errors.ts';
 import { type BuiltInRegistry, compactSchema, type SubjectVersion } from '../schema/built-in-registry.ts';
@@ -25,7 +25,7 @@ async function schemaIn(request: Request): Promise<Schema> {
   }
 }
 
-/** Passes on any error but the registry's refusal. */
+/** Makes a `catch` handler for a schema that the registry refuses. It rethrows any other error. */
 function ifRefused<T>(answer: (message: string) => T): (error: unknown) => T {
   return (error) => {
     if (!hasCode(error, 'REGISTRY_REFUSED')) throw error;
@@ -48,7 +48,7 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
       handle,
     };
   };
-  const level = async (): Promise<object> => ({ compatibilityLevel: 'BACKWARD' });
+  const compatibilityLevel = async (): Promise<object> => ({ compatibilityLevel: 'BACKWARD' });
   const fits = async (request: Request): Promise<object> =>
     registry.assertFits(request.params.subject!, await schemaIn(request)).then(
       () => ({ is_compatible: true }),
@@ -62,8 +62,8 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
     };
   };
   return [
-    route('GET', '/config', 'the level of compatibility', level),
-    route('GET', '/config/:subject', "a subject's level of compatibility", level),
+    route('GET', '/config', 'the level of compatibility', compatibilityLevel),
+    route('GET', '/config/:subject', "a subject's level of compatibility", compatibilityLevel),
     route('GET', '/schemas/ids/:id', 'a schema', async ({ params: { id } }) => ({
       schema: (await registry.find(Number(id)))?.text ?? refuse(40403, 'Schema not found.'),
     })),
@@ -74,7 +74,8 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
       (await versionsOf(request)).map(({ version }) => version),
     ),
     route('GET', '/subjects/:subject/versions/:version', 'one version, or the latest', async (request) => {
-      const [versions, wanted] = [await versionsOf(request), request.params.version!];
+      const versions = await versionsOf(request);
+      const wanted = request.params.version!;
       const found = ['latest', '-1'].includes(wanted)
         ? versions.at(-1)
         : versions.find(({ version }) => String(version) === wanted);

@@ -1,7 +1,9 @@
-// The JSON that the routes give, for the OpenAPI description. Later releases may add fields.
+// The schemas of the routes' JSON responses, for the OpenAPI document. Later releases may add fields.
 import { z } from 'zod';
 
-const [text, count, flag] = [z.string(), z.number(), z.boolean()];
+const text = z.string();
+const count = z.number();
+const flag = z.boolean();
 const object = z.looseObject;
 
 export const OK = object({ ok: flag });

@@ -5,7 +5,7 @@ import { type MatchFunction, match } from 'path-to-regexp';
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import type { TokenConfig } from '../config/config.ts';
-import { admit } from './access.ts';
+import { authorize } from './access.ts';
 import { HttpError } from './http-error.ts';
 import { Reply, type Request, type Route } from './routes.ts';
 
@@ -27,7 +27,7 @@ export class Router {
   async dispatch(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
     const [path = '', ...rest] = request.url!.split('?');
     const { route, params } = this.find(request.method, path);
-    const caller = admit(request, route, this.tokens);
+    const caller = authorize(request, route, this.tokens);
     const query = new URLSearchParams(rest.join('?'));
     if (route.query) refuseUnknownParameters(query, Object.keys(route.query));
     const signal = disconnectSignal(response);
@@ -72,7 +72,7 @@ function disconnectSignal(response: ServerResponse): AbortSignal {
 
 async function readBody(request: IncomingMessage): Promise<unknown> {
   const { 'content-type': type = '', 'content-length': length } = request.headers;
-  // A form in a web page cannot send this type.
+  // An HTML form cannot send this type, so a form on another site cannot call a route.
   if (!/^application\/([\w.]+\+)?json\b/i.test(type)) {
     throw HttpError.of(415, 'BAD_INPUT', 'the body is not declared as JSON', 'Send Content-Type: application/json.');
   }

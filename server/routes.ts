@@ -1,4 +1,4 @@
-// What a route is. The server and the OpenAPI description are both made from these.
+// Defines a route. The router and the OpenAPI document are both made from one list of routes.
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { z } from 'zod';
@@ -6,37 +6,37 @@ import { z } from 'zod';
 import type { Right } from '../config/file-format.ts';
 
 export interface Request {
-  /** The values of the parameters in the route's path, percent-decoded. */
+  /** The values of the parameters in the route's path are percent-decoded. */
   readonly params: Readonly<Record<string, string>>;
   readonly query: URLSearchParams;
-  /** Aborts when the caller has gone. */
+  /** Aborts when the caller disconnects. */
   readonly signal: AbortSignal;
-  /** The name of the caller's token, if there is one, and the caller's address. */
+  /** Names the caller by its token, if it has one, and by its address. */
   readonly caller: string;
-  /** As JSON. */
+  /** Reads the body and parses it as JSON. */
   body(): Promise<unknown>;
   readonly raw: IncomingMessage;
 }
 
 export interface Route {
   readonly method: 'GET' | 'POST';
-  /** In the syntax of Express: `:name` matches one segment, and `{*name}` all the rest. */
+  /** The syntax is that of Express: `:name` matches one segment, and `{*name}` all the rest. */
   readonly path: string;
   readonly summary: string;
-  /** Where the server has tokens. Any of them will do for `token`. */
+  /** If the server has tokens, the caller's must have this right. With `token`, any valid token is enough. */
   readonly needs: Right | 'token' | 'nothing';
-  /** The query parameters. If this is set, a request with any other is refused. The handler checks their values. */
+  /** If this is set, a request with any other query parameter is refused. The handler checks the values. */
   readonly query?: z.ZodRawShape;
-  /** The request headers that the handler reads. */
+  /** This and the next two fields only describe the request in the OpenAPI document. The handler checks it. */
   readonly headers?: z.ZodRawShape;
   readonly bodySchema?: z.ZodType;
-  /** Media types besides JSON. */
+
   readonly otherBodyTypes?: readonly string[];
-  /** A media type, for what is not JSON. */
+  /** This is the schema of a JSON response, or the media type of a response that the handler returns as text. */
   readonly response?: z.ZodType | string;
-  /** Leaves it out of the OpenAPI description. */
+  /** Leaves the route out of the OpenAPI document. */
   readonly isUndocumented?: boolean;
-  /** For a route that is a WebSocket. It admits its callers by itself, or throws. */
+  /** A WebSocket route has this. An upgrade bypasses `needs`, so `accept` checks access and throws to refuse. */
   readonly socket?: { accept(request: IncomingMessage, stream: Duplex, head: Buffer): void; close(): void };
   handle(request: Request): Promise<unknown>;
 }
@@ -49,7 +49,7 @@ export function parameter(description: string, type: z.ZodType = z.string()): z.
   return type.optional().meta({ param: { description } });
 }
 
-/** What a route returns when its status or its media type varies. */
+/** A handler returns this when it chooses the status or the media type itself. */
 export class Reply {
   constructor(
     readonly status: number,

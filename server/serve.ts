@@ -18,9 +18,9 @@ import { subscribeRoutes } from './subscribe-route.ts';
 import { tableRoutes } from './table-routes.ts';
 
 export interface RunOptions extends PartsOptions {
-  /** The parts to run. All of them by default. */
+  /** Names the parts to run. By default all of them run. */
   readonly names?: readonly string[];
-  /** `HOST:PORT` has the HTTP server start there in any case, and false keeps it from starting. */
+  /** `HOST:PORT` starts the HTTP server at that address, whichever parts run. False keeps it from starting. */
   readonly listen?: string | false;
 }
 
@@ -30,7 +30,7 @@ function addressOf(given: RunOptions['listen']): Config['listen'] | undefined {
   throw new EvertError('BAD_USAGE', 'listen is not an address', 'Write HOST:PORT.');
 }
 
-/** Runs parts, with the HTTP server beside them if there is an index among them or they are all. */
+/** Runs parts. By default the HTTP server runs beside them if no part is named, or if one of them is an index. */
 export async function runAndServe(pipeline: Pipeline, options: RunOptions): Promise<void> {
   const address = addressOf(options.listen);
   const { deployment } = pipeline;

@@ -11,10 +11,12 @@ import { Subscriber } from './subscriber.ts';
 const MESSAGE_BYTES_MAX = 2 ** 16;
 const GOING_AWAY = 1001;
 
-/** The socket, and the module that a page can use it with. */
+/** Returns the routes of the WebSocket for subscriptions, and of its client for browsers. */
 export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig[]): Route[] {
   const server = new WebSocketServer({ noServer: true, maxPayload: MESSAGE_BYTES_MAX });
-  const checkToken = (token: string): void => void (tokens.length > 0 && authorizeToken(token, 'query', tokens));
+  const checkToken = (token: string): void => {
+    if (tokens.length > 0) authorizeToken(token, 'query', tokens);
+  };
   const socket: Route['socket'] = {
     accept(request, stream, head) {
       checkOrigin(request, tokens);

@@ -1,4 +1,4 @@
-// One WebSocket, and the subscriptions that it carries.
+// Serves one WebSocket connection and the subscriptions that it carries.
 
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
@@ -13,7 +13,7 @@ import { SQL_AND_PARAMS } from './query-route.ts';
 
 const SUBSCRIPTIONS_MAX = 100;
 const UNSENT_BYTES_MAX = 8 * 2 ** 20;
-/** A client has this long to answer a ping, and may send so many messages in it. */
+/** A client must answer each ping before the next is due. */
 const PING_INTERVAL_MS = 30 * SECOND_MS;
 const MESSAGES_PER_INTERVAL_MAX = 3000;
 const POLICY_VIOLATION = 1008;
@@ -27,7 +27,7 @@ const SUBSCRIBE = UNSUBSCRIBE.extend(SQL_AND_PARAMS);
 type Id = z.output<typeof id>;
 
 export interface SocketAccess {
-  /** Whether the handshake has shown the right to query. */
+  /** This is true if the handshake has already shown the right to query. */
   readonly isAuthorized: boolean;
   /** Throws unless the token gives that right. */
   checkToken(token: string): void;
@@ -42,10 +42,10 @@ function parse(text: string): unknown {
 }
 
 export class Subscriber {
-  private readonly ends = new Map<Id, () => void>();
+  private readonly unsubscribers = new Map<Id, () => void>();
   private isAuthorized: boolean;
-  private hasAnswered = true;
-  private messages = 0;
+  private hasAnsweredPing = true;
+  private messagesInInterval = 0;
 
   constructor(
     private readonly socket: WebSocket,
@@ -59,28 +59,34 @@ export class Subscriber {
   serve(): void {
     const { socket } = this;
     const pingTimer = setInterval(() => {
-      if (this.hasAnswered) socket.ping();
+      if (this.hasAnsweredPing) socket.ping();
       else socket.terminate();
-      [this.hasAnswered, this.messages] = [false, 0];
+      this.hasAnsweredPing = false;
+      this.messagesInInterval = 0;
     }, PING_INTERVAL_MS);
-    const tokenTimer = setTimeout(() => this.isAuthorized || this.refuse(noToken()), tuning.socketTokenWaitMs);
-    socket.on('message', (data) => this.mayTake() && this.receive(String(data)));
-    // Each gets a pong, which would pile up for a client that does not read.
-    socket.on('ping', () => this.mayTake());
-    socket.on('pong', () => {
-      this.hasAnswered = true;
+    const tokenTimer = setTimeout(() => {
+      if (!this.isAuthorized) this.refuse(noToken());
+    }, tuning.socketTokenWaitMs);
+    socket.on('message', (data) => {
+      if (this.countMessage()) this.receive(String(data));
     });
-    // It is a fault in the client's frames, and the socket then closes.
+    // Pings count as messages, because their pongs would pile up for a client that does not read.
+    socket.on('ping', () => this.countMessage());
+    socket.on('pong', () => {
+      this.hasAnsweredPing = true;
+    });
+    // An error means that the client sent a malformed frame, and ws then closes the socket itself.
     socket.on('error', () => undefined);
     socket.on('close', () => {
       clearInterval(pingTimer);
       clearTimeout(tokenTimer);
-      for (const end of this.ends.values()) end();
+      for (const unsubscribe of this.unsubscribers.values()) unsubscribe();
     });
   }
 
-  private mayTake(): boolean {
-    if (++this.messages > MESSAGES_PER_INTERVAL_MAX) {
+  /** Closes the connection if the client sends too fast. Returns whether the connection is still open. */
+  private countMessage(): boolean {
+    if (++this.messagesInInterval > MESSAGES_PER_INTERVAL_MAX) {
       const problem = `the client has sent more than ${MESSAGES_PER_INTERVAL_MAX} messages in ${PING_INTERVAL_MS / SECOND_MS} seconds`;
       this.refuse(HttpError.of(429, 'OVERLOADED', problem, 'Send fewer.'));
     }
@@ -93,7 +99,7 @@ export class Subscriber {
       const { type } = parseInput(ANY_MESSAGE, message, 'a message');
       if (type === 'authenticate') this.access.checkToken(parseInput(AUTHENTICATE, message, 'a message').token);
       else if (!this.isAuthorized) throw noToken();
-      else if (type === 'unsubscribe') this.end(parseInput(UNSUBSCRIBE, message, 'a message').id);
+      else if (type === 'unsubscribe') this.unsubscribe(parseInput(UNSUBSCRIBE, message, 'a message').id);
       else this.subscribe(parseInput(z.object({ id }), message, 'a message').id, message);
       this.isAuthorized = true;
     } catch (error) {
@@ -102,35 +108,35 @@ export class Subscriber {
   }
 
   private subscribe(id: Id, message: unknown): void {
-    if (this.ends.has(id))
+    if (this.unsubscribers.has(id))
       throw new EvertError('BAD_USAGE', 'an id is in use already', 'Give each subscription its own.');
-    const start = `"id":${JSON.stringify(id)}`;
+    const idField = `"id":${JSON.stringify(id)}`;
     const onError = (error: unknown): void => {
-      this.end(id);
+      this.unsubscribe(id);
       this.sendError(error, id);
     };
     try {
       const { sql, params } = parseInput(SUBSCRIBE, message, 'a message');
-      if (this.ends.size >= SUBSCRIPTIONS_MAX)
+      if (this.unsubscribers.size >= SUBSCRIPTIONS_MAX)
         throw new EvertError(
           'BAD_USAGE',
           `a connection may have ${SUBSCRIPTIONS_MAX} subscriptions`,
           'End some first.',
         );
-      const end = this.subscriptions.add(new Select(sql, params), {
-        onResult: (rows) => this.send(`{"type":"result",${start},"rows":[${rows.join()}]}`),
-        onChange: (edits) => this.send(`{"type":"change",${start},"edits":${edits}}`),
+      const unsubscribe = this.subscriptions.add(new Select(sql, params), {
+        onResult: (rows) => this.send(`{"type":"result",${idField},"rows":[${rows.join()}]}`),
+        onChange: (edits) => this.send(`{"type":"change",${idField},"edits":${edits}}`),
         onError,
       });
-      this.ends.set(id, end);
+      this.unsubscribers.set(id, unsubscribe);
     } catch (error) {
       onError(error);
     }
   }
 
-  private end(id: Id): void {
-    this.ends.get(id)?.();
-    this.ends.delete(id);
+  private unsubscribe(id: Id): void {
+    this.unsubscribers.get(id)?.();
+    this.unsubscribers.delete(id);
   }
 
   private send(text: string): void {

@@ -1,4 +1,4 @@
-// Requests that ask for another protocol.
+// Handles requests with an Upgrade header: a WebSocket route accepts them, and any other route answers in plain HTTP.
 import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
@@ -27,12 +27,13 @@ function decline(
   server.emit(stream instanceof TLSSocket ? 'secureConnection' : 'connection', stream);
 }
 
-/** Returns the function that cuts the sockets that are still open. */
+/** Returns a function that destroys the upgraded sockets that are still open. */
 export function handleUpgrades(server: Server, routes: readonly Route[], logger: Logger): () => void {
   const open = new Set<Duplex>();
   server.on('upgrade', (request, stream, head) => {
     const { socket } = routes.find(({ path }) => path === request.url!.split('?')[0]) ?? {};
-    // Node keeps only so many, and a request that lacked some would be read as another.
+    // Node drops the headers beyond its own limit. A request that was put back without its Content-Length, for one,
+    // would have its body read as another request.
     if (request.rawHeaders.length > 2 * HEADERS_MAX) return stream.destroy();
     if (!socket) return decline(server, request, stream, head);
     open.add(stream);

@@ -1,9 +1,9 @@
-// What the buttons ask, and send.
+// The actions on an index: the dialog that confirms each one, and the request that carries it out.
 import type { IndexOutcome, VerifyOutcome } from '../../ops/index-control.ts';
 import { call } from './api.ts';
 import { el } from './dom.ts';
 
-export type Step = 'rebuild' | 'verify' | 'share' | 'cutover' | 'rollback' | 'drop';
+export type Action = 'rebuild' | 'verify' | 'share' | 'cutover' | 'rollback' | 'drop';
 
 interface Confirmation {
   readonly title: string;
@@ -17,9 +17,13 @@ const number = (name: string, label: string, attributes: object): Element =>
 const force = (label: string): Element =>
   el('label', { class: 'check' }, el('input', { type: 'checkbox', name: 'force' }), label);
 
-function confirmationFor(step: Exclude<Step, 'verify'>, index: string, generation: number | undefined): Confirmation {
-  const unchecked = force('Go on even if it lags or fails verification');
-  const confirmations: Record<typeof step, Confirmation> = {
+function confirmationFor(
+  action: Exclude<Action, 'verify'>,
+  index: string,
+  generation: number | undefined,
+): Confirmation {
+  const skipChecks = force('Go on even if it lags or fails verification');
+  const confirmations: Record<typeof action, Confirmation> = {
     rebuild: {
       title: `Rebuild ${index}`,
       text: 'A new generation is built from the log, to the config file as it is now. The live one serves on.',
@@ -32,13 +36,13 @@ function confirmationFor(step: Exclude<Step, 'verify'>, index: string, generatio
     share: {
       title: `Share ${index} with generation ${generation}`,
       text: 'It is verified first. Each caller stays with one generation.',
-      inputs: [number('percent', 'Percent of the callers', { min: 0, max: 99, value: 10, required: true }), unchecked],
+      inputs: [number('percent', 'Percent of the callers', { min: 0, max: 99, value: 10, required: true }), skipChecks],
       confirm: 'Share',
     },
     cutover: {
       title: `Cut ${index} over to generation ${generation}`,
       text: 'It is verified first. The old one goes on following the log, so you can roll back.',
-      inputs: [unchecked],
+      inputs: [skipChecks],
       confirm: 'Cut over',
     },
     rollback: {
@@ -54,24 +58,24 @@ function confirmationFor(step: Exclude<Step, 'verify'>, index: string, generatio
       confirm: 'Drop',
     },
   };
-  return confirmations[step];
+  return confirmations[action];
 }
 
-/** The options that were chosen, or undefined if the step was called off. */
-export function ask(
+/** Returns the options that the user chose, or undefined if the user cancelled. */
+export function confirmAction(
   dialog: HTMLDialogElement,
-  step: Step,
+  action: Action,
   index: string,
   generation: number | undefined,
 ): Promise<object | undefined> {
-  if (step === 'verify') return Promise.resolve({});
-  const { title, text, inputs, confirm } = confirmationFor(step, index, generation);
+  if (action === 'verify') return Promise.resolve({});
+  const { title, text, inputs, confirm } = confirmationFor(action, index, generation);
   const cancel = el('button', { type: 'button' }, 'Cancel');
   const buttons = el(
     'div',
     { class: 'actions' },
     cancel,
-    el('button', { class: step === 'drop' ? 'danger' : 'primary', value: 'go' }, confirm),
+    el('button', { class: action === 'drop' ? 'danger' : 'primary', value: 'go' }, confirm),
   );
   const form = el(
     'form',
@@ -89,23 +93,23 @@ export function ask(
     dialog.onclose = () => {
       const chosen = [...new FormData(form)]
         .filter(([, value]) => value !== '')
-        .map(([name, value]) => [name, name === 'force' || Number(value)]);
+        .map(([name, value]) => [name, name === 'force' ? true : Number(value)]);
       resolve(dialog.returnValue === 'go' ? Object.fromEntries(chosen) : undefined);
     };
   });
 }
 
-/** Returns how it went, in words. Throws what the server refused. */
-export async function send(
-  step: Step,
+/** Returns the outcome as a sentence. Throws if the server refuses, or if a verification fails. */
+export async function sendAction(
+  action: Action,
   index: string,
   generation: number | undefined,
   options: object,
 ): Promise<string> {
-  const path = `v1/indexes/${encodeURIComponent(index)}/${step === 'share' ? 'cutover' : step}`;
+  const path = `v1/indexes/${encodeURIComponent(index)}/${action === 'share' ? 'cutover' : action}`;
   const outcome = await call<IndexOutcome | VerifyOutcome>(
     path,
-    step === 'rollback' ? options : { generation, ...options },
+    action === 'rollback' ? options : { generation, ...options },
   );
   const subject = `Generation ${outcome.generation}`;
   if ('status' in outcome)

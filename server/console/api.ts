@@ -1,3 +1,4 @@
+// Calls the server's routes, with the token that the user has signed in with.
 const TOKEN_KEY = 'evert-token';
 
 export class Failure extends Error {
@@ -9,7 +10,7 @@ export class Failure extends Error {
   }
 }
 
-/** It is kept for this tab alone, and is no cookie, so the browser never sends it by itself. */
+/** The token is kept for this tab alone. It is not a cookie, so the browser never sends it by itself. */
 export function setToken(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token.replace(/[^!-~]/g, ''));
 }
@@ -18,7 +19,7 @@ export function hasToken(): boolean {
   return sessionStorage.getItem(TOKEN_KEY) !== null;
 }
 
-/** With a body it is a POST. */
+/** Sends a POST if there is a body, and a GET otherwise. */
 export async function call<Result>(path: string, body?: object, signal?: AbortSignal): Promise<Result> {
   const headers = {
     'content-type': 'application/json',

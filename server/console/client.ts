@@ -1,4 +1,4 @@
-// For users' pages, which import it as /v1/client.js. All of a page's subscriptions share one socket.
+// The subscription client that users' pages import as /v1/client.js. All of a page's subscriptions share one socket.
 
 type Row = Record<string, unknown>;
 type Failure = { readonly code: string; readonly message: string; readonly fix: string };
@@ -16,14 +16,14 @@ interface Subscription {
 
 export interface Options {
   readonly token?: string;
-  /** It is told when the socket opens, and when it closes. Meanwhile the rows are out of date. */
+  /** This is called when the socket opens and when it closes. While it is closed, the rows are out of date. */
   readonly onStatus?: (isConnected: boolean) => void;
   /** By default an error goes to the browser's console. */
   readonly onError?: (error: Error & Failure) => void;
 }
 
 export interface Client {
-  /** Calls `onRows` with the whole result, at first and after each change. Returns the function that ends that. */
+  /** Calls `onRows` with the whole result, at first and after each change. Returns a function that unsubscribes. */
   subscribe(sql: string, params: readonly unknown[], onRows: (rows: Row[]) => void): () => void;
   close(): void;
 }
@@ -33,21 +33,28 @@ const TRANSIENT_CODES = ['INDEX_UNAVAILABLE', 'BACKEND_UNREACHABLE', 'LOG_UNREAC
 
 export function connect({ token, onStatus, onError = reportError }: Options = {}): Client {
   const subscriptions = new Map<number, Subscription>();
-  let [lastId, backoffMs, isClosed] = [0, BACKOFF_MS.least, false];
+  let lastId = 0;
+  let backoffMs = BACKOFF_MS.least;
+  let isClosed = false;
   let socket: WebSocket;
 
   const send = (message: object): void => {
     if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
   };
-  const ask = (id: number): void => {
+  const sendSubscribe = (id: number): void => {
     const subscription = subscriptions.get(id);
     if (subscription) send({ type: 'subscribe', id, sql: subscription.sql, params: subscription.params });
   };
-  const fail = (id: number | undefined, error: Failure): void => {
+  const retryLater = (id: number): void => {
     const failed = socket;
+    setTimeout(() => {
+      // A new socket has already sent every subscription again.
+      if (socket === failed) sendSubscribe(id);
+    }, BACKOFF_MS.most);
+  };
+  const fail = (id: number | undefined, error: Failure): void => {
     if (id === undefined) isClosed = true;
-    // A new socket asks for them all anyway.
-    else if (TRANSIENT_CODES.includes(error.code)) setTimeout(() => socket === failed && ask(id), BACKOFF_MS.most);
+    else if (TRANSIENT_CODES.includes(error.code)) retryLater(id);
     else subscriptions.delete(id);
     onError(Object.assign(new Error(), error));
   };
@@ -68,7 +75,7 @@ export function connect({ token, onStatus, onError = reportError }: Options = {}
     socket = new WebSocket(new URL('subscribe', import.meta.url).href.replace(/^http/, 'ws'));
     socket.onopen = () => {
       if (token) send({ type: 'authenticate', token });
-      for (const id of subscriptions.keys()) ask(id);
+      for (const id of subscriptions.keys()) sendSubscribe(id);
       onStatus?.(true);
     };
     socket.onmessage = ({ data }) => receive(JSON.parse(data));
@@ -84,8 +91,10 @@ export function connect({ token, onStatus, onError = reportError }: Options = {}
     subscribe(sql, params, onRows) {
       const id = ++lastId;
       subscriptions.set(id, { sql, params, onRows, rows: [] });
-      ask(id);
-      return () => void (subscriptions.delete(id) && send({ type: 'unsubscribe', id }));
+      sendSubscribe(id);
+      return () => {
+        if (subscriptions.delete(id)) send({ type: 'unsubscribe', id });
+      };
     },
     close() {
       isClosed = true;

@@ -1,4 +1,4 @@
-// The pipeline, drawn from left to right.
+// Draws the pipeline from left to right.
 import type { Node } from '../../ops/overview.ts';
 import { el } from './dom.ts';
 import { bytes, compact } from './format.ts';
@@ -9,6 +9,7 @@ const BOX = { width: 200, height: 78 };
 const STEP = { x: 240, y: 96 };
 const MARGIN = 6;
 const NAME_LENGTH_MAX = 21;
+const RATE_UNITS: Partial<Record<Node['kind'], string>> = { index: 'queries', table: 'changes' };
 
 interface Position {
   readonly column: number;
@@ -16,9 +17,10 @@ interface Position {
   readonly y: number;
 }
 
-/** A node stands to the right of what feeds it and as near to its height as there is room. */
+/** Places each node to the right of the nodes that feed it, in its first input's row or the next free one below. */
 function place(nodes: readonly Node[]): Map<string, Position> {
-  const [positions, taken] = [new Map<string, Position & { row: number }>(), new Set<string>()];
+  const positions = new Map<string, Position & { row: number }>();
+  const taken = new Set<string>();
   const columns = new Map<string, number>();
   const sourceColumn = nodes.some(({ kind }) => kind === 'connector') ? 1 : 0;
   for (const { id, kind, inputs, lookups } of nodes)
@@ -40,24 +42,28 @@ function place(nodes: readonly Node[]): Map<string, Position> {
 }
 
 function line(from: Position, to: Position, isLookup: boolean, isFlowing: boolean): Element {
-  const [x1, y1, x2, y2] = [from.x + BOX.width, from.y + BOX.height / 2, to.x, to.y + BOX.height / (isLookup ? 4 : 2)];
+  const x1 = from.x + BOX.width;
+  const y1 = from.y + BOX.height / 2;
+  const x2 = to.x;
+  const y2 = to.y + BOX.height / (isLookup ? 4 : 2);
   const bend = (STEP.x - BOX.width) / 2;
   const curve = (x: number, y: number, toY: number): string =>
     `C${x + bend} ${y} ${x + bend} ${toY} ${x + 2 * bend} ${toY}`;
-  // One that skips columns runs in the gap between two rows.
+  // A line that skips columns runs in the gap between two rows.
   const lane = from.y + BOX.height + (STEP.y - BOX.height) / 2;
   const d =
     to.column - from.column > 1
       ? `${curve(x1, y1, lane)}H${x2 - 2 * bend}${curve(x2 - 2 * bend, lane, y2)}`
       : curve(x1, y1, y2);
-  return el('path', { class: `line${isLookup ? ' lookup' : isFlowing ? ' flowing' : ''}`, d: `M${x1} ${y1}${d}` });
+  const inputClass = isFlowing ? 'line flowing' : 'line';
+  return el('path', { class: isLookup ? 'line lookup' : inputClass, d: `M${x1} ${y1}${d}` });
 }
 
 function figuresOf({ id, kind, status }: Node, rates: Rates): string {
   if (kind === 'connector')
     return status?.slot ? `slot holds ${bytes(status.slot.retainedBytes)}` : (status?.state ?? '');
   if (kind === 'archive') return `${compact(status?.archived?.events ?? 0)} events · lag ${compact(status?.lag ?? 0)}`;
-  const rate = `${compact(rates.perSecond(id))} ${kind === 'index' ? 'queries' : kind === 'table' ? 'changes' : 'events'}/s`;
+  const rate = `${compact(rates.perSecond(id))} ${RATE_UNITS[kind] ?? 'events'}/s`;
   return status?.lag === undefined ? rate : `${rate} · lag ${compact(status.lag)}`;
 }
 

@@ -15,13 +15,14 @@ export function el(tag: string, attributes: Attributes = {}, ...children: (Child
   return element;
 }
 
-/** Makes one element like another with the fewest changes, so that focus, selections and open details stay. */
+/** Changes `old` in place to match `fresh`, so that the focus, selections and open details survive a redraw. */
 export function patch(old: Element, fresh: Element): void {
   for (const name of old.getAttributeNames())
     if (!fresh.hasAttribute(name) && name !== 'open') old.removeAttribute(name);
   for (const name of fresh.getAttributeNames())
     if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name)!);
-  const [oldChildren, freshChildren] = [Array.from(old.childNodes), Array.from(fresh.childNodes)];
+  const oldChildren = Array.from(old.childNodes);
+  const freshChildren = Array.from(fresh.childNodes);
   for (const [at, child] of freshChildren.entries()) {
     const current = oldChildren[at];
     if (!current) old.append(child);
@@ -32,7 +33,7 @@ export function patch(old: Element, fresh: Element): void {
   for (const extra of oldChildren.slice(freshChildren.length)) extra.remove();
 }
 
-/** A heading that ends in `#` is that of a column of numbers. */
+/** A heading that ends in `#` marks a column of numbers. */
 export function table(headings: readonly string[], rows: readonly (readonly (Child | readonly Child[])[])[]): Element {
   const classOf = (column: number): Attributes => ({ class: headings[column]!.endsWith('#') && 'number' });
   const head = el(
@@ -50,7 +51,7 @@ export function table(headings: readonly string[], rows: readonly (readonly (Chi
   return el('div', { class: 'scroll' }, el('table', {}, el('thead', {}, head), el('tbody', {}, body)));
 }
 
-export type Tone = 'good' | 'warn' | 'bad' | 'busy' | 'quiet';
+export type Tone = 'good' | 'warn' | 'bad' | 'busy' | 'muted';
 
 export function badge(tone: Tone, text: string): Element {
   return el('span', { class: `badge ${tone}` }, text);

@@ -17,7 +17,7 @@ export function duration(seconds: number): string {
   return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
-/** By the server's clock, which the browser's may not match. */
+/** `nowMs` comes from the server's clock, because the browser's may differ from it. */
 export function ago(time: string, nowMs: number): Element {
   return el('time', { datetime: time, title: time }, `${duration((nowMs - Date.parse(time)) / 1000)} ago`);
 }

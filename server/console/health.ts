@@ -1,3 +1,4 @@
+// Finds the problems that the console lists, and the color that they give to a part.
 import type { Node, Overview } from '../../ops/overview.ts';
 import type { Tone } from './dom.ts';
 import { count } from './format.ts';
@@ -11,27 +12,23 @@ export interface Problem {
 export function problemsOf({ kind, name, status, deadLetters = [] }: Node): Problem[] {
   if (!status) return [];
   const { state, note, slot, archived, generations = [] } = status;
-  const problemOf = (tone: Problem['tone'], text: string): Problem => ({ tone, subject: `${kind} ${name}`, text });
-  const isDown = state === 'failed' || state === 'dead';
-  return [
-    ...(state === 'running'
-      ? []
-      : [problemOf(isDown ? 'bad' : 'warn', `is ${state.replace('-', ' ')}${note ? `: ${note}` : ''}`)]),
-    ...(state === 'running' && kind === 'index' && note && generations.every(({ build, problem }) => !build && !problem)
-      ? [problemOf('warn', note)]
-      : []),
-    ...(slot?.warning ? [problemOf('warn', slot.warning)] : []),
-    ...(archived?.lostOffsets
-      ? [problemOf('bad', `lacks ${count(archived.lostOffsets)} offsets, which expired first`)]
-      : []),
-    ...(archived?.unreadable
-      ? [problemOf('warn', `holds ${count(archived.unreadable)} records that are no events`)]
-      : []),
-    ...(deadLetters.length > 0 ? [problemOf('warn', 'has dead letters')] : []),
-    ...generations.flatMap(({ generation, percent, problem }) =>
-      problem ? problemOf(percent > 0 ? 'bad' : 'warn', `generation ${generation}: ${problem}`) : [],
-    ),
-  ];
+  const problems: Problem[] = [];
+  const add = (tone: Problem['tone'], text: string): void => {
+    problems.push({ tone, subject: `${kind} ${name}`, text });
+  };
+  if (state !== 'running') {
+    const isDown = state === 'failed' || state === 'dead';
+    add(isDown ? 'bad' : 'warn', `is ${state.replace('-', ' ')}${note ? `: ${note}` : ''}`);
+  } else if (kind === 'index' && note && generations.every(({ build, problem }) => !build && !problem)) {
+    add('warn', note);
+  }
+  if (slot?.warning) add('warn', slot.warning);
+  if (archived?.lostOffsets) add('bad', `lacks ${count(archived.lostOffsets)} offsets, which expired first`);
+  if (archived?.unreadable) add('warn', `holds ${count(archived.unreadable)} records that are no events`);
+  if (deadLetters.length > 0) add('warn', 'has dead letters');
+  for (const { generation, percent, problem } of generations)
+    if (problem) add(percent > 0 ? 'bad' : 'warn', `generation ${generation}: ${problem}`);
+  return problems;
 }
 
 export function allProblems({ nodes, audits }: Overview): Problem[] {
@@ -49,5 +46,6 @@ export function allProblems({ nodes, audits }: Overview): Problem[] {
 }
 
 export function toneOf(problems: readonly Problem[]): Tone {
-  return problems.some(({ tone }) => tone === 'bad') ? 'bad' : problems.length > 0 ? 'warn' : 'good';
+  if (problems.some(({ tone }) => tone === 'bad')) return 'bad';
+  return problems.length > 0 ? 'warn' : 'good';
 }

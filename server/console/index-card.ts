@@ -1,24 +1,30 @@
-// One index: its generations, what can be done to each, and what has been.
+// Draws the card of one index: its generations, their buttons, and the index's history.
 import type { Verification } from '../../indexers/generations/verification.ts';
 import type { Node } from '../../ops/overview.ts';
 import type { GenerationStatus } from '../../pipeline/index-listing.ts';
-import type { Step } from './actions.ts';
+import type { Action } from './actions.ts';
 import { badge, el, table } from './dom.ts';
 import { ago, compact, count, duration } from './format.ts';
 import type { Rates } from './rates.ts';
 
+/** Says how the last action on an index went, or that it is still running. */
+export interface ActionStatus {
+  readonly tone: 'busy' | 'good' | 'bad';
+  readonly text: string;
+}
+
 export interface CardContext {
   readonly nowMs: number;
   readonly rates: Rates;
-  /** By index, how its last step went, or that it is under way. */
-  readonly steps: ReadonlyMap<string, { readonly tone: 'busy' | 'good' | 'bad'; readonly text: string }>;
+  readonly lastActionByIndex: ReadonlyMap<string, ActionStatus>;
 }
 
 const HISTORY_LINES_SHOWN = 30;
+const STATE_TONES = { live: 'good', building: 'busy', standby: 'muted' } as const;
 
 function stateCell({ state, build, problem }: GenerationStatus): Element[] {
   if (problem) return [badge('bad', `${state}, not following`)];
-  if (!build) return [badge(state === 'live' ? 'good' : state === 'building' ? 'busy' : 'quiet', state)];
+  if (!build) return [badge(STATE_TONES[state], state)];
   const { done, total, perSecond } = build;
   const left = perSecond > 0 ? `, ${duration((total - done) / perSecond)} left` : '';
   return [
@@ -49,8 +55,7 @@ function findings({ problem, documents, queries }: Verification): Element {
     ...(documents?.rejects ?? [])
       .slice(-5)
       .map(
-        ({ id, offset, reason }) =>
-          `set aside ${id === undefined ? `offset ${offset}` : JSON.stringify(id)}: ${reason}`,
+        ({ id, offset, reason }) => `rejected ${id === undefined ? `offset ${offset}` : JSON.stringify(id)}: ${reason}`,
       ),
     queries?.sampled === 0 && 'no recent query to try',
     queries?.sampled &&
@@ -64,21 +69,23 @@ function findings({ problem, documents, queries }: Verification): Element {
 }
 
 function verifiedCell({ verification, verifying }: GenerationStatus, nowMs: number): Element {
-  if (verifying || !verification) return verifying ? badge('busy', 'verifying') : el('small', {}, 'not yet');
+  if (verifying) return badge('busy', 'verifying');
+  if (!verification) return el('small', {}, 'not yet');
   const verdict = verification.ok ? badge('good', 'passed') : badge('bad', 'failed');
   return el('details', {}, el('summary', {}, verdict, ' ', ago(verification.at, nowMs)), findings(verification));
 }
 
-export function indexCard(node: Node, { nowMs, rates, steps }: CardContext): Element {
+export function indexCard(node: Node, { nowMs, rates, lastActionByIndex }: CardContext): Element {
   const { name, status, history = [] } = node;
-  const [generations, step] = [status?.generations ?? [], steps.get(name)];
-  const button = (action: Step, label: string, generation?: number, isPrimary = false): Element =>
+  const generations = status?.generations ?? [];
+  const lastAction = lastActionByIndex.get(name);
+  const button = (action: Action, label: string, generation?: number, isPrimary = false): Element =>
     el(
       'button',
       {
         type: 'button',
         class: isPrimary && 'primary',
-        disabled: step?.tone === 'busy',
+        disabled: lastAction?.tone === 'busy',
         'data-action': action,
         'data-index': name,
         'data-generation': generation,
@@ -107,7 +114,7 @@ export function indexCard(node: Node, { nowMs, rates, steps }: CardContext): Ele
     ],
     stateCell(one),
     trafficCell(node, one, rates),
-    [count(one.documents), one.rejected > 0 && el('small', { class: 'warn' }, `${count(one.rejected)} set aside`)],
+    [count(one.documents), one.rejected > 0 && el('small', { class: 'warn' }, `${count(one.rejected)} rejected`)],
     count(one.lag),
     verifiedCell(one, nowMs),
     actions(one),
@@ -131,7 +138,7 @@ export function indexCard(node: Node, { nowMs, rates, steps }: CardContext): Ele
         button('rebuild', 'Rebuild…'),
       ),
     ),
-    el('p', { class: `step ${step?.tone ?? ''}`, role: 'status' }, step?.text),
+    el('p', { class: `last-action ${lastAction?.tone ?? ''}`, role: 'status' }, lastAction?.text),
     table(['Generation', 'State', 'Traffic', 'Documents#', 'Lag#', 'Verified', ''], rows),
     el(
       'details',

@@ -1,10 +1,11 @@
+// The console's entry point: it polls the server, draws the page, and handles clicks.
 import type { Overview } from '../../ops/overview.ts';
-import { ask, type Step, send } from './actions.ts';
+import { type Action, confirmAction, sendAction } from './actions.ts';
 import { call, Failure, hasToken, setToken } from './api.ts';
 import { diagram } from './diagram.ts';
 import { badge, el, patch } from './dom.ts';
 import { allProblems, toneOf } from './health.ts';
-import { type CardContext, indexCard } from './index-card.ts';
+import { type ActionStatus, indexCard } from './index-card.ts';
 import { auditsCard, deadLettersCard, partsCard, problemList } from './panels.ts';
 import { Rates } from './rates.ts';
 
@@ -13,23 +14,30 @@ const POLL_TIMEOUT_MS = 15_000;
 const SUCCESS_SHOWN_MS = 8000;
 
 const byId = <Kind extends HTMLElement>(id: string): Kind => document.getElementById(id) as Kind;
-const [header, main, login] = [byId('header'), byId('main'), byId<HTMLFormElement>('login')];
+const header = byId('header');
+const main = byId('main');
+const login = byId<HTMLFormElement>('login');
 const rates = new Rates();
-const steps = new Map<string, NonNullable<ReturnType<CardContext['steps']['get']>>>();
+const lastActionByIndex = new Map<string, ActionStatus>();
 let overview: Overview | undefined;
-/** Why the last look failed. What is shown is then out of date. */
+/** While this is set, the last poll has failed and the page is out of date. */
 let pollError: string | undefined;
+
+function verdictOf(problemCount: number): string {
+  if (pollError) return 'Out of date';
+  return problemCount > 0 ? `${problemCount} to look at` : 'All is well';
+}
 
 function draw(): void {
   const problems = overview ? allProblems(overview) : [];
-  const verdict = pollError ? 'Out of date' : problems.length > 0 ? `${problems.length} to look at` : 'All is well';
-  const place =
-    overview && el('span', { class: 'quiet' }, [overview.namespace, `${overview.log} log`].filter(Boolean).join(' · '));
+  const verdict = verdictOf(problems.length);
+  const deployment =
+    overview && el('span', { class: 'muted' }, [overview.namespace, `${overview.log} log`].filter(Boolean).join(' · '));
   const summary = login.hidden && badge(pollError ? 'bad' : toneOf(problems), verdict);
-  patch(header, el('header', { id: 'header' }, el('h1', {}, 'Evert'), place, summary));
+  patch(header, el('header', { id: 'header' }, el('h1', {}, 'Evert'), deployment, summary));
   document.title = login.hidden ? `${verdict} · Evert` : 'Evert';
   const listed = problemList(pollError ? [{ tone: 'bad', subject: 'No answer.', text: pollError }] : problems);
-  const context = { nowMs: overview?.atMs ?? 0, rates, steps };
+  const context = { nowMs: overview?.atMs ?? 0, rates, lastActionByIndex };
   const cards = overview && [
     el(
       'section',
@@ -47,8 +55,9 @@ function draw(): void {
 async function poll(): Promise<void> {
   try {
     overview = await call<Overview>('console/overview', undefined, AbortSignal.timeout(POLL_TIMEOUT_MS));
-    rates.take(overview);
-    [pollError, login.hidden] = [undefined, true];
+    rates.record(overview);
+    pollError = undefined;
+    login.hidden = true;
   } catch (error) {
     pollError = (error as Error).message;
     login.hidden = !(error instanceof Failure && (error.status === 401 || error.status === 403));
@@ -57,18 +66,24 @@ async function poll(): Promise<void> {
   draw();
 }
 
-async function act({ action, index = '', generation: text }: DOMStringMap): Promise<void> {
-  const [step, generation] = [action as Step, text === undefined ? undefined : Number(text)];
-  const options = await ask(byId('dialog'), step, index, generation);
+async function act(dataset: DOMStringMap): Promise<void> {
+  const action = dataset.action as Action;
+  const index = dataset.index ?? '';
+  const generation = dataset.generation === undefined ? undefined : Number(dataset.generation);
+  const options = await confirmAction(byId('dialog'), action, index, generation);
   if (!options) return;
-  steps.set(index, { tone: 'busy', text: 'Working on it…' });
+  lastActionByIndex.set(index, { tone: 'busy', text: 'Working on it…' });
   draw();
-  const outcome = await send(step, index, generation, options).then(
-    (said) => ({ tone: 'good', text: said }) as const,
+  const outcome = await sendAction(action, index, generation, options).then(
+    (text) => ({ tone: 'good', text }) as const,
     (error: Error) => ({ tone: 'bad', text: error.message }) as const,
   );
-  steps.set(index, outcome);
-  if (outcome.tone === 'good') setTimeout(() => steps.get(index) === outcome && steps.delete(index), SUCCESS_SHOWN_MS);
+  lastActionByIndex.set(index, outcome);
+  if (outcome.tone === 'good') {
+    setTimeout(() => {
+      if (lastActionByIndex.get(index) === outcome) lastActionByIndex.delete(index);
+    }, SUCCESS_SHOWN_MS);
+  }
   await poll();
 }
 

@@ -1,4 +1,4 @@
-// The cards beside the indexes.
+// Draws the list of problems, and the cards of parts, dead letters and audits.
 import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Node, Overview } from '../../ops/overview.ts';
 import { badge, el, table } from './dom.ts';
@@ -13,7 +13,7 @@ export function problemList(problems: readonly Problem[]): Element {
   const items = problems.map(({ tone, subject, text }) =>
     el('li', { class: tone }, el('strong', {}, subject), ` ${text}`),
   );
-  return el('ul', { class: 'concerns' }, items);
+  return el('ul', { class: 'problems' }, items);
 }
 
 function countsText({ kind }: Node, { joined, misses, marked, deadLetters, late }: StageCounts): string {
@@ -29,7 +29,7 @@ export function partsCard({ nodes, atMs }: Overview): Element {
     const details = [
       note,
       slot && `slot ${slot.name} holds ${bytes(slot.retainedBytes)}`,
-      ...snapshots.map(({ topic, rows }) => `copying ${topic}: ${count(rows)} rows`),
+      ...snapshots.map(({ topic, rows }) => `snapshot of ${topic}: ${count(rows)} rows`),
       archived && `${count(archived.events)} events in ${count(archived.files)} files`,
       counts && countsText(node, counts),
     ];
@@ -53,7 +53,7 @@ export function deadLettersCard({ nodes, atMs }: Overview): Element {
   );
   return card(
     'Dead letters',
-    rows.length > 0 ? table(['Part', 'When', 'Reason'], rows) : el('p', { class: 'quiet' }, 'None are waiting.'),
+    rows.length > 0 ? table(['Part', 'When', 'Reason'], rows) : el('p', { class: 'muted' }, 'None are waiting.'),
   );
 }
 
@@ -66,7 +66,7 @@ export function auditsCard({ audits, atMs }: Overview): Element {
   ]);
   const none = el(
     'p',
-    { class: 'quiet' },
+    { class: 'muted' },
     'None has been run. Run ',
     el('code', {}, 'evert audit'),
     ', or set ',

@@ -1,26 +1,29 @@
 import type { Overview } from '../../ops/overview.ts';
 
 const POINTS_KEPT = 60;
-/** A rate is taken over this many looks, so that it does not flicker. */
+/** A rate is taken over this many polls, so that it does not flicker. */
 const SMOOTHING = 3;
 
-/** The server gives counts that only rise. This keeps the last of them, and makes rates of those. */
+/** Keeps the recent values of the server's counters, and turns them into rates. */
 export class Rates {
   private readonly series = new Map<string, { atMs: number; value: number }[]>();
 
-  take({ atMs, nodes }: Overview): void {
-    const note = (key: string, value: number): void => {
+  record({ atMs, nodes }: Overview): void {
+    const addPoint = (key: string, value: number): void => {
       const points = this.series.get(key) ?? [];
       if (points.at(-1)?.atMs === atMs) return;
-      // A count falls when its process has been started again.
+      // A counter falls when its process restarts, and the older points then say nothing about the rate.
       const kept = value < (points.at(-1)?.value ?? 0) ? [] : points.slice(1 - POINTS_KEPT);
       this.series.set(key, [...kept, { atMs, value }]);
     };
     for (const { id, written, status, queries = {} } of nodes) {
-      const sides = Object.entries(queries);
-      note(id, status?.counts?.joined ?? written ?? sides.reduce((sum, [, { ok, error }]) => sum + ok + error, 0));
-      for (const [generation, side] of sides)
-        for (const [name, value] of Object.entries(side)) note(`${id} ${generation} ${name}`, value);
+      const byGeneration = Object.entries(queries);
+      addPoint(
+        id,
+        status?.counts?.joined ?? written ?? byGeneration.reduce((sum, [, { ok, error }]) => sum + ok + error, 0),
+      );
+      for (const [generation, counters] of byGeneration)
+        for (const [name, value] of Object.entries(counters)) addPoint(`${id} ${generation} ${name}`, value);
     }
   }
 

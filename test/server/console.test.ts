@@ -73,7 +73,7 @@ test('ops sign in, see the pipeline, and take an index through its whole life', 
   await shows(row(1), /live.*100%/);
 
   await project.sql(`INSERT INTO users VALUES ('${MARKUP}', 'user', repeat('x', 40000))`);
-  await shows(row(2), '1 set aside');
+  await shows(row(2), '1 rejected');
   await row(2).getByRole('button', { name: 'Verify' }).click();
   await shows(card.getByRole('status'), 'Generation 2 fails verification');
   await shows(row(2), `document ${JSON.stringify(MARKUP)} is missing`);

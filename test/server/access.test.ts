@@ -15,6 +15,11 @@ test('an address that is not loopback needs tokens, and only a process that serv
     { parts: { server: { listen: '0.0.0.0:0' } } },
   );
   expect(await project.cli('run')).toMatchObject({ code: 2, stderr: expect.stringContaining('Set server.tokens') });
+  project.configure({ server: { listen: '127.0.0.1:0' } });
+  expect(await project.cli('run', '--listen', '0.0.0.0:0')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('0.0.0.0 is not a loopback address'),
+  });
   project.configure({
     server: { listen: '127.0.0.1:0', tokens: { app: { token: '${UNSET_TOKEN}', rights: 'query' } } },
   });

@@ -31,6 +31,8 @@ test('serves search and status, and says what is wrong with a request', async ()
 
   expect(await ask('/v1/indexes/peple/search')).toEqual(refusal(404, 'Did you mean "people"'));
   expect(await ask('/v1/indexes/%zz/search')).toEqual(refusal(404, 'no index "%zz"'));
+  for (const path of ['/v1/Status', '/v1/status/', '/v1/%73tatus'])
+    expect(await ask(path), path).toEqual(refusal(404, 'no such route'));
   expect(await ask('/v1/indexes/people/search?limt=1')).toEqual(refusal(400, 'Did you mean "limit"'));
   expect(await ask('/v1/indexes/people/search?limit=many')).toEqual(refusal(400, 'limit is not a whole number'));
   expect(await ask('/v1/status', { method: 'POST' })).toEqual(refusal(405, 'Use GET'));

@@ -1,8 +1,11 @@
 // The public API. Nothing else in the package can be imported.
 import { type Logger, stderrLogger } from './base/logger.ts';
 import { loadConfig } from './config/load.ts';
-import type { AuditOptions, AuditReport } from './ops/audit/audit.ts';
+import type { AuditOptions } from './ops/audit/audit.ts';
 import { audit } from './ops/audit/command.ts';
+import type { AuditReport } from './ops/audit/report.ts';
+import type { CheckReport } from './ops/check.ts';
+import { check } from './ops/check.ts';
 import { type SnapshotOptions, snapshot } from './ops/connector-control.ts';
 import type {
   CutoverOptions,
@@ -17,7 +20,6 @@ import { type ReplayOptions, type ReplayOutcome, replay } from './ops/replay.ts'
 import type { PartStatus } from './ops/status.ts';
 import type { RowsOptions, RowsResult } from './ops/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './ops/tail.ts';
-import { type CheckReport, check } from './pipeline/checker.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
 import type { SearchOptions, SearchResult } from './query/search.ts';
 import type { QueryOptions, QueryResult } from './query/select/select.ts';

@@ -3,9 +3,8 @@ import { DAY_MS, FOREVER_MS, WEEK_MS } from '../base/time.ts';
 import type { AggregateConfig } from '../config/config.ts';
 import { clockBefore } from '../runtime/event-clock.ts';
 import { type Event, type Group, LATE, type Operator } from '../runtime/operators/operator.ts';
-import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
-import type { Outputs } from '../runtime/operators/outputs.ts';
 import type { Task } from '../runtime/operators/task.ts';
+import type { Outputs } from '../runtime/outputs.ts';
 import { formatTimestamp } from '../schema/instants.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
 import { keyOfParts, partsOfKey } from '../schema/keys/key-parts.ts';
@@ -13,6 +12,7 @@ import type { RecordLayout } from '../schema/layout.ts';
 import type { Unreadable } from '../schema/registry.ts';
 import type { Value } from '../sql/values.ts';
 import { type Measure, measureOf, sketchesIn } from './measures.ts';
+import type { AggregatePlan } from './plan.ts';
 import { Sessions } from './sessions.ts';
 import { nameOf, parseName, type Window, Windows } from './windows.ts';
 
@@ -34,6 +34,7 @@ interface Held {
 export class Aggregator implements Operator {
   readonly needsOrder = false;
   readonly graceMs: number;
+  readonly eventsPerSizeCheck = 64;
   heldBytes = 0;
   private readonly window: AggregateConfig['window'];
   private readonly measures: readonly Measure[];
@@ -41,11 +42,11 @@ export class Aggregator implements Operator {
   private readonly held = new Map<Task, Held>();
 
   constructor(
-    private readonly plan: OperatorPlan,
+    private readonly plan: AggregatePlan,
     layout: RecordLayout,
     private readonly outputs: Outputs,
   ) {
-    const { window, graceMs, measures } = plan.join.operator as AggregateConfig;
+    const { window, graceMs, measures } = plan.stage;
     [this.window, this.graceMs] = [window, graceMs];
     this.measures = measures.map((measure) => measureOf(measure, layout));
     this.growthBytes = SKETCH.growthBytes * sketchesIn(this.measures);
@@ -143,18 +144,18 @@ export class Aggregator implements Operator {
     task.write(CLOSED_KEY, held.closedMs);
     const { startMs, group } = parseName(name);
     if ('gapMs' in this.window!) held.sessions.close(group, startMs);
-    const { retentionMs } = this.plan.join;
+    const { retentionMs } = this.plan.stage;
     if (retentionMs < FOREVER_MS) task.setTimer(window.endMs + retentionMs, EXPIRE + name);
   }
 
   private emit(name: Bytes, window: Window | null, nowMs: number): void {
     const { startMs, group } = parseName(name);
     const key = this.window ? this.keyWithStart(group, startMs) : group;
-    this.outputs.row(key, window && this.rowOf(window, startMs), nowMs);
+    this.outputs.addRow(key, window && this.rowOf(window, startMs), nowMs);
   }
 
   private rowOf(window: Window, startMs: number): Span {
-    const out = this.outputs.frame().latin1(window.by);
+    const out = this.outputs.startValue().latin1(window.by);
     if (this.window) out.varint(startMs).varint(window.endMs).byte(Number(window.isClosed));
     for (const accumulator of window.accumulators) accumulator.write(out);
     return out;

@@ -1,5 +1,7 @@
 // How the values of one SQL type are kept in an aggregate's state, compared, and written.
+
 import type { ByteWriter } from '../base/bytes.ts';
+import { withoutLastZeros } from '../runtime/operators/decimal-text.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { orderedBytes } from '../schema/keys/ordered-bytes.ts';
 import type { AvroType } from '../schema/types.ts';
@@ -26,7 +28,6 @@ const PARSERS: Partial<Record<SqlType, ValueForm['parse']>> = {
   unknown: String,
 };
 
-export const withoutLastZeros = (decimal: string): string => decimal.replace(/(\.\d*[1-9])0+$|\.0+$/, '$1');
 export const savedBytes = (text: string): number => Buffer.byteLength(JSON.stringify(text));
 
 function compare(a: Present, b: Present): number {

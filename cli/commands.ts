@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import { LOGGERS } from '../base/logger.ts';
 import { audit } from '../ops/audit/command.ts';
-import { check } from '../pipeline/checker.ts';
+import { check } from '../ops/check.ts';
 import { wholeNumber } from './arguments.ts';
 import { addConnectorCommands } from './connector-commands.ts';
 import { addIndexCommands } from './index-commands.ts';

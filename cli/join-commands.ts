@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { formatCount } from '../base/format.ts';
-import { sourceOfKind } from '../config/config.ts';
+import { sourceOfKind } from '../config/find-source.ts';
 import { loadConfig } from '../config/load.ts';
 import { listDeadLetters, retryDeadLetters } from '../ops/dead-letters.ts';
 import { explainLookup } from '../ops/explain.ts';

@@ -1,8 +1,8 @@
 // Results as text for people. With --json they are printed as they are.
 import { formatCount, formatMegabytes } from '../base/format.ts';
-import type { AuditCheck, AuditReport } from '../ops/audit/audit.ts';
+import type { AuditCheck, AuditReport } from '../ops/audit/report.ts';
+import type { CheckReport } from '../ops/check.ts';
 import type { PartStatus } from '../ops/status.ts';
-import type { CheckReport } from '../pipeline/checker.ts';
 
 export function table(rows: readonly (readonly string[])[]): string {
   const widthOf = (column: number): number => rows.reduce((width, row) => Math.max(width, row[column]!.length), 0);

@@ -1,51 +1,15 @@
 // An archive's entry.
+
 import { resolve } from 'node:path';
-import { z } from 'zod';
-import type { ChangesConfig, Config, JoinConfig, StreamConfig } from './config.ts';
+import type { z } from 'zod';
+import type { archiveSection } from './archive-format.ts';
+import type { ArchiveConfig, Bucket, ConfigDraft } from './config.ts';
+import { holdsEvents } from './graph.ts';
 import type { Place } from './place.ts';
-import { duration, flag, matching, scalar, section } from './values.ts';
-
-const word = (what: string) => matching(what, /^[!-~]+$/, 'Use ASCII, with no spaces.');
-
-export const archiveSection = section({
-  from: z.string().min(1),
-  to: z.string().min(1),
-  every: duration('100ms', '1d').prefault('5m'),
-  allowGaps: flag.default(false),
-  s3: section({
-    region: matching('a region', /^[a-z\d-]+$/i, 'Write it as AWS does, such as eu-west-1.').optional(),
-    endpoint: scalar('an HTTP address with no password in it', 'Write https://HOST:PORT.', (url) =>
-      /^https?:\/\/[^@]+$/i.test(url) && URL.canParse(url) ? url : undefined,
-    ).optional(),
-    accessKeyId: word('a key').optional(),
-    secretAccessKey: word('a key').optional(),
-  }).optional(),
-});
 
 type Entry = z.output<typeof archiveSection>;
 
-export interface Bucket {
-  readonly name: string;
-  /** Empty, or with a slash at its end. */
-  readonly prefix: string;
-  readonly region?: string;
-  readonly endpoint?: string;
-  /** Without them, the AWS SDK looks where it usually does. */
-  readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
-}
-
-export interface ArchiveConfig {
-  readonly kind: 'archive';
-  readonly name: string;
-  readonly place: Place;
-  readonly from: StreamConfig | ChangesConfig | JoinConfig;
-  /** A folder's full path, or `s3://BUCKET/PREFIX`. */
-  readonly to: string;
-  readonly bucket?: Bucket;
-  readonly everyMs: number;
-  /** Whether its readers go on past what it lacks. */
-  readonly allowGaps: boolean;
-}
+export type { ArchiveConfig, Bucket };
 
 const S3_ADDRESS = /^s3:\/\/([a-z\d][\w.-]{1,254})((?:\/[^/\p{Cc}]+)*)\/?$/iu;
 
@@ -67,9 +31,9 @@ function destinationOf({ to, s3 }: Entry, place: Place): Pick<ArchiveConfig, 'to
   return { to: `s3://${name}${path}`, bucket: { name, prefix: `${path}/`.slice(1), region, endpoint, credentials } };
 }
 
-export function addArchive(config: Config, name: string, entry: Entry, place: Place): void {
+export function addArchive(config: ConfigDraft, name: string, entry: Entry, place: Place): void {
   const from = config.sources.get(entry.from, place.at('from'));
-  if (from.kind === 'table' || (from.kind === 'join' && from.asTable)) {
+  if (!holdsEvents(from)) {
     const fix = "Name a stream, a join of a stream, or a captured table's `changes`.";
     throw place.at('from').error(`${from.name} is a table, and an archive holds events`, fix);
   }

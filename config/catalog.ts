@@ -1,10 +1,24 @@
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import { type Declared, kindOf } from './config.ts';
+import type { Declared } from './declared.ts';
+import { kindOf } from './declared.ts';
 import type { Place } from './place.ts';
 
-/** Things by name. One that needs an unset variable is kept as that error, and throws it when it is asked for. */
-export class Catalog<Item extends Declared<string>> {
+/** Things by name. One that needs an unset variable is withheld: asking for it throws that error. */
+export interface Catalog<Item extends Declared<string>> {
+  names(): string[];
+  has(name: string): boolean;
+  /** With a place, a wrong name is a mistake in the config. Without one, it is a mistake in the command. */
+  get(name: string, place?: Place): Item;
+  /** For a command that lets the name be left out when there is only one. */
+  namedOrOnly(name: string | undefined): Item;
+  /** Throws if any is withheld. */
+  all(): Item[];
+  /** Leaves out those that are withheld. */
+  usable(): Item[];
+}
+
+export class CatalogBuilder<Item extends Declared<string>> implements Catalog<Item> {
   private readonly items = new Map<string, Item | EvertError>();
 
   constructor(private readonly what: string) {}
@@ -17,7 +31,7 @@ export class Catalog<Item extends Declared<string>> {
         'Rename one of them.',
       );
     }
-    if (!twin) this.items.set(item.name, item);
+    if (!twin) this.items.set(item.name, Object.freeze(item));
   }
 
   withhold(name: string, error: EvertError): void {
@@ -32,16 +46,15 @@ export class Catalog<Item extends Declared<string>> {
     return matchName(name, this.names()) !== undefined;
   }
 
-  /** With a place, a wrong name is a mistake in the config; without, in the command. */
   get(name: string, place?: Place): Item {
     const item = this.items.get(matchName(name, this.names()) ?? '');
     if (item instanceof EvertError) throw item;
     if (item) return item;
-    const [problem, fix] = [`there is no ${this.what} "${name}"`, suggest(name, this.names())];
+    const problem = `there is no ${this.what} "${name}"`;
+    const fix = suggest(name, this.names());
     throw place ? place.error(problem, fix) : new EvertError('BAD_USAGE', problem, fix);
   }
 
-  /** For a command, whose name may be left out when there is one. */
   namedOrOnly(name: string | undefined): Item {
     const [only, second] = this.names();
     if (name !== undefined || (only !== undefined && second === undefined)) return this.get(name ?? only!);

@@ -1,7 +1,7 @@
-// The config as the rest of Evert sees it: checked, with defaults filled in and names resolved.
-import { EvertError } from '../base/errors.ts';
-import { suggest } from '../base/nearest.ts';
+// The config as the rest of Evert sees it: checked, immutable, with defaults filled in and names resolved.
+
 import type { Names } from '../coordination/names.ts';
+import type { PartName } from '../coordination/progress.ts';
 import type { KafkaOptions } from '../log/kafka/connection.ts';
 import type { BrokerSettings } from '../log/log.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
@@ -12,16 +12,10 @@ import type { FieldPath } from '../schema/types.ts';
 import type { Format } from '../schema/value-reader.ts';
 import type { AggregateCall } from '../sql/aggregate-call.ts';
 import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
-import type { ArchiveConfig } from './archives.ts';
-import type { Catalog } from './catalog.ts';
+import type { Catalog, CatalogBuilder } from './catalog.ts';
+import type { Declared } from './declared.ts';
 import type { FieldType, Right } from './file-format.ts';
 import type { Place } from './place.ts';
-
-export interface Declared<Kind extends string> {
-  readonly kind: Kind;
-  readonly name: string;
-  readonly place: Place;
-}
 
 interface Written {
   readonly topicSettings?: BrokerSettings;
@@ -29,16 +23,16 @@ interface Written {
 
 /** A table that one of this config's connectors captures. */
 export interface TableConfig extends Declared<'table'>, Written {
+  readonly origin: 'captured';
   readonly connector: string;
-  readonly join?: undefined;
   readonly from: string;
   readonly topic: string;
   readonly partitions: number;
   readonly historyMs: number;
-  /** Undefined takes them all. */
+  /** Without this list, every column is captured. */
   readonly columns?: readonly string[];
   readonly exclude: readonly string[];
-  changes?: ChangesConfig;
+  readonly changes?: ChangesConfig;
 }
 
 /** A captured table's changes, as a stream of events. */
@@ -53,15 +47,14 @@ export interface ChangesConfig extends Declared<'changes'>, Written {
 export interface OutboxConfig extends Declared<'outbox'> {
   readonly from: string;
   readonly payload: string;
-  /** The column whose value chooses the stream. Without it, the one stream lies under the empty text. */
+  /** The column whose value chooses the stream. Without it, `streams` has one entry, whose key is empty. */
   readonly route?: string;
   readonly streams: ReadonlyMap<string, StreamConfig>;
 }
 
-/** A table that another deployment captures, or whose topic another program or a join writes. */
+/** A table that another deployment captures, or whose topic another program writes. */
 export interface SharedTable extends Declared<'table'> {
-  readonly connector?: undefined;
-  readonly join?: JoinConfig;
+  readonly origin: 'shared';
   readonly topic: string;
   readonly external: boolean;
   readonly format: Format;
@@ -70,7 +63,14 @@ export interface SharedTable extends Declared<'table'> {
   readonly key?: readonly string[];
 }
 
-export type AnyTable = TableConfig | SharedTable;
+/** The output of a join of tables, an aggregate or a fold, as the stages that read it see it. */
+export interface DerivedTable extends Declared<'table'> {
+  readonly origin: 'derived';
+  readonly stage: StageConfig;
+  readonly topic: string;
+}
+
+export type AnyTable = TableConfig | SharedTable | DerivedTable;
 
 export interface ConnectorConfig extends Declared<'connector'> {
   readonly url: string;
@@ -97,84 +97,120 @@ export interface LookupConfig {
   readonly name: string;
   readonly place: Place;
   readonly table: AnyTable;
-  /** With no columns named, in the order of the table's key. */
+  /** The fields that hold the key. Where they name no columns, they are in the order of the table's key. */
   readonly on: readonly { readonly column?: string; readonly path: readonly string[] }[];
-  /** `["*"]` is all of them. A statement has no list, and takes those that it uses. */
+  /** The columns to take, where `*` is all of them. A SQL statement has no list, and takes those that it uses. */
   readonly fields?: readonly string[];
   /** The columns that `on` is compared with, if not the table's key. */
   readonly by?: readonly string[];
-  /** It gives an array of every row that matches. */
+  /** With this, the lookup gives an array of every row that matches. */
   readonly many?: { readonly orderBy: readonly SortItem[]; readonly limit: number };
   readonly required: boolean;
   readonly global: boolean;
   readonly lookaheadMs: number;
 }
 
-export interface AggregateConfig {
-  readonly kind: 'aggregate';
+/** A stage is a part that reads topics and writes one, in tasks that a group of workers shares. */
+interface Stage<Kind extends string> extends Declared<Kind>, Written {
+  /** The name under which the log knows this version of the stage. */
+  readonly part: PartName;
+  readonly version: number;
+  /** A stream of events, or a table of rows by key. */
+  readonly output: 'events' | 'rows';
+  readonly topic: string;
+  readonly partitions: number;
+  readonly retentionMs: number;
+  readonly where?: Expression;
+  readonly standbys: number;
+  readonly cacheBytes: number;
+}
+
+interface ReadsEvents {
+  readonly input: EventSourceConfig;
+  /** A number is an event time. */
+  readonly start: 'earliest' | 'latest' | number;
+}
+
+export interface JoinQuery {
+  /** What SQL calls the input. */
+  readonly inputAlias: string;
+  /** Whether the join was written as `sql`, and not as `lookup`, `where` and `select`. */
+  readonly isStatement: boolean;
+  readonly lookups: readonly LookupConfig[];
+  readonly where?: Expression;
+  readonly select?: readonly SelectItem[];
+}
+
+/** What a lookup does when its table cannot answer for the event's time. */
+export interface LookupPolicy {
+  readonly beyondHistory: 'nearest' | 'null' | 'fail';
+  readonly maxWaitMs: number;
+}
+
+export interface StreamJoinConfig extends Stage<'stream-join'>, ReadsEvents, JoinQuery, LookupPolicy {
+  /** The output's fields that make its key. Without them, an output keeps its event's key. */
+  readonly key?: readonly string[];
+}
+
+export interface TableJoinConfig extends Stage<'table-join'>, JoinQuery {
+  readonly input: AnyTable;
+}
+
+export interface AggregateConfig extends Stage<'aggregate'>, ReadsEvents {
   readonly by: readonly SelectItem[];
-  /** All time, if there is none. */
+  /** Without a window, each group has one row for all time. */
   readonly window?: { readonly sizeMs: number; readonly everyMs: number } | { readonly gapMs: number };
   readonly graceMs: number;
   readonly measures: readonly { readonly name: string; readonly call: AggregateCall }[];
 }
 
-export interface StepsConfig {
-  readonly kind: 'steps';
+export interface StepsConfig extends Stage<'steps'>, ReadsEvents {
   readonly module?: string;
   readonly run: readonly { readonly name: string; readonly options?: Json }[];
   readonly fold?: string;
-  /** The fields under whose values the state is kept. Without them there is none. */
+  /** The fields under whose values the state is kept. Without them there is no state. */
   readonly by?: readonly string[];
-  /** The input's, if there is none. */
+  /** The output's schema. Without it, the output has the input's. */
   readonly schema?: Schema;
-}
-
-/** A stage that reads one topic and writes another: a join, an aggregate or steps. */
-export interface JoinConfig extends Declared<'join'>, Written {
-  readonly operator?: AggregateConfig | StepsConfig;
-  readonly version: number;
-  /** What it reads its events or rows from. */
-  readonly input: SourceConfig;
-  /** Its output, if that is a table. */
-  asTable?: SharedTable;
-  /** Whether events wait for its watermark. */
-  isAwaited?: boolean;
-  /** Whether its cuts say what event time it has reached. */
-  isClocked?: boolean;
-  /** What SQL calls the input. */
-  readonly inputAlias: string;
-  readonly isStatement: boolean;
-  readonly lookups: readonly LookupConfig[];
-  readonly where?: Expression;
-  readonly select?: readonly SelectItem[];
   readonly key?: readonly string[];
-  /** A number is an event time. */
-  readonly start: 'earliest' | 'latest' | number;
-  readonly beyondHistory: 'nearest' | 'null' | 'fail';
-  readonly maxWaitMs: number;
-  readonly standbys: number;
-  readonly topic: string;
-  readonly partitions: number;
-  readonly retentionMs: number;
-  readonly cacheBytes: number;
+  /** The tables that the steps may look rows up in. Their code gives the keys, so `on` is empty. */
+  readonly lookups: readonly LookupConfig[];
 }
 
-/** The word that users know a source or a part by. */
-export function kindOf<Kind extends string>(item: {
-  readonly kind: Kind;
-  readonly operator?: JoinConfig['operator'];
-}): Kind | 'aggregate' | 'steps' {
-  return item.operator?.kind ?? item.kind;
+export type JoinConfig = StreamJoinConfig | TableJoinConfig;
+export type EventStageConfig = StreamJoinConfig | AggregateConfig | StepsConfig;
+export type StageConfig = EventStageConfig | TableJoinConfig;
+
+/** A topic of events. A stage is one only where its `output` is `events`. */
+export type EventSourceConfig = StreamConfig | ChangesConfig | StreamJoinConfig | StepsConfig;
+
+/** Whatever has a topic. These share one set of names. */
+export type SourceConfig = AnyTable | StreamConfig | ChangesConfig | StageConfig;
+
+export interface Bucket {
+  readonly name: string;
+  /** It is empty, or ends with a slash. */
+  readonly prefix: string;
+  readonly region?: string;
+  readonly endpoint?: string;
+  /** Without them, the AWS SDK looks where it usually does. */
+  readonly credentials?: { readonly accessKeyId: string; readonly secretAccessKey: string };
 }
 
-/** What has a topic. These share one set of names. */
-export type SourceConfig = AnyTable | StreamConfig | ChangesConfig | JoinConfig;
+export interface ArchiveConfig extends Declared<'archive'> {
+  readonly from: EventSourceConfig;
+  /** A folder's full path, or `s3://BUCKET/PREFIX`. */
+  readonly to: string;
+  readonly bucket?: Bucket;
+  readonly everyMs: number;
+  /** Whether a reader of the archive goes on past events that the archive lacks. */
+  readonly allowGaps: boolean;
+}
 
 export interface FieldConfig {
   readonly path: string;
   readonly type: FieldType;
-  // These are for text.
+  // These three are for text fields only.
   readonly boost?: number;
   /** Whether the whole text can also be filtered, sorted and counted. */
   readonly facet?: boolean;
@@ -185,10 +221,10 @@ export interface IndexConfig extends Declared<'index'> {
   readonly from: SourceConfig;
   readonly fields: readonly FieldConfig[];
   readonly where?: Expression;
-  /** SQLite, if there is none. */
+  /** Without one, the index is kept in SQLite. */
   readonly backend?: string;
   readonly settings?: JsonObject;
-  /** Shards it by one of its time fields. */
+  /** With this, the index is sharded by one of its time fields. */
   readonly timeSeries?: { readonly time: string; readonly shardMs: number; readonly retentionMs: number };
 }
 
@@ -217,10 +253,10 @@ export interface TokenConfig extends Declared<'token'> {
 }
 
 /** What `evert run` runs. */
-export type PartConfig = ConnectorConfig | JoinConfig | ArchiveConfig | IndexConfig;
+export type PartConfig = ConnectorConfig | StageConfig | ArchiveConfig | IndexConfig;
 
 export interface Config {
-  /** What it was loaded from, so that a thread can load it again. */
+  /** What the config was loaded from, so that a thread can load it again. */
   readonly origin: { readonly path: string; readonly env: NodeJS.ProcessEnv };
   readonly names: Names;
   readonly dataDirectory: string;
@@ -240,17 +276,7 @@ export interface Config {
   readonly indexes: Catalog<IndexConfig>;
 }
 
-export function sourceOfKind<Kind extends SourceConfig['kind']>(
-  { sources }: Config,
-  kinds: readonly Kind[],
-  name: string,
-  fail = (problem: string, fix: string): Error => new EvertError('BAD_USAGE', problem, fix),
-): Extract<SourceConfig, { kind: Kind }> {
-  const fits = (source?: SourceConfig): source is Extract<SourceConfig, { kind: Kind }> =>
-    kinds.some((kind) => kind === source?.kind);
-  const source = sources.has(name) ? sources.get(name) : undefined;
-  if (fits(source)) return source;
-  const valid = sources.usable().flatMap((other) => (fits(other) ? [other.name] : []));
-  const problem = source ? `"${name}" is a ${source.kind}, not a ${kinds[0]}` : `there is no ${kinds[0]} "${name}"`;
-  throw fail(problem, suggest(name, valid));
-}
+/** A config while it is being loaded, when things can still be added to it. */
+export type ConfigDraft = {
+  readonly [Key in keyof Config]: Config[Key] extends Catalog<infer Item> ? CatalogBuilder<Item> : Config[Key];
+};

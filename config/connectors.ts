@@ -1,18 +1,38 @@
 // A connector's entry. Its tables come first, and the connector itself once the streams of its outboxes are known.
-import { type Config, type OutboxConfig, type StreamConfig, sourceOfKind, type TableConfig } from './config.ts';
+import type { ChangesConfig, Config, ConfigDraft, OutboxConfig, StreamConfig, TableConfig } from './config.ts';
 import type { Parts } from './file-format.ts';
+import { sourceOfKind } from './find-source.ts';
 import type { Place } from './place.ts';
 
 type Entry = Parts['connectors'][string];
 
-export function addCapturedTables({ sources, names }: Config, connector: string, entry: Entry, place: Place): void {
+export function addCapturedTables(
+  { sources, names }: ConfigDraft,
+  connector: string,
+  entry: Entry,
+  place: Place,
+): void {
   for (const [name, given] of Object.entries(entry.tables)) {
     const { partitions, topicSettings, columns, exclude = [], changes } = given;
     const at = place.at('tables', name);
     if (columns && given.exclude)
       throw at.at('exclude').error('exclude cannot stand beside columns', 'Keep one of them.');
+    const changeStream: ChangesConfig | undefined = changes && {
+      kind: 'changes',
+      name: changes.name,
+      place: at.at('changes'),
+      // The table and its stream of changes refer to each other.
+      get table() {
+        return table;
+      },
+      topic: changes.topic ?? names.topic(changes.name),
+      retentionMs: changes.retention,
+      partitions,
+      topicSettings,
+    };
     const table: TableConfig = {
       kind: 'table',
+      origin: 'captured',
       name,
       place: at,
       connector,
@@ -23,20 +43,10 @@ export function addCapturedTables({ sources, names }: Config, connector: string,
       topicSettings,
       columns,
       exclude,
+      changes: changeStream,
     };
     sources.add(table);
-    if (!changes) continue;
-    table.changes = {
-      kind: 'changes',
-      name: changes.name,
-      place: at.at('changes'),
-      table,
-      topic: changes.topic ?? names.topic(changes.name),
-      retentionMs: changes.retention,
-      partitions,
-      topicSettings,
-    };
-    sources.add(table.changes);
+    if (changeStream) sources.add(changeStream);
   }
 }
 
@@ -58,7 +68,7 @@ function outboxOf(config: Config, name: string, entry: Entry['outboxes'][string]
   return { kind: 'outbox', name, place, from, payload, route, streams: new Map(pairs) };
 }
 
-export function addConnector(config: Config, name: string, entry: Entry, place: Place): void {
+export function addConnector(config: ConfigDraft, name: string, entry: Entry, place: Place): void {
   const tables = Object.keys(entry.tables).map((table) => config.sources.get(table) as TableConfig);
   const outboxes = Object.entries(entry.outboxes).map(([outbox, given]) =>
     outboxOf(config, outbox, given, place.at('outboxes', outbox)),

@@ -1,9 +1,111 @@
-import type { JoinConfig, PartConfig, SourceConfig } from './config.ts';
+// Questions about how a config's sources and parts depend on one another.
 
-export function isStage(item: SourceConfig | PartConfig): item is JoinConfig {
-  return item.kind === 'join';
+import type { PartName } from '../coordination/progress.ts';
+import type {
+  AnyTable,
+  Config,
+  DerivedTable,
+  EventSourceConfig,
+  LookupConfig,
+  OutboxConfig,
+  PartConfig,
+  SharedTable,
+  SourceConfig,
+  StageConfig,
+} from './config.ts';
+import { DEFAULT_PARTITIONS } from './file-format.ts';
+
+const STAGE_KINDS: Record<StageConfig['kind'], true> = {
+  'stream-join': true,
+  'table-join': true,
+  aggregate: true,
+  steps: true,
+};
+
+export function isStage(item: { readonly kind: string }): item is StageConfig {
+  return item.kind in STAGE_KINDS;
+}
+
+/** Upstream stages come first. */
+export function stagesOf({ sources }: Config): StageConfig[] {
+  return sources.usable().filter(isStage);
 }
 
 export function holdsRows(source: SourceConfig): boolean {
-  return source.kind === 'table' || (source.kind === 'join' && source.asTable !== undefined);
+  return isStage(source) ? source.output === 'rows' : source.kind === 'table';
+}
+
+export function holdsEvents(source: SourceConfig): source is EventSourceConfig {
+  return !holdsRows(source);
+}
+
+const derivedTables = new WeakMap<StageConfig, DerivedTable>();
+
+/** The table that a source is, or that it writes. A stage always gives the same object, so that it can be a map's key. */
+export function tableOf(source: SourceConfig): AnyTable | undefined {
+  if (!isStage(source)) return source.kind === 'table' ? source : undefined;
+  if (source.output !== 'rows') return undefined;
+  if (!derivedTables.has(source)) {
+    const { name, place, topic } = source;
+    derivedTables.set(source, Object.freeze({ kind: 'table', origin: 'derived', name, place, topic, stage: source }));
+  }
+  return derivedTables.get(source);
+}
+
+/** The stage of this config that writes the source's topic. */
+export function stageWriting(source: SourceConfig): StageConfig | undefined {
+  if (isStage(source)) return source;
+  return source.kind === 'table' && source.origin === 'derived' ? source.stage : undefined;
+}
+
+/** The name of the connector of this config that writes the source's topic. */
+export function connectorWriting({ connectors }: Config, source: SourceConfig): string | undefined {
+  if (source.kind === 'changes') return source.table.connector;
+  if (source.kind === 'table') return source.origin === 'captured' ? source.connector : undefined;
+  if (source.kind !== 'stream') return undefined;
+  const routesHere = ({ streams }: OutboxConfig): boolean => [...streams.values()].includes(source);
+  return connectors.usable().find(({ outboxes }) => outboxes.some(routesHere))?.name;
+}
+
+/** Whether a program other than Evert writes the table's topic. */
+export function isExternalTable(table: AnyTable): table is SharedTable {
+  return table.origin === 'shared' && table.external;
+}
+
+export function lookupsOf(stage: StageConfig): readonly LookupConfig[] {
+  return 'lookups' in stage ? stage.lookups : [];
+}
+
+/** The stage's input, and then the tables that it looks rows up in. */
+export function sourcesRead(stage: StageConfig): SourceConfig[] {
+  return [stage.input, ...lookupsOf(stage).map(({ table }) => table)];
+}
+
+/** Every table that a source's records depend on, through any number of stages. A table depends on itself. */
+export function tablesBehind(source: SourceConfig): AnyTable[] {
+  if (source.kind === 'changes') return [source.table];
+  const stage = stageWriting(source);
+  const upstream = stage ? sourcesRead(stage).flatMap(tablesBehind) : [];
+  return upstream.concat(tableOf(source) ?? []);
+}
+
+/** For a table of another deployment this is a guess, until the log says how many partitions it has. */
+export function partitionsOf(source: SourceConfig): number {
+  if (source.kind !== 'table' || source.origin === 'captured') return source.partitions;
+  return source.origin === 'derived' ? source.stage.partitions : DEFAULT_PARTITIONS;
+}
+
+/** The fields that a topic's events are partitioned by, joined by commas, as far as the config tells. */
+export function partitioningOf(source: EventSourceConfig): string | undefined {
+  if (source.kind === 'stream') return source.key?.map(({ names }) => names.join('.')).join();
+  if (source.kind === 'changes') return undefined;
+  if (source.key) return source.key.join();
+  // A `select` may rename the key's fields, and steps with state move an event to the partition of its group.
+  const keepsPartitioning = source.kind === 'stream-join' ? !source.select : !source.by;
+  return keepsPartitioning ? partitioningOf(source.input) : undefined;
+}
+
+/** The name under which the log knows a part. */
+export function partNameOf(part: PartConfig | PartName): PartName {
+  return 'part' in part ? part.part : part;
 }

@@ -1,17 +1,19 @@
 // The entries of indexes and of their back ends.
+
 import { resolve } from 'node:path';
 import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import { parseExpression } from '../sql/parse.ts';
-import type { Config, FieldConfig, IndexConfig } from './config.ts';
+import type { ConfigDraft, FieldConfig, IndexConfig } from './config.ts';
 import type { Parts } from './file-format.ts';
+import { holdsRows } from './graph.ts';
 import { readPems } from './named-files.ts';
 import type { Place } from './place.ts';
 
 export const BUILT_IN_BACKEND = 'sqlite';
 const SHARDS_KEPT_MAX = 1000;
 
-export function addBackend(config: Config, name: string, entry: Parts['backends'][string], place: Place): void {
+export function addBackend(config: ConfigDraft, name: string, entry: Parts['backends'][string], place: Place): void {
   const { opensearch, elasticsearch, module, options, auth, apiKey, tls } = entry;
   if (name.toLowerCase() === BUILT_IN_BACKEND)
     throw place.error(`"${name}" is the built-in back end`, 'Rename this one.');
@@ -29,7 +31,7 @@ export function addBackend(config: Config, name: string, entry: Parts['backends'
   );
 }
 
-export function addIndex(config: Config, name: string, entry: Parts['indexes'][string], place: Place): void {
+export function addIndex(config: ConfigDraft, name: string, entry: Parts['indexes'][string], place: Place): void {
   const { where, settings, backend: spelled = BUILT_IN_BACKEND } = entry;
   const valid = [BUILT_IN_BACKEND, ...config.backends.names()];
   const backend = matchName(spelled, valid);
@@ -72,7 +74,7 @@ function timeSeriesOf(
   { from, fields }: Pick<IndexConfig, 'from' | 'fields'>,
   place: Place,
 ): IndexConfig['timeSeries'] {
-  if (from.kind === 'table' || (from.kind === 'join' && from.asTable))
+  if (holdsRows(from))
     throw place.error(
       `${from.name} holds rows that change, and a time series holds events`,
       'Remove it, or index a stream.',

@@ -1,45 +1,28 @@
-// A join's entry, in either of its two forms, as one JoinConfig.
+// A join's entry, in either of its two forms, as a join of a stream or a join of tables.
+
 import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
-import { versionedName } from '../coordination/progress.ts';
-import { parseExpression, parseSelectItems, parseSortItem, parseStatement } from '../sql/parse.ts';
-import type { SelectItem } from '../sql/tree.ts';
-import {
-  type AnyTable,
-  type Config,
-  type JoinConfig,
-  type LookupConfig,
-  type SharedTable,
-  type SourceConfig,
-  sourceOfKind,
+import { parseSortItem, parseStatement } from '../sql/parse.ts';
+import type {
+  AnyTable,
+  Config,
+  ConfigDraft,
+  EventSourceConfig,
+  JoinQuery,
+  LookupConfig,
+  StreamJoinConfig,
+  TableJoinConfig,
 } from './config.ts';
-import { DEFAULT_PARTITIONS, FIELD_RULE, LOOKUP_NAME, LOOKUPS_MAX, type Parts } from './file-format.ts';
+import { FIELD_RULE, LOOKUP_NAME, LOOKUPS_MAX, type Parts } from './file-format.ts';
+import { referToStream, referToTable, referToTableOrStream } from './find-source.ts';
+import { isExternalTable } from './graph.ts';
 import type { Place } from './place.ts';
+import { selectItems, stageKeys, whereOf } from './stages.ts';
 
 type Entry = Parts['joins'][string];
-type Query = Pick<JoinConfig, 'input' | 'inputAlias' | 'lookups' | 'where' | 'select'>;
+type Query = JoinQuery & { readonly input: AnyTable | EventSourceConfig };
 
-const GATHERED_BY_DEFAULT = 100;
-
-export function refer(config: Config, place: Place) {
-  const fail = (problem: string, fix: string): Error => place.error(problem, fix);
-  const named = (name: string): SourceConfig | undefined =>
-    config.sources.has(name) ? config.sources.get(name) : undefined;
-  const asTable = (name: string): AnyTable | undefined => {
-    const source = named(name);
-    return source?.kind === 'join' ? source.asTable : source?.kind === 'table' ? source : undefined;
-  };
-  const stream = (name: string): SourceConfig => {
-    if (asTable(name))
-      throw fail(`"${name}" is a table, not a stream`, 'To join a table, write table in place of stream.');
-    return sourceOfKind(config, ['stream', 'changes', 'join'], name, fail);
-  };
-  return {
-    stream,
-    table: (name: string): AnyTable => asTable(name) ?? sourceOfKind(config, ['table'], name, fail),
-    either: (name: string): SourceConfig => asTable(name) ?? stream(name),
-  };
-}
+const DEFAULT_MANY_LIMIT = 100;
 
 /** What a lookup has in both forms of a join. `columns` are those that its `on` names. */
 function optionsOf(entry: Partial<Entry['lookup'][string]>, columns: readonly string[], at: Place) {
@@ -51,26 +34,15 @@ function optionsOf(entry: Partial<Entry['lookup'][string]>, columns: readonly st
   const sortItems = (orderBy ?? []).map((text, index) => at.at('orderBy', index).check(() => parseSortItem(text)));
   return {
     by,
-    many: many ? { orderBy: sortItems, limit: limit ?? GATHERED_BY_DEFAULT } : undefined,
+    many: many ? { orderBy: sortItems, limit: limit ?? DEFAULT_MANY_LIMIT } : undefined,
     global,
     lookaheadMs: lookahead,
   };
 }
 
-function given<Value>(value: Value | undefined, place: Place, fix: string): Value {
+function required<Value>(value: Value | undefined, place: Place, fix: string): Value {
   if (value === undefined) throw place.error(`${place.path.join('.')} is missing`, fix);
   return value;
-}
-
-export function selectItems(select: NonNullable<Entry['select']>, place: Place): SelectItem[] {
-  const read = (item: string | Record<string, string>, at: Place): SelectItem[] =>
-    typeof item === 'string'
-      ? at.check(() => parseSelectItems(item))
-      : Object.entries(item).map(([name, text]) => ({
-          name,
-          expression: at.at(name).check(() => parseExpression(text)),
-        }));
-  return Array.isArray(select) ? select.flatMap((item, index) => read(item, place.at(index))) : read(select, place);
 }
 
 function fromKeys(config: Config, { stream, table: base, lookup, where, select }: Entry, place: Place): Query {
@@ -78,21 +50,23 @@ function fromKeys(config: Config, { stream, table: base, lookup, where, select }
     throw place.at('table').error('table cannot stand beside stream', 'Keep one of them.');
   const input =
     base === undefined
-      ? refer(config, place.at('stream')).stream(
-          given(stream, place.at('stream'), 'Name a stream or a table, or write sql.'),
+      ? referToStream(
+          config,
+          required(stream, place.at('stream'), 'Name a stream or a table, or write sql.'),
+          place.at('stream'),
         )
-      : refer(config, place.at('table')).table(base);
+      : referToTable(config, base, place.at('table'));
   const lookups = Object.entries(lookup).map(([name, entry]): LookupConfig => {
     const at = place.at('lookup', name);
-    const table = refer(config, at.at('table')).table(given(entry.table, at.at('table'), 'Name a table.'));
-    const on = given(entry.on, at.at('on'), "Name the field that holds the table's key.");
+    const table = referToTable(config, required(entry.table, at.at('table'), 'Name a table.'), at.at('table'));
+    const on = required(entry.on, at.at('on'), "Name the field that holds the table's key.");
     const pairs = Array.isArray(on) ? on.map((field) => [undefined, field] as const) : Object.entries(on);
     return {
       name,
       place: at,
       table,
       on: pairs.map(([column, field]) => ({ column, path: field.split('.') })),
-      fields: given(entry.fields, at.at('fields'), 'List the columns to take, or write "*".'),
+      fields: required(entry.fields, at.at('fields'), 'List the columns to take, or write "*".'),
       required: entry.required ?? false,
       ...optionsOf(entry, Array.isArray(on) ? [] : Object.keys(on), at),
     };
@@ -103,8 +77,9 @@ function fromKeys(config: Config, { stream, table: base, lookup, where, select }
   return {
     input,
     inputAlias: input.name,
+    isStatement: false,
     lookups,
-    where: where === undefined ? undefined : place.at('where').check(() => parseExpression(where)),
+    where: whereOf(where, place),
     select: select === undefined ? undefined : selectItems(select, place.at('select')),
   };
 }
@@ -135,7 +110,7 @@ function fromStatement(config: Config, entry: Entry, place: Place): Query {
     return {
       name: alias,
       place: at,
-      table: refer(config, at).table(name),
+      table: referToTable(config, name, at),
       on,
       required: isInner,
       ...optionsOf(
@@ -147,10 +122,17 @@ function fromStatement(config: Config, entry: Entry, place: Place): Query {
   });
   const everything = [from.alias, ...aliases].map((of) => ({ star: true as const, of }));
   const items = select.flatMap((item) => ('star' in item && item.of === undefined ? everything : item));
-  return { input: refer(config, at).either(from.name), inputAlias: from.alias, lookups, where, select: items };
+  return {
+    input: referToTableOrStream(config, from.name, at),
+    inputAlias: from.alias,
+    isStatement: true,
+    lookups,
+    where,
+    select: items,
+  };
 }
 
-/** What the join reads, as it is spelled. */
+/** The names of the sources that the join reads, as the entry spells them. */
 export function upstreamNames({ sql, stream, table, lookup }: Entry, place: Place): string[] {
   if (sql === undefined)
     return [stream, table, ...Object.values(lookup).map((one) => one.table)].filter((name) => name !== undefined);
@@ -158,88 +140,62 @@ export function upstreamNames({ sql, stream, table, lookup }: Entry, place: Plac
   return [from, ...joins].map(({ name }) => name);
 }
 
-function assertFitsKind({ input, lookups }: Query, entry: Entry, place: Place): void {
-  if (input.kind !== 'table') {
-    const gathering = lookups.find(({ many }) => many);
-    if (gathering)
-      throw gathering.place
-        .at('many')
-        .error('many is for a join of tables', 'Gather the rows in one, and look that up.');
-    return;
-  }
-  const { key, start, beyondHistory, maxWait, retention } = entry;
-  const isGiven = {
-    key,
-    start: start !== 'earliest',
-    beyondHistory: beyondHistory !== 'nearest',
-    maxWait: maxWait < FOREVER_MS,
-    retention: retention < FOREVER_MS,
-  };
-  const [stray] =
-    Object.entries({ ...isGiven, lookahead: lookups.some(({ lookaheadMs }) => lookaheadMs > 0) }).find(
-      ([, value]) => value,
-    ) ?? [];
-  if (stray) throw place.at(stray).error(`${stray} is for a join of a stream`, 'Remove it.');
-  const foreign = [input, ...lookups.map(({ table }) => table)].find(
-    (table) => table.connector === undefined && table.external,
-  );
-  if (foreign)
-    throw place.error(`${foreign.name} is not captured by Evert`, 'Capture it, or look it up from a stream.');
-}
-
-export function markAwaited({ join }: { readonly join?: JoinConfig }): void {
-  if (!join) return;
-  join.isAwaited = true;
-  for (const table of [join.input as AnyTable, ...join.lookups.map((lookup) => lookup.table)]) markAwaited(table);
-}
-
-/** Until the log says how many partitions a table of another deployment has. */
-export function partitionsOf(source: SourceConfig): number {
-  return 'partitions' in source ? source.partitions : (source.join?.partitions ?? DEFAULT_PARTITIONS);
-}
-
-/** What joins, aggregates and steps have alike. */
-export function commonKeys(
-  { names }: Config,
+function streamJoin(
+  config: Config,
   name: string,
-  entry: Parts['joins' | 'aggregates' | 'steps'][string],
+  entry: Entry,
   place: Place,
-  input: SourceConfig,
-): Omit<JoinConfig, Exclude<keyof Query, 'input'> | 'isStatement' | 'beyondHistory' | 'maxWaitMs'> {
-  const { version, start, standbys, topicSettings } = entry;
+  query: JoinQuery,
+  input: EventSourceConfig,
+): StreamJoinConfig {
+  const gathering = query.lookups.find(({ many }) => many);
+  if (gathering) {
+    throw gathering.place.at('many').error('many is for a join of tables', 'Gather the rows in one, and look that up.');
+  }
   return {
-    kind: 'join',
-    name,
-    place,
-    input,
-    version,
-    start,
-    standbys,
-    topicSettings,
-    topic: versionedName({ name: entry.topic ?? names.topic(name), version }),
-    partitions: entry.partitions ?? partitionsOf(input),
-    retentionMs: entry.retention,
-    cacheBytes: entry.cache,
-  };
-}
-
-export function outputTable(join: JoinConfig): SharedTable {
-  const { name, place, topic } = join;
-  return { kind: 'table', name, place, topic, external: false, format: 'avro', join };
-}
-
-export function addJoin(config: Config, name: string, entry: Entry, place: Place): void {
-  const query = entry.sql === undefined ? fromKeys(config, entry, place) : fromStatement(config, entry, place);
-  assertFitsKind(query, entry, place);
-  const join: JoinConfig = {
-    ...commonKeys(config, name, entry, place, query.input),
+    kind: 'stream-join',
+    ...stageKeys(config, name, entry, place, input),
     ...query,
-    isStatement: entry.sql !== undefined,
+    input,
+    output: 'events',
+    start: entry.start,
     key: entry.key,
     beyondHistory: entry.beyondHistory,
     maxWaitMs: entry.maxWait,
   };
-  if (query.input.kind === 'table') join.asTable = outputTable(join);
-  else for (const { table } of query.lookups) markAwaited(table);
-  config.sources.add(join);
+}
+
+function tableJoin(
+  config: Config,
+  name: string,
+  entry: Entry,
+  place: Place,
+  query: JoinQuery,
+  input: AnyTable,
+): TableJoinConfig {
+  const isGiven = {
+    key: entry.key !== undefined,
+    start: entry.start !== 'earliest',
+    beyondHistory: entry.beyondHistory !== 'nearest',
+    maxWait: entry.maxWait < FOREVER_MS,
+    retention: entry.retention < FOREVER_MS,
+    lookahead: query.lookups.some(({ lookaheadMs }) => lookaheadMs > 0),
+  };
+  const [stray] = Object.entries(isGiven).find(([, value]) => value) ?? [];
+  if (stray) throw place.at(stray).error(`${stray} is for a join of a stream`, 'Remove it.');
+  const external = [input, ...query.lookups.map(({ table }) => table)].find(isExternalTable);
+  if (external) {
+    throw place.error(`${external.name} is not captured by Evert`, 'Capture it, or look it up from a stream.');
+  }
+  return { kind: 'table-join', ...stageKeys(config, name, entry, place, input), ...query, input, output: 'rows' };
+}
+
+export function addJoin(config: ConfigDraft, name: string, entry: Entry, place: Place): void {
+  const { input, ...query } =
+    entry.sql === undefined ? fromKeys(config, entry, place) : fromStatement(config, entry, place);
+  config.sources.add(
+    input.kind === 'table'
+      ? tableJoin(config, name, entry, place, query, input)
+      : streamJoin(config, name, entry, place, query, input),
+  );
 }

@@ -7,17 +7,18 @@ import type { KafkaOptions } from '../log/kafka/connection.ts';
 import { timeReader } from '../schema/event-stamp.ts';
 import { keySource } from '../schema/keys/key-text.ts';
 import { type FieldPath, findField } from '../schema/types.ts';
+import { addAggregate } from './aggregates.ts';
 import { addArchive } from './archives.ts';
-import { Catalog } from './catalog.ts';
-import type { Config, SourceConfig } from './config.ts';
+import { CatalogBuilder } from './catalog.ts';
+import type { Config, ConfigDraft, SourceConfig } from './config.ts';
 import { addCapturedTables, addConnector } from './connectors.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
 import { addBackend, addIndex } from './indexes.ts';
 import { addJoin, upstreamNames } from './joins.ts';
 import { readPems, readSchema } from './named-files.ts';
-import { addAggregate, addSteps } from './operators.ts';
 import type { Place } from './place.ts';
 import { readConfigFile } from './read-file.ts';
+import { addSteps } from './steps.ts';
 import { isLoopback } from './values.ts';
 
 type Entry<Section extends keyof Parts> = Parts[Section][string];
@@ -31,11 +32,19 @@ interface Placed<Section extends keyof Parts> {
 
 type Stage = Placed<'joins'> | Placed<'aggregates'> | Placed<'steps'>;
 
-/** `ignored` are top-level keys that are passed over, with the variables in them. */
+export interface LoadOptions {
+  /** Top-level keys to skip, so that the variables in them need not be set. */
+  readonly ignored?: readonly string[];
+  /** For each entry of a section, this gives the values that replace the entry's own, or null to leave the entry out. */
+  readonly overrides?: {
+    readonly [Section in keyof Parts]?: (entry: Entry<Section>) => Partial<Entry<Section>> | null;
+  };
+}
+
 export function loadConfig(
   path: string,
   env: NodeJS.ProcessEnv = process.env,
-  ignored: readonly string[] = [],
+  { ignored = [], overrides = {} }: LoadOptions = {},
 ): Config {
   const main = readConfigFile(path, mainFile, env, ignored);
   const included = includedPaths(main.content, main.place).filter((other) => other !== resolve(path));
@@ -55,16 +64,16 @@ export function loadConfig(
 
   const placed = <Section extends keyof Parts>(section: Section): Placed<Section>[] =>
     files.flatMap(({ content, place }) =>
-      Object.entries(content[section]).map(([name, entry]) => ({
-        section,
-        name,
-        entry,
-        place: place.at(section, name),
-      })),
+      Object.entries(content[section]).flatMap(([name, entry]) => {
+        const replaced = overrides[section]?.(entry);
+        return replaced === null
+          ? []
+          : { section, name, entry: { ...entry, ...replaced }, place: place.at(section, name) };
+      }),
     );
   const addAll = <Section extends keyof Parts>(
     entries: readonly Placed<Section>[],
-    add: (config: Config, name: string, entry: Entry<Section>, place: Place) => void,
+    add: (config: ConfigDraft, name: string, entry: Entry<Section>, place: Place) => void,
   ): void => {
     for (const { section, name, entry, place } of entries) {
       try {
@@ -91,7 +100,7 @@ export function loadConfig(
   addAll(placed('backends'), addBackend);
   addAll(placed('indexes'), addIndex);
   assertDistinctTopics(config.sources.usable());
-  return config;
+  return Object.freeze(config);
 }
 
 function includedPaths({ include }: Settings, place: Place): string[] {
@@ -107,7 +116,7 @@ function emptyConfig(
   { namespace, data, log, registry, server, audit }: Settings,
   place: Place,
   origin: Config['origin'],
-): Config {
+): ConfigDraft {
   const { kafka } = log;
   const { tls } = server;
   return {
@@ -123,17 +132,17 @@ function emptyConfig(
     listen: server.listen,
     serverPems: tls && (() => readPems(tls, place.at('server', 'tls'))),
     pagesDirectory: server.pages && resolve(place.file.directory, server.pages),
-    tokens: new Catalog('token'),
+    tokens: new CatalogBuilder('token'),
     audit,
-    connectors: new Catalog('connector'),
-    sources: new Catalog('table, stream or join'),
-    archives: new Catalog('archive'),
-    backends: new Catalog('back end'),
-    indexes: new Catalog('index'),
+    connectors: new CatalogBuilder('connector'),
+    sources: new CatalogBuilder('table, stream or join'),
+    archives: new CatalogBuilder('archive'),
+    backends: new CatalogBuilder('back end'),
+    indexes: new CatalogBuilder('index'),
   };
 }
 
-function addStream(config: Config, name: string, entry: Entry<'streams'>, place: Place): void {
+function addStream(config: ConfigDraft, name: string, entry: Entry<'streams'>, place: Place): void {
   const schema = readSchema(entry.schema, place.at('schema'));
   const field = (key: string, path: string, assertUsable: (found: FieldPath) => unknown): FieldPath =>
     place.at(key).check(() => {
@@ -160,7 +169,7 @@ function addStream(config: Config, name: string, entry: Entry<'streams'>, place:
   });
 }
 
-function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, place: Place): void {
+function addSharedTable(config: ConfigDraft, name: string, entry: Entry<'tables'>, place: Place): void {
   const { topic = config.names.topic(name), external, format, envelope, key } = entry;
   const schema = entry.schema === undefined ? undefined : readSchema(entry.schema, place.at('schema'));
   if (!external && (schema || key || envelope || format !== 'avro')) {
@@ -169,16 +178,16 @@ function addSharedTable(config: Config, name: string, entry: Entry<'tables'>, pl
       'For a topic that another program writes, add external: true.',
     );
   }
-  config.sources.add({ kind: 'table', name, place, topic, external, format, envelope, schema, key });
+  config.sources.add({ kind: 'table', origin: 'shared', name, place, topic, external, format, envelope, schema, key });
 }
 
-/** What a stage reads, as it is spelled. */
+/** The names of the sources that a stage reads, as its entry spells them. */
 function namesRead(stage: Stage): string[] {
   if (stage.section === 'joins') return upstreamNames(stage.entry, stage.place);
   return [stage.entry.stream, ...((stage.section === 'steps' && stage.entry.tables) || [])];
 }
 
-/** Puts each stage after those that it reads. `taken` names are not of stages, whatever a stage calls itself. */
+/** Puts each stage after those that it reads. A name in `taken` means a table or a stream, even if a stage has it too. */
 function upstreamFirst(stages: readonly Stage[], taken: readonly string[]): Stage[] {
   const ordered = new Set<Stage>();
   const names = stages.map(({ name }) => name);

@@ -1,8 +1,10 @@
 // The settings of the topics that a config names.
+
 import { tuning } from '../base/tuning.ts';
 import { TOMBSTONE_MS } from '../coordination/cuts.ts';
 import type { TopicSettings } from '../log/log.ts';
-import type { ChangesConfig, JoinConfig, StreamConfig, TableConfig } from './config.ts';
+import type { ChangesConfig, StageConfig, StreamConfig, TableConfig } from './config.ts';
+import { holdsRows } from './graph.ts';
 
 export function tableTopic({
   partitions,
@@ -23,7 +25,7 @@ function eventTopic({
   partitions,
   retentionMs,
   topicSettings: extra,
-}: StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
+}: StreamConfig | ChangesConfig | StageConfig): TopicSettings {
   return {
     partitions,
     extra,
@@ -32,9 +34,7 @@ function eventTopic({
   };
 }
 
-export function topicSettingsOf(source: TableConfig | StreamConfig | ChangesConfig | JoinConfig): TopicSettings {
+export function topicSettingsOf(source: TableConfig | StreamConfig | ChangesConfig | StageConfig): TopicSettings {
   if (source.kind === 'table') return tableTopic(source);
-  return source.kind === 'join' && source.asTable
-    ? tableTopic({ ...source, historyMs: tuning.outputCompactionLagMs })
-    : eventTopic(source);
+  return holdsRows(source) ? tableTopic({ ...source, historyMs: tuning.outputCompactionLagMs }) : eventTopic(source);
 }

@@ -1,7 +1,6 @@
 // What each part writes with every commit: its durable position, and what its readers may rely on.
 
 import { WEEK_MS } from '../base/time.ts';
-import { tuning } from '../base/tuning.ts';
 import type { Offsets } from '../log/log.ts';
 
 /** How a value is brought to the text of a key. */
@@ -82,6 +81,12 @@ export interface StageCut extends PlanSignature {
   readonly clock?: ClockCut;
 }
 
+/** The cuts of all of a stage's workers as one. Readers work it out, and it is never stored. */
+export interface MergedStageCut extends StageCut {
+  /** Whether the output is a table, and its readers may rely on this cut. */
+  readonly isTableLoaded: boolean;
+}
+
 /** How far in event time a flow of events has come. */
 export interface EventTime {
   /** The least, over the stream's partitions that are not quiet, of the latest time that each has had. */
@@ -141,8 +146,3 @@ export interface IndexCut {
 
 /** How long a table's topic keeps a tombstone. Local state that is further behind may have missed a delete. */
 export const TOMBSTONE_MS = WEEK_MS;
-
-/** Whether compaction may have put changes from beyond a cut in the place of those below it. */
-export function isOvertaken({ timeMs }: ConnectorCut, nowMs: number): boolean {
-  return timeMs <= nowMs - tuning.outputCompactionLagMs;
-}

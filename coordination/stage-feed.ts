@@ -1,16 +1,8 @@
-import { FOREVER_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { Offsets } from '../log/log.ts';
 import { furthest } from '../log/offsets.ts';
-import {
-  type ClockCut,
-  type ConnectorCut,
-  type EventTime,
-  hasSettled,
-  MISS_REASONS,
-  type StageCounts,
-  type StageCut,
-} from './cuts.ts';
+import type { MergedStageCut, OutputTableCut } from './cuts.ts';
+import { type ClockCut, type EventTime, hasSettled, MISS_REASONS, type StageCounts, type StageCut } from './cuts.ts';
 import { isFresh, type Progress, ProgressFeed } from './progress.ts';
 
 export function sumCounts(all: readonly StageCounts[]): StageCounts {
@@ -56,31 +48,20 @@ function jointClock(cuts: readonly StageCut[]): ClockCut | undefined {
   };
 }
 
-/** The output of a join of tables is read like a captured table, so its cut also has the form of a connector's. */
-function asTableCut(
-  merged: StageCut,
-  cuts: readonly StageCut[],
-  hasEveryTask: boolean,
-  writtenAtMs: number,
-): StageCut & ConnectorCut {
-  const { topic, captureId, key } = merged.table!;
-  const [pending, loaded] = [
-    cuts.flatMap(({ table }) => table!.pendingMs ?? []),
-    cuts.flatMap(({ table }) => table!.loadedAtMs ?? []),
-  ];
-  const table = { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
-  const { schemaId, outputs, watermarkMs } = merged;
+function mergeTables(cuts: readonly StageCut[]): OutputTableCut | undefined {
+  const newest = cuts.at(-1)!.table;
+  if (!newest) return undefined;
+  const pending = cuts.flatMap(({ table }) => table!.pendingMs ?? []);
+  const { topic, captureId, key } = newest;
+  return { topic, captureId, key, pendingMs: pending.length > 0 ? Math.min(...pending) : undefined };
+}
+
+/** Whether every worker has read its inputs once, and no change that compaction may have reached is still pending. */
+function isLoaded(cuts: readonly StageCut[], table: OutputTableCut, writtenAtMs: number): boolean {
+  const loaded = cuts.flatMap((cut) => cut.table!.loadedAtMs ?? []);
   // A change that is old enough to have been compacted may stand for earlier ones, whose times are lost.
-  const doubtedUntilMs = Math.max(...loaded, writtenAtMs - tuning.outputCompactionLagMs);
-  const isLoaded = hasEveryTask && loaded.length === cuts.length && hasSettled({ table }, doubtedUntilMs);
-  return {
-    ...merged,
-    table,
-    captureId,
-    lsn: null,
-    timeMs: watermarkMs,
-    tables: { [topic]: { schemaId, key, historyMs: FOREVER_MS, offsets: outputs[topic]!, isLoaded, unknown: [] } },
-  };
+  const unknownUntilMs = Math.max(...loaded, writtenAtMs - tuning.outputCompactionLagMs);
+  return loaded.length === cuts.length && hasSettled({ table }, unknownUntilMs);
 }
 
 interface Placed {
@@ -89,7 +70,7 @@ interface Placed {
 }
 
 /** Follows the progress of a join, whose workers each write of their own tasks. `latest` is all of it as one. */
-export class StageFeed extends ProgressFeed<StageCut> {
+export class StageFeed extends ProgressFeed<MergedStageCut> {
   private readonly byTask: (Placed | undefined)[] = [];
   private newest: Placed | undefined;
 
@@ -116,25 +97,28 @@ export class StageFeed extends ProgressFeed<StageCut> {
     return this.byTask.length > 0 && [...this.byTask].every((placed) => placed && placed.offset >= offset);
   }
 
-  private merge(newest: Progress<StageCut>): Progress<StageCut> {
+  private merge(newest: Progress<StageCut>): Progress<MergedStageCut> {
     const placed = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
     const cuts = placed.map(({ progress }) => progress.cut!);
-    if (cuts.length === 0) return newest;
+    if (cuts.length === 0) return { ...newest, cut: undefined };
     const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
     const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
-    const cut: StageCut = {
+    const table = mergeTables(cuts);
+    const cut: MergedStageCut = {
       ...cuts.at(-1)!,
       inputs: greatest(cuts.map(({ inputs }) => inputs)),
       outputs: greatest(cuts.map(({ outputs }) => outputs)),
       watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
       counts: this.countsOf([...this.byTask.keys()]),
       clock: hasEveryTask ? jointClock(cuts) : undefined,
+      table,
+      isTableLoaded: table !== undefined && hasEveryTask && isLoaded(cuts, table, newest.writtenAtMs),
     };
     return {
       ...newest,
       note: live.find(({ note }) => note)?.note,
       waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
-      cut: cut.table ? asTableCut(cut, cuts, hasEveryTask, newest.writtenAtMs) : cut,
+      cut,
     };
   }
 }

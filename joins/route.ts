@@ -1,70 +1,73 @@
 // The order of a join's lookups, and the repartitions between them.
+
 import { digest } from '../base/digest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
-import { partitionsOf } from '../config/joins.ts';
+import { isExternalTable, partitioningOf, partitionsOf } from '../config/graph.ts';
 import type { Names } from '../coordination/names.ts';
 import { versionedName } from '../coordination/progress.ts';
+import type { Repartition } from '../runtime/plan.ts';
 
 const LABEL_LENGTH_MAX = 60;
 
-export interface Stop {
+export interface RoutedLookup {
   readonly lookup: LookupConfig;
   /** The fields that hold its key, as dotted paths. */
   readonly on: readonly string[];
-  /** Tells keys apart whose texts can differ for the same values. */
+  /** The kinds of the key's parts. Keys of different kinds can have different texts for the same values. */
   readonly kinds: string;
-  /** Undefined where every task holds the table whole. */
+  /** This is undefined where every worker holds the table whole. */
   readonly partitions: number | undefined;
+  /** Of the lookups on one key, only the first has one. The others find their rows in the same task. */
+  readonly repartition?: Repartition;
 }
 
-/** Leads to the partition of the lookups that follow. */
-export interface Hop {
-  readonly topic: string;
-  readonly partitions: number;
-  /** False where the stream is partitioned so already, and only a stray record takes it. */
-  readonly isRepartition: boolean;
-}
-
-/** The fields that the input's records are partitioned by, as far as the config says. */
-export function keyOf({ input: stream }: JoinConfig): string | undefined {
-  if (stream.kind === 'stream') return stream.key?.map(({ names }) => names.join('.')).join();
-  if (stream.kind !== 'join') return undefined;
-  return stream.key?.join() ?? (stream.select || stream.operator?.by ? undefined : keyOf(stream));
-}
+/** Lookups of one group find their rows in the same task. */
+const groupOf = ({ on, kinds, partitions }: RoutedLookup): string => JSON.stringify([on, kinds, partitions]);
 
 /**
  * Lookups on the same fields need the same earlier results, so each such group can be made in one place.
  * Taking the stream's own group first then leaves one repartition for each other group, which is the fewest.
  */
-export function route<Own extends Stop>(
-  names: Names,
-  join: JoinConfig,
-  stops: readonly Own[],
-): (Own & { hop?: Hop })[] {
-  const groupOf = ({ on, kinds, partitions }: Stop): string => JSON.stringify([on, kinds, partitions]);
-  const isStreams = ({ on, partitions }: Stop): boolean =>
-    partitions === partitionsOf(join.input) && on.join().toLowerCase() === keyOf(join)?.toLowerCase();
-  const waiting = [...stops];
-  const ordered: (Own & { hop?: Hop })[] = [];
-  for (let group: string | undefined; waiting.length > 0; ) {
+export function route(names: Names, join: JoinConfig, lookups: readonly RoutedLookup[]): readonly RoutedLookup[] {
+  // The rows of a join of tables stay in their task, and ask other tasks for what they look up.
+  if (join.kind === 'table-join') return lookups;
+  const matchesStream = ({ on, partitions }: RoutedLookup): boolean =>
+    partitions === partitionsOf(join.input) && on.join().toLowerCase() === partitioningOf(join.input)?.toLowerCase();
+  const waiting = [...lookups];
+  const ordered: RoutedLookup[] = [];
+  let group: string | undefined;
+  while (waiting.length > 0) {
     const ready = waiting.filter(
       ({ on }) => !waiting.some(({ lookup }) => on.some((path) => path.startsWith(`${lookup.name}.`))),
     );
-    const here = ready.find((stop) => stop.partitions === undefined || groupOf(stop) === group);
-    const stop = here ?? ready.find(isStreams) ?? ready[0]!;
-    waiting.splice(waiting.indexOf(stop), 1);
-    if (here) {
-      ordered.push(stop);
+    const inPlace = ready.find((one) => one.partitions === undefined || groupOf(one) === group);
+    const next = inPlace ?? ready.find(matchesStream) ?? ready[0]!;
+    waiting.splice(waiting.indexOf(next), 1);
+    if (inPlace) {
+      ordered.push(next);
       continue;
     }
-    const fields = stop.on.join('-').toLowerCase().slice(0, LABEL_LENGTH_MAX);
-    const plain = names.internal('repartition', versionedName(join), `${fields}.${stop.partitions}`);
-    const topic = ordered.some(({ hop }) => hop?.topic === plain) ? `${plain}.${digest(groupOf(stop), 4)}` : plain;
-    ordered.push({
-      ...stop,
-      hop: { topic, partitions: stop.partitions!, isRepartition: group !== undefined || !isStreams(stop) },
-    });
-    group = groupOf(stop);
+    const fields = next.on.join('-').toLowerCase().slice(0, LABEL_LENGTH_MAX);
+    const plain = names.internal('repartition', versionedName(join), `${fields}.${next.partitions}`);
+    const isTaken = ordered.some(({ repartition }) => repartition?.topic === plain);
+    const topic = isTaken ? `${plain}.${digest(groupOf(next), 4)}` : plain;
+    const isNeeded = group !== undefined || !matchesStream(next);
+    ordered.push({ ...next, repartition: { topic, partitions: next.partitions!, isNeeded } });
+    group = groupOf(next);
   }
   return ordered;
+}
+
+/** The route as far as the config alone tells, for when the tables' columns are not known. */
+export function guessRoute(names: Names, join: JoinConfig): readonly RoutedLookup[] {
+  const lookups = join.lookups.map((lookup): RoutedLookup => {
+    const { table } = lookup;
+    const on = lookup.on.map(({ path }) =>
+      (path.length > 1 && path[0] === join.inputAlias ? path.slice(1) : path).join('.'),
+    );
+    const isWhole = lookup.global || lookup.by !== undefined || isExternalTable(table);
+    const partitions = partitionsOf(table.origin === 'shared' ? join.input : table);
+    return { lookup, on, kinds: '', partitions: isWhole ? undefined : partitions };
+  });
+  return route(names, join, lookups);
 }

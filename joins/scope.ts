@@ -1,26 +1,21 @@
 // What the names in a join's SQL mean. Each comes out as a path in the joined record, spelled as the schemas spell it.
+
 import { matchName, suggest } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
-import type { Schema } from '../schema/schema.ts';
+import type { InputSchemas } from '../runtime/plan.ts';
 import { type Field, findField, type RecordType } from '../schema/types.ts';
 import { badSql } from '../sql/tree.ts';
-import type { TableShape } from '../store/table-source.ts';
-
-export interface JoinInputs {
-  readonly event: Schema;
-  shapeOf(lookup: LookupConfig): TableShape;
-}
 
 const namesOf = ({ fields }: RecordType): string[] => fields.map(({ name }) => name);
 
 export class Scope {
-  /** By lookup, the columns that are taken from its rows. A statement's grow as its names are resolved. */
+  /** The columns that each lookup takes from its rows. For a SQL statement, they grow as its names are resolved. */
   private readonly taken = new Map<LookupConfig, Set<string>>();
   private readonly takesAll = new Set<LookupConfig>();
 
   constructor(
     private readonly join: JoinConfig,
-    private readonly inputs: JoinInputs,
+    private readonly inputs: InputSchemas,
   ) {
     const used = namesOf(inputs.event.type);
     for (const lookup of join.lookups) {
@@ -57,17 +52,17 @@ export class Scope {
     ];
     const lookup = this.lookupNamed(first, visible);
     if (lookup) return [lookup.name, ...this.take(lookup, rest)];
-    const isEvents = matchName(first, namesOf(event.type)) !== undefined;
-    if (rest.length > 0 && this.isStream(first) && (this.join.isStatement || !isEvents)) return inEvent(rest);
+    const isEventField = matchName(first, namesOf(event.type)) !== undefined;
+    if (rest.length > 0 && this.isStream(first) && (this.join.isStatement || !isEventField)) return inEvent(rest);
     if (this.lookupNamed(first))
       throw badSql(`lookup ${first} has not been made at this point`, 'Put it before the one that uses it.');
     const owners = this.join.isStatement
       ? visible.filter((one) => matchName(first, namesOf(this.inputs.shapeOf(one).schema.type)))
       : [];
-    if (owners.length + Number(isEvents) > 1)
+    if (owners.length + Number(isEventField) > 1)
       throw badSql(`"${first}" could mean several fields`, `Write ${owners[0]!.name}.${first}, or another alias.`);
     if (owners[0]) return [owners[0].name, ...this.take(owners[0], path)];
-    if (isEvents) return inEvent(path);
+    if (isEventField) return inEvent(path);
     const valid = [
       ...namesOf(event.type),
       ...visible.flatMap((one) => this.rowFields(one).map(({ name }) => `${one.name}.${name}`)),
@@ -81,7 +76,7 @@ export class Scope {
     return [...this.taken.get(lookup)!].map((name) => fields.find((field) => field.name === name)!);
   }
 
-  /** Whether it takes whatever columns its table has. */
+  /** Whether the lookup takes whatever columns its table has. */
   isOpenEnded(lookup: LookupConfig): boolean {
     return this.takesAll.has(lookup);
   }

@@ -1,8 +1,10 @@
 // Ops' commands for a connector.
+
 import { EvertError } from '../base/errors.ts';
-import { sourceOfKind } from '../config/config.ts';
+import { sourceOfKind } from '../config/find-source.ts';
 import { type ResetOptions, resetConnector } from '../connectors/reset.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
+import { awaitConnector } from '../pipeline/kinds/connector.ts';
 import { ask } from '../pipeline/requests.ts';
 import { prepare } from '../pipeline/run.ts';
 import { withOwner } from '../pipeline/with-owner.ts';
@@ -26,7 +28,7 @@ export async function snapshot(
   { rate, signal }: SnapshotOptions,
 ): Promise<{ table: string }> {
   const table = sourceOfKind(deployment.config, ['table'], name);
-  if (table.connector === undefined)
+  if (table.origin !== 'captured')
     throw new EvertError(
       'BAD_USAGE',
       `no connector of this config captures ${table.name}`,
@@ -50,6 +52,6 @@ export async function reset(
   const isReset = await resetConnector(deployment.context, connector, options);
   if (!isReset || options.purpose === 'drop')
     return { connector: connector.name, status: isReset ? 'dropped' : 'sound' };
-  await withOwner(deployment, connector, options.signal, (catchUp) => catchUp.connector(connector));
+  await withOwner(deployment, connector, options.signal, (catchUp) => awaitConnector(catchUp, connector));
   return { connector: connector.name, status: 'recovered' };
 }

@@ -1,15 +1,15 @@
 import { EvertError } from '../base/errors.ts';
-import type { ConnectorConfig, JoinConfig } from '../config/config.ts';
+import type { ConnectorConfig, StageConfig } from '../config/config.ts';
+import { holdsEvents, isStage } from '../config/graph.ts';
 import { outboxLettersTopic } from '../connectors/writing/outbox-router.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Lease } from '../coordination/lease.ts';
-import type { PartName } from '../coordination/progress.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
 import type { Fetched } from '../log/log.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
-import { deadLetterTopic, retryTopic } from '../runtime/topics.ts';
+import { deadLetterTopic, retryPart, retryTopic } from '../runtime/topics.ts';
 
 export interface DeadLetter {
   /** Its offset in the dead-letter topic. */
@@ -26,10 +26,6 @@ export interface DeadLetter {
 /** The letters below this offset have been sent through again. */
 interface RetryCut {
   readonly offset: number;
-}
-
-export function retryPart({ name, version }: JoinConfig): PartName {
-  return { kind: 'retry', name, version };
 }
 
 async function* lettersFrom(
@@ -53,14 +49,15 @@ async function* lettersFrom(
 /** Yields the letters that have not been sent through again, a fetch at a time. */
 export async function* listDeadLetters(
   context: PartContext,
-  part: JoinConfig | ConnectorConfig,
+  part: StageConfig | ConnectorConfig,
   signal: AbortSignal,
   /** Only the letters among this many of the topic's last offsets. */
   newest = Infinity,
 ): AsyncGenerator<DeadLetter[]> {
-  const isJoin = part.kind === 'join';
-  const topic = isJoin ? deadLetterTopic(context.names, part) : outboxLettersTopic(context.names, part.name);
-  const latest = isJoin ? await context.feed<RetryCut>(retryPart(part)).refresh(context.log) : undefined;
+  const topic = isStage(part)
+    ? deadLetterTopic(context.names, part.part)
+    : outboxLettersTopic(context.names, part.name);
+  const latest = isStage(part) ? await context.feed<RetryCut>(retryPart(part.part)).refresh(context.log) : undefined;
   for await (const fetched of lettersFrom(context, topic, latest?.cut, signal, newest)) {
     const letters: DeadLetter[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
@@ -81,17 +78,22 @@ export async function* listDeadLetters(
 }
 
 /** Hands each letter to the join once. One that fails again comes back as a new letter. */
-export async function retryDeadLetters(context: PartContext, join: JoinConfig, signal: AbortSignal): Promise<number> {
-  if (join.input.kind === 'table')
+export async function retryDeadLetters(context: PartContext, stage: StageConfig, signal: AbortSignal): Promise<number> {
+  if (!holdsEvents(stage.input))
     throw new EvertError(
       'JOIN_REFUSED',
-      `${join.name} joins tables, so it has no event to retry`,
+      `${stage.name} joins tables, so it has no event to retry`,
       'Correct the row, which is then joined again.',
     );
-  const outbox = new RecordBatchBuilder(retryTopic(context.names, join), 1);
+  const outbox = new RecordBatchBuilder(retryTopic(context.names, stage.part), 1);
   let count = 0;
-  await Lease.hold<RetryCut>(context, retryPart(join), signal, async (lease) => {
-    for await (const fetched of lettersFrom(context, deadLetterTopic(context.names, join), lease.cut, lease.signal)) {
+  await Lease.hold<RetryCut>(context, retryPart(stage.part), signal, async (lease) => {
+    for await (const fetched of lettersFrom(
+      context,
+      deadLetterTopic(context.names, stage.part),
+      lease.cut,
+      lease.signal,
+    )) {
       // A running join may already be adding the letters that failed again.
       for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; ) {
         // A timer's letter has no event, and so no place in a topic.

@@ -1,4 +1,5 @@
 // Answers one lookup as the join would, with the join's own code, from the table's topic.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';
@@ -6,17 +7,20 @@ import { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
-import type { JoinConfig, LookupConfig } from '../config/config.ts';
-import type { ConnectorCut, KeyPart } from '../coordination/cuts.ts';
-import type { Step } from '../joins/plan.ts';
+import type { LookupConfig, LookupPolicy, StageConfig } from '../config/config.ts';
+import { lookupsOf } from '../config/graph.ts';
+import type { KeyPart } from '../coordination/cuts.ts';
+import type { WriterCut } from '../coordination/table-cut.ts';
+import { tableAtCut } from '../coordination/table-cut.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { murmur2, partitionFor } from '../log/partitioner.ts';
 import { scan } from '../log/scan.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { Shapes } from '../pipeline/shapes.ts';
+import { shapesInLog } from '../pipeline/kinds.ts';
 import { Lookup, type Outcome } from '../runtime/lookups/lookup.ts';
-import { type RowLoader, rowLoader } from '../runtime/lookups/rows.ts';
-import { TableTask } from '../runtime/lookups/table-task.ts';
+import { type RowLoader, rowLoader } from '../runtime/lookups/row-loader.ts';
+import { TablePartition } from '../runtime/lookups/table-partition.ts';
+import type { LookupPlan } from '../runtime/plan.ts';
 import { keyOfParts } from '../schema/keys/key-parts.ts';
 import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
@@ -50,7 +54,9 @@ export interface Explanation {
 const timeOrNull = (timeMs = 0): string | null =>
   timeMs > 0 && timeMs < FOREVER_MS ? new Date(timeMs).toISOString() : null;
 
-function chooseLookup({ name, lookups }: JoinConfig, given: string | undefined): LookupConfig {
+function chooseLookup(stage: StageConfig, given: string | undefined): LookupConfig {
+  const { name } = stage;
+  const lookups = lookupsOf(stage);
   const names = lookups.map((lookup) => lookup.name);
   const chosen = given === undefined && names.length === 1 ? names[0] : matchName(given ?? '', names);
   const problem =
@@ -75,14 +81,14 @@ function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyP
 /** A store of the one key, where the topic's keys allow that. */
 async function loadKey(
   { context, log }: Deployment,
-  step: Step,
+  step: LookupPlan,
   source: TableSource,
   key: Span,
   store: TableStore,
   signal: AbortSignal,
-): Promise<TableTask> {
+): Promise<TablePartition> {
   const { topic } = step.lookup.table;
-  const cut = source.connector && (await context.feed<ConnectorCut>(source.connector).refresh(log))?.cut;
+  const cut = source.writer && (await context.feed<WriterCut>(source.writer).refresh(log))?.cut;
   const ends = await endOffsets(log, topic);
   const isKeyed = !source.foreign && !step.lookup.by;
   const partitions = !isKeyed ? [...ends.keys()] : [partitionFor(key, ends.length)];
@@ -93,29 +99,36 @@ async function loadKey(
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });
-  const task = new TableTask(topic, partitions, store, isKeyed ? loadOne : loadAll, source.connector, step);
+  const task = new TablePartition(step, partitions, store, isKeyed ? loadOne : loadAll, source.writer);
   const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
   for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal })) await task.apply([fetched]);
   signal.throwIfAborted();
-  if (cut) task.advance(cut, Date.now());
-  else task.advanceTo(ends);
+  if (cut) task.advance(tableAtCut(cut, topic), Date.now());
+  else task.advanceWithoutCuts(ends);
   return task;
+}
+
+/** The stage's own policy, except that a time beyond the history is explained and does not fail. */
+function policyOf(stage: StageConfig): LookupPolicy {
+  if (stage.kind !== 'stream-join') return { beyondHistory: 'nearest', maxWaitMs: FOREVER_MS };
+  return { beyondHistory: stage.beyondHistory === 'fail' ? 'null' : stage.beyondHistory, maxWaitMs: stage.maxWaitMs };
 }
 
 export async function explainLookup(
   deployment: Deployment,
-  join: JoinConfig,
+  join: StageConfig,
   question: Question,
   signal: AbortSignal,
 ): Promise<Explanation> {
-  if (join.asTable && join.lookups.every(({ on }) => on.length > 0))
+  const hasVersions = join.output === 'events' || (join.kind === 'steps' && join.lookups.length > 0);
+  if (!hasVersions)
     throw new EvertError(
       'BAD_USAGE',
       `${join.name} writes a table, so it has no versions to choose from`,
       '`evert tail` shows its rows.',
     );
   const config = chooseLookup(join, question.lookup);
-  const step = (await Shapes.inLog(deployment).plan(join))?.steps.find(({ lookup }) => lookup === config);
+  const step = (await shapesInLog(deployment).plan(join))?.lookups.find(({ lookup }) => lookup === config);
   const source = await findTable(deployment.context, deployment.registry, config.table);
   if (!step || !source)
     throw new EvertError(
@@ -136,10 +149,7 @@ export async function explainLookup(
   const store = await TableStore.open({ ...options, onDiscard: () => undefined });
   try {
     const task = await loadKey(deployment, step, source, key, store, signal);
-    const lookup = new Lookup(
-      { ...join, beyondHistory: join.beyondHistory === 'nearest' ? 'nearest' : 'null' },
-      config,
-    );
+    const lookup = new Lookup(join.name, config, policyOf(join));
     const { timeMs = Math.max(0, Math.min(Date.now(), task.watermarkMs - 1)) } = question;
     const outcome = lookup.decide(task, key, murmur2(key), timeMs, Date.now());
     const { version, mark = null } = lookup;

@@ -6,6 +6,7 @@ import { formatCount } from '../base/format.ts';
 import { HOUR_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { IndexConfig } from '../config/config.ts';
+import { tableOf } from '../config/graph.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
 import {
   chosen,
@@ -24,7 +25,8 @@ import { endOffsets, lagBehind, startOffsets } from '../log/offsets.ts';
 import type { CatchUp } from '../pipeline/catch-up.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { type IndexListing, listIndex } from '../pipeline/index-listing.ts';
-import { Shapes } from '../pipeline/shapes.ts';
+import { awaitGenerations } from '../pipeline/kinds/search-index.ts';
+import { shapesInLog } from '../pipeline/kinds.ts';
 import { withOwner } from '../pipeline/with-owner.ts';
 import { findTable } from '../store/table-source.ts';
 import { checkRate } from './rate.ts';
@@ -100,7 +102,9 @@ export class IndexControl {
   /** Returns when the new generation has caught up. */
   async rebuild(options?: RebuildOptions): Promise<IndexOutcome> {
     const { generation: number } = await this.startRebuild(options);
-    await this.withOwner((catchUp) => catchUp.index(this.config, (generation) => generation.number === number));
+    await this.withOwner((catchUp) =>
+      awaitGenerations(catchUp, this.config, (generation) => generation.number === number),
+    );
     return this.outcome(chosen(this.name, await this.generations.read(), number), 'built');
   }
 
@@ -159,14 +163,14 @@ export class IndexControl {
     if (context.hasOwner(this.config, await context.feed(this.config).refresh(context.log))) return;
     const { live, trial } = await this.generations.read();
     const serves = ({ id }: Generation): boolean => !live || id === live.id || id === trial?.generation.id;
-    await this.withOwner((catchUp) => catchUp.index(this.config, serves));
+    await this.withOwner((catchUp) => awaitGenerations(catchUp, this.config, serves));
   }
 
   private async define(force = false): Promise<Definition> {
     const { log, backends, config, context, registry } = this.deployment;
     const { from } = this.config;
-    const definition = await Shapes.inLog(this.deployment).definition(this.config);
-    const table = from.kind === 'join' ? from.asTable : from.kind === 'table' ? from : undefined;
+    const definition = await shapesInLog(this.deployment).definition(this.config);
+    const table = tableOf(from);
     const isLoading = table && !(await findTable(context, registry, table))?.cut?.isLoaded;
     if (!definition || isLoading || !(await log.ranges(from.topic)))
       refuse(

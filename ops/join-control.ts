@@ -1,15 +1,18 @@
 // Lists and drops the versions of joins.
+
 import { rm } from 'node:fs/promises';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
+import { stagesOf } from '../config/graph.ts';
 import type { PartState } from '../coordination/context.ts';
 import type { StageCounts, StageCut } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { deadLetterTopic, retryTopic } from '../runtime/topics.ts';
-import { type JoinVersion, JoinVersions } from '../runtime/versions.ts';
+import { deadLetterTopic, retryPart, retryTopic } from '../runtime/topics.ts';
+import type { StageVersion } from '../runtime/versions.ts';
+import { StageVersions } from '../runtime/versions.ts';
 
 export interface JoinListing {
   readonly name: string;
@@ -22,7 +25,7 @@ export interface JoinListing {
   readonly counts?: StageCounts;
 }
 
-const partOf = ({ name, version }: Pick<JoinVersion, 'name' | 'version'>): PartName => ({
+const partOf = ({ name, version }: Pick<StageVersion, 'name' | 'version'>): PartName => ({
   kind: 'join',
   name,
   version,
@@ -33,10 +36,8 @@ function refuse(problem: string, fix: string): never {
 }
 
 export async function listJoins({ context, config }: Deployment, only?: string): Promise<JoinListing[]> {
-  const versions = await new JoinVersions(context).read();
-  const names = [
-    ...new Set([...versions, ...config.sources.usable().filter(({ kind }) => kind === 'join')].map(({ name }) => name)),
-  ];
+  const versions = await new StageVersions(context).read();
+  const names = [...new Set([...versions, ...stagesOf(config)].map(({ name }) => name))];
   const chosen = only === undefined ? undefined : matchName(only, names);
   if (only !== undefined && chosen === undefined)
     throw new EvertError('BAD_USAGE', `there is no join "${only}"`, suggest(only, names));
@@ -46,9 +47,7 @@ export async function listJoins({ context, config }: Deployment, only?: string):
   )) {
     const part = partOf({ name, version });
     const latest = await context.feed<StageCut>(part).refresh(context.log);
-    const current = config.sources
-      .usable()
-      .some((source) => source.kind === 'join' && source.name === name && source.version === version);
+    const current = stagesOf(config).some((stage) => stage.name === name && stage.version === version);
     const createdAt = new Date(createdAtMs).toISOString();
     listed.push({
       name,
@@ -93,12 +92,12 @@ export async function dropJoin(
 ): Promise<{ join: string; version: number }> {
   const { context, log } = deployment;
   const target = await chooseVersion(deployment, name, number);
-  const versions = new JoinVersions(context);
+  const versions = new StageVersions(context);
   const stored = (await versions.read()).find(
     (other) => other.name === target.name && other.version === target.version,
   )!;
   const part = partOf(stored);
-  const progress = [part, { ...part, kind: 'retry' as const }].map((one) => context.feed(one).topic);
+  const progress = [part, retryPart(part)].map((one) => context.feed(one).topic);
   for (const topic of [
     stored.topic,
     ...stored.hops,

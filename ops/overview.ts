@@ -1,8 +1,13 @@
 // The whole deployment at one moment, for the console.
+
 import { SECOND_MS } from '../base/time.ts';
-import { type Config, type ConnectorConfig, type JoinConfig, kindOf } from '../config/config.ts';
+import type { Config, ConnectorConfig, PartConfig, SourceConfig, StageConfig } from '../config/config.ts';
+import { kindOf } from '../config/declared.ts';
+import { connectorWriting, isStage } from '../config/graph.ts';
 import type { HistoryLine } from '../pipeline/index-listing.ts';
-import { connectorFilling } from '../pipeline/parts.ts';
+import type { ListedPart } from '../pipeline/kinds.ts';
+import { partKindOf } from '../pipeline/kinds.ts';
+import { isUsable, listParts } from '../pipeline/parts.ts';
 import { type AuditResult, AuditResults } from './audit/results.ts';
 import { type DeadLetter, listDeadLetters } from './dead-letters.ts';
 import type { Pipeline } from './pipeline.ts';
@@ -75,39 +80,48 @@ export class Overviewer {
   }
 
   private async *nodes(config: Config): AsyncGenerator<Node> {
-    const { pipeline } = this;
-    for (const name of config.connectors.names()) {
-      const usable = config.connectors.usable().find((connector) => connector.name === name);
-      const deadLetters = usable?.outboxes.length ? await this.lettersOf(usable) : undefined;
-      yield { id: `connector ${name}`, kind: 'connector', name, inputs: [], lookups: [], deadLetters };
-    }
-    for (const source of config.sources.usable()) {
-      const [kind, { name, topic }] = [kindOf(source), source];
-      const written = ((await pipeline.deployment.log.ranges(topic)) ?? []).reduce((sum, { end }) => sum + end, 0);
-      const [node, connector] = [{ id: sourceId(source), kind, name, written }, connectorFilling(config, source)];
-      yield source.kind === 'join'
-        ? {
-            ...node,
-            inputs: [sourceId(source.input)],
-            lookups: source.lookups.map(({ table }) => sourceId(table)),
-            deadLetters: await this.lettersOf(source),
-          }
-        : { ...node, inputs: connector ? [`connector ${connector}`] : [], lookups: [] };
-    }
-    for (const name of config.archives.names()) {
-      const inputs = config.archives.usable().flatMap((usable) => (usable.name === name ? sourceId(usable.from) : []));
-      yield { id: `archive ${name}`, kind: 'archive', name, inputs, lookups: [] };
-    }
-    for (const { name, from } of config.indexes.usable()) {
-      const [{ history }, queries] = [
-        await pipeline.index(name).list(),
-        Object.fromEntries(pipeline.searcher(name).counts),
-      ];
-      yield { id: `index ${name}`, kind: 'index', name, inputs: [sourceId(from)], lookups: [], history, queries };
+    const parts = listParts(config);
+    for (const part of parts) if (part.kind === 'connector') yield await this.partNode(`connector ${part.name}`, part);
+    for (const source of config.sources.usable()) yield await this.sourceNode(config, source);
+    for (const part of parts) {
+      if (part.kind !== 'connector' && !isStage(part)) yield await this.partNode(`${part.kind} ${part.name}`, part);
     }
   }
 
-  private async lettersOf(part: JoinConfig | ConnectorConfig): Promise<Node['deadLetters']> {
+  /** A stage and its output are one node. */
+  private async sourceNode(config: Config, source: SourceConfig): Promise<Node> {
+    const id = sourceId(source);
+    const ranges = (await this.pipeline.deployment.log.ranges(source.topic)) ?? [];
+    const written = ranges.reduce((sum, { end }) => sum + end, 0);
+    if (isStage(source)) return { ...(await this.partNode(id, source)), written };
+    const connector = connectorWriting(config, source);
+    const inputs = connector ? [`connector ${connector}`] : [];
+    return { id, kind: source.kind, name: source.name, written, inputs, lookups: [] };
+  }
+
+  private async partNode(id: string, part: ListedPart): Promise<Node> {
+    const node = { id, kind: kindOf(part), name: part.name };
+    if (!isUsable(part)) return { ...node, inputs: [], lookups: [] };
+    const { records, lookups } = partKindOf(part).inputs(part);
+    return {
+      ...node,
+      inputs: records ? [sourceId(records)] : [],
+      lookups: lookups.map(sourceId),
+      ...(await this.detailsOf(part)),
+    };
+  }
+
+  private async detailsOf(part: PartConfig): Promise<Pick<Node, 'history' | 'queries' | 'deadLetters'>> {
+    const { pipeline } = this;
+    if (part.kind === 'index') {
+      const { history } = await pipeline.index(part.name).list();
+      return { history, queries: Object.fromEntries(pipeline.searcher(part.name).counts) };
+    }
+    const hasDeadLetters = isStage(part) || (part.kind === 'connector' && part.outboxes.length > 0);
+    return hasDeadLetters ? { deadLetters: await this.lettersOf(part) } : {};
+  }
+
+  private async lettersOf(part: StageConfig | ConnectorConfig): Promise<Node['deadLetters']> {
     const letters: DeadLetter[] = [];
     // On Kafka, commit markers take up offsets too.
     for await (const some of listDeadLetters(

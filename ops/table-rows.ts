@@ -4,7 +4,8 @@
 import { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
-import type { JoinConfig } from '../config/config.ts';
+import type { StageConfig } from '../config/config.ts';
+import { holdsEvents, stagesOf, tableOf } from '../config/graph.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
 import { fromBytes, toBytes } from '../schema/keys/byte-string.ts';
@@ -34,7 +35,7 @@ export interface RowsResult {
 type Opened = { readonly source: TableSource; readonly copy: RowCopy };
 
 export class TableRows {
-  private readonly copies = new Map<JoinConfig, Promise<Opened>>();
+  private readonly copies = new Map<StageConfig, Promise<Opened>>();
   private readonly decoders: BySchema<(body: Span) => JsonObject>;
 
   constructor(private readonly deployment: Deployment) {
@@ -46,10 +47,7 @@ export class TableRows {
 
   /** The tables that can be read. */
   get names(): string[] {
-    const { sources } = this.deployment.config;
-    return sources
-      .usable()
-      .flatMap((source) => (source.kind === 'join' && source.operator && source.asTable ? source.name : []));
+    return this.stages.map(({ name }) => name);
   }
 
   /** The rows whose keys start with these parts. */
@@ -88,6 +86,10 @@ export class TableRows {
     for (const opening of this.copies.values()) opening.then(({ copy }) => copy.close()).catch(() => undefined);
   }
 
+  private get stages(): StageConfig[] {
+    return stagesOf(this.deployment.config).filter(({ output, input }) => output === 'rows' && holdsEvents(input));
+  }
+
   private async decode(bytes: string, table: string): Promise<JsonObject> {
     const value = Span.of(Buffer.from(bytes, 'latin1'));
     const decode = await this.decoders.load(schemaIdOf(value));
@@ -101,20 +103,21 @@ export class TableRows {
 
   private open(name: string): Promise<Opened> {
     const { config } = this.deployment;
-    const join = config.sources.has(name) ? (config.sources.get(name) as JoinConfig) : undefined;
-    if (!join || !this.names.includes(join.name))
-      throw new EvertError('BAD_USAGE', `there is no aggregate or fold "${name}"`, suggest(name, this.names));
-    const before = this.copies.get(join)?.catch(() => undefined) ?? Promise.resolve(undefined);
-    const opening = before.then((opened) => (opened && !opened.copy.isStale ? opened : this.reopen(join, opened)));
-    this.copies.set(join, opening);
+    const source = config.sources.has(name) ? config.sources.get(name) : undefined;
+    const stage = this.stages.find((stage) => stage === source);
+    if (!stage) throw new EvertError('BAD_USAGE', `there is no aggregate or fold "${name}"`, suggest(name, this.names));
+    const before = this.copies.get(stage)?.catch(() => undefined) ?? Promise.resolve(undefined);
+    const opening = before.then((opened) => (opened && !opened.copy.isStale ? opened : this.reopen(stage, opened)));
+    this.copies.set(stage, opening);
     return opening;
   }
 
-  private async reopen(join: JoinConfig, stale: Opened | undefined): Promise<Opened> {
+  private async reopen(stage: StageConfig, stale: Opened | undefined): Promise<Opened> {
     const { context, registry } = this.deployment;
     await stale?.copy.close();
-    const source = await findTable(context, registry, join.asTable!);
-    if (!source) throw new EvertError('JOIN_UNAVAILABLE', `${join.name} has not run yet`, 'Start it with `evert run`.');
-    return { source, copy: await RowCopy.open(context, join, source.captureId!) };
+    const source = await findTable(context, registry, tableOf(stage)!);
+    if (!source)
+      throw new EvertError('JOIN_UNAVAILABLE', `${stage.name} has not run yet`, 'Start it with `evert run`.');
+    return { source, copy: await RowCopy.open(context, stage, source.cut!.captureId) };
   }
 }

@@ -1,9 +1,12 @@
 // How many of the events that a new join will read are older than what the log knows of its tables.
+
 import { ByteWriter } from '../base/bytes.ts';
 import { formatCount } from '../base/format.ts';
-import type { JoinConfig } from '../config/config.ts';
+import type { EventStageConfig, LookupPolicy } from '../config/config.ts';
+import { lookupsOf } from '../config/graph.ts';
 import type { PartitionRange } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
+import { startTimeOf } from '../runtime/plan.ts';
 import { EventStamp } from '../schema/event-stamp.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { readValue, valueReader } from '../schema/value-reader.ts';
@@ -19,23 +22,23 @@ const CONSEQUENCES = {
   fail: 'the join will stop at the first of them',
 };
 
-async function horizonOf({ context, registry }: Deployment, { lookups }: JoinConfig): Promise<number> {
+async function horizonOf({ context, registry }: Deployment, stage: EventStageConfig): Promise<number> {
   let horizonMs = 0;
-  for (const { table } of lookups) {
+  for (const { table } of lookupsOf(stage)) {
     const source = await findTable(context, registry, table);
     const { cut } = source ?? {};
     // A table that has not been copied yet will be known from now on.
     const knownFromMs = cut?.isLoaded
       ? Math.max(Date.now() - cut.historyMs, ...cut.unknown.map(([from, until]) => (from === 0 ? until : 0)))
       : Date.now();
-    if (source ? hasHistory(source) : !table.join) horizonMs = Math.max(horizonMs, knownFromMs);
+    if (source ? hasHistory(source) : table.origin !== 'derived') horizonMs = Math.max(horizonMs, knownFromMs);
   }
   return horizonMs;
 }
 
 function timeReader(
   { registry }: Deployment,
-  { input: stream }: JoinConfig,
+  { input: stream }: EventStageConfig,
 ): (record: RecordCursor) => Promise<number> {
   if (stream.kind !== 'stream') return async (record) => record.timeMs;
   const [reader, layout, body] = [
@@ -52,13 +55,17 @@ function timeReader(
 }
 
 /** Undefined when there is nothing to warn of. */
-export async function historyWarning(deployment: Deployment, join: JoinConfig): Promise<string | undefined> {
-  const { topic } = join.input;
+export async function historyWarning(
+  deployment: Deployment,
+  stage: EventStageConfig,
+  beyondHistory: LookupPolicy['beyondHistory'],
+): Promise<string | undefined> {
+  const { topic } = stage.input;
   const ranges: readonly PartitionRange[] = (await deployment.log.ranges(topic)) ?? [];
-  const horizonMs = await horizonOf(deployment, join);
-  const startMs = join.start === 'latest' ? Infinity : join.start === 'earliest' ? 0 : join.start;
+  const horizonMs = await horizonOf(deployment, stage);
+  const startMs = stage.start === 'latest' ? Infinity : (startTimeOf(stage) ?? 0);
   if (startMs >= horizonMs) return undefined;
-  const [timeOf, reader] = [timeReader(deployment, join), deployment.log.reader()];
+  const [timeOf, reader] = [timeReader(deployment, stage), deployment.log.reader()];
   const stride = ranges.reduce((sum, { start, end }) => sum + end - start, 0) / PROBES;
   let [all, early, isExact] = [0, 0, true];
   try {
@@ -82,5 +89,5 @@ export async function historyWarning(deployment: Deployment, join: JoinConfig): 
   }
   if (early === 0) return undefined;
   const share = `${isExact ? '' : 'about '}${formatCount(Math.round(early))} of its ${formatCount(Math.round(all))} events`;
-  return `${share} lie before the kept history, which begins at ${new Date(horizonMs).toISOString()}: ${CONSEQUENCES[join.beyondHistory]}`;
+  return `${share} lie before the kept history, which begins at ${new Date(horizonMs).toISOString()}: ${CONSEQUENCES[beyondHistory]}`;
 }

@@ -1,18 +1,20 @@
 // Follows a position in Postgres's log through the parts, for queries that must see their own writes.
+
 import { EvertError } from '../base/errors.ts';
-import type { JoinConfig, SourceConfig } from '../config/config.ts';
+import type { SourceConfig, StageConfig } from '../config/config.ts';
+import { connectorWriting, sourcesRead, stageWriting } from '../config/graph.ts';
 import { parseLsn } from '../connectors/protocol/lsn.ts';
-import type { ConnectorCut, StageCut } from '../coordination/cuts.ts';
+import type { StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
 import { type PartName, progressTopic } from '../coordination/progress.ts';
-import { tablesRead } from '../joins/table-table/table-plan.ts';
+import type { WriterCut } from '../coordination/table-cut.ts';
+import { isConnectorCut, tableAtCut } from '../coordination/table-cut.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import type { LocateLsn } from '../query/searcher.ts';
 import { writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
-import { hasCaughtUp } from './join-wait.ts';
-import { connectorFilling } from './parts.ts';
+import { hasCaughtUp } from './stage-wait.ts';
 
 export class LsnLocator {
   private readonly cuts = new Map<string, LiveCut<unknown>>();
@@ -37,32 +39,32 @@ export class LsnLocator {
 
   private async offsetsAfter(source: SourceConfig, lsn: bigint, signal: AbortSignal): Promise<readonly number[]> {
     const { log } = this.deployment;
-    const join = source.kind === 'table' ? source.join : source.kind === 'join' ? source : undefined;
-    if (join) {
-      // An LSN is of one database, which is taken to be that of the join's own input.
-      await this.offsetsAfter(join.input, lsn, signal);
-      return (await this.caughtUp(join, signal)).outputs[join.topic]!;
+    const stage = stageWriting(source);
+    if (stage) {
+      // An LSN counts in one database, which is taken to be that of the stage's own input.
+      await this.offsetsAfter(stage.input, lsn, signal);
+      return (await this.caughtUp(stage, signal)).outputs[stage.topic]!;
     }
     const connector = await this.writerOf(source);
     if (!connector) throw new EvertError('BAD_USAGE', `${source.name} does not come from Postgres`, 'Leave after out.');
-    const cut = await this.cutOf<ConnectorCut>(
-      connector,
-      (one) => one.lsn !== null && parseLsn(one.lsn) >= lsn,
-      signal,
-    );
-    return cut.tables[source.topic]?.offsets ?? endOffsets(log, source.topic);
+    const hasLsn = (cut: WriterCut): boolean => isConnectorCut(cut) && cut.lsn !== null && parseLsn(cut.lsn) >= lsn;
+    const cut = await this.cutOf(connector, hasLsn, signal);
+    return tableAtCut(cut, source.topic)?.offsets ?? endOffsets(log, source.topic);
   }
 
-  /** With the joins of tables that it looks up. */
-  private async caughtUp(join: JoinConfig, signal: AbortSignal): Promise<StageCut> {
-    for (const table of join.asTable ? tablesRead(join) : []) if (table.join) await this.caughtUp(table.join, signal);
-    return this.cutOf(join, hasCaughtUp(this.deployment.context, join, { withClock: false }), signal);
+  /** A stage that writes a table does not wait for the tables that it reads, so their stages are waited for here. */
+  private async caughtUp(stage: StageConfig, signal: AbortSignal): Promise<StageCut> {
+    const read = stage.output === 'rows' ? sourcesRead(stage) : [];
+    for (const source of read) {
+      if (source.kind === 'table' && source.origin === 'derived') await this.caughtUp(source.stage, signal);
+    }
+    return this.cutOf(stage.part, hasCaughtUp(this.deployment, stage, { withClock: false }), signal);
   }
 
   private async writerOf(source: SourceConfig): Promise<PartName | undefined> {
     const { context, config } = this.deployment;
     if (source.kind === 'table') return writerOf(context, source);
-    const name = connectorFilling(config, source);
+    const name = connectorWriting(config, source);
     return name === undefined ? undefined : { kind: 'connector', name };
   }
 

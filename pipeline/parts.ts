@@ -1,51 +1,92 @@
+// The parts of a config, and what is done to all of them alike.
+
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { AnyTable, Config, PartConfig, SourceConfig, StreamConfig } from '../config/config.ts';
+import type { Catalog } from '../config/catalog.ts';
+import type {
+  ArchiveConfig,
+  Config,
+  ConnectorConfig,
+  PartConfig,
+  StageConfig,
+  StreamConfig,
+} from '../config/config.ts';
+import { isStage, stagesOf, tablesBehind } from '../config/graph.ts';
+import { findTable, writerOf } from '../store/table-source.ts';
+import { CatchUp } from './catch-up.ts';
+import type { Deployment } from './deployment.ts';
+import type { ListedPart } from './kinds.ts';
+import { partKindOf } from './kinds.ts';
 
-/** The parts with these names, or all of them, upstream ones first. */
+/** The parts with these names, or all of them, upstream ones first. It throws if one of them is withheld. */
 export function selectParts(
   { connectors, sources, archives, indexes }: Config,
   names: readonly string[] = [],
 ): PartConfig[] {
   const isChosen = (name: string): boolean => names.length === 0 || matchName(name, names) !== undefined;
-  // A source that lacks a variable may be a join, and says what it lacks when it is asked for.
-  const notJoins = sources.usable().flatMap(({ kind, name }) => (kind === 'join' ? [] : [name]));
-  const joins = sources.names().filter((name) => !notJoins.includes(name));
-  const valid = [...connectors.names(), ...joins, ...archives.names(), ...indexes.names()];
+  // A withheld source may be a stage, so it is listed as one, and names the variable that it lacks when it is asked for.
+  const notStages = sources.usable().flatMap((source) => (isStage(source) ? [] : [source.name]));
+  const stages = sources.names().filter((name) => !notStages.includes(name));
+  const valid = [...connectors.names(), ...stages, ...archives.names(), ...indexes.names()];
   const unknown = names.find((name) => matchName(name, [...new Set(valid)]) === undefined);
   if (unknown !== undefined) {
     throw new EvertError('BAD_USAGE', `there is no part "${unknown}"`, suggest(unknown, valid));
   }
   return [
     ...connectors.names().flatMap((name) => (isChosen(name) ? [connectors.get(name)] : [])),
-    ...joins.flatMap((name) => (isChosen(name) ? [sources.get(name) as PartConfig] : [])),
+    ...stages.flatMap((name) => (isChosen(name) ? [sources.get(name) as StageConfig] : [])),
     ...archives.names().flatMap((name) => (isChosen(name) ? [archives.get(name)] : [])),
     ...indexes.names().flatMap((name) => (isChosen(name) ? [indexes.get(name)] : [])),
   ];
 }
 
-/** The tables that a source's records depend on. */
-export function tablesOf(source: SourceConfig): AnyTable[] {
-  if (source.kind === 'table' && source.join) return tablesOf(source.join);
-  if (source.kind === 'join')
-    return [source.input, ...source.lookups.map(({ table }) => table)].flatMap(tablesOf).concat(source.asTable ?? []);
-  if (source.kind === 'changes') return [source.table];
-  return source.kind === 'table' ? [source] : [];
+/** Every part that can be described, upstream ones first. A connector or an archive can be, even without its secrets. */
+export function listParts(config: Config): ListedPart[] {
+  const orWithheld = <Part extends ConnectorConfig | ArchiveConfig>(
+    catalog: Catalog<Part>,
+    kind: Part['kind'],
+  ): ListedPart[] => {
+    const usable = new Map(catalog.usable().map((part) => [part.name, part]));
+    return catalog.names().map((name) => usable.get(name) ?? { kind, name });
+  };
+  return [
+    ...orWithheld(config.connectors, 'connector'),
+    ...stagesOf(config),
+    ...orWithheld(config.archives, 'archive'),
+    ...config.indexes.usable(),
+  ];
+}
+
+export function isUsable(part: ListedPart): part is PartConfig {
+  return 'place' in part;
 }
 
 /** The streams that a run creates: those that its parts read, or all of them when it runs everything. */
 export function streamsOf({ sources }: Config, parts: readonly PartConfig[], isEverything: boolean): StreamConfig[] {
-  const read = parts.flatMap((part) =>
-    part.kind === 'join' ? [part.input] : part.kind === 'connector' ? [] : [part.from],
-  );
+  const read = parts.flatMap((part) => partKindOf(part).inputs(part).records ?? []);
   return [...new Set(isEverything ? sources.all() : read)].filter((source) => source.kind === 'stream');
 }
 
-/** The connector of this config that writes the source's topic. */
-export function connectorFilling({ connectors }: Config, source: SourceConfig): string | undefined {
-  if (source.kind === 'changes') return source.table.connector;
-  if (source.kind !== 'stream') return source.kind === 'table' ? source.connector : undefined;
-  return connectors
-    .usable()
-    .find(({ outboxes }) => outboxes.some(({ streams }) => [...streams.values()].includes(source)))?.name;
+/** Waits until what is in the inputs now has gone through every part. The parts must come upstream first. */
+export async function catchUpAll(
+  deployment: Deployment,
+  parts: readonly PartConfig[],
+  signal: AbortSignal,
+): Promise<void> {
+  const catchUp = new CatchUp(deployment, parts, signal);
+  await catchUp.start();
+  for (const part of parts) {
+    await assertTablesAreWritten(deployment, part);
+    await partKindOf(part).catchUp(part, catchUp);
+  }
+}
+
+/** A wait for a table that nobody writes would never end. */
+async function assertTablesAreWritten({ context, registry }: Deployment, part: PartConfig): Promise<void> {
+  const { records, lookups } = partKindOf(part).inputs(part);
+  for (const table of [...(records ? [records] : []), ...lookups].flatMap(tablesBehind)) {
+    if ((await writerOf(context, table)) || (await findTable(context, registry, table))) continue;
+    const fix = 'Start the deployment that does. For a topic that another program writes, set external: true.';
+    throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);
+  }
 }

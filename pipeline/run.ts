@@ -2,11 +2,12 @@ import { EvertError, explain, hasCode } from '../base/errors.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { MINUTE_MS, pause } from '../base/time.ts';
 import type { PartConfig, StreamConfig } from '../config/config.ts';
+import { isStage } from '../config/graph.ts';
 import { auditOnSchedule } from '../ops/audit/schedule.ts';
 import { subjectOf } from '../schema/registry.ts';
-import { CatchUp } from './catch-up.ts';
 import { Checker } from './checker.ts';
 import type { Deployment } from './deployment.ts';
+import { catchUpAll } from './parts.ts';
 import { supervise } from './supervise.ts';
 import { runThread } from './threads.ts';
 
@@ -53,10 +54,10 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
       'Give at most one for each core.',
     );
   }
-  const joins = parts.flatMap(({ kind, name }) => (kind === 'join' ? name : []));
+  const stages = parts.filter(isStage).map(({ name }) => name);
   return TaskGroup.run(options.signal, async (tasks) => {
-    for (let more = workers - 1; more > 0 && joins.length > 0; more--)
-      tasks.start((signal) => runThread(deployment, joins, signal));
+    for (let more = workers - 1; more > 0 && stages.length > 0; more--)
+      tasks.start((signal) => runThread(deployment, stages, signal));
     let running = parts.length;
     // The joins and indexes still have the rows up to the change, and queries should not fail for it.
     const goOnWithout = (part: PartConfig) => (error: unknown) => {
@@ -67,7 +68,7 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
     if (!options.untilCaughtUp) tasks.start((signal) => auditOnSchedule(deployment, parts, signal));
     tasks.start((signal) => maintain(deployment, signal));
     if (!options.untilCaughtUp) return tasks.ended();
-    await new CatchUp(deployment, parts, tasks.signal).all().catch((error: unknown) => {
+    await catchUpAll(deployment, parts, tasks.signal).catch((error: unknown) => {
       if (!options.signal?.aborted) throw error;
       throw new EvertError(
         'INTERRUPTED',

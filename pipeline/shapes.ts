@@ -1,78 +1,80 @@
-import type { AnyTable, IndexConfig, JoinConfig, SourceConfig } from '../config/config.ts';
+import type { AnyTable, EventStageConfig, IndexConfig, SourceConfig, StageConfig } from '../config/config.ts';
+import { isStage, lookupsOf } from '../config/graph.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
 import { changesSchema } from '../connectors/writing/change-event.ts';
 import type { Names } from '../coordination/names.ts';
-import { type Definition, defineIndex } from '../indexers/generations/definition.ts';
-import { type JoinPlan, planJoin } from '../joins/plan.ts';
-import { planTableJoin, type TablePlan, tablesRead } from '../joins/table-table/table-plan.ts';
-import { type OperatorPlan, planOperator } from '../runtime/operators/operator-plan.ts';
-import { type JoinVersion, JoinVersions } from '../runtime/versions.ts';
+import type { Definition } from '../indexers/generations/definition.ts';
+import { defineIndex } from '../indexers/generations/definition.ts';
+import type { InputSchemas, StagePlan } from '../runtime/plan.ts';
+import type { StageVersion } from '../runtime/versions.ts';
 import type { Schema } from '../schema/schema.ts';
-import { findTable, type TableShape, type TableSource } from '../store/table-source.ts';
-import type { Deployment } from './deployment.ts';
+import type { TableShape, TableSource } from '../store/table-source.ts';
 
 type KnownTable = TableShape & Partial<TableSource>;
 
-/** Works out joins' plans and indexes' definitions. Each is undefined while the shape of a table is not known. */
+/** Where shapes learn what the config alone does not tell. Each gives undefined if it does not know. */
+export interface ShapeSource {
+  findTable(table: AnyTable): Promise<TableSource | undefined>;
+  findVersion(stage: StageConfig): Promise<StageVersion | undefined>;
+}
+
+/** Works out the schemas, plans and index definitions of a config. Each is undefined while a table's columns are not known. */
 export class Shapes {
   private readonly tables = new Map<AnyTable, KnownTable | undefined>();
 
   constructor(
-    private readonly names: Names,
-    private readonly find: (table: AnyTable) => Promise<TableSource | undefined>,
-    private readonly versionOf: (join: JoinConfig) => Promise<JoinVersion | undefined>,
+    readonly names: Names,
+    readonly source: ShapeSource,
+    private readonly planStage: (stage: StageConfig, shapes: Shapes) => Promise<StagePlan | undefined>,
   ) {}
 
-  static inLog({ config, context, registry }: Deployment): Shapes {
-    return new Shapes(
-      config.names,
-      (table) => findTable(context, registry, table),
-      (join) => new JoinVersions(context).find(join),
-    );
-  }
-
-  /** A table that is not described here is looked for in the log. */
+  /** Takes a table as Postgres has it. A table that is not described here is looked for in the source. */
   describe({ config, encoder }: SourceTable): void {
     this.tables.set(config, { schema: encoder.schema, key: encoder.key, partitions: config.partitions });
   }
 
   async table(table: AnyTable): Promise<KnownTable | undefined> {
-    if (!this.tables.has(table))
-      this.tables.set(table, await (table.join ? this.outputOf(table.join) : this.find(table)));
+    if (!this.tables.has(table)) {
+      const finding = table.origin === 'derived' ? this.outputOf(table.stage) : this.source.findTable(table);
+      this.tables.set(table, await finding);
+    }
     return this.tables.get(table);
   }
 
-  async tablePlan(join: JoinConfig): Promise<TablePlan | undefined> {
-    for (const table of tablesRead(join)) if (!(await this.table(table))) return undefined;
-    return planTableJoin(this.names, join, (table) => this.tables.get(table)!, (await this.versionOf(join))?.frozen);
+  /** Gives a function that knows each of these tables, unless one of them is not known. */
+  async allTables(tables: readonly AnyTable[]): Promise<((table: AnyTable) => KnownTable) | undefined> {
+    for (const table of tables) if (!(await this.table(table))) return undefined;
+    return (table) => this.tables.get(table)!;
   }
 
-  async plan(join: JoinConfig): Promise<JoinPlan | undefined> {
-    if (join.input.kind === 'table') return this.tablePlan(join);
-    const event = await this.schemaOf(join.input);
-    for (const { table } of join.lookups) if (!(await this.table(table))) return undefined;
-    const planOf = join.operator ? planOperator : planJoin;
-    return event && planOf(this.names, join, { event, shapeOf: ({ table }) => this.tables.get(table)! });
+  /** The schemas that a stage which reads a stream is planned with. */
+  async inputsOf(stage: EventStageConfig): Promise<InputSchemas | undefined> {
+    const event = await this.schemaOf(stage.input);
+    const shapeOf = await this.allTables(lookupsOf(stage).map(({ table }) => table));
+    return event && shapeOf && { event, shapeOf: ({ table }) => shapeOf(table) };
+  }
+
+  plan(stage: StageConfig): Promise<StagePlan | undefined> {
+    return this.planStage(stage, this);
   }
 
   async definition(index: IndexConfig): Promise<Definition | undefined> {
     const { from, place } = index;
-    const [schema, table] = [await this.schemaOf(from), from.kind === 'table' ? await this.table(from) : undefined];
+    const schema = await this.schemaOf(from);
+    const table = from.kind === 'table' ? await this.table(from) : undefined;
     if (table?.foreign)
       throw place.at('from').error(`${from.name} is not captured by Evert`, 'Index a join that looks it up.');
-    return schema && defineIndex(index, schema.type, table?.connector?.namespace);
+    return schema && defineIndex(index, schema.type, table?.writer?.namespace);
   }
 
-  private async outputOf(join: JoinConfig): Promise<KnownTable | undefined> {
-    const plan = (await this.plan(join)) as TablePlan | OperatorPlan | undefined;
-    return (
-      plan && { schema: plan.output, key: 'base' in plan ? plan.base.key : plan.tableKey!, partitions: join.partitions }
-    );
+  private async outputOf(stage: StageConfig): Promise<KnownTable | undefined> {
+    const plan = await this.plan(stage);
+    return plan && { schema: plan.output, key: plan.tableKey!, partitions: stage.partitions };
   }
 
   private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {
     if (source.kind === 'stream') return source.schema;
-    if (source.kind === 'join') return (await this.plan(source))?.output;
+    if (isStage(source)) return (await this.plan(source))?.output;
     const row = (await this.table(source.kind === 'table' ? source : source.table))?.schema;
     return row && source.kind === 'changes' ? changesSchema(source.name, row) : row;
   }

@@ -1,8 +1,10 @@
 // What a thread runs that is one more worker of each join.
+
 import { parentPort, workerData } from 'node:worker_threads';
 import { EvertError } from '../base/errors.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { SECOND_MS } from '../base/time.ts';
+import { stagesOf } from '../config/graph.ts';
 import { loadConfig } from '../config/load.ts';
 import { Deployment } from './deployment.ts';
 import { supervise } from './supervise.ts';
@@ -18,8 +20,8 @@ async function obey({ joins, origin }: Orders): Promise<void> {
     const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger: (...line) => tell({ line }) });
     deployment = opened;
     await TaskGroup.run(stopping.signal, (tasks) => {
-      for (const join of opened.config.sources.usable()) {
-        if (join.kind === 'join' && joins.includes(join.name)) tasks.start((signal) => supervise(opened, join, signal));
+      for (const stage of stagesOf(opened.config)) {
+        if (joins.includes(stage.name)) tasks.start((signal) => supervise(opened, stage, signal));
       }
       return tasks.ended();
     });

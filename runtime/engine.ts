@@ -1,58 +1,37 @@
-// What joins of streams, joins of tables and operators each bring to the tasks, the group and the transactions that they share.
+// What each kind of stage brings to the group, the tasks and the worker loop that all kinds share.
 
-import type { ClockCut, OutputTableCut, StageCounts, StageCut } from '../coordination/cuts.ts';
-import type { Lease } from '../coordination/lease.ts';
-import type { Progress } from '../coordination/progress.ts';
-import type { JoinPlan } from '../joins/plan.ts';
-import type { Fetched, Position } from '../log/log.ts';
-import type { Input } from './input.ts';
-import type { InputTopic } from './set-up.ts';
-import type { Missing } from './stage-inputs.ts';
+import type { Demands } from '../config/demands.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { Registry } from '../schema/registry.ts';
+import type { InputTopic } from './input.ts';
+import type { Missing } from './input-schemas.ts';
+import type { StagePlan } from './plan.ts';
+import type { AssignedTasks, Processor } from './processor.ts';
+import type { WorkerStores } from './worker-stores.ts';
 
-/** A worker's LevelDB stores, each of which follows a topic. They outlast a term. */
-export interface Stores {
-  readonly watermarkMs: number;
-  /** How many changes they have yet to read. */
-  readonly lag: number;
-  readonly reads: readonly { readonly cached: number; readonly fromDisk: number }[];
-  isStored(task: number): boolean;
-  /** Opens those of these tasks, and closes the others. */
-  hold(tasks: readonly number[]): Promise<void>;
-  positions(): Position[];
-  /** Takes in what was fetched for `positions`. False when the plan must be made anew. */
-  accept(results: readonly Fetched[]): Promise<boolean>;
-  close(): Promise<void>;
+/** What one worker of a stage runs in. */
+export interface WorkerContext {
+  readonly context: PartContext;
+  readonly registry: Registry;
+  readonly demands: Demands;
+  /** The worker's own folder. */
+  readonly directory: string;
 }
 
-export interface Hand {
-  readonly active: readonly number[];
-  readonly inputs: readonly Input[];
-  /** To be added to. */
-  readonly counts: StageCounts;
-  /** The last word of the tasks' earlier owners. */
-  readonly before: readonly Progress<StageCut>[];
-}
-
-/** The work of one term. */
-export interface Shift {
-  /** For its first cut. */
-  readonly table?: OutputTableCut;
-  readonly clock?: ClockCut;
-  run(lease: Lease<StageCut>, termEnding: AbortSignal): Promise<void>;
+export interface Engine {
+  /** They stay open from one epoch to the next. */
+  readonly stores: WorkerStores;
+  /** Plans the stage and creates its topics, or says what that waits for. It is called before every epoch. */
+  prepare(): Promise<PreparedStage | Missing>;
 }
 
 /** A plan whose topics and schemas are in the log. */
 export interface PreparedStage {
-  readonly plan: JoinPlan;
+  readonly plan: StagePlan;
   readonly schemaId: number;
-  /** Upstream ones first. */
+  /** Upstream topics come first. */
   readonly inputs: readonly InputTopic[];
-  /** The topics whose ends its cuts name. */
+  /** The topics whose ends the stage's cuts name. */
   readonly outputs: readonly string[];
-  begin(hand: Hand): Shift;
-}
-
-export interface Engine {
-  readonly stores: Stores;
-  prepare(): Promise<PreparedStage | Missing>;
+  begin(tasks: AssignedTasks): Processor;
 }

@@ -1,136 +1,153 @@
-// What event time a worker's tasks have reached. It starts at a stream's partitions, and is handed on in cuts: through
-// each repartition, and from stage to stage. A word of it counts for a reader that has reached the offsets of its day.
+// The event time that a worker's tasks have reached. It starts at a stream's partitions, and is handed on in cuts:
+// through each repartition, and from stage to stage.
+
 import { ByteWriter } from '../base/bytes.ts';
 import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
-import type { JoinConfig, StreamConfig } from '../config/config.ts';
-import type { PartContext } from '../coordination/context.ts';
-import type { ClockCut, ConnectorCut, EventTime, StageCut } from '../coordination/cuts.ts';
+import type { StreamConfig } from '../config/config.ts';
+import type { ClockCut, EventTime, StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
-import type { JoinPlan } from '../joins/plan.ts';
-import { findHeader, HEADER, type Headers, type HeaderWriter } from '../log/headers.ts';
+import { isConnectorCut } from '../coordination/table-cut.ts';
+import type { Headers, HeaderWriter } from '../log/headers.ts';
+import { findHeader, HEADER } from '../log/headers.ts';
 import { endOffsets, furthest } from '../log/offsets.ts';
-import type { Hand } from './engine.ts';
-import { STREAM } from './event-reader.ts';
+import type { WorkerContext } from './engine.ts';
 import type { Input } from './input.ts';
-import type { Tables } from './lookups/tables.ts';
+import type { TableReplicas } from './lookups/table-replicas.ts';
+import type { EventPlan } from './plan.ts';
+import { STREAM } from './plan.ts';
+import type { AssignedTasks } from './processor.ts';
+import { WatermarkTracker } from './watermark.ts';
 
-/** Each look costs a commit, so a stage with no events looks seldom. */
-const LOOK_EVERY_MS = { busy: 100, resting: SECOND_MS };
+/** Each poll costs a commit, so a stage with no events polls seldom. */
+const POLL_EVERY_MS = { busy: 100, resting: SECOND_MS };
 const RESTS_AFTER_MS = 2 * SECOND_MS;
-const NO_WORD: EventTime = { timeMs: 0, readAtMs: 0 };
+const NO_TIME: EventTime = { timeMs: 0, readAtMs: 0 };
 
-/** The latest time that the event's partition of its stream had had before it, if that is later than its own. */
+/** The latest time that the event's partition of its stream had reached before it, or 0 if the event was in order. */
 export function clockBefore(headers: Headers): number {
   return Number(findHeader(headers, HEADER.clock)?.text('latin1') ?? 0);
 }
 
-/** One of the topics that the tasks read. */
-class Level {
-  reached = NO_WORD;
-  /** The word that it is heading for. Always aiming at the newest, a busy topic would never reach one. */
-  private target: { readonly word: EventTime; readonly ends: readonly number[] } | undefined;
-
-  constructor(
-    private readonly context: PartContext,
-    readonly inputs: readonly Input[],
-  ) {}
-
-  async look(word: EventTime | undefined): Promise<void> {
-    const topic = this.inputs[0]?.topic;
-    this.advance();
-    // The ends are taken after the word, so they include all that it speaks of.
-    if (word) this.target ??= { word, ends: topic ? await endOffsets(this.context.log, topic) : [] };
-    this.advance();
-  }
-
-  private advance(): void {
-    const { target } = this;
-    if (target && this.inputs.every(({ partition, doneOffset }) => doneOffset >= target.ends[partition]!))
-      [this.reached, this.target] = [target.word, undefined];
-  }
+/** The stream or one repartition topic, and the event time that this worker's partitions of it have reached. */
+interface TrackedTopic {
+  readonly inputs: readonly Input[];
+  readonly tracker: WatermarkTracker<EventTime>;
 }
 
 export class EventClock {
-  /** As of the last look. */
-  private words: EventTime[];
-  private readonly levels: readonly Level[];
+  /** When `poll` next has work to do. */
+  pollAtMs = 0;
+  private readonly topics: readonly TrackedTopic[];
+  /** For each of `topics`, its watermark at the last poll. */
+  private watermarks: EventTime[];
+  /** For each partition of the stream, the latest time that its events have had. */
   private readonly latestMs: number[];
-  /** When each input last moved on. */
-  private readonly moves = new Map<Input, { offset: number; atMs: number }>();
-  private readonly own: LiveCut<StageCut>;
+  private readonly lastMoves = new Map<Input, { offset: number; atMs: number }>();
+  private readonly cutsOfAllWorkers: LiveCut<StageCut>;
   private readonly digits = new ByteWriter();
-  private lookAtMs = 0;
 
   private constructor(
-    context: PartContext,
-    private readonly join: JoinConfig,
-    numbers: readonly number[],
-    private readonly hand: Hand,
-    private readonly tables: Tables,
+    private readonly worker: WorkerContext,
+    private readonly plan: EventPlan,
+    private readonly tasks: AssignedTasks,
+    private readonly tables: TableReplicas,
   ) {
-    const inputsOf = (number: number): Input[] => hand.inputs.filter((input) => input.number === number);
-    this.levels = numbers.map((number) => new Level(context, inputsOf(number)));
-    this.words = numbers.map(() => NO_WORD);
-    this.latestMs = furthest(...hand.before.map(({ cut }) => cut?.clock?.latestMs ?? []));
-    this.own = new LiveCut(context.log, context.feed(join));
+    const { context } = worker;
+    this.topics = [STREAM, ...plan.repartitions.map(({ number }) => number)].map((number) => {
+      const inputs = tasks.inputs.filter((input) => input.number === number);
+      return { inputs, tracker: new WatermarkTracker(inputs) };
+    });
+    this.watermarks = this.topics.map(() => NO_TIME);
+    this.latestMs = furthest(...tasks.previous.map(({ cut }) => cut?.clock?.latestMs ?? []));
+    this.cutsOfAllWorkers = new LiveCut(context.log, context.feed(plan.stage.part));
   }
 
-  static of(context: PartContext, { join, hops }: JoinPlan, hand: Hand, tables: Tables): EventClock | undefined {
-    const numbers = [STREAM, ...hops.map(({ number }) => number)];
-    return join.isClocked ? new EventClock(context, join, numbers, hand, tables) : undefined;
+  /** A stage has a clock only where a window or a timer depends on it. */
+  static ifNeeded(
+    worker: WorkerContext,
+    plan: EventPlan,
+    tasks: AssignedTasks,
+    tables: TableReplicas,
+  ): EventClock | undefined {
+    return worker.demands.tracksEventTime ? new EventClock(worker, plan, tasks, tables) : undefined;
   }
 
   get cut(): ClockCut {
-    return { latestMs: furthest(this.latestMs), levels: this.words };
+    return { latestMs: furthest(this.latestMs), levels: this.watermarks };
   }
 
-  /** Until the next look. */
-  get waitMs(): number {
-    return Math.max(0, this.lookAtMs - Date.now());
-  }
-
-  /** Whether an event is late must follow from its own partition, or it would depend on how fast others are read. */
-  pass(partition: number, timeMs: number, headers: HeaderWriter): void {
+  /**
+   * Notes an event of the stream. One that is out of order gets its partition's time as a header, and is judged by that
+   * wherever it goes. Otherwise, whether it is late would depend on how fast the other partitions are read.
+   */
+  observe(partition: number, timeMs: number, headers: HeaderWriter): void {
     const latestMs = this.latestMs[partition] ?? 0;
     if (timeMs >= latestMs) this.latestMs[partition] = timeMs;
     else headers.add(HEADER.clock, this.digits.clear().decimal(latestMs));
   }
 
-  /** Call it between records. Returns whether it was time to look. */
-  async look(): Promise<boolean> {
+  /** Brings the watermarks up to date, and returns false if it is too early for that. Call it between records. */
+  async poll(): Promise<boolean> {
     const nowMs = Date.now();
-    let movedAtMs = 0;
-    for (const input of this.hand.inputs) {
-      if (this.moves.get(input)?.offset !== input.doneOffset)
-        this.moves.set(input, { offset: input.doneOffset, atMs: nowMs });
-      movedAtMs = Math.max(movedAtMs, this.moves.get(input)!.atMs);
-    }
-    const isBusy = this.join.isAwaited || nowMs - movedAtMs < RESTS_AFTER_MS;
-    if (isBusy) this.lookAtMs = Math.min(this.lookAtMs, nowMs + LOOK_EVERY_MS.busy);
-    if (nowMs < this.lookAtMs) return false;
-    this.lookAtMs = nowMs + LOOK_EVERY_MS[isBusy ? 'busy' : 'resting'];
-    const all = this.levels.length > 1 ? (await this.own.look(0))?.clock?.levels : undefined;
-    const first = { ...this.upstreamWord(), readAtMs: nowMs };
-    await Promise.all(this.levels.map((level, number) => level.look(number === 0 ? first : all?.[number - 1])));
-    this.words = this.levels.map(({ reached }) => reached);
-    if (this.join.input.kind === 'stream') this.words[0] = this.streamWord(this.join.input);
+    const movedAtMs = this.noteMoves(nowMs);
+    const isBusy = this.worker.demands.isAwaited || nowMs - movedAtMs < RESTS_AFTER_MS;
+    if (isBusy) this.pollAtMs = Math.min(this.pollAtMs, nowMs + POLL_EVERY_MS.busy);
+    if (nowMs < this.pollAtMs) return false;
+    this.pollAtMs = nowMs + POLL_EVERY_MS[isBusy ? 'busy' : 'resting'];
+
+    // Every worker writes to a repartition topic, so its time is that which all of them have reached in the topic before.
+    const ofAllWorkers = this.topics.length > 1 ? (await this.cutsOfAllWorkers.look(0))?.clock?.levels : undefined;
+    const announced = [{ ...this.timeOfWriter(), readAtMs: nowMs }, ...(ofAllWorkers ?? [])];
+    await Promise.all(this.topics.map((topic, index) => this.track(topic, announced[index], nowMs)));
+    this.watermarks = this.topics.map(({ tracker }) => tracker.reached ?? NO_TIME);
+    const { input } = this.plan.stage;
+    if (input.kind === 'stream') this.watermarks[0] = this.timeOfStream(input);
     return true;
   }
 
   close(): void {
-    this.own.close();
+    this.cutsOfAllWorkers.close();
   }
 
-  private upstreamWord(): EventTime {
-    const cut = this.tables.upstreamCut;
-    if (this.join.input.kind === 'changes') return { ...NO_WORD, timeMs: (cut as ConnectorCut).timeMs };
-    return (cut as StageCut | undefined)?.clock?.levels.at(-1) ?? NO_WORD;
+  /** Returns when any input last moved on. */
+  private noteMoves(nowMs: number): number {
+    let movedAtMs = 0;
+    for (const input of this.tasks.inputs) {
+      if (this.lastMoves.get(input)?.offset !== input.doneOffset) {
+        this.lastMoves.set(input, { offset: input.doneOffset, atMs: nowMs });
+      }
+      movedAtMs = Math.max(movedAtMs, this.lastMoves.get(input)!.atMs);
+    }
+    return movedAtMs;
   }
 
-  private streamWord({ idleMs }: StreamConfig): EventTime {
-    const [{ inputs, reached }] = this.levels as [Level];
-    const { readAtMs } = reached;
-    const busy = inputs.filter((input) => readAtMs - this.moves.get(input)!.atMs < idleMs);
+  private async track(
+    { inputs, tracker }: TrackedTopic,
+    announced: EventTime | undefined,
+    nowMs: number,
+  ): Promise<void> {
+    tracker.advance(nowMs);
+    if (announced && !tracker.isBehind) {
+      // Read the time first and the ends second, so that every event earlier than the time lies below the ends.
+      const topic = inputs[0]?.topic;
+      const ends = topic ? { [topic]: await endOffsets(this.worker.context.log, topic) } : {};
+      tracker.offer({ value: announced, ends });
+    }
+    tracker.advance(nowMs);
+  }
+
+  /** The event time that the connector or the stage before this one has reached. */
+  private timeOfWriter(): EventTime {
+    const cut = this.tables.eventWriterCut;
+    if (!cut) return NO_TIME;
+    return isConnectorCut(cut) ? { ...NO_TIME, timeMs: cut.timeMs } : (cut.clock?.levels.at(-1) ?? NO_TIME);
+  }
+
+  /** A declared stream has no cuts, so its time is that of its slowest partition which is not idle. */
+  private timeOfStream({ idleMs }: StreamConfig): EventTime {
+    const { inputs, tracker } = this.topics[0]!;
+    const { readAtMs } = tracker.reached ?? NO_TIME;
+    const busy = inputs.filter((input) => readAtMs - this.lastMoves.get(input)!.atMs < idleMs);
     return {
       timeMs: Math.min(FOREVER_MS, ...busy.map(({ partition }) => this.latestMs[partition] ?? 0)),
       quietAtMs: busy.length < inputs.length ? readAtMs : undefined,

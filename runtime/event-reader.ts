@@ -1,6 +1,6 @@
-// Brings a record of any of a join's inputs to the bytes, headers and time that the steps work on.
+// Brings a record of any of a stage's inputs to the bytes, headers and time that the stage works on.
+
 import { ByteWriter, Span } from '../base/bytes.ts';
-import type { JoinPlan } from '../joins/plan.ts';
 import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
 import { RECORD_BYTES_MAX, type RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
@@ -10,15 +10,17 @@ import { RecordLayout } from '../schema/layout.ts';
 import { MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
 import { type ValueReader, valueReader } from '../schema/value-reader.ts';
 import type { EventClock } from './event-clock.ts';
+import type { EventPlan } from './plan.ts';
+import { RETRIES, STREAM } from './plan.ts';
+import type { EventStageSetUp } from './set-up.ts';
 
-/** An input is a hop's topic, by the number of its first step, or one of these. */
-export const STREAM = -1;
-export const RETRIES = -2;
+const ERROR = HEADER.error.text();
+const POSITION = HEADER.position.text();
+const CLOCK = HEADER.clock.text();
+const MISS = HEADER.miss.text();
+const MARK = HEADER.mark.text();
 
-const [ERROR, POSITION, CLOCK] = [HEADER.error, HEADER.position, HEADER.clock].map((name) => name.text());
-const [MISS, MARK] = [HEADER.miss, HEADER.mark].map((name) => name.text());
-
-/** Where a record was first read, which a dead letter remembers. */
+/** Where a record was first read. A dead letter keeps that in a header, for when it is sent through again. */
 function originOf(
   record: RecordCursor,
   input: number,
@@ -30,7 +32,7 @@ function originOf(
 }
 
 export class EventReader {
-  /** The framed record, and its body, which `layout` has located. */
+  /** The record in the wire format, and its Avro body, whose fields `layout` has located. */
   readonly value = new ByteWriter(1024);
   readonly body = new Span();
   readonly layout: RecordLayout;
@@ -40,21 +42,20 @@ export class EventReader {
 
   private readonly stamp: EventStamp | undefined;
   private readonly streamReader: ValueReader;
-  /** Takes the event back out of a record that some plan had begun to join. */
+  /** Takes the event back out of a record to which an earlier plan had appended rows. */
   private readonly eventReader: ValueReader;
   private lastReader: ValueReader;
   private readonly eventFields: number;
   private readonly streamTopic: string;
 
   constructor(
-    private readonly plan: JoinPlan,
+    private readonly plan: EventPlan,
     registry: Registry,
-    /** By step, of the records in its hop's topic. */
-    private readonly hopSchemaIds: readonly (number | undefined)[],
+    private readonly repartitionSchemaIds: EventStageSetUp['repartitionSchemaIds'],
     private readonly clock: EventClock | undefined,
   ) {
-    const { input: stream } = plan.join;
-    this.layout = new RecordLayout(plan.joined);
+    const { input: stream } = plan.stage;
+    this.layout = new RecordLayout(plan.record);
     this.stamp = stream.kind === 'stream' ? new EventStamp(stream.topic, this.layout, stream) : undefined;
     this.eventReader = valueReader(registry, plan.event);
     this.streamReader = stream.kind === 'stream' ? valueReader(registry, plan.event, stream) : this.eventReader;
@@ -63,12 +64,12 @@ export class EventReader {
     this.streamTopic = stream.topic;
   }
 
-  /** Returns the number of the step that the record goes on with. */
+  /** Returns the number of the lookup that the record goes on with. */
   read(input: number, record: RecordCursor, nowMs: number): number | 'needs-schema' | Unreadable {
     const { value, headers } = this;
     this.isSkewed = false;
     this.timeMs = record.timeMs;
-    if (input >= 0 && schemaIdOf(record.value) === this.hopSchemaIds[input]) {
+    if (input >= 0 && schemaIdOf(record.value) === this.repartitionSchemaIds[input]) {
       value.clear().span(record.value!);
       headers.startFrom(record.headers);
       return this.layout.locate(bodyOf(value, this.body), this.eventFields + input) ? input : MALFORMED;
@@ -80,7 +81,7 @@ export class EventReader {
     if (reading === 'needs-schema' || reading instanceof Unreadable) return reading;
     if (!this.layout.locate(bodyOf(value, this.body), this.eventFields)) return MALFORMED;
     if (input === STREAM) headers.startFrom(record.headers);
-    else keepHeaders(record.headers, this.isEventsOwn, headers);
+    else keepHeaders(record.headers, this.belongsToEvent, headers);
     if (isFresh && this.stamp)
       this.fixStamp(
         this.stamp,
@@ -91,7 +92,7 @@ export class EventReader {
         nowMs,
       );
     if (input === STREAM && this.stamp && !this.isSkewed)
-      this.clock?.pass(record.source.partition, this.timeMs, headers);
+      this.clock?.observe(record.source.partition, this.timeMs, headers);
     return 0;
   }
 
@@ -107,13 +108,13 @@ export class EventReader {
     this.headers
       .add(HEADER.error, Span.of(reason))
       .add(HEADER.position, Span.of(`${source.topic}/${source.partition}/${offset}`));
-    // The position still leads to a record that is itself too large to copy.
+    // A record that is too large to copy can still be found by its position.
     const value = record.raw.length > RECORD_BYTES_MAX - 2 ** 16 ? null : record.value;
     into.add(0, Math.max(0, Math.min(record.timeMs, Date.now())), record.key, value, this.headers);
   }
 
   private get hasArrivalStamps(): boolean {
-    const { input: stream } = this.plan.join;
+    const { input: stream } = this.plan.stage;
     return stream.kind === 'stream' && !stream.external;
   }
 
@@ -130,9 +131,9 @@ export class EventReader {
     this.isSkewed = stamp.skewed;
   }
 
-  /** The lookups are made again, and say again what they found. */
-  private readonly isEventsOwn = (name: string, value: string): boolean =>
+  /** Drops the headers that an earlier try has added, since the lookups are made again and add their own. */
+  private readonly belongsToEvent = (name: string, value: string): boolean =>
     name === MISS || name === MARK
-      ? !this.plan.steps.some(({ lookup }) => value.startsWith(`${lookup.name}:`))
+      ? !this.plan.lookups.some(({ lookup }) => value.startsWith(`${lookup.name}:`))
       : name !== ERROR && name !== POSITION && name !== CLOCK;
 }

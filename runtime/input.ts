@@ -1,55 +1,71 @@
-import type { JoinConfig } from '../config/config.ts';
 import type { StageCut } from '../coordination/cuts.ts';
-import type { Fetched, Log, Offsets, Position } from '../log/log.ts';
+import type { PartName } from '../coordination/progress.ts';
+import type { Fetched, Offsets, Position } from '../log/log.ts';
 import { advance } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import type { TableTask } from './lookups/table-task.ts';
-
-/** One to work on, and the next on its way. */
-const FETCHES_HELD_MAX = 2;
-const HELD_BYTES_MAX = 32 * 2 ** 20;
+import type { TablePartition } from './lookups/table-partition.ts';
+import type { ReadProgress } from './watermark.ts';
 
 /** Why `run` has returned. Unless it is done, the cursor's next record is the one that it stopped at. */
 export type Pause = 'done' | 'needs-schema' | 'needs-cut' | 'needs-commit';
 
-export interface Handler {
+/** The hot loop of a stage. */
+export interface RecordHandler {
   /** The table that `run` last paused for. */
-  readonly awaited?: TableTask | undefined;
+  readonly awaited?: TablePartition | undefined;
+  /** Processes records of the input with this number until they end, or until one must wait. It awaits nothing. */
   run(input: number, records: RecordCursor, nowMs: number): Pause;
   /** Fetches the schema that `run` paused for. */
   loadSchema(record: RecordCursor): Promise<void>;
 }
 
-/** One partition of a topic that a join reads, with the records that are fetched and not yet joined. */
-export class Input implements Position {
-  /** Every record below this has had its effect on the outboxes. */
+/** A topic that a stage reads. */
+export interface InputTopic {
+  /** The number by which the stage's handler knows the topic. */
+  readonly number: number;
+  readonly topic: string;
+  /** For each partition, where to begin if no cut names it. */
+  readonly starts: readonly number[];
+  /** Whether only this stage reads the topic, so that the records which it has processed may be discarded. */
+  readonly isInternal: boolean;
+}
+
+interface HeldFetch {
+  readonly records: RecordCursor;
+  readonly next: number;
+  readonly sizeBytes: number;
+}
+
+/** One partition of a topic that a stage reads, with the records that are fetched and not yet processed. */
+export class Input implements Position, ReadProgress {
+  /** Every record below this offset has had its effect on the outputs. */
   doneOffset: number;
   heldBytes = 0;
-  /** The table without whose next cut the first record held cannot be joined. */
-  awaited: TableTask | undefined;
+  /** The table whose next cut the first held record waits for. */
+  awaited: TablePartition | undefined;
   private end = 0;
-  private readonly held: { readonly records: RecordCursor; readonly next: number; readonly sizeBytes: number }[] = [];
+  private readonly held: HeldFetch[] = [];
 
   constructor(
     readonly number: number,
     readonly topic: string,
     readonly partition: number,
-    /** Where to fetch from. */
+    /** The next fetch starts here. */
     public offset: number,
   ) {
     this.doneOffset = offset;
   }
 
-  get hasRoom(): boolean {
-    return this.held.length < FETCHES_HELD_MAX;
+  get heldFetches(): number {
+    return this.held.length;
   }
 
   get lag(): number {
     return Math.max(0, this.end - this.doneOffset);
   }
 
-  get isHolding(): boolean {
-    return this.held.length > 0;
+  get isAtEnd(): boolean {
+    return this.lag === 0;
   }
 
   accept(fetched: Fetched): void {
@@ -61,16 +77,16 @@ export class Input implements Position {
     this.offset = fetched.next;
   }
 
-  /** Joins what it holds, up to the first record that must wait. */
-  async drain(joiner: Handler): Promise<void> {
+  /** Processes the held records, up to the first that must wait. */
+  async drain(handler: RecordHandler): Promise<void> {
     this.awaited = undefined;
     while (this.held.length > 0) {
       const { records, next, sizeBytes } = this.held[0]!;
-      const pause = joiner.run(this.number, records, Date.now());
-      if (pause === 'needs-schema') await joiner.loadSchema(records);
+      const pause = handler.run(this.number, records, Date.now());
+      if (pause === 'needs-schema') await handler.loadSchema(records);
       else if (pause !== 'done') {
         this.doneOffset = records.offset;
-        this.awaited = joiner.awaited;
+        this.awaited = handler.awaited;
         return;
       } else {
         this.doneOffset = next;
@@ -81,9 +97,24 @@ export class Input implements Position {
   }
 }
 
-/** Whether a worker may fetch more for its inputs. */
-export function canHoldMore(inputs: readonly Input[]): boolean {
-  return inputs.reduce((sum, input) => sum + input.heldBytes, 0) < HELD_BYTES_MAX;
+/** How much a worker fetches before its processor has taken it. */
+export interface ReadAhead {
+  /** With more than one, the next fetch is under way during a round. That is safe only for a stage with no state. */
+  readonly fetchesPerInput: number;
+  readonly bytesMax: number;
+}
+
+export const READ_AHEAD_BYTES_MAX = 32 * 2 ** 20;
+
+/** The inputs for which a worker may fetch more. */
+export function inputsWithRoom(inputs: readonly Input[], { fetchesPerInput, bytesMax }: ReadAhead): Input[] {
+  const heldBytes = inputs.reduce((sum, input) => sum + input.heldBytes, 0);
+  return heldBytes < bytesMax ? inputs.filter(({ heldFetches }) => heldFetches < fetchesPerInput) : [];
+}
+
+/** The writer of a table that holds an input up, where the worker has read all that the writer has committed. */
+export function awaitedWriter(inputs: readonly Input[]): PartName | undefined {
+  return inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.writer;
 }
 
 /** Gives each input what was fetched for it. */
@@ -102,16 +133,10 @@ export function acceptAll(
   }
 }
 
-/** The inputs of a cut, moved on to what has had its effect. */
+/** The cut's input offsets, moved on past the records that have been processed. */
 export function doneOffsets(cut: StageCut, inputs: readonly Input[]): Offsets {
   return advance(
     cut.inputs,
     inputs.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset })),
   );
-}
-
-/** A stream stage's own inputs have no retention: their records go once a committed cut has passed them. */
-export async function trimOwn(log: Log, join: JoinConfig, committed: StageCut): Promise<void> {
-  for (const [topic, offsets] of Object.entries(committed.inputs))
-    if (topic !== join.input.topic && offsets.some((offset) => offset > 0)) await log.trim(topic, offsets);
 }

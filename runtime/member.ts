@@ -1,71 +1,79 @@
-// One worker's part in a join's group: it offers what it holds, and runs what it is dealt.
+// One worker's membership of a stage's group. It subscribes with what it holds, and runs the tasks that it is assigned.
+
+import assert from 'node:assert/strict';
 import { hasCode } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
-import type { JoinConfig } from '../config/config.ts';
+import type { StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCounts, StageCut } from '../coordination/cuts.ts';
 import { Lease } from '../coordination/lease.ts';
 import { progressTopic } from '../coordination/progress.ts';
 import { StageFeed, sumCounts } from '../coordination/stage-feed.ts';
-import { assertContinues } from '../joins/plan.ts';
-import { type Assignment, type Epoch, type Group, taskCountOf } from '../log/group.ts';
-import { FETCH_WAIT_MS, type Position } from '../log/log.ts';
-import { endOffsets } from '../log/offsets.ts';
-import type { PreparedStage, Stores } from './engine.ts';
+import type { Assignment, Epoch, Group } from '../log/group.ts';
+import { taskCountOf } from '../log/group.ts';
+import type { Offsets, Position } from '../log/log.ts';
+import { FETCH_WAIT_MS } from '../log/log.ts';
+import { advance, endOffsets } from '../log/offsets.ts';
+import type { PreparedStage } from './engine.ts';
+import type { InputTopic } from './input.ts';
 import { Input } from './input.ts';
-import { readingsOf } from './readings.ts';
+import { workerReadings } from './metrics.ts';
+import { assertContinues } from './plan.ts';
+import type { AssignedTasks } from './processor.ts';
 import { groupName, memberName } from './topics.ts';
+import { Worker } from './worker.ts';
+import type { WorkerStores } from './worker-stores.ts';
 
 export class Member {
   private readonly group: Group;
-  private share: Assignment = { active: [], standby: [], taskCount: 0, members: [] };
-  private running: { readonly inputs: readonly Input[]; readonly counts: StageCounts } | undefined;
-  private earlierCounts = sumCounts([]);
+  private assignment: Assignment = { active: [], standby: [], taskCount: 0, members: [] };
+  private running: AssignedTasks | undefined;
+  private countsOfEarlierEpochs = sumCounts([]);
 
   constructor(
     private readonly context: PartContext,
-    private readonly join: JoinConfig,
-    private readonly seat: number,
-    private readonly stores: Stores,
+    private readonly stage: StageConfig,
+    private readonly slot: number,
+    private readonly stores: WorkerStores,
   ) {
-    this.group = context.log.group(groupName(context.names, join), memberName(context.names, join, context.id, seat));
+    const { log, names, id } = context;
+    this.group = log.group(groupName(names, stage.part), memberName(names, stage.part, id, slot));
   }
 
-  readings = (): Reading[] => {
-    const { join, seat, share, stores, running } = this;
-    const counts = sumCounts([this.earlierCounts, ...(running ? [running.counts] : [])]);
-    return readingsOf({
-      labels: { join: join.name, worker: seat },
-      share,
+  readings(): Reading[] {
+    const { stage, slot, assignment, stores, running } = this;
+    return workerReadings({
+      labels: { join: stage.name, worker: slot },
+      assignment,
       stores,
       inputs: running?.inputs ?? [],
-      counts,
+      counts: this.counts,
     });
-  };
+  }
 
-  /** Returns when the tasks are to be dealt again, the plan is out of date, or `stop` aborts. */
-  async serveTerm(assignment: PreparedStage, stop: AbortSignal): Promise<void> {
-    const { stores, share } = this;
-    const topics = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.length]));
+  /** Returns at the next rebalance, when the plan is out of date, or when `stop` aborts. */
+  async serveEpoch(prepared: PreparedStage, stop: AbortSignal): Promise<void> {
+    const { stores, assignment } = this;
+    const topics = Object.fromEntries(prepared.inputs.map(({ topic, starts }) => [topic, starts.length]));
     const stored = [...Array(taskCountOf({ topics })).keys()].filter((task) => stores.isStored(task));
-    const term = await this.group.next({
+    const epoch = await this.group.next({
       topics,
-      standbys: this.join.standbys,
-      active: share.active,
-      standby: share.standby,
+      standbys: this.stage.standbys,
+      active: assignment.active,
+      standby: assignment.standby,
       stored,
     });
     try {
-      await stores.hold([...term.active, ...term.standby]);
-      this.announce(term);
-      const hasWork = assignment.inputs.some(({ starts }) => term.active.some((task) => task < starts.length));
-      await (hasWork ? this.work(assignment, term, stop) : this.standBy(term, stop));
+      await stores.hold([...epoch.active, ...epoch.standby]);
+      this.adopt(epoch);
+      const hasWork = prepared.inputs.some(({ starts }) => epoch.active.some((task) => task < starts.length));
+      await (hasWork ? this.work(prepared, epoch, stop) : this.standBy(epoch, stop));
     } catch (error) {
       if (!hasCode(error, 'FENCED')) throw error;
-      this.context.logger(this.join.name, 'this worker is fenced: its tasks have been dealt again');
+      this.context.logger(this.stage.name, 'this worker is fenced: its tasks have been assigned again');
     } finally {
-      term.writer.close();
-      if (this.running) this.earlierCounts = sumCounts([this.earlierCounts, this.running.counts]);
+      epoch.writer.close();
+      this.countsOfEarlierEpochs = this.counts;
       this.running = undefined;
     }
   }
@@ -74,18 +82,23 @@ export class Member {
     return this.group.leave();
   }
 
-  private announce(share: Assignment): void {
-    const describe = ({ active, standby, taskCount }: Assignment): string =>
-      `${active.length > 0 ? `runs tasks ${active.join(', ')}` : 'stands by, with no task'} of ${taskCount}${standby.length > 0 ? `, and keeps ${standby.join(', ')} warm` : ''}`;
-    if (describe(share) !== describe(this.share))
-      this.context.logger(this.join.name, `worker ${this.seat} ${describe(share)}`);
-    this.share = share;
+  private get counts(): StageCounts {
+    return sumCounts([this.countsOfEarlierEpochs, ...(this.running ? [this.running.counts] : [])]);
   }
 
-  private async standBy(term: Epoch, stop: AbortSignal): Promise<void> {
+  private adopt(assignment: Assignment): void {
+    const description = describeAssignment(assignment);
+    if (description !== describeAssignment(this.assignment)) {
+      this.context.logger(this.stage.name, `worker ${this.slot} ${description}`);
+    }
+    this.assignment = assignment;
+  }
+
+  /** A worker with no active task still keeps the stores of its standby tasks current. */
+  private async standBy(epoch: Epoch, stop: AbortSignal): Promise<void> {
     const reader = this.context.log.reader();
     try {
-      while (!stop.aborted && !term.ending.aborted) {
+      while (!stop.aborted && !epoch.ending.aborted) {
         if (!(await this.stores.accept(await reader.fetch(this.stores.positions(), FETCH_WAIT_MS)))) return;
       }
     } finally {
@@ -93,66 +106,76 @@ export class Member {
     }
   }
 
-  /** The last word on each task, once no earlier owner can add to it. It is not the last if the term ends first. */
+  /** Reads each task's last cut, once no earlier owner can commit another. If the epoch ends first, it may be an older one. */
   private async takeOver({ active, members, ending }: Epoch): Promise<StageFeed> {
     const { log, names } = this.context;
-    const feed = new StageFeed(progressTopic(names, this.join));
+    const { part } = this.stage;
+    const feed = new StageFeed(progressTopic(names, part));
     await feed.refresh(log);
-    // An open transaction of a worker that has gone would hold us up until it ran out of time.
-    const records = active.flatMap((task) => feed.ofTask(task) ?? []).filter(({ state }) => state === 'running');
-    for (const owner of new Set(records.map(({ owner, seat }) => memberName(names, this.join, owner, seat!)))) {
+    // Fence the workers that have left the group, or an open transaction of theirs would block us until it timed out.
+    const running = active.flatMap((task) => feed.ofTask(task) ?? []).filter(({ state }) => state === 'running');
+    for (const owner of new Set(running.map(({ owner, seat }) => memberName(names, part, owner, seat!)))) {
       if (!members.includes(owner)) (await log.writer(owner)).close();
     }
     await feed.refresh(log, { settled: true, signal: ending });
     return feed;
   }
 
-  private async work(assignment: PreparedStage, term: Epoch, stop: AbortSignal): Promise<void> {
-    const { context } = this;
-    const { plan, schemaId } = assignment;
-    const { active, taskCount, writer } = term;
-    const feed = await this.takeOver(term);
-    if (term.ending.aborted) return;
-    for (const task of active) assertContinues(plan, feed.ofTask(task)?.cut);
-    const inputs = assignment.inputs.flatMap(({ number, topic, starts }) =>
-      active.flatMap((task) =>
-        task < starts.length
-          ? new Input(number, topic, task, feed.ofTask(task)?.cut?.inputs[topic]?.[task] ?? starts[task]!)
-          : [],
-      ),
-    );
-    const offsets = Object.fromEntries(assignment.inputs.map(({ topic, starts }) => [topic, starts.map(() => 0)]));
-    for (const { topic, partition, offset } of inputs) offsets[topic]![partition] = offset;
-    const { fingerprint, traits } = plan;
-    const outputs: StageCut['outputs'] = {};
-    for (const topic of assignment.outputs) outputs[topic] = await endOffsets(context.log, topic);
-    const counts = sumCounts([]);
-    const shift = assignment.begin({
-      active,
-      inputs,
-      counts,
-      before: active.flatMap((task) => feed.ofTask(task) ?? []),
-    });
+  private async work(prepared: PreparedStage, epoch: Epoch, stop: AbortSignal): Promise<void> {
+    const { context, stores } = this;
+    const { plan, schemaId, inputs: topics } = prepared;
+    const { active, taskCount, writer } = epoch;
+    const feed = await this.takeOver(epoch);
+    if (epoch.ending.aborted) return;
+    const previous = active.flatMap((task) => feed.ofTask(task) ?? []);
+    for (const { cut } of previous) assertContinues(plan, cut);
+
+    const inputs = topics.flatMap((topic) => resumeInputs(topic, active, feed));
+    const outputEnds: Offsets = {};
+    for (const topic of prepared.outputs) outputEnds[topic] = await endOffsets(context.log, topic);
+    const tasks: AssignedTasks = { active, inputs, outputEnds, previous, counts: sumCounts([]) };
+    const processor = prepared.begin(tasks);
+    // The partitions of other workers' tasks stay at 0 in this worker's cuts.
+    const zeros = Object.fromEntries(topics.map(({ topic, starts }) => [topic, starts.map(() => 0)]));
     const cut: StageCut = {
-      fingerprint,
-      traits,
+      fingerprint: plan.fingerprint,
+      traits: plan.traits,
       schemaId,
-      inputs: offsets,
-      outputs,
+      inputs: advance(zeros, inputs),
+      outputs: outputEnds,
       watermarkMs: 0,
       counts: feed.countsOf(active),
-      table: shift.table,
-      clock: shift.clock,
+      ...processor.initial,
     };
-
-    this.running = { inputs, counts };
     const share = {
-      seat: this.seat,
+      seat: this.slot,
       tasks: { own: active, count: taskCount },
       consumed: (done: StageCut): Position[] =>
         inputs.map(({ topic, partition }) => ({ topic, partition, offset: done.inputs[topic]![partition]! })),
       staysOn: (error: unknown): boolean => error === undefined && !stop.aborted,
     };
-    await Lease.use(context, { topic: feed.topic, writer, cut, share }, stop, (lease) => shift.run(lease, term.ending));
+    this.running = tasks;
+    const run = (lease: Lease<StageCut>): Promise<void> =>
+      new Worker({ context, name: this.stage.name, lease, stores, tasks, topics, processor }).run(epoch.ending);
+    await Lease.use(context, { topic: feed.topic, writer, cut, share }, stop, (lease) =>
+      run(lease).finally(() => processor.close()),
+    );
   }
+}
+
+/** A task reads the partition with its own number of every topic that has one. */
+function resumeInputs({ number, topic, starts }: InputTopic, tasks: readonly number[], feed: StageFeed): Input[] {
+  return tasks
+    .filter((task) => task < starts.length)
+    .map((task) => {
+      const offset = feed.ofTask(task)?.cut?.inputs[topic]?.[task] ?? starts[task]!;
+      assert(Number.isSafeInteger(offset) && offset >= 0, `the cut of task ${task} has no valid offset in ${topic}`);
+      return new Input(number, topic, task, offset);
+    });
+}
+
+function describeAssignment({ active, standby, taskCount }: Assignment): string {
+  const role = active.length > 0 ? `runs tasks ${active.join(', ')}` : 'stands by, with no task';
+  const warm = standby.length > 0 ? `, and keeps ${standby.join(', ')} warm` : '';
+  return `${role} of ${taskCount}${warm}`;
 }

@@ -2,76 +2,78 @@ import { rm } from 'node:fs/promises';
 import { join as joinPath } from 'node:path';
 import { explain, isTransient } from '../base/errors.ts';
 import { every, pause } from '../base/time.ts';
-import type { JoinConfig } from '../config/config.ts';
+import type { StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { progressBatch } from '../coordination/lease.ts';
-import { type LocalLock, tryLock } from '../coordination/local-lock.ts';
-import { HEARTBEAT_EVERY_MS, PROGRESS_SETTINGS, type Progress } from '../coordination/progress.ts';
-import { streamEngine } from '../joins/stream-table/stream-engine.ts';
-import { tableEngine } from '../joins/table-table/table-engine.ts';
-import type { Registry } from '../schema/registry.ts';
+import type { LocalLock } from '../coordination/local-lock.ts';
+import { tryLock } from '../coordination/local-lock.ts';
+import type { PartName, Progress } from '../coordination/progress.ts';
+import { HEARTBEAT_EVERY_MS, PROGRESS_SETTINGS } from '../coordination/progress.ts';
 import { isDamage } from '../store/table-files.ts';
+import type { Engine } from './engine.ts';
+import type { Missing } from './input-schemas.ts';
 import { Member } from './member.ts';
-import { operatorEngine } from './operators/operator-engine.ts';
-import type { Missing } from './stage-inputs.ts';
 
-const BASIS_POLL_MS = 100;
-/** `evert status` takes a lock for an instant, to see whether it is held. */
+const PREPARE_POLL_MS = 100;
 const LOCK_RETRY_MS = 20;
 
-/** Each worker on a machine has a seat, which gives it its folder and its name in the group. */
-async function takeSeat(context: PartContext, join: JoinConfig): Promise<{ seat: number; lock: LocalLock }> {
+/** Each worker on a machine has a slot, whose number names its folder and its membership of the group. */
+async function takeSlot(context: PartContext, part: PartName): Promise<{ slot: number; lock: LocalLock }> {
+  // Each slot is tried twice, because `evert status` takes a lock for an instant to see whether it is held.
   for (let tries = 0; ; tries++) {
-    const seat = Math.floor(tries / 2);
-    const lock = tryLock(context.lockPath(join, seat));
-    if (lock) return { seat, lock };
+    const slot = Math.floor(tries / 2);
+    const lock = tryLock(context.lockPath(part, slot));
+    if (lock) return { slot, lock };
     await pause(LOCK_RETRY_MS);
   }
 }
 
-/** Runs one worker of a join until `stop` aborts. Its stream's topic must exist. */
+/** Runs one worker of a stage until `stop` aborts. A declared stream that it reads must have its topic. */
 export async function runStage(
   context: PartContext,
-  registry: Registry,
-  join: JoinConfig,
+  stage: StageConfig,
+  createEngine: (directory: string) => Engine,
   stop: AbortSignal,
 ): Promise<void> {
-  const { topic } = context.feed(join);
+  const { topic } = context.feed(stage.part);
   await context.log.ensureTopic(topic, PROGRESS_SETTINGS);
-  const { seat, lock } = await takeSeat(context, join);
-  const directory = joinPath(context.stateDirectory(join), `worker-${seat}`);
-  const engine = join.operator ? operatorEngine : join.asTable ? tableEngine : streamEngine;
-  const { stores, prepare } = engine(context, registry, join, directory);
-  const member = new Member(context, join, seat, stores);
-  /** What a worker says while it has no task to say it with. */
-  const tell = (state: Progress<unknown>['state'], missing: Missing = {}): Promise<void> =>
-    context.log.append(progressBatch(context, topic, { state, seat, ...missing }));
+  const { slot, lock } = await takeSlot(context, stage.part);
+  const directory = joinPath(context.stateDirectory(stage.part), `worker-${slot}`);
+  const engine = createEngine(directory);
+  const member = new Member(context, stage, slot, engine.stores);
+
+  /** A worker that has no task has no lease, so it reports outside any transaction. */
+  const report = (state: Progress<unknown>['state'], missing: Missing = {}): Promise<void> =>
+    context.log.append(progressBatch(context, topic, { state, seat: slot, ...missing }));
+
+  const discardIfDamaged = async (error: unknown): Promise<void> => {
+    if (!isDamage(error)) throw error;
+    context.logger(stage.name, 'restoring its tables: their files are damaged');
+    await engine.stores.close();
+    await rm(directory, { recursive: true });
+  };
 
   const serve = async (): Promise<void> => {
+    const isHeartbeatDue = every(HEARTBEAT_EVERY_MS, { first: true });
     let isWaiting = false;
-    for (const isBeatDue = every(HEARTBEAT_EVERY_MS, { first: true }); !stop.aborted; ) {
-      const prepared = await prepare();
+    while (!stop.aborted) {
+      const prepared = await engine.prepare();
       isWaiting = !('plan' in prepared);
-      if (!('plan' in prepared)) {
-        if (isBeatDue()) await tell('running', prepared);
-        await pause(BASIS_POLL_MS, stop);
-        continue;
+      if ('plan' in prepared) await member.serveEpoch(prepared, stop).catch(discardIfDamaged);
+      else {
+        if (isHeartbeatDue()) await report('running', prepared);
+        await pause(PREPARE_POLL_MS, stop);
       }
-      await member.serveTerm(prepared, stop).catch(async (error: unknown) => {
-        if (!isDamage(error)) throw error;
-        context.logger(join.name, 'restoring its tables: their files are damaged');
-        await stores.close();
-        await rm(directory, { recursive: true });
-      });
     }
-    if (isWaiting) await tell('stopped');
+    if (isWaiting) await report('stopped');
   };
+
   try {
-    await context.metrics.during(member.readings, serve);
+    await context.metrics.during(() => member.readings(), serve);
   } catch (error) {
-    if (!isTransient(error)) await tell('failed', { note: explain(error) }).catch(() => undefined);
+    if (!isTransient(error)) await report('failed', { note: explain(error) }).catch(() => undefined);
     throw error;
   } finally {
-    await Promise.all([member.leave(), stores.close()]).finally(() => lock.release());
+    await Promise.all([member.leave(), engine.stores.close()]).finally(() => lock.release());
   }
 }

@@ -1,113 +1,118 @@
 // Brings a plan's topics and schemas into the log. Every worker does so, and each step is safe to repeat.
+
 import { EvertError } from '../base/errors.ts';
-import type { JoinConfig } from '../config/config.ts';
+import type { StageConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCut } from '../coordination/cuts.ts';
-import { type Columns, TableLedger } from '../coordination/table-ledger.ts';
-import { assertContinues, type JoinPlan } from '../joins/plan.ts';
-import type { JoinerParts } from '../joins/stream-table/joiner.ts';
+import type { Columns } from '../coordination/table-ledger.ts';
+import { TableLedger } from '../coordination/table-ledger.ts';
 import { keptTopic } from '../log/log.ts';
 import { endOffsets, startOffsets } from '../log/offsets.ts';
 import { hasRecords } from '../log/scan.ts';
-import { type Registry, subjectOf } from '../schema/registry.ts';
-import { RETRIES, STREAM } from './event-reader.ts';
+import type { Registry } from '../schema/registry.ts';
+import { subjectOf } from '../schema/registry.ts';
+import type { InputTopic } from './input.ts';
+import type { EventPlan, StagePlan } from './plan.ts';
+import { assertContinues, RETRIES, STREAM } from './plan.ts';
 import { deadLetterTopic, retryTopic } from './topics.ts';
-import { type JoinVersion, JoinVersions } from './versions.ts';
+import type { StageVersion } from './versions.ts';
+import { StageVersions } from './versions.ts';
 
-export interface InputTopic {
-  readonly number: number;
-  readonly topic: string;
-  /** Where a partition that no cut names begins. */
-  readonly starts: readonly number[];
+/** What a kind of stage adds to the ledger's entry for a version. */
+type VersionDetails = Pick<StageVersion, 'hops' | 'from' | 'frozen'>;
+
+/** The columns that a stage needs of the table with this topic. */
+export type ColumnNeeds = readonly [topic: string, columns: Columns];
+
+export interface OutputSetUp {
+  readonly schemaId: number;
+  readonly version: StageVersion;
 }
 
-type Particulars = Pick<JoinVersion, 'hops' | 'from' | 'frozen'>;
+export interface EventStageSetUp extends OutputSetUp {
+  /** Upstream topics come first. */
+  readonly inputs: readonly InputTopic[];
+  /** The schema id of each repartition topic's records, at the index of its number as an input. */
+  readonly repartitionSchemaIds: readonly (number | undefined)[];
+}
 
-/** What every join needs. `needs` are the columns that it reads, by their table's topic. */
+/** Sets up what every stage has: an output, dead letters, and an entry in the ledger of each table that it reads. */
 export async function setUpOutput(
   context: PartContext,
   registry: Registry,
-  plan: JoinPlan,
-  needs: readonly (readonly [topic: string, columns: Columns])[],
-  particulars: Particulars,
-): Promise<{ schemaId: number; version: JoinVersion }> {
+  plan: StagePlan,
+  needs: readonly ColumnNeeds[],
+  details: VersionDetails,
+): Promise<OutputSetUp> {
   const { log, names } = context;
-  const { join } = plan;
-  assertContinues(plan, (await context.feed<StageCut>(join).refresh(log))?.cut);
-  const schemaId = await registry.register(subjectOf(join.topic), plan.output);
-  await log.ensureTopic(join.topic, topicSettingsOf(join));
+  const { stage } = plan;
+  assertContinues(plan, (await context.feed<StageCut>(stage.part).refresh(log))?.cut);
+  const schemaId = await registry.register(subjectOf(stage.topic), plan.output);
+  await log.ensureTopic(stage.topic, topicSettingsOf(stage));
   const tables = [...new Set(needs.map(([topic]) => topic))];
-  const version = await recordVersion(context, join, { ...particulars, tables });
-  await log.ensureTopic(deadLetterTopic(names, join), keptTopic());
+  const version = await recordVersion(context, stage, { ...details, tables });
+  await log.ensureTopic(deadLetterTopic(names, stage.part), keptTopic());
   for (const table of tables) {
     const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
-    await new TableLedger(context, table).recordReader(join, Object.fromEntries(columns));
+    await new TableLedger(context, table).recordReader(stage.part, Object.fromEntries(columns));
   }
   return { schemaId, version };
 }
 
-export async function addInput(
+/** Creates a topic that only the stage itself reads. */
+export async function setUpInternalInput(
   { log }: PartContext,
   number: number,
   topic: string,
   partitions: number,
 ): Promise<InputTopic> {
   await log.ensureTopic(topic, keptTopic(partitions));
-  return { number, topic, starts: await startOffsets(log, topic) };
+  return { number, topic, starts: await startOffsets(log, topic), isInternal: true };
 }
 
-/** For a stage that reads a stream. Its inputs are listed upstream first. */
-export async function setUp(
+export async function setUpEventStage(
   context: PartContext,
   registry: Registry,
-  plan: JoinPlan,
-  own: Partial<Particulars> = {},
-): Promise<Omit<JoinerParts, 'tables'> & { inputs: InputTopic[]; version: JoinVersion }> {
+  plan: EventPlan,
+  details: Partial<VersionDetails> = {},
+): Promise<EventStageSetUp> {
   const { log, names } = context;
-  const { join, steps, hops } = plan;
-  const { schemaId: outputSchemaId, version } = await setUpOutput(
-    context,
-    registry,
-    plan,
-    steps.map(({ lookup, needs }) => [lookup.table.topic, needs]),
-    {
-      ...own,
-      hops: [...hops.map(({ topic }) => topic), ...(own.hops ?? [])],
-      from: join.start === 'latest' ? await endOffsets(log, join.input.topic) : undefined,
-    },
-  );
-  const starts = (await startOffsets(log, join.input.topic)).map(
-    (start, partition) => version.from?.[partition] ?? start,
-  );
+  const { stage, lookups, repartitions } = plan;
+  const needs = lookups.map(({ lookup, needs }): ColumnNeeds => [lookup.table.topic, needs]);
+  const { schemaId, version } = await setUpOutput(context, registry, plan, needs, {
+    ...details,
+    hops: [...repartitions.map(({ topic }) => topic), ...(details.hops ?? [])],
+    from: stage.start === 'latest' ? await endOffsets(log, stage.input.topic) : undefined,
+  });
+  const earliest = await startOffsets(log, stage.input.topic);
+  const starts = earliest.map((start, partition) => version.from?.[partition] ?? start);
   const inputs = [
-    { number: STREAM, topic: join.input.topic, starts },
-    await addInput(context, RETRIES, retryTopic(names, join), 1),
+    { number: STREAM, topic: stage.input.topic, starts, isInternal: false },
+    await setUpInternalInput(context, RETRIES, retryTopic(names, stage.part), 1),
   ];
-  const hopSchemaIds: (number | undefined)[] = [];
-  for (const { number, topic, partitions, schema } of hops) {
-    inputs.push(await addInput(context, number, topic, partitions));
-    hopSchemaIds[number] = await registry.register(subjectOf(topic), schema);
+  const repartitionSchemaIds: (number | undefined)[] = [];
+  for (const { number, topic, partitions, schema } of repartitions) {
+    inputs.push(await setUpInternalInput(context, number, topic, partitions));
+    repartitionSchemaIds[number] = await registry.register(subjectOf(topic), schema);
   }
-  const deadLetters = deadLetterTopic(names, join);
-  return { plan, registry, outputSchemaId, hopSchemaIds, deadLetterTopic: deadLetters, inputs, version };
+  return { schemaId, version, inputs, repartitionSchemaIds };
 }
 
 async function recordVersion(
   context: PartContext,
-  join: JoinConfig,
-  rest: Particulars & Pick<JoinVersion, 'tables'>,
-): Promise<JoinVersion> {
-  const { name, version, topic } = join;
-  const versions = new JoinVersions(context);
-  // Asked twice, since another worker may have begun in between.
-  if (!(await versions.find(join)) && (await hasRecords(context.log, topic)) && !(await versions.find(join))) {
-    const problem = `topic ${topic} has records, and the log has no word of join ${name} writing them`;
+  stage: StageConfig,
+  details: VersionDetails & Pick<StageVersion, 'tables'>,
+): Promise<StageVersion> {
+  const { name, version, topic } = stage;
+  const versions = new StageVersions(context);
+  // The ledger is read again at the end, since another worker may have recorded the version and written in between.
+  if (!(await versions.find(stage)) && (await hasRecords(context.log, topic)) && !(await versions.find(stage))) {
     throw new EvertError(
       'TOPIC_MISMATCH',
-      problem,
+      `topic ${topic} has records, and the log does not show join ${name} as their writer`,
       'Give the join a topic of its own, or its events would be doubled.',
     );
   }
-  return versions.record({ name, version, topic, createdAtMs: Date.now(), ...rest });
+  return versions.record({ name, version, topic, createdAtMs: Date.now(), ...details });
 }

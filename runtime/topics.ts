@@ -1,32 +1,37 @@
-// The names of a join's own topics and of its workers.
+// The names of a stage's own topics and of its workers.
 import { digest } from '../base/digest.ts';
 import type { Names } from '../coordination/names.ts';
 import { type PartName, versionedName } from '../coordination/progress.ts';
 
-export function deadLetterTopic(names: Names, join: PartName): string {
-  return names.internal('dead-letters', versionedName(join));
+export function deadLetterTopic(names: Names, stage: PartName): string {
+  return names.internal('dead-letters', versionedName(stage));
 }
 
-/** Dead letters that have been sent through again. */
-export function retryTopic(names: Names, join: PartName): string {
-  return names.internal('retries', versionedName(join));
+/** It holds the dead letters that have been sent through again. */
+export function retryTopic(names: Names, stage: PartName): string {
+  return names.internal('retries', versionedName(stage));
 }
 
-export function groupName(names: Names, join: PartName): string {
-  return names.internal('join', versionedName(join));
+export function groupName(names: Names, stage: PartName): string {
+  return names.internal('join', versionedName(stage));
 }
 
-/** The same after a restart, so the worker fences its own last run, and gets its tasks back at once. */
-export function memberName(names: Names, join: PartName, owner: string, seat: number): string {
-  return `${groupName(names, join)}.w${digest(owner, 8)}-${seat}`;
+/** It stays the same across a restart, so a worker fences its own last run and gets its tasks back at once. */
+export function memberName(names: Names, stage: PartName, owner: string, slot: number): string {
+  return `${groupName(names, stage)}.w${digest(owner, 8)}-${slot}`;
 }
 
-/** What the tasks of a join of tables tell one another. */
-export function mailTopic(names: Names, join: PartName): string {
-  return names.internal('mail', versionedName(join));
+/** It carries the requests and answers between the tasks of a join of tables. */
+export function mailTopic(names: Names, stage: PartName): string {
+  return names.internal('mail', versionedName(stage));
 }
 
 /** The changelog of the tasks' state. */
-export function stateTopic(names: Names, join: PartName): string {
-  return names.internal('state', versionedName(join));
+export function stateTopic(names: Names, stage: PartName): string {
+  return names.internal('state', versionedName(stage));
+}
+
+/** The lease under which a stage's dead letters are sent through again. */
+export function retryPart({ name, version }: PartName): PartName {
+  return { kind: 'retry', name, version };
 }

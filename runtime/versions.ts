@@ -1,51 +1,50 @@
-// Which versions of which joins a deployment has in the log, so that one can be found after it has left the config.
+// The ledger of the stages' versions, by which one can still be found and dropped after it has left the config.
 
 import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 
-export interface JoinVersion {
+export interface StageVersion {
   readonly name: string;
   readonly version: number;
   readonly createdAtMs: number;
   readonly topic: string;
-  /** Its own topics besides that, and those of its tables. */
+  /** The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on. */
   readonly hops: readonly string[];
+  /** The topics of the tables that it reads. */
   readonly tables: readonly string[];
-  /** Where in its stream it began, if not at the start. */
+  /** The offsets at which it began to read its stream, if that was not the stream's start. */
   readonly from?: readonly number[];
-  /** The version of its state and its mail, and for a join of tables the schemas that they are kept in, by topic. */
+  /** The format version of its state. A join of tables also fixes the schema of each table's rows, by topic. */
   readonly frozen?: { readonly format: number; readonly schemas: Readonly<Record<string, string>> };
 }
 
-type Entry = JoinVersion & { readonly isDropped?: boolean };
+type Entry = StageVersion & { readonly isDropped?: boolean };
 
-export class JoinVersions {
+export class StageVersions {
   private readonly ledger: Ledger<Entry>;
 
   constructor(context: PartContext) {
     this.ledger = new Ledger(context.log, context.names.internal('joins'));
   }
 
-  async read(): Promise<JoinVersion[]> {
+  async read(): Promise<StageVersion[]> {
     await this.ledger.refresh();
     return this.present();
   }
 
-  async find({ name, version }: Pick<JoinVersion, 'name' | 'version'>): Promise<JoinVersion | undefined> {
+  async find({ name, version }: Pick<StageVersion, 'name' | 'version'>): Promise<StageVersion | undefined> {
     return (await this.read()).find((other) => other.name === name && other.version === version);
   }
 
-  /** The first worker to come fixes the start for all. Later ones can only add topics. */
-  async record(proposed: JoinVersion): Promise<JoinVersion> {
-    const find = (): JoinVersion | undefined =>
+  /** The first worker to record a version fixes its start for all. Later workers can only add topics. */
+  async record(proposed: StageVersion): Promise<StageVersion> {
+    const find = (): StageVersion | undefined =>
       this.present().find(({ name, version }) => name === proposed.name && version === proposed.version);
     await this.ledger.append(() => {
       const known = find();
       if (!known) return proposed;
-      const [hops, tables] = [
-        new Set([...known.hops, ...proposed.hops]),
-        new Set([...known.tables, ...proposed.tables]),
-      ];
+      const hops = new Set([...known.hops, ...proposed.hops]);
+      const tables = new Set([...known.tables, ...proposed.tables]);
       return hops.size + tables.size > known.hops.length + known.tables.length
         ? { ...known, hops: [...hops], tables: [...tables] }
         : undefined;
@@ -53,11 +52,11 @@ export class JoinVersions {
     return find()!;
   }
 
-  recordDrop(version: JoinVersion): Promise<void> {
+  recordDrop(version: StageVersion): Promise<void> {
     return this.ledger.append(() => ({ ...version, isDropped: true }));
   }
 
-  private present(): JoinVersion[] {
+  private present(): StageVersion[] {
     const newest = new Map(this.ledger.entries.map((entry) => [`${entry.name}/${entry.version}`, entry]));
     return [...newest.values()].filter(({ isDropped }) => !isDropped);
   }

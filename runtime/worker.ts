@@ -1,139 +1,158 @@
+// The one loop of every stage. In each round, one fetch and one transaction serve all of a worker's tasks.
+
+import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every, pause } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
-import type { JoinConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCut } from '../coordination/cuts.ts';
 import type { Lease } from '../coordination/lease.ts';
-import { HEARTBEAT_EVERY_MS } from '../coordination/progress.ts';
 import { sumCounts } from '../coordination/stage-feed.ts';
-import type { Joiner } from '../joins/stream-table/joiner.ts';
-import { FETCH_WAIT_MS, type Fetched, type Reader } from '../log/log.ts';
-import { advance } from '../log/offsets.ts';
-import type { EventClock } from './event-clock.ts';
-import { acceptAll, canHoldMore, doneOffsets, type Input, trimOwn } from './input.ts';
-import type { Tables } from './lookups/tables.ts';
+import type { Fetched, Offsets, Reader } from '../log/log.ts';
+import { advance, lagBehind } from '../log/offsets.ts';
+import { fetchPatiently } from '../log/scan.ts';
+import type { InputTopic } from './input.ts';
+import { acceptAll, doneOffsets, inputsWithRoom } from './input.ts';
+import type { AssignedTasks, Committed, Processor, TimeProgress } from './processor.ts';
+import type { WorkerStores } from './worker-stores.ts';
 
-/** A trickle is gathered for this long, because a commit costs the same whatever it holds. */
-const LINGER_MS = 25;
-const COMMIT_BYTES = 8 * 2 ** 20;
-const COMMIT_AFTER_MS = 200;
-/** Just under the claim's own beat, which would repeat the old watermark. */
-const WATERMARK_AFTER_MS = 0.75 * HEARTBEAT_EVERY_MS;
-/** Fewer changes than this are the flow of a live table, not a restore. */
+/** A table that is fewer changes behind than this is following its topic, and not being restored. */
 const RESTORE_LAG = 10_000;
 
-/** Runs a worker's tasks for one term: one fetch and one transaction serve them all. */
-export class Worker {
-  /** The cut that the term began with. */
-  private readonly start: StageCut;
-  private committedAtMs = 0;
-  /** The sum of the inputs' offsets at the last commit. They only rise, so it tells whether any has moved. */
-  private committedSum = -1;
-  private committedWatermarkMs = 0;
+export interface WorkerOptions {
+  readonly context: PartContext;
+  /** The stage's name, for the log. */
+  readonly name: string;
+  readonly lease: Lease<StageCut>;
+  readonly stores: WorkerStores;
+  readonly tasks: AssignedTasks;
+  readonly topics: readonly InputTopic[];
+  readonly processor: Processor;
+}
 
-  constructor(
-    private readonly context: PartContext,
-    private readonly join: JoinConfig,
-    private readonly lease: Lease<StageCut>,
-    private readonly tables: Tables,
-    private readonly joiner: Joiner,
-    private readonly inputs: readonly Input[],
-    private readonly clock: EventClock | undefined,
-  ) {
-    this.start = lease.cut!;
+/** Runs a worker's tasks for one epoch. */
+export class Worker {
+  private readonly firstCut: StageCut;
+  private readonly reader: Reader;
+  /** The offsets and times of the last commit, as JSON. */
+  private lastCommitted = '';
+
+  constructor(private readonly options: WorkerOptions) {
+    this.firstCut = options.lease.cut!;
+    this.reader = options.context.log.reader();
   }
 
-  /** Returns when the claim or the term ends, or a schema has changed. */
-  async run(termEnding: AbortSignal): Promise<void> {
-    const { context, lease } = this;
-    const reader = context.log.reader();
-    const [isTrimDue, isReportDue] = [every(tuning.trimEveryMs), every(PROGRESS_EVERY_MS)];
+  /** Returns when the lease or the epoch ends, or when the stage must be planned again. */
+  async run(epochEnding: AbortSignal): Promise<void> {
+    const { lease, stores, tasks } = this.options;
+    const ending = AbortSignal.any([lease.signal, epochEnding]);
     try {
-      for (let fetching = this.fetch(reader, 0); !lease.signal.aborted && !termEnding.aborted; ) {
-        const results = await fetching;
-        const lingerUntilMs = Date.now() + LINGER_MS;
-        acceptAll(this.inputs, results, (message) => this.log(message));
-        // With a backlog, the broker works on the next fetch while we work on this one.
-        const hasBacklog = results.some(({ offset, next, readableEnd }) => next > offset && next < readableEnd);
-        if (hasBacklog) {
-          fetching = this.fetch(reader, 0, results);
-          await setImmediate();
-        }
-        if (!(await this.tables.accept(results))) return;
-        await this.drain();
-        await this.commitIfDue(hasBacklog, await this.clock?.look());
-        if (isReportDue()) this.report(hasBacklog);
-        if (isTrimDue()) await trimOwn(context.log, this.join, lease.cut!);
-        if (hasBacklog) continue;
-        await pause(lingerUntilMs - Date.now(), lease.signal);
-        fetching = this.fetch(reader, Math.min(FETCH_WAIT_MS, this.clock?.waitMs ?? Infinity));
-      }
+      await stores.states?.restore(tasks.active, lease, this.reader, ending);
+      await this.loop(ending);
     } finally {
-      reader.close();
-      this.clock?.close();
-      this.reportDeadLetter();
+      this.reader.close();
+      this.logDeadLetter();
     }
   }
 
-  private fetch(reader: Reader, waitMs: number, inHand: readonly Fetched[] = []): Promise<Fetched[]> {
-    const inputs = canHoldMore(this.inputs) ? this.inputs.filter((input) => input.hasRoom) : [];
-    const fetching = reader.fetch([...this.tables.positions(inHand), ...inputs], waitMs);
-    fetching.catch(() => undefined); // The last one is never awaited.
+  private async loop(ending: AbortSignal): Promise<void> {
+    const { stores, tasks, processor, lease } = this.options;
+    const isTrimDue = every(tuning.trimEveryMs);
+    const isReportDue = every(PROGRESS_EVERY_MS);
+    let fetching = this.fetch(0, ending);
+    for (;;) {
+      const results = await fetching;
+      if (ending.aborted) return;
+      const fetchedAtMs = Date.now();
+      acceptAll(tasks.inputs, results, (message) => this.log(message));
+      const hasBacklog = results.some(({ offset, next, readableEnd }) => next > offset && next < readableEnd);
+      // The broker then works on the next fetch while we work on this one.
+      const fetchesAhead = hasBacklog && processor.readAhead.fetchesPerInput > 1;
+      if (fetchesAhead) {
+        fetching = this.fetch(0, ending, results);
+        await setImmediate();
+      }
+      if (!(await stores.accept(results))) return;
+
+      const pacing = await processor.process({ fetchedAtMs, hasBacklog, commit: (progress) => this.commit(progress) });
+      if (pacing.kind === 'replan') return;
+      lease.waitsFor = processor.waitsFor;
+      if (isReportDue()) this.report(pacing.kind === 'busy');
+      if (isTrimDue()) await this.trim();
+
+      if (fetchesAhead) continue;
+      if (pacing.kind === 'idle' && pacing.lingerUntilMs > Date.now())
+        await pause(pacing.lingerUntilMs - Date.now(), ending);
+      fetching = this.fetch(pacing.kind === 'idle' ? Math.max(0, pacing.wakeAtMs - Date.now()) : 0, ending);
+    }
+  }
+
+  /** `unaccepted` are results that the stores have yet to take in, and that must not be fetched again. */
+  private fetch(waitMs: number, ending: AbortSignal, unaccepted: readonly Fetched[] = []): Promise<Fetched[]> {
+    const { stores, tasks, processor } = this.options;
+    const positions = [...stores.positions(unaccepted), ...inputsWithRoom(tasks.inputs, processor.readAhead)];
+    const fetching = fetchPatiently(this.reader, positions, ending, waitMs);
+    // A fetch that is under way when the loop ends is never awaited.
+    fetching.catch(() => undefined);
     return fetching;
   }
 
-  private async drain(): Promise<void> {
-    for (const input of this.inputs) {
-      await input.drain(this.joiner);
-      // Lets the commit that is under way take its next step, and the group hear from us.
-      if (this.outputBytes > 2 ** 20) await setImmediate();
-      if (this.outputBytes >= 2 * COMMIT_BYTES) await this.commitIfDue(true);
+  private async commit(progress: TimeProgress): Promise<Committed | undefined> {
+    const { lease, stores, tasks, processor } = this.options;
+    const changes = { ...progress, inputs: doneOffsets(this.firstCut, tasks.inputs) };
+    const json = JSON.stringify(changes);
+    const batches = processor.outputs.take(Date.now());
+    if (batches.length === 0 && json === this.lastCommitted) return undefined;
+
+    const sizeBytes = batches.reduce((sum, { bytes }) => sum + bytes.length, 0);
+    const cut = { ...this.firstCut, ...changes, counts: sumCounts([this.firstCut.counts, tasks.counts]) };
+    lease.waitsFor = processor.waitsFor;
+    await lease.commit(batches, (ends) => {
+      const last = lease.cut!;
+      assertNoneGoesBack(last.inputs, cut.inputs);
+      return { ...cut, outputs: advance(last.outputs, ends) };
+    });
+    this.lastCommitted = json;
+    if (stores.states) {
+      // State reaches the disk only after its changelog, or a restart could find changes that were never committed.
+      await lease.settle();
+      await stores.states.save(lease.cut!);
     }
-    this.lease.waitsFor = this.inputs.find(({ awaited }) => awaited && !awaited.isBehind)?.awaited?.connector;
+    return { sizeBytes, outputEnds: lease.cut!.outputs };
   }
 
-  private get outputBytes(): number {
-    return this.joiner.outboxes.reduce((total, outbox) => total + outbox.sizeBytes, 0);
+  /** A stage's own topics have no retention. Their records go once a committed cut has passed them. */
+  private async trim(): Promise<void> {
+    const { context, lease, topics } = this.options;
+    for (const { topic } of topics.filter(({ isInternal }) => isInternal)) {
+      const offsets = lease.cut!.inputs[topic]!;
+      if (offsets.some((offset) => offset > 0)) await context.log.trim(topic, offsets);
+    }
   }
 
-  private async commitIfDue(hasBacklog: boolean, hasTicked = false): Promise<void> {
-    const { joiner, lease, start } = this;
-    const { watermarkMs } = this.tables;
-    const ageMs = Date.now() - this.committedAtMs;
-    const sum = this.inputs.reduce((total, input) => total + input.doneOffset, 0);
-    const isDue =
-      sum === this.committedSum
-        ? hasTicked || (watermarkMs > this.committedWatermarkMs && ageMs >= WATERMARK_AFTER_MS)
-        : !hasBacklog || this.outputBytes >= COMMIT_BYTES || ageMs >= COMMIT_AFTER_MS;
-    if (!isDue) return;
-    const inputs = doneOffsets(start, this.inputs);
-    const counts = sumCounts([start.counts, joiner.counts]);
-    const rest = { ...start, inputs, watermarkMs, counts, clock: this.clock?.cut };
-    const batches = joiner.outboxes.flatMap((outbox) => outbox.take());
-    await lease.commit(batches, (ends) => ({ ...rest, outputs: advance(lease.cut!.outputs, ends) }));
-    this.committedAtMs = Date.now();
-    this.committedSum = sum;
-    this.committedWatermarkMs = watermarkMs;
-  }
-
-  private report(hasBacklog: boolean): void {
-    const { lease, joiner } = this;
-    const { lag } = this.tables;
+  private report(isBusy: boolean): void {
+    const { lease, stores, processor } = this.options;
+    const lag = stores.tables?.lag ?? 0;
     lease.note = lag > RESTORE_LAG ? `restoring its tables, with ${formatCount(lag)} changes to go` : undefined;
-    if (lease.note) this.log(lease.note);
-    else if (hasBacklog) this.log(`catching up, with ${formatCount(joiner.counts.joined)} events joined so far`);
-    this.reportDeadLetter();
+    const note = lease.note ?? (isBusy ? processor.busyNote : undefined);
+    if (note) this.log(note);
+    this.logDeadLetter();
   }
 
-  private reportDeadLetter(): void {
-    if (this.joiner.deadLetterNotice) this.log(this.joiner.deadLetterNotice);
-    this.joiner.deadLetterNotice = undefined;
+  private logDeadLetter(): void {
+    const note = this.options.processor.outputs.takeDeadLetterNote();
+    if (note) this.log(note);
   }
 
   private log(message: string): void {
-    this.context.logger(this.join.name, message);
+    this.options.context.logger(this.options.name, message);
+  }
+}
+
+function assertNoneGoesBack(committed: Offsets, next: Offsets): void {
+  for (const [topic, offsets] of Object.entries(committed)) {
+    assert(lagBehind(next[topic], offsets) === 0, `a cut would go back in ${topic}, and process its records twice`);
   }
 }

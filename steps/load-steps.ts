@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { ZodError } from 'zod';
 import { messageOf } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { JoinConfig, StepsConfig } from '../config/config.ts';
+import type { StepsConfig } from '../config/config.ts';
 import type { Place } from '../config/place.ts';
 import { displayPath } from '../config/read-file.ts';
 import * as api from './api.ts';
@@ -79,7 +79,7 @@ class Flattener {
   }
 }
 
-async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfig): Promise<NamedStep[]> {
+async function load({ place, module, run, fold, by }: StepsConfig): Promise<NamedStep[]> {
   const { countryOfIp, pairEvents } = api;
   const known: Record<string, unknown> = {
     countryOfIp,
@@ -107,7 +107,7 @@ async function load({ place }: JoinConfig, { module, run, fold, by }: StepsConfi
   });
 }
 
-export function loadSteps(join: JoinConfig, config: StepsConfig): Promise<NamedStep[]> {
-  if (!loaded.has(config)) loaded.set(config, load(join, config));
+export function loadSteps(config: StepsConfig): Promise<NamedStep[]> {
+  if (!loaded.has(config)) loaded.set(config, load(config));
   return loaded.get(config)!;
 }

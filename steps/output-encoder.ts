@@ -1,13 +1,14 @@
 // From what steps return to the output's Avro.
+
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
-import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
 import { jsonReader } from '../schema/from-json.ts';
 import { fail } from '../schema/incomputable.ts';
 import { KeyReader } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { jsonWriter } from '../schema/to-json.ts';
+import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
 
 export interface Encoded {
@@ -40,7 +41,7 @@ export class OutputEncoder {
   private readonly leftOut: readonly string[];
   private readonly body = new ByteWriter(1024);
 
-  constructor(private readonly plan: OperatorPlan) {
+  constructor(private readonly plan: StepsPlan) {
     const { output, event, key } = plan;
     [this.read, this.write] = [jsonReader(output.type), jsonWriter(output.type)];
     this.shape = digest(output.text, 8);

@@ -1,35 +1,41 @@
 // The tables that steps read.
+
 import { Span } from '../base/bytes.ts';
 import { matchName, suggest } from '../base/nearest.ts';
+import { FOREVER_MS } from '../base/time.ts';
+import type { LookupPolicy } from '../config/config.ts';
 import type { StageCounts } from '../coordination/cuts.ts';
 import { murmur2 } from '../log/partitioner.ts';
 import { Lookup } from '../runtime/lookups/lookup.ts';
-import type { TableTask } from '../runtime/lookups/table-task.ts';
-import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
+import type { TablePartition } from '../runtime/lookups/table-partition.ts';
 import { keyOfParts } from '../schema/keys/key-parts.ts';
 import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { jsonWriter } from '../schema/to-json.ts';
+import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
+
+/** Steps have no options for their lookups. */
+const POLICY: LookupPolicy = { beyondHistory: 'nearest', maxWaitMs: FOREVER_MS };
 
 export class StepTables {
   private readonly names: readonly string[];
   private readonly readers: readonly { readonly lookup: Lookup; toJson(row: unknown): unknown }[];
 
   constructor(
-    private readonly plan: OperatorPlan,
+    private readonly plan: StepsPlan,
     /** By the plan's step. */
-    private readonly tables: readonly TableTask[],
+    private readonly tables: readonly TablePartition[],
     private readonly counts: StageCounts,
   ) {
-    this.names = plan.steps.map(({ lookup }) => lookup.name);
-    this.readers = plan.steps.map(({ lookup, row }) => ({
-      lookup: new Lookup(plan.join, lookup),
+    this.names = plan.lookups.map(({ lookup }) => lookup.name);
+    this.readers = plan.lookups.map(({ lookup, row }) => ({
+      lookup: new Lookup(plan.stage.name, lookup, POLICY),
       toJson: jsonWriter(row.type),
     }));
   }
 
   /** A step cannot wait, so it runs only once every table has all changes up to its time. */
-  awaited(timeMs: number): TableTask | undefined {
+  awaited(timeMs: number): TablePartition | undefined {
     const table = this.tables.find(({ watermarkMs }) => timeMs >= watermarkMs);
     table?.hasWaited(timeMs, Date.now(), Infinity);
     return table;
@@ -38,13 +44,13 @@ export class StepTables {
   find(table: string, key: readonly unknown[], timeMs: number): Fields | undefined {
     const { names, plan, counts } = this;
     const number = names.indexOf(matchName(table, names) ?? '');
-    const at = plan.join.place.at('tables');
+    const at = plan.stage.place.at('tables');
     if (number < 0)
       throw at.error(
         'a step looks up a table that is not listed',
         names.length > 0 ? suggest(table, names) : 'List it in tables.',
       );
-    const [{ matched, row }, { lookup, toJson }] = [plan.steps[number]!, this.readers[number]!];
+    const [{ matched, row }, { lookup, toJson }] = [plan.lookups[number]!, this.readers[number]!];
     if (key.length !== matched.length)
       throw at.error(
         `the key of ${names[number]} is (${matched.map(({ field }) => field).join(', ')})`,

@@ -1,14 +1,13 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
-import type { StageCounts } from '../coordination/cuts.ts';
 import { findHeader, HEADER, type Headers, HeaderWriter, keepHeaders, NO_HEADERS } from '../log/headers.ts';
 import { clockBefore } from '../runtime/event-clock.ts';
-import type { TableTask } from '../runtime/lookups/table-task.ts';
-import type { Event, Group, Operator } from '../runtime/operators/operator.ts';
-import type { OperatorPlan } from '../runtime/operators/operator-plan.ts';
-import { type Outputs, StepFailure } from '../runtime/operators/outputs.ts';
+import type { TablePartition } from '../runtime/lookups/table-partition.ts';
+import type { Event, Group, Operator, OperatorContext } from '../runtime/operators/operator.ts';
+import { fullReason, OperatorFailure } from '../runtime/operators/operator.ts';
 import type { Task } from '../runtime/operators/task.ts';
+import type { Outputs } from '../runtime/outputs.ts';
 import { Misfit } from '../schema/from-json.ts';
 import { Incomputable } from '../schema/incomputable.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
@@ -20,6 +19,7 @@ import { GroupState, groupOfTimer } from './group-state.ts';
 import { type Cause, type Course, Passage } from './invocation.ts';
 import type { NamedStep } from './load-steps.ts';
 import { OutputEncoder } from './output-encoder.ts';
+import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
 import { StepTables } from './step-tables.ts';
 
@@ -31,7 +31,10 @@ const ID = HEADER.id.text();
 export class Stepper implements Operator {
   readonly needsOrder = true;
   readonly graceMs = 0;
+  /** A step can make megabytes of one event. */
+  readonly eventsPerSizeCheck = 2;
   heldBytes = 0;
+  private readonly outputs: Outputs;
   private readonly course: Course;
   private readonly toJson: (event: unknown) => unknown;
   /** Whether all of a key's events come from one partition, whose own time can then put the timers among them. */
@@ -41,25 +44,24 @@ export class Stepper implements Operator {
   private readonly headers = new HeaderWriter();
 
   constructor(
-    private readonly plan: OperatorPlan,
+    private readonly plan: StepsPlan,
     steps: readonly NamedStep[],
-    tables: readonly TableTask[],
-    private readonly outputs: Outputs,
-    counts: StageCounts,
+    { tables, outputs, counts }: OperatorContext,
   ) {
-    const { join, event, hops } = plan;
+    const { stage, event, repartitions } = plan;
+    this.outputs = outputs;
     this.course = {
       steps,
       encoder: new OutputEncoder(plan),
       tables: new StepTables(plan, tables, counts),
-      place: join.place,
+      place: stage.place,
       keepers: new Map(),
     };
     this.toJson = jsonWriter(event.type);
-    this.isInPlace = join.input.kind === 'stream' && hops[0]?.isRepartition === false;
+    this.isInPlace = stage.input.kind === 'stream' && repartitions[0]?.isNeeded === false;
   }
 
-  awaited(timeMs: number): TableTask | undefined {
+  awaited(timeMs: number): TablePartition | undefined {
     return this.course.tables.awaited(timeMs);
   }
 
@@ -67,7 +69,12 @@ export class Stepper implements Operator {
     return this.isInPlace ? Math.max(timeMs, clockBefore(headers)) : undefined;
   }
 
-  take(task: Task, { key: group }: Group, { body, headers, timeMs }: Event, key: Span | null): StepFailure | undefined {
+  take(
+    task: Task,
+    { key: group }: Group,
+    { body, headers, timeMs }: Event,
+    key: Span | null,
+  ): OperatorFailure | undefined {
     const cause = this.causeOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
     const passage = new Passage(this.course, cause);
     const event = this.toJson(this.plan.event.decode(body)) as Fields;
@@ -81,7 +88,7 @@ export class Stepper implements Operator {
   }
 
   flush(nowMs: number): void {
-    for (const [key, row] of this.rows) this.outputs.row(key, row && this.outputs.frame().span(row), nowMs);
+    for (const [key, row] of this.rows) this.outputs.addRow(key, row && this.outputs.startValue().span(row), nowMs);
     this.rows.clear();
     this.heldBytes = 0;
   }
@@ -96,10 +103,18 @@ export class Stepper implements Operator {
       const cause = this.causeOf(task, group, digest(timer, 24), timer.dueMs, true);
       const passage = new Passage(this.course, cause);
       const refusal = attempt(passage, () => passage.ofTimer(timer));
-      if (refusal) this.outputs.rejectTimer(group, timer.dueMs, refusal);
+      if (refusal) this.rejectTimer(group, timer.dueMs, refusal);
       else this.settle(task, group, cause, passage, new ByteWriter().latin1(group), NO_HEADERS);
     }
     return false;
+  }
+
+  private rejectTimer(group: Bytes, dueMs: number, failure: OperatorFailure): void {
+    const { outputs } = this;
+    outputs.addDeadLetter(
+      { key: group, timeMs: Math.min(dueMs, Date.now()), reason: fullReason(failure), topic: this.plan.stage.topic },
+      `a timer went to ${outputs.deadLetters.topic}: ${failure.reason}`,
+    );
   }
 
   private causeOf(task: Task, group: Bytes, id: string, timeMs: number, isTimer: boolean): Cause {
@@ -131,10 +146,10 @@ export class Stepper implements Operator {
       if (event.number > 0) {
         keepHeaders(own, (name) => name !== ID, headers);
         // Without the name, it could be the id of an event that earlier steps derived from the same one.
-        headers.add(HEADER.id, Span.of(`${cause.id}+${this.plan.join.name}.${event.number}`));
+        headers.add(HEADER.id, Span.of(`${cause.id}+${this.plan.stage.name}.${event.number}`));
       }
-      const value = outputs.frame().span(event.body);
-      outputs.event(
+      const value = outputs.startValue().span(event.body);
+      outputs.addEvent(
         task.number,
         cause.timeMs,
         event.key === undefined ? key : event.key,
@@ -146,7 +161,7 @@ export class Stepper implements Operator {
 }
 
 /** A mistake in the config, or a failure of the disk, is not the event's fault and stops the part. */
-function attempt(passage: Passage, work: () => void): StepFailure | undefined {
+function attempt(passage: Passage, work: () => void): OperatorFailure | undefined {
   try {
     work();
     return undefined;
@@ -154,12 +169,12 @@ function attempt(passage: Passage, work: () => void): StepFailure | undefined {
     if (error instanceof EvertError || isLevelFailure(error)) throw error;
     const subject = passage.step ? `step ${passage.step.name}` : 'its steps';
     if (error instanceof Misfit)
-      return new StepFailure(
+      return new OperatorFailure(
         'its output does not fit the schema',
         `${error.path.length > 0 ? `field ${error.path.join('.')}` : 'it'} ${error.message}`,
       );
-    if (error instanceof Incomputable) return new StepFailure(`in ${subject}, ${error.message}`);
-    return new StepFailure(`${subject} threw`, messageOf(error).slice(0, DETAIL_LENGTH_MAX));
+    if (error instanceof Incomputable) return new OperatorFailure(`in ${subject}, ${error.message}`);
+    return new OperatorFailure(`${subject} threw`, messageOf(error).slice(0, DETAIL_LENGTH_MAX));
   }
 }
 

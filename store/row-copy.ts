@@ -1,6 +1,7 @@
 // A whole table in LevelDB, as its topic has it, for reading by key and by the start of a key.
+
 import { join as joinPath } from 'node:path';
-import type { JoinConfig } from '../config/config.ts';
+import type { StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { TOMBSTONE_MS } from '../coordination/cuts.ts';
 import type { LocalLock } from '../coordination/local-lock.ts';
@@ -34,18 +35,18 @@ export class RowCopy {
   }
 
   /** LevelDB admits one process, so each takes a folder of its own. */
-  static async open(context: PartContext, join: JoinConfig, source: string): Promise<RowCopy> {
-    const ends = await endOffsets(context.log, join.topic);
-    const { seat, lock } = takeFreeSlot((number) => `${context.lockPath(join, number)}.rows`);
+  static async open(context: PartContext, stage: StageConfig, source: string): Promise<RowCopy> {
+    const ends = await endOffsets(context.log, stage.topic);
+    const { seat, lock } = takeFreeSlot((number) => `${context.lockPath(stage.part, number)}.rows`);
     const partitions: TaskState[] = [];
-    const onDiscard = (reason: string): void => context.logger(join.name, `restoring its rows: ${reason}`);
+    const onDiscard = (reason: string): void => context.logger(stage.name, `restoring its rows: ${reason}`);
     for (const [partition, end] of ends.entries()) {
-      const directory = joinPath(context.stateDirectory(join), `rows-${seat}`, String(partition));
+      const directory = joinPath(context.stateDirectory(stage.part), `rows-${seat}`, String(partition));
       partitions.push(
         await TaskState.open({ directory, source, tombstoneMs: TOMBSTONE_MS, ends: [end], cacheBytes: 0, onDiscard }),
       );
     }
-    return new RowCopy(context, join.topic, partitions, lock);
+    return new RowCopy(context, stage.topic, partitions, lock);
   }
 
   /** It may have missed a delete by now, which only opening it again finds out. */

@@ -1,8 +1,12 @@
 // What the log knows of a table: who fills it, and what its rows are.
+
 import type { AnyTable, SharedTable } from '../config/config.ts';
+import { isExternalTable } from '../config/graph.ts';
 import type { PartContext } from '../coordination/context.ts';
-import type { ConnectorCut, KeyPart, TableCut } from '../coordination/cuts.ts';
+import type { KeyPart } from '../coordination/cuts.ts';
 import type { PartName } from '../coordination/progress.ts';
+import type { TableAtCut, WriterCut } from '../coordination/table-cut.ts';
+import { tableAtCut } from '../coordination/table-cut.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
 import { keyKindOf } from '../schema/keys/key-text.ts';
 import { type Registry, requireSchema, subjectOf } from '../schema/registry.ts';
@@ -20,32 +24,31 @@ export interface TableShape {
 
 export interface TableSource extends TableShape {
   readonly registry: Registry;
-  readonly connector?: PartName;
-  readonly captureId?: string;
-  readonly cut?: TableCut;
+  /** These two are missing for a topic that another program writes. */
+  readonly writer?: PartName;
+  readonly cut?: TableAtCut;
 }
 
-/** The connector, or the join of tables, that writes the table's topic. */
+/** The connector or the stage that writes the table's topic, in this deployment or another. */
 export async function writerOf(context: PartContext, table: AnyTable): Promise<PartName | undefined> {
-  if (table.join) return table.join;
-  if (table.connector !== undefined) return { kind: 'connector', name: table.connector };
+  if (table.origin === 'derived') return table.stage.part;
+  if (table.origin === 'captured') return { kind: 'connector', name: table.connector };
   return (await new TableLedger(context, table.topic).read()).writer;
 }
 
-/** Undefined while the table is not in the log. */
+/** Gives undefined while the table is not in the log. */
 export async function findTable(
   context: PartContext,
   own: Registry,
   table: AnyTable,
 ): Promise<TableSource | undefined> {
-  const connector = await writerOf(context, table);
-  if (!connector) return table.connector === undefined && table.external ? findForeign(context, own, table) : undefined;
-  const { captureId, tables } = (await context.feed<ConnectorCut>(connector).refresh(context.log))?.cut ?? {};
-  const cut = tables?.[table.topic];
+  const writer = await writerOf(context, table);
+  if (!writer) return isExternalTable(table) ? findForeign(context, own, table) : undefined;
+  const cut = tableAtCut((await context.feed<WriterCut>(writer).refresh(context.log))?.cut, table.topic);
   if (!cut) return undefined;
-  const registry = own.of(connector.namespace);
+  const registry = own.of(writer.namespace);
   const schema = await requireSchema(registry, cut.schemaId, table.topic);
-  return { schema, key: cut.key, partitions: cut.offsets.length, registry, connector, captureId, cut };
+  return { schema, key: cut.key, partitions: cut.offsets.length, registry, writer, cut };
 }
 
 async function findForeign(
@@ -73,6 +76,6 @@ async function findForeign(
 }
 
 /** The times of other tables' records do not say when their rows held. */
-export function hasHistory({ connector }: TableSource): boolean {
-  return connector?.kind === 'connector';
+export function hasHistory({ writer }: TableSource): boolean {
+  return writer?.kind === 'connector';
 }

@@ -1,11 +1,22 @@
 // Runs a config's joins on given rows and events: the real engine, on a throw-away embedded log.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';
 import { EvertError } from '../base/errors.ts';
 import { matchName } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
-import { type AnyTable, type Config, type JoinConfig, type StreamConfig, sourceOfKind } from '../config/config.ts';
+import type {
+  AnyTable,
+  Config,
+  EventStageConfig,
+  SharedTable,
+  StageConfig,
+  StreamConfig,
+  TableConfig,
+} from '../config/config.ts';
+import { sourceOfKind } from '../config/find-source.ts';
+import { holdsEvents, lookupsOf, sourcesRead, stageWriting } from '../config/graph.ts';
 import { loadConfig } from '../config/load.ts';
 import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
 import { progressBatch } from '../coordination/lease.ts';
@@ -55,7 +66,8 @@ interface Given {
   readonly events: { readonly stream: StreamConfig; readonly event: unknown; readonly timeMs: number }[];
 }
 
-const CONNECTOR = { kind: 'connector', name: 'test' } as const;
+/** The connector that is said to write the tables of other deployments and programs. */
+const SHARED_TABLES_CONNECTOR = 'test';
 /** No server is used, so their variables need not be set. */
 const SERVER_KEYS = ['log', 'registry', 'server'];
 
@@ -65,41 +77,49 @@ function timeOf({ at = 0 }: At = {}): number {
   throw new EvertError('BAD_INPUT', `at ${timeMs}`, 'Give milliseconds, or a time with its zone.');
 }
 
-/** The joins that it depends on, and then itself. */
-function chainOf(join: JoinConfig): JoinConfig[] {
-  const upstream = [join.input, ...join.lookups.map(({ table }) => table)].flatMap((source) =>
-    source.kind === 'join' ? source : (source.kind === 'table' && source.join) || [],
-  );
-  return [...new Set([...upstream.flatMap(chainOf), join])];
+/** The stages that a stage depends on, upstream ones first, and then the stage itself. */
+function chainOf(stage: StageConfig): StageConfig[] {
+  const upstream = sourcesRead(stage).flatMap((source) => stageWriting(source) ?? []);
+  return [...new Set([...upstream.flatMap(chainOf), stage])];
 }
 
-/**
- * The log is given its times by the test, every table comes from one connector that has seen all of time, and after
- * a stream's last event time runs on to the present.
- */
+/** The test gives each event its time, every stage reads from the start, and after a stream's last event time runs on to the present. */
 function loadForTest(configFile: string, env: DriverOptions['env']): Config {
-  const config = loadConfig(configFile, env, SERVER_KEYS);
-  for (const source of config.sources.usable()) {
-    if (source.kind === 'stream') Object.assign(source, { external: true, maxSkewMs: FOREVER_MS, idleMs: 0 });
-    if (source.kind === 'join' && source.start === 'latest') Object.assign(source, { start: 'earliest' });
-    if (source.kind === 'table' && source.connector) Object.assign(source, { connector: CONNECTOR.name });
-  }
-  return config;
+  const fromTheStart = ({ start }: { start: EventStageConfig['start'] }): { start: EventStageConfig['start'] } => ({
+    start: start === 'latest' ? 'earliest' : start,
+  });
+  return loadConfig(configFile, env, {
+    ignored: SERVER_KEYS,
+    overrides: {
+      // Evert would stamp its own streams with the time of arrival.
+      streams: () => ({ external: true, maxSkew: FOREVER_MS, idle: 0 }),
+      // An outbox may not write to an external stream, and no connector runs here.
+      connectors: ({ tables }) => (Object.keys(tables).length > 0 ? { outboxes: {} } : null),
+      joins: fromTheStart,
+      aggregates: fromTheStart,
+      steps: fromTheStart,
+    },
+  });
 }
 
+/** The tables that the stages read and do not write themselves. */
+function tablesToGive(stages: readonly StageConfig[]): Set<TableConfig | SharedTable> {
+  const read = stages.flatMap(sourcesRead).map((source) => (source.kind === 'changes' ? source.table : source));
+  return new Set(read.filter((source) => source.kind === 'table' && source.origin !== 'derived'));
+}
+
+/** Writes the given rows, and for each connector a cut that has seen all of time. */
 async function writeTables(
   deployment: Deployment,
-  joins: readonly JoinConfig[],
+  stages: readonly StageConfig[],
   { changes }: Given,
   { tables = {} }: DriverOptions,
 ): Promise<void> {
   const { context, log } = deployment;
-  const lookups = joins.flatMap((join) => join.lookups);
+  const lookups = stages.flatMap(lookupsOf);
   const cuts: Record<string, TableCut> = {};
-  const read = joins.flatMap(({ input }) =>
-    input.kind === 'changes' ? input.table : input.kind === 'table' ? input : [],
-  );
-  for (const table of new Set([...read, ...lookups.map((lookup) => lookup.table)].filter(({ join }) => !join))) {
+  const connectors = new Set<string>();
+  for (const table of tablesToGive(stages)) {
     const own = lookups.filter((lookup) => lookup.table === table);
     const onColumns = own.find(({ by }) => !by)?.on.flatMap(({ column }) => column ?? []) ?? [];
     const description = {
@@ -107,19 +127,18 @@ async function writeTables(
       ...tables[matchName(table.name, Object.keys(tables)) ?? ''],
     };
     const used = own.flatMap(({ fields = [], by = [] }) => [...fields, ...by].filter((name) => name !== '*'));
-    await new TableLedger(context, table.topic).recordWriter(CONNECTOR);
-    cuts[table.topic] = await writeGivenTable(
-      deployment,
-      table,
-      description,
-      changes.filter((change) => change.table === table),
-      used,
-    );
+    const connector = table.origin === 'captured' ? table.connector : SHARED_TABLES_CONNECTOR;
+    connectors.add(connector);
+    await new TableLedger(context, table.topic).recordWriter({ kind: 'connector', name: connector });
+    const ownChanges = changes.filter((change) => change.table === table);
+    cuts[table.topic] = await writeGivenTable(deployment, table, description, ownChanges, used);
   }
   const cut: ConnectorCut = { captureId: '', lsn: '0/0', timeMs: FOREVER_MS, tables: cuts };
-  const { topic } = context.feed(CONNECTOR);
-  await log.ensureTopic(topic, PROGRESS_SETTINGS);
-  await log.append(progressBatch(context, topic, { state: 'stopped', cut }));
+  for (const name of connectors) {
+    const { topic } = context.feed({ kind: 'connector', name });
+    await log.ensureTopic(topic, PROGRESS_SETTINGS);
+    await log.append(progressBatch(context, topic, { state: 'stopped', cut }));
+  }
 }
 
 async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, { events }: Given): Promise<void> {
@@ -131,9 +150,15 @@ async function writeEvents({ log, registry }: Deployment, stream: StreamConfig, 
   for (const batch of encoder.outbox.take()) await log.append(batch);
 }
 
-async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], events: number): Promise<OutputRecord[]> {
+async function runJoins(
+  deployment: Deployment,
+  joins: readonly StageConfig[],
+  events: number,
+): Promise<OutputRecord[]> {
   // What looks up an aggregate gets its newest rows, which would depend on how far that had come.
-  for (const last of joins.filter((join) => join === joins.at(-1) || (join.operator && join.asTable)))
+  for (const last of joins.filter(
+    (join) => join === joins.at(-1) || (join.output === 'rows' && holdsEvents(join.input)),
+  ))
     await runParts(deployment, chainOf(last), { untilCaughtUp: true });
   for (const join of joins) {
     for await (const [letter] of listDeadLetters(deployment.context, join, new AbortController().signal)) {
@@ -158,7 +183,7 @@ async function runJoins(deployment: Deployment, joins: readonly JoinConfig[], ev
       ]);
     }
   }
-  if (joins.at(-1)!.asTable) {
+  if (joins.at(-1)!.output === 'rows') {
     const rows = [...new Map(numbered.map(([, record]) => [record.key!, record])).values()].filter(
       ({ value }) => value,
     );

@@ -51,7 +51,7 @@ function schemaOf(
   rows: readonly GivenChange['row'][],
   used: readonly string[],
 ): Schema {
-  if (table.connector === undefined && table.schema) return table.schema;
+  if (table.origin === 'shared' && table.schema) return table.schema;
   const names: string[] = [];
   for (const name of [...Object.keys(columns), ...rows.flatMap(Object.keys), ...key, ...used])
     if (!matchName(name, names)) names.push(name);
@@ -105,9 +105,9 @@ export async function writeGivenTable(
   const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
   const outbox = new RecordBatchBuilder(
     table.topic,
-    table.connector === undefined ? SHARED_PARTITIONS : table.partitions,
+    table.origin === 'captured' ? table.partitions : SHARED_PARTITIONS,
   );
-  const stream = table.connector === undefined ? undefined : table.changes;
+  const stream = table.origin === 'captured' ? table.changes : undefined;
   const events = stream && new RecordBatchBuilder(stream.topic, stream.partitions);
   const changesSchemaId =
     stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));

@@ -1,8 +1,9 @@
 // Where a follower may stop and show what it has. In a captured table, that is only between Postgres transactions.
 
 import type { PartContext } from '../../coordination/context.ts';
-import type { ConnectorCut } from '../../coordination/cuts.ts';
 import { LiveCut } from '../../coordination/live-cut.ts';
+import type { WriterCut } from '../../coordination/table-cut.ts';
+import { isConnectorCut, tableAtCut } from '../../coordination/table-cut.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
 import type { Fetched, Log } from '../../log/log.ts';
 import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
@@ -15,7 +16,7 @@ const MARKER_WAIT_MS = 100;
 export class Boundaries {
   private constructor(
     private readonly topic: string,
-    private readonly cuts: LiveCut<ConnectorCut> | undefined,
+    private readonly cuts: LiveCut<WriterCut> | undefined,
   ) {}
 
   static async of(context: PartContext, { topic, kind }: Definition): Promise<Boundaries> {
@@ -30,7 +31,7 @@ export class Boundaries {
 
   /** The newest one. The topic's ends are read second: older ones could lie within one of the cut's transactions. */
   async first(log: Log): Promise<number[]> {
-    const offsets = (await this.cuts?.look(0))?.tables[this.topic]?.offsets;
+    const offsets = tableAtCut(await this.cuts?.look(0), this.topic)?.offsets;
     const ends = await endOffsets(log, this.topic);
     return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));
   }
@@ -46,11 +47,13 @@ export class Boundaries {
     if (!cuts) return reach(({ readableEnd }) => readableEnd);
     const fetchedTo = reach(({ next }) => next);
     if (results.every(({ batches }) => batches.length === 0)) return fetchedTo;
-    for (let [waitMs, isSettled] = [0, false]; !signal.aborted; waitMs = MARKER_WAIT_MS) {
-      const cut: ConnectorCut | undefined = await (isSettled ? cuts.settled() : cuts.look(waitMs));
-      const ends = cut?.tables[topic]?.offsets;
+    let isSettled = false;
+    for (let waitMs = 0; !signal.aborted; waitMs = MARKER_WAIT_MS) {
+      const cut: WriterCut | undefined = await (isSettled ? cuts.settled() : cuts.look(waitMs));
+      const ends = tableAtCut(cut, topic)?.offsets;
+      const isWithinTransaction: boolean = cut !== undefined && isConnectorCut(cut) && cut.resume !== undefined;
       // What lies beyond a settled, whole cut was written by somebody else.
-      if (!ends || (isSettled && !cut.resume)) return furthest(fetchedTo, ends ?? []);
+      if (!ends || (isSettled && !isWithinTransaction)) return furthest(fetchedTo, ends ?? []);
       const isBeyond = (fetched: Fetched): boolean =>
         fetched.next > ends[fetched.partition]! &&
         new RecordCursor({ ...fetched, offset: Math.max(fetched.offset, ends[fetched.partition]!) }).next();
@@ -59,7 +62,7 @@ export class Boundaries {
         reach((fetched) => (isBeyond(fetched) ? 0 : fetched.next)),
       );
       if (lagBehind(offsets, boundary) > 0 || !results.some(isBeyond)) return boundary;
-      isSettled = waitMs > 0 && !cut.resume;
+      isSettled = waitMs > 0 && !isWithinTransaction;
     }
     return [...offsets];
   }

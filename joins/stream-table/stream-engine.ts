@@ -1,38 +1,28 @@
-import type { JoinConfig } from '../../config/config.ts';
-import type { PartContext } from '../../coordination/context.ts';
-import type { Engine, Hand, Shift } from '../../runtime/engine.ts';
-import { EventClock } from '../../runtime/event-clock.ts';
-import { Tables } from '../../runtime/lookups/tables.ts';
-import { setUp } from '../../runtime/set-up.ts';
-import { readBasis } from '../../runtime/stage-inputs.ts';
-import { Worker } from '../../runtime/worker.ts';
-import type { Registry } from '../../schema/registry.ts';
+import type { StreamJoinConfig } from '../../config/config.ts';
+import type { Engine, WorkerContext } from '../../runtime/engine.ts';
+import { readInputSchemas } from '../../runtime/input-schemas.ts';
+import { TableReplicas } from '../../runtime/lookups/table-replicas.ts';
+import { setUpEventStage } from '../../runtime/set-up.ts';
+import { WorkerStores } from '../../runtime/worker-stores.ts';
 import { planJoin } from '../plan.ts';
-import { Joiner } from './joiner.ts';
+import { StreamJoinProcessor } from './stream-processor.ts';
+export function streamJoinEngine(worker: WorkerContext, join: StreamJoinConfig): Engine {
+  const { context, registry, directory } = worker;
+  const tables = new TableReplicas(context, directory);
 
-export function streamEngine(context: PartContext, registry: Registry, join: JoinConfig, directory: string): Engine {
-  const tables = new Tables(context, directory);
   const prepare: Engine['prepare'] = async () => {
-    const basis = await readBasis(context, registry, join);
-    if (!('event' in basis)) return basis;
-    const plan = planJoin(context.names, join, basis);
-    const parts = await setUp(context, registry, plan);
-    await tables.adopt(basis, plan);
-    const begin = (hand: Hand): Shift => {
-      const { active, inputs, counts } = hand;
-      const own = tables.copies.map(({ tasks, step }) =>
-        Array.from({ length: step.partitions ?? 1 }, (_, task) =>
-          step.partitions === undefined || active.includes(task) ? tasks.get(task) : undefined,
-        ),
-      );
-      const clock = EventClock.of(context, plan, hand, tables);
-      const joiner = new Joiner({ ...parts, tables: own, clock }, counts);
-      return {
-        clock: clock?.cut,
-        run: (lease, ending) => new Worker(context, join, lease, tables, joiner, inputs, clock).run(ending),
-      };
+    const schemas = await readInputSchemas(context, registry, join);
+    if (!('event' in schemas)) return schemas;
+    const plan = planJoin(context.names, join, schemas);
+    const setUp = await setUpEventStage(context, registry, plan);
+    await tables.adopt(schemas, plan);
+    return {
+      plan,
+      schemaId: setUp.schemaId,
+      inputs: setUp.inputs,
+      outputs: [join.topic],
+      begin: (tasks) => new StreamJoinProcessor({ worker, plan, setUp, tables, tasks }),
     };
-    return { plan, schemaId: parts.outputSchemaId, inputs: parts.inputs, outputs: [join.topic], begin };
   };
-  return { stores: tables, prepare };
+  return { stores: new WorkerStores({ tables }), prepare };
 }

@@ -38,12 +38,12 @@ export class Composer {
     private readonly schemaId: number,
     private readonly counts: StageCounts,
   ) {
-    const layout = new RecordLayout(plan.joined);
+    const layout = new RecordLayout(plan.record);
     this.layout = layout;
-    this.keys = plan.steps.map(({ key }) => new KeyReader(layout, key));
+    this.keys = plan.lookups.map(({ key }) => new KeyReader(layout, key));
     this.filters = plan.filters.map((parts) => parts.map((part) => asCondition('WHERE', compile(part, layout))));
     this.columns = plan.columns?.map((column) => columnWriter(column, layout));
-    this.labels = plan.steps.map(({ lookup: { name } }) => ({
+    this.labels = plan.lookups.map(({ lookup: { name } }) => ({
       'no-row': Span.of(`${name}:no-row`),
       'null-key': Span.of(`${name}:null-key`),
       truncated: Span.of(`${name}:truncated`),
@@ -64,10 +64,10 @@ export class Composer {
 
   private join(base: Bytes, find: Find): ReturnType<Composer['compose']> {
     const { layout, joined, body, counts } = this;
-    const { steps, event } = this.plan;
+    const { lookups, event } = this.plan;
     const headers = this.headers.startFrom(NO_HEADERS);
     layout.locate(bodyOf(startFrame(joined, 0).latin1(base), body), event.type.fields.length);
-    for (const [number, { lookup }] of steps.entries()) {
+    for (const [number, { lookup }] of lookups.entries()) {
       if (!this.passes(number)) return 'left-out';
       const value = this.keys[number]!.read(body)?.text('latin1');
       const found = find(number, value);
@@ -89,7 +89,7 @@ export class Composer {
       layout.starts[event.type.fields.length + number + 1] = joined.length - FRAME_BYTES;
       bodyOf(joined, body);
     }
-    if (!this.passes(steps.length)) return 'left-out';
+    if (!this.passes(lookups.length)) return 'left-out';
     if (!this.columns) return setSchemaId(joined, this.schemaId);
     const out = startFrame(this.selected, this.schemaId);
     for (const column of this.columns) column.write(body, out);

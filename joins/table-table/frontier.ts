@@ -2,11 +2,14 @@
 // The sender of mail lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
 
 import type { PartContext } from '../../coordination/context.ts';
-import { type ConnectorCut, isOvertaken, type StageCut } from '../../coordination/cuts.ts';
+import type { StageCut } from '../../coordination/cuts.ts';
 import { LiveCut } from '../../coordination/live-cut.ts';
 import type { PartName } from '../../coordination/progress.ts';
+import type { TableAtCut, WriterCut } from '../../coordination/table-cut.ts';
+import { mayBeCompacted, tableAtCut } from '../../coordination/table-cut.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import type { Input } from '../../runtime/input.ts';
+import { WatermarkTracker } from '../../runtime/watermark.ts';
 
 export interface Upstream {
   readonly topic: string;
@@ -17,38 +20,35 @@ export interface Upstream {
 const SENDINGS_MAX = 64;
 
 /** The time up to which the worker has read one table. */
-export class TableClock {
+export class UpstreamTable {
   timeMs = 0;
   hasNewSchema = false;
-  /** The cut that it is heading for. Always aiming at the newest, a busy table would never reach one. */
-  private target: ConnectorCut | undefined;
-  private readonly cuts: LiveCut<ConnectorCut>;
+  private readonly tracker: WatermarkTracker<TableAtCut>;
+  private readonly cuts: LiveCut<WriterCut>;
 
   constructor(
     context: PartContext,
     readonly upstream: Upstream,
-    private readonly inputs: readonly Input[],
+    inputs: readonly Input[],
   ) {
+    this.tracker = new WatermarkTracker<TableAtCut>(inputs, mayBeCompacted);
     this.cuts = new LiveCut(context.log, context.feed(upstream.part));
   }
 
   /** Whether it waits for the table's writer, and not for its own reading. */
   get isStarved(): boolean {
-    return this.timeMs === 0 && !this.target;
+    return this.timeMs === 0 && !this.tracker.isBehind;
   }
 
-  async look(): Promise<void> {
-    const cut = await this.cuts.look(0);
-    const table = cut?.tables[this.upstream.topic];
-    this.hasNewSchema = table?.schemaId !== this.upstream.schemaId;
-    if (table?.isLoaded) this.target ??= cut;
+  async poll(): Promise<void> {
+    const { topic, schemaId } = this.upstream;
+    const table = tableAtCut(await this.cuts.look(0), topic);
+    this.hasNewSchema = table?.schemaId !== schemaId;
+    if (table?.isLoaded) this.tracker.offer({ value: table, ends: { [topic]: table.offsets } });
   }
 
   advance(): void {
-    const offsets = this.target?.tables[this.upstream.topic]?.offsets;
-    if (!offsets || this.inputs.some(({ partition, doneOffset }) => doneOffset < offsets[partition]!)) return;
-    if (isOvertaken(this.target!, Date.now()) && this.inputs.some(({ lag }) => lag > 0)) return;
-    [this.timeMs, this.target] = [Math.max(this.timeMs, this.target!.timeMs), undefined];
+    this.timeMs = Math.max(this.timeMs, this.tracker.advance(Date.now())?.watermarkMs ?? 0);
   }
 
   close(): void {
@@ -80,7 +80,7 @@ export class MailInFlight {
     else if (last) this.sendings.push(last);
   }
 
-  async look(): Promise<void> {
+  async poll(): Promise<void> {
     const [first] = this.sendings;
     if (!first) return;
     const others = this.own.length < first.ends.length ? (await this.cuts.look(0))?.inputs[this.topic] : undefined;

@@ -45,7 +45,7 @@ export class Holder {
     const start = (before?.indexOf(':') ?? 0) + 1;
     const oldName = before?.slice(start, start + Number(before.slice(0, start - 1)));
     const send = (member: Bytes, content: Bytes | undefined): void => {
-      const holder = post.taskOf(member.slice(0, member.indexOf('\0')), this.plan.steps[lookup]!.spread);
+      const holder = post.taskOf(member.slice(0, member.indexOf('\0')), this.plan.lookups[lookup]!.spread);
       post.send(task, holder, keyOf(MAIL.member, lookup, member), content, timeMs);
     };
     if (oldName !== undefined && oldName !== name) send(oldName, undefined);
@@ -60,7 +60,7 @@ export class Holder {
   /** Reads a group's first rows, however many it has. */
   async gather(name: Bytes, timeMs: number): Promise<undefined> {
     const lookup = lookupIn(name);
-    const { many } = this.plan.steps[lookup]!.lookup;
+    const { many } = this.plan.lookups[lookup]!.lookup;
     const limit = many?.limit ?? 1;
     const { entries, isAll } = await this.state.range(`${name}\0`, undefined, limit + 1);
     const rows = entries.slice(0, limit).map(([, row]) => row);
@@ -85,7 +85,7 @@ export class Holder {
 
   private hold(lookup: number, value: Bytes, found: Bytes, timeMs: number): void {
     const { state, post } = this;
-    const [key, step] = [keyOf(KEY.found, lookup, value), this.plan.steps[lookup]!];
+    const [key, step] = [keyOf(KEY.found, lookup, value), this.plan.lookups[lookup]!];
     if (found === (state.get(key) ?? NOTHING)) return;
     state.set(key, found === NOTHING ? undefined : found);
     if (step.isAtHome) this.home.refresh(value, timeMs);

@@ -77,19 +77,19 @@ export class Home {
   /** Undefined deletes. */
   change(key: Bytes, base: Bytes | undefined, timeMs: number): void {
     const stored = this.state.get(KEY.row + key);
-    const before = stored === undefined ? undefined : decodeRow(stored, this.plan.steps.length);
+    const before = stored === undefined ? undefined : decodeRow(stored, this.plan.lookups.length);
     if (base !== before?.base) this.write(key, base, before, stored, timeMs);
   }
 
   /** Writes the row again, if there is one, since something that it looks up has changed. */
   refresh(key: Bytes, timeMs: number): void {
     const stored = this.state.get(KEY.row + key);
-    const before = stored === undefined ? undefined : decodeRow(stored, this.plan.steps.length);
+    const before = stored === undefined ? undefined : decodeRow(stored, this.plan.lookups.length);
     if (before) this.write(key, before.base, before, stored, timeMs);
   }
 
   takeAnswer(lookup: number, value: Bytes, found: Bytes, timeMs: number): void {
-    const [key, { global }] = [keyOf(KEY.answer, lookup, value), this.plan.steps[lookup]!.lookup];
+    const [key, { global }] = [keyOf(KEY.answer, lookup, value), this.plan.lookups[lookup]!.lookup];
     const known = this.state.get(key) ?? (global ? NOTHING : undefined);
     // With no entry, we have stopped following the value.
     if (known === undefined || known === found) return;
@@ -116,13 +116,13 @@ export class Home {
     changeMs: number,
   ): void {
     const { out, composer } = this;
-    const { steps } = this.plan;
+    const { lookups } = this.plan;
     const timeMs = Math.min(changeMs, before?.waiting?.sinceMs ?? changeMs);
-    const none: Values = steps.map(() => undefined);
+    const none: Values = lookups.map(() => undefined);
     const values = [...none];
     const find = (lookup: number, value: Bytes | undefined): Bytes | undefined => {
       if (value === undefined) return NOTHING;
-      if (!steps[lookup]!.isAtHome) {
+      if (!lookups[lookup]!.isAtHome) {
         values[lookup] = value;
         if (!follows(before, lookup, value)) this.count(key, lookup, value, 1, timeMs);
       }
@@ -157,7 +157,7 @@ export class Home {
     const { state } = this;
     const countKey = keyOf(KEY.askerCount, lookup, value);
     const before = Number(state.recall(countKey) ?? 0);
-    if (!this.plan.steps[lookup]!.lookup.global && before + Math.min(0, step) === 0) {
+    if (!this.plan.lookups[lookup]!.lookup.global && before + Math.min(0, step) === 0) {
       state.set(keyOf(KEY.answer, lookup, value), step > 0 ? AWAITED + timeMs : undefined);
       this.tell(step > 0 ? MAIL.follow : MAIL.unfollow, lookup, value, timeMs);
     }
@@ -166,7 +166,7 @@ export class Home {
   }
 
   private find(lookup: number, value: Bytes, timeMs: number): Bytes | undefined {
-    if (this.plan.steps[lookup]!.isAtHome) return this.state.get(keyOf(KEY.found, lookup, value)) ?? NOTHING;
+    if (this.plan.lookups[lookup]!.isAtHome) return this.state.get(keyOf(KEY.found, lookup, value)) ?? NOTHING;
     const key = keyOf(KEY.answer, lookup, value);
     const found = this.state.recall(key) ?? NOTHING;
     if (found[0] !== AWAITED) return found;
@@ -182,7 +182,7 @@ export class Home {
     const { task, out } = this;
     out.send(
       task,
-      out.taskOf(value, this.plan.steps[lookup]!.spread),
+      out.taskOf(value, this.plan.lookups[lookup]!.spread),
       keyOf(letter, lookup, value),
       String(task),
       timeMs,

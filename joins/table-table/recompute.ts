@@ -47,7 +47,7 @@ export async function recompute(
     pendingMs: Infinity,
   });
   try {
-    for (const [input, { topic }] of [...tablesRead(parts.plan.join).entries()].reverse()) {
+    for (const [input, { topic }] of [...tablesRead(parts.plan.stage).entries()].reverse()) {
       for await (const fetched of scanAll(log, topic, signal)) {
         const records = new RecordCursor({ ...fetched, partition: 0 });
         for (let pause = joiner.run(input, records); pause !== 'done'; pause = joiner.run(input, records))

@@ -1,10 +1,11 @@
 // The tasks of one worker in a join of tables: it hands each record and each mail to the one whose it is.
+
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import type { AnyTable } from '../../config/config.ts';
 import type { StageCounts } from '../../coordination/cuts.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
-import type { Handler, Pause } from '../../runtime/input.ts';
-import { ONLY_THE_CONNECTOR, unreadableRow } from '../../runtime/lookups/rows.ts';
+import type { Pause, RecordHandler } from '../../runtime/input.ts';
+import { ONLY_THE_CONNECTOR, unreadableRow } from '../../runtime/lookups/row-loader.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
@@ -56,7 +57,7 @@ interface Use {
   take(task: Task, key: Bytes, row: Span | undefined, timeMs: number): void;
 }
 
-export class TableJoiner implements Handler {
+export class TableJoiner implements RecordHandler {
   private readonly tasks = new Map<number, Task>();
   private readonly uses: readonly (readonly Use[])[];
   private readonly row = new ByteWriter();
@@ -76,9 +77,9 @@ export class TableJoiner implements Handler {
       const home = new Home(number, plan, state, chores, composer, post);
       this.tasks.set(number, { chores, home, holder: new Holder(number, plan, state, chores, home, post) });
     }
-    this.uses = tablesRead(plan.join).map((table) => [
-      ...plan.steps.flatMap((step, number) => (step.lookup.table === table ? this.lookupUse(step, number) : [])),
-      ...(table === plan.join.input
+    this.uses = tablesRead(plan.stage).map((table) => [
+      ...plan.lookups.flatMap((step, number) => (step.lookup.table === table ? this.lookupUse(step, number) : [])),
+      ...(table === plan.stage.input
         ? [this.use(table, plan.event, ({ home }, key, row, timeMs) => home.change(key, row?.text('latin1'), timeMs))]
         : []),
     ]);

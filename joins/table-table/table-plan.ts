@@ -1,21 +1,23 @@
 // The plan of a join of tables. Like a view, it keeps the columns that its tables had when its version began.
+
 import { digest } from '../../base/digest.ts';
 import { assertFormat, EvertError, hasCode } from '../../base/errors.ts';
-import type { AnyTable, JoinConfig } from '../../config/config.ts';
+import type { AnyTable, TableJoinConfig } from '../../config/config.ts';
+import type { KeyPart } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import type { Columns } from '../../coordination/table-ledger.ts';
-import type { JoinVersion } from '../../runtime/versions.ts';
+import type { StageVersion } from '../../runtime/versions.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { findField, formatType } from '../../schema/types.ts';
 import { fieldsIn, mapFields, type SortItem } from '../../sql/tree.ts';
 import type { TableShape } from '../../store/table-source.ts';
-import { type JoinPlan, planJoin, type Step } from '../plan.ts';
+import { type JoinPlan, type LookupStep, planJoin } from '../plan.ts';
 import { sortKeyWriter } from './sort-key.ts';
 
 export const STATE_FORMAT = 1;
 
-export interface TableStep extends Step {
+export interface TableStep extends LookupStep {
   readonly shape: TableShape;
   /** For a lookup with `by`: the order of the rows that share a value. */
   readonly order: readonly SortItem[];
@@ -25,16 +27,17 @@ export interface TableStep extends Step {
   readonly isAtHome: boolean;
 }
 
-export interface TablePlan extends JoinPlan {
-  readonly steps: readonly TableStep[];
+export interface TablePlan extends JoinPlan<TableJoinConfig> {
+  readonly tableKey: readonly KeyPart[];
+  readonly lookups: readonly TableStep[];
   readonly base: TableShape;
   /** Of the base table and then of each step, with their topics. */
   readonly needs: readonly (readonly [string, Columns])[];
   readonly tasks: number;
 }
 
-export function tablesRead({ input, lookups }: JoinConfig): AnyTable[] {
-  return [...new Set([input as AnyTable, ...lookups.map(({ table }) => table)])];
+export function tablesRead({ input, lookups }: TableJoinConfig): AnyTable[] {
+  return [...new Set([input, ...lookups.map(({ table }) => table)])];
 }
 
 function columnsNamed({ type }: Schema, names: readonly (string | undefined)[]): Columns {
@@ -43,7 +46,7 @@ function columnsNamed({ type }: Schema, names: readonly (string | undefined)[]):
   );
 }
 
-function orderOf({ lookup: { many, by, table, place } }: Step, { schema, key }: TableShape): SortItem[] {
+function orderOf({ lookup: { many, by, table, place } }: LookupStep, { schema, key }: TableShape): SortItem[] {
   const order = place.at('orderBy').check(() => {
     const spell = (path: readonly string[]): readonly string[] =>
       findField(schema.type, path.join('.'), table.name).names;
@@ -67,18 +70,19 @@ function orderOf({ lookup: { many, by, table, place } }: Step, { schema, key }: 
   ];
 }
 
-function planOn(names: Names, join: JoinConfig, shapeOf: (table: AnyTable) => TableShape): TablePlan {
-  const base = shapeOf(join.input as AnyTable);
-  const planFor = (event: Schema): JoinPlan => planJoin(names, join, { event, shapeOf: ({ table }) => shapeOf(table) });
+function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) => TableShape): TablePlan {
+  const base = shapeOf(join.input);
+  const planFor = (event: Schema): JoinPlan<TableJoinConfig> =>
+    planJoin(names, join, { event, shapeOf: ({ table }) => shapeOf(table) });
   const whole = planFor(base.schema);
   const used = [...(whole.columns ?? []).map(({ expression }) => expression), ...whole.filters.flat()]
     .flatMap(fieldsIn)
     .map(([first]) => first);
-  used.push(...whole.steps.flatMap(({ on }) => on.map((path) => path.split('.')[0])));
+  used.push(...whole.lookups.flatMap(({ on }) => on.map((path) => path.split('.')[0])));
   // A change to any other column then leaves the stored row as it is, and so writes nothing.
   const fields = base.schema.type.fields.filter(({ name }) => !whole.columns || used.includes(name));
   const plan = planFor(Schema.of({ ...base.schema.type, fields }));
-  const steps = plan.steps.map((step): TableStep => {
+  const lookups = plan.lookups.map((step): TableStep => {
     const { lookup, on, kinds } = step;
     const shape = shapeOf(lookup.table);
     const spread = lookup.by ? base.partitions : shape.partitions;
@@ -100,10 +104,10 @@ function planOn(names: Names, join: JoinConfig, shapeOf: (table: AnyTable) => Ta
   });
   const needs = [
     [join.input.topic, columnsNamed(base.schema, used)] as const,
-    ...steps.map(({ lookup, needs }) => [lookup.table.topic, needs] as const),
+    ...lookups.map(({ lookup, needs }) => [lookup.table.topic, needs] as const),
   ];
   // Rows that are stored already could not take on even an added field, so every edit counts.
-  const particulars = steps.map(({ lookup, order, shape }) => [
+  const particulars = lookups.map(({ lookup, order, shape }) => [
     lookup.name,
     lookup.global,
     lookup.many?.limit,
@@ -114,19 +118,20 @@ function planOn(names: Names, join: JoinConfig, shapeOf: (table: AnyTable) => Ta
   return {
     ...plan,
     fingerprint,
-    steps,
+    lookups,
     base,
+    tableKey: base.key,
     needs,
-    tasks: Math.max(base.partitions, ...steps.map(({ shape }) => shape.partitions)),
+    tasks: Math.max(base.partitions, ...lookups.map(({ shape }) => shape.partitions)),
   };
 }
 
 /** `frozen` is undefined until the version has first run. */
 export function planTableJoin(
   names: Names,
-  join: JoinConfig,
+  join: TableJoinConfig,
   shapeOf: (table: AnyTable) => TableShape,
-  frozen: JoinVersion['frozen'],
+  frozen: StageVersion['frozen'],
 ): TablePlan {
   // Also against the present columns, so that one which is named and has gone is noticed.
   const present = planOn(names, join, shapeOf);
@@ -151,13 +156,13 @@ export function planTableJoin(
       ? changed('it names a column that was not there when this version began')
       : error;
   }
-  const kept = [plan.event, ...plan.steps.map(({ row }) => row)].map((schema) =>
+  const kept = [plan.event, ...plan.lookups.map(({ row }) => row)].map((schema) =>
     columnsNamed(
       schema,
       schema.type.fields.map(({ name }) => name),
     ),
   );
-  for (const [at, table] of [join.input as AnyTable, ...join.lookups.map((lookup) => lookup.table)].entries()) {
+  for (const [at, table] of [join.input, ...join.lookups.map((lookup) => lookup.table)].entries()) {
     const was = { ...plan.needs[at]![1], ...kept[at] };
     const [altered] =
       Object.entries(columnsNamed(shapeOf(table).schema, Object.keys(was))).find(

@@ -1,13 +1,10 @@
 // Compares each layer with the one that it follows, while writes go on.
+
 import { globSync } from 'tinyglobby';
 import { formatCount } from '../../base/format.ts';
-import {
-  type ConnectorConfig,
-  type IndexConfig,
-  type JoinConfig,
-  type PartConfig,
-  sourceOfKind,
-} from '../../config/config.ts';
+import type { ConnectorConfig, IndexConfig, PartConfig, StageConfig, TableJoinConfig } from '../../config/config.ts';
+import { sourceOfKind } from '../../config/find-source.ts';
+import { isStage, tablesBehind } from '../../config/graph.ts';
 import { describeTable } from '../../connectors/catalog/source-table.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { keyRequests } from '../../connectors/requests.ts';
@@ -17,13 +14,14 @@ import { Generations } from '../../indexers/generations/generations.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
 import { CatchUp } from '../../pipeline/catch-up.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
-import { tablesOf } from '../../pipeline/parts.ts';
+import { awaitConnector } from '../../pipeline/kinds/connector.ts';
+import { shapesInLog } from '../../pipeline/kinds.ts';
 import { ask } from '../../pipeline/requests.ts';
-import { Shapes } from '../../pipeline/shapes.ts';
 import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
 import { joinCopy, levelCopy, postgresCopy } from './copies.ts';
+import type { AuditCheck, AuditReport } from './report.ts';
 import { recordAudit } from './results.ts';
 
 export interface AuditOptions {
@@ -33,20 +31,6 @@ export interface AuditOptions {
   /** How many rows a second may be read from Postgres. */
   readonly rate?: number;
   readonly signal?: AbortSignal;
-}
-
-export interface AuditCheck extends Comparison {
-  readonly layer: 'topic' | 'table' | 'join' | 'index';
-  /** A table's or a join's name, `JOIN.LOOKUP`, or `INDEX.GENERATION`. */
-  readonly name: string;
-  readonly against: string;
-  readonly status: 'equal' | 'different' | 'repaired' | 'skipped';
-  readonly note?: string;
-}
-
-export interface AuditReport {
-  readonly ok: boolean;
-  readonly checks: readonly AuditCheck[];
 }
 
 /** Sees to it that the connector runs while the work lasts. */
@@ -82,7 +66,8 @@ export class Audit {
   async run(parts: readonly PartConfig[]): Promise<AuditReport> {
     for (const part of parts) {
       if (part.kind === 'connector') await this.connector(part);
-      else if (part.kind === 'join') await this.join(part);
+      else if (part.kind === 'table-join') await this.tableJoin(part);
+      else if (isStage(part)) await this.lookedUpTables(part);
       else if (part.kind === 'index') await this.index(part);
     }
     await recordAudit(this.deployment.context, this.checks);
@@ -107,7 +92,7 @@ export class Audit {
     if (captured.length === 0) return;
     await this.withConnector(connector, async (catchUp, signal) => {
       for (const config of captured) {
-        await catchUp.connector(connector, [config]);
+        await awaitConnector(catchUp, connector, [config]);
         const table = await Database.use(connector.url, { signal }, (database) => describeTable(database, config));
         const copy = postgresCopy(deployment, connector, table, { catchUp, rate: this.options.rate, signal });
         await this.check({ layer: 'topic', name: config.name, against: table.sqlName }, [copy]);
@@ -115,16 +100,15 @@ export class Audit {
     });
   }
 
-  private async join(join: JoinConfig): Promise<void> {
+  private async lookedUpTables(stage: StageConfig): Promise<void> {
     const { deployment } = this;
     const { context, registry } = deployment;
-    if (join.asTable && !join.operator) return this.tableJoin(join);
-    for (const step of (await Shapes.inLog(deployment).plan(join))?.steps ?? []) {
+    for (const step of (await shapesInLog(deployment).plan(stage))?.lookups ?? []) {
       const { name, table } = step.lookup;
       if (!this.isWanted(table.topic)) continue;
-      const subject: Subject = { layer: 'table', name: `${join.name}.${name}`, against: table.topic };
+      const subject: Subject = { layer: 'table', name: `${stage.name}.${name}`, against: table.topic };
       const source = (await findTable(context, registry, table))!;
-      const cwd = context.stateDirectory(join);
+      const cwd = context.stateDirectory(stage.part);
       const pattern = `worker-*/${name}/${step.partitions === undefined ? 'whole' : '[0-9]*'}`;
       const directories = globSync(pattern, { cwd, onlyDirectories: true, expandDirectories: false, absolute: true });
       if (source.foreign) this.skip(subject, 'another program writes its topic');
@@ -138,7 +122,7 @@ export class Audit {
     }
   }
 
-  private async tableJoin(join: JoinConfig): Promise<void> {
+  private async tableJoin(join: TableJoinConfig): Promise<void> {
     const subject: Subject = {
       layer: 'join',
       name: join.name,
@@ -146,7 +130,7 @@ export class Audit {
         .map(({ name }) => name)
         .join(', '),
     };
-    if (tablesOf(join).some(({ topic }) => this.isWanted(topic)))
+    if (tablesBehind(join).some(({ topic }) => this.isWanted(topic)))
       await this.check(subject, [await joinCopy(this.deployment, join, this.signal)]);
   }
 

@@ -1,6 +1,8 @@
+import { stagesOf } from '../../config/graph.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
 import { withOwner } from '../../pipeline/with-owner.ts';
-import { Audit, type AuditOptions, type AuditReport, type WithConnector } from './audit.ts';
+import { Audit, type AuditOptions, type WithConnector } from './audit.ts';
+import type { AuditReport } from './report.ts';
 
 /** Audits every part of the config. A connector that no process runs is run for as long as it is needed. */
 export async function audit(deployment: Deployment, options: AuditOptions): Promise<AuditReport> {
@@ -10,9 +12,9 @@ export async function audit(deployment: Deployment, options: AuditOptions): Prom
   const run = new Audit(deployment, options, withConnector, signal);
   const usable = connectors.usable();
   for (const source of sources.usable()) {
-    if (source.kind !== 'table' || source.connector === undefined || !run.isWanted(source.topic)) continue;
+    if (source.kind !== 'table' || source.origin !== 'captured' || !run.isWanted(source.topic)) continue;
     if (!usable.some(({ name }) => name === source.connector))
       run.skip({ layer: 'topic', name: source.name, against: source.from }, 'a variable of its connector is not set');
   }
-  return run.run([...usable, ...sources.usable().filter((source) => source.kind === 'join'), ...indexes.usable()]);
+  return run.run([...usable, ...stagesOf(deployment.config), ...indexes.usable()]);
 }

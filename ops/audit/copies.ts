@@ -1,4 +1,5 @@
 // A table in Postgres, a join's LevelDB, and what a join of tables should give, as copies to compare with their topic.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -7,14 +8,13 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, Pace, pollUntil } from '../../base/time.ts';
-import type { ConnectorConfig, JoinConfig } from '../../config/config.ts';
+import type { ConnectorConfig, TableJoinConfig } from '../../config/config.ts';
 import type { SourceTable } from '../../connectors/catalog/source-table.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/snapshots/chunk-reader.ts';
 import { awaitWriters } from '../../connectors/snapshots/open-transactions.ts';
 import { pin } from '../../connectors/survey.ts';
 import { type StageCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
-import type { Step } from '../../joins/plan.ts';
 import type { Output } from '../../joins/table-table/home.ts';
 import { recompute } from '../../joins/table-table/recompute.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
@@ -22,10 +22,13 @@ import { endOffsets } from '../../log/offsets.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import type { CatchUp } from '../../pipeline/catch-up.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
-import { hasCaughtUp } from '../../pipeline/join-wait.ts';
-import { Shapes } from '../../pipeline/shapes.ts';
+import { awaitConnector } from '../../pipeline/kinds/connector.ts';
+import { planOfTableJoin } from '../../pipeline/kinds/table-join.ts';
+import { shapesInLog } from '../../pipeline/kinds.ts';
+import { hasCaughtUp } from '../../pipeline/stage-wait.ts';
+import { findTables } from '../../runtime/input-schemas.ts';
 import { rowSourceOf } from '../../runtime/lookups/table-replica.ts';
-import { findTables } from '../../runtime/stage-inputs.ts';
+import type { LookupPlan } from '../../runtime/plan.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, Unreadable } from '../../schema/registry.ts';
@@ -56,7 +59,7 @@ function expectRows(registry: Registry, target: Schema, partitions?: number): Co
   return expect;
 }
 
-export interface Reading {
+export interface ReadOptions {
   readonly catchUp: CatchUp;
   readonly rate: number | undefined;
   readonly signal: AbortSignal;
@@ -66,7 +69,7 @@ export function postgresCopy(
   { context, registry }: Deployment,
   connector: ConnectorConfig,
   table: SourceTable,
-  { catchUp, rate, signal }: Reading,
+  { catchUp, rate, signal }: ReadOptions,
 ): Copy {
   const { topic, name, partitions } = table.config;
   const tell = (note: string): void => context.logger('audit', note);
@@ -94,13 +97,13 @@ export function postgresCopy(
         if (isReportDue()) tell(`reading ${name}: ${formatCount(rows)} rows so far`);
       }
     });
-    await catchUp.connector(connector, [table.config]);
+    await awaitConnector(catchUp, connector, [table.config]);
     return from;
   };
   return { topic, role: 'source', read, expect: expectRows(registry, table.encoder.schema, partitions) };
 }
 
-export function levelCopy({ log }: Deployment, directory: string, step: Step, source: TableSource): Copy {
+export function levelCopy({ log }: Deployment, directory: string, step: LookupPlan, source: TableSource): Copy {
   const { topic } = step.lookup.table;
   const read: Copy['read'] = async (onRow) => {
     const scratch = mkdtempSync(join(tmpdir(), 'evert-audit-'));
@@ -125,16 +128,17 @@ export function levelCopy({ log }: Deployment, directory: string, step: Step, so
   return { topic, role: 'table', read, expect: expectRows(source.registry, step.row) };
 }
 
-export async function joinCopy(deployment: Deployment, join: JoinConfig, signal: AbortSignal): Promise<Copy> {
+export async function joinCopy(deployment: Deployment, join: TableJoinConfig, signal: AbortSignal): Promise<Copy> {
   const { context, log, registry } = deployment;
-  const plan = await Shapes.inLog(deployment).tablePlan(join);
+  const plan = await planOfTableJoin(join, shapesInLog(deployment));
   /** One that is stopped is judged only if it has nothing left to do. */
   const catchUp = async (): Promise<boolean> => {
-    const [feed, isEnough] = [context.feed<StageCut>(join), hasCaughtUp(context, join)];
+    const feed = context.feed<StageCut>(join.part);
+    const isEnough = hasCaughtUp(deployment, join);
     const ask = async (): Promise<boolean | undefined> => {
       const latest = await feed.refresh(log);
       if (latest?.cut && (await isEnough(latest.cut))) return true;
-      return context.stateOf(join, latest) === 'running' && !latest?.waitsFor ? undefined : false;
+      return context.stateOf(join.part, latest) === 'running' && !latest?.waitsFor ? undefined : false;
     };
     return pollUntil(ask, signal);
   };

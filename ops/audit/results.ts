@@ -7,7 +7,7 @@ import { PROGRESS_SETTINGS } from '../../coordination/progress.ts';
 import { jsonBatch } from '../../log/record-batch-builder.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
-import type { AuditCheck } from './audit.ts';
+import type { AuditCheck } from './report.ts';
 
 const RESULT_FORMAT = 1;
 

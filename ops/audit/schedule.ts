@@ -4,9 +4,11 @@ import type { Reading } from '../../base/metrics.ts';
 import { TaskGroup } from '../../base/tasks.ts';
 import { DAY_MS, pause, SECOND_MS } from '../../base/time.ts';
 import type { PartConfig } from '../../config/config.ts';
+import { isStage } from '../../config/graph.ts';
 import { CatchUp } from '../../pipeline/catch-up.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
-import { Audit, type AuditReport } from './audit.ts';
+import { Audit } from './audit.ts';
+import type { AuditReport } from './report.ts';
 
 /** Audits the parts that this process owns, as the config's `audit` says, until the signal aborts. */
 export async function auditOnSchedule(
@@ -26,8 +28,7 @@ export async function auditOnSchedule(
     });
     const own: PartConfig[] = [];
     for (const part of parts)
-      if (part.kind === 'join' || !context.isOwnedElsewhere(await context.feed(part).refresh(context.log)))
-        own.push(part);
+      if (isStage(part) || !context.isOwnedElsewhere(await context.feed(part).refresh(context.log))) own.push(part);
     const catchUp = new CatchUp(deployment, parts, tasks.signal);
     return new Audit(deployment, options, (_, work) => work(catchUp, tasks.signal), tasks.signal).run(own);
   };

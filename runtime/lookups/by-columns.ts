@@ -7,7 +7,8 @@ import { murmur2 } from '../../log/partitioner.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import type { TableStore } from '../../store/table-store.ts';
 import type { Version } from '../../store/version.ts';
-import type { RowSink } from './rows.ts';
+
+export type RowSink = Pick<TableStore, 'change' | 'newest' | 'expect'>;
 
 // No key in UTF-8 has these bytes.
 const VALUE_OF_ROW = 0xff;
@@ -20,7 +21,7 @@ function pairKey(out: ByteWriter, value: Span, key: string): Span {
   return out.clear().span(value).byte(PAIR).latin1(key);
 }
 
-/** The keys, with one character for each byte. */
+/** The keys of the rows that have had a value, with one character for each byte. */
 function holdersIn({ row }: Version): string[] {
   return row.length === 0 ? [] : row.text('latin1').split('\xff').slice(1);
 }
@@ -34,11 +35,11 @@ export class ByColumnsWriter {
     private readonly records: RecordCursor,
   ) {}
 
-  /** `value` is null when the row is gone, or has none. */
+  /** `value` is null when the row is deleted, or one of its `by` columns is null. */
   change(key: Span, timeMs: number, value: Span | null, row: Span): void {
     const { store, name, before } = this;
     const keyText = key.text('latin1');
-    // With a byte in front, since an empty text is a value too.
+    // The value is stored with a byte in front, since an empty text is a value too.
     before.clear().span(store.newest(name.clear().byte(VALUE_OF_ROW).span(key)).row);
     const old = before.length > 0 ? new Span().point(before.buffer, 1, before.end) : null;
     if (!(old && value?.equals(old))) {
@@ -57,7 +58,7 @@ export class ByColumnsWriter {
       const problem = `more than ${HOLDERS_MAX} rows have had the value of the row at ${this.records.place()}`;
       throw new EvertError('BAD_RECORD', problem, 'Look the table up by columns that are unique.');
     }
-    // At time 0, so that the list has no older versions.
+    // The list is written at time 0, so that the store keeps no older versions of it.
     store.change(
       name.clear().byte(HOLDERS_OF_VALUE).span(value),
       0,
@@ -71,16 +72,20 @@ export class ByColumns {
 
   constructor(private readonly store: Pick<TableStore, 'find'>) {}
 
-  /** The version of the row that had the value then; or else of one that had lost it; or else of the first to get it. */
+  /** Prefers the row that had the value at that time, then one that had lost it, and then the first to get it later. */
   find(value: Span, _hash: number, timeMs: number): Version {
     const find = (key: Span): Version => this.store.find(key, murmur2(key), timeMs);
     const holders = holdersIn(find(this.name.clear().byte(HOLDERS_OF_VALUE).span(value)));
-    let [best, bestRank] = ['', Infinity];
+    let best = '';
+    let bestRank = Infinity;
     for (const holder of holders) {
       const version = find(pairKey(this.name, value, holder));
       if (timeMs >= version.fromMs && version.row.length > 0) return version;
       const rank = timeMs >= version.fromMs ? 0 : version.fromMs;
-      if (rank < bestRank) [best, bestRank] = [holder, rank];
+      if (rank < bestRank) {
+        best = holder;
+        bestRank = rank;
+      }
     }
     return find(pairKey(this.name, value, best));
   }

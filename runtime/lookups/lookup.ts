@@ -1,48 +1,57 @@
 // One lookup of the hot loop: which version of a row an event gets.
+
 import { type ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
-import type { JoinConfig, LookupConfig } from '../../config/config.ts';
+import type { LookupConfig, LookupPolicy } from '../../config/config.ts';
 import { MISS_REASONS, type MissReason } from '../../coordination/cuts.ts';
 import { HEADER, type HeaderWriter } from '../../log/headers.ts';
 import { NULL_BRANCH } from '../../sql/columns.ts';
 import type { Version } from '../../store/version.ts';
-import type { TableTask } from './table-task.ts';
+import type { TablePartition } from './table-partition.ts';
 
 const MARKS = ['before-history', 'unknown', 'lookahead', 'stale'] as const;
 type Mark = (typeof MARKS)[number];
 
 export type Outcome = 'found' | MissReason | 'must-wait';
-export type History = Pick<TableTask, 'watermarkMs' | 'horizonMs' | 'isUnknown' | 'hasWaited' | 'rows'>;
+export type History = Pick<TablePartition, 'watermarkMs' | 'horizonMs' | 'isUnknown' | 'hasWaited' | 'rows'>;
+
+/** Why the table cannot say which row it had at this time, if it cannot. */
+function gapAt(table: History, timeMs: number): Mark | undefined {
+  if (table.isUnknown(timeMs)) return 'unknown';
+  return timeMs < table.horizonMs ? 'before-history' : undefined;
+}
 
 export class Lookup {
-  /** Of the last call. */
+  /** These two describe the outcome of the last call of `decide`. */
   mark: Mark | undefined;
   version: Version | undefined;
   private readonly labels: Readonly<Record<MissReason | Mark, Span>>;
 
   constructor(
-    private readonly join: JoinConfig,
+    private readonly stageName: string,
     private readonly config: LookupConfig,
+    private readonly policy: LookupPolicy,
   ) {
-    const labels = [...MISS_REASONS, ...MARKS].map((word) => [word, Span.of(`${config.name}:${word}`)]);
+    const labels = [...MISS_REASONS, ...MARKS].map((label) => [label, Span.of(`${config.name}:${label}`)]);
     this.labels = Object.fromEntries(labels);
   }
 
+  /** `hash` is the key's murmur2, which the caller has needed for the partition. */
   decide(table: History, key: Span, hash: number, timeMs: number, nowMs: number): Outcome {
     this.mark = undefined;
     if (timeMs >= table.watermarkMs && !this.givesUp(table, timeMs, nowMs)) return 'must-wait';
     const version = table.rows.find(key, hash, timeMs);
     this.version = version;
-    const doubt = table.isUnknown(timeMs) ? 'unknown' : timeMs < table.horizonMs ? 'before-history' : undefined;
-    if (doubt) {
-      this.mark = doubt;
-      if (this.join.beyondHistory === 'fail') throw this.beyondHistory(timeMs);
-      if (this.join.beyondHistory === 'null') return 'beyond-history';
+    const gap = gapAt(table, timeMs);
+    if (gap) {
+      this.mark = gap;
+      if (this.policy.beyondHistory === 'fail') throw this.beyondHistory(timeMs);
+      if (this.policy.beyondHistory === 'null') return 'beyond-history';
     }
-    const isBorn = version.exists && (doubt !== undefined || timeMs >= version.fromMs);
-    if (isBorn && version.row.length > 0) return 'found';
-    const miss = isBorn ? 'deleted' : 'no-row';
-    return this.config.lookaheadMs > 0 && !doubt ? this.lookAhead(table, key, hash, timeMs, nowMs, miss) : miss;
+    const hadBeenWritten = version.exists && (gap !== undefined || timeMs >= version.fromMs);
+    if (hadBeenWritten && version.row.length > 0) return 'found';
+    const miss = hadBeenWritten ? 'deleted' : 'no-row';
+    return this.config.lookaheadMs > 0 && !gap ? this.lookAhead(table, key, hash, timeMs, nowMs, miss) : miss;
   }
 
   /** Appends the row or a null, with the headers that go with it. */
@@ -56,11 +65,12 @@ export class Lookup {
   }
 
   private givesUp(table: History, timeMs: number, nowMs: number): boolean {
-    if (!table.hasWaited(timeMs, nowMs, this.join.maxWaitMs)) return false;
+    if (!table.hasWaited(timeMs, nowMs, this.policy.maxWaitMs)) return false;
     this.mark = 'stale';
     return true;
   }
 
+  /** Takes a row that appears within `lookahead` after the event, as when an event is sent before its row commits. */
   private lookAhead(table: History, key: Span, hash: number, timeMs: number, nowMs: number, miss: MissReason): Outcome {
     const limitMs = timeMs + this.config.lookaheadMs;
     let version = this.version!;
@@ -78,7 +88,7 @@ export class Lookup {
   private beyondHistory(timeMs: number): EvertError {
     return new EvertError(
       'BEYOND_HISTORY',
-      `join ${this.join.name} has an event from ${new Date(timeMs).toISOString()}, and the log does not know ${this.config.table.name} at that time`,
+      `join ${this.stageName} has an event from ${new Date(timeMs).toISOString()}, and the log does not know ${this.config.table.name} at that time`,
       'Set beyondHistory to nearest or null, or start a new version later.',
     );
   }

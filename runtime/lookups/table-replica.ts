@@ -2,100 +2,118 @@ import { existsSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
 import { digest } from '../../base/digest.ts';
 import { DAY_MS } from '../../base/time.ts';
-import type { JoinConfig } from '../../config/config.ts';
-import type { PartContext } from '../../coordination/context.ts';
-import { type ConnectorCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
-import type { Step } from '../../joins/plan.ts';
+import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
+import type { TableAtCut } from '../../coordination/table-cut.ts';
+import type { Log } from '../../log/log.ts';
 import { endOffsets } from '../../log/offsets.ts';
-import { hasHistory, type TableSource } from '../../store/table-source.ts';
+import type { TableSource } from '../../store/table-source.ts';
+import { hasHistory } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
-import { type RowLoader, rowLoader } from './rows.ts';
-import { TableTask } from './table-task.ts';
+import type { LookupPlan } from '../plan.ts';
+import type { RowLoader } from './row-loader.ts';
+import { rowLoader } from './row-loader.ts';
+import { TablePartition } from './table-partition.ts';
 
-/** What a broker keeps a tombstone for, unless it is told otherwise. */
+/** How long a broker keeps a tombstone by default. */
 const FOREIGN_TOMBSTONE_MS = DAY_MS;
 
-/** Names the log and the fields that a store's rows come from. */
-export function rowSourceOf({ lookup, row }: Step, { captureId, key, foreign, partitions }: TableSource): string {
-  return digest([captureId, lookup.table.topic, row.text, key, foreign, partitions, lookup.by]);
+/** Stands for the log and the fields that a store's rows come from. Stores on users' disks are recognised by it. */
+export function rowSourceOf({ lookup, row }: LookupPlan, { cut, key, foreign, partitions }: TableSource): string {
+  return digest([cut?.captureId, lookup.table.topic, row.text, key, foreign, partitions, lookup.by]);
+}
+
+export interface ReplicaOptions {
+  readonly plan: LookupPlan;
+  readonly source: TableSource;
+  /** The worker's folder. */
+  readonly directory: string;
+  /** The cache for all of the table's partitions together. */
+  readonly cacheBytes: number;
+  log(message: string): void;
 }
 
 /** What one worker holds of one lookup's table. */
 export class TableReplica {
-  /** By task. A table that is held whole is the one task 0. */
-  readonly tasks = new Map<number, TableTask>();
-  /** Differs between two copies when the stores of one cannot serve the other. */
+  /** The open partitions, by task. A table that is held whole is in task 0. */
+  readonly partitions = new Map<number, TablePartition>();
+  readonly plan: LookupPlan;
+  readonly source: TableSource;
+  /** Two replicas have the same identity when the stores of one can serve the other. */
   readonly identity: string;
   private readonly rowSource: string;
   private readonly load: RowLoader;
+  /** The topic's ends as the epoch began. */
   private ends: readonly number[] = [];
 
   constructor(
-    private readonly context: PartContext,
-    private readonly join: JoinConfig,
-    private readonly directory: string,
-    readonly step: Step,
-    readonly source: TableSource,
+    private readonly log: Log,
+    private readonly options: ReplicaOptions,
   ) {
-    this.rowSource = rowSourceOf(step, source);
-    this.identity = digest([this.rowSource, step.lookup.name, step.partitions]);
-    this.load = rowLoader(source, step);
+    const { plan, source } = options;
+    this.plan = plan;
+    this.source = source;
+    this.rowSource = rowSourceOf(plan, source);
+    this.identity = digest([this.rowSource, plan.lookup.name, plan.partitions]);
+    this.load = rowLoader(source, plan);
   }
 
   isStored(task: number): boolean {
-    return this.step.partitions !== undefined && existsSync(this.directoryOf(task));
+    return this.plan.partitions !== undefined && existsSync(this.directoryOf(task));
   }
 
   /** Opens the stores of these tasks, and closes the others. */
   async hold(tasks: readonly number[]): Promise<void> {
-    const { partitions } = this.step;
-    const wanted = partitions === undefined ? [0] : tasks.filter((task) => task < partitions);
-    for (const [number, task] of this.tasks) {
-      if (wanted.includes(number)) continue;
-      this.tasks.delete(number);
-      await task.store.close();
+    const count = this.plan.partitions;
+    const wanted = count === undefined ? [0] : tasks.filter((task) => task < count);
+    for (const [task, { store }] of this.partitions) {
+      if (wanted.includes(task)) continue;
+      this.partitions.delete(task);
+      await store.close();
     }
-    this.ends = await endOffsets(this.context.log, this.step.lookup.table.topic);
-    for (const task of wanted) if (!this.tasks.has(task)) this.tasks.set(task, await this.open(task));
+    this.ends = await endOffsets(this.log, this.plan.lookup.table.topic);
+    for (const task of wanted) {
+      if (!this.partitions.has(task)) this.partitions.set(task, await this.open(task));
+    }
   }
 
-  advance(cut: ConnectorCut | undefined, nowMs: number): void {
-    for (const task of this.tasks.values()) {
-      if (cut) task.advance(cut, nowMs);
-      else if (this.source.foreign) task.advanceTo(this.ends);
+  advance(cut: TableAtCut | undefined, nowMs: number): void {
+    for (const partition of this.partitions.values()) {
+      if (this.source.foreign) partition.advanceWithoutCuts(this.ends);
+      else partition.advance(cut, nowMs);
     }
   }
 
   /** How many changes the stores have yet to read. */
-  lag(cut: ConnectorCut | undefined): number {
-    const offsets = cut?.tables[this.step.lookup.table.topic]?.offsets ?? this.ends;
-    return [...this.tasks.values()].reduce((sum, task) => sum + task.lagBehind(offsets), 0);
+  lag(cut: TableAtCut | undefined): number {
+    const offsets = cut?.offsets ?? this.ends;
+    return [...this.partitions.values()].reduce((sum, partition) => sum + partition.lagBehind(offsets), 0);
   }
 
   async close(): Promise<void> {
-    const tasks = [...this.tasks.values()];
-    this.tasks.clear();
-    await Promise.all(tasks.map(({ store }) => store.close()));
+    const partitions = [...this.partitions.values()];
+    this.partitions.clear();
+    await Promise.all(partitions.map(({ store }) => store.close()));
   }
 
-  private async open(task: number): Promise<TableTask> {
-    const { context, join, source, step } = this;
-    const { table } = step.lookup;
-    const what = step.partitions === undefined ? table.name : `partition ${task} of ${table.name}`;
+  private async open(task: number): Promise<TablePartition> {
+    const { source, plan, options } = this;
+    const { table } = plan.lookup;
+    const isWhole = plan.partitions === undefined;
+    const what = isWhole ? table.name : `partition ${task} of ${table.name}`;
     const store = await TableStore.open({
       directory: this.directoryOf(task),
       source: this.rowSource,
       ends: this.ends,
       tombstoneMs: source.foreign ? FOREIGN_TOMBSTONE_MS : TOMBSTONE_MS,
       keepsHistory: hasHistory(source),
-      cacheBytes: Math.floor(join.cacheBytes / join.lookups.length / (step.partitions ?? 1)),
-      onDiscard: (reason) => context.logger(join.name, `restoring ${what}: ${reason}`),
+      cacheBytes: Math.floor(options.cacheBytes / (plan.partitions ?? 1)),
+      onDiscard: (reason) => options.log(`restoring ${what}: ${reason}`),
     });
-    const partitions = step.partitions === undefined ? [...this.ends.keys()] : [task];
-    return new TableTask(table.topic, partitions, store, this.load, source.connector, step);
+    return new TablePartition(plan, isWhole ? [...this.ends.keys()] : [task], store, this.load, source.writer);
   }
 
   private directoryOf(task: number): string {
-    return joinPath(this.directory, this.step.lookup.name, this.step.partitions === undefined ? 'whole' : String(task));
+    const { lookup, partitions } = this.plan;
+    return joinPath(this.options.directory, lookup.name, partitions === undefined ? 'whole' : String(task));
   }
 }

@@ -1,85 +1,55 @@
-import { Aggregator } from '../../aggregates/aggregator.ts';
-import { digest } from '../../base/digest.ts';
 import { assertFormat } from '../../base/errors.ts';
-import type { JoinConfig } from '../../config/config.ts';
 import { tableTopic } from '../../config/topics.ts';
-import type { PartContext } from '../../coordination/context.ts';
 import { TableLedger, tableLedgerTopic } from '../../coordination/table-ledger.ts';
-import type { Registry } from '../../schema/registry.ts';
-import { loadSteps } from '../../steps/load-steps.ts';
-import { Stepper } from '../../steps/stepper.ts';
-import type { Engine, Hand, Shift } from '../engine.ts';
-import { EventClock } from '../event-clock.ts';
-import { EventReader } from '../event-reader.ts';
-import { Tables } from '../lookups/tables.ts';
-import { setUp } from '../set-up.ts';
-import { readBasis } from '../stage-inputs.ts';
-import { carryOver, TaskStates } from '../task-states.ts';
-import { stateTopic } from '../topics.ts';
-import { OPERATOR_STATE_FORMAT, planOperator } from './operator-plan.ts';
-import { OperatorStores } from './operator-stores.ts';
-import { OperatorWorker } from './operator-worker.ts';
-import { Outputs } from './outputs.ts';
-import { Task } from './task.ts';
+import type { Engine, WorkerContext } from '../engine.ts';
+import { readInputSchemas } from '../input-schemas.ts';
+import { TableReplicas } from '../lookups/table-replicas.ts';
+import type { InputSchemas } from '../plan.ts';
+import { setUpEventStage } from '../set-up.ts';
+import { TaskStates } from '../task-states.ts';
+import { WorkerStores } from '../worker-stores.ts';
+import type { Operator, OperatorContext } from './operator.ts';
+import type { OperatorConfig, OperatorPlan } from './operator-plan.ts';
+import { OPERATOR_STATE_FORMAT } from './operator-plan.ts';
+import { OperatorProcessor } from './operator-processor.ts';
+export interface PlannedOperator {
+  readonly plan: OperatorPlan;
+  /** Makes the operator for one epoch. */
+  create(context: OperatorContext): Operator;
+}
 
-export function operatorEngine(context: PartContext, registry: Registry, join: JoinConfig, directory: string): Engine {
-  const config = join.operator!;
-  const [changelog, notes] = [
-    config.by && stateTopic(context.names, join),
-    join.asTable && tableLedgerTopic(join.topic),
-  ];
-  const tables = new Tables(context, directory);
-  const stores = new OperatorStores(
-    tables,
-    changelog ? new TaskStates(context, join, directory, changelog) : undefined,
-  );
+/** The engine of a stage whose events go to an operator. */
+export function operatorEngine(
+  worker: WorkerContext,
+  stage: OperatorConfig,
+  planWith: (schemas: InputSchemas) => Promise<PlannedOperator>,
+): Engine {
+  const { context, registry, directory } = worker;
+  const tables = new TableReplicas(context, directory);
+  const states = stage.by ? new TaskStates(context, stage, directory) : undefined;
+  const changelogs = states ? [states.topic] : [];
+  const writesTable = stage.output === 'rows';
+
   const prepare: Engine['prepare'] = async () => {
-    const steps = config.kind === 'steps' ? await loadSteps(join, config) : undefined;
-    const basis = await readBasis(context, registry, join);
-    if (!('event' in basis)) return basis;
-    const plan = planOperator(context.names, join, basis);
-    const own = {
-      hops: [changelog, notes].flatMap((topic) => topic ?? []),
+    const schemas = await readInputSchemas(context, registry, stage);
+    if (!('event' in schemas)) return schemas;
+    const { plan, create } = await planWith(schemas);
+    const setUp = await setUpEventStage(context, registry, plan, {
+      hops: [...changelogs, ...(writesTable ? [tableLedgerTopic(stage.topic)] : [])],
       frozen: { format: OPERATOR_STATE_FORMAT, schemas: {} },
+    });
+    assertFormat(`the state of ${stage.name}`, setUp.version.frozen?.format, OPERATOR_STATE_FORMAT);
+    if (states) await context.log.ensureTopic(states.topic, tableTopic({ partitions: stage.partitions }));
+    if (writesTable) await new TableLedger(context, stage.topic).recordWriter(stage.part);
+    await tables.adopt(schemas, plan);
+    return {
+      plan,
+      schemaId: setUp.schemaId,
+      inputs: setUp.inputs,
+      outputs: [stage.topic, ...changelogs],
+      begin: (tasks) =>
+        new OperatorProcessor({ worker, plan, setUp, tables, states: states?.of(tasks.active), tasks, create }),
     };
-    const { outputSchemaId: schemaId, hopSchemaIds, inputs, version } = await setUp(context, registry, plan, own);
-    assertFormat(`the state of ${join.name}`, version.frozen?.format, OPERATOR_STATE_FORMAT);
-    if (changelog) await context.log.ensureTopic(changelog, tableTopic({ partitions: join.partitions }));
-    if (notes) await new TableLedger(context, join.topic).recordWriter(join);
-    await tables.adopt(basis, plan);
-
-    const begin = (hand: Hand): Shift => {
-      const { active, counts } = hand;
-      const states = new Map([...(stores.states?.held ?? [])].filter(([task]) => active.includes(task)));
-      const tasks = new Map(
-        (changelog ? [...states.keys()] : active).map((task) => [task, new Task(task, states.get(task))]),
-      );
-      const clock = EventClock.of(context, plan, hand, tables);
-      const eventReader = new EventReader(plan, registry, hopSchemaIds, clock);
-      const outputs = new Outputs(context.names, plan, schemaId, states, counts);
-      const operator = steps
-        ? new Stepper(plan, steps, tables.tasks, outputs, counts)
-        : new Aggregator(plan, eventReader.layout, outputs);
-      const work = {
-        plan,
-        eventReader,
-        operator,
-        outputs,
-        tasks,
-        counts,
-        stores,
-        clock,
-        inputs: hand.inputs,
-        hopSchemaId: hopSchemaIds[0],
-      };
-      const captureId = digest([join.topic, version.createdAtMs]);
-      return {
-        table: plan.tableKey && { topic: join.topic, captureId, key: plan.tableKey, ...carryOver(hand) },
-        clock: clock?.cut,
-        run: (lease, ending) => new OperatorWorker(context, work, lease).run(ending),
-      };
-    };
-    return { plan, schemaId, inputs, outputs: [join.topic, ...(changelog ? [changelog] : [])], begin };
   };
-  return { stores, prepare };
+  return { stores: new WorkerStores({ tables, states }), prepare };
 }

@@ -1,46 +1,57 @@
-// From a declared aggregate or steps, and the shapes of their inputs, to a plan. It reads and writes nothing.
+// What the plans of aggregates and steps have in common: a filter, the group of an event, and the way to its task.
 
-import { measureOf, sketchesIn } from '../../aggregates/measures.ts';
-import { withoutLastZeros } from '../../aggregates/value-form.ts';
 import { digest } from '../../base/digest.ts';
-import type { AggregateConfig, JoinConfig, StepsConfig } from '../../config/config.ts';
-import { partitionsOf } from '../../config/joins.ts';
-import type { KeyPart } from '../../coordination/cuts.ts';
+import type { AggregateConfig, StepsConfig } from '../../config/config.ts';
+import { lookupsOf, partitioningOf, partitionsOf } from '../../config/graph.ts';
 import type { Names } from '../../coordination/names.ts';
 import { versionedName } from '../../coordination/progress.ts';
-import type { JoinPlan, Step } from '../../joins/plan.ts';
-import { type Hop, keyOf } from '../../joins/route.ts';
-import type { JoinInputs } from '../../joins/scope.ts';
-import { type KeySource, keyKindOf, keySource } from '../../schema/keys/key-text.ts';
+import type { KeySource } from '../../schema/keys/key-text.ts';
+import { keySource } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
-import { Schema } from '../../schema/schema.ts';
-import { type AvroType, avroName, type Field, findField, type RecordType } from '../../schema/types.ts';
-import { assertNames, type Column, columnWriter } from '../../sql/columns.ts';
+import type { RecordType } from '../../schema/types.ts';
+import { findField } from '../../schema/types.ts';
+import type { Column } from '../../sql/columns.ts';
+import { assertNames, columnWriter } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
-import { badSql, type Expression, mapFields, type SelectItem } from '../../sql/tree.ts';
+import type { Expression, SelectItem } from '../../sql/tree.ts';
+import { badSql, mapFields } from '../../sql/tree.ts';
+import type { EventPlan, InputSchemas, LookupPlan, Repartition } from '../plan.ts';
+import { inputIdentity, startTimeOf } from '../plan.ts';
+import { withoutLastZeros } from './decimal-text.ts';
 
 export const OPERATOR_STATE_FORMAT = 1;
 
-export interface OperatorPlan extends JoinPlan {
-  /** What events are grouped by, and those columns as a record. Undefined for steps with no state. */
-  readonly group?: { readonly columns: readonly Column[]; readonly record: RecordType; readonly key: KeySource[] };
-  /** Where the output is a table. */
-  readonly tableKey?: readonly KeyPart[];
+export type OperatorConfig = AggregateConfig | StepsConfig;
+
+/** What events are grouped by. */
+export interface Grouping {
+  readonly columns: readonly Column[];
+  /** A record of just those columns, and how to read the group's key from it. */
+  readonly record: RecordType;
+  readonly key: readonly KeySource[];
 }
 
-const TOPS_MAX = 4;
-const SKETCHES_AN_EVENT_MAX = 1000;
-const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };
-const WINDOW_FIELDS: readonly Field[] = [
-  { name: 'windowStart', type: TIME },
-  { name: 'windowEnd', type: TIME },
-  { name: 'windowClosed', type: { type: 'boolean' } },
-];
+export interface OperatorPlan<Stage extends OperatorConfig = OperatorConfig> extends EventPlan {
+  readonly stage: Stage;
+  readonly where?: Expression;
+  /** An operator that groups nothing has no state. */
+  readonly group?: Grouping;
+  /** The output's key, where the stage names one. */
+  readonly key?: readonly KeySource[];
+}
 
-type Resolve = (expression: Expression) => Expression;
-/** `essence` is all else that the stored state depends on. */
-type Particulars = Pick<OperatorPlan, 'output' | 'key' | 'tableKey'> & { readonly essence: unknown };
+/** What a kind of operator adds to the plan. */
+export interface OperatorOutput extends Pick<OperatorPlan, 'output' | 'key' | 'tableKey'> {
+  /** All else that the stored state depends on. It goes into the fingerprint. */
+  readonly identity: unknown;
+}
+
+/** Steps name fields, where an aggregate may also group by expressions. */
+export function groupItemsOf(stage: OperatorConfig): readonly SelectItem[] | undefined {
+  if (stage.kind === 'aggregate') return stage.by;
+  return stage.by?.map((path) => ({ expression: { kind: 'field', path: [path] } }));
+}
 
 /** 1.5 and 1.50 are one group. */
 const writeDecimalKey: KeySource['write'] = (at, out) => {
@@ -48,132 +59,83 @@ const writeDecimalKey: KeySource['write'] = (at, out) => {
   out.utf8(withoutLastZeros(at.buffer.toString('latin1', at.start, at.start + length)));
 };
 
-function groupOf({ operator, name }: JoinConfig, layout: RecordLayout, resolve: Resolve): OperatorPlan['group'] {
-  const items =
-    operator!.kind === 'aggregate'
-      ? operator!.by
-      : operator!.by?.map((path) => ({ name: undefined, expression: { kind: 'field', path: [path] } as const }));
-  const columns = items?.map((item): Column => {
+function groupingOf(
+  stage: OperatorConfig,
+  layout: RecordLayout,
+  resolve: (expression: Expression) => Expression,
+): Grouping | undefined {
+  const columns = groupItemsOf(stage)?.map((item): Column => {
     if ('star' in item) throw badSql('* cannot be grouped by', 'Name the fields.');
     const expression = resolve(item.expression);
-    const named = item.name ?? (expression.kind === 'field' ? expression.path.at(-1) : undefined);
-    if (named === undefined) throw badSql('a computed field has no name', 'Write NAME: EXPRESSION.');
-    return { name: named, expression, isVerbatim: true };
+    const name = item.name ?? (expression.kind === 'field' ? expression.path.at(-1) : undefined);
+    if (name === undefined) throw badSql('a computed field has no name', 'Write NAME: EXPRESSION.');
+    return { name, expression, isVerbatim: true };
   });
   if (!columns) return undefined;
   assertNames(columns);
   const fields = columns.map((column) => columnWriter(column, layout).field);
   const record: RecordType = { type: 'record', name: 'Group', fields };
-  const key = columns.map(({ name: column, expression }) => {
-    const source = keySource(findField(record, column, name));
+  const key = columns.map(({ name, expression }) => {
+    const source = keySource(findField(record, name, stage.name));
     const isDecimal = expression.kind !== 'field' && compile(expression, layout).type === 'numeric';
     return isDecimal ? { ...source, write: writeDecimalKey } : source;
   });
   return { columns, record, key };
 }
 
-function keyParts(record: RecordType, names: readonly string[], owner: string): KeyPart[] {
-  return names.map((name) => {
-    const { field } = keySource(findField(record, name, owner));
-    return { field: field.names.join('.'), kind: keyKindOf(field.type) };
-  });
+/** The topic that takes an event to the task of its group. */
+export function groupRepartition(names: Names, stage: OperatorConfig): Repartition | undefined {
+  const { input, partitions } = stage;
+  // A computed value is never what the stream is partitioned by.
+  const pathOf = (item: SelectItem): string =>
+    'expression' in item && item.expression.kind === 'field' ? item.expression.path.join('.') : '?';
+  const by = groupItemsOf(stage)?.map(pathOf).join().toLowerCase();
+  if (by === undefined) return undefined;
+  const isNeeded = partitions !== partitionsOf(input) || by !== partitioningOf(input)?.toLowerCase();
+  return { topic: names.internal('repartition', versionedName(stage), `by.${partitions}`), partitions, isNeeded };
 }
 
-function ofAggregate(
-  { name, place, retentionMs }: JoinConfig,
-  { window, measures }: AggregateConfig,
-  group: RecordType,
-  layout: RecordLayout,
-): Particulars {
-  const compiled = measures.map((measure) => place.at('select', measure.name).check(() => measureOf(measure, layout)));
-  const fields = [...group.fields, ...(window ? WINDOW_FIELDS : []), ...compiled.map(({ field }) => field)];
-  const output = place.at('select').check(() => {
-    assertNames(fields);
-    // Each may keep a megabyte, and a window's state must fit in one record.
-    if (measures.filter(({ call }) => call.name === 'top').length > TOPS_MAX)
-      throw badSql(`there are more than ${TOPS_MAX} calls of top`, 'Move some to another aggregate.');
-    const sketches =
-      sketchesIn(compiled) * (window && 'everyMs' in window ? Math.ceil(window.sizeMs / window.everyMs) : 1);
-    if (sketches > SKETCHES_AN_EVENT_MAX)
-      throw badSql(
-        `an event would change ${sketches} sketches in its windows, where top counts as 5`,
-        `The limit is ${SKETCHES_AN_EVENT_MAX}. Make every longer, or use fewer approximate functions.`,
-      );
-    return Schema.of({ type: 'record', name: `evert.aggregates.${avroName(name)}`, fields });
-  });
-  const key = [...group.fields, ...(window ? [WINDOW_FIELDS[0]!] : [])].map((field) => field.name);
-  const essence = [window, retentionMs, compiled.map(({ identity }) => identity), output.text];
-  return { output, tableKey: keyParts(output.type, key, name), essence };
-}
-
-function ofSteps(join: JoinConfig, { schema, fold }: StepsConfig, event: Schema, group?: RecordType): Particulars {
-  const { name, place } = join;
-  const output = schema ?? event;
-  const key = place.at('key').check(() => join.key?.map((path) => keySource(findField(output.type, path, name))));
-  const names = group?.fields.map((field) => field.name) ?? [];
-  const tableKey = fold === undefined ? undefined : place.at('schema').check(() => keyParts(output.type, names, name));
-  return { output, key, tableKey, essence: [key?.map(({ field }) => field.names), tableKey] };
-}
-
-/** A table that steps read is held whole, as a join holds a global one. */
-function tableSteps({ lookups }: JoinConfig, { event, shapeOf }: JoinInputs): Step[] {
-  return lookups.map((lookup) => {
-    const { schema: row, key: matched } = shapeOf(lookup);
-    return { lookup, on: [], kinds: '', partitions: undefined, input: event, key: [], matched, row, needs: {} };
-  });
-}
-
-/** Leads to the task of an event's group. Steps with no state have none. */
-export function groupHop(names: Names, join: JoinConfig): Hop | undefined {
-  const { operator, input, partitions } = join;
-  const pathOf = (item: string | SelectItem): string =>
-    typeof item === 'string'
-      ? item
-      : 'expression' in item && item.expression.kind === 'field'
-        ? item.expression.path.join('.')
-        : '?';
-  const by = operator!.by?.map(pathOf).join().toLowerCase();
-  const isRepartition = partitions !== partitionsOf(input) || by !== keyOf(join)?.toLowerCase();
-  const topic = names.internal('repartition', versionedName(join), `by.${partitions}`);
-  return by === undefined ? undefined : { topic, partitions, isRepartition };
-}
-
-export function planOperator(names: Names, join: JoinConfig, inputs: JoinInputs): OperatorPlan {
-  const { operator, place, input, start } = join;
-  const { event } = inputs;
+export function planOperator<Stage extends OperatorConfig>(
+  names: Names,
+  stage: Stage,
+  { event, shapeOf }: InputSchemas,
+  planOutput: (layout: RecordLayout, group: Grouping | undefined) => OperatorOutput,
+): OperatorPlan<Stage> {
+  const { place, input } = stage;
   const layout = new RecordLayout(event.type);
-  const resolve: Resolve = (expression) =>
+  const resolve = (expression: Expression): Expression =>
     mapFields(expression, (path) => findField(event.type, path.join('.'), input.name).names);
   const where = place.at('where').check(() => {
-    const spelled = join.where && resolve(join.where);
+    const spelled = stage.where && resolve(stage.where);
     if (spelled) asCondition('WHERE', compile(spelled, layout));
     return spelled;
   });
-  const group = place.at('by').check(() => groupOf(join, layout, resolve));
-  const { essence, ...particulars } =
-    operator!.kind === 'aggregate'
-      ? ofAggregate(join, operator!, group!.record, layout)
-      : ofSteps(join, operator!, event, group?.record);
-
-  const hop = groupHop(names, join);
+  const group = place.at('by').check(() => groupingOf(stage, layout, resolve));
+  const { identity, ...output } = planOutput(layout, group);
+  const repartition = groupRepartition(names, stage);
+  const lookups = lookupsOf(stage).map((lookup): LookupPlan => {
+    const { schema, key } = shapeOf(lookup);
+    return { lookup, partitions: undefined, matched: key, row: schema, needs: {} };
+  });
+  // Running stages have stored this digest, so no property here may be renamed or moved.
   const fingerprint = digest({
-    kind: operator!.kind,
-    stream: input.kind === 'stream' ? [input.topic, input.time?.names, input.id?.names] : input.topic,
+    kind: stage.kind,
+    stream: inputIdentity(input),
     where,
-    start: typeof start === 'number' ? start : undefined,
+    start: startTimeOf(stage),
     group: group?.columns,
-    output: join.topic,
-    essence,
+    output: stage.topic,
+    essence: identity,
   });
   return {
-    join,
+    stage,
     event,
-    steps: tableSteps(join, inputs),
-    hops: hop ? [{ ...hop, number: 0, schema: event }] : [],
-    joined: event.type,
-    filters: [where ? [where] : []],
+    record: event.type,
+    lookups,
+    repartitions: repartition ? [{ ...repartition, number: 0, schema: event }] : [],
+    where,
     group,
-    ...particulars,
+    ...output,
     fingerprint,
     traits: [],
     covers: [],

@@ -1,14 +1,19 @@
-// What an aggregate and steps each bring to the tasks that they run on. Nothing behind this awaits or reads a clock.
+// An operator is code that takes events by group, with state and timers. An aggregate is one, and so are steps.
+// Nothing behind this interface awaits or reads a clock.
+
 import type { Span } from '../../base/bytes.ts';
+import type { StageCounts } from '../../coordination/cuts.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
+import type { RecordLayout } from '../../schema/layout.ts';
 import { Unreadable } from '../../schema/registry.ts';
 import type { EventReader } from '../event-reader.ts';
-import type { TableTask } from '../lookups/table-task.ts';
+import type { TablePartition } from '../lookups/table-partition.ts';
+import type { Outputs } from '../outputs.ts';
 import type { Task } from './task.ts';
 
 export type Event = Pick<EventReader, 'body' | 'headers' | 'timeMs'>;
 
-/** The text of an event's `by`, and those fields as an Avro record. */
+/** The group of an event: the text of its key, and the fields of `by` as an Avro record. */
 export interface Group {
   readonly key: Bytes;
   readonly record: Span;
@@ -16,25 +21,52 @@ export interface Group {
 
 export const LATE = new Unreadable('it is late: its window has closed');
 
+/** A reason whose `detail` goes into the dead letter and not into the log, because a user's message may quote the event. */
+export class OperatorFailure extends Unreadable {
+  constructor(
+    reason: string,
+    readonly detail?: string,
+  ) {
+    super(reason);
+  }
+}
+
+/** The reason as a dead letter stores it. */
+export function fullReason({ reason, detail }: OperatorFailure): string {
+  return detail ? `${reason}: ${detail}` : reason;
+}
+
 export interface Operator {
-  /** Whether a key's events must come in the order of their partition. */
+  /** Whether a group's events must come in the order of their partition. */
   readonly needsOrder: boolean;
   /** How long past its time a timer waits. */
   readonly graceMs: number;
+  /** How many events it may take between two checks of whether the transaction is full. */
+  readonly eventsPerSizeCheck: number;
   /** About how much `flush` would write. */
   readonly heldBytes: number;
-  /** Why the event cannot be taken, if the event alone tells. */
+  /** Why the event cannot be taken, where the event alone tells. It is then not repartitioned. */
   refusal?(event: Event): Unreadable | undefined;
   /** The table that an event or a timer of this time must wait for. */
-  awaited?(timeMs: number): TableTask | undefined;
-  /** The time up to which the timers of the event's group go before it, where that can be known. */
+  awaited?(timeMs: number): TablePartition | undefined;
+  /** The time up to which the group's timers must fire before the event, where that can be known. */
   timersBefore?(event: Event): number | undefined;
-  /** Returns false if some are left for another round. */
+  /** Fires one group's timers up to a time. It returns false if some are left for another round. */
   fireGroup?(task: Task, group: Bytes, untilMs: number): boolean;
-  /** Has its whole effect, or none and says why. `key` is the record's own. */
+  /** Either the event has its whole effect, or it has none and the reason is returned. `key` is the record's own. */
   take(task: Task, group: Group, event: Event, key: Span | null): Unreadable | undefined;
   /** Carries out a timer. Event time has reached `untilMs`. */
   fire(task: Task, dueMs: number, name: Bytes, untilMs: number): void;
-  /** Puts what it holds into the tasks' states and the outputs. */
+  /** Puts what it holds in memory into the tasks' state and the outputs. */
   flush(nowMs: number): void;
+}
+
+/** What an operator is made from, for one epoch. */
+export interface OperatorContext {
+  /** It has located the fields of the event that the operator is given. */
+  readonly layout: RecordLayout;
+  readonly outputs: Outputs;
+  readonly counts: StageCounts;
+  /** There is one for each of the plan's lookups, and it holds the table whole. */
+  readonly tables: readonly TablePartition[];
 }

@@ -11,11 +11,11 @@ const TIME_DIGITS = 14;
 const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
 
 export class Task {
-  /** No timer is earlier. It also keeps a read from walking over all that LevelDB has deleted and not yet dropped. */
+  /** No timer is earlier than this. Reads start here, so they skip the fired timers that LevelDB has yet to compact away. */
   earliestMs = 0;
-  /** The size of what was last read. */
+  /** The size of the value that `read` gave last. */
   readBytes = 0;
-  /** Of the timers that a read of the disk would not show yet. */
+  /** The earliest of the timers that are set and not yet saved, which a range read of LevelDB would miss. */
   private unsavedMs = Infinity;
 
   /** A task of steps with no `by` has no state. */
@@ -32,7 +32,7 @@ export class Task {
     return bytes === undefined ? undefined : JSON.parse(fromBytes(bytes));
   }
 
-  /** Undefined deletes. */
+  /** An undefined value deletes the key. */
   write(key: Bytes, value: unknown): void {
     this.writeJson(key, JSON.stringify(value));
   }
@@ -66,7 +66,8 @@ export class Task {
     );
     let nextMs = Infinity;
     for (const [key] of entries) {
-      const [dueMs, name] = [Number.parseInt(key.slice(0, TIME_DIGITS), 16), key.slice(TIME_DIGITS)];
+      const dueMs = Number.parseInt(key.slice(0, TIME_DIGITS), 16);
+      const name = key.slice(TIME_DIGITS);
       if (dueMs > untilMs || !mayGoOn(dueMs)) {
         nextMs = dueMs;
         break;

@@ -9,12 +9,13 @@ import { parse, stringify } from 'yaml';
 import { packageFile } from '../../base/package-file.ts';
 import { program } from '../../cli/commands.ts';
 import { PART_SECTIONS } from '../../config/file-format.ts';
+import { stagesOf } from '../../config/graph.ts';
 import { loadConfig } from '../../config/load.ts';
 import { describeAll } from '../../connectors/catalog/readiness.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { postgresProgram } from '../../dev/postgres.ts';
 import { freePort } from '../../dev/server-process.ts';
-import { Shapes } from '../../pipeline/shapes.ts';
+import { newShapes } from '../../pipeline/kinds.ts';
 import { loadSteps } from '../../steps/load-steps.ts';
 import { runTestFiles } from '../../testing/test-files.ts';
 import { scratchFolder } from '../support/basics.ts';
@@ -100,16 +101,14 @@ test('every config sample plans against the example, and every sample of a test 
     // Their topics are others' to make.
     if (sample.tables) continue;
     // Not `check`, which would call the servers that a sample names.
-    const shapes = new Shapes(config.names, nothing, nothing);
+    const shapes = newShapes(config.names, { findTable: nothing, findVersion: nothing });
     for (const connector of config.connectors.all()) {
       const { tables } = await Database.use(connector.url, {}, (database) => describeAll(database, connector));
       for (const table of tables) shapes.describe(table);
     }
-    for (const source of config.sources.all())
-      if (source.kind === 'join') expect(await shapes.plan(source)).toBeDefined();
+    for (const stage of stagesOf(config)) expect(await shapes.plan(stage)).toBeDefined();
     for (const index of config.indexes.all()) expect(await shapes.definition(index)).toBeDefined();
-    for (const source of config.sources.all())
-      if (source.operator?.kind === 'steps') await loadSteps(source, source.operator);
+    for (const stage of stagesOf(config)) if (stage.kind === 'steps') await loadSteps(stage);
   }
 });
 

@@ -2,9 +2,10 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { FOREVER_MS, HOUR_MS } from '../../base/time.ts';
 import { StageFeed } from '../../coordination/stage-feed.ts';
-import { TableClock } from '../../joins/table-table/frontier.ts';
+import { tableAtCut } from '../../coordination/table-cut.ts';
+import { UpstreamTable } from '../../joins/table-table/frontier.ts';
 import { Input } from '../../runtime/input.ts';
-import { TableTask } from '../../runtime/lookups/table-task.ts';
+import { TablePartition } from '../../runtime/lookups/table-partition.ts';
 import { TableStore } from '../../store/table-store.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { batchesOf } from '../support/logs.ts';
@@ -13,8 +14,7 @@ const [TOPIC, WRITER] = ['staff', { kind: 'join', name: 'staff' }];
 const [CUT_OFFSET, END] = [10, 20];
 
 function cutAt(timeMs) {
-  const table = { offsets: [CUT_OFFSET], isLoaded: true, unknown: [], historyMs: FOREVER_MS };
-  return { timeMs, tables: { [TOPIC]: table } };
+  return { watermarkMs: timeMs, outputs: { [TOPIC]: [CUT_OFFSET] }, table: { topic: TOPIC }, isTableLoaded: true };
 }
 
 /** Each gives a function that takes in a fetch, and returns the reader's watermark. */
@@ -23,18 +23,18 @@ const READERS = {
     const options = { source: '', ends: [], tombstoneMs: FOREVER_MS, cacheBytes: 2 ** 20, keepsHistory: false };
     const store = await TableStore.open({ ...options, directory: scratchFolder(), onDiscard() {} });
     onTestFinished(() => store.close());
-    const task = new TableTask(TOPIC, [0], store, undefined, WRITER, { lookup: {} });
+    const task = new TablePartition({ lookup: { table: { topic: TOPIC } } }, [0], store, undefined, WRITER);
     return async (fetched) => {
       await task.apply([fetched]);
-      task.advance(cut, Date.now());
+      task.advance(tableAtCut(cut, TOPIC), Date.now());
       return Math.max(0, task.watermarkMs);
     };
   },
   async 'a join of tables'(cut) {
     const context = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
     const input = new Input(0, TOPIC, 0, 0);
-    const clock = new TableClock(context, { topic: TOPIC, part: WRITER }, [input]);
-    await clock.look();
+    const clock = new UpstreamTable(context, { topic: TOPIC, part: WRITER }, [input]);
+    await clock.poll();
     return async (fetched) => {
       input.accept(fetched);
       await input.drain({ run: () => 'done' });
@@ -60,7 +60,7 @@ test('the cut of a join of tables promises nothing while a change that may be co
     const value = JSON.stringify({ version: 1, writtenAtMs: nowMs, tasks: { own: [0], count: 1 }, cut });
     const feed = new StageFeed('progress');
     feed.accept({ offset: 0, next: 1, batches: batchesOf('progress', [{ value }]).map(({ bytes }) => bytes) });
-    return feed.latest.cut.tables[TOPIC].isLoaded;
+    return tableAtCut(feed.latest.cut, TOPIC).isLoaded;
   };
   expect([undefined, nowMs - 1000, nowMs - HOUR_MS].map(promises)).toEqual([true, true, false]);
 });

@@ -1,7 +1,6 @@
 // The bundle's entry. Loading it takes over the clock of this Node process.
 // What the product loads on demand is loaded now, or a process's first seed would differ from its later ones.
 import '../../connectors/run-connector.ts';
-import '../../runtime/run-stage.ts';
 import { replaceGlobals } from './edges/globals.ts';
 import { World } from './world.ts';
 

@@ -1,7 +1,7 @@
 // Takes a table's records into its store, as the very bytes that the join appends to an event.
+
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
-import type { Step } from '../../joins/plan.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { KeyReader, keySource } from '../../schema/keys/key-text.ts';
@@ -13,10 +13,10 @@ import { findField } from '../../schema/types.ts';
 import { readValue, valueReader } from '../../schema/value-reader.ts';
 import { PRESENT } from '../../sql/columns.ts';
 import type { TableSource } from '../../store/table-source.ts';
-import type { TableStore } from '../../store/table-store.ts';
+import type { LookupPlan } from '../plan.ts';
+import type { RowSink } from './by-columns.ts';
 import { ByColumnsWriter } from './by-columns.ts';
 
-export type RowSink = Pick<TableStore, 'change' | 'newest' | 'expect'>;
 export type RowLoader = (records: RecordCursor, into: RowSink) => Promise<void>;
 
 export const ONLY_THE_CONNECTOR =
@@ -32,7 +32,8 @@ export function unreadableRow(record: RecordCursor, reason: string, fix: string)
 function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
   const projections = new BySchema(registry, (writer) => projection(writer, taken));
   const fix = ONLY_THE_CONNECTOR;
-  const [row, body] = [new ByteWriter(), new Span()];
+  const row = new ByteWriter();
+  const body = new Span();
   return async (record, into) => {
     for (let expected = 0; record.next(); expected--) {
       if (expected <= 0) expected = into.expect(record.hashKeysAhead());
@@ -50,19 +51,20 @@ function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
   };
 }
 
-/** The key is taken from the row. The record's own, in whatever form, is kept as an alias for when its tombstone comes. */
+/** The key is read from the row. A tombstone has only the record's key, so that is stored as an alias of the row's. */
 function foreignRows({ registry, schema, key, foreign }: TableSource, taken: Schema): RowLoader {
-  const [reader, layout, project] = [
-    valueReader(registry, schema, foreign),
-    new RecordLayout(schema.type),
-    projection(schema, taken),
-  ];
+  const reader = valueReader(registry, schema, foreign);
+  const layout = new RecordLayout(schema.type);
+  const project = projection(schema, taken);
   const keyReader = new KeyReader(
     layout,
     key.map(({ field }) => keySource(findField(schema.type, field, ''))),
   );
   const fix = "Correct the table's schema, format, envelope or key in the config.";
-  const [whole, row, alias, aliased] = [new ByteWriter(), new ByteWriter(), new ByteWriter(), new ByteWriter()];
+  const whole = new ByteWriter();
+  const row = new ByteWriter();
+  const alias = new ByteWriter();
+  const aliased = new ByteWriter();
   return async (record, into) => {
     while (record.next()) {
       let reading = record.value ? reader.read(record.value, whole.clear()) : 'deleted';
@@ -81,19 +83,18 @@ function foreignRows({ registry, schema, key, foreign }: TableSource, taken: Sch
   };
 }
 
-/** Each row is taken whole first, since the columns that it goes by need not be among those that the join keeps. */
-function rowsByColumns(source: TableSource, { row: taken, matched }: Step): RowLoader {
+/** Each row is taken whole first, since the columns of `by` need not be among those that the join keeps. */
+function rowsByColumns(source: TableSource, { row: taken, matched }: LookupPlan): RowLoader {
   const { schema } = source;
-  const [loadWhole, layout, project] = [
-    capturedRows(source, schema),
-    new RecordLayout(schema.type),
-    projection(schema, taken),
-  ];
+  const loadWhole = capturedRows(source, schema);
+  const layout = new RecordLayout(schema.type);
+  const project = projection(schema, taken);
   const values = new KeyReader(
     layout,
     matched.map(({ field }) => keySource(findField(schema.type, field, ''))),
   );
-  const [body, row] = [new Span(), new ByteWriter()];
+  const row = new ByteWriter();
+  const body = new Span();
   return (records, into) => {
     const index = new ByColumnsWriter(into, records);
     const change: RowSink['change'] = (key, timeMs, whole) => {
@@ -105,7 +106,7 @@ function rowsByColumns(source: TableSource, { row: taken, matched }: Step): RowL
   };
 }
 
-export function rowLoader(source: TableSource, step: Step): RowLoader {
-  if (step.lookup.by) return rowsByColumns(source, step);
-  return source.foreign ? foreignRows(source, step.row) : capturedRows(source, step.row);
+export function rowLoader(source: TableSource, plan: LookupPlan): RowLoader {
+  if (plan.lookup.by) return rowsByColumns(source, plan);
+  return source.foreign ? foreignRows(source, plan.row) : capturedRows(source, plan.row);
 }

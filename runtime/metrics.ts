@@ -1,21 +1,22 @@
 // A worker's metrics.
+
 import type { Reading } from '../base/metrics.ts';
 import { SECOND_MS } from '../base/time.ts';
 import { MISS_REASONS, type StageCounts } from '../coordination/cuts.ts';
 import type { Assignment } from '../log/group.ts';
-import type { Stores } from './engine.ts';
 import type { Input } from './input.ts';
+import type { WorkerStores } from './worker-stores.ts';
 
-export interface Observed {
+interface WorkerState {
   readonly labels: Reading['labels'];
-  readonly share: Assignment;
-  readonly stores: Stores;
+  readonly assignment: Assignment;
+  readonly stores: WorkerStores;
   readonly inputs: readonly Input[];
-  /** Since the worker started: a counter must not jump when tasks bring their past with them. */
+  /** They count from the worker's start, since a counter must not jump when a task arrives with its past counts. */
   readonly counts: StageCounts;
 }
 
-export function readingsOf({ labels, share, stores, inputs, counts }: Observed): Reading[] {
+export function workerReadings({ labels, assignment, stores, inputs, counts }: WorkerState): Reading[] {
   const reading = (name: Reading['name'], value: number, more = {}): Reading => ({
     name,
     labels: { ...labels, ...more },
@@ -37,9 +38,9 @@ export function readingsOf({ labels, share, stores, inputs, counts }: Observed):
       Math.max(0, ...inputs.map(({ awaited }) => (awaited?.blocked ? ageOf(awaited.blocked.sinceMs) : 0))),
     ),
     ...(stores.watermarkMs > 0 ? [reading('evert_join_watermark_age_seconds', ageOf(stores.watermarkMs))] : []),
-    reading('evert_join_ready', Number(share.taskCount > 0 && stores.watermarkMs > 0)),
-    reading('evert_join_tasks', share.active.length, { role: 'active' }),
-    reading('evert_join_tasks', share.standby.length, { role: 'standby' }),
+    reading('evert_join_ready', Number(assignment.taskCount > 0 && stores.watermarkMs > 0)),
+    reading('evert_join_tasks', assignment.active.length, { role: 'active' }),
+    reading('evert_join_tasks', assignment.standby.length, { role: 'standby' }),
     reading('evert_join_cache_reads_total', sum(reads.map(({ cached }) => cached)), { result: 'hit' }),
     reading('evert_join_cache_reads_total', sum(reads.map(({ fromDisk }) => fromDisk)), { result: 'miss' }),
     reading('evert_join_restore_remaining_records', stores.lag),

@@ -1,0 +1,64 @@
+// From a declared aggregate and the schema of its events to a plan. It reads and writes nothing.
+
+import type { AggregateConfig } from '../config/config.ts';
+import type { Names } from '../coordination/names.ts';
+import { keyPartOf } from '../runtime/key-part.ts';
+import type { OperatorOutput, OperatorPlan } from '../runtime/operators/operator-plan.ts';
+import { planOperator } from '../runtime/operators/operator-plan.ts';
+import type { InputSchemas } from '../runtime/plan.ts';
+import type { RecordLayout } from '../schema/layout.ts';
+import { Schema } from '../schema/schema.ts';
+import type { AvroType, Field, RecordType } from '../schema/types.ts';
+import { avroName } from '../schema/types.ts';
+import { assertNames } from '../sql/columns.ts';
+import { badSql } from '../sql/tree.ts';
+import type { Measure } from './measures.ts';
+import { measureOf, sketchesIn } from './measures.ts';
+
+/** Each may keep a megabyte, and a window's state must fit in one record. */
+const TOPS_MAX = 4;
+const SKETCHES_PER_EVENT_MAX = 1000;
+const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };
+const WINDOW_START: Field = { name: 'windowStart', type: TIME };
+const WINDOW_FIELDS: readonly Field[] = [
+  WINDOW_START,
+  { name: 'windowEnd', type: TIME },
+  { name: 'windowClosed', type: { type: 'boolean' } },
+];
+
+export type AggregatePlan = OperatorPlan<AggregateConfig>;
+
+function assertWithinLimits({ window, measures }: AggregateConfig, compiled: readonly Measure[]): void {
+  if (measures.filter(({ call }) => call.name === 'top').length > TOPS_MAX) {
+    throw badSql(`there are more than ${TOPS_MAX} calls of top`, 'Move some to another aggregate.');
+  }
+  const windowsPerEvent = window && 'everyMs' in window ? Math.ceil(window.sizeMs / window.everyMs) : 1;
+  const sketches = sketchesIn(compiled) * windowsPerEvent;
+  if (sketches > SKETCHES_PER_EVENT_MAX) {
+    throw badSql(
+      `an event would change ${sketches} sketches in its windows, where top counts as 5`,
+      `The limit is ${SKETCHES_PER_EVENT_MAX}. Make every longer, or use fewer approximate functions.`,
+    );
+  }
+}
+
+function planOutput(aggregate: AggregateConfig, layout: RecordLayout, group: RecordType): OperatorOutput {
+  const { name, place, retentionMs, window, measures } = aggregate;
+  const compiled = measures.map((measure) => place.at('select', measure.name).check(() => measureOf(measure, layout)));
+  const fields = [...group.fields, ...(window ? WINDOW_FIELDS : []), ...compiled.map(({ field }) => field)];
+  const output = place.at('select').check(() => {
+    assertNames(fields);
+    assertWithinLimits(aggregate, compiled);
+    return Schema.of({ type: 'record', name: `evert.aggregates.${avroName(name)}`, fields });
+  });
+  const keyNames = [...group.fields, ...(window ? [WINDOW_START] : [])].map((field) => field.name);
+  return {
+    output,
+    tableKey: keyNames.map((keyName) => keyPartOf(output.type, keyName, name)),
+    identity: [window, retentionMs, compiled.map(({ identity }) => identity), output.text],
+  };
+}
+
+export function planAggregate(names: Names, aggregate: AggregateConfig, schemas: InputSchemas): AggregatePlan {
+  return planOperator(names, aggregate, schemas, (layout, group) => planOutput(aggregate, layout, group!.record));
+}

@@ -1,0 +1,52 @@
+// An aggregate's entry.
+
+import { FOREVER_MS } from '../base/time.ts';
+import { parseAggregateCall } from '../sql/aggregate-call.ts';
+import type { AggregateConfig, ConfigDraft } from './config.ts';
+import type { Parts } from './file-format.ts';
+import { referToStream } from './find-source.ts';
+import type { Place } from './place.ts';
+import { selectItems, stageKeys, whereOf } from './stages.ts';
+
+type Entry = Parts['aggregates'][string];
+
+const WINDOWS_PER_EVENT_MAX = 1000;
+
+function windowOf({ window, retention }: Entry, place: Place): AggregateConfig['window'] {
+  if (!window && retention < FOREVER_MS)
+    throw place.at('retention').error('retention is for the rows of windows', 'Remove it, or give a window.');
+  if (!window) return undefined;
+  const at = place.at('window');
+  const { size, every = size, gap } = window;
+  if (gap !== undefined && every === undefined) return { gapMs: gap };
+  if (size === undefined || every === undefined || gap !== undefined)
+    throw at.error('the kind of the window is not clear', 'Give a size, a size and every, or a gap.');
+  if (every > size) throw at.at('every').error('some events would fall between windows', 'Make every at most size.');
+  if (size / every > WINDOWS_PER_EVENT_MAX)
+    throw at
+      .at('every')
+      .error(`an event would be in ${Math.ceil(size / every)} windows`, `The limit is ${WINDOWS_PER_EVENT_MAX}.`);
+  return { sizeMs: size, everyMs: every };
+}
+
+export function addAggregate(config: ConfigDraft, name: string, entry: Entry, place: Place): void {
+  const window = windowOf(entry, place);
+  const by = entry.by === undefined ? [] : selectItems(entry.by, place.at('by'));
+  const measures = Object.entries(entry.select).map(([measure, text]) => ({
+    name: measure,
+    call: place.at('select', measure).check(() => parseAggregateCall(text)),
+  }));
+  const input = referToStream(config, entry.stream, place.at('stream'));
+  config.sources.add({
+    kind: 'aggregate',
+    ...stageKeys(config, name, entry, place, input),
+    input,
+    output: 'rows',
+    start: entry.start,
+    where: whereOf(entry.where, place),
+    by,
+    window,
+    graceMs: entry.grace,
+    measures,
+  });
+}

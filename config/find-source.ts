@@ -1,0 +1,67 @@
+// Finds a source by a name that a user has given, in a command or in the config.
+
+import { EvertError } from '../base/errors.ts';
+import { suggest } from '../base/nearest.ts';
+import type {
+  AnyTable,
+  ChangesConfig,
+  Config,
+  EventSourceConfig,
+  SourceConfig,
+  StageConfig,
+  StreamConfig,
+} from './config.ts';
+import { holdsEvents, isStage, tableOf } from './graph.ts';
+import type { Place } from './place.ts';
+
+/** Commands and messages say "join" for a stage of any kind. */
+interface SourcesByWord {
+  table: AnyTable;
+  stream: StreamConfig;
+  changes: ChangesConfig;
+  join: StageConfig;
+}
+
+type Fail = (problem: string, fix: string) => Error;
+
+const badUsage: Fail = (problem, fix) => new EvertError('BAD_USAGE', problem, fix);
+const wordFor = (source: SourceConfig): keyof SourcesByWord => (isStage(source) ? 'join' : source.kind);
+
+export function sourceOfKind<Word extends keyof SourcesByWord>(
+  { sources }: Config,
+  kinds: readonly Word[],
+  name: string,
+  fail = badUsage,
+): SourcesByWord[Word] {
+  const fits = (source: SourceConfig): boolean => kinds.some((kind) => kind === wordFor(source));
+  const source = sources.has(name) ? sources.get(name) : undefined;
+  if (source && fits(source)) return source as SourcesByWord[Word];
+  const valid = sources.usable().flatMap((other) => (fits(other) ? [other.name] : []));
+  const problem = source ? `"${name}" is a ${wordFor(source)}, not a ${kinds[0]}` : `there is no ${kinds[0]} "${name}"`;
+  throw fail(problem, suggest(name, valid));
+}
+
+function tableNamed({ sources }: Config, name: string): AnyTable | undefined {
+  return sources.has(name) ? tableOf(sources.get(name)) : undefined;
+}
+
+/** `place` is where the config names the stream. */
+export function referToStream(config: Config, name: string, place: Place): EventSourceConfig {
+  const source = sourceOfKind(config, ['stream', 'changes', 'join'], name, (problem, fix) =>
+    tableNamed(config, name) ? notAStream(name, place) : place.error(problem, fix),
+  );
+  if (!holdsEvents(source)) throw notAStream(name, place);
+  return source;
+}
+
+function notAStream(name: string, place: Place): Error {
+  return place.error(`"${name}" is a table, not a stream`, 'To join a table, write table in place of stream.');
+}
+
+export function referToTable(config: Config, name: string, place: Place): AnyTable {
+  return tableNamed(config, name) ?? sourceOfKind(config, ['table'], name, (problem, fix) => place.error(problem, fix));
+}
+
+export function referToTableOrStream(config: Config, name: string, place: Place): AnyTable | EventSourceConfig {
+  return tableNamed(config, name) ?? referToStream(config, name, place);
+}

@@ -1,0 +1,50 @@
+// What the reader of a table may rely on. A connector and a stage both write tables, and their cuts have different forms.
+
+import { FOREVER_MS } from '../base/time.ts';
+import { tuning } from '../base/tuning.ts';
+import type { ConnectorCut, MergedStageCut, TableCut } from './cuts.ts';
+
+/** The cut of a part that writes a table. */
+export type WriterCut = ConnectorCut | MergedStageCut;
+
+/** One table, as of one of its writer's cuts. */
+export interface TableAtCut extends TableCut {
+  /** Local state that was built under another id came from another log. */
+  readonly captureId: string;
+  /** Every change earlier than this lies below `offsets`. */
+  readonly watermarkMs: number;
+}
+
+export function isConnectorCut(cut: WriterCut): cut is ConnectorCut {
+  return 'tables' in cut;
+}
+
+export function watermarkOf(cut: WriterCut): number {
+  return isConnectorCut(cut) ? cut.timeMs : cut.watermarkMs;
+}
+
+/** Gives undefined while the writer has committed nothing about this table. */
+export function tableAtCut(cut: WriterCut | undefined, topic: string): TableAtCut | undefined {
+  if (!cut) return undefined;
+  if (isConnectorCut(cut)) {
+    const table = cut.tables[topic];
+    return table && { ...table, captureId: cut.captureId, watermarkMs: cut.timeMs };
+  }
+  if (cut.table?.topic !== topic) return undefined;
+  return {
+    captureId: cut.table.captureId,
+    watermarkMs: cut.watermarkMs,
+    schemaId: cut.schemaId,
+    key: cut.table.key,
+    offsets: cut.outputs[topic]!,
+    isLoaded: cut.isTableLoaded,
+    // A stage's table keeps no older versions, so there are none to expire and none to doubt.
+    historyMs: FOREVER_MS,
+    unknown: [],
+  };
+}
+
+/** Whether compaction may have removed a row below the cut, and left only its successor beyond the cut. */
+export function mayBeCompacted({ watermarkMs }: Pick<TableAtCut, 'watermarkMs'>, nowMs: number): boolean {
+  return watermarkMs <= nowMs - tuning.outputCompactionLagMs;
+}

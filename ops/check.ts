@@ -1,0 +1,60 @@
+// `evert check` finds what would stop a run, and changes nothing.
+
+import type { ErrorCode } from '../base/errors.ts';
+import { kindOf } from '../config/declared.ts';
+import { FixableError } from '../connectors/protocol/database.ts';
+import { Checker } from '../pipeline/checker.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import type { PartStatus } from '../pipeline/part-status.ts';
+import { selectParts } from '../pipeline/parts.ts';
+import { brokenReaders } from '../pipeline/readers.ts';
+
+export interface Finding {
+  readonly kind: PartStatus['kind'] | 'stream' | 'log';
+  readonly name: string;
+  readonly ok: boolean;
+  readonly message: string;
+  readonly warning?: string;
+  readonly code?: ErrorCode;
+  readonly fix?: string;
+  /** The statements that fix it. */
+  readonly sql?: string;
+}
+
+export interface CheckReport {
+  readonly ok: boolean;
+  readonly findings: readonly Finding[];
+}
+
+export async function check(deployment: Deployment): Promise<CheckReport> {
+  const { config } = deployment;
+  const checker = new Checker(deployment);
+  const streams = config.sources.usable().filter((source) => source.kind === 'stream');
+  const findings: Finding[] = [];
+  const fault = await deployment.log.knownFault?.();
+  if (fault) findings.push({ kind: 'log', name: 'kafka', ok: true, message: 'it answers', warning: fault });
+  for (const item of [...streams, ...selectParts(config)]) {
+    const kind = kindOf(item);
+    const { name } = item;
+    const { message, problems, warnings } = await checker.check(item);
+    const warning = warnings.join('\n') || undefined;
+    if (problems.length === 0) findings.push({ kind, name, ok: true, message, warning });
+    for (const problem of problems) {
+      const sql = problem instanceof FixableError ? `${problem.sql};` : undefined;
+      findings.push({ kind, name, ok: false, message: problem.message, code: problem.code, fix: problem.fix, sql });
+    }
+  }
+  for (const [connector, tables] of checker.captured) {
+    for (const { part, message, fix } of await brokenReaders(deployment.context, connector, tables)) {
+      findings.push({
+        kind: part.kind as Finding['kind'],
+        name: part.name,
+        ok: false,
+        message,
+        code: 'BREAKS_READER',
+        fix,
+      });
+    }
+  }
+  return { ok: findings.every(({ ok }) => ok), findings };
+}

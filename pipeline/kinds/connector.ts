@@ -1,0 +1,95 @@
+import { explain } from '../../base/errors.ts';
+import type { ConnectorConfig } from '../../config/config.ts';
+import { loadConfig } from '../../config/load.ts';
+import type { CaptureCut } from '../../connectors/capture-cut.ts';
+import { coversPresent, inspectConnector, slotReport } from '../../connectors/inspect.ts';
+import { requestsTopic } from '../../connectors/requests.ts';
+import { outboxLettersTopic } from '../../connectors/writing/outbox-router.ts';
+import { keptTopic } from '../../log/log.ts';
+import type { CatchUp } from '../catch-up.ts';
+import type { Deployment } from '../deployment.ts';
+import { readProgress, watermarkText } from '../part-status.ts';
+import { checkTopic } from './check-topic.ts';
+import type { PartKind, Withheld } from './part-kind.ts';
+import { leaseResources } from './part-kind.ts';
+/** Waits until the connector has all that Postgres has committed, and has ended the snapshots of these tables. */
+export async function awaitConnector(
+  catchUp: CatchUp,
+  connector: ConnectorConfig,
+  tables = connector.tables,
+): Promise<void> {
+  await catchUp.until(connector, await coversPresent(catchUp.deployment.context, connector, tables));
+}
+
+/**
+ * Adds the tables that `evert snapshot` has asked for from the config file. Nothing else is taken from it, since an edit
+ * that has not been deployed must not take effect at a reconnection.
+ */
+function withAddedTables(
+  { config, context }: Deployment,
+  connector: ConnectorConfig,
+  topics: readonly string[],
+): ConnectorConfig {
+  const { name, tables } = connector;
+  const lacking = topics.filter((topic) => !tables.some((table) => table.topic === topic));
+  if (lacking.length === 0) return connector;
+  try {
+    const added = loadConfig(config.origin.path, config.origin.env)
+      .connectors.get(name)
+      .tables.filter((table) => lacking.includes(table.topic) && !config.sources.has(table.name));
+    return { ...connector, tables: [...tables, ...added] };
+  } catch (error) {
+    context.logger(name, `cannot look for new tables: ${explain(error)}`);
+    return connector;
+  }
+}
+
+export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld<'connector'>> = {
+  inputs: () => ({ lookups: [] }),
+
+  async resources(connector, { names }) {
+    const { topics, transactionalIds } = leaseResources(names, connector);
+    const hasOutboxes = 'outboxes' in connector && connector.outboxes.length > 0;
+    const kept = [
+      requestsTopic(names, connector.name),
+      ...(hasOutboxes ? [outboxLettersTopic(names, connector.name)] : []),
+    ];
+    return { topics: [...topics, ...kept.map((name) => ({ name, settings: keptTopic() }))], transactionalIds };
+  },
+
+  async check(connector, checking) {
+    const { context, registry } = checking.deployment;
+    const { tables, outboxes, problems, warnings } = await inspectConnector(context, registry, connector);
+    checking.problems.push(...problems);
+    checking.warnings.push(...warnings);
+    if (tables.length === connector.tables.length) checking.captured.set(connector, tables);
+    for (const table of tables) {
+      checking.shapes.describe(table);
+      await checkTopic(table.config, checking);
+      if (table.config.changes) await checkTopic(table.config.changes, checking);
+    }
+    return `can capture ${[...tables, ...outboxes].map(({ sqlName }) => sqlName).join(', ')}`;
+  },
+
+  async run(connector, { deployment, stop }) {
+    // The replication client is loaded only here, so that other commands start sooner.
+    const { runConnector } = await import('../../connectors/run-connector.ts');
+    const withTables = (topics: readonly string[]): ConnectorConfig => withAddedTables(deployment, connector, topics);
+    return runConnector(deployment.context, deployment.registry, connector, withTables, stop);
+  },
+
+  catchUp: (connector, catchUp) => awaitConnector(catchUp, connector),
+
+  async status(connector, deployment) {
+    const { basics, cut } = await readProgress<CaptureCut>(deployment, connector);
+    const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, { copy }]) =>
+      copy ? { topic, rows: copy.rows } : [],
+    );
+    const inLog = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
+    try {
+      return { ...inLog, slot: 'url' in connector ? await slotReport(deployment.context, connector) : undefined };
+    } catch (error) {
+      return { ...inLog, note: inLog.note ?? explain(error) };
+    }
+  },
+};

@@ -1,0 +1,110 @@
+// A stage as `evert plan` shows it. These are public JSON fields.
+
+import type { AggregateConfig, JoinConfig } from '../../config/config.ts';
+import { lookupsOf, partitionsOf } from '../../config/graph.ts';
+import type { Names } from '../../coordination/names.ts';
+import type { JoinPlan } from '../../joins/plan.ts';
+import { guessRoute } from '../../joins/route.ts';
+import type { OperatorConfig } from '../../runtime/operators/operator-plan.ts';
+import { groupItemsOf, groupRepartition } from '../../runtime/operators/operator-plan.ts';
+import type { Repartition, StagePlan } from '../../runtime/plan.ts';
+import type { Json } from '../../schema/to-json.ts';
+import type { SelectItem } from '../../sql/tree.ts';
+import { fieldsIn } from '../../sql/tree.ts';
+
+export interface LookupOutline {
+  readonly name: string;
+  readonly table: string;
+  readonly on: readonly string[];
+  readonly required: boolean;
+  /** Whether every worker holds the table whole. */
+  readonly global: boolean;
+  /** The columns that it matches, where those are not the table's key. */
+  readonly by: readonly string[] | null;
+  readonly many: boolean;
+  /** The topic that leads to it, where the records are not partitioned by its key already. */
+  readonly repartition: string | null;
+}
+
+export interface JoinOutline {
+  readonly name: string;
+  readonly version: number;
+  /** The stream or the table that it reads. */
+  readonly stream: string;
+  readonly topic: string;
+  readonly tasks: number;
+  readonly repartitions: number;
+  /** They are in the order in which they are made. */
+  readonly lookups: readonly LookupOutline[];
+  /** The output's Avro schema. It is null while the columns of a table are not known. */
+  readonly output: Json;
+}
+
+export interface OperatorOutline extends Omit<JoinOutline, 'lookups' | 'repartitions'> {
+  readonly kind: 'aggregate' | 'steps';
+  /** The fields under whose values its state is kept. */
+  readonly by: readonly string[];
+  /** The topic that leads to the state, where the events are not partitioned by those already. */
+  readonly repartition: string | null;
+  readonly window: AggregateConfig['window'] | null;
+  readonly steps: readonly { readonly name: string; readonly kind: string }[];
+  readonly tables: readonly string[];
+}
+
+/** An entry, and the list of the plan in which it stands. */
+export type StageOutline =
+  | { readonly section: 'joins'; readonly entry: JoinOutline }
+  | { readonly section: 'aggregates' | 'steps'; readonly entry: OperatorOutline };
+
+const outputOf = (plan: StagePlan | undefined): Json => (plan ? JSON.parse(plan.output.text) : null);
+const topicIfNeeded = (repartition: Repartition | undefined): string | null =>
+  repartition?.isNeeded ? repartition.topic : null;
+
+export function outlineJoin(names: Names, join: JoinConfig, plan: JoinPlan | undefined): StageOutline {
+  const routed = plan?.lookups ?? guessRoute(names, join);
+  const lookups = routed.map(
+    ({ lookup, on, partitions, repartition }): LookupOutline => ({
+      name: lookup.name,
+      table: lookup.table.name,
+      on,
+      required: lookup.required,
+      global: join.kind === 'table-join' ? lookup.global : partitions === undefined,
+      by: lookup.by ?? null,
+      many: lookup.many !== undefined,
+      repartition: topicIfNeeded(repartition),
+    }),
+  );
+  const entry: JoinOutline = {
+    name: join.name,
+    version: join.version,
+    stream: join.input.name,
+    topic: join.topic,
+    tasks: Math.max(partitionsOf(join.input), ...routed.map(({ partitions = 1 }) => partitions)),
+    repartitions: lookups.filter(({ repartition }) => repartition).length,
+    lookups,
+    output: outputOf(plan),
+  };
+  return { section: 'joins', entry };
+}
+
+/** The caller fills in `window` or `steps`. */
+export function outlineOperator(names: Names, stage: OperatorConfig, plan: StagePlan | undefined): OperatorOutline {
+  const { name, kind, version, input, topic } = stage;
+  const repartition = groupRepartition(names, stage);
+  const nameOf = (item: SelectItem): string =>
+    'star' in item ? '*' : (item.name ?? fieldsIn(item.expression).flat().join('.'));
+  return {
+    name,
+    kind,
+    version,
+    stream: input.name,
+    topic,
+    tasks: Math.max(partitionsOf(input), repartition?.partitions ?? 1),
+    by: groupItemsOf(stage)?.map(nameOf) ?? [],
+    repartition: topicIfNeeded(repartition),
+    window: null,
+    steps: [],
+    tables: lookupsOf(stage).map(({ table }) => table.name),
+    output: outputOf(plan),
+  };
+}

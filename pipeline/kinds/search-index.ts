@@ -1,0 +1,112 @@
+import { isDeepStrictEqual } from 'node:util';
+import { withArchives } from '../../archive/archived-log.ts';
+import { EvertError } from '../../base/errors.ts';
+import { pollUntil } from '../../base/time.ts';
+import type { IndexConfig } from '../../config/config.ts';
+import { tablesBehind } from '../../config/graph.ts';
+import type { IndexCut } from '../../coordination/cuts.ts';
+import type { Lease } from '../../coordination/lease.ts';
+import type { Definition } from '../../indexers/generations/definition.ts';
+import type { Generation } from '../../indexers/generations/generations.ts';
+import { Generations } from '../../indexers/generations/generations.ts';
+import { runIndex } from '../../indexers/generations/run-index.ts';
+import { keptTopic } from '../../log/log.ts';
+import { lagBehind } from '../../log/offsets.ts';
+import { recentQueriesOf } from '../../query/replay.ts';
+import { findTable, writerOf } from '../../store/table-source.ts';
+import type { CatchUp } from '../catch-up.ts';
+import { listIndex } from '../index-listing.ts';
+import { readProgress } from '../part-status.ts';
+import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
+import type { PartKind, Running } from './part-kind.ts';
+import { leaseResources, UNCHECKED } from './part-kind.ts';
+
+/** Waits until the generations that `choose` picks, or all of them, have reached the present ends of their topics. */
+export async function awaitGenerations(
+  catchUp: CatchUp,
+  index: IndexConfig,
+  choose: (generation: Generation) => boolean = () => true,
+): Promise<void> {
+  const { context, log } = catchUp.deployment;
+  const generations = new Generations(context, index.name);
+  const targets = new Map<string, number[]>();
+  await catchUp.until<IndexCut>(index, async (cut) => {
+    const chosen = (await generations.read()).generations.filter(choose);
+    for (const { id, definition } of chosen) {
+      if (targets.has(id)) continue;
+      const ranges = (await log.ranges(definition.topic)) ?? [];
+      targets.set(
+        id,
+        ranges.map(({ end }) => end),
+      );
+    }
+    if (cut.revision < generations.revision) return false;
+    return chosen.every(({ id, number, isBuilt }) => {
+      const { ready, offsets, hasStopped, problem } = cut.generations[id] ?? {};
+      if (hasStopped)
+        throw new EvertError('INDEX_REFUSED', `generation ${number} of ${index.name} has stopped`, problem!);
+      return isBuilt && ready && lagBehind(offsets, targets.get(id)!) === 0;
+    });
+  });
+}
+
+/** A first generation is live from the start, so it must not be built from half of a snapshot. */
+function awaitSource(
+  index: IndexConfig,
+  { deployment, newShapes }: Running,
+  lease: Lease<unknown>,
+): Promise<Definition> {
+  const { context, registry } = deployment;
+  const ask = async (): Promise<Definition | undefined> => {
+    for (const table of tablesBehind(index.from)) {
+      const found = await findTable(context, registry, table);
+      if (found?.foreign || found?.cut?.isLoaded) continue;
+      lease.waitsFor = await writerOf(context, table);
+      return undefined;
+    }
+    return (await hasTopic(deployment, index.from, lease)) ? newShapes().definition(index) : undefined;
+  };
+  return pollUntil(ask, lease.signal, SOURCE_POLL_MS);
+}
+
+export const indexKind: PartKind<IndexConfig> = {
+  inputs: ({ from }) => ({ records: from, lookups: [] }),
+
+  async resources(index, { names }) {
+    const { topics, transactionalIds } = leaseResources(names, index);
+    return {
+      topics: [...topics, { name: names.internal('generations', index.name), settings: keptTopic() }],
+      transactionalIds,
+    };
+  },
+
+  async check(index, { deployment: { backends, context }, shapes }) {
+    const definition = await shapes.definition(index);
+    const spec = { namespace: context.names.namespace, index: index.name, fields: definition?.fields ?? index.fields };
+    await (await backends.get(index.backend)).check?.({ ...spec, settings: index.settings });
+    if (!definition) return UNCHECKED;
+    const { live } = await new Generations(context, index.name).read();
+    if (!live) return 'its first generation will be built';
+    if (isDeepStrictEqual(live.definition, definition)) return `generation ${live.number} is live`;
+    return `generation ${live.number} is live, and the config has changed since: rebuild and cut over to apply it`;
+  },
+
+  run(index, running) {
+    const { context, registry, backends, config } = running.deployment;
+    const dependencies = {
+      context: withArchives(context, config),
+      registry,
+      backends,
+      recentQueries: recentQueriesOf(running.deployment),
+    };
+    return runIndex(dependencies, index.name, (lease) => awaitSource(index, running, lease), running.stop);
+  },
+
+  catchUp: (index, catchUp) => awaitGenerations(catchUp, index),
+
+  async status(index, deployment) {
+    const { basics, cut } = await readProgress<IndexCut>(deployment, index);
+    const { generations } = await listIndex(deployment, index.name, cut);
+    return { ...basics, lag: generations.find(({ state }) => state === 'live')?.lag, generations };
+  },
+};

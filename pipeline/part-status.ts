@@ -1,0 +1,60 @@
+import type { ArchiveCounts } from '../archive/archive-cut.ts';
+import { isoTime } from '../base/time.ts';
+import type { PartConfig } from '../config/config.ts';
+import { kindOf } from '../config/declared.ts';
+import { partNameOf, stagesOf } from '../config/graph.ts';
+import type { SlotReport } from '../connectors/inspect.ts';
+import type { PartState } from '../coordination/context.ts';
+import type { StageCounts } from '../coordination/cuts.ts';
+import type { Progress } from '../coordination/progress.ts';
+import type { Deployment } from './deployment.ts';
+import type { GenerationStatus } from './index-listing.ts';
+
+export interface PartStatus {
+  readonly kind: 'connector' | 'join' | 'aggregate' | 'steps' | 'archive' | 'index';
+  readonly name: string;
+  readonly state: PartState;
+  /** What it is busy with or waiting for, or why it failed. */
+  readonly note?: string;
+  /** How many offsets of its inputs it has not reached. */
+  readonly lag?: number;
+  /** It has every change earlier than this. */
+  readonly watermark?: string;
+  readonly slot?: SlotReport;
+  /** The snapshots that are under way. */
+  readonly snapshots?: readonly { readonly topic: string; readonly rows: number }[];
+  readonly counts?: StageCounts;
+  readonly archived?: ArchiveCounts;
+  readonly generations?: readonly GenerationStatus[];
+}
+
+/** What the status of every kind of part has, and the part's last cut, from which its kind takes the rest. */
+export async function readProgress<Cut>(
+  deployment: Deployment,
+  part: PartConfig | { readonly kind: 'connector' | 'archive'; readonly name: string },
+): Promise<{ basics: PartStatus; cut: Cut | undefined }> {
+  const { context } = deployment;
+  const name = partNameOf(part);
+  const latest = await context.feed<Cut>(name).refresh(context.log);
+  const state = context.stateOf(name, latest);
+  const note =
+    state === 'dead' ? `last heard from at ${isoTime(latest!.writtenAtMs)}` : await noteOf(deployment, latest);
+  return { basics: { kind: kindOf(part), name: part.name, state, note }, cut: latest?.cut };
+}
+
+async function noteOf(
+  { context, config }: Deployment,
+  latest: Progress<unknown> | undefined,
+): Promise<string | undefined> {
+  if (latest?.note || !latest?.waitsFor) return latest?.note;
+  const upstream = latest.waitsFor;
+  const progress = await context.feed(upstream).refresh(context.log);
+  const state = context.stateOf(upstream, progress);
+  // The log calls every stage a join, and the config knows better.
+  const stage = stagesOf(config).find(({ part }) => part.kind === upstream.kind && part.name === upstream.name);
+  return `waiting for ${kindOf(stage ?? upstream)} ${upstream.name}, which is ${(state === 'running' && progress?.note) || state}`;
+}
+
+export function watermarkText(timeMs: number | undefined): string | undefined {
+  return timeMs ? isoTime(timeMs) : undefined;
+}

@@ -1,0 +1,51 @@
+import type { StageConfig } from '../config/config.ts';
+import { demandsOn } from '../config/demands.ts';
+import { holdsEvents, tablesBehind } from '../config/graph.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { StageCut } from '../coordination/cuts.ts';
+import { hasSettled } from '../coordination/cuts.ts';
+import type { WriterCut } from '../coordination/table-cut.ts';
+import { watermarkOf } from '../coordination/table-cut.ts';
+import { endOffsets, lagBehind } from '../log/offsets.ts';
+import { writerOf } from '../store/table-source.ts';
+import type { Deployment } from './deployment.ts';
+
+/** The time of the latest change that the tables behind a stage can hold now. */
+async function latestChangeMs(context: PartContext, stage: StageConfig): Promise<number> {
+  let timeMs = 0;
+  for (const table of tablesBehind(stage)) {
+    // The rows of an aggregate or a fold have the time at which they were written.
+    if (table.origin === 'derived' && holdsEvents(table.stage.input)) return Date.now();
+    const writer = table.origin === 'derived' ? undefined : await writerOf(context, table);
+    const cut = writer && (await context.feed<WriterCut>(writer).refresh(context.log))?.cut;
+    if (cut) timeMs = Math.max(timeMs, watermarkOf(cut));
+  }
+  return timeMs;
+}
+
+/**
+ * Makes the test of whether a stage's cut covers all that is in its inputs when the test is first called.
+ * With `withClock`, it also waits for the windows and timers that this makes due, here or downstream.
+ */
+export function hasCaughtUp(
+  { context, config }: Deployment,
+  stage: StageConfig,
+  { withClock = true } = {},
+): (cut: StageCut) => Promise<boolean> {
+  const awaitsClock = withClock && demandsOn(config, stage).tracksEventTime;
+  const targets = new Map<string, number[]>();
+  let readAtMs: number | undefined;
+  let latestMs: number | undefined;
+  return async (cut) => {
+    // Each topic's end is taken once the topic before it is done, so it includes what was sent on from there.
+    for (const [topic, offsets] of Object.entries(cut.inputs)) {
+      if (!targets.has(topic)) targets.set(topic, await endOffsets(context.log, topic));
+      if (lagBehind(offsets, targets.get(topic)!) > 0) return false;
+    }
+    readAtMs ??= Date.now();
+    if (awaitsClock && (cut.clock?.levels.at(-1)?.readAtMs ?? 0) < readAtMs) return false;
+    if (holdsEvents(stage.input)) return true;
+    latestMs ??= await latestChangeMs(context, stage);
+    return hasSettled(cut, latestMs);
+  };
+}

@@ -1,0 +1,72 @@
+// Reads from the log the schemas that a running stage is planned with.
+
+import type { AnyTable, EventStageConfig, LookupConfig } from '../config/config.ts';
+import { lookupsOf } from '../config/graph.ts';
+import type { PartContext } from '../coordination/context.ts';
+import type { PartName } from '../coordination/progress.ts';
+import type { WriterCut } from '../coordination/table-cut.ts';
+import { isConnectorCut, tableAtCut } from '../coordination/table-cut.ts';
+import type { Registry } from '../schema/registry.ts';
+import { requireSchema } from '../schema/registry.ts';
+import type { TableSource } from '../store/table-source.ts';
+import { findTable, writerOf } from '../store/table-source.ts';
+import type { InputSchemas } from './plan.ts';
+
+/** The connector or the stage that writes the events which a stage reads. */
+export interface EventWriter {
+  readonly part: PartName;
+  /** Whether this cut of the writer's names another schema than the one that the plan was made with. */
+  hasNewSchema(cut: WriterCut | undefined): boolean;
+}
+
+export interface LoggedSchemas extends InputSchemas {
+  shapeOf(lookup: LookupConfig): TableSource;
+  /** A declared stream has none. */
+  readonly eventWriter?: EventWriter;
+}
+
+/** Why a stage cannot be planned yet. It is shown by `evert status`. */
+export interface Missing {
+  readonly waitsFor?: PartName;
+  readonly note?: string;
+}
+
+export async function findTables(
+  context: PartContext,
+  registry: Registry,
+  tables: readonly AnyTable[],
+): Promise<Map<AnyTable, TableSource> | Missing> {
+  const sources = new Map<AnyTable, TableSource>();
+  for (const table of new Set(tables)) {
+    const source = await findTable(context, registry, table);
+    if (!source) {
+      const waitsFor = await writerOf(context, table);
+      return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${table.topic}` };
+    }
+    sources.set(table, source);
+  }
+  return sources;
+}
+
+export async function readInputSchemas(
+  context: PartContext,
+  registry: Registry,
+  stage: EventStageConfig,
+): Promise<LoggedSchemas | Missing> {
+  const { input } = stage;
+  const tables = lookupsOf(stage).map(({ table }) => table);
+  const sources = await findTables(context, registry, tables);
+  if (!(sources instanceof Map)) return sources;
+  const shapeOf = ({ table }: LookupConfig): TableSource => sources.get(table)!;
+  if (input.kind === 'stream') return { event: input.schema, shapeOf };
+
+  const part: PartName = input.kind === 'changes' ? { kind: 'connector', name: input.table.connector } : input.part;
+  const schemaIdIn = (cut: WriterCut | undefined): number | undefined => {
+    if (input.kind === 'changes') return tableAtCut(cut, input.table.topic)?.changesSchemaId;
+    return cut && !isConnectorCut(cut) ? cut.schemaId : undefined;
+  };
+  const schemaId = schemaIdIn((await context.feed<WriterCut>(part).refresh(context.log))?.cut);
+  if (schemaId === undefined) return { waitsFor: part };
+  const eventWriter: EventWriter = { part, hasNewSchema: (cut) => schemaIdIn(cut) !== schemaId };
+  return { event: await requireSchema(registry, schemaId, input.topic), shapeOf, eventWriter };
+}

@@ -1,0 +1,145 @@
+import { FOREVER_MS, SECOND_MS } from '../../base/time.ts';
+import type { UnknownSpan } from '../../coordination/cuts.ts';
+import type { PartName } from '../../coordination/progress.ts';
+import type { TableAtCut } from '../../coordination/table-cut.ts';
+import { mayBeCompacted } from '../../coordination/table-cut.ts';
+import type { Fetched, Position } from '../../log/log.ts';
+import { RecordCursor } from '../../log/record-cursor.ts';
+import type { TableStore } from '../../store/table-store.ts';
+import type { LookupPlan } from '../plan.ts';
+import type { ReadProgress } from '../watermark.ts';
+import { WatermarkTracker } from '../watermark.ts';
+import { ByColumns } from './by-columns.ts';
+import type { RowLoader } from './row-loader.ts';
+
+/** Old versions take up at most this much more room than the history needs. */
+const PRUNING_SHARE = 1 / 8;
+
+/** How far a store has read one partition of its table's topic. */
+class StoredProgress implements ReadProgress {
+  /** Whether the last fetch of this partition reached its end. One fetch need not answer for every partition. */
+  reachedEnd: boolean | undefined;
+
+  constructor(
+    readonly topic: string,
+    readonly partition: number,
+    private readonly store: TableStore,
+  ) {}
+
+  get doneOffset(): number {
+    return this.store.offsetOf(this.partition);
+  }
+
+  get isAtEnd(): boolean {
+    return this.reachedEnd !== false;
+  }
+}
+
+/** One partition of a lookup's table, or all of them in one store, and the times for which it can answer. */
+export class TablePartition {
+  readonly rows: Pick<TableStore, 'find'>;
+  /** The store has every change earlier than this. */
+  watermarkMs = -Infinity;
+  /** Versions from before this may have been pruned. */
+  horizonMs = 0;
+  /** The time of the first event that had to wait for the watermark, and since when it has been waiting. */
+  blocked: { readonly eventMs: number; readonly sinceMs: number } | undefined;
+  private readonly topic: string;
+  private readonly progress: readonly StoredProgress[];
+  private readonly tracker: WatermarkTracker<TableAtCut>;
+  private historyMs = FOREVER_MS;
+  private unknownSpans: readonly UnknownSpan[] = [];
+
+  constructor(
+    private readonly plan: LookupPlan,
+    partitions: readonly number[],
+    readonly store: TableStore,
+    private readonly load: RowLoader,
+    /** A topic that another program writes has none, and so no cuts. */
+    readonly writer: PartName | undefined,
+  ) {
+    this.topic = plan.lookup.table.topic;
+    this.rows = plan.lookup.by ? new ByColumns(store) : store;
+    this.progress = partitions.map((partition) => new StoredProgress(this.topic, partition, store));
+    // In a captured table, compaction reaches only versions before the horizon, and those lookups are marked anyway.
+    this.tracker = new WatermarkTracker<TableAtCut>(
+      this.progress,
+      writer?.kind === 'join' ? mayBeCompacted : undefined,
+    );
+  }
+
+  /** Whether the store has rows to read before its writer's next cut holds for it. */
+  get isBehind(): boolean {
+    return this.tracker.isBehind;
+  }
+
+  positions(): Position[] {
+    return this.progress.map(({ topic, partition, doneOffset }) => ({ topic, partition, offset: doneOffset }));
+  }
+
+  lagBehind(offsets: readonly number[]): number {
+    return this.progress.reduce(
+      (lag, { partition, doneOffset }) => lag + Math.max(0, offsets[partition]! - doneOffset),
+      0,
+    );
+  }
+
+  isUnknown(timeMs: number): boolean {
+    for (const span of this.unknownSpans) if (timeMs >= span[0] && timeMs < span[1]) return true;
+    return false;
+  }
+
+  /** Notes that an event must wait, and says whether that has gone on for too long. A restore is always waited for. */
+  hasWaited(eventMs: number, nowMs: number, maxWaitMs: number): boolean {
+    this.blocked ??= { eventMs, sinceMs: nowMs };
+    return nowMs - this.blocked.sinceMs >= maxWaitMs && this.watermarkMs > -Infinity && !this.isBehind;
+  }
+
+  /** Stores the rows that were fetched for its partitions, and ignores the other results. */
+  async apply(results: readonly Fetched[]): Promise<void> {
+    const { store, historyMs } = this;
+    const offsets: Record<number, number> = {};
+    for (const fetched of results) {
+      const own =
+        fetched.topic === this.topic && this.progress.find(({ partition }) => partition === fetched.partition);
+      // Two lookups on one table share its fetches, so this one may be ahead of a fetch.
+      if (!own || fetched.next < own.doneOffset) continue;
+      if (fetched.batches.length > 0) await this.load(new RecordCursor({ ...fetched, offset: own.doneOffset }), store);
+      own.reachedEnd = fetched.next >= fetched.readableEnd;
+      offsets[own.partition] = fetched.next;
+    }
+    await store.save(
+      offsets,
+      this.progress.every(({ reachedEnd }) => reachedEnd),
+    );
+    if (historyMs < FOREVER_MS) await store.prune(this.horizonMs, Math.max(SECOND_MS, historyMs * PRUNING_SHARE));
+  }
+
+  /** Moves the watermark to the newest cut whose offsets the store has reached. */
+  advance(latest: TableAtCut | undefined, nowMs: number): void {
+    this.adopt(this.tracker.advance(nowMs), nowMs);
+    if (latest?.isLoaded) this.tracker.offer({ value: latest, ends: { [this.topic]: latest.offsets } });
+    this.adopt(this.tracker.advance(nowMs), nowMs);
+    if (this.blocked && this.watermarkMs > this.blocked.eventMs) this.blocked = undefined;
+  }
+
+  /** A topic with no cuts answers for any time, once the store has reached the ends that it had at the start. */
+  advanceWithoutCuts(ends: readonly number[]): void {
+    if (this.lagBehind(ends) > 0) return;
+    this.watermarkMs = Infinity;
+    this.blocked = undefined;
+  }
+
+  private adopt(cut: TableAtCut | undefined, nowMs: number): void {
+    if (!cut) return;
+    this.watermarkMs = cut.watermarkMs;
+    this.horizonMs = Math.max(this.horizonMs, nowMs - cut.historyMs);
+    this.historyMs = cut.historyMs;
+    this.unknownSpans = cut.unknown.filter(([, , fields]) => fields?.some((field) => this.uses(field)) ?? true);
+  }
+
+  private uses(field: string): boolean {
+    const { row, matched } = this.plan;
+    return row.type.fields.some(({ name }) => name === field) || matched.some((part) => part.field === field);
+  }
+}

@@ -1,0 +1,90 @@
+// What the runtime needs of a stage's plan. A plan is made from the config and the inputs' schemas, and reads nothing else.
+
+import { EvertError } from '../base/errors.ts';
+import type { EventStageConfig, LookupConfig, SourceConfig, StageConfig } from '../config/config.ts';
+import { kindOf } from '../config/declared.ts';
+import type { KeyPart, PlanSignature } from '../coordination/cuts.ts';
+import type { Columns } from '../coordination/table-ledger.ts';
+import type { Schema } from '../schema/schema.ts';
+import type { RecordType } from '../schema/types.ts';
+import type { TableShape } from '../store/table-source.ts';
+
+/** An input's number: a repartition topic has that of the lookup which it leads to, and these two are the others. */
+export const STREAM = -1;
+export const RETRIES = -2;
+
+export interface InputSchemas {
+  /** The schema of the input's events or rows. */
+  readonly event: Schema;
+  shapeOf(lookup: LookupConfig): TableShape;
+}
+
+export interface StagePlan extends PlanSignature {
+  readonly stage: StageConfig;
+  readonly output: Schema;
+  readonly lookups: readonly LookupPlan[];
+  /** The output's key, where the output is a table. */
+  readonly tableKey?: readonly KeyPart[];
+  /** The traits of any earlier plan whose output this one still gives. */
+  readonly covers: readonly string[];
+}
+
+/** What a worker keeps of one table, to look rows up in it. */
+export interface LookupPlan {
+  readonly lookup: LookupConfig;
+  /** This is undefined where every worker holds the table whole. */
+  readonly partitions: number | undefined;
+  /** The columns that the key is compared with. */
+  readonly matched: readonly KeyPart[];
+  /** The fields that are taken from the row. */
+  readonly row: Schema;
+  /** The columns without which the stage cannot run. */
+  readonly needs: Columns;
+}
+
+/** A topic that takes an event to the task which has its row or its group. */
+export interface Repartition {
+  readonly topic: string;
+  readonly partitions: number;
+  /** False where the stream is partitioned that way already, so that only a misplaced event takes this topic. */
+  readonly isNeeded: boolean;
+}
+
+export interface RepartitionPlan extends Repartition {
+  /** Its number as an input. */
+  readonly number: number;
+  /** Its records hold the event, and the rows that have been looked up so far. */
+  readonly schema: Schema;
+}
+
+/** The plan of a stage that reads a stream. */
+export interface EventPlan extends StagePlan {
+  readonly stage: EventStageConfig;
+  readonly event: Schema;
+  /** The record that the stage works on: the event's fields, and then any that the stage appends. */
+  readonly record: RecordType;
+  /** They are in the order in which an event takes them. */
+  readonly repartitions: readonly RepartitionPlan[];
+}
+
+/** The part of a fingerprint that stands for a stage's input. Running stages have stored its digest. */
+export function inputIdentity(input: SourceConfig): unknown {
+  return input.kind === 'stream' ? [input.topic, input.time?.names, input.id?.names] : input.topic;
+}
+
+/** The event time before which a stage skips events, if it has one. */
+export function startTimeOf(stage: StageConfig): number | undefined {
+  return 'start' in stage && typeof stage.start === 'number' ? stage.start : undefined;
+}
+
+/** Throws unless the plan can go on from the cut, as it can after an edit that only adds output. */
+export function assertContinues({ stage, fingerprint, covers }: StagePlan, cut: PlanSignature | undefined): void {
+  if (cut === undefined) return;
+  if (cut.fingerprint === fingerprint && cut.traits.every((trait) => covers.includes(trait))) return;
+  const how = stage.kind === 'stream-join' ? ' by more than added output' : '';
+  throw new EvertError(
+    'JOIN_CHANGED',
+    `${stage.place}: ${kindOf(stage)} ${stage.name} has changed${how} since it last wrote ${stage.topic}`,
+    `Undo the change, or set version: ${stage.version + 1}, which has an output topic and state of its own.`,
+  );
+}

@@ -5,7 +5,7 @@ import type { ConnectorCut, TableCut, UnknownSpan } from '../coordination/cuts.t
 import type { Shape } from './catalog/shape.ts';
 
 /** A snapshot under way. */
-export interface Copy {
+export interface Snapshot {
   readonly id: string;
   readonly rows: number;
   readonly rowsPerSecond?: number;
@@ -20,7 +20,7 @@ export interface CapturedTable extends TableCut {
   readonly shape: Shape;
   /** Changes that committed before this are of another table, or another key. */
   readonly fromLsn: string;
-  readonly copy?: Copy;
+  readonly copy?: Snapshot;
   /** Keys whose rows must be read again. */
   readonly wanted?: readonly string[];
 }
@@ -34,11 +34,11 @@ export interface CaptureCut extends ConnectorCut {
 }
 
 /** What the log cannot know until a table has been copied again: whole rows, or these fields. */
-export type Doubt = 'rows' | readonly string[];
+export type UnknownScope = 'rows' | readonly string[];
 
 /** Every cut repeats them, so their number and size are kept small. */
 const SPANS_MAX = 16;
-export const WANTED_LENGTH_MAX = 32_000;
+export const REREAD_LENGTH_MAX = 32_000;
 
 export function newCut(): CaptureCut {
   return { captureId: randomUUID(), lsn: null, timeMs: 0, tables: {}, requests: 0 };
@@ -49,24 +49,24 @@ export function isBusy({ copy, wanted }: CapturedTable): boolean {
 }
 
 /** Begins a snapshot, or the present one anew. */
-export function withCopy(table: CapturedTable, rowsPerSecond = table.copy?.rowsPerSecond): CapturedTable {
+export function withSnapshot(table: CapturedTable, rowsPerSecond = table.copy?.rowsPerSecond): CapturedTable {
   return { ...table, wanted: undefined, copy: { id: randomUUID(), rows: 0, rowsPerSecond } };
 }
 
 /** The end of the snapshot closes the span. */
-export function withDoubt(table: CapturedTable, doubt: Doubt, fromMs: number): CapturedTable {
+export function withUnknownSpan(table: CapturedTable, doubt: UnknownScope, fromMs: number): CapturedTable {
   const isCovered = table.unknown.some(([, untilMs, fields]) => untilMs === FOREVER_MS && !fields);
-  if (doubt.length === 0 || isCovered) return withCopy(table);
+  if (doubt.length === 0 || isCovered) return withSnapshot(table);
   const span: UnknownSpan = doubt === 'rows' ? [fromMs, FOREVER_MS] : [fromMs, FOREVER_MS, doubt];
   const unknown = [...table.unknown, span];
   if (unknown.length > SPANS_MAX) {
     const oldest = unknown.splice(0, 2);
     unknown.unshift([Math.min(...oldest.map(([from]) => from)), Math.max(...oldest.map(([, until]) => until))]);
   }
-  return withCopy({ ...table, unknown });
+  return withSnapshot({ ...table, unknown });
 }
 
-export function withCopyEnded(table: CapturedTable, timeMs: number): CapturedTable {
+export function withSnapshotEnded(table: CapturedTable, timeMs: number): CapturedTable {
   const unknown = table.unknown.map(([fromMs, untilMs, ...fields]): UnknownSpan => {
     return [fromMs, untilMs === FOREVER_MS ? timeMs : untilMs, ...fields];
   });
@@ -74,7 +74,7 @@ export function withCopyEnded(table: CapturedTable, timeMs: number): CapturedTab
 }
 
 /** Too many keys make a snapshot. */
-export function withWanted(table: CapturedTable, keys: readonly string[]): CapturedTable {
+export function withRereads(table: CapturedTable, keys: readonly string[]): CapturedTable {
   const wanted = [...new Set([...(table.wanted ?? []), ...keys])];
-  return wanted.join().length > WANTED_LENGTH_MAX ? withCopy(table) : { ...table, wanted };
+  return wanted.join().length > REREAD_LENGTH_MAX ? withSnapshot(table) : { ...table, wanted };
 }

@@ -12,9 +12,9 @@ import { advance } from '../log/offsets.ts';
 import type { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, type CapturedTable, isBusy } from './capture-cut.ts';
+import type { Slot } from './catalog/slot.ts';
+import { Barriers } from './protocol/barriers.ts';
 import type { Database } from './protocol/database.ts';
-import { Marks } from './protocol/marks.ts';
-import type { Slot } from './slot.ts';
 import { OPERATIONS } from './writing/change-event.ts';
 import { Mirror } from './writing/mirror.ts';
 import type { OutboxRouter } from './writing/outbox-router.ts';
@@ -32,7 +32,7 @@ export interface ConnectorParts {
 
 /** What a connector has read and not yet committed, and the cut that will close it. */
 export class Capture {
-  readonly marks: Marks;
+  readonly marks: Barriers;
   /** Rings when a table has rows to be read. */
   readonly work = new Bell();
   private readonly outboxes: readonly RecordBatchBuilder[];
@@ -47,7 +47,7 @@ export class Capture {
     /** Where the topics end, which within a transaction is beyond the last cut. */
     private ends: Offsets,
   ) {
-    this.marks = new Marks(parts.slot.name);
+    this.marks = new Barriers(parts.slot.name);
     this.outboxes = [
       ...tables.flatMap(({ outbox, changes }) => (changes ? [outbox, changes] : outbox)),
       ...router.outboxes,

@@ -6,9 +6,9 @@ import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
 import { describeSome, noting, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
 import { readFingerprints } from './catalog/shape.ts';
+import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
-import { Slot } from './slot.ts';
 import { assertCompatible } from './writing/table-schemas.ts';
 
 export interface Inspection extends Sources {

@@ -3,7 +3,7 @@
 import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 import type { Names } from '../coordination/names.ts';
-import { WANTED_LENGTH_MAX } from './capture-cut.ts';
+import { REREAD_LENGTH_MAX } from './capture-cut.ts';
 
 export interface Request {
   readonly topic: string;
@@ -25,7 +25,7 @@ export function keyRequests(topic: string, keys: readonly string[]): Request[] {
   const groups: string[][] = [];
   let length = Infinity;
   for (const key of keys) {
-    if (length + key.length > WANTED_LENGTH_MAX / 2) {
+    if (length + key.length > REREAD_LENGTH_MAX / 2) {
       groups.push([]);
       length = 0;
     }

@@ -6,8 +6,8 @@ import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Lease } from '../coordination/lease.ts';
 import { type CaptureCut, newCut } from './capture-cut.ts';
+import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
-import { Slot } from './slot.ts';
 
 export interface ResetOptions {
   /** `recover` leaves a sound slot alone; `drop` also removes the publication. */

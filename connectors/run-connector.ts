@@ -10,16 +10,16 @@ import { Lease } from '../coordination/lease.ts';
 import type { Ledger } from '../coordination/ledger.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import type { Registry } from '../schema/registry.ts';
-import * as chores from './background-tasks.ts';
 import type { Capture } from './capture.ts';
 import type { CaptureCut } from './capture-cut.ts';
-import { Changes } from './changes.ts';
+import * as chores from './catalog/monitors.ts';
+import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
 import { Replication } from './protocol/replication.ts';
 import { type Request, requestsOf } from './requests.ts';
-import { Slot } from './slot.ts';
 import { startCapture } from './start.ts';
+import { ChangeStream } from './writing/change-stream.ts';
 
 /** A trickle of changes is gathered for this long, because a commit costs the same whatever it holds. */
 const LINGER_MS = 25;
@@ -59,7 +59,7 @@ export function runConnector(
 
 function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
   const { context, config, lease } = capture.parts;
-  const changes = new Changes(capture);
+  const changes = new ChangeStream(capture);
   let retainedBytes = 0;
   const reading = (name: Reading['name'], value: number, more = {}): Reading => ({
     name,
@@ -99,7 +99,7 @@ function serve(capture: Capture, requests: Ledger<Request>): Promise<void> {
   return context.metrics.during(readings, () => TaskGroup.run(lease.signal, run));
 }
 
-async function stream(capture: Capture, changes: Changes, signal: AbortSignal): Promise<void> {
+async function stream(capture: Capture, changes: ChangeStream, signal: AbortSignal): Promise<void> {
   const { config, lease, slot } = capture.parts;
   // From the committed cut alone: Postgres may discard whatever has been confirmed.
   const replication = new Replication(config.url, slot.name, () => parseLsn(lease.cut!.lsn!));

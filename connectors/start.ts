@@ -8,11 +8,11 @@ import type { Log, Offsets } from '../log/log.ts';
 import { beyondEnd, endOffsets, positionsOf } from '../log/offsets.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { Capture, type ConnectorParts } from './capture.ts';
-import { type CaptureCut, type CapturedTable, newCut, withDoubt } from './capture-cut.ts';
+import { type CaptureCut, type CapturedTable, newCut, withUnknownSpan } from './capture-cut.ts';
 import { describeAll } from './catalog/readiness.ts';
-import { type Facts, isSameTable, readFacts, shapeOf } from './catalog/shape.ts';
+import { type CatalogFacts, isSameTable, readFacts, shapeOf } from './catalog/shape.ts';
+import type { SlotState } from './catalog/slot.ts';
 import type { SourceTable } from './catalog/source-table.ts';
-import type { SlotState } from './slot.ts';
 import { judgeTable } from './survey.ts';
 import { OutboxRouter } from './writing/outbox-router.ts';
 import { registerSchemas } from './writing/table-schemas.ts';
@@ -80,7 +80,7 @@ async function cutToStartFrom(
   parts: ConnectorParts,
   last: CaptureCut,
   source: SourceTable,
-  facts: Facts,
+  facts: CatalogFacts,
   ends: readonly number[],
 ): Promise<CapturedTable> {
   const { context, registry, database, config } = parts;
@@ -94,7 +94,7 @@ async function cutToStartFrom(
     if (beyond) throw beyondEnd(beyond, ends[beyond.partition]!);
     // The change lies somewhere in the backlog. Its schema is taken on when the stream gets to the present.
     const verdict = await judgeTable(parts, database, known, facts, source);
-    return verdict ? withDoubt(known, verdict.doubt, last.timeMs) : known;
+    return verdict ? withUnknownSpan(known, verdict.doubt, last.timeMs) : known;
   }
   if (known) context.logger(config.name, `${source.sqlName} is copied again`);
   const ids = await registerSchemas(registry, source.config, schema);
@@ -102,7 +102,7 @@ async function cutToStartFrom(
   const { isLoaded = false, unknown = [] } = known ?? {};
   const shape = shapeOf(facts, ids.schemaId);
   const table = { ...ids, key, historyMs, offsets: ends, isLoaded, unknown, shape, fromLsn: lsn };
-  return withDoubt(table, 'rows', known ? last.timeMs : 0);
+  return withUnknownSpan(table, 'rows', known ? last.timeMs : 0);
 }
 
 /** A longer history does not bring back what the shorter one let go. */

@@ -2,8 +2,8 @@
 import { EvertError } from '../base/errors.ts';
 import { requireSchema } from '../schema/registry.ts';
 import type { Capture, ConnectorParts } from './capture.ts';
-import { type CapturedTable, withDoubt } from './capture-cut.ts';
-import { type Facts, isSameTable, judge, readFacts, shapeOf, type Verdict } from './catalog/shape.ts';
+import { type CapturedTable, withUnknownSpan } from './capture-cut.ts';
+import { type CatalogFacts, type Drift, isSameTable, judge, readFacts, shapeOf } from './catalog/shape.ts';
 import { describeTable, type SourceTable } from './catalog/source-table.ts';
 import type { Database } from './protocol/database.ts';
 import { tableName } from './snapshots/chunk-reader.ts';
@@ -11,7 +11,7 @@ import { registerSchemas } from './writing/table-schemas.ts';
 import type { TableWriter } from './writing/table-writer.ts';
 
 /** What the running connector cannot take on, and its next start will. */
-export function mustRestart(problem: string): EvertError {
+export function restartError(problem: string): EvertError {
   return new EvertError('RESTART', problem, 'The connector sets itself up anew.');
 }
 
@@ -24,9 +24,9 @@ export async function judgeTable(
   { registry }: ConnectorParts,
   database: Database,
   { shape }: CapturedTable,
-  facts: Facts,
+  facts: CatalogFacts,
   source: SourceTable,
-): Promise<Verdict | undefined> {
+): Promise<Drift | undefined> {
   const record = (await requireSchema(registry, shape.schemaId, source.config.topic)).type;
   return judge(database, { shape, record }, facts, source);
 }
@@ -44,16 +44,17 @@ export async function survey(
   await pin(database, table.source);
   const facts = (await readFacts(database, slot.name, [config]))[0]!;
   const { shape } = capture.cutOf(table);
-  if (!facts.membership || !isSameTable(shape, facts)) throw mustRestart(`${sqlName} has been replaced or unpublished`);
+  if (!facts.membership || !isSameTable(shape, facts))
+    throw restartError(`${sqlName} has been replaced or unpublished`);
   const source = await describeTable(database, config);
-  if (source.keyNames.join() !== keyNames.join()) throw mustRestart(`the key of ${sqlName} has been renamed`);
+  if (source.keyNames.join() !== keyNames.join()) throw restartError(`the key of ${sqlName} has been renamed`);
   const verdict = await judgeTable(capture.parts, database, capture.cutOf(table), facts, source);
   const { done } = await capture.marks.leave(database, signal, async () => {
     const ids = await registerSchemas(registry, config, source.encoder.schema);
     table.source = source;
     capture.amend(table, (cut) => {
       const current = { ...cut, ...ids, key: source.encoder.key, shape: shapeOf(facts, ids.schemaId) };
-      return verdict ? withDoubt(current, verdict.doubt, capture.draft.timeMs) : current;
+      return verdict ? withUnknownSpan(current, verdict.doubt, capture.draft.timeMs) : current;
     });
     if (verdict) capture.log(`${sqlName} ${verdict.reason}, and is copied again`);
     await then?.();

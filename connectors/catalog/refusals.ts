@@ -34,7 +34,7 @@ function refusals(place: Place, { sqlName }: TableFacts) {
   const subject = `${place}: ${sqlName}`;
   return {
     refusal: (problem: string, fix: string) => new EvertError('TABLE_UNSUPPORTED', `${subject} ${problem}`, fix),
-    mendable: (problem: string, sql: string, more?: string) =>
+    fixable: (problem: string, sql: string, more?: string) =>
       new FixableError('TABLE_UNSUPPORTED', `${subject} ${problem}`, sql, more),
   };
 }
@@ -50,11 +50,11 @@ export function assertPublishable(
   const breaking = "so publishing it would break the application's updates";
   for (const table of tree) {
     const { sqlName, kind, identity } = table;
-    const { refusal, mendable } = refusals(place, table);
+    const { refusal, fixable } = refusals(place, table);
     const resetIdentity = `ALTER TABLE ${sqlName} REPLICA IDENTITY DEFAULT`;
     if (kind !== 'r' && kind !== 'p') throw refusal('is not a table', 'Capture the tables that it is made from.');
     if (table.persistence !== 'p' && kind === 'r')
-      throw mendable('is not logged, so its changes cannot be read', `ALTER TABLE ${sqlName} SET LOGGED`);
+      throw fixable('is not logged, so its changes cannot be read', `ALTER TABLE ${sqlName} SET LOGGED`);
     if (key.length === 0) throw refusal(`has no primary key, ${breaking}`, 'Add a primary key.');
     if (table.isKeyImmediate === false) {
       const problem = 'has a deferrable primary key, under which two rows can have one key for a moment';
@@ -63,9 +63,9 @@ export function assertPublishable(
     if (generated)
       throw refusal(`has the generated column "${generated.name}" in its key`, 'Use a key of plain columns.');
     if (identity === 'n' || (identity === 'i' && !table.isKeyIdentity))
-      throw mendable('has a replica identity that lacks its primary key', resetIdentity);
+      throw fixable('has a replica identity that lacks its primary key', resetIdentity);
     if (identity === 'f' && table.version >= 18 && columns.some(({ isGenerated }) => isGenerated))
-      throw mendable(`has a generated column in its replica identity, ${breaking}`, resetIdentity);
+      throw fixable(`has a generated column in its replica identity, ${breaking}`, resetIdentity);
   }
 }
 
@@ -77,15 +77,15 @@ export function assertReadable(
   inexact: ColumnFacts | undefined,
 ): void {
   const { sqlName, role } = table;
-  const { refusal, mendable } = refusals(config.place, table);
+  const { refusal, fixable } = refusals(config.place, table);
   if (inexact) {
     const fix = 'Use a type with one text for each value, such as numeric(20,0).';
     throw refusal(`has "${inexact.name}" of type ${inexact.typeName} in its key`, fix);
   }
   if (chosen.some(({ isReadable }) => !isReadable)) {
     const list = config.columns ? ` (${chosen.map(({ name }) => pg.escapeIdentifier(name)).join(', ')})` : '';
-    throw mendable('cannot be read by this role', `GRANT SELECT${list} ON ${sqlName} TO ${role}`);
+    throw fixable('cannot be read by this role', `GRANT SELECT${list} ON ${sqlName} TO ${role}`);
   }
   if (table.hasRowSecurity)
-    throw mendable('hides rows from this role by row-level security', `ALTER ROLE ${role} BYPASSRLS`);
+    throw fixable('hides rows from this role by row-level security', `ALTER ROLE ${role} BYPASSRLS`);
 }

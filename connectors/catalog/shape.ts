@@ -1,12 +1,12 @@
 // Notices the changes to a table that Postgres sends no rows for, by comparing its catalog with how it was.
 import { digest } from '../../base/digest.ts';
 import { avroName, formatType, type RecordType } from '../../schema/types.ts';
-import type { Doubt } from '../capture-cut.ts';
+import type { UnknownScope } from '../capture-cut.ts';
 import type { Database } from '../protocol/database.ts';
 import { partitionTree, type SourceTable } from './source-table.ts';
 
 /** An entry's `revision` is the transaction that last wrote it. */
-export interface Facts {
+export interface CatalogFacts {
   /** Changes whenever any of the others does. */
   readonly fingerprint: string;
   readonly origin: number;
@@ -21,7 +21,7 @@ export interface Facts {
 }
 
 /** Digests of the facts, and the newest of each kind, so that additions can be told from changes. */
-export interface Shape extends Pick<Facts, 'fingerprint' | 'origin' | 'key' | 'membership'> {
+export interface Shape extends Pick<CatalogFacts, 'fingerprint' | 'origin' | 'key' | 'membership'> {
   readonly schemaId: number;
   readonly leaves: readonly [last: number, digest: string];
   readonly columns: readonly [last: number, digest: string];
@@ -55,7 +55,7 @@ const FACTS = `
 
 function query(database: Database, publication: string, tables: readonly { from: string }[], isWhole: boolean) {
   const values = [tables.map(({ from }) => from), publication, isWhole];
-  return database.query<{ fingerprint: string; facts: Facts }>('look at the tables', FACTS, values);
+  return database.query<{ fingerprint: string; facts: CatalogFacts }>('look at the tables', FACTS, values);
 }
 
 /** It takes no lock on the tables. */
@@ -63,7 +63,7 @@ export async function readFacts(
   database: Database,
   publication: string,
   tables: readonly { from: string }[],
-): Promise<Facts[]> {
+): Promise<CatalogFacts[]> {
   return (await query(database, publication, tables, true)).map(({ fingerprint, facts }) => ({
     ...facts,
     fingerprint,
@@ -90,29 +90,29 @@ function summary(entries: Numbered, last = entries.at(-1)?.[0] ?? 0): [last: num
   ];
 }
 
-export function shapeOf({ leaves, columns, labels, ...identity }: Facts, schemaId: number): Shape {
+export function shapeOf({ leaves, columns, labels, ...identity }: CatalogFacts, schemaId: number): Shape {
   return { ...identity, schemaId, leaves: summary(leaves), columns: summary(columns), labels: summary(labels) };
 }
 
-export function isSameTable(a: Pick<Facts, 'origin' | 'key'>, b: Pick<Facts, 'origin' | 'key'>): boolean {
+export function isSameTable(a: Pick<CatalogFacts, 'origin' | 'key'>, b: Pick<CatalogFacts, 'origin' | 'key'>): boolean {
   return a.origin === b.origin && a.key === b.key;
 }
 
-export interface Verdict {
+export interface Drift {
   readonly reason: string;
-  readonly doubt: Doubt;
+  readonly doubt: UnknownScope;
 }
 
 /** Undefined when the rows in the topic are still right. `record` is the schema that the old shape had. */
 export async function judge(
   database: Database,
   { shape, record }: { readonly shape: Shape; readonly record: RecordType },
-  facts: Facts,
+  facts: CatalogFacts,
   source: SourceTable,
-): Promise<Verdict | undefined> {
+): Promise<Drift | undefined> {
   const hasChanged = (kind: 'leaves' | 'columns' | 'labels'): boolean =>
     summary(facts[kind], shape[kind][0])[1] !== shape[kind][1];
-  const allRows = (reason: string): Verdict => ({ reason, doubt: 'rows' });
+  const allRows = (reason: string): Drift => ({ reason, doubt: 'rows' });
   if (shape.membership !== facts.membership) return allRows('has been out of the publication');
   if (hasChanged('labels')) return allRows('has a column whose type was altered');
   // A new file alone comes from TRUNCATE, which is streamed, or from VACUUM FULL, which changes no row.
@@ -138,7 +138,7 @@ export async function judge(
 async function hasRowsAttached(
   database: Database,
   shape: Shape,
-  facts: Facts,
+  facts: CatalogFacts,
   { sqlName }: SourceTable,
 ): Promise<boolean> {
   const added = facts.leaves.flatMap(([oid]) => (oid > shape.leaves[0] ? oid : []));

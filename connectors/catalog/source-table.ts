@@ -6,7 +6,7 @@ import type { Place } from '../../config/place.ts';
 import { type Database, FixableError, stateOf } from '../protocol/database.ts';
 import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts } from './refusals.ts';
 import { RowEncoder } from './row-encoder.ts';
-import { TypeBook } from './type-catalog.ts';
+import { TypeCatalog } from './type-catalog.ts';
 
 export interface Published {
   readonly config: TableConfig | OutboxConfig;
@@ -118,7 +118,7 @@ export async function describeTable(database: Database, config: TableConfig): Pr
     ({ name, isGenerated }) =>
       keyNames.includes(name) || (!isGenerated && (wanted?.includes(name) ?? !unwanted.includes(name))),
   );
-  const types = await new TypeBook(database).learn(chosen.map(({ typeOid }) => typeOid));
+  const types = await new TypeCatalog(database).load(chosen.map(({ typeOid }) => typeOid));
   const inexact = key.find(({ typeOid, modifier }) => !types.hasOneText(typeOid, modifier));
   assertReadable(config, table, chosen, inexact);
   const columns = chosen.map(({ name, typeOid }, cell) => ({ name, type: types.typeOf(typeOid), cell }));

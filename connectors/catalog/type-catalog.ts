@@ -25,13 +25,13 @@ const TYPE_FACTS = `
 
 const NO_MODIFIER = -1;
 
-export class TypeBook {
+export class TypeCatalog {
   private readonly facts = new Map<number, TypeFacts>();
   private readonly announced = new Map<number, ColumnType>();
 
   constructor(private readonly database: Database) {}
 
-  async learn(oids: readonly number[]): Promise<this> {
+  async load(oids: readonly number[]): Promise<this> {
     const unknown = oids.filter((oid) => !this.facts.has(oid));
     const found =
       unknown.length > 0 ? await this.database.query<TypeFacts>('look up types', TYPE_FACTS, [unknown]) : [];

@@ -1,7 +1,7 @@
 import { every, pause, SECOND_MS } from '../../base/time.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
 import type { Database } from '../protocol/database.ts';
-import { Visibility } from './overlap.ts';
+import { Visibility } from './snapshot-window.ts';
 
 const POLL_MS = 50;
 const NOTICE_EVERY_MS = 5 * SECOND_MS;

@@ -6,7 +6,7 @@ import type { Headers } from '../../log/headers.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
-import type { Overlap } from '../snapshots/overlap.ts';
+import type { SnapshotWindow } from '../snapshots/snapshot-window.ts';
 import { encodeChange, type RowChange } from './change-event.ts';
 import type { Mirror } from './mirror.ts';
 
@@ -17,7 +17,7 @@ const RECORD_SPARE_BYTES = 32;
 export class TableWriter {
   mirror: Mirror | undefined;
   /** While rows are being read from the table. */
-  overlap: Overlap | undefined;
+  overlap: SnapshotWindow | undefined;
   private readonly change = new ByteWriter();
 
   constructor(

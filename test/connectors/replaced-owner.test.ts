@@ -1,8 +1,8 @@
 // What a connector may do once it wakes up, and another has taken its place.
 import { expect, test } from 'vitest';
 import { EvertError } from '../../base/errors.ts';
+import { Slot } from '../../connectors/catalog/slot.ts';
 import { Database } from '../../connectors/protocol/database.ts';
-import { Slot } from '../../connectors/slot.ts';
 import { PartContext } from '../../coordination/context.ts';
 import { Lease } from '../../coordination/lease.ts';
 import { Names } from '../../coordination/names.ts';

@@ -28,7 +28,7 @@ export type Touch = 'whole' | 'moved' | Redo;
 const BYTES_MAX = 32 * 2 ** 20;
 const TOUCH_BYTES = 200;
 
-export class Overlap {
+export class SnapshotWindow {
   /** Only from the copy's first mark to its last chunk. */
   isNoting = false;
   private readonly touches = new Map<string, { transaction: number; touch: Touch; sizeBytes: number }[]>();

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Database } from './database.ts';
 
-export class Marks {
+export class Barriers {
   private readonly waiting = new Map<string, () => Promise<void>>();
 
   /** `prefix` tells our messages from others'. */

@@ -1,27 +1,27 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ByteWriter, Span } from '../base/bytes.ts';
-import { formatCount } from '../base/format.ts';
-import { HEADER } from '../log/headers.ts';
-import { bodyOf, FRAME_BYTES } from '../schema/frame.ts';
-import type { Capture } from './capture.ts';
-import { withDoubt, withWanted } from './capture-cut.ts';
-import type { TypeBook } from './catalog/type-catalog.ts';
-import type { Cells } from './protocol/cells.ts';
-import { type Lsn, parseLsn } from './protocol/lsn.ts';
-import { type Relation, readChange, TAG } from './protocol/pgoutput.ts';
-import type { Transaction } from './protocol/transaction.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import { formatCount } from '../../base/format.ts';
+import { HEADER } from '../../log/headers.ts';
+import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
+import type { Capture } from '../capture.ts';
+import { withRereads, withUnknownSpan } from '../capture-cut.ts';
+import type { TypeCatalog } from '../catalog/type-catalog.ts';
+import type { Cells } from '../protocol/cells.ts';
+import { type Lsn, parseLsn } from '../protocol/lsn.ts';
+import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
+import type { Transaction } from '../protocol/transaction.ts';
+import type { Redo, Touch } from '../snapshots/snapshot-window.ts';
+import type { RowChange } from './change-event.ts';
+import type { Mirror } from './mirror.ts';
 import { RowFormat } from './row-format.ts';
-import type { Redo, Touch } from './snapshots/overlap.ts';
-import type { RowChange } from './writing/change-event.ts';
-import type { Mirror } from './writing/mirror.ts';
-import type { TableWriter } from './writing/table-writer.ts';
+import type { TableWriter } from './table-writer.ts';
 
 const INCOMPLETE = Span.of('incomplete');
 
 export interface StreamContext {
   readonly capture: Capture;
   readonly transaction: Transaction;
-  readonly types: TypeBook;
+  readonly types: TypeCatalog;
   /** A stream has one row in hand at a time, whatever its table. It may wait with it, so no other stream shares them. */
   readonly before: Cells;
   readonly after: Cells;
@@ -135,7 +135,7 @@ export class StreamedTable {
     const { capture } = this.context;
     const { copy, wanted } = capture.cutOf(this.writer);
     const isInDoubt = copy && !copy.isRead ? isMoved : isIncomplete || (isMoved && wanted?.includes(oldKey.text()));
-    if (isInDoubt) capture.amend(this.writer, (cut) => withWanted(cut, [key.text()]));
+    if (isInDoubt) capture.amend(this.writer, (cut) => withRereads(cut, [key.text()]));
   }
 
   private async mirror(): Promise<Mirror> {
@@ -152,7 +152,7 @@ export class StreamedTable {
     const format = await RowFormat.of(capture, writer, this.relation!, types);
     if (!format) {
       capture.log(`${sqlName} has had changes that do not name their rows by its key, and is copied again`);
-      capture.amend(writer, (cut) => withDoubt(cut, 'rows', capture.draft.timeMs));
+      capture.amend(writer, (cut) => withUnknownSpan(cut, 'rows', capture.draft.timeMs));
     } else {
       const { schemaId } = format.ids;
       if (schemaId !== capture.cutOf(writer).schemaId)

@@ -1,22 +1,22 @@
-import { every, isoTime, MINUTE_MS } from '../base/time.ts';
-import type { Capture } from './capture.ts';
-import type { SourceOutbox } from './catalog/source-table.ts';
-import { TypeBook } from './catalog/type-catalog.ts';
-import { Cells } from './protocol/cells.ts';
-import { formatLsn, type Lsn, parseLsn } from './protocol/lsn.ts';
-import * as pgoutput from './protocol/pgoutput.ts';
-import { Transaction } from './protocol/transaction.ts';
+import { every, isoTime, MINUTE_MS } from '../../base/time.ts';
+import type { Capture } from '../capture.ts';
+import type { SourceOutbox } from '../catalog/source-table.ts';
+import { TypeCatalog } from '../catalog/type-catalog.ts';
+import { Cells } from '../protocol/cells.ts';
+import { formatLsn, type Lsn, parseLsn } from '../protocol/lsn.ts';
+import * as pgoutput from '../protocol/pgoutput.ts';
+import { Transaction } from '../protocol/transaction.ts';
 import { type StreamContext, StreamedTable } from './streamed-table.ts';
 
 const { TAG } = pgoutput;
 const CLOCK_AHEAD_MS_MAX = MINUTE_MS;
 
 /** Follows the stream's transactions, hands each change to its table, and commits with the right cut. */
-export class Changes implements StreamContext {
+export class ChangeStream implements StreamContext {
   /** How many changes it has taken. */
   count = 0;
   readonly transaction = new Transaction();
-  readonly types: TypeBook;
+  readonly types: TypeCatalog;
   readonly before = new Cells();
   readonly after = new Cells();
   private readonly tables = new Map<number, StreamedTable>();
@@ -37,7 +37,7 @@ export class Changes implements StreamContext {
     this.lsn = parseLsn(lsn!);
     this.timeMs = timeMs;
     this.resume = resume && { ...resume, commitLsn: parseLsn(resume.commitLsn) };
-    this.types = new TypeBook(capture.parts.database);
+    this.types = new TypeCatalog(capture.parts.database);
     for (const writer of capture.tables) this.tables.set(writer.source.oid, new StreamedTable(this, writer));
     for (const source of capture.router.sources) this.outboxes.set(source.oid, { source });
   }

@@ -1,16 +1,16 @@
 // How the rows that follow one of the stream's relation messages become records.
-import { ByteWriter, Span } from '../base/bytes.ts';
-import { bodyOf, schemaIdOf } from '../schema/frame.ts';
-import { type Projection, projection } from '../schema/projection.ts';
-import { BySchema, type Registry, requireSchema, Unreadable } from '../schema/registry.ts';
-import { avroName } from '../schema/types.ts';
-import type { Capture } from './capture.ts';
-import { RowEncoder } from './catalog/row-encoder.ts';
-import { describeTable } from './catalog/source-table.ts';
-import type { TypeBook } from './catalog/type-catalog.ts';
-import type { Relation } from './protocol/pgoutput.ts';
-import { registerSchemas, type SchemaIds } from './writing/table-schemas.ts';
-import type { TableWriter } from './writing/table-writer.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
+import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
+import { type Projection, projection } from '../../schema/projection.ts';
+import { BySchema, type Registry, requireSchema, Unreadable } from '../../schema/registry.ts';
+import { avroName } from '../../schema/types.ts';
+import type { Capture } from '../capture.ts';
+import { RowEncoder } from '../catalog/row-encoder.ts';
+import { describeTable } from '../catalog/source-table.ts';
+import type { TypeCatalog } from '../catalog/type-catalog.ts';
+import type { Relation } from '../protocol/pgoutput.ts';
+import { registerSchemas, type SchemaIds } from './table-schemas.ts';
+import type { TableWriter } from './table-writer.ts';
 
 export class RowFormat {
   private readonly projections: BySchema<Projection>;
@@ -29,7 +29,7 @@ export class RowFormat {
     capture: Capture,
     table: TableWriter,
     relation: Relation,
-    types: TypeBook,
+    types: TypeCatalog,
   ): Promise<RowFormat | undefined> {
     const { registry } = capture.parts;
     const { config, keyNames } = table.source;
@@ -37,7 +37,7 @@ export class RowFormat {
     const isIdentityWhole = identity.length === keyNames.length || identity.length === columns.length;
     if (!isIdentityWhole || !keyNames.every((name) => identity.includes(name))) return undefined;
     const isChosen = await choice(capture, table);
-    await types.learn(columns.map(({ typeOid }) => typeOid));
+    await types.load(columns.map(({ typeOid }) => typeOid));
     const chosen = columns.flatMap(({ name, typeOid }, cell) =>
       isChosen(name) ? { name, type: types.typeOf(typeOid), cell } : [],
     );

@@ -1,15 +1,15 @@
 // What a connector does beside streaming. Each chore runs until the signal aborts.
 
-import { every, MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
-import { tuning } from '../base/tuning.ts';
-import type { Ledger } from '../coordination/ledger.ts';
-import type { Capture } from './capture.ts';
-import { type CapturedTable, withCopy, withWanted } from './capture-cut.ts';
-import { readFacts, readFingerprints } from './catalog/shape.ts';
-import { Database } from './protocol/database.ts';
-import type { Request } from './requests.ts';
-import { copyTable } from './snapshots/snapshotter.ts';
-import { mustRestart, survey } from './survey.ts';
+import { every, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
+import type { Ledger } from '../../coordination/ledger.ts';
+import type { Capture } from '../capture.ts';
+import { type CapturedTable, withRereads, withSnapshot } from '../capture-cut.ts';
+import { Database } from '../protocol/database.ts';
+import type { Request } from '../requests.ts';
+import { copyTable } from '../snapshots/table-snapshot.ts';
+import { restartError, survey } from '../survey.ts';
+import { readFacts, readFingerprints } from './shape.ts';
 
 const SLOT_EVERY_MS = 5 * SECOND_MS;
 const REQUESTS_POLL_MS = 200;
@@ -55,7 +55,7 @@ export async function watchOutboxes({ parts, router }: Capture, signal: AbortSig
     const facts = await readFacts(database, slot.name, config.outboxes);
     const gone = router.sources.find(({ oid }, index) => facts[index]!.origin !== oid || !facts[index]!.membership);
     if (gone)
-      throw mustRestart(
+      throw restartError(
         `outbox ${gone.sqlName} has been replaced or unpublished, so rows inserted just now give no events`,
       );
     await pause(tuning.catalogCheckEveryMs, signal);
@@ -87,8 +87,8 @@ export async function takeRequests(
       await pause(REQUESTS_POLL_MS, signal);
       continue;
     }
-    if (!table && number >= firstNew) throw mustRestart(`there is a request for ${topic}, which is not captured yet`);
-    if (table) capture.amend(table, (cut) => (keys ? withWanted(cut, keys) : withCopy(cut, rowsPerSecond)));
+    if (!table && number >= firstNew) throw restartError(`there is a request for ${topic}, which is not captured yet`);
+    if (table) capture.amend(table, (cut) => (keys ? withRereads(cut, keys) : withSnapshot(cut, rowsPerSecond)));
     capture.draft = { ...capture.draft, requests: number + 1 };
   }
 }

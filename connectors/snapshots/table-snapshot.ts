@@ -7,7 +7,7 @@ import { every, Pace } from '../../base/time.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
 import type { Capture } from '../capture.ts';
-import { type CapturedTable, withCopyEnded } from '../capture-cut.ts';
+import { type CapturedTable, withSnapshotEnded } from '../capture-cut.ts';
 import { readFingerprints } from '../catalog/shape.ts';
 import { Database } from '../protocol/database.ts';
 import { pin, survey } from '../survey.ts';
@@ -15,21 +15,21 @@ import { Mirror } from '../writing/mirror.ts';
 import type { TableWriter } from '../writing/table-writer.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from './chunk-reader.ts';
 import { awaitWriters } from './open-transactions.ts';
-import { Overlap, Visibility } from './overlap.ts';
+import { SnapshotWindow, Visibility } from './snapshot-window.ts';
 
 const PRESENT = Span.of('1');
 
 /** Works on a table's snapshot and wanted keys until they are done, or the table has changed. */
 export async function copyTable(capture: Capture, table: TableWriter, signal: AbortSignal): Promise<void> {
-  const overlap = new Overlap();
+  const overlap = new SnapshotWindow();
   table.overlap = overlap;
   await Database.use(capture.parts.config.url, { signal }, (database) =>
-    new Copier(capture, table, overlap, database, signal).run(),
+    new TableSnapshot(capture, table, overlap, database, signal).run(),
   );
   table.overlap = undefined;
 }
 
-class Copier {
+class TableSnapshot {
   private readonly name: string;
   /** What the chunks are read for. One that arrives after either has changed is dropped. */
   private copyId: string | undefined;
@@ -39,7 +39,7 @@ class Copier {
   constructor(
     private readonly capture: Capture,
     private readonly table: TableWriter,
-    private readonly overlap: Overlap,
+    private readonly overlap: SnapshotWindow,
     private readonly database: Database,
     private readonly signal: AbortSignal,
   ) {
@@ -178,7 +178,7 @@ class Copier {
         removed++;
         if (capture.isFull) await capture.commit();
       }
-      if (this.isCurrent) capture.amend(table, (cut) => withCopyEnded(cut, timeMs));
+      if (this.isCurrent) capture.amend(table, (cut) => withSnapshotEnded(cut, timeMs));
       capture.log(
         `copied ${formatCount(rows)} rows of ${this.name}${removed > 0 ? `, and removed ${formatCount(removed)}` : ''}`,
       );

@@ -1,13 +1,13 @@
 // The replication slot of a connector. Its publication has the same name.
-import { digest } from '../base/digest.ts';
-import { EvertError } from '../base/errors.ts';
-import { formatMegabytes } from '../base/format.ts';
-import type { ConnectorConfig } from '../config/config.ts';
-import type { Names } from '../coordination/names.ts';
-import type { CaptureCut } from './capture-cut.ts';
-import { Publication } from './catalog/publication.ts';
-import type { Database } from './protocol/database.ts';
-import { parseLsn } from './protocol/lsn.ts';
+import { digest } from '../../base/digest.ts';
+import { EvertError } from '../../base/errors.ts';
+import { formatMegabytes } from '../../base/format.ts';
+import type { ConnectorConfig } from '../../config/config.ts';
+import type { Names } from '../../coordination/names.ts';
+import type { CaptureCut } from '../capture-cut.ts';
+import type { Database } from '../protocol/database.ts';
+import { parseLsn } from '../protocol/lsn.ts';
+import { Publication } from './publication.ts';
 
 export interface SlotState {
   readonly confirmed: string | null;

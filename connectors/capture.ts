@@ -1,148 +1,170 @@
-import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
+// Wires a running connector together. Each folder imports only those before it in this list.
+//   protocol/   connections, pgoutput, COPY and barriers
+//   catalog/    tables, types, the publication and the slot
+//   writing/    changes as records, the draft cut, and commits
+//   snapshots/  the rows that the stream does not bring
 import { join } from 'node:path';
-import type { Span } from '../base/bytes.ts';
-import { Bell } from '../base/time.ts';
-import { tuning } from '../base/tuning.ts';
-import type { ConnectorConfig } from '../config/config.ts';
-import type { PartContext } from '../coordination/context.ts';
-import type { Lease } from '../coordination/lease.ts';
-import { HEADER, HeaderWriter, NO_HEADERS } from '../log/headers.ts';
-import type { Offsets } from '../log/log.ts';
-import { advance } from '../log/offsets.ts';
-import type { RecordBatchBuilder } from '../log/record-batch-builder.ts';
-import type { Registry } from '../schema/registry.ts';
-import { type CaptureCut, type CapturedTable, isBusy } from './capture-cut.ts';
-import type { Slot } from './catalog/slot.ts';
+import { hasCode } from '../base/errors.ts';
+import { formatCount } from '../base/format.ts';
+import { PROGRESS_EVERY_MS } from '../base/logger.ts';
+import type { Reading } from '../base/metrics.ts';
+import { TaskGroup } from '../base/tasks.ts';
+import { every, pause, SECOND_MS } from '../base/time.ts';
+import type { Ledger } from '../coordination/ledger.ts';
+import { FETCH_WAIT_MS } from '../log/log.ts';
+import { watchOutboxes, watchSlot } from './catalog/monitors.ts';
 import { Barriers } from './protocol/barriers.ts';
-import type { Database } from './protocol/database.ts';
-import { OPERATIONS } from './writing/change-event.ts';
-import { Mirror } from './writing/mirror.ts';
-import type { OutboxRouter } from './writing/outbox-router.ts';
-import type { TableWriter } from './writing/table-writer.ts';
+import { Replication } from './protocol/replication.ts';
+import { acceptRequests, type Request } from './requests.ts';
+import { Snapshotter } from './snapshots/snapshotter.ts';
+import type { ConnectorResources, PreparedCapture } from './start.ts';
+import { ChangeStream } from './writing/change-stream.ts';
+import { Committer } from './writing/committer.ts';
+import { DraftCut } from './writing/draft-cut.ts';
+import { MirrorFolder } from './writing/mirror-folder.ts';
 
-export interface ConnectorParts {
-  readonly context: PartContext;
-  readonly registry: Registry;
-  readonly config: ConnectorConfig;
-  readonly lease: Lease<CaptureCut>;
-  /** For short queries, which wait for no table's lock. */
-  readonly database: Database;
-  readonly slot: Slot;
-}
+/** A trickle of changes is gathered for this long, because a commit costs the same whatever it holds. */
+const LINGER_MS = 25;
+/** More rows than this between two reports are a backlog, whose progress is worth a log line. */
+const BACKLOG_ROWS = 20_000;
+const MIRRORS_SAVED_EVERY_MS = 30 * SECOND_MS;
 
-/** What a connector has read and not yet committed, and the cut that will close it. */
 export class Capture {
-  readonly marks: Barriers;
-  /** Rings when a table has rows to be read. */
-  readonly work = new Bell();
-  private readonly outboxes: readonly RecordBatchBuilder[];
-  private readonly headerBytes = new HeaderWriter();
+  private readonly barriers: Barriers;
+  private readonly draft: DraftCut;
+  private readonly committer: Committer;
+  private readonly mirrors: MirrorFolder;
+  private readonly changes: ChangeStream;
+  private readonly snapshotter: Snapshotter;
+  private slotRetainedBytes = 0;
 
   constructor(
-    readonly parts: ConnectorParts,
-    readonly tables: readonly TableWriter[],
-    readonly router: OutboxRouter,
-    /** The next cut, but for its offsets. */
-    public draft: CaptureCut,
-    /** Where the topics end, which within a transaction is beyond the last cut. */
-    private ends: Offsets,
+    private readonly resources: ConnectorResources,
+    private readonly prepared: PreparedCapture,
   ) {
-    this.marks = new Barriers(parts.slot.name);
-    this.outboxes = [
-      ...tables.flatMap(({ outbox, changes }) => (changes ? [outbox, changes] : outbox)),
-      ...router.outboxes,
-    ];
+    const { context, registry, config, lease, slot, catalog, logger } = resources;
+    const { cut, ends, writers, router } = prepared;
+    const { log } = context;
+    const barriers = new Barriers(slot.name);
+    const draft = new DraftCut(cut);
+    const builders = [...writers.flatMap((writer) => writer.builders), ...router.builders];
+    const committer = new Committer(lease, draft, builders, ends);
+    const mirrors = new MirrorFolder({
+      path: join(context.stateDirectory(config), 'mirrors'),
+      captureId: cut.captureId,
+      tables: writers,
+      committer,
+      log,
+      logger,
+      signal: lease.signal,
+    });
+    const setNote = (note: string | undefined): void => {
+      lease.note = note;
+    };
+    this.barriers = barriers;
+    this.draft = draft;
+    this.committer = committer;
+    this.mirrors = mirrors;
+    this.changes = new ChangeStream(
+      { catalog, registry, draft, committer, mirrors, logger },
+      writers,
+      router,
+      barriers,
+    );
+    this.snapshotter = new Snapshotter(
+      { config, publication: slot.publication.name, log, registry, barriers, draft, committer, logger, setNote },
+      writers,
+    );
   }
 
-  get isFull(): boolean {
-    return this.outboxes.reduce((sum, outbox) => sum + outbox.sizeBytes, 0) >= tuning.connectorCommitBytes;
-  }
-
-  cutOf({ outbox }: TableWriter): CapturedTable {
-    return this.draft.tables[outbox.topic]!;
-  }
-
-  amend(table: TableWriter, change: (cut: CapturedTable) => CapturedTable): void {
-    const cut = change(this.cutOf(table));
-    this.draft = { ...this.draft, tables: { ...this.draft.tables, [table.outbox.topic]: cut } };
-    if (isBusy(cut)) this.work.ring();
-  }
-
-  /** The result is good until the next call. */
-  headers(operation: keyof typeof OPERATIONS, lsn: Span, transaction?: Span): HeaderWriter {
-    const headers = this.headerBytes
-      .startFrom(NO_HEADERS)
-      .add(HEADER.operation, OPERATIONS[operation])
-      .add(HEADER.lsn, lsn);
-    return transaction ? headers.add(HEADER.transaction, transaction) : headers;
-  }
-
-  /** Commits up to the end of a Postgres transaction. */
-  commit(): Promise<void> {
-    return this.send(this.draft, (topic) => this.ends[topic]!);
-  }
-
-  /** Commits in the middle of a Postgres transaction. Readers go on relying on the cut before. */
-  commitPart(resume: CaptureCut['resume']): Promise<void> {
-    return this.send({ ...this.draft, resume }, (topic) => this.parts.lease.cut!.tables[topic]!.offsets);
-  }
-
-  /** Where the table's topic ends, once the commits under way are durable. */
-  async endsOf({ outbox }: TableWriter): Promise<readonly number[]> {
-    await this.parts.lease.settle();
-    return this.ends[outbox.topic]!;
-  }
-
-  /** The table's outbox must be empty. */
-  async openMirror(table: TableWriter): Promise<Mirror> {
-    const { context, lease } = this.parts;
-    const { topic } = table.outbox;
-    if (!existsSync(this.mirrorPath(topic)))
-      this.log(`reading ${topic} back, for the keys and values that Postgres does not send`);
-    table.mirror = Mirror.open(this.mirrorPath(topic), topic, this.draft.captureId, await this.endsOf(table));
-    await table.mirror.catchUp(context.log, lease.signal);
-    return table.mirror;
-  }
-
-  /** A table that has needed a mirror will again, and one that is not kept up would hold deleted rows. */
-  async reopenMirrors(): Promise<void> {
-    const folder = this.mirrorPath('');
-    mkdirSync(folder, { recursive: true });
-    for (const topic of readdirSync(folder).filter((name) => !name.endsWith('-journal'))) {
-      const table = this.tables.find(({ outbox }) => outbox.topic === topic);
-      if (table) await this.openMirror(table);
-      else rmSync(join(folder, topic));
+  /** Streams changes and runs the background tasks, until the lease ends or any of them fails. */
+  async run(requests: Ledger<Request>): Promise<void> {
+    const { context, lease } = this.resources;
+    const work = (tasks: TaskGroup): Promise<void> => {
+      this.startBackgroundTasks(tasks, requests);
+      return this.stream(tasks.signal);
+    };
+    try {
+      await this.mirrors.reopen();
+      await context.metrics.during(
+        () => this.readings(),
+        () => TaskGroup.run(lease.signal, work),
+      );
+    } finally {
+      this.mirrors.close();
     }
   }
 
-  /** The outboxes must be empty. */
-  async saveMirrors(): Promise<void> {
-    for (const table of this.tables) table.mirror?.save(this.draft.captureId, await this.endsOf(table));
+  private startBackgroundTasks(tasks: TaskGroup, requests: Ledger<Request>): void {
+    const { config, database, slot, catalog, logger } = this.resources;
+    const { snapshotter } = this;
+    const start = (task: (signal: AbortSignal) => Promise<void>): void => {
+      tasks.start((signal) =>
+        task(signal).catch((error: unknown) => {
+          // Stopping interrupts a task wherever it is, and the error that this causes is no failure.
+          if (!signal.aborted) throw error;
+        }),
+      );
+    };
+    const onRetainedBytes = (bytes: number): void => {
+      this.slotRetainedBytes = bytes;
+    };
+    start((signal) => this.barriers.sendHeartbeats(database, config.heartbeatMs, signal));
+    start((signal) => requests.follow(signal));
+    start((signal) => acceptRequests(requests, this.draft, signal));
+    start((signal) => snapshotter.runSnapshots(signal));
+    start((signal) => snapshotter.runRereads(signal));
+    start((signal) => snapshotter.watchCatalog(catalog, signal));
+    start((signal) => watchOutboxes(catalog, this.prepared.router.sources, signal));
+    start((signal) => watchSlot(slot, onRetainedBytes, logger, signal));
   }
 
-  log(message: string): void {
-    this.parts.context.logger(this.parts.config.name, message);
+  private async stream(signal: AbortSignal): Promise<void> {
+    const { config, lease, slot, logger } = this.resources;
+    const { changes, mirrors } = this;
+    const replication = new Replication(config.url, slot.name, () => this.committer.confirmableLsn());
+    const isReportDue = every(PROGRESS_EVERY_MS);
+    const isSaveDue = every(MIRRORS_SAVED_EVERY_MS);
+    let reportedCount = 0;
+    logger(`streaming from slot ${slot.name}`);
+    try {
+      while (!signal.aborted) {
+        const messages = await replication.take(FETCH_WAIT_MS);
+        if (messages.length > 0) await changes.store(messages);
+        if (isSaveDue()) await mirrors.save();
+        if (!replication.isFull) await pause(LINGER_MS, signal);
+        if (!isReportDue()) continue;
+        if (changes.count - reportedCount > BACKLOG_ROWS)
+          logger(`${formatCount(changes.count)} changes captured so far`);
+        reportedCount = changes.count;
+      }
+      await lease.settle();
+      await mirrors.save();
+    } catch (error) {
+      // Postgres's own message for a lost slot does not say how to recover, and ours does.
+      if (hasCode(error, 'DATABASE_REFUSED')) await slot.assertFits(lease.cut);
+      throw error;
+    } finally {
+      await replication.close();
+    }
   }
 
-  close(): void {
-    for (const table of this.tables) table.mirror?.close();
-  }
-
-  private mirrorPath(topic: string): string {
-    return join(this.parts.context.stateDirectory(this.parts.config), 'mirrors', topic);
-  }
-
-  private send(cut: CaptureCut, offsetsOf: (topic: string) => readonly number[]): Promise<void> {
-    return this.parts.lease.commit(
-      this.outboxes.flatMap((outbox) => outbox.take()),
-      (ends) => {
-        this.ends = advance(this.ends, ends);
-        const tables = Object.entries(cut.tables).map(([topic, table]) => [
-          topic,
-          { ...table, offsets: offsetsOf(topic) },
-        ]);
-        return { ...cut, tables: Object.fromEntries(tables) };
-      },
-    );
+  private readings(): Reading[] {
+    const { config, lease } = this.resources;
+    const reading = (name: Reading['name'], value: number, labels = {}): Reading => ({
+      name,
+      labels: { connector: config.name, ...labels },
+      value,
+    });
+    return [
+      reading('evert_connector_changes_total', this.changes.count),
+      reading('evert_connector_dead_letters_total', this.prepared.router.deadLetterCount),
+      reading('evert_connector_watermark_age_seconds', (Date.now() - lease.cut!.timeMs) / SECOND_MS),
+      reading('evert_connector_slot_retained_bytes', this.slotRetainedBytes),
+      ...config.tables.flatMap(({ name, topic }) => {
+        const { copy: snapshot } = this.draft.table(topic);
+        return snapshot ? reading('evert_connector_copied_rows', snapshot.rows, { table: name }) : [];
+      }),
+    ];
   }
 }

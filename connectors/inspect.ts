@@ -4,8 +4,8 @@ import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
+import { Catalog } from './catalog/catalog.ts';
 import { describeSome, noting, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
-import { readFingerprints } from './catalog/shape.ts';
 import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
@@ -23,7 +23,7 @@ export interface SlotReport {
   readonly warning?: string;
 }
 
-const UNBOUNDED =
+const UNBOUNDED_SLOT_WARNING =
   "a stopped connector's slot can fill the server's disk. To bound it: ALTER SYSTEM SET max_slot_wal_keep_size = '20GB'; SELECT pg_reload_conf();";
 
 export function inspectConnector(
@@ -32,7 +32,8 @@ export function inspectConnector(
   config: ConnectorConfig,
 ): Promise<Inspection> {
   return Database.use(config.url, {}, async (database) => {
-    const [server, slot] = [await readServer(database), await Slot.of(database, context.names, config)];
+    const server = await readServer(database);
+    const slot = await Slot.of(database, context.names, config);
     const state = server.isStandby ? undefined : await slot.state();
     const problems = serverProblems(server, !state);
     if (server.isStandby) return { tables: [], outboxes: [], problems, warnings: [] };
@@ -44,9 +45,9 @@ export function inspectConnector(
     if (tables.length + outboxes.length === config.tables.length + config.outboxes.length)
       await noting(problems, () => slot.publication.plan([...tables, ...outboxes]));
     const latest = await context.feed<CaptureCut>(config).refresh(context.log);
-    // An owner at work moves the slot on between our two looks.
+    // A running connector moves the slot on after we have read its cut, and the slot would then seem lost.
     if (!context.hasOwner(config, latest)) await noting(problems, () => slot.assertFits(latest?.cut));
-    const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED];
+    const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED_SLOT_WARNING];
     return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
 }
@@ -60,13 +61,13 @@ export function slotReport(context: PartContext, config: ConnectorConfig): Promi
 }
 
 /**
- * Makes the test of whether a cut covers all that the database has committed by now, and so every earlier event.
- * The tables in `copied` must also have no snapshot under way, or due.
+ * Returns a test of whether a cut covers all that the database has committed by now, and so every earlier event.
+ * The tables in `snapshotted` must also have no snapshot that is due or under way.
  */
 export async function coversPresent(
   { names }: PartContext,
   config: ConnectorConfig,
-  copied = config.tables,
+  snapshotted = config.tables,
 ): Promise<(cut: CaptureCut) => Promise<boolean>> {
   const present = await Database.use(config.url, {}, (database) =>
     database.row<{ lsn: string; time: Date }>(
@@ -75,11 +76,12 @@ export async function coversPresent(
     ),
   );
   return async ({ lsn, timeMs, tables }) => {
-    const isThere = lsn !== null && timeMs > present.time.getTime() && parseLsn(lsn) > parseLsn(present.lsn);
-    if (!isThere || copied.some(({ topic }) => !tables[topic] || isBusy(tables[topic]))) return false;
-    const fingerprints = await Database.use(config.url, {}, async (database) =>
-      readFingerprints(database, (await Slot.of(database, names, config)).name, copied),
-    );
-    return copied.every(({ topic }, index) => tables[topic]!.shape.fingerprint === fingerprints[index]);
+    const hasReachedPresent = lsn !== null && timeMs > present.time.getTime() && parseLsn(lsn) > parseLsn(present.lsn);
+    if (!hasReachedPresent || snapshotted.some(({ topic }) => !tables[topic] || isBusy(tables[topic]))) return false;
+    const fingerprints = await Database.use(config.url, {}, async (database) => {
+      const { publication } = await Slot.of(database, names, config);
+      return new Catalog(database, publication.name).fingerprints(snapshotted);
+    });
+    return snapshotted.every(({ topic }, index) => tables[topic]!.shape.fingerprint === fingerprints[index]);
   };
 }

@@ -1,4 +1,4 @@
-// Gives up a connector's place in the write-ahead log. Its next start makes a new slot, and copies every table.
+// Gives up a connector's place in the write-ahead log. Its next start makes a new slot, and snapshots every table.
 import { rm } from 'node:fs/promises';
 import { EvertError, hasCode, isTransient } from '../base/errors.ts';
 import { pollUntil, SECOND_MS } from '../base/time.ts';
@@ -12,15 +12,15 @@ import { Database } from './protocol/database.ts';
 export interface ResetOptions {
   /** `recover` leaves a sound slot alone; `drop` also removes the publication. */
   readonly purpose: 'recover' | 'drop';
-  /** Go on with a slot that is sound, or that this log has no word of. */
+  /** Resets even a slot that is sound, or that this log has no record of. */
   readonly force?: boolean;
   readonly signal?: AbortSignal;
 }
 
-/** How long Postgres may take to notice that the slot's last reader has gone. */
+/** How long Postgres may take to detect that the slot's last reader has gone. */
 const RELEASE_MS = 3 * SECOND_MS;
 
-/** False when there was nothing to recover from. */
+/** Returns false if there was nothing to recover from. */
 export async function resetConnector(
   context: PartContext,
   config: ConnectorConfig,
@@ -51,6 +51,7 @@ export async function resetConnector(
       throw new EvertError('CONNECTOR_REFUSED', `something is reading slot ${slot.name}`, 'Stop it first.');
     });
     await Lease.hold<CaptureCut>(context, config, signal, async (lease) => {
+      // Read the slot's state before the commit, which proves that no successor had replaced the slot by then.
       const seen = await slot.state();
       await lease.commit([], () => ({ ...(lease.cut ?? newCut()), lsn: null, resume: undefined }));
       await lease.settle();

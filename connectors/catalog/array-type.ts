@@ -1,4 +1,4 @@
-// A Postgres array's text, as an Avro array.
+// Encodes the text of a Postgres array as an Avro array.
 import { ByteWriter } from '../../base/bytes.ts';
 import { nullable } from '../../schema/types.ts';
 import { type ColumnType, type Encode, TEXT } from './column-types.ts';
@@ -6,7 +6,7 @@ import { type ColumnType, type Encode, TEXT } from './column-types.ts';
 const OPEN = 0x7b;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
-const NULL_WORD = Buffer.from('NULL');
+const NULL_TEXT = Buffer.from('NULL');
 /** The indexes of a union's branches, as Avro writes them. */
 const BRANCH = { null: 0, second: 2, third: 4 } as const;
 
@@ -15,7 +15,9 @@ const BRANCH = { null: 0, second: 2, third: 4 } as const;
  * An Avro array cannot say so, and such a value is given as its text.
  */
 export function arrayOf(element: ColumnType, delimiter: string): ColumnType {
-  const [items, unquoted, separator] = [new ByteWriter(), new ByteWriter(), delimiter.charCodeAt(0)];
+  const items = new ByteWriter();
+  const unquoted = new ByteWriter();
+  const separator = delimiter.charCodeAt(0);
   const encode: Encode = (source, start, end, out) => {
     const text = source.buffer;
     if (text[start] !== OPEN || text[start + 1] === OPEN)
@@ -26,13 +28,16 @@ export function arrayOf(element: ColumnType, delimiter: string): ColumnType {
       const from = at;
       if (text[at] === QUOTE) {
         unquoted.clear();
-        for (at++; at < end && text[at] !== QUOTE; at++) unquoted.byte(text[text[at] === BACKSLASH ? ++at : at]!);
+        for (at++; at < end && text[at] !== QUOTE; at++) {
+          if (text[at] === BACKSLASH) at++;
+          unquoted.byte(text[at]!);
+        }
         element.encode(unquoted, 0, unquoted.end, items.byte(BRANCH.second));
         at++;
         continue;
       }
       while (at < end - 1 && text[at] !== separator) at++;
-      if (at - from === NULL_WORD.length && NULL_WORD.compare(text, from, at) === 0) items.byte(BRANCH.null);
+      if (at - from === NULL_TEXT.length && NULL_TEXT.compare(text, from, at) === 0) items.byte(BRANCH.null);
       else element.encode(source, from, at, items.byte(BRANCH.second));
     }
     out.byte(BRANCH.second);

@@ -1,4 +1,4 @@
-// From the text that Postgres prints for a value to its Avro bytes. The snapshot and the stream both come here.
+// Encodes the text that Postgres prints for a value as Avro. Snapshots and the stream both use it, so they agree.
 import { type ByteWriter, Span } from '../../base/bytes.ts';
 import { DAY_MS } from '../../base/time.ts';
 import { daysOf, INT_MAX, INT_MIN, LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
@@ -10,7 +10,7 @@ export type Encode = (source: Span, start: number, end: number, out: ByteWriter)
 export interface ColumnType {
   readonly avro: AvroType;
   readonly encode: Encode;
-  /** From a key's text back to one that Postgres reads, where the two differ. */
+  /** Turns a key's text back into one that Postgres reads. Only types where the two differ have it. */
   readonly fromKey?: (text: string) => string;
 }
 
@@ -42,11 +42,8 @@ function float(sizeBytes: 4 | 8): Encode {
     const value = Number(text.toString('latin1', start, end));
     const at = out.reserve(sizeBytes);
     if (sizeBytes === 8) out.buffer.writeDoubleLE(value, at);
-    else
-      out.buffer.writeFloatLE(
-        Math.abs(value) === MISREAD_REAL.text ? Math.sign(value) * MISREAD_REAL.value : value,
-        at,
-      );
+    else if (Math.abs(value) === MISREAD_REAL.text) out.buffer.writeFloatLE(Math.sign(value) * MISREAD_REAL.value, at);
+    else out.buffer.writeFloatLE(value, at);
   };
 }
 
@@ -57,7 +54,7 @@ const bytes: Encode = ({ buffer: text }, start, end, out) => {
 
 const INSTANT = /^(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:\+00)?)?( BC)?$/;
 
-/** Undefined for infinity. */
+/** Gives undefined for `infinity` and `-infinity`. */
 function parseInstant(text: string): { days: number; micros: number } | undefined {
   const match = INSTANT.exec(text);
   if (!match) return undefined;
@@ -109,7 +106,7 @@ const boolean: Encode = ({ buffer: text }, start, _, out) => out.byte(text[start
 const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
 export const TEXT: ColumnType = { avro: { type: 'string' }, encode: string };
 
-/** By their names in pg_catalog. */
+/** The types that do not stay text, by their names in pg_catalog. */
 export const BUILT_IN_TYPES: ReadonlyMap<string, ColumnType> = new Map<string, ColumnType>([
   ['bool', { avro: { type: 'boolean' }, encode: boolean }],
   [

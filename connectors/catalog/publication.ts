@@ -6,7 +6,7 @@ interface PublicationState {
   oid: number;
   isOurs: boolean;
   hasOptions: boolean;
-  /** Those that are published whole, with no filter on rows or columns. */
+  /** The OIDs of the tables that are published whole, with no filter on rows or columns. */
   tables: number[];
   tableCount: number;
 }
@@ -33,35 +33,36 @@ export class Publication {
     readonly name: string,
   ) {}
 
-  /** Undefined when there is none. */
+  /** Gives undefined if the publication does not exist. */
   async oid(): Promise<number | undefined> {
     return (await this.state([]))?.oid;
   }
 
-  /** The statements that would make it right. Throws them when this role may not run them. */
+  /** Gives the statements that would publish these tables. If this role may not run them, its error lists them. */
   async plan(tables: readonly Published[]): Promise<string[]> {
     const state = await this.state(tables);
     const name = pg.escapeIdentifier(this.name);
     const list = tables.map(({ sqlName }) => `ONLY ${sqlName}`).join(', ');
     const lacksTables = tables.some(({ oid }) => !state?.tables.includes(oid));
     const hasOthers = state?.isOurs && state.tableCount > tables.length;
-    const statements = state
-      ? [
-          ...(lacksTables || hasOthers ? [`ALTER PUBLICATION ${name} SET TABLE ${list}`] : []),
-          ...(state.hasOptions ? [] : [`ALTER PUBLICATION ${name} SET (${OPTIONS})`]),
-        ]
-      : [`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${OPTIONS})`];
+    const statements: string[] = [];
+    if (state) {
+      if (lacksTables || hasOthers) statements.push(`ALTER PUBLICATION ${name} SET TABLE ${list}`);
+      if (!state.hasOptions) statements.push(`ALTER PUBLICATION ${name} SET (${OPTIONS})`);
+    } else statements.push(`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${OPTIONS})`);
     if (statements.length === 0) return statements;
     const oids = tables.map(({ oid }) => oid);
     const rights = await this.database.row<Record<'mayCreate' | 'ownsTables', boolean>>('read the rights', RIGHTS, [
       oids,
     ]);
     if (rights.ownsTables && (state ? state.isOurs : rights.mayCreate)) return statements;
-    const problem = `publication ${this.name} ${state ? 'is not as the config needs it' : 'does not exist'}, and this role may not ${state ? 'alter' : 'create'} it`;
+    const problem = state
+      ? `publication ${this.name} is not as the config needs it, and this role may not alter it`
+      : `publication ${this.name} does not exist, and this role may not create it`;
     throw new FixableError('DATABASE_REFUSED', problem, statements.join('; '), "Do so as the tables' owner.");
   }
 
-  /** Changes nothing when it is right, so that a role which owns no table can use one that was made for it. */
+  /** Leaves a correct publication alone, so that a role which owns no table can use one that was made for it. */
   async ensure(tables: readonly Published[]): Promise<void> {
     for (const sql of await this.plan(tables)) await this.database.query(`run ${sql}`, sql);
   }

@@ -2,7 +2,7 @@
 import { EvertError, isTransient } from '../../base/errors.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import { type Database, FixableError } from '../protocol/database.ts';
-import { assertApart, describeOutbox, describeTable, type SourceOutbox, type SourceTable } from './source-table.ts';
+import { assertDisjoint, describeOutbox, describeTable, type SourceOutbox, type SourceTable } from './source-table.ts';
 
 export interface Sources {
   readonly tables: readonly SourceTable[];
@@ -23,7 +23,7 @@ export interface ServerFacts {
   isKeptWalBounded: boolean;
 }
 
-// Amazon's servers grant a role in place of the attribute.
+// Amazon RDS grants the role rds_replication in place of the REPLICATION attribute.
 const SERVER_FACTS = `
   SELECT current_setting('server_version_num')::int / 10000 AS version, current_setting('wal_level') AS "walLevel",
     pg_is_in_recovery() AS "isStandby", quote_ident(current_user) AS role,
@@ -64,7 +64,7 @@ export function serverProblems(server: ServerFacts, needsSlot: boolean): EvertEr
   ].filter((problem) => problem !== false);
 }
 
-/** Runs a check, and adds what it finds wrong to the list. */
+/** Runs a check, and adds the error that it throws to `problems`. A transient error is thrown on. */
 export async function noting<T>(problems: EvertError[], check: () => T | Promise<T>): Promise<T | undefined> {
   try {
     return await check();
@@ -75,22 +75,23 @@ export async function noting<T>(problems: EvertError[], check: () => T | Promise
   }
 }
 
-/** Leaves out the tables that have a problem. */
+/** Describes the tables that can be captured, and adds to `problems` why the others cannot. */
 export async function describeSome(
   database: Database,
   config: ConnectorConfig,
   problems: EvertError[],
 ): Promise<Sources> {
-  const [tables, outboxes]: [SourceTable[], SourceOutbox[]] = [[], []];
+  const tables: SourceTable[] = [];
+  const outboxes: SourceOutbox[] = [];
   for (const table of config.tables)
     await noting(problems, async () => tables.push(await describeTable(database, table)));
   for (const outbox of config.outboxes)
     await noting(problems, async () => outboxes.push(await describeOutbox(database, outbox)));
-  await noting(problems, () => assertApart([...tables, ...outboxes]));
+  await noting(problems, () => assertDisjoint([...tables, ...outboxes]));
   return { tables, outboxes };
 }
 
-/** Throws the first problem. */
+/** Describes every table, or throws the first problem with the server or a table. */
 export async function describeAll(database: Database, config: ConnectorConfig): Promise<Sources> {
   const problems = serverProblems(await readServer(database), false);
   const sources = await describeSome(database, config, problems);

@@ -14,9 +14,9 @@ export interface TableFacts {
   isKeyIdentity: boolean | null;
   isKeyImmediate: boolean | null;
   hasRowSecurity: boolean;
-  /** Ours, quoted. */
+  /** The connector's role, quoted for SQL. */
   role: string;
-  /** The server's. */
+  /** The server's major version. */
   version: number;
 }
 
@@ -39,7 +39,7 @@ function refusals(place: Place, { sqlName }: TableFacts) {
   };
 }
 
-/** `tree` is the table and its partitions, each of which Postgres judges by itself. */
+/** `tree` is the table and its partitions, each of which has its own replica identity. */
 export function assertPublishable(
   place: Place,
   tree: readonly TableFacts[],

@@ -2,6 +2,7 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { KeyPart } from '../../coordination/cuts.ts';
 import { startFrame } from '../../schema/frame.ts';
+import { keyOfParts, parseKey } from '../../schema/keys/key-parts.ts';
 import { type KeyWriter, keyKindOf, keyWriter } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
@@ -13,7 +14,7 @@ import { withoutArrays } from './type-catalog.ts';
 export interface Column {
   readonly name: string;
   readonly type: ColumnType;
-  /** Where it lies among a row's cells. */
+  /** The column's index among a row's cells. */
   readonly cell: number;
 }
 
@@ -62,27 +63,27 @@ export class RowEncoder {
     const { keyColumns } = this;
     if (keyColumns.length === 1) return this.writeKeyPart(cells, keyColumns[0]!, out);
     const texts = keyColumns.map((column) => this.writeKeyPart(cells, column, this.keyPart).text());
-    return out.clear().utf8(JSON.stringify(texts));
+    return out.clear().utf8(keyOfParts(texts));
   }
 
-  /** The values of a key's columns, as Postgres reads them. Undefined for a text that is no key of this table. */
+  /** Gives the values of a key's columns as Postgres reads them, or undefined if the text is no key of this table. */
   valuesOf(key: string): string[] | undefined {
     const { keyColumns, columns } = this;
-    const texts = keyColumns.length === 1 ? [key] : textsIn(key);
-    if (texts?.length !== keyColumns.length || texts.some((text) => text.includes('\0'))) return undefined;
+    const texts = parseKey(key, keyColumns.length);
+    if (!texts || texts.some((text) => text.includes('\0'))) return undefined;
     return keyColumns.map(({ index }, part) => columns[index]!.type.fromKey?.(texts[part]!) ?? texts[part]!);
   }
 
   /** Whether Postgres has left out values that `previous`, a body in this schema, does not have either. */
   lacksValues({ starts }: Cells, previous?: Span): boolean {
     const isLocated = previous !== undefined && this.layout.locate(previous);
-    // A value that is left out is never null.
+    // Postgres never leaves out a null, so a null in `previous` cannot be the missing value.
     const isCarried = (index: number): boolean =>
       isLocated && previous.buffer[previous.start + this.layout.starts[index]!] !== 0;
     return this.cells.some((cell, index) => starts[cell] === UNCHANGED_CELL && !isCarried(index));
   }
 
-  /** Values that were left out come from `previous`, or are null. The result is good until the next call. */
+  /** Values that were left out come from `previous`, or are null. The result is valid until the next call. */
   encode(cells: Cells, schemaId: number, previous?: Span): Span {
     const { encoders, needsBranch } = this;
     const { text, starts, ends } = cells;
@@ -108,19 +109,11 @@ export class RowEncoder {
   }
 
   private writeKeyPart(cells: Cells, { index, write }: (typeof this.keyColumns)[number], out: ByteWriter): Span {
-    const [value, cell] = [this.keyValue.clear(), this.cells[index]!];
+    const value = this.keyValue.clear();
+    const cell = this.cells[index]!;
     this.encoders[index]!(cells.text, cells.starts[cell]!, cells.ends[cell]!, value);
     write(this.at.point(value.buffer, 0, value.end), out.clear());
     return out;
-  }
-}
-
-function textsIn(key: string): string[] | undefined {
-  try {
-    const texts: unknown = JSON.parse(key);
-    return Array.isArray(texts) ? texts.map(String) : undefined;
-  } catch {
-    return undefined;
   }
 }
 

@@ -4,10 +4,16 @@ import { EvertError } from '../../base/errors.ts';
 import { formatMegabytes } from '../../base/format.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import type { Names } from '../../coordination/names.ts';
-import type { CaptureCut } from '../capture-cut.ts';
 import type { Database } from '../protocol/database.ts';
 import { parseLsn } from '../protocol/lsn.ts';
 import { Publication } from './publication.ts';
+
+/** The fields of a connector's cut that say where it is in its slot. */
+interface StoredPosition {
+  readonly lsn: string | null;
+  /** The OID of the publication that the slot began with. */
+  readonly publication?: number;
+}
 
 export interface SlotState {
   readonly confirmed: string | null;
@@ -16,11 +22,11 @@ export interface SlotState {
   readonly isActive: boolean;
   /** How much write-ahead log the slot keeps on the server's disk. */
   readonly retainedBytes: number;
-  /** How much more it may keep before Postgres invalidates it. Null where there is no limit. */
+  /** How much more it may keep before Postgres invalidates it. It is null where there is no limit. */
   readonly spareBytes: number | null;
 }
 
-// Later versions have more reasons to invalidate a slot, in a column that earlier ones lack.
+// Later versions of Postgres have more reasons to invalidate a slot, in a column that earlier ones lack.
 const STATE = `
   SELECT confirmed_flush_lsn AS confirmed, pg_current_wal_insert_lsn() AS "serverLsn", active AS "isActive",
     wal_status IS NOT DISTINCT FROM 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL AS "isLost",
@@ -41,26 +47,22 @@ export class Slot {
     this.publication = new Publication(database, name);
   }
 
-  /** Slots belong to the whole server, and their names to a small alphabet, so a digest keeps them apart. */
+  /** All databases of a server share the slots' names, which allow few characters, so a digest keeps them apart. */
   static async of(database: Database, names: Names, config: ConnectorConfig): Promise<Slot> {
     const { name, version } = await database.row<{ name: string; version: number }>(
       'name the slot',
       `SELECT current_database() AS name, current_setting('server_version_num')::int / 10000 AS version`,
     );
     const readable = names.topic(config.name).toLowerCase().replace(/\W/g, '_').slice(0, 40);
-    return new Slot(
-      database,
-      config,
-      `evert_${readable}_${digest([name, names.namespace ?? '', config.name], 8)}`,
-      version,
-    );
+    const suffix = digest([name, names.namespace ?? '', config.name], 8);
+    return new Slot(database, config, `evert_${readable}_${suffix}`, version);
   }
 
   async state(): Promise<SlotState | undefined> {
     return (await this.database.query<SlotState>('look at the slot', STATE, [this.name]))[0];
   }
 
-  /** Undefined while its size is no cause for concern. */
+  /** Gives undefined while the slot's size is no cause for concern. */
   warning({ retainedBytes, spareBytes }: SlotState): string | undefined {
     const keeps = `slot ${this.name} keeps ${formatMegabytes(retainedBytes)} of write-ahead log`;
     if (spareBytes !== null && spareBytes < retainedBytes / 4)
@@ -71,14 +73,14 @@ export class Slot {
 
   /**
    * Throws unless the slot can give every change after the log's last cut.
-   * `cut` is undefined when the log has never heard of the connector.
+   * `cut` is undefined if the connector has never committed to this log.
    */
-  async assertFits(cut: CaptureCut | undefined): Promise<void> {
+  async assertFits(cut: StoredPosition | undefined): Promise<void> {
     const state = await this.state();
     const recover = `evert connector recover ${this.config.name}`;
     if (cut === undefined && state) {
       const fix = `If another deployment uses it, give this one a namespace. If its log was deleted, run \`${recover} --force\`.`;
-      throw new EvertError('SLOT_TAKEN', `slot ${this.name} exists, and this log has no word of it`, fix);
+      throw new EvertError('SLOT_TAKEN', `slot ${this.name} exists, and this log has no record of it`, fix);
     }
     const loss = cut?.lsn && (await this.lossOf(state, cut));
     if (!loss) return;
@@ -94,8 +96,8 @@ export class Slot {
   }
 
   /**
-   * Drops it only if it is still as it was seen. The log's fence does not reach Postgres, so look before the last
-   * commit: a slot that a successor has made since then is safe.
+   * Drops the slot only if it is still in the state `seen`. The log's fence does not reach Postgres, so read that state
+   * first and commit second. A slot that a successor has made since then has another position, and is left alone.
    */
   async drop(seen: SlotState | undefined): Promise<void> {
     const sql = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
@@ -103,11 +105,14 @@ export class Slot {
     if (seen) await this.database.query('drop the slot', sql, [this.name, seen.confirmed]);
   }
 
-  private async lossOf(state: SlotState | undefined, { lsn, publication }: CaptureCut): Promise<string | undefined> {
+  private async lossOf(
+    state: SlotState | undefined,
+    { lsn, publication }: StoredPosition,
+  ): Promise<string | undefined> {
     const slot = `slot ${this.name}`;
     if (!state) return `${slot} is gone`;
     if (state.isLost) return `${slot} has been invalidated`;
-    // Postgres would skip the gap without a word.
+    // Postgres would skip the changes between the two LSNs, and report no error.
     if (!state.confirmed || parseLsn(state.confirmed) > parseLsn(lsn!))
       return `${slot} has been re-created or moved on`;
     if (parseLsn(state.serverLsn) < parseLsn(lsn!)) return 'the database has gone back to an earlier state';

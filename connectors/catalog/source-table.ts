@@ -1,4 +1,4 @@
-// What Postgres says of a table that the config names.
+// Describes a table that the config names, from Postgres's catalog.
 import { EvertError } from '../../base/errors.ts';
 import { matchName, suggest } from '../../base/nearest.ts';
 import type { OutboxConfig, TableConfig } from '../../config/config.ts';
@@ -11,16 +11,16 @@ import { TypeCatalog } from './type-catalog.ts';
 export interface Published {
   readonly config: TableConfig | OutboxConfig;
   readonly oid: number;
-  /** With its schema, and quoted for SQL. */
+  /** The name with its schema, quoted for SQL. */
   readonly sqlName: string;
   readonly isPartitioned: boolean;
-  /** Itself, and its partitions at every level. */
+  /** The OIDs of the table and of its partitions at every level. */
   readonly members: readonly number[];
 }
 
 export interface SourceTable extends Published {
   readonly config: TableConfig;
-  /** Those that are captured. */
+  /** The names of the captured columns. */
   readonly columns: readonly string[];
   readonly textColumns: readonly string[];
   readonly keyNames: readonly string[];
@@ -29,12 +29,17 @@ export interface SourceTable extends Published {
 
 export interface SourceOutbox extends Published {
   readonly config: OutboxConfig;
-  /** As the table spells them. */
+  /** The names of the two columns, as the table spells them. */
   readonly payload: string;
   readonly route: string | undefined;
 }
 
-/** Gives `tree`, a table's OID and those of its partitions. Unlike pg_partition_tree, it waits for no lock. */
+/** Selects the rows that Postgres streams for the table: those of its partitions, and none of a child that inherits. */
+export function fromClause({ isPartitioned, sqlName }: Published): string {
+  return isPartitioned ? `FROM ${sqlName}` : `FROM ONLY ${sqlName}`;
+}
+
+/** Defines `tree` as a table's OID and those of its partitions. Unlike pg_partition_tree, it waits for no lock. */
 export function partitionTree(oid: string): string {
   return `tree (oid) AS (SELECT ${oid}::oid UNION ALL
     SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class p ON p.oid = inhrelid AND p.relispartition)`;
@@ -140,8 +145,8 @@ export async function describeOutbox(database: Database, config: OutboxConfig): 
   };
 }
 
-/** Postgres sends a row once, under one name. */
-export function assertApart(tables: readonly Published[]): void {
+/** Refuses tables that overlap, because Postgres sends each row once, under one table's name. */
+export function assertDisjoint(tables: readonly Published[]): void {
   const owners = new Map<number, Published>();
   for (const table of tables) {
     const twin = table.members.map((oid) => owners.get(oid)).find(Boolean);

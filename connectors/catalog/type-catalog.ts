@@ -1,12 +1,11 @@
-// Finds what lies under a type: a domain's base, and an array's element.
-
+// Maps a Postgres type to its encoding, through the base of a domain and the element of an array.
 import type { Database } from '../protocol/database.ts';
 import { arrayOf } from './array-type.ts';
 import { BUILT_IN_TYPES, type ColumnType, TEXT } from './column-types.ts';
 
 interface TypeFacts {
   oid: number;
-  /** Null unless it is one of Postgres's own. */
+  /** It is null unless the type is built into Postgres. */
   name: string | null;
   base: number;
   modifier: number;
@@ -31,6 +30,7 @@ export class TypeCatalog {
 
   constructor(private readonly database: Database) {}
 
+  /** Looks up the types that are not known yet. Call it before `typeOf` and `hasOneText`. */
   async load(oids: readonly number[]): Promise<this> {
     const unknown = oids.filter((oid) => !this.facts.has(oid));
     const found =
@@ -39,7 +39,7 @@ export class TypeCatalog {
     return this;
   }
 
-  /** The stream's word on a type, which stands in when it has been dropped since. */
+  /** Takes a type message of the stream. It is used for a type that has been dropped from the catalog since. */
   announce({ oid, schema, name }: { oid: number; schema: string; name: string }): void {
     const named = (plain: string): ColumnType => (schema === '' && BUILT_IN_TYPES.get(plain)) || TEXT;
     this.announced.set(oid, name.startsWith('_') ? arrayOf(named(name.slice(1)), ',') : named(name));

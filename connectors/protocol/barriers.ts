@@ -1,42 +1,59 @@
-// Lets work be done at an exact point of the stream: where some transaction of our own commits.
+// A barrier is a logical message that the connector writes into a transaction of its own. When the message comes out of
+// the slot, the stream pauses at that transaction's commit and runs the barrier's work. So the work has an exact place
+// among the changes.
 import { randomUUID } from 'node:crypto';
+import { pause } from '../../base/time.ts';
 import type { Database } from './database.ts';
 
-export class Barriers {
-  private readonly waiting = new Map<string, () => Promise<void>>();
+export type BarrierWork = () => Promise<void>;
 
-  /** `prefix` tells our messages from others'. */
+export class Barriers {
+  private readonly waiting = new Map<string, BarrierWork>();
+
+  /** `prefix` sets this connector's logical messages apart from all others. */
   constructor(readonly prefix: string) {}
 
-  /** A heartbeat is a transaction, so it has a commit time, and moves the cut and the slot on. */
-  async beat(database: Database, content = ''): Promise<void> {
-    await database.query('write a heartbeat', 'SELECT pg_logical_emit_message(true, $1, $2::text)', [
-      this.prefix,
-      content,
-    ]);
+  /**
+   * Writes heartbeats until the signal aborts. A heartbeat is a barrier with no work. It has a commit time, so it moves
+   * the watermark and the slot on while the tables are idle.
+   */
+  async sendHeartbeats(database: Database, everyMs: number, signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.emit(database, '');
+      await pause(everyMs, signal);
+    }
   }
 
-  /** The stream runs `work` when it reaches the database's open transaction, or else this call. */
-  async leave<T>(database: Database, signal: AbortSignal, work: () => Promise<T>): Promise<{ done: Promise<T> }> {
+  /**
+   * Writes a barrier into the connection's open transaction, or into a new one if there is none. `done` resolves once
+   * the stream has run `work`, so commit the open transaction before awaiting it.
+   */
+  async insert(database: Database, signal: AbortSignal, work: BarrierWork): Promise<{ done: Promise<void> }> {
     const id = randomUUID();
-    const done = new Promise<T>((resolve, reject) => {
+    const done = new Promise<void>((resolve, reject) => {
       const giveUp = (): void => reject(signal.reason);
       signal.throwIfAborted();
       signal.addEventListener('abort', giveUp);
       this.waiting.set(id, async () => {
-        resolve(await work());
+        await work();
+        resolve();
         signal.removeEventListener('abort', giveUp);
       });
     });
-    done.catch(() => undefined); // The caller may have failed before it waits.
-    await this.beat(database, id);
+    done.catch(() => undefined); // The caller may fail before it awaits `done`.
+    await this.emit(database, id);
     return { done };
   }
 
-  /** Undefined for a heartbeat, and for a mark of an earlier run. */
-  take(id: string): (() => Promise<void>) | undefined {
-    const work = this.waiting.get(id);
-    this.waiting.delete(id);
+  /** Gives the work of the barrier with this message, once. A heartbeat has none, nor has an earlier run's barrier. */
+  take(content: string): BarrierWork | undefined {
+    const work = this.waiting.get(content);
+    this.waiting.delete(content);
     return work;
+  }
+
+  private async emit(database: Database, content: string): Promise<void> {
+    const sql = 'SELECT pg_logical_emit_message(true, $1, $2::text)';
+    await database.query('write a heartbeat', sql, [this.prefix, content]);
   }
 }

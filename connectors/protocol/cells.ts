@@ -7,9 +7,9 @@ const COLUMNS_MAX = 1600;
 
 /** Where the text of each column of one row lies in a buffer. It is reused from row to row. */
 export class Cells {
-  /** Only its buffer counts. */
+  /** Only its `buffer` is used, and the offsets below point into that. */
   readonly text = new Span();
-  /** An offset, or one of the two marks above. */
+  /** Each is an offset, `NULL_CELL` or `UNCHANGED_CELL`. */
   readonly starts: Int32Array;
   readonly ends: Int32Array;
   count = 0;
@@ -20,15 +20,16 @@ export class Cells {
     this.ends = new Int32Array(countMax);
   }
 
-  /** Null unless the column has a value here. */
+  /** Gives null for a column that is null, unchanged or missing. */
   textAt(column: number): string | null {
     const start = this.starts[column] ?? NULL_CELL;
     return start < 0 ? null : this.text.buffer.toString('utf8', start, this.ends[column]);
   }
 
-  /** A copy that shares no memory with the stream. */
+  /** Makes a copy that shares no memory with the stream. */
   detach(): Cells {
-    const [copy, text] = [new Cells(this.count), new ByteWriter()];
+    const copy = new Cells(this.count);
+    const text = new ByteWriter();
     for (let column = 0; column < this.count; column++) {
       const start = this.starts[column]!;
       copy.starts[column] = start < 0 ? start : text.end;

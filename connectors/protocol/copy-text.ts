@@ -7,15 +7,15 @@ const NEWLINE = 0x0a;
 const BACKSLASH = 0x5c;
 const UPPER_N = 0x4e;
 
-const ROW = 'a row of a copy';
+const ROW = 'a row of a snapshot';
 
-/** Zero for a byte that Postgres never escapes. */
+/** Maps the byte after a backslash to the byte that the two stand for, or to zero if Postgres has no such escape. */
 const UNESCAPED = new Uint8Array(256);
 for (const [letter, byte] of Object.entries({ b: 8, t: 9, n: 10, v: 11, f: 12, r: 13, '\\': BACKSLASH })) {
   UNESCAPED[letter.charCodeAt(0)] = byte;
 }
 
-/** Splits chunks into rows, in place. */
+/** Splits the output of COPY into rows, and undoes the escapes in place. */
 export class CopyParser {
   private readonly cells = new Cells();
   private unfinished: Buffer[] = [];
@@ -23,13 +23,17 @@ export class CopyParser {
   /** Every row must have this many columns, or as many as the first. */
   constructor(private columnCount?: number) {}
 
+  /** A chunk may end anywhere. `cells` is valid only during the call of `onRow`. */
   push(chunk: Buffer, onRow: (cells: Cells) => void): void {
     const end = chunk.lastIndexOf(NEWLINE) + 1;
     if (end > 0) {
       const lines = Buffer.concat([...this.unfinished, chunk.subarray(0, end)]);
       this.unfinished = [];
       this.cells.text.buffer = lines;
-      for (let at = 0; at < lines.length; onRow(this.cells)) at = this.readRow(lines, at);
+      for (let at = 0; at < lines.length; ) {
+        at = this.readRow(lines, at);
+        onRow(this.cells);
+      }
     }
     this.unfinished.push(Buffer.from(chunk.subarray(end)));
   }
@@ -39,6 +43,7 @@ export class CopyParser {
     if (this.unfinished.some(({ length }) => length > 0)) throw garbled(ROW);
   }
 
+  /** Returns where the next row starts. */
   private readRow(lines: Buffer, from: number): number {
     const { starts, ends } = this.cells;
     for (let column = 0, at = from; column < starts.length; column++) {

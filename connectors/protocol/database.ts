@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { type ErrorCode, EvertError, messageOf } from '../../base/errors.ts';
 
-/** Postgres prints values by these, so the snapshot and the stream must have the same, whatever the server's are. */
+/** These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. */
 export const SESSION_SETTINGS = `
   SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
   SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET row_security = off;
@@ -9,12 +9,13 @@ export const SESSION_SETTINGS = `
   SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local`;
 
 /**
- * Lost connections; a server that is starting, stopping or full; deadlocks; a slot or a lock that is in use; and a
- * table, column, publication or slot that came or went a moment ago, of which the next start gives the real account.
+ * The SQLSTATEs that are worth a retry: a lost connection; a server that is starting, stopping or full; a deadlock; a
+ * slot or a lock that is in use; and a table, column, publication or slot that came or went a moment ago. If one of the
+ * last kind is a lasting problem, the checks of the next start report it.
  */
 const TRANSIENT_STATES = /^(08|53|57|40|55006|55P03|42P01|42703|42704|42710)/;
 
-/** A problem that a statement mends. */
+/** A problem that running `sql` fixes. */
 export class FixableError extends EvertError {
   constructor(
     code: ErrorCode,
@@ -26,7 +27,7 @@ export class FixableError extends EvertError {
   }
 }
 
-/** Postgres's code for the cause of a failed query. */
+/** Gives the SQLSTATE of a failed query, or an empty text if Postgres sent none. */
 export function stateOf(error: unknown): string {
   const { cause } = error as Error;
   return (cause instanceof pg.DatabaseError && cause.code) || '';
@@ -88,7 +89,7 @@ export class Database {
     }
   }
 
-  /** Queries take turns. */
+  /** Runs after the queries that were started before it. `what` completes "could not …" in the error. */
   async query<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row[]> {
     const result = this.last.then(() => this.client.query<Row>(sql, values));
     this.last = result.catch(() => undefined);
@@ -99,6 +100,7 @@ export class Database {
     }
   }
 
+  /** The query must give at least one row. */
   async row<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row> {
     return (await this.query<Row>(what, sql, values))[0]!;
   }

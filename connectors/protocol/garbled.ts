@@ -1,6 +1,6 @@
 import { EvertError } from '../../base/errors.ts';
 
-/** Bytes that Postgres cannot have sent. Nothing of them has been stored, so a new connection reads them again. */
+/** The error for bytes that Postgres cannot have sent. It is transient, since a new connection reads them again. */
 export function garbled(what: string): EvertError {
   return new EvertError(
     'DATABASE_UNREACHABLE',

@@ -1,6 +1,6 @@
 import type { ByteWriter } from '../../base/bytes.ts';
 
-/** A position in Postgres's write-ahead log. Its text has several spellings, so only these are compared. */
+/** A position in Postgres's write-ahead log. Its text has several spellings, so only the numbers are compared. */
 export type Lsn = bigint;
 
 export function parseLsn(text: string): Lsn {
@@ -18,9 +18,9 @@ export function writeLsn(buffer: Buffer, at: number, out: ByteWriter): void {
   writeHex(buffer.readInt32BE(at + 4), out.byte(0x2f));
 }
 
-function writeHex(word: number, out: ByteWriter): void {
-  for (let shift = (31 - Math.clz32(word | 1)) & ~3; shift >= 0; shift -= 4) {
-    const digit = (word >>> shift) & 15;
+function writeHex(half: number, out: ByteWriter): void {
+  for (let shift = (31 - Math.clz32(half | 1)) & ~3; shift >= 0; shift -= 4) {
+    const digit = (half >>> shift) & 15;
     out.byte(digit + (digit < 10 ? 0x30 : 0x37));
   }
 }

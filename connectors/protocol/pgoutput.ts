@@ -56,7 +56,7 @@ class Fields {
     this.at = start + 1;
   }
 
-  /** Returns where they start. */
+  /** Returns where the skipped bytes start. */
   skip(bytes: number): number {
     if (bytes < 0 || this.at + bytes > this.end) throw malformed();
     this.at += bytes;
@@ -67,7 +67,7 @@ class Fields {
     return this.buffer.readUIntBE(this.skip(bytes), bytes);
   }
 
-  /** It ends with a zero byte. */
+  /** Reads a text that ends with a zero byte. */
   name(): string {
     const start = this.skip(this.buffer.indexOf(0, this.at) + 1 - this.at);
     return this.buffer.toString('utf8', start, this.at - 1);
@@ -77,8 +77,8 @@ class Fields {
     return this.buffer.toString('latin1', this.skip(this.number(4)), this.at);
   }
 
-  /** Gives back what was read, if that was all of the message. */
-  whole<Message>(message: Message): Message {
+  /** Returns its argument, or throws if the message has bytes left. */
+  finish<Message>(message: Message): Message {
     if (this.at !== this.end) throw malformed();
     return message;
   }
@@ -95,7 +95,7 @@ export function readCommitEnd(buffer: Buffer, at: number): Lsn {
   return buffer.readBigUInt64BE(at + 10);
 }
 
-/** Of a relation message, or of a row's change. */
+/** Reads the table's OID from a relation message, an insert, an update or a delete. */
 export function readTableOid(buffer: Buffer, at: number): number {
   if (endOf(buffer, at) < at + 5) throw malformed();
   return buffer.readUInt32BE(at + 1);
@@ -103,38 +103,43 @@ export function readTableOid(buffer: Buffer, at: number): number {
 
 export function readMessage(buffer: Buffer, at: number): { prefix: string; content: string } {
   const fields = new Fields(buffer, at);
-  fields.skip(9); // The flags and the LSN.
-  return fields.whole({ prefix: fields.name(), content: fields.sizedBytes() });
+  fields.skip(9); // Skips the flags and the LSN.
+  return fields.finish({ prefix: fields.name(), content: fields.sizedBytes() });
 }
 
 /** A domain goes by the name of its base type. The schema is empty for pg_catalog. */
 export function readType(buffer: Buffer, at: number): { oid: number; schema: string; name: string } {
   const fields = new Fields(buffer, at);
-  return fields.whole({ oid: fields.number(4), schema: fields.name(), name: fields.name() });
+  return fields.finish({ oid: fields.number(4), schema: fields.name(), name: fields.name() });
 }
 
 export function readTruncated(buffer: Buffer, at: number): number[] {
-  const [fields, oids] = [new Fields(buffer, at), [] as number[]];
+  const fields = new Fields(buffer, at);
+  const oids: number[] = [];
   const count = fields.number(4);
-  fields.skip(1); // The options.
+  fields.skip(1); // Skips the options.
   while (oids.length < count) oids.push(fields.number(4));
-  return fields.whole(oids);
+  return fields.finish(oids);
 }
 
 export function readRelation(buffer: Buffer, at: number): Relation {
   const fields = new Fields(buffer, at);
-  // The oid, the schema, the name, and the kind of identity.
+  // Skips the OID, the schema, the name, and the kind of replica identity.
   fields.skip(4);
   fields.name();
   fields.name();
   fields.skip(1);
-  const [columns, identity]: [Relation['columns'][number][], string[]] = [[], []];
-  for (const count = fields.number(2); columns.length < count; fields.skip(4)) {
-    const [flags, name] = [fields.number(1), fields.name()];
+  const columns: Relation['columns'][number][] = [];
+  const identity: string[] = [];
+  const count = fields.number(2);
+  while (columns.length < count) {
+    const flags = fields.number(1);
+    const name = fields.name();
     if (flags & 1) identity.push(name);
     columns.push({ name, typeOid: fields.number(4) });
+    fields.skip(4); // Skips the type's modifier.
   }
-  return fields.whole({ columns, identity });
+  return fields.finish({ columns, identity });
 }
 
 /** Reads an insert, an update or a delete, and says how much of the old row came with it. */
@@ -152,7 +157,7 @@ export function readChange(buffer: Buffer, at: number, before: Cells, after: Cel
   return kind === OLD_ROW ? 'row' : 'key';
 }
 
-/** This is the hot loop, so it makes no `Fields`. The caller checks where it ends. */
+/** This is the hot loop, so it makes no `Fields`. It returns where the row ends, which the caller must check. */
 function readRow(buffer: Buffer, from: number, end: number, cells: Cells): number {
   const { starts, ends } = cells;
   let at = from + 2;
@@ -176,7 +181,10 @@ function readRow(buffer: Buffer, from: number, end: number, cells: Cells): numbe
   return at;
 }
 
-/** An old key has nulls in place of the other columns, and a value that was left out is never null. */
+/**
+ * Takes the values that Postgres left out of the new row from the old one. A null there is no such value: an old key
+ * has nulls in place of the other columns, and Postgres never leaves out a null.
+ */
 function fillFromOld(after: Cells, before: Cells): void {
   after.hasUnchanged = false;
   for (let column = 0; column < after.count; column++) {

@@ -1,6 +1,5 @@
 // The replication connection. With its defaults the library confirms rows that we have not stored, and its parser
-// rounds values, so it gets a plugin that takes raw bytes, and confirms only what we tell it to.
-
+// rounds values, so it gets a plugin that takes raw bytes, and confirms only the LSNs that we give it.
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
@@ -12,14 +11,14 @@ import { clientConfig, databaseError, SESSION_SETTINGS } from './database.ts';
 import { formatLsn, type Lsn } from './lsn.ts';
 import { TAG } from './pgoutput.ts';
 
-/** Well within any wal_sender_timeout. A paused socket reads no keepalive, so we do not wait to be asked. */
+/** A paused socket reads no keepalive, so we confirm unasked, and well within any wal_sender_timeout. */
 const CONFIRM_EVERY_MS = 500;
 
 const FULL_CHUNK_BYTES = 2 ** 16;
 const TRICKLE_BYTES = 1024;
-const REST_MS = 1;
+const READ_PAUSE_MS = 1;
 
-/** The library listens for errors only once it has connected, so one that came with the greeting would end the process. */
+/** The library listens for errors only after connecting, so one that came with the greeting would end the process. */
 // @ts-expect-error: `client` is private to the library, whose version is pinned.
 class Service extends LogicalReplicationService {
   override async client(): Promise<[pg.Client, pg.Connection]> {
@@ -36,17 +35,18 @@ export class Replication {
   private readonly connecting: Promise<void>;
   private readonly timer: NodeJS.Timeout;
   private readonly arrived = new Bell();
-  /** Messages, each behind its length. They are copied, because pg reuses its buffers. */
+  /** It holds the messages, each behind its length. They are copied, because pg reuses its buffers. */
   private queue = new ByteWriter(2 ** 16);
+  /** Where the last commit message in the queue ends, or 0 if there is none. */
   private lastCommitEnd = 0;
   private socket: Duplex | undefined;
   private failure: unknown;
 
-  /** `durable` says how far the log has the changes. */
+  /** The stream starts at `confirmableLsn`. It is called again for each confirmation to the slot. */
   constructor(
     url: string,
     slot: string,
-    private readonly durable: () => Lsn,
+    private readonly confirmableLsn: () => Lsn,
   ) {
     this.service = new Service(clientConfig(url), { acknowledge: { auto: false, timeoutSeconds: 0 } });
     let settle = (): void => undefined;
@@ -61,10 +61,10 @@ export class Replication {
     const start = async (client: pg.Client): Promise<void> => {
       settle();
       this.socket = client.connection.stream;
-      this.socket.on('data', (chunk: Buffer) => this.rest(chunk.length));
+      this.socket.on('data', (chunk: Buffer) => this.pauseReading(chunk.length));
       await client.query(SESSION_SETTINGS);
       const options = `proto_version '1', publication_names '${slot}', messages 'true'`;
-      await client.query(`START_REPLICATION SLOT ${slot} LOGICAL ${formatLsn(durable())} (${options})`);
+      await client.query(`START_REPLICATION SLOT ${slot} LOGICAL ${formatLsn(confirmableLsn())} (${options})`);
     };
     const plugin = { name: 'pgoutput', options: undefined, start, parse: (message: Buffer) => this.enqueue(message) };
     this.service.on('error', fail);
@@ -77,26 +77,25 @@ export class Replication {
     return this.queue.length >= tuning.connectorCommitBytes;
   }
 
-  /** The messages up to the last commit, or else part of a large transaction. Empty when none came in time. */
+  /** Gives the messages up to the last commit, or else part of a large transaction, or nothing after `waitMs`. */
   async take(waitMs: number): Promise<Buffer> {
     if (this.lastCommitEnd === 0 && !this.isFull && !this.failure) await this.arrived.wait(waitMs);
     if (this.failure) throw this.failure;
     const { buffer, end } = this.queue;
     const taken = this.lastCommitEnd || (this.isFull ? end : 0);
-    if (taken > 0)
-      this.queue = new ByteWriter(Math.min(2 * end, tuning.connectorCommitBytes + 2 ** 17)).range(
-        this.queue,
-        taken,
-        end,
-      );
+    if (taken > 0) {
+      const capacity = Math.min(2 * end, tuning.connectorCommitBytes + 2 ** 17);
+      this.queue = new ByteWriter(capacity).range(this.queue, taken, end);
+    }
     this.lastCommitEnd = 0;
     this.socket?.resume();
     return buffer.subarray(0, taken);
   }
 
+  /** Confirms once more, and frees the slot. */
   async close(): Promise<void> {
     clearInterval(this.timer);
-    // The library would go on to connect after it was stopped, and hold the slot.
+    // If the library were stopped while it connects, it would connect all the same, and hold the slot.
     await this.connecting;
     this.confirm();
     this.socket?.resume();
@@ -111,17 +110,17 @@ export class Replication {
     if (message[0] === TAG.commit || this.isFull) this.arrived.ring();
   }
 
-  /** Postgres sends each message by itself. Reading them as they come would cost a system call for each. */
-  private rest(chunkBytes: number): void {
+  /** Postgres sends each message by itself. A short pause lets them pile up, so one system call reads many. */
+  private pauseReading(chunkBytes: number): void {
     const isTrickle = this.queue.length < TRICKLE_BYTES;
     if (isTrickle || chunkBytes >= FULL_CHUNK_BYTES) return;
     const socket = this.socket as Socket & { _handle?: { readStop(): void; readStart(): void } };
     socket._handle?.readStop();
-    setTimeout(() => socket._handle?.readStart(), REST_MS);
+    setTimeout(() => socket._handle?.readStart(), READ_PAUSE_MS);
   }
 
   private confirm(): void {
-    // The library adds one, and a commit that begins at that very byte would be skipped.
-    void this.service.acknowledge(formatLsn(this.durable() - 1n));
+    // The library adds one to the LSN, and Postgres would then skip a commit that begins at exactly our LSN.
+    void this.service.acknowledge(formatLsn(this.confirmableLsn() - 1n));
   }
 }

@@ -24,12 +24,16 @@ export class Transaction {
     this.idText.clear().decimal(id);
   }
 
-  /** Names the present change for ever. Good until the next call. */
+  countChange(): void {
+    this.changes++;
+  }
+
+  /** Gives the present change an id that stays the same in a replay. The result is valid until the next call. */
   changeId(): ByteWriter {
     return this.eventText.clear().span(this.lsnText).byte(0x2f).decimal(this.changes);
   }
 
-  /** Names one row of a change that has many. */
+  /** Gives an id to one row of a change that has many, as a TRUNCATE has. */
   rowId(key: Span): Span {
     return this.changeId().byte(0x2f).span(key);
   }

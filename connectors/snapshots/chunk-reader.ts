@@ -1,8 +1,8 @@
-// Reads a table in short queries along its key, so that no transaction of ours holds up vacuum or a migration.
+// Reads a table in short queries along its key, so that no transaction of ours blocks vacuum or a migration.
 import pg from 'pg';
 import copyStreams from 'pg-copy-streams';
 import { ByteWriter, Span } from '../../base/bytes.ts';
-import type { SourceTable } from '../catalog/source-table.ts';
+import { fromClause, type SourceTable } from '../catalog/source-table.ts';
 import { CopyParser } from '../protocol/copy-text.ts';
 import { type Database, databaseError, stateOf } from '../protocol/database.ts';
 
@@ -10,19 +10,22 @@ export const KEYS_A_CHUNK = 100;
 const FIRST_ROWS = 1000;
 const ROWS_MAX = 50_000;
 const CHUNK_BYTES = 4 * 2 ** 20;
-/** Rows can be far larger than those before them. */
+/** A chunk is sized by the rows before it. Its own rows can be far larger, so it is cut off at this size. */
 const CHUNK_BYTES_MAX = 32 * 2 ** 20;
+/** These SQLSTATEs say that a key's text is no value of its column's type. */
 const BAD_VALUE = /^22/;
 
 export class Chunk {
   count = 0;
-  /** Undefined when the table has no more rows. */
+  /** The key that the next chunk starts after. It is undefined if the table has no more rows. */
   last: string | undefined;
   readonly bytes = new ByteWriter(2 ** 16);
 
-  /** Each value is framed, with the schema id 0. */
+  /** Each value is framed with the schema id 0. The two spans are reused from row to row. */
   visit(onRow: (key: Span, value: Span) => void): void {
-    const [rest, key, value] = [Span.of(this.bytes.view()), new Span(), new Span()];
+    const rest = Span.of(this.bytes.view());
+    const key = new Span();
+    const value = new Span();
     const take = (into: Span): Span => {
       const length = rest.takeVarint();
       rest.start += length;
@@ -30,10 +33,6 @@ export class Chunk {
     };
     while (rest.length > 0) onRow(take(key), take(value));
   }
-}
-
-export function tableName({ isPartitioned, sqlName }: SourceTable): string {
-  return isPartitioned ? sqlName : `ONLY ${sqlName}`;
 }
 
 export class ChunkReader {
@@ -48,9 +47,10 @@ export class ChunkReader {
     this.keyList = source.keyNames.map((name) => pg.escapeIdentifier(name)).join(', ');
   }
 
-  /** The rows that follow a key, or the first. */
+  /** Reads the rows that follow a key, or the table's first rows. */
   async after(key: string | undefined, rowsMax: number): Promise<Chunk> {
-    const [chunk, limit] = [new Chunk(), Math.min(this.rows, rowsMax)];
+    const chunk = new Chunk();
+    const limit = Math.min(this.rows, rowsMax);
     const where = key === undefined ? '' : `WHERE (${this.keyList}) > ${this.literalOf(key)}`;
     const isWhole = await this.copy(`${where} ORDER BY ${this.keyList} LIMIT ${limit}`, chunk, CHUNK_BYTES_MAX);
     if (!isWhole || chunk.count === limit) chunk.last = this.key.text();
@@ -59,7 +59,7 @@ export class ChunkReader {
     return chunk;
   }
 
-  /** The rows that have these keys, which may be any texts. It must be in a transaction. */
+  /** Reads the rows of these keys, and skips texts that are no keys. The connection must be in a transaction. */
   async at(keys: readonly string[], chunk = new Chunk()): Promise<Chunk> {
     const literals = keys.flatMap((key) => this.literalOf(key) ?? []);
     if (literals.length === 0) return chunk;
@@ -79,12 +79,12 @@ export class ChunkReader {
     return values && `(${values.map((value) => pg.escapeLiteral(value)).join(', ')})`;
   }
 
-  /** False when rows were passed over for lack of room. */
+  /** Returns false if it skipped the last rows for lack of room. */
   private async copy(clauses: string, chunk: Chunk, bytesMax: number): Promise<boolean> {
     const { source, key } = this;
     const { encoder, columns, sqlName } = source;
     const list = columns.map((name) => pg.escapeIdentifier(name)).join(', ');
-    const sql = `COPY (SELECT ${list} FROM ${tableName(source)} ${clauses}) TO STDOUT`;
+    const sql = `COPY (SELECT ${list} ${fromClause(source)} ${clauses}) TO STDOUT`;
     const parser = new CopyParser(columns.length);
     let isWhole = true;
     try {

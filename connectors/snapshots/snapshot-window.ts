@@ -1,77 +1,66 @@
-// A chunk of a snapshot is written later than it was read. This knows which of its rows have changed in between.
 import type { Span } from '../../base/bytes.ts';
-
-/** The transactions whose changes a query saw, from the text of `pg_current_snapshot()`. */
-export class Visibility {
-  private readonly next: number;
-  private readonly open: ReadonlySet<number>;
-
-  constructor(text: string) {
-    const [, next = '', open = ''] = text.split(':');
-    // The stream has only the low half of each id.
-    const low = (id: string): number => Number(BigInt.asUintN(32, BigInt(id)));
-    this.next = low(next);
-    this.open = new Set(open.split(',').filter(Boolean).map(low));
-  }
-
-  sees(transaction: number): boolean {
-    return ((transaction - this.next) | 0) < 0 && !this.open.has(transaction);
-  }
-}
-
-/** Makes an update again, with the large values of the given record. */
-export type Redo = (previous: Span) => Span;
-
-/** `whole` is a row or a delete that owes nothing to an earlier version; `moved` owes something to another key's. */
-export type Touch = 'whole' | 'moved' | Redo;
+import type { ChangeListener, KeyChange, Reapply } from '../writing/table-output.ts';
+import type { Visibility } from './visibility.ts';
 
 const BYTES_MAX = 32 * 2 ** 20;
-const TOUCH_BYTES = 200;
+/** About what an entry takes in memory besides its key and its row. */
+const ENTRY_BYTES = 200;
 
-export class SnapshotWindow {
-  /** Only from the copy's first mark to its last chunk. */
-  isNoting = false;
-  private readonly touches = new Map<string, { transaction: number; touch: Touch; sizeBytes: number }[]>();
-  /** Transactions that changed more than there was room to note. */
+interface Entry {
+  readonly transactionId: number;
+  readonly change: KeyChange;
+  readonly sizeBytes: number;
+}
+
+/** A chunk of a snapshot is written later than it was read. This keeps the changes that were streamed in between. */
+export class SnapshotWindow implements ChangeListener {
+  /** Each key's entries are in the order of the stream. */
+  private readonly entries = new Map<string, Entry[]>();
+  /** The transactions that have changes for which there was no room. */
   private readonly untracked = new Set<number>();
   private sizeBytes = 0;
-  /** What the oldest chunk that is still to come sees, at the least. */
+  /** Every chunk that is still to be written sees at least these transactions. */
   private floor: Visibility | undefined;
 
-  get isEmpty(): boolean {
-    return this.touches.size === 0;
-  }
-
-  note(key: Span, transaction: number, touch: Touch, rowBytes: number): void {
-    if (!this.isNoting || this.floor?.sees(transaction)) return;
+  onChange(key: Span, transactionId: number, change: KeyChange, retainedBytes: number): void {
+    if (this.floor?.sees(transactionId)) return;
     if (this.sizeBytes > BYTES_MAX) {
-      this.untracked.add(transaction);
+      this.untracked.add(transactionId);
       return;
     }
-    const [text, sizeBytes] = [key.text(), TOUCH_BYTES + key.length + rowBytes];
-    if (!this.touches.has(text)) this.touches.set(text, []);
-    this.touches.get(text)!.push({ transaction, touch, sizeBytes });
+    const text = key.text();
+    const sizeBytes = ENTRY_BYTES + key.length + retainedBytes;
+    if (!this.entries.has(text)) this.entries.set(text, []);
+    this.entries.get(text)!.push({ transactionId, change, sizeBytes });
     this.sizeBytes += sizeBytes;
   }
 
-  /** Forgets what every chunk from now on has seen. False when something else is not known in full. */
+  /**
+   * Forgets the changes that `floor` sees, since every chunk from here on has them. It returns false if some of the
+   * other changes were not kept, in which case a chunk that was read at `floor` must not be written.
+   */
   advance(floor: Visibility): boolean {
     this.floor = floor;
     this.sizeBytes = 0;
-    for (const [key, touches] of this.touches) {
-      const unseen = touches.filter(({ transaction }) => !floor.sees(transaction));
+    for (const [key, entries] of this.entries) {
+      const unseen = entries.filter(({ transactionId }) => !floor.sees(transactionId));
       for (const { sizeBytes } of unseen) this.sizeBytes += sizeBytes;
-      if (unseen.length > 0) this.touches.set(key, unseen);
-      else this.touches.delete(key);
+      if (unseen.length > 0) this.entries.set(key, unseen);
+      else this.entries.delete(key);
     }
-    for (const transaction of this.untracked) if (floor.sees(transaction)) this.untracked.delete(transaction);
+    for (const transactionId of this.untracked) if (floor.sees(transactionId)) this.untracked.delete(transactionId);
     return this.untracked.size === 0;
   }
 
-  /** Brings a row that was read at the floor up to date, unless the topic has it so already or must wait for it. */
-  update(key: string, value: Span | null): Span | null | 'whole' | 'moved' {
-    const touches = (this.touches.get(key) ?? []).map(({ touch }) => touch);
-    const last = touches.findLast((touch) => typeof touch === 'string');
-    return last ?? touches.reduce((row, redo) => row && (redo as Redo)(row), value);
+  /**
+   * Brings a row that was read at the floor up to date with the changes streamed since. Null stands for no row.
+   * Nothing may be written for `whole`, where the topic has a later version already, or for `moved`, where the key has
+   * taken on another key's row and must be reread.
+   */
+  reconcile(key: Span, read: Span | null): Span | null | 'whole' | 'moved' {
+    if (this.entries.size === 0) return read;
+    const changes = (this.entries.get(key.text()) ?? []).map(({ change }) => change);
+    const replacement = changes.findLast((change) => typeof change === 'string');
+    return replacement ?? changes.reduce((row, reapply) => row && (reapply as Reapply)(row), read);
   }
 }

@@ -1,199 +1,210 @@
-// Copies a table's rows while its changes stream on. Each chunk is written where the stream reaches the transaction that
-// read it, less the rows that have changed since, so the topic never goes back in time.
+// An incremental snapshot: it reads a table in chunks while the table's changes stream on. Each chunk is written at a
+// barrier in the transaction that read it, without the rows that have changed since, so no key goes back in time.
 import { Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, Pace } from '../../base/time.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
-import type { Capture } from '../capture.ts';
-import { type CapturedTable, withSnapshotEnded } from '../capture-cut.ts';
-import { readFingerprints } from '../catalog/shape.ts';
-import { Database } from '../protocol/database.ts';
-import { pin, survey } from '../survey.ts';
+import type { CapturedTable } from '../capture-cut.ts';
+import { Catalog } from '../catalog/catalog.ts';
+import { beginWithLock } from '../catalog/table-lock.ts';
+import type { Database } from '../protocol/database.ts';
 import { Mirror } from '../writing/mirror.ts';
-import type { TableWriter } from '../writing/table-writer.ts';
+import type { TableOutput } from '../writing/table-output.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from './chunk-reader.ts';
+import type { SnapshotDependencies } from './dependencies.ts';
 import { awaitWriters } from './open-transactions.ts';
-import { SnapshotWindow, Visibility } from './snapshot-window.ts';
+import { refreshShape } from './refresh-shape.ts';
+import { SnapshotWindow } from './snapshot-window.ts';
+import { Visibility } from './visibility.ts';
 
-const PRESENT = Span.of('1');
+/** The mirror of stale keys has no use for rows, so it stores this for each. */
+const PLACEHOLDER = Span.of('1');
 
-/** Works on a table's snapshot and wanted keys until they are done, or the table has changed. */
-export async function copyTable(capture: Capture, table: TableWriter, signal: AbortSignal): Promise<void> {
-  const overlap = new SnapshotWindow();
-  table.overlap = overlap;
-  await Database.use(capture.parts.config.url, { signal }, (database) =>
-    new TableSnapshot(capture, table, overlap, database, signal).run(),
-  );
-  table.overlap = undefined;
-}
-
-class TableSnapshot {
+/** One attempt at a table's snapshot and rereads. If it ends early, the cut still asks for what is left. */
+export class TableSnapshot {
   private readonly name: string;
-  /** What the chunks are read for. One that arrives after either has changed is dropped. */
-  private copyId: string | undefined;
+  private readonly catalog: Catalog;
+  private readonly window = new SnapshotWindow();
+  /** The snapshot and the shape that the chunks are read for. A chunk is dropped if either has changed since. */
+  private snapshotId: string | undefined;
   private fingerprint = '';
-  private isSpoiled = false;
+  /** It is set when the table has been altered, or the window has overflowed. */
+  private isAbandoned = false;
 
+  /** Nothing else may use the connection. */
   constructor(
-    private readonly capture: Capture,
-    private readonly table: TableWriter,
-    private readonly overlap: SnapshotWindow,
+    private readonly dependencies: SnapshotDependencies,
+    private readonly table: TableOutput,
     private readonly database: Database,
     private readonly signal: AbortSignal,
   ) {
     this.name = table.source.config.name;
-  }
-
-  private get cut(): CapturedTable {
-    return this.capture.cutOf(this.table);
-  }
-
-  private get isCurrent(): boolean {
-    return !this.isSpoiled && this.cut.copy?.id === this.copyId && this.cut.shape.fingerprint === this.fingerprint;
+    this.catalog = new Catalog(database, dependencies.publication);
   }
 
   async run(): Promise<void> {
-    const { capture, table, database, signal } = this;
-    await survey(capture, database, table, signal, () => this.begin());
-    // They may have changes which the stream has passed by, or will never send.
-    const onLook = (seen: Visibility): void => void this.overlap.advance(seen);
-    await awaitWriters(database, table.source, signal, (note) => this.tell(note), onLook);
-    await this.readAll(new ChunkReader(database, table.source));
-    this.overlap.isNoting = false;
-    if (this.isCurrent && this.cut.copy) await this.sweep();
-    if (this.copyId) capture.parts.lease.note = undefined;
+    const { dependencies, table, database, signal } = this;
+    await refreshShape(dependencies, database, table, signal, () => this.begin());
+    // Open transactions may have changes that the stream has passed already, or will never send because the table was
+    // not published yet. The chunks must see those.
+    await awaitWriters(
+      database,
+      table.source,
+      signal,
+      (note) => this.report(note),
+      (visibility) => this.window.advance(visibility),
+    );
+    await this.readChunks(new ChunkReader(database, table.source));
+    table.listen(undefined);
+    if (this.isCurrent && this.cut.copy) await this.finish();
+    if (this.snapshotId) dependencies.setNote(undefined);
   }
 
+  private get cut(): CapturedTable {
+    return this.dependencies.draft.table(this.table.topic);
+  }
+
+  private get isCurrent(): boolean {
+    const { copy: snapshot, shape } = this.cut;
+    return !this.isAbandoned && snapshot?.id === this.snapshotId && shape.fingerprint === this.fingerprint;
+  }
+
+  /** It runs at a barrier. */
   private async begin(): Promise<void> {
-    const { capture, table } = this;
-    const { copy, shape } = this.cut;
-    this.overlap.isNoting = true;
-    this.copyId = copy?.id;
+    const { draft, committer } = this.dependencies;
+    const { copy: snapshot, shape } = this.cut;
+    this.table.listen(this.window);
+    this.snapshotId = snapshot?.id;
     this.fingerprint = shape.fingerprint;
-    if (!copy || copy.since) return;
-    await capture.commit();
-    const since = await capture.endsOf(table);
-    if (this.isCurrent) capture.amend(table, (cut) => ({ ...cut, copy: { ...copy, since } }));
+    if (!snapshot || snapshot.since) return;
+    await committer.commit();
+    const ends = await committer.durableEnds(this.table.topic);
+    if (this.isCurrent) draft.recordSnapshotStart(this.table.topic, ends);
   }
 
-  /** The next chunk is read while the last is on its way through the stream. */
-  private async readAll(reader: ChunkReader): Promise<void> {
-    const { copy } = this.cut;
-    const pace = new Pace(copy?.rowsPerSecond ?? this.capture.parts.config.snapshotRate);
+  /** It reads the next chunk while the last is on its way through the stream. Rereads take turns with the chunks. */
+  private async readChunks(reader: ChunkReader): Promise<void> {
+    const { copy: snapshot } = this.cut;
+    const pace = new Pace(snapshot?.rowsPerSecond ?? this.dependencies.config.snapshotRate);
     const isReportDue = every(PROGRESS_EVERY_MS);
-    let [after, isRead, written] = [copy?.after, copy?.isRead ?? !copy, Promise.resolve()];
+    let lastKey = snapshot?.after;
+    let isRead = snapshot ? snapshot.isRead : true;
+    let lastWritten = Promise.resolve();
     while (this.isCurrent) {
       const keys = this.cut.wanted?.slice(0, KEYS_A_CHUNK);
       if (keys) {
-        await (await this.read(() => reader.at(keys), keys))?.done;
+        const reread = await this.readChunk(() => reader.at(keys), keys);
+        await reread?.written;
         if (isRead) continue;
       }
       if (isRead) break;
-      const next = await this.read(() => reader.after(after, pace.portion));
+      const next = await this.readChunk(() => reader.after(lastKey, pace.portion));
       if (!next) break;
-      await written;
-      [after, isRead, written] = [next.chunk.last, next.chunk.last === undefined, next.done];
-      if (isRead) await written;
+      await lastWritten;
+      lastKey = next.chunk.last;
+      isRead = lastKey === undefined;
+      lastWritten = next.written;
+      if (isRead) await lastWritten;
       else await pace.after(next.chunk.count, this.signal);
-      if (isReportDue()) this.tell(`copying ${this.name}: ${formatCount(this.cut.copy?.rows ?? 0)} rows so far`);
+      if (isReportDue()) this.report(`copying ${this.name}: ${formatCount(this.cut.copy?.rows ?? 0)} rows so far`);
     }
-    await written;
+    await lastWritten;
   }
 
-  /** Undefined when the table has been altered. */
-  private async read(
+  /** Reads a chunk, and inserts the barrier that will write it. It gives undefined if the attempt is abandoned. */
+  private async readChunk(
     query: () => Promise<Chunk>,
-    keys?: readonly string[],
-  ): Promise<{ chunk: Chunk; done: Promise<void> } | undefined> {
-    const { capture, database } = this;
+    rereadKeys?: readonly string[],
+  ): Promise<{ chunk: Chunk; written: Promise<void> } | undefined> {
+    const { database } = this;
     const { source } = this.table;
     const what = `copy ${source.sqlName}`;
-    await pin(database, source);
-    const [fingerprint] = await readFingerprints(database, capture.parts.slot.name, [source.config]);
-    this.isSpoiled ||= fingerprint !== this.fingerprint;
-    if (this.isSpoiled) return void (await database.query(what, 'ROLLBACK'));
-    // Taken first: to think a change unseen that was seen does no harm.
+    await beginWithLock(database, source);
+    const [fingerprint] = await this.catalog.fingerprints([source.config]);
+    this.isAbandoned ||= fingerprint !== this.fingerprint;
+    if (this.isAbandoned) {
+      await database.query(what, 'ROLLBACK');
+      return undefined;
+    }
+    // Take the visibility before the rows. A change that the chunk has may then count as unseen, which does no harm.
     const { snapshot } = await database.row<{ snapshot: string }>(
       what,
       'SELECT pg_current_snapshot()::text AS snapshot',
     );
     const chunk = await query();
-    const { done } = await capture.marks.leave(database, this.signal, async () =>
-      this.write(chunk, new Visibility(snapshot), keys),
+    const { done } = await this.dependencies.barriers.insert(database, this.signal, async () =>
+      this.writeChunk(chunk, new Visibility(snapshot), rereadKeys),
     );
     await database.query(what, 'COMMIT');
-    return { chunk, done };
+    return { chunk, written: done };
   }
 
-  /** `keys` are those that were asked for, of which the ones that the chunk lacks have gone. */
-  private write(chunk: Chunk, visibility: Visibility, keys: readonly string[] | undefined): void {
-    const { capture, table, overlap } = this;
-    if (!overlap.advance(visibility)) this.isSpoiled = true;
+  /** It runs at a barrier. A key of `rereadKeys` that the chunk lacks has gone from the table, and gets a tombstone. */
+  private writeChunk(chunk: Chunk, visibility: Visibility, rereadKeys: readonly string[] | undefined): void {
+    const { table, window } = this;
+    const { draft } = this.dependencies;
+    if (!window.advance(visibility)) this.isAbandoned = true;
     if (!this.isCurrent) return;
-    const { timeMs, lsn } = capture.draft;
+    const { timeMs, lsn } = draft.current;
     const { schemaId } = this.cut.shape;
-    const headers = capture.headers('snapshot', Span.of(lsn!));
-    const [gone, settled] = [new Set(keys), new Set(keys)];
+    const headers = table.headers('snapshot', Span.of(lsn!));
+    const missingKeys = new Set(rereadKeys);
+    const settledKeys = new Set(rereadKeys);
     const writeRow = (key: Span, read: Span | null): void => {
-      const value = overlap.isEmpty ? read : overlap.update(key.text(), read);
-      if (value === 'moved') settled.delete(key.text());
+      const value = window.reconcile(key, read);
+      if (value === 'moved') settledKeys.delete(key.text());
       else if (value !== 'whole') table.write(timeMs, key, value, headers);
     };
     chunk.visit((key, value) => {
-      if (keys) gone.delete(key.text());
+      if (rereadKeys) missingKeys.delete(key.text());
       writeRow(key, setSchemaId(value, schemaId));
     });
-    for (const key of gone) writeRow(Span.of(key), null);
-    capture.amend(table, ({ copy, ...cut }) => {
-      const wanted = cut.wanted?.filter((key) => !settled.has(key));
-      if (keys) return { ...cut, copy, wanted: wanted?.length ? wanted : undefined };
-      return {
-        ...cut,
-        copy: { ...copy!, after: chunk.last, isRead: chunk.last === undefined, rows: copy!.rows + chunk.count },
-      };
-    });
+    for (const key of missingKeys) writeRow(Span.of(key), null);
+    if (rereadKeys) draft.recordReread(table.topic, settledKeys);
+    else draft.recordChunk(table.topic, chunk.last, chunk.count);
   }
 
-  /** Every row has been written since the copy began, so a key that has not is no longer in the table. */
-  private async sweep(): Promise<void> {
-    const { capture, table, signal } = this;
-    const { log } = capture.parts.context;
+  /** Every row has been written since the snapshot began, so a key whose last record is older has left the table. */
+  private async finish(): Promise<void> {
+    const { table, signal } = this;
+    const { log, barriers, draft, committer, logger } = this.dependencies;
     const { since = [], rows } = this.cut.copy!;
-    const hasOld = since.some((offset) => offset > 0);
-    const stale = Mirror.temporary(table.outbox.topic);
-    const ifOld = ({ value, offset, source }: RecordCursor): Span | null =>
-      value && offset < since[source.partition]! ? PRESENT : null;
-    const finish = async (): Promise<void> => {
-      await capture.commit();
-      await capture.endsOf(table);
-      if (hasOld) await stale.catchUp(log, signal, ifOld);
+    const hasOlderRecords = since.some((offset) => offset > 0);
+    const staleKeys = Mirror.temporary(table.topic);
+    const keepIfOlder = ({ value, offset, source }: RecordCursor): Span | null =>
+      value && offset < since[source.partition]! ? PLACEHOLDER : null;
+    const removeStaleKeys = async (): Promise<void> => {
+      await committer.commit();
+      await committer.durableEnds(table.topic);
+      if (hasOlderRecords) await staleKeys.catchUp(log, signal, keepIfOlder);
+      // A key that waits for a reread may still have a row. The next attempt rereads it, and then ends the snapshot.
       if (!this.isCurrent || this.cut.wanted) return;
-      const { timeMs, lsn } = capture.draft;
-      const headers = capture.headers('snapshot', Span.of(lsn!));
+      const { timeMs, lsn } = draft.current;
+      const headers = table.headers('snapshot', Span.of(lsn!));
       let removed = 0;
-      for (const key of stale.drain()) {
+      for (const key of staleKeys.drain()) {
         table.write(timeMs, key, null, headers);
         removed++;
-        if (capture.isFull) await capture.commit();
+        if (committer.isFull) await committer.commit();
       }
-      if (this.isCurrent) capture.amend(table, (cut) => withSnapshotEnded(cut, timeMs));
-      capture.log(
-        `copied ${formatCount(rows)} rows of ${this.name}${removed > 0 ? `, and removed ${formatCount(removed)}` : ''}`,
-      );
+      if (this.isCurrent) draft.endSnapshot(table.topic);
+      const andRemoved = removed > 0 ? `, and removed ${formatCount(removed)}` : '';
+      logger(`copied ${formatCount(rows)} rows of ${this.name}${andRemoved}`);
     };
     try {
-      // Most of the topic is read while the stream goes on.
-      if (hasOld) await stale.catchUp(log, signal, ifOld);
-      await (await capture.marks.leave(this.database, signal, finish)).done;
+      // The stream stands still at a barrier, so most of the topic is read before it.
+      if (hasOlderRecords) await staleKeys.catchUp(log, signal, keepIfOlder);
+      const { done } = await barriers.insert(this.database, signal, removeStaleKeys);
+      await done;
     } finally {
-      stale.close();
+      staleKeys.close();
     }
   }
 
-  private tell(note: string): void {
-    this.capture.parts.lease.note = note;
-    this.capture.log(note);
+  private report(note: string): void {
+    this.dependencies.setNote(note);
+    this.dependencies.logger(note);
   }
 }

@@ -14,7 +14,7 @@ export const OPERATIONS = {
 
 export interface RowChange {
   readonly operation: 'insert' | 'update' | 'delete';
-  /** Bodies, without their frames. */
+  /** The two rows are Avro bodies, without their frames. */
   readonly before: Span | undefined;
   readonly after: Span | undefined;
 }

@@ -1,48 +1,64 @@
-import { every, isoTime, MINUTE_MS } from '../../base/time.ts';
-import type { Capture } from '../capture.ts';
+import { every, isoTime, MINUTE_MS, SECOND_MS } from '../../base/time.ts';
 import type { SourceOutbox } from '../catalog/source-table.ts';
-import { TypeCatalog } from '../catalog/type-catalog.ts';
+import type { Barriers, BarrierWork } from '../protocol/barriers.ts';
 import { Cells } from '../protocol/cells.ts';
 import { formatLsn, type Lsn, parseLsn } from '../protocol/lsn.ts';
 import * as pgoutput from '../protocol/pgoutput.ts';
 import { Transaction } from '../protocol/transaction.ts';
-import { type StreamContext, StreamedTable } from './streamed-table.ts';
+import type { OutboxRouter } from './outbox-router.ts';
+import { type StreamDependencies, StreamedTable, type StreamPosition } from './streamed-table.ts';
+import type { TableWriter } from './table-writer.ts';
 
 const { TAG } = pgoutput;
 const CLOCK_AHEAD_MS_MAX = MINUTE_MS;
+const CLOCK_WARNING_EVERY_MS = 10 * SECOND_MS;
 
-/** Follows the stream's transactions, hands each change to its table, and commits with the right cut. */
-export class ChangeStream implements StreamContext {
-  /** How many changes it has taken. */
+/** Follows the transactions of the replication stream, passes each change to its table, and commits. */
+export class ChangeStream {
+  /** How many changes this run has processed. */
   count = 0;
-  readonly transaction = new Transaction();
-  readonly types: TypeCatalog;
-  readonly before = new Cells();
-  readonly after = new Cells();
+  private readonly transaction = new Transaction();
+  /** The tables and the outboxes are kept by their OIDs. */
   private readonly tables = new Map<number, StreamedTable>();
   private readonly outboxes = new Map<number, { readonly source: SourceOutbox; relation?: pgoutput.Relation }>();
+  /** Where the last run stopped, if that was in the middle of a Postgres transaction. */
   private readonly resume: { readonly commitLsn: Lsn; readonly changes: number } | undefined;
-  private readonly isClockNoticeDue = every(MINUTE_MS / 6);
-  private isOpen = false;
+  private readonly isClockWarningDue = every(CLOCK_WARNING_EVERY_MS);
+  private isInTransaction = false;
   /** How many changes of the open transaction an earlier run has committed. */
   private storedChanges = 0;
-  /** Only rows and our own messages move the time: what else Postgres sends differs between its versions. */
-  private isOurs = false;
-  private marked: (() => Promise<void>) | undefined;
+  /**
+   * Only a transaction with rows or with a message of ours moves the watermark, because what else Postgres sends
+   * differs between its versions.
+   */
+  private movesWatermark = false;
+  /** The work of the barrier that the open transaction holds. */
+  private barrierWork: BarrierWork | undefined;
+  /** Where the last whole transaction ended. */
   private lsn: Lsn;
-  private timeMs: number;
+  private watermarkMs: number;
 
-  constructor(readonly capture: Capture) {
-    const { lsn, timeMs, resume } = capture.draft;
+  constructor(
+    private readonly dependencies: StreamDependencies,
+    writers: readonly TableWriter[],
+    private readonly router: OutboxRouter,
+    private readonly barriers: Pick<Barriers, 'prefix' | 'take'>,
+  ) {
+    const { lsn, timeMs, resume } = dependencies.draft.current;
     this.lsn = parseLsn(lsn!);
-    this.timeMs = timeMs;
+    this.watermarkMs = timeMs;
     this.resume = resume && { ...resume, commitLsn: parseLsn(resume.commitLsn) };
-    this.types = new TypeCatalog(capture.parts.database);
-    for (const writer of capture.tables) this.tables.set(writer.source.oid, new StreamedTable(this, writer));
-    for (const source of capture.router.sources) this.outboxes.set(source.oid, { source });
+    const position: StreamPosition = {
+      transaction: this.transaction,
+      before: new Cells(),
+      after: new Cells(),
+      commit: () => this.commit(),
+    };
+    for (const writer of writers) this.tables.set(writer.source.oid, new StreamedTable(dependencies, position, writer));
+    for (const source of router.sources) this.outboxes.set(source.oid, { source });
   }
 
-  /** Writes and commits a run of messages, each behind its length. */
+  /** Writes and commits a run of pgoutput messages, each behind its length. It may end within a transaction. */
   async store(messages: Buffer): Promise<void> {
     for (let at = 4; at < messages.length; at += messages.readInt32BE(at - 4) + 4) {
       const slowWork = this.apply(messages, at);
@@ -51,50 +67,55 @@ export class ChangeStream implements StreamContext {
     await this.commit();
   }
 
-  async commit(): Promise<void> {
-    const { capture, transaction, isOpen, resume } = this;
-    const { commitLsn, changes } = transaction;
-    // Until the stream is back at the resume point, the last record says more than a new one would.
-    if (resume && (isOpen ? changes < this.storedChanges : this.lsn <= resume.commitLsn)) return;
-    if (isOpen) return capture.commitPart({ commitLsn: formatLsn(commitLsn), changes });
-    this.draftCut();
-    if (this.timeMs > Date.now() + CLOCK_AHEAD_MS_MAX && this.isClockNoticeDue())
-      capture.log(`commit times have reached ${isoTime(this.timeMs)}: check both machines' clocks`);
-    await capture.commit();
+  /** Postgres sends a transaction again from its start, so the changes that an earlier run committed are skipped. */
+  isChangeStored(): boolean {
+    return this.transaction.changes < this.storedChanges;
   }
 
-  private draftCut(): void {
-    this.capture.draft = { ...this.capture.draft, lsn: formatLsn(this.lsn), timeMs: this.timeMs, resume: undefined };
+  private async commit(): Promise<void> {
+    const { draft, committer, logger } = this.dependencies;
+    // The stored cut is further on than the stream, and a new one would lose its resume point.
+    if (this.isBeforeResumePoint()) return;
+    if (this.isInTransaction) {
+      const { commitLsn, changes } = this.transaction;
+      return committer.commitWithinTransaction({ commitLsn: formatLsn(commitLsn), changes });
+    }
+    draft.advance(this.lsn, this.watermarkMs);
+    if (this.watermarkMs > Date.now() + CLOCK_AHEAD_MS_MAX && this.isClockWarningDue())
+      logger(`commit times have reached ${isoTime(this.watermarkMs)}: check both machines' clocks`);
+    await committer.commit();
   }
 
+  private isBeforeResumePoint(): boolean {
+    if (!this.resume) return false;
+    return this.isInTransaction ? this.transaction.changes < this.storedChanges : this.lsn <= this.resume.commitLsn;
+  }
+
+  /** This is the hot loop, so it returns a promise only when there is something to wait for. */
   private apply(buffer: Buffer, at: number): Promise<void> | undefined {
     const tag = buffer[at];
     if (tag === TAG.insert || tag === TAG.update || tag === TAG.delete || tag === TAG.truncate) {
-      this.isOurs = true;
-      const slowWork = this.transaction.changes < this.storedChanges ? undefined : this.change(buffer, at);
-      // Counted last, so that a commit in the middle of it leads a later run back to it.
-      if (slowWork) return slowWork.then(() => void this.transaction.changes++);
-      this.transaction.changes++;
-    } else if (tag === TAG.begin) this.begin(buffer, at);
-    else if (tag === TAG.commit) return this.end(buffer, at);
-    else if (tag === TAG.message) this.readMessage(buffer, at);
-    else if (tag === TAG.type) this.types.announce(pgoutput.readType(buffer, at));
-    else if (tag === TAG.relation) {
-      const [oid, relation] = [pgoutput.readTableOid(buffer, at), pgoutput.readRelation(buffer, at)];
-      this.tables.get(oid)?.describe(relation);
-      if (this.outboxes.has(oid)) this.outboxes.get(oid)!.relation = relation;
-    }
+      this.movesWatermark = true;
+      const slowWork = this.isChangeStored() ? undefined : this.applyChange(buffer, at);
+      // A change counts only once it is done, so that after a commit in the middle of it a later run repeats it.
+      if (slowWork) return slowWork.then(() => this.transaction.countChange());
+      this.transaction.countChange();
+    } else if (tag === TAG.begin) this.beginTransaction(buffer, at);
+    else if (tag === TAG.commit) return this.endTransaction(buffer, at);
+    else if (tag === TAG.message) this.applyMessage(buffer, at);
+    else if (tag === TAG.type) this.dependencies.catalog.types.announce(pgoutput.readType(buffer, at));
+    else if (tag === TAG.relation) this.applyRelation(buffer, at);
     return undefined;
   }
 
-  private change(buffer: Buffer, at: number): Promise<void> | undefined {
+  private applyChange(buffer: Buffer, at: number): Promise<void> | undefined {
     this.count++;
     if (buffer[at] === TAG.truncate) return this.truncate(pgoutput.readTruncated(buffer, at));
     const oid = pgoutput.readTableOid(buffer, at);
     const table = this.tables.get(oid);
     if (table) return table.apply(buffer, at);
     const outbox = this.outboxes.get(oid);
-    if (outbox) this.capture.router.apply(outbox.source, outbox.relation!, buffer, at, this.transaction);
+    if (outbox) this.router.apply(outbox.source, outbox.relation!, buffer, at, this.transaction);
     return undefined;
   }
 
@@ -102,33 +123,45 @@ export class ChangeStream implements StreamContext {
     for (const oid of oids) await this.tables.get(oid)?.truncate();
   }
 
-  private begin(buffer: Buffer, at: number): void {
-    const { resume, transaction } = this;
-    transaction.begin(buffer, at, this.timeMs);
-    const { commitLsn } = transaction;
-    this.storedChanges =
-      !resume || commitLsn > resume.commitLsn ? 0 : commitLsn < resume.commitLsn ? Infinity : resume.changes;
-    this.isOpen = true;
-    this.isOurs = false;
+  private applyRelation(buffer: Buffer, at: number): void {
+    const oid = pgoutput.readTableOid(buffer, at);
+    const relation = pgoutput.readRelation(buffer, at);
+    this.tables.get(oid)?.setRelation(relation);
+    const outbox = this.outboxes.get(oid);
+    if (outbox) outbox.relation = relation;
   }
 
-  private readMessage(buffer: Buffer, at: number): void {
-    const { marks } = this.capture;
+  private applyMessage(buffer: Buffer, at: number): void {
     const { prefix, content } = pgoutput.readMessage(buffer, at);
-    if (!this.isOpen || prefix !== marks.prefix) return;
-    this.isOurs = true;
-    this.marked = marks.take(content);
+    if (!this.isInTransaction || prefix !== this.barriers.prefix) return;
+    this.movesWatermark = true;
+    this.barrierWork = this.barriers.take(content);
   }
 
-  private end(buffer: Buffer, at: number): Promise<void> | undefined {
-    const { marked } = this;
-    if (this.isOurs) this.timeMs = this.transaction.timeMs;
+  private beginTransaction(buffer: Buffer, at: number): void {
+    this.transaction.begin(buffer, at, this.watermarkMs);
+    this.storedChanges = this.storedChangesOf(this.transaction.commitLsn);
+    this.isInTransaction = true;
+    this.movesWatermark = false;
+  }
+
+  /** The stream starts at the cut's LSN, which can lie several transactions before the resume point. */
+  private storedChangesOf(commitLsn: Lsn): number {
+    const { resume } = this;
+    if (!resume || commitLsn > resume.commitLsn) return 0;
+    return commitLsn < resume.commitLsn ? Infinity : resume.changes;
+  }
+
+  private endTransaction(buffer: Buffer, at: number): Promise<void> | undefined {
+    const { barrierWork } = this;
+    if (this.movesWatermark) this.watermarkMs = this.transaction.timeMs;
     this.lsn = pgoutput.readCommitEnd(buffer, at);
-    this.isOpen = false;
-    if (!marked) return undefined;
-    this.marked = undefined;
-    this.draftCut();
-    // At once, or a commit within the next transaction could call a table loaded at offsets from before its last rows.
-    return marked().then(() => this.capture.commit());
+    this.isInTransaction = false;
+    if (!barrierWork) return undefined;
+    this.barrierWork = undefined;
+    this.dependencies.draft.advance(this.lsn, this.watermarkMs);
+    // Commit at once. A commit within the next transaction keeps the old offsets, and so could call a table loaded at
+    // offsets that lie before its last rows.
+    return barrierWork().then(() => this.dependencies.committer.commit());
   }
 }

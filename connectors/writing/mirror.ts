@@ -40,13 +40,14 @@ export class Mirror {
     };
   }
 
+  /** Makes an empty mirror whose file is deleted when it is closed. */
   static temporary(topic: string): Mirror {
     const database = openDatabase('');
     database.exec(`PRAGMA journal_mode = OFF; ${TABLES}`);
     return new Mirror(database, topic, []);
   }
 
-  /** A file that cannot be read, or may have missed a delete, is begun anew. */
+  /** Starts empty if the file is unreadable, from another log or ahead of `ends`, or may have missed a tombstone. */
   static open(path: string, topic: string, captureId: string, ends: readonly number[]): Mirror {
     mkdirSync(dirname(path), { recursive: true });
     const stored = openDatabase(path);
@@ -60,7 +61,7 @@ export class Mirror {
     return new Mirror(database, topic, []);
   }
 
-  /** Reads on to the topic's end, and keeps what `keep` makes of each record. */
+  /** Reads on to the topic's end. It stores what `keep` gives for each record, and null removes the key. */
   async catchUp(log: Log, signal: AbortSignal, keep = (record: RecordCursor) => record.value): Promise<void> {
     const until = await endOffsets(log, this.topic);
     const offsets = until.map((_, partition) => this.offsets[partition] ?? 0);
@@ -74,13 +75,13 @@ export class Mirror {
   }
 
   get(key: Span): Span | undefined {
-    const stored = this.statements.get.get(this.bound(key));
+    const stored = this.statements.get.get(this.storedKey(key));
     return stored && Span.of(toBuffer(stored.value));
   }
 
   write(key: Span, value: Span | null): void {
-    if (value) this.statements.put.run(this.bound(key), value.view());
-    else this.statements.remove.run(this.bound(key));
+    if (value) this.statements.put.run(this.storedKey(key), value.view());
+    else this.statements.remove.run(this.storedKey(key));
   }
 
   /** Yields every key, and removes it once the caller is done with it. */
@@ -107,8 +108,8 @@ export class Mirror {
     this.database.close();
   }
 
-  /** With a byte in front, because the driver binds an empty buffer as NULL. */
-  private bound(key: Span): Buffer {
+  /** A stored key has a zero byte in front, because the driver binds an empty buffer as NULL. */
+  private storedKey(key: Span): Buffer {
     return this.keyBytes.clear().byte(0).span(key).view();
   }
 }

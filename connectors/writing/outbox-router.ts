@@ -24,11 +24,12 @@ export function outboxLettersTopic(names: Names, connector: string): string {
 
 export class OutboxRouter {
   deadLetterCount = 0;
-  readonly outboxes: readonly RecordBatchBuilder[];
+  /** The committer takes the gathered events and dead letters from these. */
+  readonly builders: readonly RecordBatchBuilder[];
   private readonly deadLetters: RecordBatchBuilder;
   private readonly row = new Cells();
   private readonly headers = new HeaderWriter();
-  private readonly isNoticeDue = every(PROGRESS_EVERY_MS, { first: true });
+  private readonly isLogLineDue = every(PROGRESS_EVERY_MS, { first: true });
 
   private constructor(
     private readonly context: PartContext,
@@ -37,7 +38,7 @@ export class OutboxRouter {
     private readonly encoders: ReadonlyMap<StreamConfig, EventEncoder>,
   ) {
     this.deadLetters = new RecordBatchBuilder(outboxLettersTopic(context.names, connector), 1);
-    this.outboxes = [...[...encoders.values()].map(({ outbox }) => outbox), this.deadLetters];
+    this.builders = [...[...encoders.values()].map(({ outbox }) => outbox), this.deadLetters];
   }
 
   static async open(
@@ -55,7 +56,7 @@ export class OutboxRouter {
     return new OutboxRouter(context, name, sources, encoders);
   }
 
-  /** Updates and deletes are the application's own housekeeping. */
+  /** Only an insert gives an event. Updates and deletes are the application's own housekeeping. */
   apply(source: SourceOutbox, { columns }: Relation, buffer: Buffer, at: number, transaction: Transaction): void {
     if (buffer[at] !== TAG.insert) return;
     const { row, headers } = this;
@@ -63,11 +64,11 @@ export class OutboxRouter {
     const textOf = (column: string): string | null => row.textAt(columns.findIndex(({ name }) => name === column));
     headers.startFrom(NO_HEADERS).add(HEADER.lsn, transaction.lsnText).add(HEADER.transaction, transaction.idText);
     try {
-      const stream = source.config.streams.get(source.route === undefined ? '' : (textOf(source.route) ?? ''));
-      if (!stream) throw misfit(`its ${source.route} is none of those that lead to a stream`);
-      this.encoders
-        .get(stream)!
-        .add(parsePayload(textOf(source.payload)), () => `for ${stream.name}`, transaction.timeMs, headers);
+      const route = source.route === undefined ? null : textOf(source.route);
+      const stream = source.config.streams.get(route ?? '');
+      if (!stream) throw badRow(`its ${source.route} is none of those that lead to a stream`);
+      const payload = parsePayload(textOf(source.payload));
+      this.encoders.get(stream)!.add(payload, () => `for ${stream.name}`, transaction.timeMs, headers);
     } catch (error) {
       if (!hasCode(error, 'BAD_INPUT')) throw error;
       const whole = Object.fromEntries(columns.map(({ name }, cell) => [name, row.textAt(cell)]));
@@ -79,20 +80,15 @@ export class OutboxRouter {
     const { deadLetters, headers } = this;
     headers.add(HEADER.error, Span.of(reason)).add(HEADER.position, Span.of(position));
     const value = Span.of(JSON.stringify(row));
-    deadLetters.add(
-      0,
-      timeMs,
-      null,
-      value.length + 2 * headers.length < deadLetters.recordBytesMax ? value : null,
-      headers,
-    );
+    const fits = value.length + 2 * headers.length < deadLetters.recordBytesMax;
+    deadLetters.add(0, timeMs, null, fits ? value : null, headers);
     this.deadLetterCount++;
-    if (this.isNoticeDue())
+    if (this.isLogLineDue())
       this.context.logger(this.connector, `the row at ${position} went to ${deadLetters.topic}: ${reason}`);
   }
 }
 
-function misfit(problem: string): EvertError {
+function badRow(problem: string): EvertError {
   return new EvertError('BAD_INPUT', problem, 'Correct it, and insert it again.');
 }
 
@@ -100,6 +96,6 @@ function parsePayload(text: string | null): unknown {
   try {
     return parseJsonExactly(text ?? '');
   } catch {
-    throw misfit('its payload is not JSON');
+    throw badRow('its payload is not JSON');
   }
 }

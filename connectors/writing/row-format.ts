@@ -4,13 +4,17 @@ import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { type Projection, projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, requireSchema, Unreadable } from '../../schema/registry.ts';
 import { avroName } from '../../schema/types.ts';
-import type { Capture } from '../capture.ts';
+import type { Catalog } from '../catalog/catalog.ts';
 import { RowEncoder } from '../catalog/row-encoder.ts';
-import { describeTable } from '../catalog/source-table.ts';
-import type { TypeCatalog } from '../catalog/type-catalog.ts';
+import type { Shape } from '../catalog/shape.ts';
+import type { SourceTable } from '../catalog/source-table.ts';
 import type { Relation } from '../protocol/pgoutput.ts';
 import { registerSchemas, type SchemaIds } from './table-schemas.ts';
-import type { TableWriter } from './table-writer.ts';
+
+interface Dependencies {
+  readonly catalog: Pick<Catalog, 'types' | 'describe'>;
+  readonly registry: Registry;
+}
 
 export class RowFormat {
   private readonly projections: BySchema<Projection>;
@@ -24,28 +28,27 @@ export class RowFormat {
     this.projections = new BySchema(registry, (writer) => projection(writer, encoder.schema));
   }
 
-  /** Undefined when the rows are not identified by the table's key. */
+  /** Registers the format's schemas. It gives undefined if the relation does not identify rows by the table's key. */
   static async of(
-    capture: Capture,
-    table: TableWriter,
-    relation: Relation,
-    types: TypeCatalog,
+    dependencies: Dependencies,
+    source: SourceTable,
+    shape: Shape,
+    { columns, identity }: Relation,
   ): Promise<RowFormat | undefined> {
-    const { registry } = capture.parts;
-    const { config, keyNames } = table.source;
-    const { columns, identity } = relation;
-    const isIdentityWhole = identity.length === keyNames.length || identity.length === columns.length;
-    if (!isIdentityWhole || !keyNames.every((name) => identity.includes(name))) return undefined;
-    const isChosen = await choice(capture, table);
-    await types.load(columns.map(({ typeOid }) => typeOid));
-    const chosen = columns.flatMap(({ name, typeOid }, cell) =>
-      isChosen(name) ? { name, type: types.typeOf(typeOid), cell } : [],
+    const { registry, catalog } = dependencies;
+    const { config, keyNames } = source;
+    const isKeyOrRow = identity.length === keyNames.length || identity.length === columns.length;
+    if (!isKeyOrRow || !keyNames.every((name) => identity.includes(name))) return undefined;
+    const isCaptured = await columnFilter(dependencies, source, shape);
+    await catalog.types.load(columns.map(({ typeOid }) => typeOid));
+    const captured = columns.flatMap(({ name, typeOid }, cell) =>
+      isCaptured(name) ? { name, type: catalog.types.typeOf(typeOid), cell } : [],
     );
-    const encoder = new RowEncoder(config.name, chosen, keyNames);
+    const encoder = new RowEncoder(config.name, captured, keyNames);
     return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), registry);
   }
 
-  /** The body of a stored record, in this format's schema. It is good until the next call. */
+  /** Gives the body of a stored record in this format's schema. The result is valid until the next call. */
   async bodyOf(stored: Span | undefined): Promise<Span | undefined> {
     const project = stored && (await this.projections.load(schemaIdOf(stored)));
     if (!project || project instanceof Unreadable) return undefined;
@@ -53,14 +56,20 @@ export class RowFormat {
   }
 }
 
-/** A column that is left out may have had another name when the rows were written, so only known names pass. */
-async function choice(capture: Capture, table: TableWriter): Promise<(column: string) => boolean> {
-  const { database, registry } = capture.parts;
-  const { config } = table.source;
-  if (config.columns) return (name) => table.source.columns.includes(name);
+/**
+ * Decides which of a relation's columns are captured. An excluded column may have had another name when the rows were
+ * written, so a name passes only if it is captured at present, or was in the table's last shape.
+ */
+async function columnFilter(
+  { catalog, registry }: Dependencies,
+  source: SourceTable,
+  shape: Shape,
+): Promise<(column: string) => boolean> {
+  const { config } = source;
+  if (config.columns) return (name) => source.columns.includes(name);
   if (config.exclude.length === 0) return () => true;
-  const { columns } = await describeTable(database, config);
-  const { fields } = (await requireSchema(registry, capture.cutOf(table).shape.schemaId, config.topic)).type;
+  const { columns } = await catalog.describe(config);
+  const { fields } = (await requireSchema(registry, shape.schemaId, config.topic)).type;
   const isExcluded = (name: string): boolean =>
     config.exclude.some((other) => other.toLowerCase() === name.toLowerCase());
   return (name) =>

@@ -3,29 +3,42 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { HEADER } from '../../log/headers.ts';
 import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
-import type { Capture } from '../capture.ts';
-import { withRereads, withUnknownSpan } from '../capture-cut.ts';
-import type { TypeCatalog } from '../catalog/type-catalog.ts';
+import type { Registry } from '../../schema/registry.ts';
+import type { Catalog } from '../catalog/catalog.ts';
 import type { Cells } from '../protocol/cells.ts';
 import { type Lsn, parseLsn } from '../protocol/lsn.ts';
 import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
 import type { Transaction } from '../protocol/transaction.ts';
-import type { Redo, Touch } from '../snapshots/snapshot-window.ts';
 import type { RowChange } from './change-event.ts';
+import type { Committer } from './committer.ts';
+import type { StreamProgress } from './draft-cut.ts';
 import type { Mirror } from './mirror.ts';
+import type { MirrorFolder } from './mirror-folder.ts';
 import { RowFormat } from './row-format.ts';
+import type { KeyChange, Reapply } from './table-output.ts';
 import type { TableWriter } from './table-writer.ts';
 
 const INCOMPLETE = Span.of('incomplete');
 
-export interface StreamContext {
-  readonly capture: Capture;
+export interface StreamDependencies {
+  readonly catalog: Pick<Catalog, 'types' | 'describe'>;
+  readonly registry: Registry;
+  readonly draft: StreamProgress;
+  readonly committer: Pick<Committer, 'isFull' | 'commit' | 'commitWithinTransaction'>;
+  readonly mirrors: Pick<MirrorFolder, 'open'>;
+  readonly logger: (message: string) => void;
+}
+
+/** The transaction and the row that the stream is at. */
+export interface StreamPosition {
   readonly transaction: Transaction;
-  readonly types: TypeCatalog;
-  /** A stream has one row in hand at a time, whatever its table. It may wait with it, so no other stream shares them. */
+  /**
+   * A stream works on one row at a time, so its tables share these two. It may await something in the middle of a row,
+   * so no other stream may share them.
+   */
   readonly before: Cells;
   readonly after: Cells;
-  /** Commits what has been read, wherever the stream is. */
+  /** Commits what has been written so far, even in the middle of a transaction. */
   commit(): Promise<void>;
 }
 
@@ -33,39 +46,42 @@ export interface StreamContext {
 export class StreamedTable {
   private readonly fromLsn: Lsn;
   private relation: Relation | undefined;
-  /** Made from `relation` at the first row that needs it. */
+  /** It is made from `relation` at the first row that needs it. */
   private format: RowFormat | 'unusable' | undefined;
   private readonly oldKey = new ByteWriter();
   private readonly newKey = new ByteWriter();
   private readonly oldRow = new ByteWriter();
 
   constructor(
-    private readonly context: StreamContext,
+    private readonly dependencies: StreamDependencies,
+    private readonly position: StreamPosition,
     private readonly writer: TableWriter,
   ) {
-    this.fromLsn = parseLsn(context.capture.cutOf(writer).fromLsn);
+    this.fromLsn = parseLsn(dependencies.draft.table(writer.topic).fromLsn);
   }
 
-  describe(relation: Relation): void {
+  /** Takes the relation message that describes the rows to follow. */
+  setRelation(relation: Relation): void {
     if (isDeepStrictEqual(relation, this.relation)) return;
     this.relation = relation;
     this.format = undefined;
   }
 
-  /** Returns a promise only in the rare cases that need the registry or the mirror. */
+  /** Writes an insert, an update or a delete. It returns a promise only if it needs the registry or the mirror. */
   apply(buffer: Buffer, at: number): Promise<void> | undefined {
     const { format, writer } = this;
-    if (this.context.transaction.commitLsn < this.fromLsn || format === 'unusable') return undefined;
+    const { transaction, before, after } = this.position;
+    if (transaction.commitLsn < this.fromLsn || format === 'unusable') return undefined;
     if (!format) return this.adoptRelation().then(() => this.apply(buffer, at));
     const { encoder } = format;
-    const { before, after } = this.context;
-    const operation = buffer[at] === TAG.insert ? 'insert' : buffer[at] === TAG.update ? 'update' : 'delete';
+    const operation = operationOf(buffer[at]!);
     const old = readChange(buffer, at, before, after);
     const key = encoder.writeKey(operation === 'delete' ? before : after, this.newKey);
     const oldKey = old !== 'nothing' && operation === 'update' ? encoder.writeKey(before, this.oldKey) : key;
     const isPartial = operation !== 'delete' && after.hasUnchanged && encoder.lacksValues(after);
-    if (!isPartial && (operation === 'insert' || !writer.changes)) return this.write(format, operation, oldKey, key);
-    // A partitioned table's old rows follow each partition's identity, and can have nulls for what they lack.
+    if (!isPartial && (operation === 'insert' || !writer.hasChangeEvents))
+      return this.write(format, operation, oldKey, key);
+    // A partitioned table's old rows follow each partition's replica identity, and can have nulls for what they lack.
     if (!isPartial && old === 'row' && !writer.source.isPartitioned) {
       const row = encoder.encode(before, 0);
       return this.write(format, operation, oldKey, key, this.oldRow.clear().range(row, FRAME_BYTES, row.end));
@@ -75,16 +91,17 @@ export class StreamedTable {
       .then((previous) => this.write(format, operation, oldKey, key, previous, isPartial));
   }
 
-  /** If it is cut short, the next run removes the keys that are left. */
+  /** Writes a tombstone for every key. If it is interrupted, the next run removes the keys that are left. */
   async truncate(): Promise<void> {
-    const { writer, context } = this;
-    const { capture, transaction } = context;
+    const { writer, position } = this;
+    const { transaction } = position;
+    const { committer, logger } = this.dependencies;
     if (transaction.commitLsn < this.fromLsn) return;
-    const format = writer.changes && (this.format ?? (await this.adoptRelation()));
+    const format = writer.hasChangeEvents && (this.format ?? (await this.adoptRelation()));
     const mirror = await this.mirror();
     let count = 0;
     for (const key of mirror.drain()) {
-      const headers = capture.headers('truncate', transaction.lsnText, transaction.idText);
+      const headers = writer.headers('truncate', transaction.lsnText, transaction.idText);
       const row = format instanceof RowFormat ? await format.bodyOf(mirror.get(key)) : undefined;
       writer.write(transaction.timeMs, key, null, headers);
       if (format instanceof RowFormat) {
@@ -92,12 +109,16 @@ export class StreamedTable {
         headers.add(HEADER.id, transaction.rowId(key));
         writer.writeChange(transaction.timeMs, key, format.ids.changesSchemaId!, change, headers);
       }
-      if (capture.isFull) await context.commit();
+      if (committer.isFull) await position.commit();
       count++;
     }
-    if (count > 0) capture.log(`removed ${formatCount(count)} rows from ${writer.source.config.name}`);
+    if (count > 0) logger(`removed ${formatCount(count)} rows from ${writer.source.config.name}`);
   }
 
+  /**
+   * `previous` is the body of the row before the change, if that is needed and known. A row is partial if Postgres has
+   * left out large values that did not change, and incomplete if `previous` does not have them either.
+   */
   private write(
     format: RowFormat,
     operation: RowChange['operation'],
@@ -107,22 +128,25 @@ export class StreamedTable {
     isPartial = false,
   ): undefined {
     const { writer } = this;
-    const { capture, transaction, after } = this.context;
+    const { transaction, after } = this.position;
     const { timeMs } = transaction;
     const { encoder, ids } = format;
-    const headers = capture.headers(operation, transaction.lsnText, transaction.idText);
+    const headers = writer.headers(operation, transaction.lsnText, transaction.idText);
     const isMoved = oldKey !== key && !oldKey.equals(key);
     const isIncomplete = isPartial && encoder.lacksValues(after, previous);
     const value = operation === 'delete' ? null : encoder.encode(after, ids.schemaId, isPartial ? previous : undefined);
     if (isMoved) writer.write(timeMs, oldKey, null, headers);
     if (!isIncomplete) writer.write(timeMs, key, value, headers);
-    if (isPartial) this.doubtCarried(oldKey, key, isMoved, isIncomplete);
-    if (writer.overlap) {
-      if (isMoved) writer.overlap.note(oldKey, transaction.id, 'whole', 0);
-      const touch: Touch = !isPartial ? 'whole' : isMoved ? 'moved' : redoOf(format, after.detach());
-      writer.overlap.note(key, transaction.id, touch, isPartial ? value!.length : 0);
+    if (isPartial && this.needsReread(oldKey, isMoved, isIncomplete))
+      this.dependencies.draft.requestReread(writer.topic, [key.text()]);
+    const { listener } = writer;
+    if (listener) {
+      if (isMoved) listener.onChange(oldKey, transaction.id, 'whole', 0);
+      let keyChange: KeyChange = 'whole';
+      if (isPartial) keyChange = isMoved ? 'moved' : reapplyOf(format, after.detach());
+      listener.onChange(key, transaction.id, keyChange, isPartial ? value!.length : 0);
     }
-    if (!writer.changes) return undefined;
+    if (!writer.hasChangeEvents) return undefined;
     headers.add(HEADER.id, transaction.changeId());
     if (isIncomplete || (operation !== 'insert' && !previous)) headers.add(HEADER.mark, INCOMPLETE);
     const change = { operation, before: previous, after: value ? bodyOf(value, new Span()) : undefined };
@@ -130,40 +154,47 @@ export class StreamedTable {
     return undefined;
   }
 
-  /** While a snapshot is read, the mirror may lack a row or have an old one. The snapshot mends any that stays put. */
-  private doubtCarried(oldKey: Span, key: Span, isMoved: boolean, isIncomplete: boolean): void {
-    const { capture } = this.context;
-    const { copy, wanted } = capture.cutOf(this.writer);
-    const isInDoubt = copy && !copy.isRead ? isMoved : isIncomplete || (isMoved && wanted?.includes(oldKey.text()));
-    if (isInDoubt) capture.amend(this.writer, (cut) => withRereads(cut, [key.text()]));
+  /** Whether the large values that a partial row took from the mirror may be missing or out of date. */
+  private needsReread(oldKey: Span, isMoved: boolean, isIncomplete: boolean): boolean {
+    const { copy: snapshot, wanted } = this.dependencies.draft.table(this.writer.topic);
+    // While a snapshot is reading, the mirror may lack any row or have an old one. The snapshot fixes a row that keeps
+    // its key, but a row can move to a key that the snapshot has passed.
+    if (snapshot && !snapshot.isRead) return isMoved;
+    return isIncomplete || (isMoved && wanted?.includes(oldKey.text()) === true);
   }
 
   private async mirror(): Promise<Mirror> {
-    const { writer, context } = this;
-    // Carried values can make the records far larger than the messages.
-    if (!writer.mirror || context.capture.isFull) await context.commit();
-    return writer.mirror ?? context.capture.openMirror(writer);
+    const { writer } = this;
+    const { committer, mirrors } = this.dependencies;
+    // A new mirror is filled from the topic, which must have all rows by then. Later commits bound the memory, since
+    // values from the mirror can make the records far larger than the stream's messages.
+    if (!writer.mirror || committer.isFull) await this.position.commit();
+    return writer.mirror ?? mirrors.open(writer);
   }
 
   private async adoptRelation(): Promise<RowFormat | 'unusable'> {
-    const { writer } = this;
-    const { capture, types } = this.context;
-    const { sqlName } = writer.source;
-    const format = await RowFormat.of(capture, writer, this.relation!, types);
-    if (!format) {
-      capture.log(`${sqlName} has had changes that do not name their rows by its key, and is copied again`);
-      capture.amend(writer, (cut) => withUnknownSpan(cut, 'rows', capture.draft.timeMs));
-    } else {
+    const { draft, logger } = this.dependencies;
+    const { source, topic } = this.writer;
+    const format = await RowFormat.of(this.dependencies, source, draft.table(topic).shape, this.relation!);
+    if (format) {
       const { schemaId } = format.ids;
-      if (schemaId !== capture.cutOf(writer).schemaId)
-        capture.log(`the columns of ${sqlName} have changed, and its rows now have schema ${schemaId}`);
-      capture.amend(writer, (cut) => ({ ...cut, ...format.ids, key: format.encoder.key }));
+      if (schemaId !== draft.table(topic).schemaId)
+        logger(`the columns of ${source.sqlName} have changed, and its rows now have schema ${schemaId}`);
+      draft.adoptFormat(topic, { ...format.ids, key: format.encoder.key });
+    } else {
+      logger(`${source.sqlName} has had changes that do not name their rows by its key, and is copied again`);
+      draft.markRowsUnknown(topic);
     }
     this.format = format ?? 'unusable';
     return this.format;
   }
 }
 
-function redoOf({ encoder, ids }: RowFormat, cells: Cells): Redo {
+function operationOf(tag: number): RowChange['operation'] {
+  if (tag === TAG.insert) return 'insert';
+  return tag === TAG.update ? 'update' : 'delete';
+}
+
+function reapplyOf({ encoder, ids }: RowFormat, cells: Cells): Reapply {
   return (previous) => Span.of(Buffer.from(encoder.encode(cells, ids.schemaId, bodyOf(previous, new Span())).view()));
 }

@@ -7,7 +7,7 @@ import { changesSchema } from './change-event.ts';
 
 export type SchemaIds = Pick<TableCut, 'schemaId' | 'changesSchemaId'>;
 
-/** Throws the choices when the table's topic cannot take rows of this schema. */
+/** Throws an error that lists the user's choices, if the table's topic cannot take rows of this schema. */
 export async function assertCompatible(registry: Registry, table: TableConfig, row: Schema): Promise<void> {
   await registry.assertFits(subjectOf(table.topic), row).catch((error: unknown) => {
     if (!hasCode(error, 'REGISTRY_REFUSED') || error.cause) throw error;

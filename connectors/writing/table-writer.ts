@@ -1,40 +1,91 @@
 import { ByteWriter, type Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
+import type { ChangesConfig, TableConfig } from '../../config/config.ts';
+import { topicSettingsOf } from '../../config/topics.ts';
 import { BATCH_BYTES_SETTING } from '../../log/batch-format.ts';
-import type { Headers } from '../../log/headers.ts';
+import { HEADER, type Headers, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
+import type { Log } from '../../log/log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
-import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
-import type { SnapshotWindow } from '../snapshots/snapshot-window.ts';
-import { encodeChange, type RowChange } from './change-event.ts';
+import { encodeChange, OPERATIONS, type RowChange } from './change-event.ts';
 import type { Mirror } from './mirror.ts';
+import type { ChangeListener, TableOutput } from './table-output.ts';
 
-/** What a record has besides its key, its value and its headers. */
+/** A record takes at most this much besides its key, its value and its headers. */
 const RECORD_SPARE_BYTES = 32;
 
-/** The way into one table's topic, and into its stream of changes. */
-export class TableWriter {
-  mirror: Mirror | undefined;
-  /** While rows are being read from the table. */
-  overlap: SnapshotWindow | undefined;
-  private readonly change = new ByteWriter();
+/** Gathers the records for one table's topic and for its stream of changes, and keeps its mirror in step with them. */
+export class TableWriter implements TableOutput {
+  readonly topic: string;
+  readonly hasChangeEvents: boolean;
+  /** The committer takes the gathered records from these. */
+  readonly builders: readonly RecordBatchBuilder[];
+  private attachedMirror: Mirror | undefined;
+  private changeListener: ChangeListener | undefined;
+  private readonly headerBytes = new HeaderWriter();
+  private readonly changeBytes = new ByteWriter();
 
-  constructor(
-    /** As the catalog was at the stream's position. */
-    public source: SourceTable,
-    readonly outbox: RecordBatchBuilder,
-    readonly changes: RecordBatchBuilder | undefined,
-  ) {}
-
-  /** A null value is a tombstone. */
-  write(timeMs: number, key: Span, value: Span | null, headers: Headers): void {
-    this.add(this.outbox, timeMs, key, value, headers);
-    this.mirror?.write(key, value);
+  private constructor(
+    private described: SourceTable,
+    private readonly rows: RecordBatchBuilder,
+    private readonly changeEvents: RecordBatchBuilder | undefined,
+  ) {
+    this.topic = rows.topic;
+    this.hasChangeEvents = changeEvents !== undefined;
+    this.builders = changeEvents ? [rows, changeEvents] : [rows];
   }
 
+  /** Creates the table's topics if they are missing. */
+  static async open(log: Log, source: SourceTable): Promise<TableWriter> {
+    const { config } = source;
+    const rows = await openTopic(log, config);
+    const changeEvents = config.changes && (await openTopic(log, config.changes));
+    return new TableWriter(source, rows, changeEvents);
+  }
+
+  get source(): SourceTable {
+    return this.described;
+  }
+
+  get mirror(): Mirror | undefined {
+    return this.attachedMirror;
+  }
+
+  get listener(): ChangeListener | undefined {
+    return this.changeListener;
+  }
+
+  adoptSource(source: SourceTable): void {
+    this.described = source;
+  }
+
+  /** Every row that is written from here on also goes into the mirror. */
+  attachMirror(mirror: Mirror): void {
+    this.attachedMirror = mirror;
+  }
+
+  listen(listener: ChangeListener | undefined): void {
+    this.changeListener = listener;
+  }
+
+  headers(operation: keyof typeof OPERATIONS, lsn: Span, transactionId?: Span): HeaderWriter {
+    const headers = this.headerBytes
+      .startFrom(NO_HEADERS)
+      .add(HEADER.operation, OPERATIONS[operation])
+      .add(HEADER.lsn, lsn);
+    return transactionId ? headers.add(HEADER.transaction, transactionId) : headers;
+  }
+
+  write(timeMs: number, key: Span, value: Span | null, headers: Headers): void {
+    this.add(this.rows, timeMs, key, value, headers);
+    this.attachedMirror?.write(key, value);
+  }
+
+  /** Call it only if the table `hasChangeEvents`. */
   writeChange(timeMs: number, key: Span, schemaId: number, change: RowChange, headers: Headers): void {
-    this.add(this.changes!, timeMs, key, encodeChange(change, schemaId, this.change), headers);
+    this.add(this.changeEvents!, timeMs, key, encodeChange(change, schemaId, this.changeBytes), headers);
   }
 
   private add(to: RecordBatchBuilder, timeMs: number, key: Span, value: Span | null, headers: Headers): void {
@@ -52,4 +103,11 @@ export class TableWriter {
       `At ${place}, set topicSettings: { ${BATCH_BYTES_SETTING}: ${enough} }, or leave its large columns out with exclude.`,
     );
   }
+}
+
+async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<RecordBatchBuilder> {
+  const settings = topicSettingsOf(config);
+  await log.ensureTopic(config.topic, settings);
+  const { batchBytesMax } = await log.inspectTopic(config.topic, settings);
+  return new RecordBatchBuilder(config.topic, config.partitions, batchBytesMax);
 }

@@ -1,0 +1,86 @@
+import type { TableConfig } from '../../config/config.ts';
+import { type Registry, requireSchema } from '../../schema/registry.ts';
+import type { Database } from '../protocol/database.ts';
+import { type Drift, findDrift } from './drift.ts';
+import type { CatalogFacts, Shape } from './shape.ts';
+import { describeTable, partitionTree, type SourceTable } from './source-table.ts';
+import { TypeCatalog } from './type-catalog.ts';
+
+const FACTS = `
+  SELECT md5(facts::text) AS fingerprint, CASE WHEN $3 THEN facts END AS facts
+  FROM unnest($1::text[]) WITH ORDINALITY AS given (name, position), LATERAL (
+    WITH RECURSIVE ${partitionTree('to_regclass(name)')},
+    columns AS (SELECT *, xmin::text AS revision FROM pg_attribute WHERE attrelid = to_regclass(name) AND attnum > 0),
+    types (oid) AS (
+      SELECT atttypid FROM columns WHERE atttypid >= 16384
+      UNION SELECT unnest(ARRAY[typbasetype, typelem] || array(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid))
+      FROM types JOIN pg_type USING (oid))
+    SELECT jsonb_build_object(
+      'origin', to_regclass(name)::oid::int8,
+      'key', (SELECT indkey::text FROM pg_index WHERE indrelid = to_regclass(name) AND indisprimary),
+      'membership', (SELECT concat(r.oid, '.', p.xmin) FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
+        WHERE pubname = $2 AND prrelid = to_regclass(name)),
+      'leaves', array(SELECT jsonb_build_array(oid::int8, relfilenode::int8, relreplident,
+          array(SELECT xmin::text FROM pg_inherits WHERE inhrelid = c.oid AND c.oid <> to_regclass(name)))
+        FROM tree JOIN pg_class c USING (oid) WHERE relkind <> 'p' ORDER BY oid),
+      'columns', array(SELECT jsonb_build_array(attnum, attname, revision, atthasmissing) FROM columns ORDER BY attnum),
+      'labels', array(
+        SELECT jsonb_build_array(e.oid::int8, enumlabel) FROM types JOIN pg_enum e ON enumtypid = types.oid
+        UNION ALL SELECT jsonb_build_array(0, concat(attrelid, '.', attnum))
+        FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid AND NOT attisdropped ORDER BY 1)
+    ) AS facts) found
+  ORDER BY position`;
+
+type TableNames = readonly { readonly from: string }[];
+
+/** What a connector asks Postgres about its tables, over one connection. It changes nothing. */
+export class Catalog {
+  /** It keeps the types that it has loaded. */
+  readonly types: TypeCatalog;
+
+  constructor(
+    private readonly database: Database,
+    private readonly publication: string,
+  ) {
+    this.types = new TypeCatalog(database);
+  }
+
+  /** Gives the table's columns and key as they are at present, or throws why it cannot be captured. */
+  describe(table: TableConfig): Promise<SourceTable> {
+    return describeTable(this.database, table);
+  }
+
+  /** Gives the facts of each table, in order, even of one that is missing. It takes no lock on the tables. */
+  async facts(tables: TableNames): Promise<CatalogFacts[]> {
+    const rows = await this.query(tables, true);
+    return rows.map(({ fingerprint, facts }) => ({ ...facts, fingerprint }));
+  }
+
+  /** Gives only the fingerprint of each table's facts, which is enough to see that something has changed. */
+  async fingerprints(tables: TableNames): Promise<string[]> {
+    const rows = await this.query(tables, false);
+    return rows.map(({ fingerprint }) => fingerprint);
+  }
+
+  /** Compares a table with its earlier `shape`. It gives undefined if the rows in the topic are still right. */
+  async findDrift(
+    registry: Registry,
+    shape: Shape,
+    facts: CatalogFacts,
+    source: SourceTable,
+  ): Promise<Drift | undefined> {
+    const { type: record } = await requireSchema(registry, shape.schemaId, source.config.topic);
+    return findDrift(this.database, { shape, record }, facts, source);
+  }
+
+  /** Every transaction that commits from here on has this LSN or a later one. */
+  async currentLsn(): Promise<string> {
+    const sql = 'SELECT pg_current_wal_insert_lsn() AS lsn';
+    return (await this.database.row<{ lsn: string }>('read the position', sql)).lsn;
+  }
+
+  private query(tables: TableNames, withFacts: boolean): Promise<{ fingerprint: string; facts: CatalogFacts }[]> {
+    const values = [tables.map(({ from }) => from), this.publication, withFacts];
+    return this.database.query('look at the tables', FACTS, values);
+  }
+}

@@ -1,0 +1,60 @@
+// Decides whether a migration has made the rows in a table's topic differ from those in the table.
+import { avroName, formatType, type RecordType } from '../../schema/types.ts';
+import type { Database } from '../protocol/database.ts';
+import { type CatalogFacts, haveChanged, type Shape } from './shape.ts';
+import type { SourceTable } from './source-table.ts';
+
+/** What the log cannot know until the table has had a new snapshot: whole rows, or the named fields. */
+export type UnknownScope = 'rows' | readonly string[];
+
+/** Why a table needs a new snapshot. */
+export interface Drift {
+  /** It follows the table's name in a log line. */
+  readonly reason: string;
+  readonly unknown: UnknownScope;
+}
+
+/** `record` is the schema that the rows had with the old `shape`. */
+export async function findDrift(
+  database: Database,
+  { shape, record }: { readonly shape: Shape; readonly record: RecordType },
+  facts: CatalogFacts,
+  source: SourceTable,
+): Promise<Drift | undefined> {
+  const allRows = (reason: string): Drift => ({ reason, unknown: 'rows' });
+  if (shape.membership !== facts.membership) return allRows('has been out of the publication');
+  if (haveChanged('labels', shape, facts)) return allRows('has a column whose type was altered');
+  const haveLeavesChanged = haveChanged('leaves', shape, facts);
+  // A new file alone comes from TRUNCATE, which is streamed, or from VACUUM FULL, which changes no row.
+  if (haveLeavesChanged && haveChanged('columns', shape, facts)) return allRows('has been rewritten');
+  if (source.isPartitioned && (haveLeavesChanged || (await hasRowsAttached(database, shape, facts, source))))
+    return allRows('has had a partition attached, detached or truncated');
+
+  const { fields } = source.encoder.schema.type;
+  const [lastKnownColumn] = shape.columns;
+  const altered = fields.filter(({ name, type }) => {
+    const old = record.fields.find((field) => field.name === name);
+    const [number = 0, , , hasOldValue] = facts.columns.find((column) => avroName(column[1]) === name) ?? [];
+    // An added column is null in the older rows, unless it replaces another, has a default, or came with a rewrite.
+    if (number > lastKnownColumn) return old !== undefined || hasOldValue || haveLeavesChanged;
+    return !old || formatType(old.type) !== formatType(type);
+  });
+  const unknown = altered.map(({ name }) => name);
+  if (unknown.length > 0) return { reason: `has new values in ${unknown.join(', ')}`, unknown };
+  // No field is unknown here. The snapshot replaces every record, so that compaction removes the lost column's values.
+  const lost = record.fields.find(({ name }) => !fields.some((field) => field.name === name));
+  return lost && { reason: `has lost the column ${lost.name}`, unknown: [] };
+}
+
+/** Most new partitions start empty, and those need no snapshot. */
+async function hasRowsAttached(
+  database: Database,
+  shape: Shape,
+  facts: CatalogFacts,
+  { sqlName }: SourceTable,
+): Promise<boolean> {
+  const [lastKnownLeaf] = shape.leaves;
+  const added = facts.leaves.flatMap(([oid]) => (oid > lastKnownLeaf ? oid : []));
+  const sql = 'SELECT FROM unnest($1::oid[]) AS leaf WHERE pg_relation_size(leaf) > 0';
+  return added.length > 0 && (await database.query(`look at the partitions of ${sqlName}`, sql, [added])).length > 0;
+}

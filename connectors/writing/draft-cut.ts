@@ -1,0 +1,123 @@
+// The one owner of the cut that a running connector will commit next. Each of its users gets one of the interfaces.
+import { Bell } from '../../base/time.ts';
+import { type CaptureCut, type CapturedTable, isBusy } from '../capture-cut.ts';
+import type { UnknownScope } from '../catalog/drift.ts';
+import { formatLsn, type Lsn } from '../protocol/lsn.ts';
+import { withRereads, withSnapshot, withSnapshotEnded, withUnknownSpan } from './cut-transitions.ts';
+
+/** The schemas and the key of the records that a table's rows become. */
+type RecordFormat = Pick<CapturedTable, 'schemaId' | 'changesSchemaId' | 'key'>;
+
+export interface CutReader {
+  /** An immutable value. Its offsets are out of date, because the log gives them only during the commit. */
+  readonly current: CaptureCut;
+  /** The topic must be that of a captured table. */
+  table(topic: string): CapturedTable;
+}
+
+/** What the stream of changes does to the cut. */
+export interface StreamProgress extends CutReader {
+  /** Moves the cut to the end of a Postgres transaction. Every change before that must have been written. */
+  advance(lsn: Lsn, timeMs: number): void;
+  /** Records the format in which the stream writes the table's rows from here on. */
+  adoptFormat(topic: string, format: RecordFormat): void;
+  /** Declares the table's rows unknown from the cut's time until a new snapshot has ended. */
+  markRowsUnknown(topic: string): void;
+  /** Has the rows of these keys read from the table. */
+  requestReread(topic: string, keys: readonly string[]): void;
+}
+
+/** What snapshots do to the cut. Call these only at a barrier, where the cut is at the stream's position. */
+export interface SnapshotProgress extends CutReader {
+  /** Rings at each change to a table that has a snapshot or rereads to finish. */
+  readonly readsDue: Bell;
+  /** Records the table as the catalog has it. With a `scope`, it opens an unknown span and begins a new snapshot. */
+  adoptShape(topic: string, definition: RecordFormat & Pick<CapturedTable, 'shape'>, scope?: UnknownScope): void;
+  /** Records where the topic ends before the snapshot's first row. */
+  recordSnapshotStart(topic: string, ends: readonly number[]): void;
+  /** Records that a chunk has been written. `lastKey` is undefined for the table's last chunk. */
+  recordChunk(topic: string, lastKey: string | undefined, rowCount: number): void;
+  /** Takes these keys off the list of those to reread. */
+  recordReread(topic: string, keys: ReadonlySet<string>): void;
+  /** Declares the table loaded, and closes its open unknown spans at the cut's time. */
+  endSnapshot(topic: string): void;
+}
+
+/** What commands' requests do to the cut. */
+export interface RequestProgress extends CutReader {
+  /** Begins a snapshot, or starts the present one over. */
+  requestSnapshot(topic: string, rowsPerSecond: number | undefined): void;
+  /** Has the rows of these keys read from the table. */
+  requestReread(topic: string, keys: readonly string[]): void;
+  /** Moves on to the next request. Await nothing between accepting one and counting it, so that one cut has both. */
+  countRequest(): void;
+}
+
+export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgress {
+  readonly readsDue = new Bell();
+
+  constructor(private cut: CaptureCut) {}
+
+  get current(): CaptureCut {
+    return this.cut;
+  }
+
+  table(topic: string): CapturedTable {
+    return this.cut.tables[topic]!;
+  }
+
+  advance(lsn: Lsn, timeMs: number): void {
+    this.cut = { ...this.cut, lsn: formatLsn(lsn), timeMs, resume: undefined };
+  }
+
+  adoptFormat(topic: string, format: RecordFormat): void {
+    this.setTable(topic, { ...this.table(topic), ...format });
+  }
+
+  markRowsUnknown(topic: string): void {
+    this.setTable(topic, withUnknownSpan(this.table(topic), 'rows', this.cut.timeMs));
+  }
+
+  adoptShape(topic: string, definition: RecordFormat & Pick<CapturedTable, 'shape'>, scope?: UnknownScope): void {
+    const table = { ...this.table(topic), ...definition };
+    this.setTable(topic, scope ? withUnknownSpan(table, scope, this.cut.timeMs) : table);
+  }
+
+  recordSnapshotStart(topic: string, ends: readonly number[]): void {
+    const table = this.table(topic);
+    this.setTable(topic, { ...table, copy: { ...table.copy!, since: ends } });
+  }
+
+  recordChunk(topic: string, lastKey: string | undefined, rowCount: number): void {
+    const { copy: snapshot, ...table } = this.table(topic);
+    const rows = snapshot!.rows + rowCount;
+    this.setTable(topic, { ...table, copy: { ...snapshot!, after: lastKey, isRead: lastKey === undefined, rows } });
+  }
+
+  recordReread(topic: string, keys: ReadonlySet<string>): void {
+    const { copy: snapshot, ...table } = this.table(topic);
+    const left = table.wanted?.filter((key) => !keys.has(key));
+    this.setTable(topic, { ...table, copy: snapshot, wanted: left?.length ? left : undefined });
+  }
+
+  endSnapshot(topic: string): void {
+    this.setTable(topic, withSnapshotEnded(this.table(topic), this.cut.timeMs));
+  }
+
+  requestSnapshot(topic: string, rowsPerSecond: number | undefined): void {
+    this.setTable(topic, withSnapshot(this.table(topic), rowsPerSecond));
+  }
+
+  requestReread(topic: string, keys: readonly string[]): void {
+    this.setTable(topic, withRereads(this.table(topic), keys));
+  }
+
+  countRequest(): void {
+    this.cut = { ...this.cut, requests: this.cut.requests + 1 };
+  }
+
+  private setTable(topic: string, table: CapturedTable): void {
+    this.cut = { ...this.cut, tables: { ...this.cut.tables, [topic]: table } };
+    if (isBusy(table)) this.readsDue.ring();
+  }
+}

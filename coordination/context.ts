@@ -11,8 +11,9 @@ import { StageFeed } from './stage-feed.ts';
 
 export type PartState = Progress<unknown>['state'] | 'not-started' | 'dead';
 
-/** Where parts run: one deployment's view of the log, and one data folder on one machine. */
+/** What every part runs in: one deployment's view of the log, and one data folder on one machine. */
 export class PartContext {
+  /** Names this machine and its data folder as the owner in progress records. */
   readonly id: string;
   readonly metrics = new Metrics();
 
@@ -25,13 +26,13 @@ export class PartContext {
     this.id = `${hostname()}/${digest(dataDirectory, 8)}`;
   }
 
-  /** The part's own folder. All that is in it comes back from the log. */
+  /** The part's own folder. All that is in it can be restored from the log. */
   stateDirectory(part: PartName): string {
     return join(this.dataDirectory, 'state', this.fileName(part));
   }
 
-  lockPath(part: PartName, seat = 0): string {
-    return join(this.dataDirectory, 'locks', `${this.fileName(part)}.${seat}`);
+  lockPath(part: PartName, slot = 0): string {
+    return join(this.dataDirectory, 'locks', `${this.fileName(part)}.${slot}`);
   }
 
   feed<Cut>(part: PartName): ProgressFeed<Cut> {
@@ -43,14 +44,14 @@ export class PartContext {
     return latest !== undefined && latest.owner !== this.id && isFresh(latest);
   }
 
-  /** A part that was killed or has frozen is dead: its last record still says that it runs. */
+  /** A part is dead if its last record says that it runs, but it was killed or has frozen. */
   stateOf(part: PartName, latest: Progress<unknown> | undefined): PartState {
     if (latest === undefined) return 'not-started';
     if (latest.state === 'stopped' || latest.state === 'failed') return latest.state;
     return isFresh(latest) && (latest.state === 'retrying' || this.hasOwner(part, latest)) ? latest.state : 'dead';
   }
 
-  /** Here the lock tells at once. An owner elsewhere is known by its beats alone. */
+  /** On this machine the lock tells at once. An owner elsewhere is known only by its heartbeats. */
   hasOwner(part: PartName, latest: Progress<unknown> | undefined): boolean {
     return isLocked(this.lockPath(part, latest?.seat)) || this.isOwnedElsewhere(latest);
   }

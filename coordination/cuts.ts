@@ -16,26 +16,26 @@ export type UnknownSpan = readonly [fromMs: number, untilMs: number, fields?: re
 
 export interface TableCut {
   readonly schemaId: number;
-  /** Of the table's stream of changes. */
+  /** The schema of the table's stream of changes, if it has one. */
   readonly changesSchemaId?: number;
   readonly key: readonly KeyPart[];
   readonly historyMs: number;
   readonly offsets: readonly number[];
-  /** False until the first snapshot has ended, and the cut promises nothing for the table. */
+  /** It is false until the first snapshot has ended. Until then, the cut promises nothing for the table. */
   readonly isLoaded: boolean;
   readonly unknown: readonly UnknownSpan[];
 }
 
 /** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */
 export interface ConnectorCut {
-  /** Made once for the life of the topics. Local state with another id came from another log. */
+  /** It is made once for the life of the topics. Local state with another id came from another log. */
   readonly captureId: string;
-  /** Null until the slot exists. */
+  /** It is null until the slot exists. */
   readonly lsn: string | null;
   readonly timeMs: number;
-  /** By topic. */
+  /** The key is the table's topic. */
   readonly tables: Readonly<Record<string, TableCut>>;
-  /** Where a commit in the middle of a Postgres transaction ended. The rest of the cut is the last whole one. */
+  /** A commit within a Postgres transaction says here where it ended. The rest of the cut is that of the last whole one. */
   readonly resume?: { readonly commitLsn: string; readonly changes: number };
 }
 
@@ -55,11 +55,11 @@ export interface StageCounts {
   misses: Record<MissReason, number>;
 }
 
-/** What a join is, as far as going on from a cut depends on it. */
+/** What a stage is, as far as going on from a cut depends on it. */
 export interface PlanSignature {
   /** Stands for all that decides which events come out, and under which keys. */
   readonly fingerprint: string;
-  /** One for each thing that the output holds. A later plan may have more, and no fewer. */
+  /** There is one for each thing that the output holds. A later plan may have more, and no fewer. */
   readonly traits: readonly string[];
 }
 
@@ -71,13 +71,13 @@ export interface StageCut extends PlanSignature {
   readonly schemaId: number;
   readonly inputs: Offsets;
   readonly outputs: Offsets;
-  /** The least of the tables' watermarks. */
+  /** The stage has taken in every change of its tables that is earlier than this. */
   readonly watermarkMs: number;
-  /** They belong to the first of the worker's tasks, and move with it. */
+  /** The counts belong to the first of the worker's tasks, and move with it. */
   readonly counts: StageCounts;
-  /** Only where the output is a table. */
+  /** Only a stage whose output is a table has this. */
   readonly table?: OutputTableCut;
-  /** Only for an aggregate, steps with state, and the stages that lead to windows or timers. */
+  /** Only aggregates, steps with state, and the stages that lead to windows or timers have this. */
   readonly clock?: ClockCut;
 }
 
@@ -89,18 +89,18 @@ export interface MergedStageCut extends StageCut {
 
 /** How far in event time a flow of events has come. */
 export interface EventTime {
-  /** The least, over the stream's partitions that are not quiet, of the latest time that each has had. */
+  /** The least, over the stream's partitions that are not idle, of the latest time that each has had. */
   readonly timeMs: number;
-  /** If some partitions are quiet: when they were last seen to be. */
+  /** When some partitions were last seen to be idle, if any are. */
   readonly quietAtMs?: number;
   /** All that was in the stage's input at this moment has come this far. */
   readonly readAtMs: number;
 }
 
 export interface ClockCut {
-  /** By partition of a stream, the latest time that its events have had. */
+  /** For each partition of the stream, the latest time that its events have had. */
   readonly latestMs: readonly number[];
-  /** For the stage's input, and then for each repartition. The last holds for its output. */
+  /** The watermark of the stage's input, and then that of each repartition. The last also holds for the output. */
   readonly levels: readonly EventTime[];
 }
 
@@ -108,13 +108,13 @@ export interface OutputTableCut {
   readonly topic: string;
   readonly captureId: string;
   readonly key: readonly KeyPart[];
-  /** The time of the earliest change whose effect is still on its way, as a chore or as mail to a task. */
+  /** The time of the earliest change whose effect is still on its way, as stored work or as a message to a task. */
   readonly pendingMs?: number;
   /** The first watermark that the tasks' inputs reached. */
   readonly loadedAtMs?: number;
 }
 
-/** Whether every change up to this time that the join has read has had its whole effect. */
+/** Whether every change up to this time that the stage has read has had its whole effect. */
 export function hasSettled({ table }: Pick<StageCut, 'table'>, timeMs: number): boolean {
   return table?.pendingMs === undefined || table.pendingMs > timeMs;
 }
@@ -126,21 +126,21 @@ export interface GenerationCut {
   readonly rejected: number;
   /** Whether it has caught up at least once on its owner's disk. */
   readonly ready: boolean;
-  /** Until it is ready, in offsets of its topic. */
+  /** How far the build is, in offsets of its topic. It has this only until it is ready. */
   readonly build?: { readonly done: number; readonly total: number; readonly perSecond: number };
   /** Why it does not follow its topic at present. */
   readonly problem?: string;
-  /** It is not being tried again. */
+  /** Whether the owner has given up trying it again. */
   readonly hasStopped?: boolean;
 }
 
-/** A report only: a generation's durable position is stored with its documents. */
+/** It is only a report. A generation's durable position is stored with its documents. */
 export interface IndexCut {
   /** How many entries of the index's ledger the owner has carried out. */
   readonly revision: number;
-  /** By the generation's id. */
+  /** The key is the generation's id. */
   readonly generations: Readonly<Record<string, GenerationCut>>;
-  /** Why the alias could not be set, or a dropped generation's data not be deleted. */
+  /** Why the owner could not set the alias, or could not delete a dropped generation's data. */
   readonly problem?: string;
 }
 

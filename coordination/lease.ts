@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { digest } from '../base/digest.ts';
 import { explain, isTransient } from '../base/errors.ts';
 import { pause } from '../base/time.ts';
@@ -16,7 +17,7 @@ import {
 } from './progress.ts';
 
 const STANDBY_POLL_MS = 500;
-const STANDBY_NOTICE_TRIES = 2;
+const STANDBY_LOG_AFTER_POLLS = 2;
 
 export function progressBatch<Cut>(
   context: PartContext,
@@ -31,30 +32,35 @@ export function progressBatch<Cut>(
     ...content,
     waitsFor,
   };
-  // Compaction keeps the last record of each set of tasks, and so the last word on each task.
+  // Compaction keeps the last record of each set of tasks, and so the last cut of each task.
   return jsonBatch(topic, content.tasks ? `tasks ${digest(content.tasks.own)}` : 'cut', progress);
 }
 
-/** What a claim is made from. */
+/** What a lease is made from, once its writer has fenced the last owner. */
 export interface Grant<Cut> {
   readonly topic: string;
   readonly writer: Writer;
   /** The last cut that was committed. */
   readonly cut: Cut | undefined;
-  /** Where the claim is to some of a part's tasks. */
-  readonly share?: Required<Pick<Progress<Cut>, 'seat' | 'tasks'>> & {
-    consumed(cut: Cut): Position[];
-    /** Whether the worker goes on, with another share. */
-    staysOn(error: unknown): boolean;
-  };
+  /** A worker of a group has a lease on only some of the part's tasks. */
+  readonly worker?: GroupWorker<Cut>;
+}
+
+export interface GroupWorker<Cut> {
+  readonly slot: number;
+  readonly tasks: NonNullable<Progress<Cut>['tasks']>;
+  /** The offsets to commit to the group with this cut. The group refuses them after a rebalance, which is the fence. */
+  consumed(cut: Cut): Position[];
+  /** Whether the worker goes on with another assignment, and so must not report that it has stopped. */
+  staysOn(error: unknown): boolean;
 }
 
 /**
  * The right to run one part, and the only way for it to write. Every commit ends with the part's cut.
- * Locks and beats only keep two owners from taking turns; it is the log's fencing that makes one owner safe.
+ * Locks and heartbeats only keep two owners from taking turns. It is the log's fencing that makes one owner safe.
  */
 export class Lease<Cut> {
-  /** Shown by `evert status`. */
+  /** These two go into the next progress record, and `evert status` shows them. */
   note: string | undefined;
   waitsFor: PartName | undefined;
   /** The last cut that was committed. */
@@ -63,7 +69,7 @@ export class Lease<Cut> {
   readonly signal: AbortSignal;
 
   private readonly ending = new AbortController();
-  private readonly beats = setInterval(() => this.beat(), HEARTBEAT_EVERY_MS / 4);
+  private readonly heartbeats = setInterval(() => this.sendHeartbeat(), HEARTBEAT_EVERY_MS / 4);
   private commits: Promise<void> = Promise.resolve();
   private queued = 0;
   private writtenAtMs = 0;
@@ -78,7 +84,7 @@ export class Lease<Cut> {
     this.signal = this.ending.signal;
     stop.addEventListener('abort', this.end);
     if (stop.aborted) this.end();
-    this.beat();
+    this.sendHeartbeat();
   }
 
   /** Stands by while the part has another owner, then does its work until `stop` aborts. */
@@ -94,7 +100,7 @@ export class Lease<Cut> {
     for (let tries = 0; !stop.aborted; tries++) {
       const lock = context.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(context.lockPath(part));
       if (!lock) {
-        if (tries === STANDBY_NOTICE_TRIES)
+        if (tries === STANDBY_LOG_AFTER_POLLS)
           context.logger(part.name, `standing by while ${feed.latest?.owner ?? context.id} runs it`);
         await pause(STANDBY_POLL_MS, stop);
         continue;
@@ -104,7 +110,7 @@ export class Lease<Cut> {
         // Fence first and read second, or the old owner could commit in between.
         writer = await log.writer(context.names.internal(part.kind, versionedName(part)));
         const latest = await feed.refresh(log, { settled: true });
-        // An index's cut only reports on its last owner's disk.
+        // An index's cut only describes its last owner's disk, so a new owner must not go on from it.
         const cut = part.kind === 'index' ? undefined : latest?.cut;
         return await Lease.use(context, { topic: feed.topic, writer, cut }, stop, work);
       } finally {
@@ -114,6 +120,7 @@ export class Lease<Cut> {
     }
   }
 
+  /** Does the work under a lease that the caller has fenced for, and reports how it ended. */
   static async use<Cut>(
     context: PartContext,
     grant: Grant<Cut>,
@@ -122,14 +129,14 @@ export class Lease<Cut> {
   ): Promise<void> {
     const lease = new Lease(context, grant, stop);
     try {
-      // Stopping cuts work short wherever it is, and a failed commit is the cause of whatever follows it.
+      // Work that is aborted may throw anything. If a failed commit aborted it, `settle` throws that cause.
       await work(lease).catch((error: unknown) => {
         if (!lease.signal.aborted) throw error;
       });
       await lease.settle();
     } catch (error) {
       const refusal = await lease.release(error);
-      // An owner that has been replaced takes its successor's work for damage, and must not give up over that.
+      // A replaced owner may take its successor's work for damage. If it is fenced, that is the real cause, so it stands by.
       throw isTransient(refusal) && !isTransient(error) ? refusal : error;
     }
     await lease.release();
@@ -149,20 +156,20 @@ export class Lease<Cut> {
     return this.commits;
   }
 
-  /** Leaves word of how the part ended, if the writer still can. Otherwise returns why it cannot. */
+  /** Reports how the part ended. If the writer can no longer commit, it returns that error. */
   private async release(error?: unknown): Promise<unknown> {
-    clearInterval(this.beats);
+    clearInterval(this.heartbeats);
     this.stop.removeEventListener('abort', this.end);
     this.end();
     this.note = error === undefined ? undefined : explain(error);
     this.waitsFor = undefined;
     const failedState = isTransient(error) ? 'retrying' : 'failed';
-    if (!this.grant.share?.staysOn(error))
+    if (!this.grant.worker?.staysOn(error))
       this.enqueue(error === undefined ? 'stopped' : failedState, [], () => this.cut);
     return this.commits.catch((refusal: unknown) => refusal);
   }
 
-  private beat(): void {
+  private sendHeartbeat(): void {
     if (this.queued > 0 || Date.now() - this.writtenAtMs < HEARTBEAT_EVERY_MS) return;
     this.enqueue('running', [], () => this.cut);
   }
@@ -172,16 +179,17 @@ export class Lease<Cut> {
     batches: readonly Batch[],
     cutAt: (ends: readonly Position[]) => Cut | undefined,
   ): void {
-    const { topic, writer, share } = this.grant;
+    const { topic, writer, worker } = this.grant;
     let cut: Cut | undefined;
     const build = (ends: readonly Position[]): Buffer => {
       cut = cutAt(ends);
+      assert(cut !== undefined || this.cut === undefined, `a record of ${topic} would hide the last cut`);
       this.writtenAtMs = Date.now();
       const { note, waitsFor, context } = this;
-      return progressBatch(context, topic, { state, seat: share?.seat, tasks: share?.tasks, note, waitsFor, cut })
+      return progressBatch(context, topic, { state, seat: worker?.slot, tasks: worker?.tasks, note, waitsFor, cut })
         .bytes;
     };
-    const consumed = share && (() => share.consumed(cut!));
+    const consumed = worker && (() => worker.consumed(cut!));
     this.queued++;
     this.commits = this.commits.then(async () => {
       await writer.commit(batches, { topic, partition: 0, build, consumed });

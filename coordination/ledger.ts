@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { assertFormat, EvertError } from '../base/errors.ts';
-import { pause } from '../base/time.ts';
+import type { RetryPolicy } from '../base/retry.ts';
+import { Backoff } from '../base/retry.ts';
 import { type Fetched, keptTopic, type Log } from '../log/log.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 
 const LEDGER_FORMAT = 1;
-const TRIES_MAX = 50;
+const CONTENTION: RetryPolicy = { attemptsMax: 50, firstDelayMs: 10, delayMsMax: 250, jitter: true };
 
 interface Proposal<Entry> {
   readonly version: number;
@@ -44,16 +45,17 @@ export class Ledger<Entry> {
   }
 
   /** Keeps `entries` current until the signal aborts. */
-  async follow(signal: AbortSignal, onNews?: () => void): Promise<void> {
+  async follow(signal: AbortSignal, onRecords?: () => void): Promise<void> {
     for await (const fetched of scan(this.log, this.topic, { from: [this.offset], signal })) {
       this.accept(fetched);
-      onNews?.();
+      onRecords?.();
     }
   }
 
   /** Appends what `decide` makes of the current entries, asking again whenever another writer was first. */
   async append(decide: () => Entry | undefined): Promise<void> {
-    for (let tries = 0; tries < TRIES_MAX; tries++) {
+    const backoff = new Backoff(CONTENTION);
+    for (;;) {
       await this.refresh();
       const entry = decide();
       if (entry === undefined) return;
@@ -62,7 +64,8 @@ export class Ledger<Entry> {
       await this.log.append(jsonBatch(this.topic, proposal.id, proposal));
       await this.refresh();
       if (this.ids[proposal.revision] === proposal.id) return;
-      await pause(Math.random() * 10 * tries);
+      if (backoff.isExhausted) break;
+      await backoff.wait();
     }
     throw new EvertError('LOG_UNREACHABLE', `other writers kept changing ${this.topic}`, 'Try again.');
   }

@@ -5,11 +5,11 @@ import type { ProgressFeed } from './progress.ts';
 /** After a longer silence it is cheaper to look back from the end than to read what came between. */
 const READ_ON_MS = 5 * SECOND_MS;
 
-/** A part's newest cut, for those who ask often. It costs nothing between looks, and callers share a look. */
+/** A part's newest cut, for those who ask often. It costs nothing between polls, and callers share one that is under way. */
 export class LiveCut<Cut> {
   private readonly reader: Reader;
-  private looking: Promise<Cut | undefined> | undefined;
-  private lookedAtMs = 0;
+  private polling: Promise<Cut | undefined> | undefined;
+  private polledAtMs = 0;
 
   constructor(
     private readonly log: Log,
@@ -18,12 +18,12 @@ export class LiveCut<Cut> {
     this.reader = log.reader();
   }
 
-  /** Waits this long for news, if there is none. */
+  /** Waits up to this long for a new record, if there is none. */
   look(waitMs: number): Promise<Cut | undefined> {
-    this.looking ??= this.read(waitMs).finally(() => {
-      this.looking = undefined;
+    this.polling ??= this.read(waitMs).finally(() => {
+      this.polling = undefined;
     });
-    return this.looking;
+    return this.polling;
   }
 
   /** Waits out a transaction that is open. */
@@ -37,10 +37,10 @@ export class LiveCut<Cut> {
 
   private async read(waitMs: number): Promise<Cut | undefined> {
     const { feed } = this;
-    if (!feed.latest || Date.now() - this.lookedAtMs > READ_ON_MS) await feed.refresh(this.log);
+    if (!feed.latest || Date.now() - this.polledAtMs > READ_ON_MS) await feed.refresh(this.log);
     else for (const fetched of await this.reader.fetch([feed], waitMs)) feed.accept(fetched);
     if (!feed.latest) await pause(waitMs);
-    this.lookedAtMs = Date.now();
+    this.polledAtMs = Date.now();
     return feed.latest?.cut;
   }
 }

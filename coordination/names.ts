@@ -2,7 +2,7 @@
 export class Names {
   constructor(readonly namespace: string | undefined) {}
 
-  /** Those of another deployment, whose namespace is empty if it has none. Undefined means this one. */
+  /** The names of another deployment. An empty namespace means one that has none, and undefined means this deployment. */
   of(namespace: string | undefined): Names {
     return namespace === undefined ? this : new Names(namespace || undefined);
   }

@@ -8,7 +8,7 @@ import type { Names } from './names.ts';
 
 export const PROGRESS_FORMAT = 1;
 export const HEARTBEAT_EVERY_MS = 2 * SECOND_MS;
-/** Three times what a broker allows one of our transactions. */
+/** This is three times as long as a broker lets one of our transactions stay open. */
 const HANGS_AFTER_MS = 90 * SECOND_MS;
 
 export const PROGRESS_SETTINGS: TopicSettings = {
@@ -17,19 +17,17 @@ export const PROGRESS_SETTINGS: TopicSettings = {
   cleanup: { kind: 'compact', lagMs: 0, tombstoneMs: DAY_MS },
 };
 
-export type PartKind = 'connector' | 'join' | 'archive' | 'index';
-
 export interface PartName {
-  /** `retry` sends a join's dead letters through again, and `replay` an archive's events. */
-  readonly kind: PartKind | 'retry' | 'replay';
+  /** Every stage is a `join` here. `retry` sends a stage's dead letters through again, and `replay` an archive's events. */
+  readonly kind: 'connector' | 'join' | 'archive' | 'index' | 'retry' | 'replay';
   readonly name: string;
-  /** Each version of a join is a part of its own. */
+  /** Each version of a stage is a part of its own. */
   readonly version?: number;
-  /** For a part of another deployment. Empty if that has no namespace. */
+  /** Only a part of another deployment has this. It is empty if that deployment has no namespace. */
   readonly namespace?: string;
 }
 
-/** Without the rest of its config, so that it can be stored. */
+/** Leaves out the rest of a part's config, which may hold secrets, so that the name can be stored. */
 export function nameOnly({ kind, name, version, namespace }: PartName): PartName {
   return { kind, name, version, namespace };
 }
@@ -43,19 +41,19 @@ export interface Progress<Cut> {
   readonly version: typeof PROGRESS_FORMAT;
   readonly writtenAtMs: number;
   readonly owner: string;
-  /** Which of its owner's workers wrote it. */
+  /** The slot of the worker that wrote it, among its owner's workers. */
   readonly seat?: number;
   /** The tasks that the cut is about, where several workers share the part. */
   readonly tasks?: { readonly own: readonly number[]; readonly count: number };
   readonly state: 'running' | 'retrying' | 'stopped' | 'failed';
   /** What the part is busy with, or why it failed. */
   readonly note?: string;
-  /** The connector or join without which the part cannot go on. */
+  /** The connector or stage without which the part cannot go on. */
   readonly waitsFor?: PartName;
   readonly cut?: Cut;
 }
 
-/** Each part has its own, so that a dead part's open transaction holds up no other's readers. */
+/** Each part has its own topic, so that a dead part's open transaction holds up no other's readers. */
 export function progressTopic(names: Names, part: PartName): string {
   return names.of(part.namespace).internal('progress', part.kind, versionedName(part));
 }
@@ -91,16 +89,16 @@ export class ProgressFeed<Cut> {
     for (const { json, offset } of [...newest.values()].sort((a, b) => a.offset - b.offset)) {
       const progress: Progress<Cut> = JSON.parse(json.toString());
       assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
-      this.take(progress, offset);
+      this.apply(progress, offset);
     }
   }
 
-  protected take(progress: Progress<Cut>, offset: number): void {
+  protected apply(progress: Progress<Cut>, offset: number): void {
     this.latest = progress;
     this.latestOffset = offset;
   }
 
-  /** Whether the records from this offset on have told all that there is to know. */
+  /** Whether the records from this offset on are enough to know the part's progress. */
   protected isKnownFrom(offset: number): boolean {
     return this.latestOffset >= offset;
   }
@@ -131,10 +129,12 @@ export class ProgressFeed<Cut> {
   ): Promise<Progress<Cut> | undefined> {
     const [range] = (await log.ranges(this.topic)) ?? [];
     if (!range || range.end <= this.offset) return this.latest;
-    const [floor, deadlineMs] = [Math.max(range.start, this.offset), Date.now() + HANGS_AFTER_MS];
+    const floor = Math.max(range.start, this.offset);
+    const deadlineMs = Date.now() + HANGS_AFTER_MS;
     const reader = log.reader();
     try {
-      for (let window = 16, from = range.end; !this.isKnownFrom(from) && from > floor; window *= 16) {
+      let from = range.end;
+      for (let window = 16; !this.isKnownFrom(from) && from > floor; window *= 16) {
         from = Math.max(floor, range.end - window);
         this.offset = from;
         for (let end = range.end; this.offset < end && !signal?.aborted; ) {

@@ -29,16 +29,16 @@ function greatest(all: readonly Offsets[]): Offsets {
 }
 
 function slowest(all: readonly EventTime[]): EventTime {
-  const quiet = all.flatMap(({ quietAtMs }) => quietAtMs ?? []);
+  const idle = all.flatMap(({ quietAtMs }) => quietAtMs ?? []);
   return {
     timeMs: Math.min(...all.map(({ timeMs }) => timeMs)),
-    quietAtMs: quiet.length > 0 ? Math.min(...quiet) : undefined,
+    quietAtMs: idle.length > 0 ? Math.min(...idle) : undefined,
     readAtMs: Math.min(...all.map(({ readAtMs }) => readAtMs)),
   };
 }
 
-/** Workers of an edited join may differ in their repartitions for a while, and then there is no word. */
-function jointClock(cuts: readonly StageCut[]): ClockCut | undefined {
+/** During a rolling edit, workers may differ in their repartitions. The stage then has no event time. */
+function mergeClocks(cuts: readonly StageCut[]): ClockCut | undefined {
   const clocks = cuts.flatMap(({ clock }) => clock ?? []);
   const { levels } = clocks[0] ?? { levels: [] };
   if (clocks.length < cuts.length || clocks.some((other) => other.levels.length !== levels.length)) return undefined;
@@ -64,44 +64,45 @@ function isLoaded(cuts: readonly StageCut[], table: OutputTableCut, writtenAtMs:
   return loaded.length === cuts.length && hasSettled({ table }, unknownUntilMs);
 }
 
-interface Placed {
+interface AtOffset {
   readonly progress: Progress<StageCut>;
   readonly offset: number;
 }
 
-/** Follows the progress of a join, whose workers each write of their own tasks. `latest` is all of it as one. */
+/** Follows the progress of a stage, where each worker reports on its own tasks. `latest` merges all of their records. */
 export class StageFeed extends ProgressFeed<MergedStageCut> {
-  private readonly byTask: (Placed | undefined)[] = [];
-  private newest: Placed | undefined;
+  private readonly byTask: (AtOffset | undefined)[] = [];
+  private newest: AtOffset | undefined;
 
   ofTask(task: number): Progress<StageCut> | undefined {
     return this.byTask[task]?.progress;
   }
 
+  /** A worker's counts belong to its first task, so that each is summed once however the tasks move. */
   countsOf(tasks: readonly number[]): StageCounts {
     return sumCounts(
       tasks.flatMap((task) => (this.ofTask(task)?.tasks?.own[0] === task ? this.ofTask(task)!.cut!.counts : [])),
     );
   }
 
-  protected override take(progress: Progress<StageCut>, offset: number): void {
-    const placed = { progress, offset };
+  protected override apply(progress: Progress<StageCut>, offset: number): void {
+    const record = { progress, offset };
     const { own = [], count = 0 } = progress.tasks ?? {};
     this.byTask.length = Math.max(this.byTask.length, count);
-    for (const task of own) if (offset > (this.byTask[task]?.offset ?? -1)) this.byTask[task] = placed;
-    if (offset > (this.newest?.offset ?? -1)) this.newest = placed;
+    for (const task of own) if (offset > (this.byTask[task]?.offset ?? -1)) this.byTask[task] = record;
+    if (offset > (this.newest?.offset ?? -1)) this.newest = record;
     this.latest = this.merge(this.newest!.progress);
   }
 
   protected override isKnownFrom(offset: number): boolean {
-    return this.byTask.length > 0 && [...this.byTask].every((placed) => placed && placed.offset >= offset);
+    return this.byTask.length > 0 && [...this.byTask].every((record) => record && record.offset >= offset);
   }
 
   private merge(newest: Progress<StageCut>): Progress<MergedStageCut> {
-    const placed = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
-    const cuts = placed.map(({ progress }) => progress.cut!);
+    const records = [...new Set(this.byTask)].flatMap((one) => one ?? []).sort((a, b) => a.offset - b.offset);
+    const cuts = records.map(({ progress }) => progress.cut!);
     if (cuts.length === 0) return { ...newest, cut: undefined };
-    const live = [newest, ...placed.map(({ progress }) => progress).filter(isFresh)];
+    const live = [newest, ...records.map(({ progress }) => progress).filter(isFresh)];
     const hasEveryTask = [...this.byTask].every((one) => one !== undefined);
     const table = mergeTables(cuts);
     const cut: MergedStageCut = {
@@ -110,7 +111,7 @@ export class StageFeed extends ProgressFeed<MergedStageCut> {
       outputs: greatest(cuts.map(({ outputs }) => outputs)),
       watermarkMs: Math.min(...cuts.map(({ watermarkMs }) => watermarkMs)),
       counts: this.countsOf([...this.byTask.keys()]),
-      clock: hasEveryTask ? jointClock(cuts) : undefined,
+      clock: hasEveryTask ? mergeClocks(cuts) : undefined,
       table,
       isTableLoaded: table !== undefined && hasEveryTask && isLoaded(cuts, table, newest.writtenAtMs),
     };

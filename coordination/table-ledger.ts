@@ -9,18 +9,18 @@ export type Columns = Readonly<Record<string, string | null>>;
 
 export interface ReaderEntry {
   readonly part: PartName;
-  /** Null once the part is gone. */
+  /** It is null once the part is gone. */
   readonly columns: Columns | null;
 }
 
-type Note = { readonly writer: PartName } | ReaderEntry;
+type Entry = { readonly writer: PartName } | ReaderEntry;
 
 export function tableLedgerTopic(tableTopic: string): string {
   return `${tableTopic}._evert`;
 }
 
 export class TableLedger {
-  private readonly ledger: Ledger<Note>;
+  private readonly ledger: Ledger<Entry>;
 
   constructor(
     private readonly context: PartContext,
@@ -34,32 +34,32 @@ export class TableLedger {
     return this;
   }
 
-  /** Undefined for a topic that no part of Evert's has written. */
+  /** It is undefined for a topic that no part of Evert's has written. */
   get writer(): PartName | undefined {
-    return this.ledger.entries.findLast((note) => 'writer' in note)?.writer;
+    return this.ledger.entries.findLast((entry) => 'writer' in entry)?.writer;
   }
 
   get readers(): ReaderEntry[] {
-    const notes = this.ledger.entries.filter((note) => 'part' in note);
-    return [...new Map(notes.map((note) => [JSON.stringify(note.part), note])).values()].filter(
+    const entries = this.ledger.entries.filter((entry) => 'part' in entry);
+    return [...new Map(entries.map((entry) => [JSON.stringify(entry.part), entry])).values()].filter(
       ({ columns }) => columns,
     );
   }
 
-  recordWriter(connector: PartName): Promise<void> {
-    const writer = this.placed(connector);
+  recordWriter(part: PartName): Promise<void> {
+    const writer = this.withNamespace(part);
     return this.ledger.append(() => (isDeepStrictEqual(this.writer, writer) ? undefined : { writer }));
   }
 
   recordReader(reader: PartName, columns: Columns | null): Promise<void> {
-    const part = this.placed(reader);
+    const part = this.withNamespace(reader);
     return this.ledger.append(() => {
-      const noted = this.readers.find((note) => isDeepStrictEqual(note.part, part))?.columns ?? null;
-      return this.writer && !isDeepStrictEqual(noted, columns) ? { part, columns } : undefined;
+      const recorded = this.readers.find((entry) => isDeepStrictEqual(entry.part, part))?.columns ?? null;
+      return this.writer && !isDeepStrictEqual(recorded, columns) ? { part, columns } : undefined;
     });
   }
 
-  private placed({ kind, name, version }: PartName): PartName {
+  private withNamespace({ kind, name, version }: PartName): PartName {
     return { kind, name, ...(version && { version }), namespace: this.context.names.namespace ?? '' };
   }
 }

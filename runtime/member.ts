@@ -6,6 +6,7 @@ import type { Reading } from '../base/metrics.ts';
 import type { StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCounts, StageCut } from '../coordination/cuts.ts';
+import type { GroupWorker } from '../coordination/lease.ts';
 import { Lease } from '../coordination/lease.ts';
 import { progressTopic } from '../coordination/progress.ts';
 import { StageFeed, sumCounts } from '../coordination/stage-feed.ts';
@@ -147,8 +148,8 @@ export class Member {
       counts: feed.countsOf(active),
       ...processor.initial,
     };
-    const share = {
-      seat: this.slot,
+    const worker: GroupWorker<StageCut> = {
+      slot: this.slot,
       tasks: { own: active, count: taskCount },
       consumed: (done: StageCut): Position[] =>
         inputs.map(({ topic, partition }) => ({ topic, partition, offset: done.inputs[topic]![partition]! })),
@@ -157,7 +158,7 @@ export class Member {
     this.running = tasks;
     const run = (lease: Lease<StageCut>): Promise<void> =>
       new Worker({ context, name: this.stage.name, lease, stores, tasks, topics, processor }).run(epoch.ending);
-    await Lease.use(context, { topic: feed.topic, writer, cut, share }, stop, (lease) =>
+    await Lease.use(context, { topic: feed.topic, writer, cut, worker }, stop, (lease) =>
       run(lease).finally(() => processor.close()),
     );
   }

@@ -29,14 +29,14 @@ export class Boundaries {
     return this.cuts === undefined;
   }
 
-  /** The newest one. The topic's ends are read second: older ones could lie within one of the cut's transactions. */
+  /** The newest boundary. Read the cut first and the topic's ends second, or the ends could lie within a transaction. */
   async first(log: Log): Promise<number[]> {
     const offsets = tableAtCut(await this.cuts?.look(0), this.topic)?.offsets;
     const ends = await endOffsets(log, this.topic);
     return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));
   }
 
-  /** The newest one, given what was just fetched from `offsets`. Within a long transaction it waits for the end. */
+  /** The newest boundary, given what was just fetched from `offsets`. Within a long transaction it waits for the end. */
   async next(offsets: readonly number[], results: readonly Fetched[], signal: AbortSignal): Promise<number[]> {
     const { cuts, topic } = this;
     const reach = (pick: (fetched: Fetched) => number): number[] => {

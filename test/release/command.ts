@@ -25,6 +25,18 @@ export async function waitFor(what, look) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
+/** Asks a route for its JSON, with a POST if there is a body. */
+export async function call(url, body, headers = {}) {
+  const post = {
+    method: 'POST',
+    body: JSON.stringify(body),
+    headers: { 'content-type': 'application/json', ...headers },
+  };
+  const response = await fetch(url, body === undefined ? { headers } : post);
+  if (!response.ok) throw new Error(`${url} answered ${response.status}: ${await response.text()}`);
+  return response.json();
+}
+
 /** Lends a temporary copy of a folder that lies beside this file. */
 export async function inCopyOf(name, work) {
   const folder = mkdtempSync(join(tmpdir(), 'evert-release-'));
@@ -73,9 +85,9 @@ export function commandOf(build, folder, env = {}) {
 
     json: async (...args) => JSON.parse(await command.run(...args, '--json')),
 
-    /** Lends the address of an `evert run`, and then stops that cleanly. */
-    async serving(names, work) {
-      const args = ['run', ...names, '--listen', '127.0.0.1:0'];
+    /** Lends the address of an `evert run` with these arguments, and then stops that cleanly. */
+    async serving(more, work) {
+      const args = ['run', ...more, '--listen', '127.0.0.1:0'];
       const { child, ended, stderr } = start(args);
       const hasEnded = () => child.exitCode !== null || child.signalCode !== null;
       const address = () => /listening on (\S+)\n/.exec(stderr())?.[1];

@@ -8,7 +8,7 @@ import Decoder from 'kafkajs/src/protocol/decoder.js';
 import decodeBatch from 'kafkajs/src/protocol/recordBatch/v0/decoder.js';
 import { globSync } from 'tinyglobby';
 import { parse } from 'yaml';
-import { beside, commandOf, inCopyOf, waitFor } from './command.ts';
+import { beside, call, commandOf, inCopyOf, waitFor } from './command.ts';
 
 const LOG_FILE = '.evert/log/log.sqlite';
 
@@ -72,12 +72,12 @@ async function runAll(build, folder) {
   await commandOf(build, folder, env).serving([...STAGES, ...INDEXES], async (url) => {
     await waitFor('the tables to be loaded', async () => (await fetch(`${url}/v1/ready`)).ok);
     await waitFor('a cut of every part', async () => {
-      const { parts } = await (await fetch(`${url}/v1/status`)).json();
+      const { parts } = await call(`${url}/v1/status`);
       const hasCut = ({ state, counts, generations }) => state === 'running' && (counts || generations?.length > 0);
       return parts.filter(({ kind }) => kind !== 'connector').every(hasCut);
     });
     // Reading by key makes a LevelDB of its own.
-    await fetch(`${url}/v1/tables/totals`);
+    await call(`${url}/v1/tables/totals`);
   });
 }
 

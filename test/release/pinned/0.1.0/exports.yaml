@@ -1,0 +1,12 @@
+# Written by test/release/pin.ts from the build of release 0.1.0. Do not edit it.
+EvertError: [function]
+countryOfIp: [function]
+createDriver: [function]
+derive: [function]
+durationMs: [function]
+enrich: [function]
+filter: [function]
+fold: [function]
+open: [function]
+pairEvents: [function]
+package.json bin: [evert at dist/cli/main.js]

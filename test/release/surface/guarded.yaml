@@ -1,0 +1,4 @@
+include: streams.yaml
+server:
+  tokens:
+    reader: { token: a-token-for-this-test, rights: [query] }

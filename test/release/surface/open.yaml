@@ -1,0 +1,2 @@
+include: streams.yaml
+server: { pages: site }

@@ -1,0 +1,3 @@
+import { filter } from 'evert';
+
+export const keepAll = filter(() => true);

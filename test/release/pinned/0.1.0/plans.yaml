@@ -19,7 +19,7 @@ jobs:
     worker-0/_state/1: ebba1dd1-2c53-4ab5-bd89-cb3681ab0dc5
 totals:
   fingerprint: 10d24e17ab0ae38a
-  traits: ""
+  traits: ''
   inputs:
     - plans.visits
     - plans._evert.retries.totals
@@ -301,14 +301,14 @@ table-statement:
   stores: {}
 every-function:
   fingerprint: b84914289959dc23
-  traits: ""
+  traits: ''
   inputs:
     - plans.visits
     - plans._evert.retries.every-function
     - plans._evert.repartition.every-function.by.1
   output: plans.every-function
   outputSchema: '{"type":"record","name":"evert.aggregates.every_function","fields":[{"name":"rows","type":"long"},{"name":"spaced","type":"long"},{"name":"values","type":"long"},{"name":"constants","type":"long"},{"name":"chosen","type":"long"},{"name":"sumInt","type":["null","long"]},{"name":"sumLong","type":["null","string"]},{"name":"sumDouble","type":["null","double"]},{"name":"sumDecimal","type":["null","string"]},{"name":"sumComputed","type":["null","string"]},{"name":"avgInt","type":["null","string"]},{"name":"avgLong","type":["null","string"]},{"name":"avgDouble","type":["null","double"]},{"name":"avgDecimal","type":["null","string"]},{"name":"minInt","type":["null","int"]},{"name":"minText","type":["null","string"]},{"name":"minTime","type":["null",{"type":"long","logicalType":"timestamp-micros"}]},{"name":"minDecimal","type":["null","string"]},{"name":"maxLong","type":["null","long"]},{"name":"maxDouble","type":["null","double"]},{"name":"maxDate","type":["null",{"type":"int","logicalType":"date"}]},{"name":"maxLocal","type":["null",{"type":"long","logicalType":"local-timestamp-micros"}]},{"name":"lastFlag","type":["null","boolean"]},{"name":"lastUuid","type":["null",{"type":"string","logicalType":"uuid"}]},{"name":"lastText","type":["null","string"]},{"name":"distinctText","type":"long"},{"name":"distinctLong","type":"long"},{"name":"median","type":["null","double"]},{"name":"highest","type":["null","double"]},{"name":"topText","type":{"type":"array","items":{"type":"record","name":"evert.top.topText","fields":[{"name":"value","type":"string"},{"name":"count","type":"long"},{"name":"exact","type":"boolean"}]}}},{"name":"topInt","type":{"type":"array","items":{"type":"record","name":"evert.top.topInt","fields":[{"name":"value","type":"int"},{"name":"count","type":"long"},{"name":"exact","type":"boolean"}]}}}]}'
-  tableKey: "[]"
+  tableKey: '[]'
   ownTopics:
     plans._evert.repartition.every-function.by.1: '{"type":"record","name":"Visit","fields":[{"name":"id","type":"string"},{"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}},{"name":"userId","type":["null","long"],"default":null},{"name":"page","type":"string"},{"name":"ms","type":"int"},{"name":"share","type":"double","default":0},{"name":"isNew","type":"boolean","default":false},{"name":"device","type":["null",{"type":"string","logicalType":"uuid"}],"default":null},{"name":"day","type":["null",{"type":"int","logicalType":"date"}],"default":null},{"name":"price","type":["null",{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}],"default":null}]}'
     plans._evert.state.every-function: no schema
@@ -317,7 +317,7 @@ every-function:
   stores: {}
 tumbling:
   fingerprint: e1538fd75cc8ec07
-  traits: ""
+  traits: ''
   inputs:
     - plans.visits
     - plans._evert.retries.tumbling
@@ -333,7 +333,7 @@ tumbling:
   stores: {}
 hopping:
   fingerprint: e2a67c55078dbc5b
-  traits: ""
+  traits: ''
   inputs:
     - plans.select-stars
     - plans._evert.retries.hopping
@@ -349,7 +349,7 @@ hopping:
   stores: {}
 sessions:
   fingerprint: c49eacc0745fbae5
-  traits: ""
+  traits: ''
   inputs:
     - plans.clicks
     - plans._evert.retries.sessions.v3
@@ -365,7 +365,7 @@ sessions:
   stores: {}
 stateless:
   fingerprint: a2e612ef89399000
-  traits: ""
+  traits: ''
   inputs:
     - plans.visits
     - plans._evert.retries.stateless
@@ -377,7 +377,7 @@ stateless:
   stores: {}
 with-state:
   fingerprint: a5e5612cae3227a4
-  traits: ""
+  traits: ''
   inputs:
     - plans.clicks
     - plans._evert.retries.with-state
@@ -392,7 +392,7 @@ with-state:
   stores: {}
 with-tables:
   fingerprint: 53408b9a69d395de
-  traits: ""
+  traits: ''
   inputs:
     - plans.select-stars
     - plans._evert.retries.with-tables
@@ -406,7 +406,7 @@ with-tables:
     worker-0/users/whole: 05c6b93f82c57e73
 folded:
   fingerprint: 5a55f70430e93229
-  traits: ""
+  traits: ''
   inputs:
     - plans.visits
     - plans._evert.retries.folded

@@ -1,6 +1,7 @@
 // All that Evert needs from inside kafkajs, which is pinned to one version for that reason.
 // kafkajs does sockets, TLS, SASL and the small requests. Its producer and consumer are not used:
 // they can lose or double records within a transaction, and they make several objects per record.
+// A host program may use the same copy of kafkajs, so change only the objects that a Connection has made itself.
 import { randomUUID } from 'node:crypto';
 import { createRequire } from 'node:module';
 import net from 'node:net';
@@ -14,7 +15,7 @@ export interface KafkaOptions {
   readonly ssl?: KafkaConfig['ssl'];
   readonly sasl?: KafkaConfig['sasl'];
   readonly compression?: WrittenCodec;
-  /** For the topics that are created. */
+  /** This and `topicSettings` apply when Evert creates a topic. */
   readonly replicationFactor?: number;
   readonly topicSettings?: BrokerSettings;
 }
@@ -50,10 +51,19 @@ export interface BrokerCalls extends Pick<Broker, 'connect' | 'metadata' | 'apiV
     resources: { type: number; name: string }[];
   }): Promise<{ resources: { configEntries: { configName: string; configValue: string }[] }[] }>;
   deleteTopics(request: { topics: string[]; timeout: number }): Promise<unknown>;
-  readonly connectionPool: { send(exchange: unknown): Promise<unknown> };
+  readonly connectionPool: {
+    readonly pool: readonly { readonly requestQueue: RequestQueue }[];
+    send(exchange: unknown): Promise<unknown>;
+  };
 }
 
-/** A request whose bytes are written and read by us. */
+/** kafkajs has one of these for each socket. Requests wait in `pending` while the broker throttles the client. */
+interface RequestQueue {
+  readonly pending: readonly unknown[];
+  scheduleCheckPendingRequests(): void;
+}
+
+/** A request that Evert encodes and decodes itself. kafkajs adds only the header. */
 export interface RawRequest<Reply> {
   readonly apiName: string;
   readonly apiKey: number;
@@ -64,15 +74,9 @@ export interface RawRequest<Reply> {
 
 const CONNECT_TIMEOUT_MS = 5000;
 const REQUEST_TIMEOUT_MS = 15_000;
+/** The length of a UUID. */
 const TOKEN_BYTES = 36;
 const require = createRequire(import.meta.url);
-
-// kafkajs re-arms this timer with a negative delay for ever, which wakes an idle process 800 times a second.
-const queue = require('kafkajs/src/network/requestQueue').prototype;
-const scheduleCheck = queue.scheduleCheckPendingRequests;
-queue.scheduleCheckPendingRequests = function (this: { pending: unknown[] }): void {
-  if (this.pending.length > 0) scheduleCheck.call(this);
-};
 
 /** The error that kafkajs has for a code of the Kafka protocol. */
 export const protocolError: (code: number) => Error = require('kafkajs/src/protocol/error').createErrorFromCode;
@@ -81,6 +85,14 @@ export class ConnectionLost extends Error {}
 
 function isConnectionError(error: unknown): boolean {
   return error instanceof Error && /^KafkaJS(Connection|LockTimeout)/.test(error.name);
+}
+
+/** kafkajs re-arms a queue's timer with a negative delay for ever, which wakes an idle process 800 times a second. */
+function stopIdleTimer(queue: RequestQueue): void {
+  const scheduleCheck = queue.scheduleCheckPendingRequests.bind(queue);
+  queue.scheduleCheckPendingRequests = (): void => {
+    if (queue.pending.length > 0) scheduleCheck();
+  };
 }
 
 /** The connection to one broker. Once it has failed it stays failed: make a new one. */
@@ -96,7 +108,7 @@ export class Connection {
     options: KafkaOptions,
   ) {
     this.broker = this.connect(options);
-    this.broker.catch(() => undefined); // Each call reports it.
+    this.broker.catch(() => undefined); // Each call reports a failure to connect.
   }
 
   call<Reply>(request: (broker: BrokerCalls) => Promise<Reply>): Promise<Reply> {
@@ -137,7 +149,7 @@ export class Connection {
   close(cause = 'the connection was closed'): void {
     this.lost ??= new ConnectionLost(`${this.address}: ${cause}`);
     for (const fail of this.waiting) fail(this.lost);
-    // With an error, so that kafkajs drops its own timers too.
+    // A socket is destroyed with an error, so that kafkajs drops its own timers too.
     for (const socket of this.sockets) socket.destroy(this.lost);
   }
 
@@ -161,10 +173,13 @@ export class Connection {
     kafka.consumer({ groupId: 'unused', allowAutoTopicCreation: false, partitionAssigners: [takeCluster] });
     const { brokerPool } = cluster as { brokerPool: { createSeedBroker(): Promise<void>; seedBroker: BrokerCalls } };
     await brokerPool.createSeedBroker();
-    await brokerPool.seedBroker.connect();
-    return brokerPool.seedBroker;
+    const broker = brokerPool.seedBroker;
+    for (const { requestQueue } of broker.connectionPool.pool) stopIdleTimer(requestQueue);
+    await broker.connect();
+    return broker;
   }
 
+  /** Makes this socket write a request's body in the place of the token that ends its frame. */
   private swapTokens(socket: net.Socket): void {
     const write = socket.write.bind(socket);
     socket.write = (frame: Buffer): boolean => {
@@ -173,6 +188,7 @@ export class Connection {
       if (!body) return write(frame);
       this.bodies.delete(token);
       const pieces = [frame.subarray(0, -TOKEN_BYTES), ...body];
+      // A frame starts with its size, which does not count those four bytes.
       frame.writeInt32BE(pieces.reduce((size, piece) => size + piece.length, -4));
       socket.cork();
       for (const piece of pieces) write(piece);

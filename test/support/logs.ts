@@ -14,8 +14,9 @@ import { scratchFolder, unique } from './basics.ts';
 export const LOG_KINDS = ['kafka', 'embedded'];
 export const KEEP = { kind: 'delete', retentionMs: FOREVER_MS };
 
-export async function openTestLog(kind, { folder, brokers = inject('brokers') } = {}) {
-  const log = kind === 'kafka' ? await KafkaLog.open({ brokers }) : new EmbeddedLog(folder ?? scratchFolder());
+export async function openTestLog(kind, { folder, brokers = inject('brokers'), compression } = {}) {
+  const log =
+    kind === 'kafka' ? await KafkaLog.open({ brokers, compression }) : new EmbeddedLog(folder ?? scratchFolder());
   onTestFinished(() => log.close());
   return log;
 }

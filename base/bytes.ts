@@ -1,7 +1,7 @@
 // Hot loops pass bytes around as reused spans: making one Buffer view costs more than handling a whole record.
 
 const EMPTY: Buffer = Buffer.alloc(0);
-/** Below this many bytes, a loop of words beats the call into `Buffer.copy`. */
+/** Below this size, copying four bytes at a time in JavaScript is faster than the call into `Buffer.copy`. */
 const NATIVE_COPY_MIN = 320;
 /** The largest size whose zigzag form is still a small integer to V8, which keeps it out of floating point. */
 const SMALL_MAX = 2 ** 29;
@@ -10,7 +10,7 @@ const SMALL_MAX = 2 ** 29;
 export const EXACT_VARINT_BYTES = 7;
 export const VARINT_BYTES_MAX = 10;
 
-/** A range of a buffer. Whoever hands one out may point it elsewhere on the next call. */
+/** A range of a buffer. A function that returns one may point it elsewhere on its next call. */
 export class Span {
   buffer: Buffer = EMPTY;
   start = 0;
@@ -27,7 +27,7 @@ export class Span {
     return this.end - this.start;
   }
 
-  /** The whole buffer, to be read and written four bytes at a time. */
+  /** A cached view of the whole buffer, for reading and writing 32-bit words. */
   words(): DataView {
     const { buffer } = this;
     if (this.viewed !== buffer) {
@@ -44,7 +44,7 @@ export class Span {
     return this;
   }
 
-  /** Shares the span's memory. */
+  /** The span's bytes as a Buffer that shares its memory. */
   view(): Buffer {
     return this.buffer.subarray(this.start, this.end);
   }
@@ -67,7 +67,7 @@ export class Span {
 
   /**
    * Reads and steps over a zigzag varint, the form that both Avro and Kafka use.
-   * Exact below 2^52 in size, and NaN if it has too many bytes.
+   * The result is exact below 2^52 in size, and NaN if the varint has too many bytes.
    */
   takeVarint(): number {
     const { buffer } = this;
@@ -150,7 +150,7 @@ export function putRange(target: Span, at: number, source: Span, start: number, 
     const from = source.words();
     const to = target.words();
     const last = size - 8;
-    // The last step overlaps the one before.
+    // The last eight bytes overlap the eight before them, which saves a loop over the remainder.
     for (let next = 0, index = 0; index < last || next === 0; next += 8) {
       index = Math.min(next, last);
       to.setInt32(at + index, from.getInt32(start + index, true), true);
@@ -192,7 +192,7 @@ export class ByteWriter extends Span {
     return this;
   }
 
-  /** A text with one character for each byte. */
+  /** Writes a string in which each character stands for one byte. */
   latin1(bytes: string): this {
     const at = this.reserve(bytes.length);
     const { buffer } = this;
@@ -268,7 +268,7 @@ export class ByteWriter extends Span {
     return this.range(source, source.start, source.end);
   }
 
-  /** Writes a span behind its length, or -1 for none. */
+  /** Writes a span's length and then its bytes, or the length -1 for null. */
   sized(source: Span | null): this {
     return source === null ? this.varint(-1) : this.varint(source.length).span(source);
   }

@@ -1,3 +1,5 @@
+// Every error code, with what a failure of that kind means for a running part and for a command.
+
 interface Policy {
   /** Whether starting the part again can help. */
   readonly retry: boolean;
@@ -87,6 +89,7 @@ export function explain(error: unknown): string {
   return error instanceof EvertError ? `${error.message}. ${error.fix}` : messageOf(error);
 }
 
+/** Refuses stored data whose format version is not the one that this release reads. */
 export function assertFormat(what: string, found: unknown, supported: number): void {
   if (found === supported) return;
   throw new EvertError(

@@ -1,4 +1,4 @@
-// Numbers as messages show them.
+// Formats numbers for messages.
 
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US');

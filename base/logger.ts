@@ -5,10 +5,14 @@ export const stderrLogger: Logger = (part, message) => {
   process.stderr.write(`${new Date().toISOString()} ${part}: ${message}\n`);
 };
 
+const jsonLogger: Logger = (part, message) => {
+  process.stderr.write(`${JSON.stringify({ time: new Date(), part, message })}\n`);
+};
+
 export const LOGGERS = {
   text: stderrLogger,
-  json: (part, message) => void process.stderr.write(`${JSON.stringify({ time: new Date(), part, message })}\n`),
+  json: jsonLogger,
 } as const satisfies Record<string, Logger>;
 
-/** How often long work says how far it is. */
+/** How often long work logs its progress. */
 export const PROGRESS_EVERY_MS = 2000;

@@ -6,7 +6,7 @@ export const METRICS = {
   evert_join_lag_records: 'Offsets of the inputs that have not been joined.',
   evert_join_wait_seconds: 'How long the oldest waiting event has waited for a table.',
   evert_join_watermark_age_seconds: 'How far the tables are behind the clock.',
-  evert_join_ready: 'Whether the worker has its share of the tasks, and their tables are loaded.',
+  evert_join_ready: 'Whether the worker has its assignment of tasks, and their tables are loaded.',
   evert_join_tasks: 'Tasks that are held, by role.',
   evert_join_cache_reads_total: 'Reads of rows, by whether the cache had them.',
   evert_join_restore_remaining_records: 'Changes that the local tables have yet to read.',
@@ -22,7 +22,7 @@ export const METRICS = {
   evert_index_queries_total: 'Queries, by generation and outcome.',
   evert_index_query_seconds_total: 'Time that queries have taken, by generation.',
   evert_index_documents: 'Documents that a generation holds.',
-  evert_index_rejected_total: 'Records that a generation has set aside.',
+  evert_index_rejected_total: 'Records that a generation has rejected.',
   evert_index_lag_records: 'Offsets that a generation knows of and has not reached.',
   evert_index_following: 'Whether a generation follows its topic.',
   evert_audit_differing_keys: 'Keys that differed in the last audit.',
@@ -30,16 +30,18 @@ export const METRICS = {
   evert_audit_failures_total: 'Audits that could not be carried out.',
 } as const;
 
+/** One sample of a metric. */
 export interface Reading {
   readonly name: keyof typeof METRICS;
   readonly labels: Readonly<Record<string, string | number>>;
   readonly value: number;
 }
 
-/** The parts of this process say how they are when they are asked, so that counting costs their loops nothing. */
+/** Collects the readings of this process's parts only when it is asked, so that metrics cost their loops nothing. */
 export class Metrics {
   private readonly sources = new Set<() => readonly Reading[]>();
 
+  /** Registers `source` for as long as `work` runs. */
   async during<T>(source: () => readonly Reading[], work: () => Promise<T>): Promise<T> {
     this.sources.add(source);
     return work().finally(() => this.sources.delete(source));

@@ -1,8 +1,9 @@
+// Matches a name that a user has typed against the valid ones.
 import { distance } from 'fastest-levenshtein';
 
 const LISTED_MAX = 12;
 
-/** Advice for a word that is not one of the valid ones: the nearest of them, and the choice when it is short. */
+/** Advice for a name that is not valid. It gives the nearest valid name, and lists them all if they are few. */
 export function suggest(word: string, valid: Iterable<string>): string {
   const typed = word.slice(0, 200).toLowerCase();
   const choices = [...valid];
@@ -14,7 +15,7 @@ export function suggest(word: string, valid: Iterable<string>): string {
   return `Did you mean "${nearest.choice}"?${listed}`;
 }
 
-/** The name as it is spelled among the valid ones: itself, or the only one that differs in letter case alone. */
+/** Finds the valid name that equals `word`, or else the only one that differs from it in letter case alone. */
 export function matchName(word: string, valid: readonly string[]): string | undefined {
   if (valid.includes(word)) return word;
   const alike = valid.filter((name) => name.toLowerCase() === word.toLowerCase());

@@ -1,4 +1,4 @@
-// The only import of the driver. Its API is that of node:sqlite, which Node 20 lacks.
+// This is the only file that imports the SQLite driver. Its API is that of node:sqlite, which Node 20 lacks.
 import { DatabaseSync, type DatabaseSyncInstance, type StatementSyncInstance } from '@photostructure/sqlite';
 import { assertFormat } from './errors.ts';
 
@@ -28,7 +28,7 @@ export function inTransaction<T>(database: Database, mode: 'read' | 'write', wor
   }
 }
 
-/** 0 for a file that has no tables yet. */
+/** The file's format version, which is 0 until its tables have been created. */
 export function storedFormat(database: Database): number {
   return database.prepare('PRAGMA user_version').get().user_version;
 }
@@ -47,9 +47,12 @@ export function toBuffer(blob: Uint8Array): Buffer {
   return Buffer.from(blob.buffer, blob.byteOffset, blob.byteLength);
 }
 
-/** SQLite does not wait for the lock that this switch needs, and several processes may open a new file at once. */
+/**
+ * Spins, because SQLite does not wait for the lock that this switch needs, and processes may open a new file at once.
+ */
 export function useWriteAheadLog(database: Database): void {
-  for (const deadlineMs = Date.now() + BUSY_TIMEOUT_MS; ; ) {
+  const deadlineMs = Date.now() + BUSY_TIMEOUT_MS;
+  for (;;) {
     try {
       database.exec('PRAGMA journal_mode = WAL');
       return;

@@ -51,6 +51,7 @@ export class TaskGroup {
   }
 }
 
+/** Makes the parent's abort reach the child, and returns the function that undoes this. */
 function link(parent: AbortSignal | undefined, child: AbortController): () => void {
   const abort = (): void => child.abort(parent?.reason);
   if (parent?.aborted) abort();

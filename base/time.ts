@@ -5,7 +5,7 @@ export const MINUTE_MS = 60 * SECOND_MS;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 export const WEEK_MS = 7 * DAY_MS;
-/** A span that never ends. It is a finite number so that it survives JSON. */
+/** A duration that never ends. It is a finite number so that it survives JSON. */
 export const FOREVER_MS = Number.MAX_SAFE_INTEGER;
 
 /** Waits, and returns early without an error when the signal aborts. */
@@ -23,33 +23,33 @@ export async function pollUntil<T>(ask: () => Promise<T | undefined>, signal: Ab
   }
 }
 
-/** Fails with `late` after the time, or when `gone` aborts, even if the work does not heed its signal. */
+/** Rejects with `timeoutError` after `limitMs`, or when `signal` aborts, even if the work ignores its own signal. */
 export function inTime<Result>(
   limitMs: number,
-  late: () => Error,
-  gone: AbortSignal | undefined,
+  timeoutError: () => Error,
+  signal: AbortSignal | undefined,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   return new Promise((resolve, reject) => {
-    gone?.throwIfAborted();
+    signal?.throwIfAborted();
     const working = new AbortController();
     const stop = (reason: unknown): void => {
       reject(reason);
       working.abort(reason);
     };
-    const leave = (): void => stop(gone!.reason);
-    const timer = globalThis.setTimeout(() => stop(late()), limitMs);
-    gone?.addEventListener('abort', leave);
+    const onAbort = (): void => stop(signal!.reason);
+    const timer = globalThis.setTimeout(() => stop(timeoutError()), limitMs);
+    signal?.addEventListener('abort', onAbort);
     work(working.signal)
       .then(resolve, reject)
       .finally(() => {
         clearTimeout(timer);
-        gone?.removeEventListener('abort', leave);
+        signal?.removeEventListener('abort', onAbort);
       });
   });
 }
 
-/** Returns a test that passes at most once in each period, and in the first only if asked to. */
+/** Makes a function that returns true at most once in each period. With `first`, its first call does so too. */
 export function every(periodMs: number, { first = false } = {}): () => boolean {
   let lastMs = first ? 0 : Date.now();
   return () => {
@@ -68,7 +68,7 @@ export function formatSeconds(seconds: number): string {
   return seconds < 90 * 60 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** Keeps work below a rate, without making up for time that was lost. */
+/** A rate limiter. It allows no burst to make up for time that was lost. */
 export class Pace {
   private nextMs = Date.now();
 
@@ -79,13 +79,14 @@ export class Pace {
     return Math.ceil(this.perSecond / 4);
   }
 
+  /** Waits for as long as the rate requires, after `count` units of work have been done. */
   async after(count: number, signal: AbortSignal): Promise<void> {
     this.nextMs = Math.max(Date.now(), this.nextMs + (count * SECOND_MS) / this.perSecond);
     if (this.nextMs > Date.now()) await pause(this.nextMs - Date.now(), signal);
   }
 }
 
-/** Lets one side sleep until the other has news. */
+/** A condition variable: `ring` wakes all who are in `wait`, and is not remembered for those who come later. */
 export class Bell {
   private readonly sleepers = new Set<() => void>();
 

@@ -1,4 +1,5 @@
 // Decides which worker of a group runs which task. The assignment is even, and as sticky as that allows.
+import assert from 'node:assert/strict';
 import { type Assignment, type Subscription, taskCountOf } from './group-protocol.ts';
 
 /** Ranks how much a worker would have to read before it could run a task. */
@@ -48,6 +49,7 @@ function assignActiveTasks(workers: readonly Worker[], taskCount: number): void 
       unassigned.delete(task);
     }
   }
+  assert.equal(unassigned.size, 0, 'every task must have a worker');
 }
 
 /** Spreads the standbys of each worker's tasks over the others, so that its failure leaves each a few warm tasks. */

@@ -28,10 +28,10 @@ export const ARRIVAL_TIME_FLAG = 0x08;
 export const TRANSACTIONAL_FLAG = 0x10;
 export const CONTROL_FLAG = 0x20;
 
-/** Kafka's name for the limit below, which a topic can be given another of. */
+/** The topic setting that limits a batch's size. Evert creates topics with BATCH_BYTES_MAX, unless told otherwise. */
 export const BATCH_BYTES_SETTING = 'max.message.bytes';
 export const BATCH_BYTES_MAX = 8 * 2 ** 20;
-/** A batch that is smaller gains too little from compression. */
+/** A batch below this size gains too little from compression. */
 const DEFLATE_BYTES_MIN = 1024;
 
 export function hasFlag(batch: Buffer, flag: number): boolean {
@@ -51,6 +51,7 @@ export function nextOffset(batch: Buffer): number {
   return readInt64(batch, BASE_OFFSET_AT) + offsetSpan(batch);
 }
 
+/** Stamps the batch as a broker does under LogAppendTime. */
 export function stampArrival(batch: Buffer, nowMs: number): void {
   setFlag(batch, ARRIVAL_TIME_FLAG);
   writeInt64(batch, MAX_TIME_AT, nowMs);

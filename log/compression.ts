@@ -6,7 +6,7 @@ import { compressSync, uncompressSync } from 'snappy';
 
 export const INFLATED_BYTES_MAX = 64 * 2 ** 20;
 
-/** In the order of their numbers in a batch's attributes. */
+/** A codec's index here is its number in a batch's attributes. */
 export const CODECS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
 export const WRITTEN_CODECS = ['none', 'gzip', 'snappy', 'lz4'] as const;
 export type WrittenCodec = (typeof WRITTEN_CODECS)[number];
@@ -16,11 +16,11 @@ const JAVA_SNAPPY_HEADER_BYTES = 16;
 const LZ4_MAGIC = 0x184d2204;
 const LZ4_RATIO_MAX = 255;
 const ZSTD_MAGIC = 0xfd2fb528;
-/** What the highest level of compression asks for. */
+/** The highest level of Zstandard compression asks for a window of this size. */
 const ZSTD_WINDOW_BYTES_MAX = 2 ** 27;
 const ZSTD_MOVED_BYTES_MAX = 2 ** 33;
 
-/** Counts inflated bytes, if it can be before they are made. */
+/** Makes a function that adds up inflated bytes and throws past the limit. Call it before inflating, where possible. */
 function budget(): (bytes: number) => void {
   let total = 0;
   return (bytes) => {
@@ -29,7 +29,7 @@ function budget(): (bytes: number) => void {
   };
 }
 
-/** Java's client frames its blocks, each behind its length. The others write one bare block. */
+/** Java's client writes a header, and then each block after its length. Other clients write one bare block. */
 function snappyBlocks(bytes: Buffer): Buffer[] {
   if (!bytes.subarray(0, JAVA_SNAPPY_MAGIC.length).equals(JAVA_SNAPPY_MAGIC)) return [bytes];
   const blocks: Buffer[] = [];
@@ -53,7 +53,11 @@ function inflateLz4(frame: Buffer): Buffer[] {
   if (frame.readUInt32LE(0) !== LZ4_MAGIC) throw new Error('it is not an LZ4 frame');
   const [flags = 0, blockCode = 0] = frame.subarray(4, 6);
   const blockBytesMax = 2 ** (8 + 2 * ((blockCode >> 4) & 7));
-  const [headerBytes, checksumBytes] = [7 + (flags & 0x08 ? 8 : 0), flags & 0x10 ? 4 : 0];
+  const hasContentSize = (flags & 0x08) !== 0;
+  const hasBlockChecksums = (flags & 0x10) !== 0;
+  const headerBytes = hasContentSize ? 15 : 7;
+  const checksumBytes = hasBlockChecksums ? 4 : 0;
+  // A block does not give its inflated size, so each is charged the most that it could inflate to.
   for (let at = headerBytes, size = 1; size > 0; at += 4 + size + checksumBytes) {
     size = frame.readUInt32LE(at) & 0x7fffffff;
     spend(Math.min(blockBytesMax, size * LZ4_RATIO_MAX));
@@ -65,26 +69,30 @@ function inflateLz4(frame: Buffer): Buffer[] {
 function checkZstdWindows(bytes: Buffer): void {
   for (let at = 0, movedBytes = 0; at < bytes.length; ) {
     if (bytes.readUInt32LE(at) !== ZSTD_MAGIC) throw new Error('it is not a Zstandard frame');
-    const [flags, window] = [bytes.readUInt8(at + 4), bytes.readUInt8(at + 5)];
+    const flags = bytes.readUInt8(at + 4);
+    const window = bytes.readUInt8(at + 5);
     const isOneSegment = (flags & 0x20) !== 0;
+    // The flags give the lengths of the dictionary's id and of the content's size, which end the frame's header.
     const sizeAt = at + (isOneSegment ? 5 : 6) + [0, 1, 2, 4][flags & 3]!;
     at = sizeAt + [Number(isOneSegment), 2, 4, 8][flags >> 6]!;
     const windowBytes = isOneSegment
       ? bytes.subarray(sizeAt, at).reduceRight((size, byte) => size * 256 + byte, 0)
       : 2 ** (7 + (window >> 3)) * (8 + (window & 7));
+    // In a block's header, bit 0 marks the last block, and type 1 in the next two bits is a run of one stored byte.
     for (let block = 0; !(block & 1); at += 3 + ((block & 6) === 2 ? 1 : block >> 3)) {
       block = bytes.readUIntLE(at, 3);
       movedBytes += windowBytes;
     }
     if (windowBytes > ZSTD_WINDOW_BYTES_MAX || movedBytes > ZSTD_MOVED_BYTES_MAX)
       throw new Error(`its window of ${windowBytes} bytes is too large`);
-    at += flags & 4; // The checksum.
+    at += flags & 4; // The frame may end with a checksum of four bytes.
   }
 }
 
 function inflateZstd(frame: Buffer): Uint8Array[] {
   checkZstdWindows(frame);
-  const [spend, chunks] = [budget(), [] as Uint8Array[]];
+  const spend = budget();
+  const chunks: Uint8Array[] = [];
   const stream = new Decompress((chunk) => {
     spend(chunk.length);
     chunks.push(chunk);

@@ -1,6 +1,6 @@
 import { ByteWriter, Span } from '../base/bytes.ts';
 
-/** A record's headers, as they lie in a batch. */
+/** A record's headers, encoded as they are in a batch. */
 export interface Headers extends Span {
   count: number;
 }
@@ -65,11 +65,16 @@ export function keepHeaders(
 ): void {
   into.startFrom(NO_HEADERS);
   visitHeaders(headers, (name, value, start, end) => {
-    if (isWanted(name, value)) into.range(headers, start, end).count++;
+    if (!isWanted(name, value)) return;
+    into.range(headers, start, end);
+    into.count++;
   });
 }
 
-const [rest, piece, found] = [new Span(), new Span(), new Span()];
+// `findHeader` runs for each record, so it reuses these.
+const rest = new Span();
+const piece = new Span();
+const found = new Span();
 
 function takePiece(into: Span): Span {
   const length = Math.max(0, rest.takeVarint());
@@ -77,7 +82,7 @@ function takePiece(into: Span): Span {
   return into.point(rest.buffer, rest.start - length, rest.start);
 }
 
-/** The value of the last header with this name. It makes no object, and is good until the next call. */
+/** The value of the last header with this name. It makes no object, and the result is valid until the next call. */
 export function findHeader(headers: Headers | undefined, name: Span): Span | undefined {
   if (headers === undefined || headers.count === 0) return undefined;
   let value: Span | undefined;

@@ -38,7 +38,9 @@ export type Offsets = Record<string, number[]>;
 
 export interface PartitionRange {
   readonly start: number;
-  /** The end includes open transactions, so a reader that reaches it has seen all that was committed when it was taken. */
+  /**
+   * The end includes open transactions, so a reader that reaches it has seen all that was committed when it was taken.
+   */
   readonly end: number;
 }
 
@@ -62,7 +64,9 @@ export interface Fetched extends Position {
 }
 
 export interface Reader {
-  /** Returns what is there, or waits up to `waitMs` for something. Partitions may be left out. Calls must not overlap. */
+  /**
+   * Returns what is there, or waits up to `waitMs` for something. Partitions may be left out. Calls must not overlap.
+   */
   fetch(positions: readonly Position[], waitMs: number, partitionBytesMax?: number): Promise<Fetched[]>;
   close(): void;
 }

@@ -5,7 +5,7 @@ export function positionsOf(topic: string, offsets: readonly number[]): Position
   return offsets.map((offset, partition) => ({ topic, partition, offset }));
 }
 
-/** A copy of `offsets`, moved on to `ends`. Topics that it does not have are passed over. */
+/** A copy of `offsets`, moved on to `ends`. Topics that `offsets` does not have are skipped. */
 export function advance(offsets: Offsets, ends: readonly Position[]): Offsets {
   const moved = Object.fromEntries(Object.entries(offsets).map(([topic, ofTopic]) => [topic, [...ofTopic]]));
   for (const { topic, partition, offset } of ends) {
@@ -61,14 +61,10 @@ export async function startOffsets(log: ReadableLog, topic: string): Promise<num
   return (await requireRanges(log, topic)).map((range) => range.start);
 }
 
-/** How many offsets that the topic still holds lie beyond these. */
+/** The lag of a reader at these offsets. It leaves out the offsets that retention has removed. */
 export async function lagOf(log: ReadableLog, topic: string, offsets: readonly number[] | undefined): Promise<number> {
   const ranges = (await log.ranges(topic)) ?? [];
-  return lagBehind(
-    furthest(
-      ranges.map(({ start }) => start),
-      offsets ?? [],
-    ),
-    ranges.map(({ end }) => end),
-  );
+  const starts = ranges.map(({ start }) => start);
+  const ends = ranges.map(({ end }) => end);
+  return lagBehind(furthest(starts, offsets ?? []), ends);
 }

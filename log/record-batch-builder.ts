@@ -4,13 +4,13 @@ import * as format from './batch-format.ts';
 import { type Headers, NO_HEADERS } from './headers.ts';
 import type { Batch } from './log.ts';
 
-/** Stays under a broker's default limit, for topics that were made by others. */
+/** Batches stay under a broker's default limit, which topics that others have created may still have. */
 const BATCH_BYTES_TARGET = 1_000_000;
-/** Room for a batch's header, and for what a record has besides its content. */
+/** This leaves room for a batch's header, and for what a record has besides its content. */
 const BATCH_SPARE_BYTES = 1024;
 export const RECORD_BYTES_MAX = format.BATCH_BYTES_MAX - BATCH_SPARE_BYTES;
 
-/** For those who set a record aside, where `Outbox.add` would throw. */
+/** Lets a caller dead-letter a record for which `RecordBatchBuilder.add` would throw. */
 export function isTooLarge(key: Span | null, value: Span, headers: Headers): boolean {
   return value.length + (key?.length ?? 0) + headers.length > RECORD_BYTES_MAX - 32;
 }
@@ -49,7 +49,7 @@ class OpenBatch {
     if (timeMs > this.maxTimeMs) this.maxTimeMs = timeMs;
   }
 
-  /** The log seals the batch, once it has added what it alone knows. */
+  /** The batch is not sealed yet, because the log still adds its offset or its producer. */
   finish(): Buffer {
     const batch = this.bytes.view().fill(0, 0, format.HEADER_BYTES);
     batch.writeInt32BE(-1, format.LEADER_EPOCH_AT);
@@ -57,7 +57,7 @@ class OpenBatch {
     batch.writeInt32BE(this.count - 1, format.LAST_OFFSET_DELTA_AT);
     writeInt64(batch, format.BASE_TIME_AT, this.baseTimeMs);
     writeInt64(batch, format.MAX_TIME_AT, this.maxTimeMs);
-    batch.fill(0xff, format.PRODUCER_ID_AT, format.COUNT_AT); // No producer, epoch or sequence yet.
+    batch.fill(0xff, format.PRODUCER_ID_AT, format.COUNT_AT); // The producer id, epoch and sequence are -1.
     batch.writeInt32BE(this.count, format.COUNT_AT);
     return batch;
   }
@@ -74,7 +74,7 @@ export class RecordBatchBuilder {
   private readonly batchBytesTarget: number;
   private readonly open: (OpenBatch | undefined)[];
   private finished: Batch[] = [];
-  /** The memory of batches that have been stored. New memory costs page faults, and wakes the collector. */
+  /** The memory of stored batches is reused, because new memory costs page faults and garbage collections. */
   private readonly spare: ByteWriter[] = [];
   /** Batches tend to be as large as the last one, which saves growing each from nothing. */
   private capacityHint = 1024;
@@ -98,13 +98,13 @@ export class RecordBatchBuilder {
         'Keep large values out of captured rows and events.',
       );
     }
-    let builder = this.open[partition];
-    if (builder === undefined || builder.bytes.end + contentBytes > this.batchBytesTarget) {
+    let batch = this.open[partition];
+    if (batch === undefined || batch.bytes.end + contentBytes > this.batchBytesTarget) {
       this.finish(partition);
-      builder = new OpenBatch(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
-      this.open[partition] = builder;
+      batch = new OpenBatch(timeMs, this.spare.pop() ?? new ByteWriter(this.capacityHint));
+      this.open[partition] = batch;
     }
-    builder.add(timeMs, key, value, headers, contentBytes);
+    batch.add(timeMs, key, value, headers, contentBytes);
     this.sizeBytes += contentBytes;
   }
 
@@ -118,21 +118,19 @@ export class RecordBatchBuilder {
   }
 
   private finish(partition: number): void {
-    const builder = this.open[partition];
-    if (builder)
-      this.finished.push({
-        topic: this.topic,
-        partition,
-        bytes: builder.finish(),
-        recycle: () => void this.spare.push(builder.bytes),
-      });
+    const batch = this.open[partition];
+    if (!batch) return;
+    const recycle = (): void => {
+      this.spare.push(batch.bytes);
+    };
+    this.finished.push({ topic: this.topic, partition, bytes: batch.finish(), recycle });
     this.open[partition] = undefined;
   }
 }
 
 /** A batch of one JSON record, for a topic of one partition. */
 export function jsonBatch(topic: string, key: string, value: unknown): Batch {
-  const outbox = new RecordBatchBuilder(topic, 1);
-  outbox.add(0, Date.now(), Span.of(key), Span.of(JSON.stringify(value)));
-  return outbox.take()[0]!;
+  const builder = new RecordBatchBuilder(topic, 1);
+  builder.add(0, Date.now(), Span.of(key), Span.of(JSON.stringify(value)));
+  return builder.take()[0]!;
 }

@@ -27,7 +27,7 @@ export class RecordCursor {
   stampedOnArrival = false;
   key: Span | null = null;
   value: Span | null = null;
-  /** Of the writer's class, so that the code which copies headers sees one shape. */
+  /** This is a HeaderWriter, so that V8 sees only one class in the code that copies headers. */
   readonly headers: Headers = new HeaderWriter(0);
   /** The whole record, as it lies in its batch. */
   readonly raw = new Span();
@@ -61,7 +61,7 @@ export class RecordCursor {
     this.leastOffset = this.offset;
   }
 
-  /** Hashes the keys of the records that follow in the batch, without moving on. Good until the next call. */
+  /** Hashes the keys of the records that follow in the batch, without moving on. The next call reuses the result. */
   hashKeysAhead(): Int32Array {
     const { buffer, start, end } = this.rest;
     const { ahead } = this;
@@ -70,7 +70,8 @@ export class RecordCursor {
       const length = ahead.point(buffer, next, end).takeVarint();
       next = ahead.start + Math.max(0, length);
       let at = ahead.start + 1;
-      for (let varints = 2; varints > 0; ) if (!(buffer[at++]! & 0x80)) varints--; // The time and the offset.
+      // Two varints, the time and the offset, come before the key.
+      for (let varints = 2; varints > 0; ) if (!(buffer[at++]! & 0x80)) varints--;
       const keyLength = ahead.point(buffer, at, end).takeVarint();
       const keyEnd = keyLength > 0 && ahead.start + keyLength <= end ? ahead.start + keyLength : ahead.start;
       hashes[count] = murmur2(ahead.point(buffer, ahead.start, keyEnd));
@@ -121,7 +122,7 @@ export class RecordCursor {
     this.raw.point(rest.buffer, start, end);
   }
 
-  /** Says whether they fill the record exactly. They are copied as they are, so nobody checks them later. */
+  /** Says whether the headers fill the record exactly. They are copied as bytes, so nothing checks them later. */
   private skipHeaders(end: number): boolean {
     const { rest } = this;
     let left = this.headers.count;

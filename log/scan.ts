@@ -9,15 +9,17 @@ export interface ScanRange {
   readonly signal?: AbortSignal;
 }
 
-/** Long, so that a quiet topic costs next to nothing. */
-const PATIENT_WAIT_MS = 5000;
+/** The wait is long, so that following an idle topic costs next to nothing. */
+const LONG_POLL_MS = 5000;
 
-/** Waits for records, and gives none once the signal aborts. The reader must then be closed. */
+/**
+ * A long poll that returns nothing once the signal aborts. Close the reader then, since its fetch is still under way.
+ */
 export function fetchPatiently(
   reader: Reader,
   positions: readonly Position[],
   signal?: AbortSignal,
-  waitMs = PATIENT_WAIT_MS,
+  waitMs = LONG_POLL_MS,
 ): Promise<Fetched[]> {
   return new Promise((resolve, reject) => {
     const giveUp = (): void => resolve([]);
@@ -60,7 +62,7 @@ export async function* scanAll(log: ReadableLog, topic: string, signal?: AbortSi
   yield* scan(log, topic, { from: ranges.map(({ start }) => start), until: ranges.map(({ end }) => end), signal });
 }
 
-/** Offsets alone cannot tell: aborted transactions take some up. */
+/** Reads the topic, because its offsets cannot tell: aborted transactions and markers take up offsets too. */
 export async function hasRecords(log: ReadableLog, topic: string): Promise<boolean> {
   for await (const fetched of scanAll(log, topic)) if (new RecordCursor(fetched).next()) return true;
   return false;

@@ -24,7 +24,7 @@ export async function cleanUp(storage: Storage, nowMs: number, signal: AbortSign
   }
 }
 
-/** The end of the partition's first batches that hold nothing newer than `timeMs`. */
+/** Returns the end of the unbroken run of batches, from `from` on, that hold nothing newer than `timeMs`. */
 function oldUntil(storage: Storage, { id, end }: StoredPartition, from: number, timeMs: number): number {
   const { offset } = storage
     .sql(`SELECT max(next_offset) AS offset FROM batches WHERE partition_id = ?1 AND next_offset > ?2
@@ -49,6 +49,7 @@ interface StoredBatch {
 
 /** One compaction of one partition. */
 class Pass {
+  /** The offset of the newest record of each key. */
   private readonly newest = new Map<string, number>();
 
   constructor(
@@ -72,7 +73,7 @@ class Pass {
       .run(until, partition.id);
   }
 
-  /** A pass reads the whole partition, so it waits until the new part is a good share of that. */
+  /** A pass reads the whole partition, so it waits until a third of it is new, or tombstones are due. */
   private isDue(cleanable: number): boolean {
     const { clean, dirty, tombstonesDue } = this.storage
       .sql(`SELECT total(length(bytes)) FILTER (WHERE next_offset <= ?2) AS clean,
@@ -83,7 +84,12 @@ class Pass {
   }
 
   /** Visits batches in short transactions while `visit` asks for more, and returns the offset that it reached. */
-  private async walk(from: number, until: number, mode: 'read' | 'write', visit: (batch: StoredBatch) => boolean) {
+  private async walk(
+    from: number,
+    until: number,
+    mode: 'read' | 'write',
+    visit: (batch: StoredBatch) => boolean,
+  ): Promise<number> {
     let offset = from;
     let more = true;
     while (more && offset < until && !this.signal.aborted) {

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { tuning } from '../../base/tuning.ts';
 import { assignTasks } from '../assignment.ts';
@@ -5,17 +6,23 @@ import { type Assignment, MEMBER_HEARTBEAT_MS, type Subscription, taskCountOf } 
 import type { Epoch, Group, Writer } from '../log.ts';
 import type { Storage } from './storage.ts';
 
-/** A sign of life is a synced write, so it is given less often than the group is looked at. */
-
-interface Member {
+interface MemberRow {
   readonly id: string;
   readonly seenAtMs: number;
-  readonly offer: string;
-  readonly deal: string;
-  readonly share: string;
+  readonly subscriptionJson: string;
+  /** It is empty only within the write in which the member first joins. */
+  readonly assignmentJson: string;
+  /** It is new at each rebalance, as the generation of a Kafka group is. */
+  readonly epochId: string;
 }
 
-/** Whoever changes the members deals again, in the same write. Each commit checks that its deal still stands. */
+const MEMBERS = `SELECT id, seen_at_ms AS seenAtMs, offer AS subscriptionJson, share AS assignmentJson, deal AS epochId
+  FROM members WHERE group_name = ?`;
+
+/**
+ * A consumer group with no coordinator. Whichever process adds or removes a member rebalances in the same SQLite write,
+ * and each commit checks that there has been no rebalance since its epoch began.
+ */
 export class EmbeddedGroup implements Group {
   private timer: NodeJS.Timeout | undefined;
 
@@ -26,30 +33,21 @@ export class EmbeddedGroup implements Group {
     private readonly openWriter: (isAllowed: () => boolean) => Writer,
   ) {}
 
-  async next(offer: Subscription): Promise<Epoch> {
-    const { storage, name, member } = this;
+  async next(subscription: Subscription): Promise<Epoch> {
     clearInterval(this.timer);
-    const own = storage.write(() => {
-      const before = this.own();
-      storage
-        .sql(`INSERT INTO members (group_name, id, seen_at_ms, offer) VALUES (?1, ?2, ?3, ?4)
-          ON CONFLICT DO UPDATE SET seen_at_ms = ?3, offer = ?4`)
-        .run(name, member, Date.now(), JSON.stringify(offer));
-      if (!before || JSON.parse(before.share).taskCount < taskCountOf(offer) || this.hasExpiredMember())
-        this.rebalance();
-      return this.own()!;
-    });
-    const isCurrent = (): boolean => this.own()?.deal === own.deal;
+    const { epochId, assignmentJson } = this.storage.write(() => this.join(subscription));
+    const isCurrent = (): boolean => this.ownRow()?.epochId === epochId;
     const ending = new AbortController();
     this.timer = setInterval(() => {
       try {
         this.heartbeat();
         if (!isCurrent()) ending.abort();
       } catch {
-        ending.abort(); // The next term meets the failure, and reports it.
+        ending.abort(); // The worker rejoins, meets the same failure there, and reports it.
       }
     }, MEMBER_HEARTBEAT_MS).unref();
-    return { ...JSON.parse(own.share), ending: ending.signal, writer: this.openWriter(isCurrent) };
+    const assignment: Assignment = JSON.parse(assignmentJson);
+    return { ...assignment, ending: ending.signal, writer: this.openWriter(isCurrent) };
   }
 
   async leave(): Promise<void> {
@@ -61,28 +59,46 @@ export class EmbeddedGroup implements Group {
     });
   }
 
+  /** A member that is known already keeps its assignment, unless its topics have gained partitions. */
+  private join(subscription: Subscription): MemberRow {
+    const before = this.ownRow();
+    this.storage
+      .sql(`INSERT INTO members (group_name, id, seen_at_ms, offer) VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT DO UPDATE SET seen_at_ms = ?3, offer = ?4`)
+      .run(this.name, this.member, Date.now(), JSON.stringify(subscription));
+    const needsAssignment = !before || JSON.parse(before.assignmentJson).taskCount < taskCountOf(subscription);
+    if (needsAssignment || this.hasExpiredMember()) this.rebalance();
+    const joined = this.ownRow();
+    assert(joined?.epochId && joined.assignmentJson, 'a member that has joined must have an epoch and an assignment');
+    return joined;
+  }
+
   private heartbeat(): void {
     const { storage } = this;
-    if (Date.now() - (this.own()?.seenAtMs ?? Infinity) > tuning.groupSessionMs / 4) {
+    const own = this.ownRow();
+    // Storing a heartbeat is a synced write, so it is done only four times in a session.
+    if (own && Date.now() - own.seenAtMs > tuning.groupSessionMs / 4) {
       storage
         .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
         .run(Date.now(), this.name, this.member);
     }
-    if (this.hasExpiredMember()) storage.write(() => this.hasExpiredMember() && this.rebalance());
+    if (!this.hasExpiredMember()) return;
+    storage.write(() => {
+      // Another process may have rebalanced before this one got the lock.
+      if (this.hasExpiredMember()) this.rebalance();
+    });
   }
 
-  private members(): Member[] {
-    return this.storage
-      .sql('SELECT id, seen_at_ms AS seenAtMs, offer, deal, share FROM members WHERE group_name = ?')
-      .all(this.name);
+  private rows(): MemberRow[] {
+    return this.storage.sql(MEMBERS).all(this.name);
   }
 
-  private own(): Member | undefined {
-    return this.members().find(({ id }) => id === this.member);
+  private ownRow(): MemberRow | undefined {
+    return this.rows().find(({ id }) => id === this.member);
   }
 
   private hasExpiredMember(): boolean {
-    return this.members().some(({ seenAtMs }) => Date.now() - seenAtMs > tuning.groupSessionMs);
+    return this.rows().some(({ seenAtMs }) => Date.now() - seenAtMs > tuning.groupSessionMs);
   }
 
   private rebalance(): void {
@@ -90,17 +106,21 @@ export class EmbeddedGroup implements Group {
     storage
       .sql('DELETE FROM members WHERE group_name = ? AND seen_at_ms < ?')
       .run(name, Date.now() - tuning.groupSessionMs);
-    // The others are not asked again: what they hold is what they were last dealt.
-    const offerOf = ({ offer, share }: Member): Subscription => ({
-      ...JSON.parse(offer),
-      ...(share && (JSON.parse(share) as Assignment)),
-    });
-    const offers = new Map(this.members().map((member) => [member.id, offerOf(member)]));
-    const dealId = randomUUID();
-    for (const [id, share] of offers.size > 0 ? assignTasks(offers) : []) {
+    const subscriptions = new Map(this.rows().map((row) => [row.id, subscriptionOf(row)]));
+    if (subscriptions.size === 0) return;
+    const epochId = randomUUID();
+    for (const [id, assignment] of assignTasks(subscriptions)) {
       storage
         .sql('UPDATE members SET deal = ?, share = ? WHERE group_name = ? AND id = ?')
-        .run(dealId, JSON.stringify(share), name, id);
+        .run(epochId, JSON.stringify(assignment), name, id);
     }
   }
+}
+
+/** Members do not rejoin before a rebalance, so each is taken to hold the tasks that it was last assigned. */
+function subscriptionOf({ subscriptionJson, assignmentJson }: MemberRow): Subscription {
+  const subscription: Subscription = JSON.parse(subscriptionJson);
+  if (assignmentJson === '') return subscription;
+  const { active, standby }: Assignment = JSON.parse(assignmentJson);
+  return { ...subscription, active, standby };
 }

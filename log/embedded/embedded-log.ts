@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { readInt64, writeInt64 } from '../../base/bytes.ts';
@@ -73,12 +74,14 @@ export class EmbeddedLog implements Log {
   }
 
   reader(): Reader {
+    // A full fetch leaves out the last partitions, so each gets its turn at the front.
     let turn = 0;
     const fetch: Reader['fetch'] = async (positions, waitMs, partitionBytesMax = PARTITION_FETCH_BYTES) => {
       await setImmediate(); // SQLite is synchronous, so a loop of fetches would otherwise starve the process.
       const first = turn++ % positions.length;
       const rotated = [...positions.slice(first), ...positions.slice(0, first)];
-      for (const deadlineMs = Date.now() + waitMs; ; ) {
+      const deadlineMs = Date.now() + waitMs;
+      for (;;) {
         const results = this.storage.read(() => this.readAll(rotated, partitionBytesMax));
         if (Date.now() >= deadlineMs || results.some(({ offset, next }) => next > offset)) return results;
         await this.written.wait(deadlineMs - Date.now());
@@ -104,6 +107,7 @@ export class EmbeddedLog implements Log {
     });
   }
 
+  /** The token in `writers` stands in for Kafka's producer epoch: only the writer that stored it last may commit. */
   private openWriter(id: string, isAllowed: () => boolean): Writer {
     const { storage } = this;
     const token = randomUUID();
@@ -154,6 +158,7 @@ export class EmbeddedLog implements Log {
     writeInt64(bytes, format.BASE_OFFSET_AT, end);
     if (storage.settings(topic)?.stamp === 'arrival') format.stampArrival(bytes, Date.now());
     const offset = format.nextOffset(bytes);
+    assert(offset > end, `a batch must move the end of ${topic}, partition ${partition}, forward`);
     storage
       .sql('INSERT INTO batches (partition_id, next_offset, max_time_ms, bytes) VALUES (?, ?, ?, ?)')
       .run(id, offset, readInt64(bytes, format.MAX_TIME_AT), format.seal(bytes));
@@ -171,16 +176,22 @@ export class EmbeddedLog implements Log {
       const expired = from.offset < start;
       const batches: Buffer[] = [];
       let next = Math.max(from.offset, start);
-      for (const limit = totalBytes + partitionBytesMax; !expired && next < end && totalBytes < limit; ) {
+      const limit = totalBytes + partitionBytesMax;
+      while (!expired && next < end && totalBytes < limit) {
         const row = this.storage
           .sql('SELECT * FROM batches WHERE partition_id = ? AND next_offset > ? ORDER BY next_offset LIMIT 1')
           .get(id, next);
-        const batch = row && format.verify(toBuffer(row.bytes), from);
-        next = batch ? format.nextOffset(batch) : end;
+        if (!row) {
+          // Compaction has removed all the batches from here on.
+          next = end;
+          break;
+        }
+        const batch = format.verify(toBuffer(row.bytes), from);
+        next = format.nextOffset(batch);
         // The checksum does not cover a batch's offset.
-        if (batch && next !== row.next_offset) throw format.damaged(batch, from, 'it is stored under another offset');
-        if (batch) batches.push(batch);
-        totalBytes += batch?.length ?? 0;
+        if (next !== row.next_offset) throw format.damaged(batch, from, 'it is stored under another offset');
+        batches.push(batch);
+        totalBytes += batch.length;
       }
       const { topic, partition, offset } = from;
       results.push({ topic, partition, offset, batches, next, readableEnd: end, expired });

@@ -13,6 +13,9 @@ import { missingTopic } from '../offsets.ts';
 
 const FORMAT_VERSION = 1;
 
+/**
+ * In `members`, `offer` is a Subscription and `share` an Assignment, as JSON. `deal` is the id of the last rebalance.
+ */
 const TABLES = `
   CREATE TABLE topics (name TEXT PRIMARY KEY, settings TEXT NOT NULL, id TEXT NOT NULL) STRICT;
   CREATE TABLE partitions (

@@ -5,6 +5,7 @@ import type { Partition } from '../log.ts';
 import { Connection, ConnectionLost, type KafkaOptions, protocolError } from './connection.ts';
 import { groupBy } from './wire.ts';
 
+/** The error codes of Kafka's protocol that Evert acts on. */
 export const CODE = {
   offsetOutOfRange: 1,
   unknownTopic: 3,
@@ -17,7 +18,7 @@ export const CODE = {
   fencedInstance: 82,
 } as const;
 
-/** The writer has lost its epoch or its place in a group, to a successor or by running out of time. */
+/** These say that the writer has lost its producer epoch or its group membership, to a successor or by a time-out. */
 const FENCING_CODES = new Set([22, 25, 27, 45, 47, 48, 49, 59, 82, 90]);
 const RETRY_DELAYS = { firstDelayMs: 1, delayMsMax: 500 };
 const CONCURRENT_TRANSACTIONS_DELAY_MS = 10;
@@ -39,11 +40,11 @@ export function throwIfFailed(errorCode: number, detail: string): void {
 }
 
 /**
- * Connections to the brokers, and what is known of who leads what.
- * A broker answers a socket's requests in turn, so whoever waits in a request needs a Cluster of their own.
+ * Connections to the brokers, and the cached leader of each partition.
+ * A broker answers a socket's requests in turn, so each reader, writer and group needs a Cluster of its own.
  */
 export class Cluster {
-  /** Set when a request has been sent again. The first may still reach the broker, however late. */
+  /** Whether a request has been sent again. Its first copy may still reach the broker, however late. */
   hasResentRequest = false;
   private readonly connections = new Map<string, Connection>();
   private readonly leaders = new Map<string, (string | undefined)[]>();
@@ -84,13 +85,13 @@ export class Cluster {
     const metadata = await this.askAny((connection) => connection.call((broker) => broker.metadata([topic])));
     const addresses = new Map(metadata.brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
     for (const address of addresses.values()) if (!this.known.includes(address)) this.known.push(address);
-    const leaders = metadata.topicMetadata[0]!.partitionMetadata.sort((a, b) => a.partitionId - b.partitionId).map(
-      ({ leader }) => addresses.get(leader),
-    );
+    const partitions = metadata.topicMetadata[0]!.partitionMetadata.sort((a, b) => a.partitionId - b.partitionId);
+    const leaders = partitions.map(({ leader }) => addresses.get(leader));
     this.leaders.set(topic, leaders);
     return leaders;
   }
 
+  /** Groups the items by the address of their partition's leader. */
   async byLeader<Item extends Partition>(items: readonly Item[]): Promise<Map<string, Item[]>> {
     const leaders = new Map<string, (string | undefined)[]>();
     for (const { topic } of items) {
@@ -129,6 +130,7 @@ export class Cluster {
   }
 }
 
+/** Turns a failure of kafkajs or of a broker into an EvertError, and leaves any other as it is. */
 function translate(what: string, cause: unknown): unknown {
   if (isRetriable(cause)) {
     const fix = 'Check log.kafka.brokers, the network and the brokers.';

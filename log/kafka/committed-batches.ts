@@ -17,7 +17,7 @@ export function committedBatches(from: Position, { records, aborted, stableOffse
     if (end > records.length) break; // The size limit of a fetch can cut the last batch short.
     const batch = format.verify(records.subarray(at, end), from);
     at = end;
-    // From the header, not from the records: compaction may have removed the last of them, or all.
+    // The next offset comes from the header, because compaction may have removed the last records, or all of them.
     next = Math.max(next, format.nextOffset(batch));
     while (upcoming.length > 0 && upcoming.at(-1)!.firstOffset < format.nextOffset(batch)) {
       abortedProducers.add(upcoming.pop()!.producerId);

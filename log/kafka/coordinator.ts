@@ -13,7 +13,7 @@ export class Coordinator {
     private readonly id: string,
   ) {}
 
-  /** Every request to a coordinator is safe to repeat, so a lost reply is asked for again. */
+  /** Every request to a coordinator is safe to repeat, so one whose reply is lost is sent again. */
   ask<Reply>(what: string, request: (connection: Connection) => Promise<Reply>, forMs?: number): Promise<Reply> {
     const attempt = async (): Promise<Reply> => {
       this.address ??= await this.find();

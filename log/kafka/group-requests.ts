@@ -1,8 +1,8 @@
-// The requests of Kafka's classic group protocol. kafkajs's lack static members, and offsets that name a generation.
+// The requests of Kafka's classic group protocol. kafkajs's own lack static membership, and fencing by generation.
 import { tuning } from '../../base/tuning.ts';
 import type { Position } from '../log.ts';
 import type { Producer, RawRequest } from './connection.ts';
-import { groupBy, ReplyReader, RequestWriter, request } from './wire.ts';
+import { FlexibleWriter, RequestWriter, request } from './wire.ts';
 
 /** With this type Kafka's own tools show the group's members and lag. */
 const PROTOCOL_TYPE = 'consumer';
@@ -10,16 +10,16 @@ const PROTOCOL = 'evert-1';
 
 export interface GroupMember {
   readonly groupId: string;
-  /** Chosen by us, and the same after a restart. */
+  /** Kafka's `group.instance.id`. Evert chooses it, and it is the same after a restart. */
   readonly instanceId: string;
-  /** Given by the coordinator. Empty until it has. */
+  /** The coordinator gives this id at the first join. Until then it is empty. */
   readonly memberId: string;
   readonly generation: number;
 }
 
 export interface Joined extends Pick<GroupMember, 'memberId' | 'generation'> {
   readonly errorCode: number;
-  /** Only the leader is told of them. */
+  /** The list is empty for every member but the leader. */
   readonly members: readonly { readonly memberId: string; readonly instanceId: string; readonly metadata: Buffer }[];
 }
 
@@ -27,7 +27,8 @@ export function joinRequest({ groupId, memberId, instanceId }: GroupMember, meta
   const body = new RequestWriter().string(groupId).int32(tuning.groupSessionMs).int32(tuning.groupSessionMs);
   body.string(memberId).string(instanceId).string(PROTOCOL_TYPE).int32(1).string(PROTOCOL).bytes(metadata);
   return request(['JoinGroup', 11, 5], body, (from) => {
-    const [errorCode, generation] = [from.int16(), from.int32()];
+    const errorCode = from.int16();
+    const generation = from.int32();
     from.string(); // The protocol.
     from.string(); // The leader.
     const ownId = from.string();
@@ -65,63 +66,19 @@ export function leaveRequest({ groupId, memberId, instanceId }: GroupMember): Ra
   return request(['LeaveGroup', 13, 3], body, (from) => ({ errorCode: from.int16() }));
 }
 
-/** A flexible version counts in unsigned varints, one too high, and ends each part with a list of tags. */
-export class FlexibleWriter extends RequestWriter {
-  count(count: number): this {
-    let rest = count + 1;
-    for (; rest > 0x7f; rest >>= 7) this.byte((rest & 0x7f) | 0x80);
-    return this.byte(rest);
-  }
-
-  override string(text: string): this {
-    return this.count(Buffer.byteLength(text)).utf8(text);
-  }
-
-  override array<Item>(items: readonly Item[], write: (item: Item) => void): this {
-    this.count(items.length);
-    for (const item of items) {
-      write(item);
-      this.byte(0);
-    }
-    return this;
-  }
-}
-
-function readCount(from: ReplyReader): number {
-  let count = -1;
-  for (let shift = 0, byte = 0x80; byte & 0x80; shift += 7) {
-    byte = from.bytes(1)[0]!;
-    count += (byte & 0x7f) << shift;
-  }
-  return count;
-}
-
 /** Version 3 is the first that the coordinator refuses from a member of an older generation. */
 export function commitOffsetsRequest(
   member: GroupMember,
   producer: Producer,
   consumed: readonly Position[],
-): RawRequest<number> {
-  const body = new FlexibleWriter().byte(0).string(producer.transactionalId).string(member.groupId);
+): RawRequest<{ errorCode: number }> {
+  const body = new FlexibleWriter().string(producer.transactionalId).string(member.groupId);
   body.int64(Number(producer.producerId)).int16(producer.producerEpoch);
   body.int32(member.generation).string(member.memberId).string(member.instanceId);
-  body.array([...groupBy(consumed, ({ topic }) => topic)], ([topic, positions]) => {
-    body
-      .string(topic)
-      .array(positions, ({ partition, offset }) => body.int32(partition).int64(offset).int32(-1).string(''));
+  // Each offset goes with no leader epoch and no metadata.
+  body.byTopic(consumed, ({ offset }) => body.int64(offset).int32(-1).string('')).noTags();
+  return request(['TxnOffsetCommit', 28, 3], body, (from) => {
+    const results = from.byTopic(() => ({ errorCode: from.int16() }));
+    return results.findLast(({ errorCode }) => errorCode !== 0) ?? { errorCode: 0 };
   });
-  const read = (payload: Buffer) => {
-    const from = new ReplyReader(payload.subarray(1));
-    const throttleMs = from.int32();
-    let errorCode = 0;
-    for (let topics = readCount(from); topics > 0; topics--, from.skip(1)) {
-      from.skip(readCount(from));
-      for (let partitions = readCount(from); partitions > 0; partitions--, from.skip(1)) {
-        from.skip(4);
-        errorCode = from.int16() || errorCode;
-      }
-    }
-    return { reply: errorCode, throttleMs };
-  };
-  return { apiName: 'TxnOffsetCommit', apiKey: 28, apiVersion: 3, body: body.byte(0).pieces(), read };
 }

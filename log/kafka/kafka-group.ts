@@ -14,29 +14,33 @@ import { KafkaWriter, type Membership } from './writer.ts';
 const { MemberMetadata, MemberAssignment } = kafkajs.AssignerProtocol;
 const MEMBER_UNKNOWN: readonly number[] = [CODE.unknownMember, CODE.fencedInstance];
 const EPOCH_OVER: readonly number[] = [...MEMBER_UNKNOWN, CODE.illegalGeneration, CODE.rebalancing];
+const JOIN_FOR_MS = 2 * MINUTE_MS;
 const LEAVE_FOR_MS = 1000;
 
 function jsonBytes(value: unknown): Buffer {
   return Buffer.from(JSON.stringify(value));
 }
 
-/** The leader's work. */
-function assign(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
-  const subscriptionOf = (metadata: Buffer): Subscription =>
-    JSON.parse(MemberMetadata.decode(metadata)!.userData.toString());
-  const subscriptions = new Map(members.map(({ instanceId, metadata }) => [instanceId, subscriptionOf(metadata)]));
+/** The group's leader runs this. Evert reads only the user data; the partitions are there for Kafka's own tools. */
+function encodeAssignments(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
+  const subscriptions = new Map<string, Subscription>();
+  for (const { instanceId, metadata } of members) {
+    subscriptions.set(instanceId, JSON.parse(MemberMetadata.decode(metadata)!.userData.toString()));
+  }
   const assignments = assignTasks(subscriptions);
   return members.map(({ memberId, instanceId }) => {
-    const share = assignments.get(instanceId)!;
+    const assignment = assignments.get(instanceId)!;
     const topics = Object.entries(subscriptions.get(instanceId)!.topics);
-    const assignment = Object.fromEntries(
-      topics.map(([topic, count]) => [topic, share.active.filter((task) => task < count)]),
+    const partitions = Object.fromEntries(
+      topics.map(([topic, count]) => [topic, assignment.active.filter((task) => task < count)]),
     );
-    return [memberId, MemberAssignment.encode({ version: 0, assignment, userData: jsonBytes(share) })];
+    return [memberId, MemberAssignment.encode({ version: 0, assignment: partitions, userData: jsonBytes(assignment) })];
   });
 }
 
-/** A consumer group with static members. It places the tasks, and its generation fences a worker that has lost them. */
+/**
+ * A consumer group with static members. It assigns the tasks, and its generation fences a worker that has lost them.
+ */
 export class KafkaGroup implements Group {
   private readonly cluster: Cluster;
   private readonly coordinator: Coordinator;
@@ -55,14 +59,15 @@ export class KafkaGroup implements Group {
 
   async next(subscription: Subscription): Promise<Epoch> {
     this.heartbeats.abort();
-    for (const deadlineMs = Date.now() + 2 * MINUTE_MS; Date.now() < deadlineMs; ) {
-      const share = await this.join(subscription);
-      // After a restart a member is given its old share, which may not know of new partitions.
-      if (!share || share.taskCount < taskCountOf(subscription)) continue;
+    const deadlineMs = Date.now() + JOIN_FOR_MS;
+    while (Date.now() < deadlineMs) {
+      const assignment = await this.join(subscription);
+      // After a restart a static member is given its old assignment, which may lack partitions that have been added.
+      if (!assignment || assignment.taskCount < taskCountOf(subscription)) continue;
       const ending = new AbortController();
       this.heartbeats = new AbortController();
       void this.sendHeartbeats(this.member, this.heartbeats.signal, ending);
-      return { ...share, ending: ending.signal, writer: await this.openWriter(this.member) };
+      return { ...assignment, ending: ending.signal, writer: await this.openWriter(this.member) };
     }
     const fix = 'Look for a worker that keeps restarting, or for two with the same host name and data folder.';
     throw new EvertError('LOG_UNREACHABLE', `group ${this.member.groupId} does not settle`, fix);
@@ -78,8 +83,9 @@ export class KafkaGroup implements Group {
     this.cluster.close();
   }
 
+  /** Returns undefined when the member has to join again. */
   private async join(subscription: Subscription): Promise<Assignment | undefined> {
-    // The coordinator deals again only for metadata that it has not seen.
+    // The coordinator rebalances only for metadata that it has not seen, so a nonce makes each join differ.
     const userData = jsonBytes({ ...subscription, nonce: randomUUID() });
     const metadata = MemberMetadata.encode({ version: 0, topics: Object.keys(subscription.topics), userData });
     const { errorCode, memberId, generation, members } = await this.send(
@@ -89,28 +95,29 @@ export class KafkaGroup implements Group {
     if (MEMBER_UNKNOWN.includes(errorCode)) this.member = { ...this.member, memberId: '' };
     if (errorCode !== 0) return undefined;
     this.member = { ...this.member, memberId, generation };
-    const synced = await this.send(
-      'sync',
-      requests.syncRequest(this.member, members.length > 0 ? assign(members) : []),
-    );
+    const isLeader = members.length > 0;
+    const assignments = isLeader ? encodeAssignments(members) : [];
+    const synced = await this.send('sync', requests.syncRequest(this.member, assignments));
     if (synced.errorCode !== 0 || synced.assignment.length === 0) return undefined;
     return JSON.parse(MemberAssignment.decode(synced.assignment)!.userData.toString());
   }
 
-  /** Goes on after the term is asked to end, so that the member is not dropped while it winds up. */
+  /** Goes on after a rebalance has begun, so that the member's session lasts while it makes its last commit. */
   private async sendHeartbeats(
     member: requests.GroupMember,
     signal: AbortSignal,
     ending: AbortController,
   ): Promise<void> {
-    for (await pause(MEMBER_HEARTBEAT_MS, signal); !signal.aborted; await pause(MEMBER_HEARTBEAT_MS, signal)) {
-      const reply = await this.send('beat', requests.heartbeatRequest(member)).catch(() => undefined);
+    for (;;) {
+      await pause(MEMBER_HEARTBEAT_MS, signal);
+      if (signal.aborted) return;
+      const reply = await this.send('send a heartbeat', requests.heartbeatRequest(member)).catch(() => undefined);
       if (reply?.errorCode !== 0) ending.abort();
       if (!reply) return;
     }
   }
 
-  /** Throws for any error but those that end a term. */
+  /** Throws for any error but those that end an epoch. */
   private send<Reply extends { errorCode: number }>(what: string, request: RawRequest<Reply>): Promise<Reply> {
     return this.coordinator.ask(what, async (connection) => {
       const reply = await connection.send(request);
@@ -124,7 +131,8 @@ export class KafkaGroup implements Group {
     const coordinator = new Coordinator(cluster, 'group', member.groupId);
     const commitOffsets: Membership['commitOffsets'] = (producer, consumed) =>
       coordinator.ask('commit offsets', async (connection) => {
-        throwIfFailed(await connection.send(requests.commitOffsetsRequest(member, producer, consumed)), 'the group');
+        const { errorCode } = await connection.send(requests.commitOffsetsRequest(member, producer, consumed));
+        throwIfFailed(errorCode, 'the group');
       });
     return KafkaWriter.open(cluster, member.instanceId, { groupId: member.groupId, commitOffsets });
   }

@@ -29,8 +29,8 @@ export class KafkaLog implements Log {
   static async open(options: KafkaOptions): Promise<KafkaLog> {
     const log = new KafkaLog(options);
     try {
-      const greet = () => log.shared.askAny((connection) => connection.call(async () => undefined));
-      await log.shared.retrying('reach a broker', greet, FIRST_CONTACT_MS);
+      const connect = (): Promise<void> => log.shared.askAny((connection) => connection.call(async () => undefined));
+      await log.shared.retrying('reach a broker', connect, FIRST_CONTACT_MS);
       return log;
     } catch (error) {
       log.close();

@@ -6,7 +6,7 @@ import { groupBy } from './wire.ts';
 
 /**
  * Stores sealed batches, and returns the new end of each partition.
- * A partition has one batch in flight, and a retry sends the very same bytes, so that the broker knows a repeat.
+ * A partition has one batch in flight, and a retry sends the very same bytes, so that the broker drops a duplicate.
  */
 export async function produce(
   cluster: Cluster,

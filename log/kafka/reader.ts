@@ -20,9 +20,10 @@ function offsetsByPartition(positions: readonly Position[]): Map<string, number>
 }
 
 export class KafkaReader implements Reader {
-  /** By broker. A request outlives the call that sent it, so that an idle broker does not hold up a busy one. */
+  /** Each broker's request outlives the call that sent it, so that an idle broker does not block a busy one. */
   private readonly pending = new Map<string, PendingFetch>();
   private turn = 0;
+  private onSettled: () => void = () => undefined;
 
   constructor(
     private readonly cluster: Cluster,
@@ -50,8 +51,6 @@ export class KafkaReader implements Reader {
     this.cluster.close();
   }
 
-  private onSettled: () => void = () => undefined;
-
   private send(address: string, positions: Position[], waitMs: number, partitionBytesMax: number): void {
     const reply = this.cluster.to(address).send(fetchRequest(positions, waitMs, partitionBytesMax));
     const pending = { asked: offsetsByPartition(positions), reply, settled: false };
@@ -70,6 +69,7 @@ export class KafkaReader implements Reader {
       this.pending.delete(address);
       for (const answer of await reply) {
         const offset = asked.get(partitionKey(answer));
+        // The reply may answer an earlier call, and the caller may have moved to another offset since.
         if (offset === undefined || offset !== wanted.get(partitionKey(answer))) continue;
         const from = { topic: answer.topic, partition: answer.partition, offset };
         if (answer.errorCode === CODE.offsetOutOfRange) results.push(await this.outOfRange(from));

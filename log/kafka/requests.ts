@@ -46,6 +46,7 @@ export function fetchRequest(
   partitionBytesMax: number,
 ): RawRequest<FetchedPartition[]> {
   const body = new RequestWriter();
+  // A consumer has the replica id -1. The broker is to answer as soon as it has one byte.
   body.int32(-1).int32(waitMs).int32(1).int32(FETCH_BYTES_MAX).byte(READ_COMMITTED);
   body.int32(0).int32(-1); // No fetch session.
   body.byTopic(positions, ({ offset }) => body.int32(-1).int64(offset).int64(-1).int32(partitionBytesMax));

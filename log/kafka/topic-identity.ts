@@ -1,51 +1,44 @@
-// A topic's id is only in the later versions of Metadata, whose encoding is the compact one.
+// Asks for a topic's id, which only the flexible versions of Metadata have. kafkajs has none of those.
 import { type Cluster, throwIfFailed } from './cluster.ts';
-import { ReplyReader, RequestWriter } from './wire.ts';
+import type { RawRequest } from './connection.ts';
+import { FlexibleReader, FlexibleWriter } from './wire.ts';
 
 const ID_BYTES = 16;
 
-function readTopic(payload: Buffer): { errorCode: number; identity: string } {
-  const from = new ReplyReader(payload);
-  const varint = (): number => {
-    const byte = from.bytes(1)[0]!;
-    return byte < 0x80 ? byte : byte - 0x80 + 0x80 * varint();
-  };
-  const skipString = (): void => void from.bytes(varint() - 1);
-  const skipTags = (): void => {
-    for (let tags = varint(); tags > 0; tags--) {
-      varint();
-      from.skip(varint());
-    }
-  };
-  skipTags();
-  from.skip(4); // The throttle.
-  for (let brokers = varint() - 1; brokers > 0; brokers--) {
-    from.skip(4);
-    skipString();
-    from.skip(4);
-    skipString();
-    skipTags();
-  }
-  skipString();
-  from.skip(5); // The controller, and the count of one topic.
-  const errorCode = from.int16();
-  skipString();
-  const id = from.bytes(ID_BYTES).toString('base64url');
-  from.skip(1);
-  return { errorCode, identity: `${id}/${varint() - 1}` };
+interface IdentityReply {
+  readonly errorCode: number;
+  readonly identity: string;
 }
 
+function identityRequest(topic: string): RawRequest<IdentityReply> {
+  const body = new FlexibleWriter();
+  // An id of zero asks for the topic by its name.
+  body.array([topic], (name) => body.int64(0).int64(0).string(name));
+  // The broker is to create no topic, and to list no authorized operations.
+  body.byte(0).byte(0).noTags();
+  const read: RawRequest<IdentityReply>['read'] = (payload) => ({ reply: readIdentity(payload), throttleMs: 0 });
+  return { apiName: 'Metadata', apiKey: 3, apiVersion: 11, body: body.pieces(), read };
+}
+
+function readIdentity(payload: Buffer): IdentityReply {
+  const from = new FlexibleReader(payload);
+  from.skip(4); // The throttle time.
+  from.array(() => ({ id: from.int32(), host: from.string(), port: from.int32(), rack: from.string() }));
+  from.string(); // The cluster's id.
+  from.skip(4); // The controller's id.
+  from.compactLength(); // There is one topic.
+  const errorCode = from.int16();
+  from.string(); // The topic's name.
+  const id = from.bytes(ID_BYTES).toString('base64url');
+  from.skip(1); // Whether the topic is internal.
+  const partitions = from.compactLength();
+  return { errorCode, identity: `${id}/${partitions}` };
+}
+
+/** Returns the topic's id and its number of partitions, with a slash between them. Cuts and ledgers store this text. */
 export async function identifyTopic(cluster: Cluster, topic: string): Promise<string> {
-  const body = new RequestWriter().byte(0).byte(2).int64(0).int64(0);
-  const length = topic.length + 1;
-  if (length < 0x80) body.byte(length);
-  else body.byte(0x80 | (length & 0x7f)).byte(length >> 7);
-  // No tags, no creation, no list of rights, no tags.
-  body.utf8(topic).int32(0);
-  const read = (payload: Buffer) => ({ reply: readTopic(payload), throttleMs: 0 });
-  const { errorCode, identity } = await cluster.askAny((connection) =>
-    connection.send({ apiName: 'Metadata', apiKey: 3, apiVersion: 11, body: body.pieces(), read }),
-  );
+  const request = identityRequest(topic);
+  const { errorCode, identity } = await cluster.askAny((connection) => connection.send(request));
   throwIfFailed(errorCode, topic);
   return identity;
 }

@@ -9,6 +9,7 @@ import { BROKER_TIMEOUT_MS, RequestWriter, request } from './wire.ts';
 
 const TOPIC_RESOURCE = 2;
 
+/** Pass this to `catch` to get undefined for a topic that does not exist. */
 export function unlessUnknown(error: unknown): undefined {
   if (codeOf(error) !== CODE.unknownTopic) throw error;
 }
@@ -31,6 +32,7 @@ function findController(cluster: Cluster): Promise<{ controller: Connection; bro
   });
 }
 
+/** Returns false when another client has created the topic first. */
 async function create(cluster: Cluster, topic: string, settings: TopicSettings): Promise<boolean> {
   const { controller, brokerCount } = await findController(cluster);
   const { replicationFactor: replicas = Math.min(SAFE_REPLICAS, brokerCount), topicSettings } = cluster.options;
@@ -75,7 +77,7 @@ async function alter(cluster: Cluster, topic: string, wanted: BrokerSettings): P
   throwIfFailed(errorCode, `it needs ${changes.map((change) => change.join('=')).join(', ')}`);
 }
 
-/** A topic that is already right takes no right to create or alter. */
+/** Looks before it creates or alters, so that a topic with the correct settings needs no ACL for either. */
 export async function setUpTopic(cluster: Cluster, topic: string, settings: TopicSettings): Promise<void> {
   const exists = await cluster.lookUp(topic).catch(unlessUnknown);
   if (!exists && (await create(cluster, topic, settings))) return;

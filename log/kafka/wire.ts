@@ -39,7 +39,7 @@ export class RequestWriter {
     return text === null ? this.int16(-1) : this.int16(Buffer.byteLength(text)).utf8(text);
   }
 
-  /** The content is not copied. */
+  /** Writes the content's length, and keeps the content as a piece of its own so that it is not copied. */
   bytes(content: Buffer): this {
     this.before.push(this.out.int32(content.length).view(), content);
     this.out = new ByteWriter();
@@ -66,11 +66,45 @@ export class RequestWriter {
   }
 }
 
+/** Writes a flexible version of a request, in which a length is an unsigned varint that is one too high. */
+export class FlexibleWriter extends RequestWriter {
+  constructor() {
+    super();
+    // In a flexible version the request's header ends with tags, which kafkajs does not write.
+    this.noTags();
+  }
+
+  /** Ends a structure with an empty list of tagged fields. */
+  noTags(): this {
+    return this.byte(0);
+  }
+
+  override string(text: string): this {
+    return this.compactLength(Buffer.byteLength(text)).utf8(text);
+  }
+
+  override array<Item>(items: readonly Item[], write: (item: Item) => void): this {
+    this.compactLength(items.length);
+    for (const item of items) {
+      write(item);
+      this.noTags();
+    }
+    return this;
+  }
+
+  private compactLength(length: number): this {
+    let rest = length + 1;
+    for (; rest > 0x7f; rest >>= 7) this.byte((rest & 0x7f) | 0x80);
+    return this.byte(rest);
+  }
+}
+
 export class ReplyReader {
   private at = 0;
 
   constructor(private readonly payload: Buffer) {}
 
+  /** Steps over `size` bytes, and returns where they start. */
   skip(size: number): number {
     this.at += size;
     return this.at - size;
@@ -110,6 +144,45 @@ export class ReplyReader {
   }
 }
 
+/** Reads a flexible version of a reply. */
+export class FlexibleReader extends ReplyReader {
+  constructor(payload: Buffer) {
+    super(payload);
+    // In a flexible version the reply's header ends with tags, which kafkajs does not read.
+    this.skipTags();
+  }
+
+  /** The length of a string or an array, or -1 for null. */
+  compactLength(): number {
+    return this.unsignedVarint() - 1;
+  }
+
+  override string(): string {
+    return this.bytes(this.compactLength()).toString();
+  }
+
+  override array<Item>(read: () => Item): Item[] {
+    const items: Item[] = [];
+    for (let left = this.compactLength(); left > 0; left--) {
+      items.push(read());
+      this.skipTags();
+    }
+    return items;
+  }
+
+  private skipTags(): void {
+    for (let left = this.unsignedVarint(); left > 0; left--) {
+      this.unsignedVarint(); // Each has a number, and then its size.
+      this.skip(this.unsignedVarint());
+    }
+  }
+
+  private unsignedVarint(): number {
+    const byte = this.bytes(1).readUInt8();
+    return byte < 0x80 ? byte : byte - 0x80 + 0x80 * this.unsignedVarint();
+  }
+}
+
 export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string): Map<string, Item[]> {
   const groups = new Map<string, Item[]>();
   for (const item of items) {
@@ -121,14 +194,16 @@ export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => stri
   return groups;
 }
 
-/** A request whose reply starts with the time for which the client is throttled. */
+/**
+ * A request whose reply starts with the time for which the client is throttled. A flexible body gets a flexible reply.
+ */
 export function request<Reply>(
   [apiName, apiKey, apiVersion]: readonly [name: string, key: number, version: number],
   body: RequestWriter,
   readReply: (from: ReplyReader) => Reply,
 ): RawRequest<Reply> {
-  const read = (payload: Buffer) => {
-    const from = new ReplyReader(payload);
+  const read: RawRequest<Reply>['read'] = (payload) => {
+    const from = body instanceof FlexibleWriter ? new FlexibleReader(payload) : new ReplyReader(payload);
     const throttleMs = from.int32();
     return { reply: readReply(from), throttleMs };
   };

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { EvertError, hasCode } from '../../base/errors.ts';
 import { tuning } from '../../base/tuning.ts';
 import * as format from '../batch-format.ts';
@@ -9,10 +10,10 @@ import { nextEpochRequest } from './epoch-request.ts';
 import { produce } from './produce.ts';
 import { groupBy } from './wire.ts';
 
-/** Makes a transaction depend on its writer's place in a group. */
+/** Makes a transaction depend on its writer's membership of a group. */
 export interface Membership {
   readonly groupId: string;
-  /** Throws unless the member's term still lasts. */
+  /** Throws if the group has rebalanced since this member joined. */
   commitOffsets(producer: Producer, consumed: readonly Position[]): Promise<void>;
 }
 
@@ -57,7 +58,7 @@ export class KafkaWriter implements Writer {
     try {
       await this.writeContents(batches, closing);
     } catch (error) {
-      // Left open, it would hold up every reader, and among them the worker that the group is waiting for.
+      // An open transaction would block every reader, and among them the worker that the group is waiting for.
       if (!hasCode(error, 'LOG_UNREACHABLE')) await this.end(false).catch(() => undefined);
       throw error;
     }
@@ -69,7 +70,9 @@ export class KafkaWriter implements Writer {
     this.cluster.close();
   }
 
-  /** Within one epoch a broker cannot tell transactions apart, so a stray end of the last would commit half of the next. */
+  /**
+   * Within one epoch a broker cannot tell transactions apart, so a stray end of the last would commit half of the next.
+   */
   private async bumpEpoch(): Promise<void> {
     this.cluster.hasResentRequest = false;
     this.producer = await this.coordinator.ask('begin a transaction', async (connection) => {
@@ -86,11 +89,13 @@ export class KafkaWriter implements Writer {
     const ends = await this.send(batches);
     if (closing) await this.send([{ topic: closing.topic, partition: closing.partition, bytes: closing.build(ends) }]);
     const { membership, producer } = this;
-    // After the closing batch: a successor who reads to the end of its partition then waits for this transaction.
+    // The offsets go after the closing batch. If the group accepts them, the batch is in its partition before any
+    // successor starts, so a successor that reads that partition to its end waits for this transaction.
     if (membership) {
+      assert(closing?.consumed, 'the commit of a member of a group must say what it has consumed');
       const { groupId } = membership;
       await this.coordinator.call('commit offsets', (broker) => broker.addOffsetsToTxn({ ...producer, groupId }));
-      await membership.commitOffsets(producer, closing!.consumed!());
+      await membership.commitOffsets(producer, closing.consumed());
     }
   }
 
@@ -100,7 +105,7 @@ export class KafkaWriter implements Writer {
     );
   }
 
-  private send(batches: readonly Batch[]): ReturnType<typeof produce> {
+  private send(batches: readonly Batch[]): Promise<Position[]> {
     const { compression } = this.cluster.options;
     const deflated = batches.map((batch) => ({ ...batch, bytes: format.deflate(batch.bytes, compression) }));
     for (const batch of deflated) this.addProducerFields(batch);

@@ -23,7 +23,8 @@ test('a whole number is written as avsc and String write it, and is read back', 
 test('a range of any length is copied whole, and nothing beside it', () => {
   const random = seeded(3);
   const source = Span.of(Buffer.from(range(1000).map(() => random(256))));
-  const [out, expected] = [new ByteWriter(0), []];
+  const out = new ByteWriter(0);
+  const expected = [];
   for (const length of range(400)) {
     const start = length % 2 ? source.end - length : random(500);
     out.range(source, start, start + length);

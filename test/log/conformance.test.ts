@@ -23,7 +23,8 @@ const never = new AbortController().signal;
 
 describe.each([...LOG_KINDS, 'simulated'])('the %s log', (kind) => {
   async function setUp(settings) {
-    const [folder, broker] = [scratchFolder(), new Broker()];
+    const folder = scratchFolder();
+    const broker = new Broker();
     const another = async () => (kind === 'simulated' ? new SimulatedLog(broker) : openTestLog(kind, { folder }));
     const log = await another();
     const topic = await newTopic(log, settings);
@@ -171,7 +172,7 @@ describe.each([...LOG_KINDS, 'simulated'])('the %s log', (kind) => {
     expect(await valuesIn(log, topic)).toEqual(['new']);
   });
 
-  test('K1: compacts to the newest record of each key, and a reader gets past the gaps', async () => {
+  test('compacts to the newest record of each key, and a reader gets past the gaps', async () => {
     const context = await setUp({ cleanup: { kind: 'compact', lagMs: 0, tombstoneMs: 0 } });
     const { log, topic, write } = context;
     await write({ key: 'stays', value: '0' }, ...range(99).map((index) => ({ key: 'a', value: `${index}` })));

@@ -39,7 +39,8 @@ test('damage to what the checksum covers is named, and a fetch that is cut off g
   withoutHanging(() => {
     for (const _ of range(2000)) {
       const batch = randomBatch(random);
-      const [open, covered] = [batch.subarray(0, format.MAGIC_AT), batch.subarray(format.MAGIC_AT)];
+      const open = batch.subarray(0, format.MAGIC_AT);
+      const covered = batch.subarray(format.MAGIC_AT);
       const damaged = Buffer.concat([open, damage(covered, random)]);
       if (!damaged.equals(batch)) expect(tryToRead(damaged)).toBeUndefined();
       expect(tryToRead(batch.subarray(0, random(batch.length)))).toBeUndefined();
@@ -51,7 +52,8 @@ test('damage to what the checksum covers is named, and a fetch that is cut off g
 });
 
 test('records that were damaged before their checksum was made are refused, or are what kafkajs reads', async () => {
-  const [random, accepted] = [seeded(2), []];
+  const random = seeded(2);
+  const accepted = [];
   withoutHanging(() => {
     for (const _ of range(6000)) {
       const batch = randomBatch(random);

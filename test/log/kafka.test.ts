@@ -107,7 +107,7 @@ test('check and run warn of a broker from 4.3 on, and of no other', async () => 
   expect(project.lines).toContainEqual(expect.stringMatching(/^log: warning: this is Kafka 4.3 or later/));
 });
 
-test('K5: when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {
+test('when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {
   const proxy = await kafkaProxy(inject('brokers')[0]);
   const log = await openTestLog('kafka', { brokers: [proxy.address] });
   const topic = await newTopic(log);
@@ -128,10 +128,14 @@ test('a commit that was sent again, and whose first try comes late, does not com
   const [broker] = inject('brokers');
   const proxy = await kafkaProxy(broker);
   const log = await openTestLog('kafka', { brokers: [proxy.address] });
-  const [topic, cuts, id] = [await newTopic(log), await newTopic(log), unique('writer')];
+  const topic = await newTopic(log);
+  const cuts = await newTopic(log);
+  const id = unique('writer');
   const writer = await log.writer(id);
-  const [END_TXN, PRODUCE] = [26, 0];
-  let [stray, produced] = [undefined, 0];
+  const END_TXN = 26;
+  const PRODUCE = 0;
+  let stray: Buffer | undefined;
+  let produced = 0;
   proxy.intercept = async (apiKey, request) => {
     if (apiKey === END_TXN && !stray) {
       stray = request;
@@ -164,7 +168,8 @@ test('an owner names a transaction that never ends, and does not wait for ever',
     await stockClient('producer', { transactionalId: unique('stock'), idempotent: true })
   ).transaction();
   await open.send({ topic, messages: [{ value: '{}' }] });
-  const [now, startMs] = [Date.now, Date.now()];
+  const now = Date.now;
+  const startMs = Date.now();
   const clock = vi.spyOn(Date, 'now').mockImplementation(() => startMs + 100 * (now() - startMs));
   const failure = await new ProgressFeed(topic).refresh(log, { settled: true }).catch((error) => error);
   clock.mockRestore();
@@ -175,12 +180,14 @@ test('an owner names a transaction that never ends, and does not wait for ever',
   });
 });
 
-test('K3: no aborted record is delivered, whatever the order of the aborts, and a zero key is no marker', async () => {
+test('no aborted record is delivered, whatever the order of the aborts, and a zero key is no marker', async () => {
   const log = await openTestLog('kafka');
   const topic = await newTopic(log);
   const begin = async () =>
     (await stockClient('producer', { transactionalId: unique('stock'), idempotent: true })).transaction();
-  const [first, second, third] = [await begin(), await begin(), await begin()];
+  const first = await begin();
+  const second = await begin();
+  const third = await begin();
   const send = (transaction, value) => transaction.send({ topic, messages: [{ key: Buffer.alloc(4), value }] });
   await send(first, 'aborted 1');
   await send(second, 'aborted 2');
@@ -209,7 +216,7 @@ test("an owner waits for its predecessor's open transaction only until it is tol
   expect(signal.aborted).toBe(true);
 });
 
-test('K4: transactions back to back all succeed, and never back off for long', async () => {
+test('transactions back to back all succeed, and never back off for long', async () => {
   const log = await openTestLog('kafka');
   const topic = await newTopic(log);
   const writer = await log.writer(unique('writer'));
@@ -220,7 +227,7 @@ test('K4: transactions back to back all succeed, and never back off for long', a
   expect(await valuesIn(log, topic)).toEqual(['first', ...range(200).map(String)]);
 });
 
-test('K6: an idle connection sets no timers', async () => {
+test('an idle connection sets no timers', async () => {
   const log = await openTestLog('kafka');
   await log.ranges(await newTopic(log));
   const idle = new Promise((resolve) => setTimeout(resolve, 500));
@@ -231,7 +238,7 @@ test('K6: an idle connection sets no timers', async () => {
   expect(fromKafkajs).toEqual([]);
 });
 
-test("K7: keys go to the partitions that Java's client chooses", () => {
+test("keys go to the partitions that Java's client chooses", () => {
   expect(partitionFor(Span.of('100:48069'), 12)).toBe(9);
   expect(partitionFor(Span.of('TT0124'), 15)).toBe(10);
 });

@@ -28,12 +28,12 @@ export async function newTopic(log, settings = {}) {
 }
 
 export function batchesOf(topic, records) {
-  const outbox = new RecordBatchBuilder(topic, 16);
+  const builder = new RecordBatchBuilder(topic, 16);
   const span = (content) => (content === null ? null : Span.of(content));
   for (const { partition = 0, timeMs = Date.now(), key = null, value = null, headers } of records) {
-    outbox.add(partition, timeMs, span(key), span(value), headers);
+    builder.add(partition, timeMs, span(key), span(value), headers);
   }
-  return outbox.take();
+  return builder.take();
 }
 
 export function recordsOf(fetched, encoding = 'utf8') {

@@ -21,12 +21,13 @@ export class Appender {
     return this.inTurn((writer) => writer.commit(batches));
   }
 
-  /** A later call opens a new writer. */
+  /** The appender can still be used, and then opens a new writer. */
   close(): void {
     this.writer?.close();
     this.writer = undefined;
   }
 
+  /** Runs `work` after all earlier calls have ended. A failure closes the writer, since its outcome is unknown. */
   private inTurn(work: (writer: Writer) => Promise<void>): Promise<void> {
     const done = this.last.then(async () => {
       this.writer ??= await this.context.log.writer(this.writerId);

@@ -11,19 +11,29 @@ const BAD_QUOTES = new BadEntry(
   'Put the whole cell in double quotes, and write each quote within it twice.',
 );
 
-/** A cell as JSON. What does not convert stays text, for the schema's check to name. */
+/**
+ * Converts a cell to JSON. Text that does not convert stays as it is, so that the check against the schema names it.
+ */
 function cellValue({ type: declared, default: preset }: Field, text: string): unknown {
   const { type } = withoutNull(declared);
   if (text === '') return declared.type === 'string' && preset === undefined ? '' : undefined;
   if (type === 'string') return text;
-  const word = text.trim();
-  if (type === 'boolean') return /^(t|true|y|yes|1)$/i.test(word) || (/^(f|false|n|no|0)$/i.test(word) ? false : text);
-  // Data frames write a whole number so when its column has gaps.
-  if (type === 'int' || type === 'long') return word.replace(/^(-?\d+)\.0+$/, '$1') || undefined;
-  return type === 'array' || type === 'map' || type === 'record' ? parseOr(text, text) : word || undefined;
+  if (type === 'array' || type === 'map' || type === 'record') return parseOr(text, text);
+  const trimmed = text.trim();
+  if (type === 'boolean') return parseBoolean(trimmed) ?? text;
+  if (trimmed === '') return undefined;
+  // A data frame writes 1 as 1.0 when the column has missing values.
+  if (type === 'int' || type === 'long') return trimmed.replace(/^(-?\d+)\.0+$/, '$1');
+  return trimmed;
 }
 
-/** Rows under a header that names the schema's fields. */
+function parseBoolean(text: string): boolean | undefined {
+  if (/^(t|true|y|yes|1)$/i.test(text)) return true;
+  if (/^(f|false|n|no|0)$/i.test(text)) return false;
+  return undefined;
+}
+
+/** Reads CSV whose first row names the schema's fields. */
 export class CsvRows implements Splitter {
   isLost = false;
   private readonly parser: Parser;
@@ -37,17 +47,19 @@ export class CsvRows implements Splitter {
     header: string,
   ) {
     this.parser = new Parser({
-      // No field's name can hold one of these.
+      // No field's name can hold one of these characters, so the first that the header has is its delimiter.
       delimiter: /[,;\t|]/.exec(header)?.[0] ?? ',',
-      // As it is typed by hand: "id, name".
+      // CSV that is typed by hand often has a space after each delimiter, as in "id, name".
       ltrim: /[,;|] /.test(header),
       record_delimiter: ['\r\n', '\n', '\r'],
       encoding: null,
       relax_column_count: true,
       max_record_size: EVENT_BYTES_MAX,
-      on_record: (row: unknown) => void this.rows.push(row as Buffer[]),
+      on_record: (row: unknown) => {
+        this.rows.push(row as Buffer[]);
+      },
     });
-    // `push` reads the error from the parser.
+    // `entries` reads the error from the parser.
     this.parser.on('error', () => undefined).resume();
   }
 
@@ -64,9 +76,8 @@ export class CsvRows implements Splitter {
       const cells = row.map(decodeText);
       this.line += cells.join().split('\n').length;
       if (cells.every((cell) => cell?.trim() === '')) continue;
-      const isHeader = !this.columns;
-      const texts = cells as string[];
-      const event = cells.includes(undefined) ? NOT_UTF8 : isHeader ? this.takeHeader(texts) : this.eventOf(texts);
+      const event = this.readRow(cells);
+      // Without a good header no later row can be read.
       this.isLost = !this.columns;
       if (event) yield { line, event };
       if (this.isLost) return;
@@ -76,6 +87,12 @@ export class CsvRows implements Splitter {
     if (error) yield { line: this.line, event: error.code === 'CSV_MAX_RECORD_SIZE' ? TOO_LONG : BAD_QUOTES };
   }
 
+  /** Returns an event or a `BadEntry`, or undefined for a good header. */
+  private readRow(cells: readonly (string | undefined)[]): unknown {
+    if (!cells.every((cell) => cell !== undefined)) return NOT_UTF8;
+    return this.columns ? this.eventOf(cells) : this.takeHeader(cells);
+  }
+
   private takeHeader(cells: readonly string[]): BadEntry | undefined {
     const { fields } = this.type;
     const names = fields.map(({ name }) => name);
@@ -83,7 +100,7 @@ export class CsvRows implements Splitter {
     for (const cell of cells.map((text) => text.trim())) {
       const name = matchName(cell, names);
       const field = fields.find((one) => one.name === name);
-      // Not quoted, because a file with no header has an event here.
+      // The message does not quote the cell, because a file with no header has an event here.
       const column = `column ${columns.length + 1} of the header`;
       if (!field && cell !== '')
         return new BadEntry(

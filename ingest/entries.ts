@@ -3,7 +3,7 @@ import { EvertError } from '../base/errors.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
 import { parseJsonExactly } from '../schema/from-json.ts';
 
-/** Stands for an event that could not be made out. It never holds the event's text. */
+/** Stands for an event that could not be read. It never holds the event's text. */
 export class BadEntry {
   constructor(
     readonly problem: string,
@@ -16,16 +16,17 @@ export class BadEntry {
 }
 
 export interface Entry {
-  /** Where it starts, from 1. */
+  /** The line on which the event starts, counted from 1. */
   readonly line: number;
-  /** Its number in a JSON array, which may be all on one line. */
+  /** The event's number within a JSON array, since a whole array may be on one line. */
   readonly item?: number;
-  /** JSON, or a `BadEntry`. */
+  /** This is the parsed JSON, or a `BadEntry`. */
   readonly event: unknown;
 }
 
+/** Splits the chunks of an input into events. */
 export interface Splitter {
-  /** Whether the place of the next event is unknown, so that reading must end. */
+  /** Whether an error has hidden where the next event starts, so that reading must end. */
   readonly isLost: boolean;
   /** With no chunk, the input has ended. */
   push(chunk: Buffer | undefined): Iterable<Entry> | Promise<Iterable<Entry>>;
@@ -47,7 +48,7 @@ export function decodeText(bytes: Buffer): string | undefined {
   }
 }
 
-/** The parser's own message would quote the event. */
+/** Returns `otherwise` for bad JSON. The parser's error is dropped, because its message would quote the event. */
 export function parseOr(text: string, otherwise: unknown): unknown {
   try {
     return parseJsonExactly(text);

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { hasCode } from '../base/errors.ts';
 import { type RetryPolicy, retry } from '../base/retry.ts';
@@ -11,25 +12,26 @@ const AFTER_FENCING: RetryPolicy = { attemptsMax: 8, firstDelayMs: 20, delayMsMa
 
 export interface KeyedRequest extends IngestRequest {
   readonly key: string;
-  /** Of its content. */
+  /** A hash of the request's body. */
   readonly fingerprint: string;
 }
 
-/** `conflict`: other content was stored under its key. */
+/** The outcome of a request. A conflict means that another body has been stored under its key. */
 export type Fate = 'stored' | 'duplicate' | 'conflict';
 
-interface Epoch {
+/** It lasts from the opening of a writer to its first failure. */
+interface WriterEpoch {
   readonly writer: Writer;
   readonly holder: Holder;
 }
 
 /**
- * Stores each key's parcel once, however many servers are sent it.
- * A server claims the key in the log, fences those who claimed it before, and only then looks for a receipt.
+ * Stores each key's request once, however many servers are sent it.
+ * A server reserves the key in the log, fences the writers that reserved it before, and only then looks for a receipt.
  */
 export class IdempotentWriter {
   private readonly receipts: Receipts;
-  private term: Promise<Epoch> | undefined;
+  private epoch: Promise<WriterEpoch> | undefined;
   private writer: Writer | undefined;
 
   constructor(
@@ -42,16 +44,16 @@ export class IdempotentWriter {
   /** Ends the transaction that an earlier writer with this id has left open. `store` does so too. */
   async open(): Promise<void> {
     await this.begin().catch((error: unknown) => {
-      this.term = undefined;
+      this.epoch = undefined;
       throw error;
     });
   }
 
-  /** One call at a time. */
+  /** Calls must not overlap. */
   store(requests: readonly KeyedRequest[]): Promise<Fate[]> {
     const attempt = (): Promise<Fate[]> =>
       this.attempt(requests).catch((error: unknown) => {
-        // A claim is good for one term, so a failure must end it.
+        // A reservation holds for one epoch of the writer, so a failure must end that epoch.
         this.close();
         throw error;
       });
@@ -60,17 +62,18 @@ export class IdempotentWriter {
 
   close(): void {
     this.writer?.close();
-    [this.term, this.writer] = [undefined, undefined];
+    this.epoch = undefined;
+    this.writer = undefined;
     this.receipts.close();
   }
 
-  private begin(): Promise<Epoch> {
+  private begin(): Promise<WriterEpoch> {
     const { context, writerId } = this;
-    this.term ??= context.log.writer(writerId).then((writer) => {
+    this.epoch ??= context.log.writer(writerId).then((writer) => {
       this.writer = writer;
       return { writer, holder: { writerId, term: randomUUID() } };
     });
-    return this.term;
+    return this.epoch;
   }
 
   private async attempt(requests: readonly KeyedRequest[]): Promise<Fate[]> {
@@ -79,6 +82,7 @@ export class IdempotentWriter {
     const { writer, holder } = await this.begin();
     const unknown = requests.map(({ key }) => key).filter((key) => receipts.fingerprintOf(key) === undefined);
     const rivals = unknown.length > 0 ? await receipts.reserve([...new Set(unknown)], holder) : new Set<string>();
+    // Opening a rival's id fences it. Its receipt may have been committed just before that, so read again.
     for (const rival of rivals) (await log.writer(rival)).close();
     if (rivals.size > 0) await receipts.refresh();
 
@@ -90,6 +94,7 @@ export class IdempotentWriter {
       return 'stored';
     });
     const fresh = requests.filter((_, index) => outcomes[index] === 'stored');
+    assert.equal(fresh.length, storing.size, 'each request that is stored must have a receipt of its own');
     if (fresh.length > 0) await writer.commit(merge(fresh), receipts.closing(storing));
     return outcomes;
   }

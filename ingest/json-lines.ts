@@ -7,7 +7,7 @@ const NOT_JSON = new BadEntry(
   'Write one whole JSON object on each line, with no comma after it.',
 );
 
-/** Blank lines count as lines, and hold nothing. */
+/** Reads one JSON event from each line. A blank line is skipped, but counts in the line numbers. */
 export class JsonLines implements Splitter {
   isLost = false;
   private unfinished: Buffer = Buffer.alloc(0);
@@ -16,12 +16,13 @@ export class JsonLines implements Splitter {
   *push(chunk: Buffer | undefined): Iterable<Entry> {
     const bytes = Buffer.concat([this.unfinished, chunk ?? Buffer.of(NEWLINE)]);
     let start = 0;
-    for (let end = bytes.indexOf(NEWLINE); end >= 0; start = end + 1, end = bytes.indexOf(NEWLINE, start)) {
+    for (let end = bytes.indexOf(NEWLINE); end >= 0; end = bytes.indexOf(NEWLINE, start)) {
       const line = this.line++;
       const text = decodeText(bytes.subarray(start, end));
       if (end - start > EVENT_BYTES_MAX) yield { line, event: TOO_LONG };
       else if (text === undefined) yield { line, event: NOT_UTF8 };
       else if (text.trim() !== '') yield { line, event: parseOr(text, NOT_JSON) };
+      start = end + 1;
     }
     this.unfinished = bytes.subarray(start);
     this.isLost = this.unfinished.length > EVENT_BYTES_MAX;

@@ -1,7 +1,15 @@
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
 import { BadEntry, decodeText, type Entry, NEWLINE, NOT_UTF8, parseOr, type Splitter, tooLong } from './entries.ts';
 
-const [QUOTE, BACKSLASH, COMMA, SPACE, OPEN, CLOSE, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\, {}[]');
+const QUOTE = '"'.charCodeAt(0);
+const BACKSLASH = '\\'.charCodeAt(0);
+const COMMA = ','.charCodeAt(0);
+const SPACE = ' '.charCodeAt(0);
+const OPEN = '{'.charCodeAt(0);
+const CLOSE = '}'.charCodeAt(0);
+const OPEN_ARRAY = '['.charCodeAt(0);
+const CLOSE_ARRAY = ']'.charCodeAt(0);
+
 const TOO_LONG = tooLong('event', 'Make it smaller, or close its braces and quotes.');
 const NOT_JSON = new BadEntry('the event is not valid JSON', 'Correct it.');
 const NOT_OBJECT = new BadEntry(
@@ -12,12 +20,14 @@ const CUT_SHORT = new BadEntry('the JSON ends too soon', 'Close its brackets, br
 
 /** Where the object that starts here ends, or -1 if it goes on past the bytes. */
 function endOfObject(bytes: Buffer, start: number): number {
-  let [depth, isInString] = [0, false];
+  let depth = 0;
+  let isInString = false;
   for (let at = start; at < bytes.length; at++) {
     const byte = bytes[at];
     if (byte === QUOTE) isInString = !isInString;
-    else if (isInString) at += Number(byte === BACKSLASH);
-    else if (byte === OPEN) depth++;
+    else if (isInString) {
+      if (byte === BACKSLASH) at++;
+    } else if (byte === OPEN) depth++;
     else if (byte === CLOSE && --depth === 0) return at + 1;
   }
   return -1;
@@ -46,7 +56,7 @@ export class JsonObjects implements Splitter {
       const text = decodeText(bytes.subarray(start, end));
       yield { line: this.line, item: this.item, event: text === undefined ? NOT_UTF8 : parseOr(text, NOT_JSON) };
       for (; start < end; start++) if (bytes[start] === NEWLINE) this.line++;
-      this.item &&= this.item + 1;
+      if (this.item) this.item++;
       start = this.skipToObject(bytes, end);
     }
     this.unfinished = bytes.subarray(start);
@@ -57,12 +67,14 @@ export class JsonObjects implements Splitter {
     for (; at < bytes.length; at++) {
       const byte = bytes[at]!;
       if (byte === NEWLINE) this.line++;
-      else if (byte === (this.item ? CLOSE_ARRAY : OPEN_ARRAY)) this.item = this.item ? undefined : 1;
-      else if (byte > SPACE! && byte !== COMMA) break;
+      else if (byte === OPEN_ARRAY && !this.item) this.item = 1;
+      else if (byte === CLOSE_ARRAY && this.item) this.item = undefined;
+      else if (byte > SPACE && byte !== COMMA) break;
     }
     return at;
   }
 
+  /** Reports an error after which the next object cannot be found. */
   private lose(event: BadEntry): Entry {
     this.isLost = true;
     return { line: this.line, item: this.item, event };

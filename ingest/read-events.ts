@@ -10,7 +10,10 @@ export type EventFormat = 'json' | 'csv';
 const BOM = Buffer.from('\ufeff');
 
 async function splitterFor(format: EventFormat, firstLine: string, type: RecordType): Promise<Splitter> {
-  if (format === 'csv') return new (await import('./csv-rows.ts')).CsvRows(type, firstLine);
+  if (format === 'csv') {
+    const { CsvRows } = await import('./csv-rows.ts');
+    return new CsvRows(type, firstLine);
+  }
   // Where each event has a line, those after a broken one can still be found.
   return /^\{.*\}$/s.test(firstLine) ? new JsonLines() : new JsonObjects();
 }
@@ -25,6 +28,7 @@ export async function* readEvents(
   let start = Buffer.alloc(0);
   for await (const chunk of followedByUndefined(chunks)) {
     if (!splitter) {
+      // The first line decides how the input is split, so chunks are gathered until it is whole.
       if (chunk) start = Buffer.concat([start, chunk]);
       const [firstLine = '', ...rest] = start
         .toString()
@@ -34,11 +38,15 @@ export async function* readEvents(
       // Every other byte of UTF-16 is often zero.
       if (firstLine.includes('\0')) return yield [{ line: 1, event: NOT_UTF8 }];
       splitter = await splitterFor(format, firstLine.trimEnd(), type);
-      yield await splitter.push(start.subarray(BOM.equals(start.subarray(0, BOM.length)) ? BOM.length : 0));
+      yield await splitter.push(withoutBom(start));
       if (!chunk && !splitter.isLost) yield await splitter.push(undefined);
     } else yield await splitter.push(chunk);
     if (splitter.isLost) return;
   }
+}
+
+function withoutBom(bytes: Buffer): Buffer {
+  return BOM.equals(bytes.subarray(0, BOM.length)) ? bytes.subarray(BOM.length) : bytes;
 }
 
 async function* followedByUndefined(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer | undefined> {

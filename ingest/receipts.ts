@@ -1,4 +1,5 @@
-// What all servers know of each idempotency key: who has set out to store its batch, and whether one has.
+// The topic in which servers agree on idempotency keys. A reservation says that a writer is about to store a key's
+// request. A receipt, which is committed with the request's events, says that one has.
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS, MINUTE_MS } from '../base/time.ts';
 import type { PartContext } from '../coordination/context.ts';
@@ -10,9 +11,9 @@ import { RecordCursor } from '../log/record-cursor.ts';
 
 const RECEIPTS_FORMAT = 1;
 const KEYS_KEPT = 250_000;
-/** A claim, a receipt and the mark of its commit, with room for retries. */
-const OFFSETS_A_KEY = 4;
-/** Longer than a dead writer's transaction stays open. */
+/** A key takes up a reservation, a receipt and a commit marker. One more offset leaves room for retries. */
+const OFFSETS_PER_KEY = 4;
+/** This is longer than a dead writer's transaction stays open. */
 const READ_MS_MAX = MINUTE_MS;
 
 export const RECEIPTS_SETTINGS: TopicSettings = {
@@ -25,23 +26,26 @@ export function receiptsTopic(names: Names): string {
   return names.internal('receipts');
 }
 
+/** The writer that holds a reservation. */
 export interface Holder {
   readonly writerId: string;
-  /** New each time that the writer is opened. */
+  /** The writer's epoch, under its stored name. It is new each time that the writer is opened. */
   readonly term: string;
 }
 
+/** Either reservations, whose keys are stored under the name `claims`, or receipts. */
 type ReceiptsRecord =
   | { readonly claims: readonly string[]; readonly by: Holder }
   | { readonly stored: readonly (readonly [key: string, fingerprint: string])[] };
 
-/** The fingerprint of the stored batch, or else the claimants in the log's order. */
+/** The fingerprint of the stored request, or else the holders of reservations in the log's order. */
 type KeyState = string | readonly Holder[];
 
 export class Receipts {
   private readonly topic: string;
   private reader: Reader | undefined;
   private offset = 0;
+  /** Two maps bound the memory: once the newer is full, it replaces the older. */
   private newer = new Map<string, KeyState>();
   private older = new Map<string, KeyState>();
 
@@ -54,23 +58,25 @@ export class Receipts {
     return typeof state === 'string' ? state : undefined;
   }
 
-  /** Returns the other writers that claimed any of these keys earlier, and have not stored its batch. */
+  /** Reserves the keys. Returns the other writers that have an earlier reservation of a key with no receipt. */
   async reserve(keys: readonly string[], by: Holder): Promise<Set<string>> {
     const { log } = this.context;
     if (!this.reader) await log.ensureTopic(this.topic, RECEIPTS_SETTINGS);
     await log.append(this.batchOf({ claims: keys, by }));
     await this.refresh();
     const rivals = new Set<string>();
-    for (const state of keys.map((key) => this.stateOf(key))) {
-      for (const { writerId, term } of typeof state === 'object' ? state : []) {
-        if (term === by.term) break;
-        if (writerId !== by.writerId) rivals.add(writerId);
+    for (const key of keys) {
+      const state = this.stateOf(key) ?? [];
+      if (typeof state === 'string') continue;
+      for (const holder of state) {
+        if (holder.term === by.term) break;
+        if (holder.writerId !== by.writerId) rivals.add(holder.writerId);
       }
     }
     return rivals;
   }
 
-  /** Ends the transaction that stores these keys' batches. */
+  /** The receipts for these keys and fingerprints, as the last batch of the transaction that stores their events. */
   closing(stored: ReadonlyMap<string, string>): Closing {
     return { topic: this.topic, partition: 0, build: () => this.batchOf({ stored: [...stored] }).bytes };
   }
@@ -79,37 +85,44 @@ export class Receipts {
   async refresh(): Promise<void> {
     const { topic, context } = this;
     const { start, end } = (await requireRanges(context.log, topic))[0]!;
-    // An offset past the end is of a topic that has been made anew.
-    this.offset = Math.max(this.offset > end ? 0 : this.offset, start, end - KEYS_KEPT * OFFSETS_A_KEY);
+    // An offset past the end shows that the topic has been re-created.
+    if (this.offset > end) this.offset = 0;
+    this.offset = Math.max(this.offset, start, end - KEYS_KEPT * OFFSETS_PER_KEY);
     this.reader ??= context.log.reader();
-    for (const deadlineMs = Date.now() + READ_MS_MAX; this.offset < end; ) {
+    const deadlineMs = Date.now() + READ_MS_MAX;
+    while (this.offset < end) {
       if (Date.now() > deadlineMs)
         throw new EvertError('LOG_UNREACHABLE', `cannot read ${topic} to its end`, 'Check the brokers.');
       for (const fetched of await this.reader.fetch([{ topic, partition: 0, offset: this.offset }], FETCH_WAIT_MS)) {
         for (const record = new RecordCursor(fetched); record.next(); ) {
           const { version, ...content } = JSON.parse(record.value!.text());
           assertFormat(record.place(), version, RECEIPTS_FORMAT);
-          this.take(content);
+          this.apply(content);
         }
         this.offset = fetched.next;
       }
     }
   }
 
-  /** It can be used again. */
+  /** The receipts can still be used, and then open a new reader. */
   close(): void {
     this.reader?.close();
     this.reader = undefined;
   }
 
-  private take(content: ReceiptsRecord): void {
-    if ('stored' in content) for (const [key, fingerprint] of content.stored) this.newer.set(key, fingerprint);
-    else
+  private apply(content: ReceiptsRecord): void {
+    if ('stored' in content) {
+      for (const [key, fingerprint] of content.stored) this.newer.set(key, fingerprint);
+    } else {
       for (const key of content.claims) {
         const state = this.stateOf(key) ?? [];
         if (typeof state !== 'string') this.newer.set(key, [...state, content.by]);
       }
-    if (this.newer.size >= KEYS_KEPT) [this.older, this.newer] = [this.newer, new Map()];
+    }
+    if (this.newer.size >= KEYS_KEPT) {
+      this.older = this.newer;
+      this.newer = new Map();
+    }
   }
 
   private stateOf(key: string): KeyState | undefined {

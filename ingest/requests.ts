@@ -10,7 +10,7 @@ export interface IngestRequest {
   readonly batches: readonly Batch[];
 }
 
-/** Few batches of many records: each batch of a partition takes a round trip. */
+/** Repacks the records into as few batches as it can, because each batch of a partition takes a round trip. */
 export function merge(requests: readonly IngestRequest[]): Batch[] {
   const builders = new Map<StreamConfig, RecordBatchBuilder>();
   for (const { stream, batches } of requests) {
@@ -24,7 +24,7 @@ export function merge(requests: readonly IngestRequest[]): Batch[] {
   return [...builders.values()].flatMap((builder) => builder.take());
 }
 
-/** What arrives during one call of `handle` goes in the next. Its user bounds how much may wait. */
+/** Group commit: the items that arrive during one call of `handle` go in the next. The caller bounds how many wait. */
 export function inGroups<Item, Result>(handle: (items: Item[]) => Promise<Result[]>): (item: Item) => Promise<Result> {
   let last: Promise<unknown> = Promise.resolve();
   let next: { readonly items: Item[]; readonly results: Promise<Result[]> } | undefined;

@@ -20,15 +20,16 @@ export interface ArchiveCut {
   readonly topicId: string;
   readonly starts: readonly number[];
   readonly offsets: readonly number[];
-  /** Of the last instalment. */
+  /** The number of the last segment, or -1 before the first. */
   readonly number: number;
+  /** The file name of the last segment's manifest. */
   readonly manifest: string;
-  /** The name under which that instalment's files wait, until they are all in place. */
+  /** The name under which the last segment's files are staged, until all of them have been published. */
   readonly staged?: string;
   readonly counts: ArchiveCounts;
 }
 
-/** Unlike the topic's identity, it stays the same when partitions are added, which move no record. */
+/** Unlike the topic's identity, this id stays the same when partitions are added, since that moves no record. */
 export async function topicIdOf(log: ReadableLog, topic: string): Promise<string | undefined> {
   return (await log.identity(topic))?.replace(/\/\d+$/, '');
 }
@@ -42,7 +43,7 @@ export async function assertSameTopic(log: ReadableLog, { name, from }: ArchiveC
   throw new EvertError('TOPIC_MISMATCH', `archive ${name} holds topic ${cut.topic}, ${what}`, fix);
 }
 
-/** The log says how far the archive is, so its place must hold what was written and nobody else's. */
+/** The cut says how far the archive is, so the store must hold the cut's manifest, and no other archive. */
 export async function assertOwnPlace(
   store: ObjectStore,
   archive: ArchiveConfig,
@@ -52,8 +53,8 @@ export async function assertOwnPlace(
   if (cut?.staged) return;
   const last = cut && (await readManifest(store, to, `${MANIFESTS}/${cut.manifest}`));
   if (last && last.archiveId === cut.archiveId) return;
-  const [other] = (await listSegments(store)).slice(-1);
-  const found = other && (await readManifest(store, to, `${MANIFESTS}/${other.name}`));
+  const newest = (await listSegments(store)).at(-1);
+  const found = newest && (await readManifest(store, to, `${MANIFESTS}/${newest.name}`));
   if (found && found.archiveId !== cut?.archiveId) {
     const problem = `${to} holds an archive of ${found.topic} that was begun under another name, or on another log`;
     throw new EvertError('ARCHIVE_REFUSED', problem, `Give archive ${name} an empty place, or the name that it had.`);

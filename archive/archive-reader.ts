@@ -18,9 +18,9 @@ import { mapConcurrently, type ObjectStore } from './store.ts';
 
 /** What the records of a file have in common. */
 export interface Origin {
-  /** Undefined for records that could not be read. */
+  /** It is undefined for records that could not be read as events. */
   readonly schema: Schema | undefined;
-  /** In the registry of the archived topic. Undefined unless the events were Avro. */
+  /** The schema's id in the registry of the archived topic. It is undefined unless the events were Avro. */
   readonly schemaId: number | undefined;
 }
 
@@ -29,8 +29,9 @@ export interface ArchivedRecord {
   readonly origin: Origin;
 }
 
+/** Reads an archive's manifests and files, and checks each file against its manifest's checksum. */
 export class ArchiveReader {
-  /** By the schema of a file. */
+  /** The schema of the events, by the text of the schema of a file that holds them. */
   private readonly schemas = new Map<string, Schema | undefined>();
   private readonly reportedGaps = new Set<string>();
 
@@ -40,7 +41,7 @@ export class ArchiveReader {
     private readonly logger: Logger,
   ) {}
 
-  /** Stops the reader, unless the config lets it go on. Either way the gap is named. */
+  /** Throws for what the archive lacks. If the config allows gaps, it warns instead, once for each gap. */
   reportGap(lacking: string): void {
     const { name, allowGaps } = this.archive;
     const fix = 'Restore what is missing, or set allowGaps: true on the archive to go on without it.';
@@ -61,7 +62,7 @@ export class ArchiveReader {
     return isThere;
   }
 
-  /** The records of some of one instalment's files, by partition and then by offset. */
+  /** The records of some of one segment's files, by partition and then by offset. */
   async read(files: readonly FileEntry[]): Promise<ArchivedRecord[]> {
     const records = (await mapConcurrently(files, (file) => this.readFile(file))).flat();
     return records.sort(({ envelope: a }, { envelope: b }) => a.partition - b.partition || a.offset - b.offset);
@@ -82,7 +83,8 @@ export class ArchiveReader {
       this.schemas.set(text, event === undefined ? undefined : new Schema(event));
     }
     const origin = { schema: this.schemas.get(text), schemaId: id === undefined ? undefined : Number(id) };
-    const [takeEnvelope, records] = [envelopeReader(origin.schema), [] as ArchivedRecord[]];
+    const takeEnvelope = envelopeReader(origin.schema);
+    const records: ArchivedRecord[] = [];
     for (const block of blocks) while (block.length > 0) records.push({ envelope: takeEnvelope(block), origin });
     return records;
   }

@@ -22,7 +22,7 @@ export class BucketStore implements ObjectStore {
     this.client = new S3({
       region: region ?? (endpoint && ANY_REGION),
       endpoint,
-      // A copy, because the SDK writes to it.
+      // The SDK writes to this object, so it gets a copy.
       credentials: credentials && { ...credentials },
       forcePathStyle: endpoint !== undefined,
       // Not every server knows Amazon's newer checksums. The signature covers an upload, and the manifest a download.
@@ -51,12 +51,8 @@ export class BucketStore implements ObjectStore {
     const { Bucket, Key: Prefix } = this.object(`${folder}/`);
     const names: string[] = [];
     try {
-      for await (const { Contents = [] } of paginateListObjectsV2(
-        { client: this.client },
-        { Bucket, Prefix },
-        this.options,
-      ))
-        names.push(...Contents.map(({ Key }) => Key!.slice(Prefix.length)));
+      const pages = paginateListObjectsV2({ client: this.client }, { Bucket, Prefix }, this.options);
+      for await (const { Contents = [] } of pages) names.push(...Contents.map(({ Key }) => Key!.slice(Prefix.length)));
     } catch (error) {
       this.fail(error as Error);
     }
@@ -71,7 +67,8 @@ export class BucketStore implements ObjectStore {
       return true;
     } catch (error) {
       // Servers differ in how they say that the source is missing.
-      return (await this.has(from)) && this.fail(error as Error);
+      if (!(await this.has(from))) return false;
+      return this.fail(error as Error);
     }
   }
 
@@ -79,7 +76,7 @@ export class BucketStore implements ObjectStore {
     await this.client.deleteObject(this.object(key), this.options).catch(this.fail);
   }
 
-  /** Only a write would tell. */
+  /** Checks nothing, because only a write would show whether the bucket allows one. */
   async assertWritable(): Promise<void> {}
 
   close(): void {

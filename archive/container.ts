@@ -1,4 +1,4 @@
-// Avro's object container file, from and to the bytes of its records. avsc's own streams take and give decoded values.
+// Writes and reads Avro container files of records that are already encoded. avsc's own streams need decoded values.
 import { randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
 import { deflateRaw, inflateRaw } from 'node:zlib';
@@ -23,7 +23,8 @@ export class ContainerWriter {
   constructor(private readonly metadata: Metadata) {}
 
   endRecord(): void {
-    const [last, { end }] = [this.blocks.at(-1), this.records];
+    const last = this.blocks.at(-1);
+    const { end } = this.records;
     if (last && last.end - last.start < BLOCK_BYTES) {
       last.end = end;
       last.count++;
@@ -31,7 +32,8 @@ export class ContainerWriter {
   }
 
   async finish(): Promise<Buffer> {
-    const [out, sync] = [new ByteWriter(), Span.of(randomBytes(SYNC_BYTES))];
+    const out = new ByteWriter();
+    const sync = Span.of(randomBytes(SYNC_BYTES));
     const entries = Object.entries({ ...this.metadata, 'avro.codec': 'deflate' });
     out.latin1(MAGIC).varint(entries.length);
     for (const text of entries.flat()) out.sized(Span.of(text));
@@ -46,12 +48,19 @@ export class ContainerWriter {
 
 /** Reads what a `ContainerWriter` has written, and checks nothing. Each block is its records end to end. */
 export async function readContainer(file: Buffer): Promise<{ metadata: Metadata; blocks: Span[] }> {
-  const [rest, metadata, blocks] = [Span.of(file), {} as Record<string, string>, [] as Span[]];
+  const rest = Span.of(file);
+  const metadata: Record<string, string> = {};
+  const blocks: Span[] = [];
   rest.start += MAGIC.length;
-  for (let left = rest.takeVarint(); left > 0; left--) metadata[takeSized(rest).text()] = takeSized(rest).text();
-  for (rest.start += 1 + SYNC_BYTES; rest.length > 0; rest.start += SYNC_BYTES) {
-    rest.takeVarint();
+  for (let left = rest.takeVarint(); left > 0; left--) {
+    const name = takeSized(rest).text();
+    metadata[name] = takeSized(rest).text();
+  }
+  rest.start += 1 + SYNC_BYTES; // A zero ends the metadata, and the sync marker follows.
+  while (rest.length > 0) {
+    rest.takeVarint(); // The block's count of records is not needed.
     blocks.push(Span.of(await promisify(inflateRaw)(takeSized(rest).view(), { chunkSize: BLOCK_BYTES })));
+    rest.start += SYNC_BYTES;
   }
   return { metadata, blocks };
 }

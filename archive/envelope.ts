@@ -1,4 +1,4 @@
-// A record of an archive's file: an event, with all else that the log knew of it.
+// Each record of an archive's file is an envelope: an event, with its id, time, offset, key and headers.
 import { isUtf8 } from 'node:buffer';
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { HEADER, type Headers, type HeaderWriter, NO_HEADERS } from '../log/headers.ts';
@@ -21,13 +21,16 @@ export interface Envelope {
   readonly event: Span | null;
 }
 
-/** With its headers as the file has them. */
+/** An envelope that has been read from a file. Its headers are still in the file's encoding. */
 export type StoredEnvelope = Envelope & { readonly headers: Span };
 
-/** What these say is in the envelope's own fields. */
+/** These headers are not stored, because the envelope's own fields say the same. */
 const LEFT_OUT = [HEADER.id, ...Object.values(REPLAY_HEADER)];
 
-/** It has no namespace, which the event's types would otherwise take on. Records that cannot be read have no schema. */
+/**
+ * The schema of a file. It has no namespace, because the event's types would inherit one.
+ * `event` is undefined for a file of records that could not be read.
+ */
 export function envelopeSchema(event: Schema | undefined): string {
   const fieldsOf = (types: object) => Object.entries(types).map(([name, type]) => ({ name, type }));
   const header = {
@@ -46,7 +49,7 @@ export function envelopeSchema(event: Schema | undefined): string {
     error: ['null', 'string'],
     event: event ? '$event' : 'null',
   });
-  // As text, since parsing it would round a long's default.
+  // The event's schema goes in as text, since parsing it would round a long's default.
   return JSON.stringify({ type: 'record', name: 'EvertArchived', fields }).replace('"$event"', () => event!.text);
 }
 
@@ -59,6 +62,7 @@ function takeNullable(rest: Span): Span | null {
   return rest.takeVarint() === 0 ? null : takeSized(rest);
 }
 
+/** Replaces bytes that are not UTF-8, which an Avro string may not hold. */
 function putText(out: ByteWriter, text: Span): void {
   let bits = 0;
   for (let at = text.start; at < text.end; at++) bits |= text.buffer[at]!;
@@ -72,7 +76,7 @@ function putHeaders(out: ByteWriter, headers: Headers): void {
     const length = rest.takeVarint();
     const value = length < 0 ? null : takeSized(rest, length);
     if (LEFT_OUT.some((other) => other.equals(name))) continue;
-    // Each is a block of its own, so that they need not be counted first.
+    // Each header is an array block of its own, so that the headers need not be counted first.
     putText(out.varint(1), name);
     putNullable(out, value);
   }
@@ -92,8 +96,11 @@ export function writeEnvelope(envelope: Envelope, headers: Headers, out: ByteWri
 /** Starts `into` with the envelope's headers, as a batch has them. */
 export function restoreHeaders({ headers }: StoredEnvelope, into: HeaderWriter): HeaderWriter {
   into.startFrom(NO_HEADERS);
-  for (const rest = new Span().point(headers.buffer, headers.start, headers.end); rest.takeVarint() !== 0; into.count++)
+  const rest = new Span().point(headers.buffer, headers.start, headers.end);
+  while (rest.takeVarint() !== 0) {
     into.sized(takeSized(rest)).sized(takeNullable(rest));
+    into.count++;
+  }
   return into;
 }
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { EvertError, messageOf } from '../base/errors.ts';
 import type { ObjectStore } from './store.ts';
 
-/** These last until somebody mends them. A full disk or a network's fault may pass. */
+/** These errors last until somebody fixes their cause. Others, such as a full disk or a network fault, may pass. */
 const PERMANENT_ERRORS = ['EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG'];
 
 /** A new name survives a power cut only once its folder has been synced. */
@@ -52,13 +52,18 @@ export class FolderStore implements ObjectStore {
     return rm(join(this.root, key), { force: true }).catch(this.fail);
   }
 
-  /** Of the nearest folder that exists. */
+  /** Checks the root, or the nearest folder above it that exists. */
   async assertWritable(): Promise<void> {
     let path = this.root;
-    while (!(await access(`${path}/`, constants.W_OK).then(() => true, this.ifAbsent(false)))) path = dirname(path);
+    while (!(await this.existsWritable(path))) path = dirname(path);
   }
 
   close(): void {}
+
+  /** Returns false when there is no such folder, and throws when there is one that cannot be written. */
+  private existsWritable(folder: string): Promise<boolean> {
+    return access(`${folder}/`, constants.W_OK).then(() => true, this.ifAbsent(false));
+  }
 
   private ifAbsent<T>(result: T): (error: NodeJS.ErrnoException) => T {
     return (error) => (error.code === 'ENOENT' ? result : this.fail(error));

@@ -1,4 +1,4 @@
-// An archive grows by instalments. The manifest of each names its files, and the offsets that they cover.
+// An archive grows by segments. The manifest of each names its files, and the offsets that they cover.
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS } from '../base/time.ts';
 import type { ObjectStore } from './store.ts';
@@ -12,17 +12,17 @@ export interface FileEntry {
   /** The least and the greatest of its events' times. */
   readonly firstMs: number;
   readonly lastMs: number;
-  /** A digest of its events' schema. Undefined if its records could not be read. */
+  /** A digest of the events' schema. It is undefined if the file's records could not be read as events. */
   readonly schema?: string;
   readonly crc32c: number;
 }
 
 export interface Manifest {
   readonly version: typeof ARCHIVE_FORMAT;
-  /** Made once for the life of the archive. */
+  /** This id is made once, for the life of the archive. */
   readonly archiveId: string;
   readonly topic: string;
-  /** By partition. Unless records were lost, `from` is the `until` of the instalment before. */
+  /** The first offset of each partition. Unless records were lost, it is the `until` of the segment before. */
   readonly from: readonly number[];
   readonly until: readonly number[];
   readonly files: readonly FileEntry[];
@@ -31,9 +31,9 @@ export interface Manifest {
 /** What a manifest's name says, so that a reader need not open them all. */
 export interface Segment {
   readonly name: string;
-  /** It skips one where records were lost. */
+  /** Segments are numbered in a row, but a number is skipped where records were lost. */
   readonly number: number;
-  /** Its events' times lie within these. */
+  /** The times of the segment's events lie between these two midnights. */
   readonly fromMs: number;
   readonly untilMs: number;
 }
@@ -51,9 +51,8 @@ export function manifestName(number: number, { files }: Manifest): string {
 export async function listSegments(store: ObjectStore): Promise<Segment[]> {
   return (await store.list(MANIFESTS)).flatMap((name) => {
     const [, number, from, until] = /^(\d{12})-(\d+)-(\d+)\.json$/.exec(name) ?? [];
-    return number
-      ? { name, number: Number(number), fromMs: Number(from) * DAY_MS, untilMs: Number(until) * DAY_MS }
-      : [];
+    if (!number) return [];
+    return { name, number: Number(number), fromMs: Number(from) * DAY_MS, untilMs: Number(until) * DAY_MS };
   });
 }
 
@@ -61,7 +60,7 @@ export function damagedFile(to: string, key: string): EvertError {
   return new EvertError('ARCHIVE_REFUSED', `${to}/${key} has been changed or damaged`, 'Restore it from a backup.');
 }
 
-/** `to` is the archive's place, for messages. */
+/** `to` is the archive's folder or URL, which messages name. */
 export async function readManifest(store: ObjectStore, to: string, key: string): Promise<Manifest | undefined> {
   const bytes = await store.get(key);
   if (!bytes) return undefined;

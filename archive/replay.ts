@@ -1,3 +1,5 @@
+// Writes the archived events of a range of time into a stream, each of them once.
+import assert from 'node:assert/strict';
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { EvertError } from '../base/errors.ts';
@@ -12,16 +14,17 @@ import type { EventEncoder } from '../runtime/event-encoder.ts';
 import { addReplayStamp, REPLAY_HEADER } from '../schema/event-stamp.ts';
 import { type Projection, projection } from '../schema/projection.ts';
 import type { Schema } from '../schema/schema.ts';
-import { ArchiveReader } from './archive-reader.ts';
+import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type FileEntry, listSegments, type Segment } from './manifests.ts';
 import { withObjectStore } from './object-store.ts';
 import { mapConcurrently, type ObjectStore } from './store.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
+/** A cut remembers this many replays that were interrupted, and forgets the oldest. */
 const UNFINISHED_MAX = 100;
 
-/** It does not include its end. */
+/** The range includes its start, and not its end. */
 export interface TimeRange {
   readonly fromMs: number;
   readonly untilMs: number;
@@ -29,24 +32,27 @@ export interface TimeRange {
 
 export interface ReplayCounts {
   readonly events: number;
-  /** Records of the range that are no events, and are left out. */
+  /** Records of the range that could not be read as events, and are left out. */
   readonly unreadable: number;
-  /** Places at which the archive lacks records, which may be of the range. */
+  /** How many gaps the archive has that may hide records of the range. */
   readonly gaps: number;
 }
 
-/** Every event up to this record has been stored. Records count by instalment, partition and offset. */
+/**
+ * Every event up to this record has been stored. Records are replayed in the order of segment, partition and offset.
+ */
 interface ReplayPosition {
+  /** The number of the segment. */
   readonly number: number;
   readonly partition: number;
   readonly offset: number;
   readonly events: number;
 }
 
-/** The replays that have been cut short, by what was asked for. */
+/** The position of each unfinished replay, under a digest of its archive, its stream and its range. */
 type ReplayCut = Readonly<Record<string, ReplayPosition>>;
 
-/** Stores the range's events in the encoder's stream. After one that was cut short, it stores the rest of them. */
+/** Stores the range's events in the encoder's stream. After an interruption, the same call stores the rest. */
 export async function replayRange(
   context: PartContext,
   archive: ArchiveConfig,
@@ -99,13 +105,13 @@ class Replay {
     await this.check(chosen);
     const { number, events } = this.position;
     if (events > 0) this.log(`going on after the ${formatCount(events)} events that were replayed before`);
-    for (const segment of chosen) if (segment.number >= number) await this.feed(segment);
+    for (const segment of chosen) if (segment.number >= number) await this.replaySegment(segment);
     await this.commit(undefined);
     await this.lease.settle();
     return { events: this.position.events, ...this.counts };
   }
 
-  /** Nobody knows the times of what is missing, so these stop no replay. */
+  /** The times of lost records are not known, so a gap between segments only warns, and does not stop the replay. */
   private async warnOfGaps(all: readonly Segment[]): Promise<void> {
     for (const [at, segment] of all.entries()) {
       const before = all[at - 1];
@@ -141,7 +147,7 @@ class Replay {
     }
   }
 
-  private async feed(segment: Segment): Promise<void> {
+  private async replaySegment(segment: Segment): Promise<void> {
     const { encoder, body, headers, archive, position: start } = this;
     const { number } = segment;
     const manifest = await this.reader.manifest(segment);
@@ -149,7 +155,8 @@ class Replay {
     const files = manifest.files.filter((file) => file.schema && this.overlaps(file));
     for (const { envelope, origin } of await this.recordsOf(files)) {
       const { id, timeMs, partition, offset, key, raw, event } = envelope;
-      if (number === start.number && (partition - start.partition || offset - start.offset) <= 0) continue;
+      const isStored = partition === start.partition ? offset <= start.offset : partition < start.partition;
+      if (number === start.number && isStored) continue;
       this.projectionFrom(origin.schema!)(event!, body.clear());
       addReplayStamp(restoreHeaders(envelope, headers), timeMs, id).add(REPLAY_HEADER.archive, archiveId);
       // JSON goes back as it came, with any fields that the schema lacks.
@@ -163,7 +170,7 @@ class Replay {
   private readonly overlaps = ({ firstMs, lastMs }: FileEntry): boolean =>
     firstMs < this.range.untilMs && lastMs >= this.range.fromMs;
 
-  private async recordsOf(files: readonly FileEntry[]): ReturnType<ArchiveReader['read']> {
+  private async recordsOf(files: readonly FileEntry[]): Promise<ArchivedRecord[]> {
     const { fromMs, untilMs } = this.range;
     return (await this.reader.read(files)).filter(({ envelope: { timeMs } }) => timeMs >= fromMs && timeMs < untilMs);
   }
@@ -173,12 +180,16 @@ class Replay {
     return this.projections.get(schema)!;
   }
 
-  /** With no bookmark, the replay is over. */
+  /** With no position, the replay is over, and the cut forgets it. */
   private async commit(position: ReplayPosition | undefined): Promise<void> {
     const { lease, job } = this;
     lease.signal.throwIfAborted();
     const others = Object.entries(lease.cut ?? {}).filter(([other]) => other !== job);
-    const cut = Object.fromEntries([...others.slice(1 - UNFINISHED_MAX), ...(position ? [[job, position]] : [])]);
+    const cut = Object.fromEntries(others.slice(1 - UNFINISHED_MAX));
+    if (position) {
+      assert(position.events > (lease.cut?.[job]?.events ?? 0), "a replay's position must move forward");
+      cut[job] = position;
+    }
     await lease.commit(this.encoder.outbox.take(), () => cut);
     if (this.isReportDue()) this.log(`${formatCount(this.position.events)} events replayed so far`);
   }

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { formatCount } from '../base/format.ts';
@@ -22,7 +23,7 @@ import { publishSegment, stageSegment, sweepStaging } from './staging.ts';
 import type { ObjectStore } from './store.ts';
 
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
-/** Lets a trickle gather into fewer fetches. */
+/** An archive that has caught up waits this long, so that a trickle of records takes fewer fetches. */
 const LINGER_MS = 50;
 
 export const FLUSHES_SETTINGS: TopicSettings = {
@@ -35,7 +36,9 @@ export function flushesTopic(names: Names, archive: string): string {
   return names.internal('flushes', archive);
 }
 
-/** Asks the archive's owner, in whichever process, to write all that its topic holds now without waiting for `every`. */
+/**
+ * Asks the archive's owner, in whichever process, to write all that its topic holds now without waiting for `every`.
+ */
 export async function askToFlush({ log, names }: PartContext, { name }: ArchiveConfig): Promise<void> {
   await log.ensureTopic(flushesTopic(names, name), FLUSHES_SETTINGS);
   await log.append(jsonBatch(flushesTopic(names, name), '', { version: ARCHIVE_FORMAT }));
@@ -52,14 +55,9 @@ export function runArchive(
   return Lease.hold<ArchiveCut>(context, archive, stop, async (lease) => {
     if (!lease.cut) await awaitTopic(lease);
     await withObjectStore(archive, lease.signal, async (store) => {
-      const archiver = new Archiver(
-        context,
-        archive,
-        lease,
-        store,
-        registry,
-        lease.cut ?? (await firstCut(context, archive)),
-      );
+      const cut = lease.cut ?? (await firstCut(context, archive));
+      assert.equal(lagBehind(cut.offsets, cut.starts), 0, "an archive's cut must not end before it starts");
+      const archiver = new Archiver(context, archive, lease, store, registry, cut);
       await context.metrics.during(
         () => archiver.readings(),
         () => archiver.run(),
@@ -69,19 +67,21 @@ export function runArchive(
 }
 
 async function firstCut({ log }: PartContext, { from: { topic } }: ArchiveConfig): Promise<ArchiveCut> {
-  const [starts, topicId] = [await startOffsets(log, topic), (await topicIdOf(log, topic))!];
+  const starts = await startOffsets(log, topic);
+  const topicId = (await topicIdOf(log, topic))!;
   const counts = { events: 0, unreadable: 0, files: 0, lostOffsets: 0 };
   return { archiveId: randomUUID(), topic, topicId, starts, offsets: starts, number: -1, manifest: '', counts };
 }
 
+/** Reads a topic into a segment, and writes that when it is full, when `every` has passed, or on request. */
 class Archiver {
   private readonly builder: SegmentBuilder;
-  /** The instalment in hand covers these offsets. */
+  /** The segment that is being built covers the offsets from `from` up to `offsets`. */
   private from: number[];
   private offsets: number[];
   private lostOffsets = 0;
   private ends: number[] = [];
-  /** Once it has read this far it writes at once. */
+  /** Once the archiver has read this far, it writes without waiting for `every`. */
   private flushTarget: readonly number[] | undefined;
   private writtenAtMs = Date.now();
   private readonly isReportDue = every(PROGRESS_EVERY_MS);
@@ -95,7 +95,8 @@ class Archiver {
     private cut: ArchiveCut,
   ) {
     this.builder = new SegmentBuilder(archive.from, registry, cut.archiveId);
-    [this.from, this.offsets] = [[...cut.offsets], [...cut.offsets]];
+    this.from = [...cut.offsets];
+    this.offsets = [...cut.offsets];
   }
 
   async run(): Promise<void> {
@@ -105,19 +106,24 @@ class Archiver {
     await this.recover();
     await log.ensureTopic(topic, FLUSHES_SETTINGS);
     const flushes = { topic, partition: 0, offset: (await endOffsets(log, topic))[0]! };
-    // Taken after that offset, so it serves the earlier requests. It also lets a process that lives briefly get on.
+    // The topic's ends are read after that offset, so this first flush serves all earlier requests.
+    // It also lets a process that keeps restarting before `every` has passed make progress.
     this.flushTarget = await this.inspect();
     const reader = log.reader();
     try {
-      for (const isInspectionDue = every(INSPECT_EVERY_MS); !signal.aborted; ) {
+      const isInspectionDue = every(INSPECT_EVERY_MS);
+      while (!signal.aborted) {
         await this.writeIfDue();
         if (isInspectionDue()) await this.inspect();
         if (lagBehind(this.offsets, this.ends) === 0) await pause(LINGER_MS, signal);
         const positions = [...positionsOf(this.cut.topic, this.offsets), flushes];
         for (const fetched of await fetchPatiently(reader, positions, signal, FETCH_WAIT_MS)) {
-          if (fetched.topic !== topic) await this.take(fetched);
-          else if (fetched.next > flushes.offset)
-            [flushes.offset, this.flushTarget] = [fetched.next, await this.inspect()];
+          if (fetched.topic !== topic) {
+            await this.take(fetched);
+          } else if (fetched.next > flushes.offset) {
+            flushes.offset = fetched.next;
+            this.flushTarget = await this.inspect();
+          }
         }
       }
     } finally {
@@ -126,7 +132,8 @@ class Archiver {
   }
 
   readings(): Reading[] {
-    const [labels, { counts, offsets }] = [{ archive: this.archive.name }, this.cut];
+    const labels = { archive: this.archive.name };
+    const { counts, offsets } = this.cut;
     return [
       { name: 'evert_archive_records_total', labels: { ...labels, outcome: 'event' }, value: counts.events },
       { name: 'evert_archive_records_total', labels: { ...labels, outcome: 'unreadable' }, value: counts.unreadable },
@@ -136,7 +143,10 @@ class Archiver {
     ];
   }
 
-  /** A new archive takes its place with an empty instalment. */
+  /**
+   * Finishes a segment that the last owner has committed.
+   * A new archive writes an empty one, to mark the store as its own.
+   */
   private async recover(): Promise<void> {
     if (!this.lease.cut) return this.write();
     if (this.cut.staged) return this.finish();
@@ -148,7 +158,9 @@ class Archiver {
     await assertSameTopic(this.context.log, this.archive, this.cut);
     const ends = await endOffsets(this.context.log, this.cut.topic);
     const zeros = ends.map(() => 0);
-    [this.from, this.offsets, this.ends] = [furthest(this.from, zeros), furthest(this.offsets, zeros), [...ends]];
+    this.from = furthest(this.from, zeros);
+    this.offsets = furthest(this.offsets, zeros);
+    this.ends = [...ends];
     return ends;
   }
 
@@ -157,7 +169,7 @@ class Archiver {
     const { topic, partition, offset, next, readableEnd, expired } = fetched;
     this.ends[partition] = Math.max(this.ends[partition] ?? 0, readableEnd);
     if (expired) {
-      // Stopping would only lose more. The gap lies between two instalments, where readers see it.
+      // Stopping would only lose more. The gap lies between two segments, where readers see it.
       if (lagBehind(this.from, this.offsets) > 0) await this.write();
       this.log(
         `offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}, expired before they were archived`,
@@ -184,7 +196,7 @@ class Archiver {
     if (isFlushDue) this.flushTarget = undefined;
     else if (Date.now() - this.writtenAtMs < this.archive.everyMs) return;
     if (lagBehind(this.cut.offsets, this.offsets) > 0) await this.write();
-    // Whoever asked waits for a new cut.
+    // Whoever asked for the flush waits for a new cut, even if there is nothing to write.
     else if (isFlushDue) await this.commit(this.cut);
   }
 
@@ -192,9 +204,13 @@ class Archiver {
     const { context, store, archive, cut } = this;
     await assertSameTopic(context.log, archive, cut);
     await assertOwnPlace(store, archive, this.lease.cut);
+    // A skipped number shows readers that records were lost before this segment.
     const number = cut.number + (this.lostOffsets > 0 ? 2 : 1);
     const packed = await this.builder.take(number);
-    const [files, until] = [packed.map(({ entry }) => entry), [...this.offsets]];
+    const files = packed.map(({ entry }) => entry);
+    const until = [...this.offsets];
+    const recordCount = files.reduce((sum, { records }) => sum + records, 0);
+    assert(recordCount <= lagBehind(this.from, until), 'a segment must not hold more records than it covers offsets');
     const { archiveId, topic } = cut;
     const manifest: Manifest = { version: ARCHIVE_FORMAT, archiveId, topic, from: this.from, until, files };
     const contents = packed.map(({ bytes }) => bytes);
@@ -203,7 +219,9 @@ class Archiver {
     counts.lostOffsets += this.lostOffsets;
     for (const { schema, records } of files) counts[schema ? 'events' : 'unreadable'] += records;
     await this.commit({ ...cut, offsets: until, number, manifest: manifestName(number, manifest), staged, counts });
-    [this.from, this.lostOffsets, this.writtenAtMs] = [[...until], 0, Date.now()];
+    this.from = [...until];
+    this.lostOffsets = 0;
+    this.writtenAtMs = Date.now();
     await this.finish();
     const unreadable = counts.unreadable - cut.counts.unreadable;
     if (unreadable > 0) this.log(`${formatCount(unreadable)} records are no events, and are kept under _unreadable/`);
@@ -216,6 +234,8 @@ class Archiver {
   }
 
   private async commit(cut: ArchiveCut): Promise<void> {
+    assert(cut.number >= this.cut.number, "an archive's segment number must not go back");
+    assert.equal(lagBehind(cut.offsets, this.cut.offsets), 0, "an archive's offsets must not go back");
     await this.lease.commit([], () => cut);
     await this.lease.settle();
     this.cut = cut;

@@ -18,17 +18,22 @@ import { ARCHIVE_FORMAT, type FileEntry, numberText } from './manifests.ts';
 import { mapConcurrently } from './store.ts';
 import { type TextCheck, textCheck } from './text-check.ts';
 
-/** An instalment is held in memory, by its writer and by its readers. */
+/** A segment is bounded, because its writer and its readers hold all of it in memory. */
 const BYTES_MAX = 32 * 2 ** 20;
 const RECORDS_MAX = 100_000;
 const FILES_MAX = 4096;
 const NOT_TEXT = new Unreadable('one of its strings is not UTF-8');
 
-/** What is made once for each writer's schema. */
+/** A writer's schema, with what is compiled from it once. */
 interface EventType {
   readonly schema: Schema;
   readonly layout: RecordLayout;
   readonly isText: TextCheck;
+}
+
+interface ReadEvent {
+  readonly eventType: EventType;
+  readonly body: Span;
 }
 
 interface OpenFile {
@@ -41,7 +46,7 @@ interface OpenFile {
 }
 
 function eventTypeOf(schema: Schema): EventType {
-  // Throws if one of its names is also the envelope's.
+  // This throws if the schema uses a type name that the envelope has too.
   new Schema(envelopeSchema(schema));
   return { schema, layout: new RecordLayout(schema.type), isText: textCheck(schema.type) };
 }
@@ -52,13 +57,14 @@ export class SegmentBuilder {
   private sizeBytes = 0;
   private records = 0;
   private readonly eventTypes: BySchema<EventType>;
-  /** A declared stream's events take their times and ids by its present schema. Those of others come with theirs. */
+  /** For a declared stream, times and ids are read by its present schema. Other topics' records carry their own. */
   private readonly stream:
     | { readonly reader: ValueReader; readonly layout: RecordLayout; readonly stamp: EventStamp }
     | undefined;
   private readonly jsonType: EventType | undefined;
-  /** For a record whose fields say nothing. */
+  /** Gives the time and the id of a record whose fields cannot be used for that. */
   private readonly bareStamp: EventStamp;
+  /** The current event, converted to the stream's present schema. */
   private readonly present = new ByteWriter();
   private readonly body = new Span();
   private readonly rest = new Span();
@@ -95,17 +101,12 @@ export class SegmentBuilder {
     const reading = stream?.reader.read(record.value, present.clear());
     if (!eventType || reading === 'needs-schema') return false;
     const isPresent = reading === 'read' && stream!.layout.locate(present);
-    const event =
-      eventType instanceof Unreadable ? eventType : jsonType ? present : this.checked(eventType, record.value!);
+    const isBadJson = jsonType !== undefined && reading instanceof Unreadable;
+    const content = isBadJson ? reading : this.eventOf(eventType, record);
     const stamp = isPresent ? stream!.stamp : this.bareStamp;
-    // What a stage writes has its time already, whatever headers it has passed on.
+    // A stage's output already has its event time as the record's, whatever headers the stage has passed on.
     stamp.fixTime(stream ? record : { timeMs: record.timeMs, stampedOnArrival: true }, present, nowMs);
-    const problem = jsonType && reading instanceof Unreadable ? reading : event;
-    this.write(
-      record,
-      stamp,
-      problem instanceof Unreadable ? problem : { eventType: eventType as EventType, body: problem },
-    );
+    this.write(record, stamp, content);
     return true;
   }
 
@@ -114,10 +115,12 @@ export class SegmentBuilder {
     await this.stream?.reader.load(value);
   }
 
-  /** Ends the files, as those of this instalment. */
+  /** Finishes the files as the segment with this number, and starts an empty one. */
   take(number: number): Promise<{ entry: FileEntry; bytes: Buffer }[]> {
     const files = [...this.files.values()];
-    [this.files, this.sizeBytes, this.records] = [new Map(), 0, 0];
+    this.files = new Map();
+    this.sizeBytes = 0;
+    this.records = 0;
     return mapConcurrently(files, async ({ day, schema, container, records, firstMs, lastMs }, index) => {
       const bytes = await container.finish();
       const key = `${schema ? '' : '_unreadable/'}date=${formatDate(day)}/${numberText(number)}-${index}.avro`;
@@ -126,24 +129,21 @@ export class SegmentBuilder {
     });
   }
 
-  private checked({ layout, isText }: EventType, value: Span): Span | Unreadable {
-    const body = bodyOf(value, this.body);
-    if (!layout.locate(body)) return MALFORMED;
-    return isText(bodyOf(value, this.rest)) ? body : NOT_TEXT;
+  /** An Avro event is archived in its writer's schema, and a JSON event in the stream's present one. */
+  private eventOf(eventType: EventType | Unreadable, { value }: RecordCursor): ReadEvent | Unreadable {
+    if (eventType instanceof Unreadable) return eventType;
+    if (this.jsonType) return { eventType, body: this.present };
+    const body = bodyOf(value!, this.body);
+    if (!eventType.layout.locate(body)) return MALFORMED;
+    return eventType.isText(bodyOf(value!, this.rest)) ? { eventType, body } : NOT_TEXT;
   }
 
-  private write(
-    record: RecordCursor,
-    stamp: EventStamp,
-    content: { eventType: EventType; body: Span } | Unreadable,
-  ): void {
+  private write(record: RecordCursor, stamp: EventStamp, content: ReadEvent | Unreadable): void {
     const { timeMs } = stamp;
-    const [read, error] = content instanceof Unreadable ? [undefined, Span.of(content.reason)] : [content, null];
-    const file = this.fileFor(
-      timeMs,
-      read?.eventType.schema,
-      read && !this.jsonType ? schemaIdOf(record.value) : undefined,
-    );
+    const read = content instanceof Unreadable ? undefined : content;
+    const error = content instanceof Unreadable ? Span.of(content.reason) : null;
+    const schemaId = read && !this.jsonType ? schemaIdOf(record.value) : undefined;
+    const file = this.fileFor(timeMs, read?.eventType.schema, schemaId);
     const id = (!this.stream && findHeader(record.headers, HEADER.id)) || stamp.fixId(record, this.present);
     const { offset, key, source, value } = record;
     const raw = error || this.jsonType ? value : null;

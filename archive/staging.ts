@@ -1,5 +1,5 @@
-// Files are staged under a name of their own, then committed by a cut, and only then put in place.
-// So whoever puts them there, the owner or its successor or both, puts the same bytes under the same keys.
+// A segment's files are staged under a unique name, then committed by a cut, and only then published under their keys.
+// So whoever publishes them, the owner or its successor or both, puts the same bytes under the same keys.
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveCut } from './archive-cut.ts';
@@ -8,7 +8,7 @@ import { mapConcurrently, type ObjectStore } from './store.ts';
 
 const STAGING = '_evert/staging';
 
-/** Returns the name to commit. `contents` are those of the manifest's files. */
+/** `contents` has the bytes of each of the manifest's files. Returns the name that the cut must commit. */
 export async function stageSegment(
   store: ObjectStore,
   number: number,
@@ -21,9 +21,9 @@ export async function stageSegment(
   return staged;
 }
 
-/** Safe to repeat. The manifest comes last, so that the files of one which is there are too. */
+/** This is safe to repeat. The manifest moves last, so that a reader that finds it also finds its files. */
 export async function publishSegment(store: ObjectStore, to: string, cut: ArchiveCut): Promise<void> {
-  const [staged, key] = [`${STAGING}/${cut.staged}`, `${MANIFESTS}/${cut.manifest}`];
+  const staged = `${STAGING}/${cut.staged}`;
   const move = async (from: string, target: string): Promise<void> => {
     if ((await store.move(from, target)) || (await store.has(target))) return;
     const fix = 'Mount or restore it. If it is lost, give the archive a new name and an empty place.';
@@ -31,10 +31,10 @@ export async function publishSegment(store: ObjectStore, to: string, cut: Archiv
   };
   const { files = [] } = (await readManifest(store, to, staged)) ?? {};
   await mapConcurrently(files, (file, index) => move(`${staged}-${index}`, file.key));
-  await move(staged, key);
+  await move(staged, `${MANIFESTS}/${cut.manifest}`);
 }
 
-/** Deletes what was staged up to an instalment that is in place. What a successor stages has a higher number. */
+/** Deletes what was staged for this published segment and earlier ones. What a successor stages has a higher number. */
 export async function sweepStaging(store: ObjectStore, number: number): Promise<void> {
   const stale = (await store.list(STAGING)).filter((name) => Number.parseInt(name, 10) <= number);
   await mapConcurrently(stale, (name) => store.delete(`${STAGING}/${name}`));

@@ -22,7 +22,7 @@ function checkAll(checks: readonly TextCheck[]): TextCheck {
 function checkBlocks(checkItem: TextCheck): TextCheck {
   return (rest) => {
     for (let count = rest.takeVarint(); count !== 0; count = rest.takeVarint()) {
-      if (count < 0) rest.takeVarint(); // The block's size.
+      if (count < 0) rest.takeVarint(); // A negative count is followed by the block's size.
       for (let left = Math.abs(count); left > 0; left--) if (!checkItem(rest)) return false;
     }
     return true;

@@ -59,7 +59,8 @@ const replayIn = async (project, options, name) => replay(await pipelineOf(proje
 
 /** As retention would. */
 async function expire(project, name = 'events') {
-  const [log, topic] = [await project.log(), project.topic(name)];
+  const log = await project.log();
+  const topic = project.topic(name);
   const ends = await endOffsets(log, topic);
   await log.trim(topic, ends);
   return ends;
@@ -153,7 +154,8 @@ test('JSON is kept as it came, and a replay into its own stream doubles nothing 
     )[0],
   );
   await project.catchUp();
-  const [archived, documents] = [await place.read(), await documentsOf(project)];
+  const archived = await place.read();
+  const documents = await documentsOf(project);
   expect(archived.filter(({ raw }) => values.includes(raw))).toMatchObject([
     { event: { n: 5, page: 'home' }, error: null },
     { event: null, error: 'its field n is not a whole number' },
@@ -224,11 +226,13 @@ test('the output of steps is archived, an aggregate is refused, and both go by t
 });
 
 test('an outside topic may gain partitions', async () => {
-  const [place, admin] = [folderPlace(), await stockClient('admin')];
+  const place = folderPlace();
+  const admin = await stockClient('admin');
   const project = await archiving('kafka', place);
   await project.produce(events(0, 10));
   await project.catchUp();
-  const [log, topic] = [await project.log(), project.topic('events')];
+  const log = await project.log();
+  const topic = project.topic('events');
   await admin.createPartitions({ topicPartitions: [{ topic, count: 4 }] });
   project.configure({ streams: { events: { ...EVENTS.events, external: true } } });
   const [{ value }] = await readAll(log, topic, undefined, 'latin1');
@@ -246,7 +250,8 @@ describe.each([
   test('fastavro reads each record once, under its date, through a new schema and bad records', async () => {
     const place = newPlace();
     const project = await archiving(kind, place);
-    const [log, topic] = [await project.log(), project.topic('events')];
+    const log = await project.log();
+    const topic = project.topic('events');
     await project.produce(events(0, 100, { userId: 7 }));
     await project.catchUp();
     await project.produce(events(100, 110));
@@ -271,7 +276,8 @@ describe.each([
       await log.append(batch);
     await project.catchUp();
 
-    const [archived, logged] = [await place.read(), await readAll(log, topic, undefined, 'latin1')];
+    const archived = await place.read();
+    const logged = await readAll(log, topic, undefined, 'latin1');
     expect(archived.map(({ id, key }) => [id, key])).toEqual(
       logged.map(({ partition, offset, key }) => [`${topic}/${partition}/${offset}`, key]),
     );
@@ -305,7 +311,8 @@ describe.each([
     const pipeline = await pipelineOf(project);
     const { context, registry, config, log } = pipeline.deployment;
     const archive = config.archives.get('kept');
-    let [count, trap] = [0, undefined];
+    let count = 0;
+    let trap: object | undefined;
     for (const method of ['put', 'move', 'list', 'delete']) {
       const real = ObjectStore.prototype[method];
       const spy = vi.spyOn(ObjectStore.prototype, method).mockImplementation(async function (...args) {
@@ -330,17 +337,17 @@ describe.each([
         'events',
         [0, DAY_MS].map((ms) => ({ n: count++, at: START_MS + ms })),
       );
-    const isLevel = async () => {
+    const isCaughtUp = async () => {
       const cut = (await context.feed(archive).refresh(log))?.cut;
       return cut?.counts.events === count && !cut.staged;
     };
-    const runUntilLevel = async () => {
+    const runUntilCaughtUp = async () => {
       const owner = start();
-      await expect.poll(isLevel, { interval: 10 }).toBe(true);
+      await expect.poll(isCaughtUp, { interval: 10 }).toBe(true);
       expect(await owner.stop()).toBeUndefined();
     };
     await produce();
-    await runUntilLevel();
+    await runUntilCaughtUp();
     // Three files are staged and three moved, and the staging folder is listed.
     for (const steps of range(7)) {
       await produce();
@@ -354,13 +361,13 @@ describe.each([
       const zombie = start();
       await sprung;
       await produce();
-      await runUntilLevel();
+      await runUntilCaughtUp();
       wake();
       expect(await zombie.ended).toBe('FENCED');
       trap = undefined;
     }
     await produce();
-    await runUntilLevel();
+    await runUntilCaughtUp();
     expect(numbers(await place.read())).toEqual(range(count));
     const staging = join(await place.download(), '_evert', 'staging');
     expect(existsSync(staging) ? readdirSync(staging) : []).toEqual([]);
@@ -376,7 +383,8 @@ describe.each([
       count += await pipeline.producer.events('events', events(count, count + 50));
     };
     for (const _ of range(2)) {
-      const [process, before] = [project.spawn(['run', 'kept']), count];
+      const process = project.spawn(['run', 'kept']);
+      const before = count;
       while ((await archivedCount()) <= before + 50 && process.child.exitCode === null)
         await produce().then(() => pause(20));
       expect((await process.kill()).code).toBeNull();
@@ -442,7 +450,8 @@ describe.each([
     const project = await archiving(kind, newPlace(), { streams: { ...EVENTS, copy: EVENTS.events } });
     await project.produce(events(0, 60).map((event) => ({ ...event, page: event.page.padEnd(75_000, '.') })));
     await project.catchUp();
-    const [stopping, commit] = [new AbortController(), Lease.prototype.commit];
+    const stopping = new AbortController();
+    const commit = Lease.prototype.commit;
     vi.spyOn(Lease.prototype, 'commit').mockImplementationOnce(function (...args) {
       return commit.apply(this, args).then(() => stopping.abort());
     });
@@ -457,7 +466,7 @@ describe.each([
 });
 
 test('a bucket that stops answering in the middle of a move is tried again, and a deleted object is named', async () => {
-  let fate = 'waits';
+  let relayState = 'waits';
   const relay = createServer((client) => {
     const upstream = connect(Number(new URL(s3.address).port), '127.0.0.1');
     for (const [socket, other] of [
@@ -467,9 +476,9 @@ test('a bucket that stops answering in the middle of a move is tried again, and 
       socket.on('error', silent).on('close', () => other.destroy());
     client.pipe(upstream);
     client.on('data', (chunk) => {
-      if (fate === 'waits' && /^PUT \S+\.avro/.test(chunk.toString('latin1'))) fate = 'is cut';
+      if (relayState === 'waits' && /^PUT \S+\.avro/.test(chunk.toString('latin1'))) relayState = 'is cut';
     });
-    const isCut = () => fate === 'is cut' && !project.lines.some((line) => line.endsWith('Trying again.'));
+    const isCut = () => relayState === 'is cut' && !project.lines.some((line) => line.endsWith('Trying again.'));
     upstream.on('data', (chunk) => (isCut() ? client.destroy() : client.write(chunk)));
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
@@ -486,7 +495,8 @@ test('a bucket that stops answering in the middle of a move is tried again, and 
   expect(project.lines.join('\n')).toMatch(/kept: cannot reach s3:.* Trying again/);
   expect(numbers(await place.read())).toEqual(range(30));
 
-  const [client, file] = [s3Client(s3.address), `${place.config.to}date=2024-02-28/000000000001-`];
+  const client = s3Client(s3.address);
+  const file = `${place.config.to}date=2024-02-28/000000000001-`;
   const [{ Key }] = (await client.listObjectsV2({ Bucket: S3_BUCKET, Prefix: file.split('/').slice(3).join('/') }))
     .Contents;
   await client.deleteObject({ Bucket: S3_BUCKET, Key }).finally(() => client.destroy());

@@ -28,9 +28,11 @@ export function folderPlace() {
 }
 
 export function bucketPlace(endpoint) {
-  const [Bucket, Prefix] = [S3_BUCKET, `${unique('my archives')}/événements+1/`];
+  const Bucket = S3_BUCKET;
+  const Prefix = `${unique('my archives')}/événements+1/`;
   const download = async () => {
-    const [client, folder] = [s3Client(endpoint), scratchFolder()];
+    const client = s3Client(endpoint);
+    const folder = scratchFolder();
     for (const { Key } of (await client.listObjectsV2({ Bucket, Prefix })).Contents ?? []) {
       const path = join(folder, Key.slice(Prefix.length));
       mkdirSync(dirname(path), { recursive: true });

@@ -5,7 +5,7 @@ import type { Logger } from '../base/logger.ts';
 import type { Config, StreamConfig } from '../config/config.ts';
 import { topicSettingsOf } from '../config/topics.ts';
 import { PartContext } from '../coordination/context.ts';
-import { Backends } from '../indexers/backends/backends.ts';
+import { type Backends, ConfiguredBackends } from '../indexers/backends/backends.ts';
 import { EmbeddedLog } from '../log/embedded/embedded-log.ts';
 import { storagePath } from '../log/embedded/storage.ts';
 import type { Log } from '../log/log.ts';
@@ -17,34 +17,40 @@ export interface DeploymentOptions {
   readonly logger: Logger;
   /** Do not create the embedded log where there is none. */
   readonly leaveNoTrace?: boolean;
+  /** These two default to what the config declares. The deployment closes them in either case. */
+  readonly log?: Log;
+  readonly backends?: Backends;
+}
+
+async function openLog({ kafka }: Config, embeddedDirectory: string): Promise<Log> {
+  if (!kafka) return new EmbeddedLog(embeddedDirectory);
+  const { KafkaLog } = await import('../log/kafka/kafka-log.ts');
+  return KafkaLog.open(kafka);
 }
 
 /** A config, connected to its log, its registry and its back ends. */
 export class Deployment {
-  readonly backends: Backends;
-
   private constructor(
     readonly config: Config,
     readonly context: PartContext,
     readonly registry: Registry,
+    readonly backends: Backends,
     private readonly scratch: string | undefined,
-  ) {
-    this.backends = new Backends(config, context);
-  }
+  ) {}
 
   /** The clients of Kafka and of an outside registry are loaded only when used, because that takes a while. */
-  static async open(config: Config, { logger, leaveNoTrace }: DeploymentOptions): Promise<Deployment> {
+  static async open(config: Config, options: DeploymentOptions): Promise<Deployment> {
     const { kafka, registry, names, dataDirectory } = config;
     const directory = join(dataDirectory, 'log');
-    const needsScratch = leaveNoTrace && !kafka && !existsSync(storagePath(directory));
+    const needsScratch = options.leaveNoTrace && !kafka && !existsSync(storagePath(directory));
     const scratch = needsScratch ? mkdtempSync(join(tmpdir(), 'evert-')) : undefined;
-    const log: Log = kafka
-      ? await (await import('../log/kafka/kafka-log.ts')).KafkaLog.open(kafka)
-      : new EmbeddedLog(scratch ?? directory);
+    const log = options.log ?? (await openLog(config, scratch ?? directory));
     const schemas = registry
       ? new (await import('../schema/outside-registry.ts')).OutsideRegistry(registry)
       : new BuiltInRegistry(log, names);
-    return new Deployment(config, new PartContext(log, names, dataDirectory, logger), schemas, scratch);
+    const context = new PartContext(log, names, dataDirectory, options.logger);
+    const backends = options.backends ?? new ConfiguredBackends(config, context);
+    return new Deployment(config, context, schemas, backends, scratch);
   }
 
   get log(): Log {

@@ -8,6 +8,15 @@ import type { Registry } from '../../schema/registry.ts';
 import type { Backend } from './backend.ts';
 import { SqliteBackend } from './sqlite/sqlite-backend.ts';
 
+/** The back ends that a deployment's indexes can be stored in. */
+export interface Backends {
+  /** The built-in back end, whose files an index's owner cleans up. */
+  readonly sqlite: Pick<SqliteBackend, 'sweep'>;
+  /** With no name, it gives the built-in back end. */
+  get(name: string | undefined): Promise<Backend>;
+  close(): void;
+}
+
 /** What the indexers need of a deployment. */
 export interface IndexDependencies {
   readonly context: PartContext;
@@ -17,8 +26,8 @@ export interface IndexDependencies {
 
 const REQUIRED_METHODS = ['open', 'checkpoint', 'page', 'drop'] as const;
 
-/** Opens each back end when it is first needed. */
-export class Backends {
+/** The back ends that a config declares. Each is opened when it is first needed. */
+export class ConfiguredBackends implements Backends {
   readonly sqlite: SqliteBackend;
   private readonly opened = new Map<string, Promise<Backend>>();
 

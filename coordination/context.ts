@@ -35,6 +35,11 @@ export class PartContext {
     return join(this.dataDirectory, 'locks', `${this.fileName(part)}.${slot}`);
   }
 
+  /** Every owner of a part writes under this one transactional id, so a new owner fences the last by opening it. */
+  writerId(part: PartName): string {
+    return this.names.internal(part.kind, versionedName(part));
+  }
+
   feed<Cut>(part: PartName): ProgressFeed<Cut> {
     const topic = progressTopic(this.names, part);
     return part.kind === 'join' ? (new StageFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);

@@ -13,7 +13,6 @@ import {
   PROGRESS_FORMAT,
   PROGRESS_SETTINGS,
   type Progress,
-  versionedName,
 } from './progress.ts';
 
 const STANDBY_POLL_MS = 500;
@@ -108,7 +107,7 @@ export class Lease<Cut> {
       let writer: Writer | undefined;
       try {
         // Fence first and read second, or the old owner could commit in between.
-        writer = await log.writer(context.names.internal(part.kind, versionedName(part)));
+        writer = await log.writer(context.writerId(part));
         const latest = await feed.refresh(log, { settled: true });
         // An index's cut only describes its last owner's disk, so a new owner must not go on from it.
         const cut = part.kind === 'index' ? undefined : latest?.cut;

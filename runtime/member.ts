@@ -118,8 +118,13 @@ export class Member {
     for (const owner of new Set(running.map(({ owner, seat }) => memberName(names, part, owner, seat!)))) {
       if (!members.includes(owner)) (await log.writer(owner)).close();
     }
-    await feed.refresh(log, { settled: true, signal: ending });
+    await this.readSettledCuts(feed, ending);
     return feed;
+  }
+
+  /** Waits out the open transactions of the progress topic, since a task's last cut may lie in one or behind one. */
+  private async readSettledCuts(feed: StageFeed, ending: AbortSignal): Promise<void> {
+    await feed.refresh(this.context.log, { settled: true, signal: ending });
   }
 
   private async work(prepared: PreparedStage, epoch: Epoch, stop: AbortSignal): Promise<void> {

@@ -17,10 +17,10 @@ import type {
 } from './ops/index-control.ts';
 import { Pipeline } from './ops/pipeline.ts';
 import { type ReplayOptions, type ReplayOutcome, replay } from './ops/replay.ts';
-import type { PartStatus } from './ops/status.ts';
 import type { RowsOptions, RowsResult } from './ops/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './ops/tail.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
+import type { PartStatus } from './pipeline/part-status.ts';
 import type { SearchOptions, SearchResult } from './query/search.ts';
 import type { QueryOptions, QueryResult } from './query/select/select.ts';
 import type { SubscribeOptions } from './query/subscriptions/subscriptions.ts';

@@ -2,7 +2,7 @@
 import { formatCount, formatMegabytes } from '../base/format.ts';
 import type { AuditCheck, AuditReport } from '../ops/audit/report.ts';
 import type { CheckReport } from '../ops/check.ts';
-import type { PartStatus } from '../ops/status.ts';
+import type { PartStatus } from '../pipeline/part-status.ts';
 
 export function table(rows: readonly (readonly string[])[]): string {
   const widthOf = (column: number): number => rows.reduce((width, row) => Math.max(width, row[column]!.length), 0);

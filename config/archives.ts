@@ -2,9 +2,9 @@
 
 import { resolve } from 'node:path';
 import type { z } from 'zod';
-import type { archiveSection } from './archive-format.ts';
 import type { ArchiveConfig, Bucket, ConfigDraft } from './config.ts';
 import { holdsEvents } from './graph.ts';
+import type { archiveSection } from './keys/archives.ts';
 import type { Place } from './place.ts';
 
 type Entry = z.output<typeof archiveSection>;

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { WRITTEN_CODECS } from '../log/compression.ts';
 import { parseTimeMs } from '../schema/instants.ts';
 import { FORMATS } from '../schema/value-reader.ts';
-import { archiveSection } from './archive-format.ts';
+import { archiveSection } from './keys/archives.ts';
 import { duration, flag, list, matching, named, oneOf, scalar, section, size, wholeNumber } from './values.ts';
 
 const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;

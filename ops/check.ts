@@ -3,11 +3,11 @@
 import type { ErrorCode } from '../base/errors.ts';
 import { kindOf } from '../config/declared.ts';
 import { FixableError } from '../connectors/protocol/database.ts';
+import { brokenReaders } from '../pipeline/broken-readers.ts';
 import { Checker } from '../pipeline/checker.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import type { PartStatus } from '../pipeline/part-status.ts';
 import { selectParts } from '../pipeline/parts.ts';
-import { brokenReaders } from '../pipeline/readers.ts';
 
 export interface Finding {
   readonly kind: PartStatus['kind'] | 'stream' | 'log';

@@ -3,12 +3,12 @@
 import { EvertError } from '../base/errors.ts';
 import { sourceOfKind } from '../config/find-source.ts';
 import { type ResetOptions, resetConnector } from '../connectors/reset.ts';
+import { ask } from '../pipeline/connector-requests.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { awaitConnector } from '../pipeline/kinds/connector.ts';
-import { ask } from '../pipeline/requests.ts';
-import { prepare } from '../pipeline/run.ts';
 import { withOwner } from '../pipeline/with-owner.ts';
 import { checkRate } from './rate.ts';
+import { prepare } from './run.ts';
 
 export interface SnapshotOptions {
   /** Rows a second, in place of the connector's `snapshotRate`. */

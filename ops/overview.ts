@@ -7,11 +7,11 @@ import { connectorWriting, isStage } from '../config/graph.ts';
 import type { HistoryLine } from '../pipeline/index-listing.ts';
 import type { ListedPart } from '../pipeline/kinds.ts';
 import { partKindOf } from '../pipeline/kinds.ts';
+import type { PartStatus } from '../pipeline/part-status.ts';
 import { isUsable, listParts } from '../pipeline/parts.ts';
 import { type AuditResult, AuditResults } from './audit/results.ts';
 import { type DeadLetter, listDeadLetters } from './dead-letters.ts';
 import type { Pipeline } from './pipeline.ts';
-import type { PartStatus } from './status.ts';
 
 export interface Node {
   readonly id: string;

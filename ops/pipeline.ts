@@ -4,13 +4,14 @@ import { loadConfig } from '../config/load.ts';
 import { Deployment, type DeploymentOptions } from '../pipeline/deployment.ts';
 import { Ingest } from '../pipeline/ingest.ts';
 import { LsnLocator } from '../pipeline/lsn-locator.ts';
+import type { PartStatus } from '../pipeline/part-status.ts';
 import { Producer } from '../pipeline/produce.ts';
 import type { SearchOptions, SearchResult } from '../query/search.ts';
 import { Searcher } from '../query/searcher.ts';
 import { type QueryOptions, type QueryResult, Select, type Table } from '../query/select/select.ts';
 import { type SubscribeOptions, Subscriptions } from '../query/subscriptions/subscriptions.ts';
 import { IndexControl } from './index-control.ts';
-import { type PartStatus, status } from './status.ts';
+import { status } from './status.ts';
 import { TableRows } from './table-rows.ts';
 
 /** A deployment, with what the commands, the server and the library keep open between calls. */

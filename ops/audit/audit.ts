@@ -13,16 +13,16 @@ import { generationCopy } from '../../indexers/generations/generation-copy.ts';
 import { Generations } from '../../indexers/generations/generations.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
 import { CatchUp } from '../../pipeline/catch-up.ts';
+import { ask } from '../../pipeline/connector-requests.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
 import { awaitConnector } from '../../pipeline/kinds/connector.ts';
 import { shapesInLog } from '../../pipeline/kinds.ts';
-import { ask } from '../../pipeline/requests.ts';
 import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
-import { joinCopy, levelCopy, postgresCopy } from './copies.ts';
 import type { AuditCheck, AuditReport } from './report.ts';
 import { recordAudit } from './results.ts';
+import { joinCopy, levelCopy, postgresCopy } from './row-sets.ts';
 
 export interface AuditOptions {
   /** Everything by default. */

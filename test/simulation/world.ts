@@ -2,9 +2,9 @@
 import { explain } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
+import { prepare, runParts } from '../../ops/run.ts';
 import { Deployment } from '../../pipeline/deployment.ts';
 import { selectParts } from '../../pipeline/parts.ts';
-import { prepare, runParts } from '../../pipeline/run.ts';
 import { Broker } from './broker.ts';
 import { Disk } from './disk.ts';
 import { setLimits } from './edges/limits.ts';

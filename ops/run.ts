@@ -3,13 +3,13 @@ import { TaskGroup } from '../base/tasks.ts';
 import { MINUTE_MS, pause } from '../base/time.ts';
 import type { PartConfig, StreamConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
-import { auditOnSchedule } from '../ops/audit/schedule.ts';
+import { Checker } from '../pipeline/checker.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
+import { catchUpAll } from '../pipeline/parts.ts';
+import { supervise } from '../pipeline/supervise.ts';
+import { runThread } from '../pipeline/threads.ts';
 import { subjectOf } from '../schema/registry.ts';
-import { Checker } from './checker.ts';
-import type { Deployment } from './deployment.ts';
-import { catchUpAll } from './parts.ts';
-import { supervise } from './supervise.ts';
-import { runThread } from './threads.ts';
+import { auditOnSchedule } from './audit/schedule.ts';
 
 const WORKERS_MAX = 64;
 

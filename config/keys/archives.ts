@@ -1,7 +1,7 @@
 // The keys of an archive's entry in the config file.
 
 import { z } from 'zod';
-import { duration, flag, matching, scalar, section } from './values.ts';
+import { duration, flag, matching, scalar, section } from '../values.ts';
 
 const printable = (what: string) => matching(what, /^[!-~]+$/, 'Use ASCII, with no spaces.');
 

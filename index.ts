@@ -15,8 +15,8 @@ import type {
   RebuildOptions,
   VerifyOutcome,
 } from './ops/index-control.ts';
-import { Pipeline } from './ops/pipeline.ts';
 import { type ReplayOptions, type ReplayOutcome, replay } from './ops/replay.ts';
+import { Services } from './ops/services.ts';
 import type { RowsOptions, RowsResult } from './ops/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './ops/tail.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
@@ -110,23 +110,23 @@ export interface Evert {
 
 export async function open(configFile = 'evert.yaml', options: OpenOptions = {}): Promise<Evert> {
   const config = loadConfig(configFile, options.env);
-  const pipeline = await Pipeline.open(config, { logger: options.logger ?? stderrLogger });
+  const services = await Services.open(config, { logger: options.logger ?? stderrLogger });
   return {
-    check: () => check(pipeline.deployment),
-    run: (runOptions = {}) => runAndServe(pipeline, runOptions),
-    status: () => pipeline.status(),
-    snapshot: (table, snapshotOptions = {}) => snapshot(pipeline.deployment, table, snapshotOptions),
-    audit: (auditOptions = {}) => audit(pipeline.deployment, auditOptions),
-    produce: async (stream, events) => ({ events: await pipeline.producer.events(stream, events) }),
+    check: () => check(services.deployment),
+    run: (runOptions = {}) => runAndServe(services, runOptions),
+    status: () => services.status(),
+    snapshot: (table, snapshotOptions = {}) => snapshot(services.deployment, table, snapshotOptions),
+    audit: (auditOptions = {}) => audit(services.deployment, auditOptions),
+    produce: async (stream, events) => ({ events: await services.producer.events(stream, events) }),
     async *tail(name, tailOptions = {}) {
-      for await (const records of tail(pipeline.deployment, config.sources.get(name), tailOptions)) yield* records;
+      for await (const records of tail(services.deployment, config.sources.get(name), tailOptions)) yield* records;
     },
-    replay: (archive, replayOptions) => replay(pipeline, archive, replayOptions),
-    rows: (table, key = [], rowsOptions = {}) => pipeline.tables.read(table, key, rowsOptions),
-    search: (index, text, { signal, ...asked } = {}) => pipeline.search(index, text, asked, signal),
-    query: (sql, { signal, ...asked } = {}) => pipeline.query(sql, asked, signal),
-    subscribe: (sql, subscribeOptions) => pipeline.subscribe(sql, subscribeOptions),
-    index: (name, { signal } = {}) => pipeline.index(name, signal),
-    close: () => pipeline.close(),
+    replay: (archive, replayOptions) => replay(services, archive, replayOptions),
+    rows: (table, key = [], rowsOptions = {}) => services.tables.read(table, key, rowsOptions),
+    search: (index, text, { signal, ...asked } = {}) => services.search(index, text, asked, signal),
+    query: (sql, { signal, ...asked } = {}) => services.query(sql, asked, signal),
+    subscribe: (sql, subscribeOptions) => services.subscribe(sql, subscribeOptions),
+    index: (name, { signal } = {}) => services.index(name, signal),
+    close: () => services.close(),
   };
 }

@@ -4,12 +4,12 @@ import { DAY_MS } from '../base/time.ts';
 import { postgresProgram } from '../dev/postgres.ts';
 import { createScratchDatabase, type ScratchDatabase } from '../dev/scratch-database.ts';
 import { endOffsets } from '../log/offsets.ts';
+import type { Bench, Project } from './bench.ts';
 import { Debezium } from './debezium/debezium-peer.ts';
 import { checkProfiles, digestProfiles, editProfiles, fillProfiles } from './profiles.ts';
 import { OURS, type Report } from './report.ts';
 import { inRounds } from './rounds.ts';
 import { Sender } from './senders.ts';
-import type { Project, Stage } from './stage.ts';
 import { type Sample, Subject } from './subject.ts';
 import { awaitOffsets, type Digest, total } from './topics.ts';
 
@@ -17,61 +17,61 @@ const DEBEZIUM = 'Debezium';
 const PARTITIONS = 8;
 const NO_OFFSETS: readonly number[] = Array(PARTITIONS).fill(0);
 
-function captureProject(stage: Stage, { url }: ScratchDatabase): Promise<Project> {
-  return stage.project({ connectors: { db: { postgres: url, tables: { profiles: {} } } } }, { compression: 'none' });
+function captureProject(bench: Bench, { url }: ScratchDatabase): Promise<Project> {
+  return bench.project({ connectors: { db: { postgres: url, tables: { profiles: {} } } } }, { compression: 'none' });
 }
 
-function ensureTable(stage: Stage, topic: string): Promise<void> {
+function ensureTable(bench: Bench, topic: string): Promise<void> {
   const cleanup = { kind: 'compact', lagMs: 7 * DAY_MS, tombstoneMs: DAY_MS } as const;
-  return stage.log.ensureTopic(topic, { partitions: PARTITIONS, stamp: 'writer', cleanup });
+  return bench.log.ensureTopic(topic, { partitions: PARTITIONS, stamp: 'writer', cleanup });
 }
 
 async function withProfiles(
-  stage: Stage,
+  bench: Bench,
   work: (database: ScratchDatabase, project: Project, rows: number) => Promise<void>,
 ): Promise<void> {
-  const database = await createScratchDatabase(stage.postgres.address);
-  const project = await captureProject(stage, database);
-  await fillProfiles(database.client, stage.sized(1e6));
-  await work(database, project, stage.sized(1e6));
+  const database = await createScratchDatabase(bench.postgres.address);
+  const project = await captureProject(bench, database);
+  await fillProfiles(database.client, bench.sized(1e6));
+  await work(database, project, bench.sized(1e6));
   await Subject.stopAll();
   await Promise.all([database.drop(), project.remove()]);
 }
 
-export function snapshot(stage: Stage, report: Report): Promise<void> {
-  return withProfiles(stage, async (database, home, rows) => {
+export function snapshot(bench: Bench, report: Report): Promise<void> {
+  return withProfiles(bench, async (database, home, rows) => {
     const expected = await digestProfiles(database.client, rows);
     /** The clock starts when the first records reach the broker, and the rate is that of the others. */
     const time = async (subject: Subject, topic: string): Promise<Sample> => {
       let early = 0;
       await subject.until(async () => {
-        early = total(await endOffsets(stage.log, topic));
+        early = total(await endOffsets(bench.log, topic));
         return early > 0;
       });
       const stop = subject.clock();
-      await awaitOffsets(stage.log, subject, topic, NO_OFFSETS, rows);
+      await awaitOffsets(bench.log, subject, topic, NO_OFFSETS, rows);
       const sample = stop(rows - early);
-      await checkProfiles(stage.log, topic, NO_OFFSETS, expected);
+      await checkProfiles(bench.log, topic, NO_OFFSETS, expected);
       return sample;
     };
     const ours = async (): Promise<Sample> => {
-      const project = await captureProject(stage, database);
-      await ensureTable(stage, project.topic('profiles'));
+      const project = await captureProject(bench, database);
+      await ensureTable(bench, project.topic('profiles'));
       const subject = project.run('db');
       const sample = await time(subject, project.topic('profiles'));
       await subject.stop('SIGTERM');
       await project.remove();
       return sample;
     };
-    const debezium = await Debezium.start(stage, home);
+    const debezium = await Debezium.start(bench, home);
     const theirs = async (): Promise<Sample> => {
       const name = `copy_${randomBytes(4).toString('hex')}`;
-      await ensureTable(stage, debezium.topicOf(name));
+      await ensureTable(bench, debezium.topicOf(name));
       await debezium.capture(name, database.url, 'initial_only');
       return time(debezium.subject, debezium.topicOf(name)).finally(() => debezium.remove(name));
     };
     await theirs(); // Warms the JVM up.
-    report.compare('snapshot', 'perSecond', await inRounds(stage, 'snapshot', { [OURS]: ours, [DEBEZIUM]: theirs }));
+    report.compare('snapshot', 'perSecond', await inRounds(bench, 'snapshot', { [OURS]: ours, [DEBEZIUM]: theirs }));
   });
 }
 
@@ -80,7 +80,7 @@ class Streamer {
   private from: readonly number[] = [];
 
   constructor(
-    private readonly stage: Stage,
+    private readonly bench: Bench,
     private readonly subject: Subject,
     private readonly sender: Sender,
     private readonly topic: string,
@@ -88,23 +88,23 @@ class Streamer {
 
   async hold(): Promise<void> {
     await this.sender.freeze();
-    this.from = await endOffsets(this.stage.log, this.topic);
+    this.from = await endOffsets(this.bench.log, this.topic);
   }
 
   async time(rows: number, expected?: Digest): Promise<Sample> {
     const stop = this.subject.clock();
     this.sender.thaw();
-    await awaitOffsets(this.stage.log, this.subject, this.topic, this.from, rows);
+    await awaitOffsets(this.bench.log, this.subject, this.topic, this.from, rows);
     const sample = stop(rows);
-    if (expected) await checkProfiles(this.stage.log, this.topic, this.from, expected);
+    if (expected) await checkProfiles(this.bench.log, this.topic, this.from, expected);
     return sample;
   }
 }
 
-async function ourStreamer(stage: Stage, { client }: ScratchDatabase, project: Project): Promise<Streamer> {
+async function ourStreamer(bench: Bench, { client }: ScratchDatabase, project: Project): Promise<Streamer> {
   const subject = project.run('db');
-  await subject.said(/streaming from/);
-  return new Streamer(stage, subject, new Sender(client, subject, 'evert_'), project.topic('profiles'));
+  await subject.printed(/streaming from/);
+  return new Streamer(bench, subject, new Sender(client, subject, 'evert_'), project.topic('profiles'));
 }
 
 /** Postgres's own client, which throws the changes away: no reader of a slot can be much faster. */
@@ -125,15 +125,15 @@ async function startBareReader({ client, url }: ScratchDatabase) {
   return { sender, time };
 }
 
-export function capture(stage: Stage, report: Report): Promise<void> {
-  return withProfiles(stage, async (database, project, rows) => {
+export function capture(bench: Bench, report: Report): Promise<void> {
+  return withProfiles(bench, async (database, project, rows) => {
     const { client } = database;
-    const ours = await ourStreamer(stage, database, project);
-    const debezium = await Debezium.start(stage, project);
-    await ensureTable(stage, debezium.topicOf('debezium'));
+    const ours = await ourStreamer(bench, database, project);
+    const debezium = await Debezium.start(bench, project);
+    await ensureTable(bench, debezium.topicOf('debezium'));
     await debezium.capture('debezium', database.url, 'no_data');
     const sender = new Sender(client, debezium.subject, 'debezium');
-    const theirs = new Streamer(stage, debezium.subject, sender, debezium.topicOf('debezium'));
+    const theirs = new Streamer(bench, debezium.subject, sender, debezium.topicOf('debezium'));
     const bare = await startBareReader(database);
 
     let expected: Digest;
@@ -155,7 +155,7 @@ export function capture(stage: Stage, report: Report): Promise<void> {
     const comparisons = [];
     for (const rowsEach of [100, 1]) {
       const name = `capture-${rowsEach}-row`;
-      const samples = await inRounds(stage, name, contenders, () => writeBacklog(rowsEach));
+      const samples = await inRounds(bench, name, contenders, () => writeBacklog(rowsEach));
       comparisons.push(report.compare(name, 'perCpuSecond', samples, [DEBEZIUM]));
     }
     const [worse] = comparisons.sort((a, b) => a.ratio - b.ratio);

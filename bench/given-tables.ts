@@ -9,7 +9,7 @@ import { advance } from '../log/offsets.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
 import { subjectOf } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
-import type { Project, Stage } from './stage.ts';
+import type { Bench, Project } from './bench.ts';
 
 const HISTORY_MS = 7 * DAY_MS;
 const CONNECTOR = { kind: 'connector', name: 'db' } as const;
@@ -35,7 +35,7 @@ export class GivenTables {
 
   /** Registers the schemas in their order. Every table's key is `id`. */
   static async open(
-    stage: Stage,
+    bench: Bench,
     project: Project,
     schemas: Readonly<Record<string, object>>,
     partitions: number,
@@ -50,7 +50,7 @@ export class GivenTables {
       ends[topic] = Array(partitions).fill(0);
     }
     await log.ensureTopic(context.feed(CONNECTOR).topic, PROGRESS_SETTINGS);
-    return new GivenTables(project, await stage.log.writer(project.topic('feed')), schemaIds, ends);
+    return new GivenTables(project, await bench.log.writer(project.topic('feed')), schemaIds, ends);
   }
 
   /** One transaction holds the whole load, by the names of its topics, so its commit starts the clock. */

@@ -6,8 +6,8 @@ import avro from 'avsc';
 import { HOUR_MS } from '../base/time.ts';
 import { Generator, type Profile } from '../examples/linkedin-wvmp/generate.ts';
 import type { Batch } from '../log/log.ts';
+import { PAGE_VIEW_SCHEMA } from './bench.ts';
 import { Records } from './records.ts';
-import { PAGE_VIEW_SCHEMA } from './stage.ts';
 import { Digest } from './topics.ts';
 
 export const TAKEN_FIELDS = ['name', 'title', 'company', 'industry'];
@@ -25,7 +25,7 @@ const VIEW_TYPE = avro.Type.forSchema(JSON.parse(readFileSync(PAGE_VIEW_SCHEMA, 
 
 /** The order in which a new registry is given the two schemas. */
 export const SCHEMA_IDS = { profile: 1, view: 2 };
-const VIEWS_AN_EDIT = 100;
+const VIEWS_PER_EDIT = 100;
 
 export interface JoinShape {
   readonly profiles: number;
@@ -98,7 +98,7 @@ export class JoinData {
     const { generator, shape, isEdited } = this;
     const views = new Records(shape.partitions, VIEW_TYPE, SCHEMA_IDS.view);
     const edits = new Records(shape.partitions, PROFILE_TYPE, SCHEMA_IDS.profile);
-    const toEdit = Array.from({ length: hasEdits ? count / VIEWS_AN_EDIT : 0 }, () => generator.upTo(shape.profiles));
+    const toEdit = Array.from({ length: hasEdits ? count / VIEWS_PER_EDIT : 0 }, () => generator.upTo(shape.profiles));
     for (const id of toEdit) isEdited[id] = 1;
     const expected = { unedited: new Digest(), edited: new Digest() };
     for (let number = 1; number <= count; number++) {
@@ -106,7 +106,7 @@ export class JoinData {
       const view = { ...generator.view(shape.profiles, this.nowMs), viewerId };
       const checksum = crc32c(this.viewers[viewerId]!, crc32c(views.add(viewerId, this.nowMs, view), viewerId));
       expected[isEdited[viewerId] ? 'edited' : 'unedited'].add(checksum);
-      if (number % VIEWS_AN_EDIT > 0) continue;
+      if (number % VIEWS_PER_EDIT > 0) continue;
       if (toEdit.length > 0) this.write(edits, this.nowMs + 1, generator.profile(toEdit.pop()!));
       this.nowMs += 2;
     }

@@ -3,9 +3,9 @@ import { strict as assert } from 'node:assert';
 import { type Batch, keptTopic } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { subjectOf } from '../schema/registry.ts';
+import { type Bench, PAGE_VIEW_SCHEMA, type Project } from './bench.ts';
 import { GivenTables, writerOf } from './given-tables.ts';
 import { type JoinData, type Load, PROFILE_SCHEMA, SCHEMA_IDS, TAKEN_FIELDS } from './join-data.ts';
-import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 import type { Sample, Subject } from './subject.ts';
 import { awaitOffsets, checksumOf, Digest, visitRecords } from './topics.ts';
 
@@ -20,9 +20,9 @@ export interface FeedOptions {
   readonly startsEmpty?: boolean;
 }
 
-export class StageFeed {
+export class JoinFeed {
   private constructor(
-    private readonly stage: Stage,
+    private readonly bench: Bench,
     readonly project: Project,
     private readonly data: JoinData,
     private readonly tables: GivenTables,
@@ -30,10 +30,10 @@ export class StageFeed {
 
   /** Makes the topics, with the profiles in them. */
   static async open(
-    stage: Stage,
+    bench: Bench,
     data: JoinData,
     { cacheBytes, compression = 'none', indexes, standbys, startsEmpty }: FeedOptions,
-  ): Promise<StageFeed> {
+  ): Promise<JoinFeed> {
     const { partitions } = data.shape;
     const lookup = { viewer: { table: 'profiles', on: 'viewerId', fields: TAKEN_FIELDS } };
     const parts = {
@@ -42,15 +42,15 @@ export class StageFeed {
       joins: { [JOIN]: { stream: 'views', lookup, partitions, standbys, cache: `${Math.round(cacheBytes / 1024)}KB` } },
       indexes,
     };
-    const project = await stage.project(parts, { compression });
+    const project = await bench.project(parts, { compression });
     const { log, registry, config } = project.deployment;
-    const tables = await GivenTables.open(stage, project, { profiles: PROFILE_SCHEMA }, partitions);
+    const tables = await GivenTables.open(bench, project, { profiles: PROFILE_SCHEMA }, partitions);
     for (const name of ['views', JOIN]) await log.ensureTopic(project.topic(name), keptTopic(partitions));
     const views = config.sources.get('views');
     assert(views.kind === 'stream');
     assert.equal(await registry.register(subjectOf('views'), views.schema), SCHEMA_IDS.view);
 
-    const feed = new StageFeed(stage, project, data, tables);
+    const feed = new JoinFeed(bench, project, data, tables);
     await feed.commit([], startsEmpty ? [] : data.snapshot, startsEmpty ? 1 : data.snapshotMs + 1);
     return feed;
   }
@@ -61,10 +61,10 @@ export class StageFeed {
 
   /** Times a running contender on a load, and checks what it wrote. One that keeps no history is spared edited rows. */
   async time(subject: Subject, load: Load, keepsHistory: boolean): Promise<Sample> {
-    const from = await endOffsets(this.stage.log, this.project.topic(JOIN));
+    const from = await endOffsets(this.bench.log, this.project.topic(JOIN));
     await this.commit(load.views, load.edits, load.endMs);
     const stop = subject.clock();
-    await awaitOffsets(this.stage.log, subject, this.project.topic(JOIN), from, load.count);
+    await awaitOffsets(this.bench.log, subject, this.project.topic(JOIN), from, load.count);
     const sample = stop(load.count);
     await this.check(load, from, keepsHistory);
     return sample;
@@ -73,7 +73,7 @@ export class StageFeed {
   async check(load: Load, from: readonly number[], keepsHistory: boolean): Promise<void> {
     const found = { unedited: new Digest(), edited: new Digest() };
     const hasEdits = load.edits.length > 0;
-    await visitRecords(this.stage.log, this.project.topic(JOIN), from, load.count, ({ key, value }) => {
+    await visitRecords(this.bench.log, this.project.topic(JOIN), from, load.count, ({ key, value }) => {
       const isEdited = hasEdits && this.data.isEdited[Number(key!.text('latin1'))];
       found[isEdited ? 'edited' : 'unedited'].add(checksumOf(key!, value!));
     });

@@ -1,7 +1,8 @@
 // One timed run of a join, by us or by Kafka Streams, on topics of its own.
+
+import type { Bench } from './bench.ts';
 import { JoinData, type JoinShape } from './join-data.ts';
-import { type FeedOptions, JOIN, StageFeed } from './join-feed.ts';
-import type { Stage } from './stage.ts';
+import { type FeedOptions, JOIN, JoinFeed } from './join-feed.ts';
 import { type StreamsOptions, startStreams } from './streams/streams-peer.ts';
 import type { Sample, Subject } from './subject.ts';
 
@@ -12,11 +13,11 @@ const PROFILE_BYTES = 120;
 let lastData: JoinData | undefined;
 
 /** 5M views of 1M profiles unless `change` says otherwise. The last data is kept, since making it takes a while. */
-export function joinData(stage: Stage, change: Partial<JoinShape> = {}): JoinData {
-  const sizes = { profiles: stage.sized(1e6), views: stage.sized(5e6), warmUpViews: stage.sized(5e5) };
+export function joinData(bench: Bench, change: Partial<JoinShape> = {}): JoinData {
+  const sizes = { profiles: bench.sized(1e6), views: bench.sized(5e6), warmUpViews: bench.sized(5e5) };
   const shape: JoinShape = { ...sizes, partitions: 8, keys: 'skewed', ...change };
   if (JSON.stringify(shape) !== JSON.stringify(lastData?.shape)) {
-    stage.say(`generating ${JSON.stringify(shape)}`);
+    bench.logProgress(`generating ${JSON.stringify(shape)}`);
     lastData = new JoinData(shape);
   }
   return lastData!;
@@ -27,18 +28,18 @@ export function coldCacheBytes({ shape }: JoinData): number {
 }
 
 export async function withFeed<T>(
-  stage: Stage,
+  bench: Bench,
   data: JoinData,
   options: FeedOptions,
-  work: (feed: StageFeed) => Promise<T>,
+  work: (feed: JoinFeed) => Promise<T>,
 ): Promise<T> {
-  const feed = await StageFeed.open(stage, data, options);
+  const feed = await JoinFeed.open(bench, data, options);
   return work(feed).finally(() => feed.close());
 }
 
 /** The untimed load makes the contender read the table, and warms its compiler up. */
 export async function warmAndTime(
-  feed: StageFeed,
+  feed: JoinFeed,
   data: JoinData,
   subject: Subject,
   keepsHistory = true,
@@ -51,21 +52,21 @@ export async function warmAndTime(
   }
 }
 
-export function ourJoin(stage: Stage, data: JoinData, options: FeedOptions): Promise<Sample> {
-  return withFeed(stage, data, options, (feed) => warmAndTime(feed, data, feed.project.run(JOIN)));
+export function ourJoin(bench: Bench, data: JoinData, options: FeedOptions): Promise<Sample> {
+  return withFeed(bench, data, options, (feed) => warmAndTime(feed, data, feed.project.run(JOIN)));
 }
 
-export function ourJoinOnTwoThreads(stage: Stage, data: JoinData, options: FeedOptions): Promise<Sample> {
-  return withFeed(stage, data, options, async (feed) => {
+export function ourJoinOnTwoThreads(bench: Bench, data: JoinData, options: FeedOptions): Promise<Sample> {
+  return withFeed(bench, data, options, async (feed) => {
     const subject = feed.project.run(JOIN, '--workers', '2');
-    await subject.said(/(runs tasks (\d+, ){3}\d+ of 8.*){2}/s);
+    await subject.printed(/(runs tasks (\d+, ){3}\d+ of 8.*){2}/s);
     return warmAndTime(feed, data, subject);
   });
 }
 
 /** Even the versioned store gives an older row when a view is fetched before its edit, so edited keys are not checked. */
-export function streamsJoin(stage: Stage, data: JoinData, options: StreamsOptions): Promise<Sample> {
-  return withFeed(stage, data, options, (feed) =>
-    warmAndTime(feed, data, startStreams(stage, feed.project, options), false),
+export function streamsJoin(bench: Bench, data: JoinData, options: StreamsOptions): Promise<Sample> {
+  return withFeed(bench, data, options, (feed) =>
+    warmAndTime(feed, data, startStreams(bench, feed.project, options), false),
   );
 }

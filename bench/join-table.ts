@@ -8,19 +8,19 @@ import { Generator } from '../examples/linkedin-wvmp/generate.ts';
 import type { Batch } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
+import type { Bench, Project } from './bench.ts';
 import { GivenTables, writerOf } from './given-tables.ts';
 import { JOIN } from './join-feed.ts';
 import { HOT_CACHE_BYTES } from './join-runs.ts';
 import { Records } from './records.ts';
 import { OURS, type Report } from './report.ts';
 import { inRounds } from './rounds.ts';
-import type { Project, Stage } from './stage.ts';
 import { startStreams } from './streams/streams-peer.ts';
 import type { Sample, Subject } from './subject.ts';
 import { checksumOf } from './topics.ts';
 
 const PARTITIONS = 8;
-const PEOPLE_A_COMPANY = 100;
+const PEOPLE_PER_COMPANY = 100;
 const text = (name: string) => ({ name, type: ['null', 'string'], default: null });
 const record = (name: string, fields: object[]) => ({ type: 'record', name, fields });
 const ID = { name: 'id', type: 'long' };
@@ -44,7 +44,7 @@ interface Load {
 
 /** A warm-up with a tenth of the people; the rest of them; and then a tenth move, and a tenth of the companies are renamed. */
 function makeLoads(peopleCount: number): Load[] {
-  const [generator, companyCount] = [new Generator(7), peopleCount / PEOPLE_A_COMPANY];
+  const [generator, companyCount] = [new Generator(7), peopleCount / PEOPLE_PER_COMPANY];
   const [employers, people] = [[] as Buffer[], [] as { companyId: number; bytes: Buffer }[]];
   const ids = (first: number, last: number): number[] =>
     Array.from({ length: last - first + 1 }, (_, at) => first + at);
@@ -82,13 +82,13 @@ function makeLoads(peopleCount: number): Load[] {
 }
 
 /** The clock stops when the output, folded to its newest rows, is what plain avsc encodes. */
-async function timeLoads(stage: Stage, loads: readonly Load[], start: (project: Project) => Subject): Promise<Sample> {
+async function timeLoads(bench: Bench, loads: readonly Load[], start: (project: Project) => Subject): Promise<Sample> {
   const joins = {
     [JOIN]: { table: 'people', lookup: { company: { table: 'companies', on: 'company_id', fields: ['name'] } } },
   };
-  const project = await stage.project({ connectors: writerOf(Object.keys(SCHEMAS), PARTITIONS), joins });
-  const [tables, topic] = [await GivenTables.open(stage, project, SCHEMAS, PARTITIONS), project.topic(JOIN)];
-  await stage.log.ensureTopic(topic, tableTopic({ partitions: PARTITIONS }));
+  const project = await bench.project({ connectors: writerOf(Object.keys(SCHEMAS), PARTITIONS), joins });
+  const [tables, topic] = [await GivenTables.open(bench, project, SCHEMAS, PARTITIONS), project.topic(JOIN)];
+  await bench.log.ensureTopic(topic, tableTopic({ partitions: PARTITIONS }));
   const [subject, offsets, held] = [
     start(project),
     Array(PARTITIONS).fill(0),
@@ -98,7 +98,7 @@ async function timeLoads(stage: Stage, loads: readonly Load[], start: (project: 
     let wrong = expected.filter((checksum, id) => checksum !== held[id]).length;
     await tables.commit(batches, timeMs + 1);
     onReleased?.();
-    for await (const fetched of scan(stage.log, topic, {
+    for await (const fetched of scan(bench.log, topic, {
       from: offsets,
       signal: AbortSignal.timeout(10 * MINUTE_MS),
     })) {
@@ -129,13 +129,13 @@ async function timeLoads(stage: Stage, loads: readonly Load[], start: (project: 
   }
 }
 
-export async function joinTable(stage: Stage, report: Report): Promise<void> {
-  const loads = makeLoads(stage.sized(1e6));
-  const samples = await inRounds(stage, 'join-table', {
-    [OURS]: () => timeLoads(stage, loads, (project) => project.run(JOIN)),
+export async function joinTable(bench: Bench, report: Report): Promise<void> {
+  const loads = makeLoads(bench.sized(1e6));
+  const samples = await inRounds(bench, 'join-table', {
+    [OURS]: () => timeLoads(bench, loads, (project) => project.run(JOIN)),
     'Kafka Streams': () =>
-      timeLoads(stage, loads, (project) =>
-        startStreams(stage, project, { store: 'foreign-key', cacheBytes: HOT_CACHE_BYTES }),
+      timeLoads(bench, loads, (project) =>
+        startStreams(bench, project, { store: 'foreign-key', cacheBytes: HOT_CACHE_BYTES }),
       ),
   });
   report.compare('join-table', 'perCpuSecond', samples);

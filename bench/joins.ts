@@ -2,6 +2,7 @@
 import { strict as assert } from 'node:assert';
 import pg from 'pg';
 import { createScratchDatabase } from '../dev/scratch-database.ts';
+import type { Bench } from './bench.ts';
 import type { JoinData } from './join-data.ts';
 import { JOIN } from './join-feed.ts';
 import {
@@ -16,63 +17,62 @@ import {
 import { fillProfiles } from './profiles.ts';
 import { OURS, type Report } from './report.ts';
 import { inRounds } from './rounds.ts';
-import type { Stage } from './stage.ts';
 import { startStreams } from './streams/streams-peer.ts';
 import { ownClock, type Sample } from './subject.ts';
 import { awaitOffsets } from './topics.ts';
 
 const POOL_SIZE = 16;
 
-async function compareJoins(stage: Stage, report: Report, name: string, data: JoinData, cacheBytes: number) {
-  const samples = await inRounds(stage, name, {
-    [OURS]: () => ourJoin(stage, data, { cacheBytes }),
-    'Kafka Streams, plain store': () => streamsJoin(stage, data, { store: 'plain', cacheBytes }),
-    'Kafka Streams, versioned store': () => streamsJoin(stage, data, { store: 'versioned', cacheBytes }),
+async function compareJoins(bench: Bench, report: Report, name: string, data: JoinData, cacheBytes: number) {
+  const samples = await inRounds(bench, name, {
+    [OURS]: () => ourJoin(bench, data, { cacheBytes }),
+    'Kafka Streams, plain store': () => streamsJoin(bench, data, { store: 'plain', cacheBytes }),
+    'Kafka Streams, versioned store': () => streamsJoin(bench, data, { store: 'versioned', cacheBytes }),
   });
   report.compare(name, 'perCpuSecond', samples);
 }
 
-export function joinHot(stage: Stage, report: Report): Promise<void> {
-  return compareJoins(stage, report, 'join-hot', joinData(stage), HOT_CACHE_BYTES);
+export function joinHot(bench: Bench, report: Report): Promise<void> {
+  return compareJoins(bench, report, 'join-hot', joinData(bench), HOT_CACHE_BYTES);
 }
 
-export function joinCold(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage, { keys: 'uniform' });
-  return compareJoins(stage, report, 'join-cold', data, coldCacheBytes(data));
+export function joinCold(bench: Bench, report: Report): Promise<void> {
+  const data = joinData(bench, { keys: 'uniform' });
+  return compareJoins(bench, report, 'join-cold', data, coldCacheBytes(data));
 }
 
 /** A few views, spread over every partition, show that the table is whole. */
-export async function restore(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage, { keys: 'uniform', views: 0, warmUpViews: 2000 });
+export async function restore(bench: Bench, report: Report): Promise<void> {
+  const data = joinData(bench, { keys: 'uniform', views: 0, warmUpViews: 2000 });
   const { warmUp: probe, shape } = data;
   const cacheBytes = HOT_CACHE_BYTES;
   const start: number[] = Array(shape.partitions).fill(0);
   const ours = (cacheBytes: number) => (): Promise<Sample> =>
-    withFeed(stage, data, { cacheBytes }, async (feed) => {
+    withFeed(bench, data, { cacheBytes }, async (feed) => {
       await feed.commit(probe.views, [], probe.endMs);
       const subject = feed.project.run(JOIN);
-      await subject.said(/runs tasks/);
+      await subject.printed(/runs tasks/);
       const stop = subject.clock();
-      await awaitOffsets(stage.log, subject, feed.project.topic(JOIN), start, probe.count);
+      await awaitOffsets(bench.log, subject, feed.project.topic(JOIN), start, probe.count);
       const sample = stop(shape.profiles);
       await feed.check(probe, start, true).finally(() => subject.stop('SIGTERM'));
       return sample;
     });
-  const samples = await inRounds(stage, 'restore', {
+  const samples = await inRounds(bench, 'restore', {
     [OURS]: ours(cacheBytes),
     'Kafka Streams': () =>
-      withFeed(stage, data, { cacheBytes }, async (feed) => {
-        const subject = startStreams(stage, feed.project, { store: 'plain', cacheBytes, restores: true });
-        await subject.said(/^restoring$/m);
+      withFeed(bench, data, { cacheBytes }, async (feed) => {
+        const subject = startStreams(bench, feed.project, { store: 'plain', cacheBytes, restores: true });
+        await subject.printed(/^restoring$/m);
         const stop = subject.clock();
-        await subject.said(/^running$/m);
+        await subject.printed(/^running$/m);
         const sample = stop(shape.profiles);
         await feed.time(subject, probe, true).finally(() => subject.stop());
         return sample;
       }),
   });
   report.compare('restore', 'perSecond', samples);
-  const cold = await inRounds(stage, 'restore past the cache', { [OURS]: ours(coldCacheBytes(data)) });
+  const cold = await inRounds(bench, 'restore past the cache', { [OURS]: ours(coldCacheBytes(data)) });
   report.cost('restore: with a cache a tenth of the table', cold.get(OURS)!);
 }
 
@@ -95,18 +95,18 @@ async function queryEach(pool: pg.Pool, data: JoinData, count: number): Promise<
   return stop(count);
 }
 
-export async function lookup(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage);
-  const database = await createScratchDatabase(stage.postgres.address);
+export async function lookup(bench: Bench, report: Report): Promise<void> {
+  const data = joinData(bench);
+  const database = await createScratchDatabase(bench.postgres.address);
   const pool = new pg.Pool({ connectionString: database.url, max: POOL_SIZE });
   pool.on('error', () => undefined); // Dropping the database can reach a connection that is still closing.
   try {
     await fillProfiles(database.client, data.shape.profiles);
-    await queryEach(pool, data, stage.sized(20_000));
+    await queryEach(pool, data, bench.sized(20_000));
     // The peer keeps two cores busy, one of them with Postgres.
-    const samples = await inRounds(stage, 'lookup', {
-      [OURS]: () => ourJoinOnTwoThreads(stage, data, { cacheBytes: HOT_CACHE_BYTES }),
-      'a SELECT for each event': () => queryEach(pool, data, stage.sized(100_000)),
+    const samples = await inRounds(bench, 'lookup', {
+      [OURS]: () => ourJoinOnTwoThreads(bench, data, { cacheBytes: HOT_CACHE_BYTES }),
+      'a SELECT for each event': () => queryEach(pool, data, bench.sized(100_000)),
     });
     report.compare('lookup', 'perSecond', samples);
   } finally {

@@ -9,12 +9,12 @@ import { endOffsets } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 import { Producer } from '../pipeline/produce.ts';
+import { type Bench, PAGE_VIEW_SCHEMA, type Project } from './bench.ts';
 import { fillProfiles } from './profiles.ts';
 import { percentile, type Report } from './report.ts';
-import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 import type { Subject } from './subject.ts';
 
-const VIEWS_A_SECOND = 10_000;
+const VIEWS_PER_SECOND = 10_000;
 const SEND_EVERY_MS = 20;
 const PROBE_EVERY_MS = 100;
 
@@ -27,31 +27,31 @@ interface Live {
 }
 
 async function withExample(
-  stage: Stage,
+  bench: Bench,
   indexes: readonly string[],
   work: (live: Live) => Promise<void>,
 ): Promise<void> {
-  const database = await createScratchDatabase(stage.postgres.address);
-  const profiles = stage.sized(1e5);
+  const database = await createScratchDatabase(bench.postgres.address);
+  const profiles = bench.sized(1e5);
   await fillProfiles(database.client, profiles);
   const example = readFileSync(new URL('../examples/linkedin-wvmp/evert.yaml', import.meta.url), 'utf8');
   const { include: _alsoViewed, server: _pages, ...config } = parse(example);
   config.connectors['members-db'].postgres = database.url;
   config.streams['page-views'].schema = PAGE_VIEW_SCHEMA;
-  const project = await stage.project(config, { compression: 'lz4' });
+  const project = await bench.project(config, { compression: 'lz4' });
   const subject = project.run('members-db', 'enriched-views', 'jobs', 'members', ...indexes);
-  const [, url = ''] = await subject.said(/listening on (\S+)\n/);
+  const [, url = ''] = await subject.printed(/listening on (\S+)\n/);
   await subject.until(async () => (await fetch(`${url}/v1/ready`)).ok, 250);
   await work({ database, project, subject, url, profiles });
   await subject.stop('SIGTERM');
   await Promise.all([database.drop(), project.remove()]);
 }
 
-export function idle(stage: Stage, report: Report): Promise<void> {
-  return withExample(stage, ['people', 'views'], async ({ subject }) => {
+export function idle(bench: Bench, report: Report): Promise<void> {
+  return withExample(bench, ['people', 'views'], async ({ subject }) => {
     await pause(20 * SECOND_MS); // For the compiler to settle.
     const shares: number[] = [];
-    for (let round = 0; round < stage.rounds; round++) {
+    for (let round = 0; round < bench.rounds; round++) {
       const stop = subject.clock();
       await pause(10 * SECOND_MS);
       const { perSecond, perCpuSecond } = stop(1);
@@ -66,7 +66,7 @@ async function viewDelays({ project, profiles }: Live, durationMs: number): Prom
   const { log } = project.deployment;
   const [producer, generator] = [new Producer(project.deployment), new Generator(3)];
   const topic = project.topic('enriched-views');
-  const count = Math.round((durationMs / SECOND_MS) * VIEWS_A_SECOND);
+  const count = Math.round((durationMs / SECOND_MS) * VIEWS_PER_SECOND);
   const delays: number[] = [];
   const from = await endOffsets(log, topic);
   const receive = async (): Promise<void> => {
@@ -77,7 +77,7 @@ async function viewDelays({ project, profiles }: Live, durationMs: number): Prom
   };
   const receiving = receive();
   for (let [sent, startMs] = [0, Date.now()]; sent < count; await pause(SEND_EVERY_MS)) {
-    const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_A_SECOND));
+    const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_PER_SECOND));
     const views = Array.from({ length: due - sent }, () => generator.view(profiles, Date.now()));
     sent += await producer.events('page-views', views);
   }
@@ -106,14 +106,14 @@ async function searchDelays({ database, url, profiles }: Live, durationMs: numbe
   return Promise.all(probes);
 }
 
-export function latency(stage: Stage, report: Report): Promise<void> {
-  return withExample(stage, ['people'], async (live) => {
-    const durationMs = Math.max(3 * SECOND_MS, stage.sized(15 * SECOND_MS));
+export function latency(bench: Bench, report: Report): Promise<void> {
+  return withExample(bench, ['people'], async (live) => {
+    const durationMs = Math.max(3 * SECOND_MS, bench.sized(15 * SECOND_MS));
     const round = (): Promise<number[][]> =>
       Promise.all([viewDelays(live, durationMs), searchDelays(live, durationMs)]);
     await round();
     const rounds: number[][][] = [];
-    while (rounds.length < stage.rounds) rounds.push(await round());
+    while (rounds.length < bench.rounds) rounds.push(await round());
     for (const [index, name] of ['a view to its enriched record', 'a commit to a search hit'].entries()) {
       for (const percent of [50, 99]) {
         const values = rounds.map((delays) => percentile(delays[index]!, percent));

@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import { explain } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
+import { Bench } from './bench.ts';
 import { capture, snapshot } from './capture.ts';
 import { ingest } from './ingest.ts';
 import { joinTable } from './join-table.ts';
@@ -9,11 +10,10 @@ import { idle, latency } from './live.ts';
 import { rebuild, rebuildGrowth } from './rebuild.ts';
 import { Report } from './report.ts';
 import { catchUp, compression, failover, floor, growth, workers } from './scaling.ts';
-import { Stage } from './stage.ts';
 import { subscribers } from './subscribers.ts';
 import { timeSeries } from './time-series.ts';
 
-type Benchmarks = Record<string, (stage: Stage, report: Report) => Promise<void>>;
+type Benchmarks = Record<string, (bench: Bench, report: Report) => Promise<void>>;
 
 const AGAINST_PEERS: Benchmarks = {
   'join-hot': joinHot,
@@ -58,14 +58,14 @@ async function main(): Promise<void> {
   if (!/^[1-9]\d*$/.test(values.rounds ?? '1')) throw new Error('--rounds takes a whole number above 0');
   const { scale, rounds } = values.quick ? QUICK : FULL;
 
-  const stage = await Stage.open(scale, Number(values.rounds ?? rounds));
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stage.close().finally(() => process.exit(1)));
+  const bench = await Bench.open(scale, Number(values.rounds ?? rounds));
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => bench.close().finally(() => process.exit(1)));
   const report = new Report();
   try {
-    for (const name of names) await ALL[name]!(stage, report);
+    for (const name of names) await ALL[name]!(bench, report);
   } finally {
     console.log(values.json ? JSON.stringify(report) : String(report));
-    await stage.close();
+    await bench.close();
   }
 }
 

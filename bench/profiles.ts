@@ -7,17 +7,17 @@ import type pg from 'pg';
 import copyStreams from 'pg-copy-streams';
 import { Generator } from '../examples/linkedin-wvmp/generate.ts';
 import type { Log } from '../log/log.ts';
+import { PROFILES_SQL } from './bench.ts';
 import { PROFILE_TYPE } from './join-data.ts';
-import { PROFILES_SQL } from './stage.ts';
 import { checksumOf, Digest, visitRecords } from './topics.ts';
 
-const ROWS_A_PAGE = 20_000;
+const ROWS_PER_PAGE = 20_000;
 
 export async function fillProfiles(client: pg.Client, count: number): Promise<void> {
   const generator = new Generator(7);
   function* pages(): Iterable<string> {
-    for (let first = 1; first <= count; first += ROWS_A_PAGE) {
-      const length = Math.min(ROWS_A_PAGE, count - first + 1);
+    for (let first = 1; first <= count; first += ROWS_PER_PAGE) {
+      const length = Math.min(ROWS_PER_PAGE, count - first + 1);
       yield Array.from({ length }, (_, at) => `${Object.values(generator.profile(first + at)).join('\t')}\n`).join('');
     }
   }
@@ -28,9 +28,9 @@ export async function fillProfiles(client: pg.Client, count: number): Promise<vo
 
 export async function digestProfiles(client: pg.Client, count: number): Promise<Digest> {
   const digest = new Digest();
-  for (let after = 0; after < count; after += ROWS_A_PAGE) {
+  for (let after = 0; after < count; after += ROWS_PER_PAGE) {
     const page = 'SELECT * FROM profiles WHERE id > $1 AND id <= $2';
-    for (const row of (await client.query(page, [after, after + ROWS_A_PAGE])).rows) {
+    for (const row of (await client.query(page, [after, after + ROWS_PER_PAGE])).rows) {
       const id = Number(row.id);
       digest.add(crc32c(PROFILE_TYPE.toBuffer({ ...row, id }), id));
     }

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { openDatabase } from '../base/sqlite.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { FRAME_BYTES } from '../schema/frame.ts';
+import type { Bench } from './bench.ts';
 import { type JoinData, PROFILE_TYPE } from './join-data.ts';
 import { joinData, withFeed } from './join-runs.ts';
 import { OURS, type Report } from './report.ts';
 import { inRounds } from './rounds.ts';
-import type { Stage } from './stage.ts';
 import { ownClock, type Sample } from './subject.ts';
 
 const FIELDS = { name: 'text', headline: 'text', title: 'text', company: 'keyword' };
@@ -47,13 +47,13 @@ function bulkLoad(path: string, people: readonly Person[], nurses: number): Samp
 }
 
 /** `nurses` is the number of hits that it must end with. */
-function ourBuild(stage: Stage, data: JoinData, nurses: number): Promise<Sample> {
+function ourBuild(bench: Bench, data: JoinData, nurses: number): Promise<Sample> {
   const options = { cacheBytes: 0, indexes: { people: { from: 'profiles', fields: FIELDS } } };
-  return withFeed(stage, data, options, async ({ project }) => {
+  return withFeed(bench, data, options, async ({ project }) => {
     const subject = project.run('people');
-    const [, url] = await subject.said(/listening on (\S+)\n/);
+    const [, url] = await subject.printed(/listening on (\S+)\n/);
     const stop = subject.clock();
-    await subject.said(/generation 1 is built/);
+    await subject.printed(/generation 1 is built/);
     const sample = stop(data.shape.profiles);
     const totalOf = async (text: string): Promise<number> =>
       ((await (await fetch(`${url}/v1/indexes/people/search?q=${text}`)).json()) as { total: number }).total;
@@ -70,14 +70,14 @@ function nursesAmong(people: Iterable<Person>): number {
   return nurses;
 }
 
-export async function rebuild(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage, { views: 0, warmUpViews: 0 });
+export async function rebuild(bench: Bench, report: Report): Promise<void> {
+  const data = joinData(bench, { views: 0, warmUpViews: 0 });
   const people = [...peopleOf(data)];
   const nurses = nursesAmong(people);
-  const samples = await inRounds(stage, 'rebuild', {
-    [OURS]: () => ourBuild(stage, data, nurses),
+  const samples = await inRounds(bench, 'rebuild', {
+    [OURS]: () => ourBuild(bench, data, nurses),
     'a bulk load': async () => {
-      const project = await stage.project({});
+      const project = await bench.project({});
       const sample = bulkLoad(join(project.folder, 'people.sqlite'), people, nurses);
       await project.remove();
       return sample;
@@ -86,9 +86,9 @@ export async function rebuild(stage: Stage, report: Report): Promise<void> {
   report.compare('rebuild', 'perSecond', samples);
 }
 
-export async function rebuildGrowth(stage: Stage, report: Report): Promise<void> {
-  const data = joinData(stage, { profiles: stage.sized(1e7), views: 0, warmUpViews: 0 });
+export async function rebuildGrowth(bench: Bench, report: Report): Promise<void> {
+  const data = joinData(bench, { profiles: bench.sized(1e7), views: 0, warmUpViews: 0 });
   const nurses = nursesAmong(peopleOf(data));
-  const samples = await inRounds(stage, 'rebuild-growth', { [OURS]: () => ourBuild(stage, data, nurses) });
+  const samples = await inRounds(bench, 'rebuild-growth', { [OURS]: () => ourBuild(bench, data, nurses) });
   report.cost('rebuild-growth: ten times the documents', samples.get(OURS)!);
 }

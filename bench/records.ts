@@ -11,7 +11,7 @@ const BATCH_BYTES = 2 ** 17;
 /** Batches of records that plain avsc has encoded, for a topic that is named later. */
 export class Records {
   readonly batches: Batch[] = [];
-  private readonly outbox: RecordBatchBuilder;
+  private readonly records: RecordBatchBuilder;
   private readonly value = new Span().point(Buffer.alloc(1024), 0, 0);
 
   constructor(
@@ -19,22 +19,22 @@ export class Records {
     private readonly type: avro.Type,
     schemaId: number,
   ) {
-    this.outbox = new RecordBatchBuilder('', partitions);
+    this.records = new RecordBatchBuilder('', partitions);
     this.value.buffer.writeUInt32BE(schemaId, 1);
   }
 
   /** Returns the Avro bytes, which are good until the next call. */
   add(id: number, timeMs: number, record: object): Buffer {
-    const { outbox, value } = this;
+    const { records, value } = this;
     const key = Span.of(String(id));
     value.end = this.type.encode(record, value.buffer, FRAME_BYTES);
-    outbox.add(partitionFor(key, outbox.partitions), timeMs, key, value);
-    if (outbox.sizeBytes > BATCH_BYTES * outbox.partitions) this.finish();
+    records.add(partitionFor(key, records.partitions), timeMs, key, value);
+    if (records.sizeBytes > BATCH_BYTES * records.partitions) this.finish();
     return value.buffer.subarray(FRAME_BYTES, value.end);
   }
 
   finish(): Batch[] {
-    this.batches.push(...this.outbox.take());
+    this.batches.push(...this.records.take());
     return this.batches;
   }
 }

@@ -1,24 +1,24 @@
 import { formatCount } from '../base/format.ts';
-import type { Stage } from './stage.ts';
+import type { Bench } from './bench.ts';
 import type { Sample } from './subject.ts';
 
 export type Contenders = Readonly<Record<string, () => Promise<Sample>>>;
 
 /** Runs the contenders in turn, round after round, so that a noisy minute is not one contender's alone. */
 export async function inRounds(
-  stage: Stage,
+  bench: Bench,
   name: string,
   contenders: Contenders,
   beforeRound?: () => Promise<void>,
 ): Promise<Map<string, Sample[]>> {
   const samples = new Map<string, Sample[]>();
-  for (let round = 1; round <= stage.rounds; round++) {
+  for (let round = 1; round <= bench.rounds; round++) {
     await beforeRound?.();
     for (const [contender, run] of Object.entries(contenders)) {
       const sample = await run();
       samples.set(contender, [...(samples.get(contender) ?? []), sample]);
       const [wall, cpu, peak] = Object.values(sample).map((value) => formatCount(Math.round(value)));
-      stage.say(`${name}, round ${round}, ${contender}: ${wall} a second, ${cpu} a CPU-second, ${peak} MB`);
+      bench.logProgress(`${name}, round ${round}, ${contender}: ${wall} a second, ${cpu} a CPU-second, ${peak} MB`);
     }
   }
   return samples;

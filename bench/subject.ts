@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { MINUTE_MS, pollUntil } from '../base/time.ts';
 
-const TICKS_A_SECOND = 100;
+const TICKS_PER_SECOND = 100;
 const WAIT_MS_MAX = 10 * MINUTE_MS;
 const OUTPUT_KEPT = 20_000;
 
@@ -39,7 +39,7 @@ export class Subject {
   get cpuSeconds(): number {
     const [, afterName = ''] = readFileSync(`/proc/${this.child.pid}/stat`, 'utf8').split(') ');
     const fields = afterName.split(' ');
-    return (Number(fields[11]) + Number(fields[12])) / TICKS_A_SECOND;
+    return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
   }
 
   get peakMegabytes(): number {
@@ -67,7 +67,7 @@ export class Subject {
     await pollUntil(ask, AbortSignal.timeout(WAIT_MS_MAX), everyMs);
   }
 
-  async said(pattern: RegExp): Promise<RegExpExecArray> {
+  async printed(pattern: RegExp): Promise<RegExpExecArray> {
     await this.until(() => pattern.test(this.output), 5);
     return pattern.exec(this.output)!;
   }

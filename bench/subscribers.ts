@@ -5,10 +5,10 @@ import WebSocket from 'ws';
 import { pause, SECOND_MS } from '../base/time.ts';
 import { Generator } from '../examples/linkedin-wvmp/generate.ts';
 import { Producer } from '../pipeline/produce.ts';
+import { type Bench, PAGE_VIEW_SCHEMA } from './bench.ts';
 import { percentile, type Report } from './report.ts';
-import { PAGE_VIEW_SCHEMA, type Stage } from './stage.ts';
 
-const VIEWS_A_SECOND = 1000;
+const VIEWS_PER_SECOND = 1000;
 const SEND_EVERY_MS = 20;
 const EARLIER_VIEWS = 100_000;
 const FIELDS = { viewedProfileId: 'keyword', timestamp: 'time', source: 'keyword' };
@@ -37,16 +37,16 @@ class Client {
   }
 }
 
-async function measure(stage: Stage, report: Report, isShared: boolean): Promise<void> {
-  const profiles = stage.sized(1000);
-  const project = await stage.project({
+async function measure(bench: Bench, report: Report, isShared: boolean): Promise<void> {
+  const profiles = bench.sized(1000);
+  const project = await bench.project({
     streams: { views: { schema: PAGE_VIEW_SCHEMA, key: 'viewedProfileId', time: 'timestamp' } },
     indexes: { views: { from: 'views', fields: FIELDS, timeSeries: { time: 'timestamp' } } },
   });
   const subject = project.run();
-  const [, url = ''] = await subject.said(/listening on (\S+)\n/);
+  const [, url = ''] = await subject.printed(/listening on (\S+)\n/);
   const [producer, generator] = [new Producer(project.deployment), new Generator(3)];
-  const earlier = Array.from({ length: stage.sized(EARLIER_VIEWS) }, (_, at) =>
+  const earlier = Array.from({ length: bench.sized(EARLIER_VIEWS) }, (_, at) =>
     generator.view(profiles, Date.now() - 7200 * SECOND_MS - at * SECOND_MS),
   );
   await producer.events('views', earlier);
@@ -61,25 +61,25 @@ async function measure(stage: Stage, report: Report, isShared: boolean): Promise
     const query = isShared ? { sql: sqlFor('') } : { sql: sqlFor('viewedProfileId = $1 AND'), params: [id] };
     socket.send(JSON.stringify({ type: 'subscribe', id, ...query }));
   }
-  const areLevel = (): Promise<void> =>
+  const awaitAllCounted = (): Promise<void> =>
     subject.until(() => clients.every((one) => one.counted === one.madeAtMs.length));
   const round = async (): Promise<{ delays: number[]; share: number }> => {
-    await areLevel();
-    const [count, stop] = [Math.max(3, stage.sized(10)) * VIEWS_A_SECOND, subject.clock()];
+    await awaitAllCounted();
+    const [count, stop] = [Math.max(3, bench.sized(10)) * VIEWS_PER_SECOND, subject.clock()];
     for (let [sent, startMs] = [0, Date.now()]; sent < count; await pause(SEND_EVERY_MS)) {
-      const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_A_SECOND));
+      const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_PER_SECOND));
       const views = Array.from({ length: due - sent }, () => generator.view(profiles, Date.now()));
       for (const { viewedProfileId, timestamp } of views)
         for (const id of [0, viewedProfileId]) madeAtMs[id]!.push(timestamp);
       sent += await producer.events('views', views);
     }
     const { perSecond, perCpuSecond } = stop(1);
-    await areLevel();
+    await awaitAllCounted();
     return { delays: delays.splice(0), share: (100 * perSecond) / perCpuSecond };
   };
   await round();
   const rounds: Awaited<ReturnType<typeof round>>[] = [];
-  while (rounds.length < stage.rounds) rounds.push(await round());
+  while (rounds.length < bench.rounds) rounds.push(await round());
 
   const name = `subscribers: ${isShared ? 'one query' : 'a query each'}`;
   for (const percent of [50, 99])
@@ -100,6 +100,6 @@ async function measure(stage: Stage, report: Report, isShared: boolean): Promise
   await project.remove();
 }
 
-export async function subscribers(stage: Stage, report: Report): Promise<void> {
-  for (const isShared of [true, false]) await measure(stage, report, isShared);
+export async function subscribers(bench: Bench, report: Report): Promise<void> {
+  for (const isShared of [true, false]) await measure(bench, report, isShared);
 }

@@ -9,13 +9,13 @@ import { keptTopic } from '../log/log.ts';
 import type { IndexListing } from '../pipeline/index-listing.ts';
 import { subjectOf } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
+import { type Bench, PAGE_VIEW_SCHEMA, type Project } from './bench.ts';
 import { Records } from './records.ts';
 import { percentile, type Report } from './report.ts';
-import { PAGE_VIEW_SCHEMA, type Project, type Stage } from './stage.ts';
 
 const PARTITIONS = 8;
 const DAYS = 100;
-const VIEWS_A_COMMIT = 100_000;
+const VIEWS_PER_COMMIT = 100_000;
 /** Profiles with ordinary traffic that are asked for in a round, each once. */
 const ASKED = 100;
 /** Two profiles get one view in so many. */
@@ -52,7 +52,7 @@ interface Seen {
 }
 
 /** Returns the recent views of the profiles up to `known`. */
-async function fill(stage: Stage, project: Project, count: number, known: number): Promise<Seen[][]> {
+async function fill(bench: Bench, project: Project, count: number, known: number): Promise<Seen[][]> {
   const [topic, generator, profiles] = [project.topic('views'), new Generator(7), Math.max(2 * known, count / 100)];
   await project.deployment.log.ensureTopic(topic, keptTopic(PARTITIONS));
   const schemaId = await project.deployment.registry.register(
@@ -60,12 +60,12 @@ async function fill(stage: Stage, project: Project, count: number, known: number
     new Schema(JSON.stringify(ENRICHED_SCHEMA)),
   );
   const viewers = Array.from({ length: profiles + 1 }, (_, id) => generator.profile(id));
-  const [writer, type, nowMs] = [await stage.log.writer(topic), avro.Type.forSchema(ENRICHED_SCHEMA), Date.now()];
+  const [writer, type, nowMs] = [await bench.log.writer(topic), avro.Type.forSchema(ENRICHED_SCHEMA), Date.now()];
   const edgeMs = nowMs - 90 * DAY_MS;
   const seen = Array.from({ length: known + 1 }, (): Seen[] => []);
-  for (let first = 0; first < count; first += VIEWS_A_COMMIT) {
+  for (let first = 0; first < count; first += VIEWS_PER_COMMIT) {
     const records = new Records(PARTITIONS, type, schemaId);
-    for (let number = first; number < Math.min(count, first + VIEWS_A_COMMIT); number++) {
+    for (let number = first; number < Math.min(count, first + VIEWS_PER_COMMIT); number++) {
       let timestamp = Math.round(nowMs - DAYS * DAY_MS * (1 - number / count));
       // None lies where the edge of the 90 days moves while we run.
       if (timestamp >= edgeMs && timestamp < edgeMs + 2 * HOUR_MS) timestamp += 2 * HOUR_MS;
@@ -103,9 +103,9 @@ function check(seen: readonly Seen[], weeks: readonly { week: string; count: num
   );
 }
 
-export async function timeSeries(stage: Stage, report: Report): Promise<void> {
-  const count = stage.sized(1e7);
-  const project = await stage.project(
+export async function timeSeries(bench: Bench, report: Report): Promise<void> {
+  const count = bench.sized(1e7);
+  const project = await bench.project(
     {
       streams: { views: { schema: 'view.avsc', key: 'viewedProfileId', time: 'timestamp', partitions: PARTITIONS } },
       indexes: { views: { from: 'views', fields: FIELDS, timeSeries: { time: 'timestamp' } } },
@@ -113,18 +113,18 @@ export async function timeSeries(stage: Stage, report: Report): Promise<void> {
     {},
     { 'view.avsc': JSON.stringify(ENRICHED_SCHEMA) },
   );
-  const seen = await fill(stage, project, count, POPULAR.size + (stage.rounds + 1) * ASKED);
+  const seen = await fill(bench, project, count, POPULAR.size + (bench.rounds + 1) * ASKED);
   const subject = project.run('views');
-  const [, url] = await subject.said(/listening on (\S+)\n/);
+  const [, url] = await subject.printed(/listening on (\S+)\n/);
   const stop = subject.clock();
   for (let tenths = 1; tenths <= 10; tenths++) {
     await subject.until(async () => {
       const { generations } = (await (await fetch(`${url}/v1/indexes/views`)).json()) as IndexListing;
       return (generations[0]?.documents ?? 0) >= (count * tenths) / 10;
     }, 1000);
-    stage.say(`time-series: ${10 * tenths}% of the views are written`);
+    bench.logProgress(`time-series: ${10 * tenths}% of the views are written`);
   }
-  await subject.said(/generation 1 is built/);
+  await subject.printed(/generation 1 is built/);
   report.cost('time-series: the build', [stop(count)]);
 
   const ask = async (sql: string, id: number): Promise<never[]> => {
@@ -150,7 +150,7 @@ export async function timeSeries(stage: Stage, report: Report): Promise<void> {
   const cases = [ordinary, ...[...POPULAR.keys()].reverse().map((id) => () => Array<number>(20).fill(id))];
   for (const idsOf of cases) {
     const [rounds, clock] = [[] as number[][], subject.clock()];
-    while (rounds.length < stage.rounds) rounds.push(await time(idsOf(rounds.length + 1)));
+    while (rounds.length < bench.rounds) rounds.push(await time(idsOf(rounds.length + 1)));
     const views = percentile(
       idsOf(1).map((id) => seen[id]!.length),
       50,

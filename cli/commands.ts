@@ -36,8 +36,8 @@ function addRunning(root: Command): void {
     .command('check')
     .description('check the config, the database, the topics and the schemas, and change nothing')
     .action((_, command) =>
-      inSession(command, async ({ pipeline, report }) => {
-        const result = await check(pipeline.deployment);
+      inSession(command, async ({ services, report }) => {
+        const result = await check(services.deployment);
         await report(result, render.checkReport);
         if (!result.ok)
           process.exitCode = result.findings.some(({ code }) => code === 'BAD_CONFIG' || code === 'NO_SUCH_TABLE')
@@ -53,15 +53,15 @@ function addRunning(root: Command): void {
     .option('--listen <address>', 'serve HTTP here, in place of server.listen')
     .option('--workers <count>', 'how many threads share the tasks of each join (default: 1)', wholeNumber)
     .action((names, { untilCaughtUp, listen, workers }, command) =>
-      inSession(command, async ({ pipeline, signal }) =>
-        (await import('../server/serve.ts')).runAndServe(pipeline, { names, untilCaughtUp, workers, listen, signal }),
+      inSession(command, async ({ services, signal }) =>
+        (await import('../server/serve.ts')).runAndServe(services, { names, untilCaughtUp, workers, listen, signal }),
       ),
     );
   root
     .command('status')
     .description('show the state, lag and watermark of each part, and why it waits')
     .action((_, command) =>
-      inSession(command, async ({ pipeline, report }) => report(await pipeline.status(), render.status)),
+      inSession(command, async ({ services, report }) => report(await services.status(), render.status)),
     );
   root
     .command('audit')
@@ -70,8 +70,8 @@ function addRunning(root: Command): void {
     .option('--repair', 'have the connector read the differing rows again')
     .option('--rate <rows>', 'read at most this many rows a second from Postgres', wholeNumber)
     .action((tables, { repair, rate }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
-        const result = await audit(pipeline.deployment, { tables, repair, rate, signal });
+      inSession(command, async ({ services, signal, report }) => {
+        const result = await audit(services.deployment, { tables, repair, rate, signal });
         await report(result, render.auditReport);
         if (!result.ok) process.exitCode = 1;
       }),

@@ -42,8 +42,8 @@ export function addConnectorCommands(root: Command): void {
     .argument('<table>')
     .option('--rate <rows>', 'read at most this many rows a second', wholeNumber)
     .action((name, { rate }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) =>
-        report(await snapshot(pipeline.deployment, name, { rate, signal }), ({ table }) => `${table} has been copied`),
+      inSession(command, async ({ services, signal, report }) =>
+        report(await snapshot(services.deployment, name, { rate, signal }), ({ table }) => `${table} has been copied`),
       ),
     );
 
@@ -55,9 +55,9 @@ export function addConnectorCommands(root: Command): void {
       .argument('[connector]', 'may be left out when there is one')
       .option('--force', forced)
       .action((name, { force }, command) =>
-        inSession(command, async ({ pipeline, signal, report }) =>
+        inSession(command, async ({ services, signal, report }) =>
           report(
-            await reset(pipeline.deployment, name, { purpose, force, signal }),
+            await reset(services.deployment, name, { purpose, force, signal }),
             (outcome) => `connector ${outcome.connector} ${OUTCOMES[outcome.status]}`,
           ),
         ),

@@ -15,10 +15,10 @@ export function addIndexCommands(root: Command): void {
     .description('show the generations of one index, or of all, and who did what')
     .argument('[index]')
     .action((only, _, command) =>
-      inSession(command, async ({ pipeline, report }) => {
-        const { indexes } = pipeline.deployment.config;
+      inSession(command, async ({ services, report }) => {
+        const { indexes } = services.deployment.config;
         const chosen = only === undefined ? indexes.all() : [indexes.get(only)];
-        const listings = chosen.map(({ name }) => pipeline.index(name).list());
+        const listings = chosen.map(({ name }) => services.index(name).list());
         await report({ indexes: await Promise.all(listings) }, render.listings);
       }),
     );
@@ -27,8 +27,8 @@ export function addIndexCommands(root: Command): void {
   type Act = (control: IndexControl, options: CutoverOptions & RebuildOptions) => Promise<IndexOutcome>;
   const step = (name: string, description: string, act: Act): Command =>
     named(name, description).action((indexName, options, command) =>
-      inSession(command, async ({ pipeline, signal, report }) =>
-        report(await act(pipeline.index(indexName, signal), options), render.outcome),
+      inSession(command, async ({ services, signal, report }) =>
+        report(await act(services.index(indexName, signal), options), render.outcome),
       ),
     );
   step('rebuild', 'build a generation to the config beside the live one', (control, options) =>
@@ -39,8 +39,8 @@ export function addIndexCommands(root: Command): void {
   named('verify', 'check the newest generation against the log, and try recent queries on it')
     .option('--generation <number>', 'check this one', wholeNumber)
     .action((indexName, options, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
-        const result = await pipeline.index(indexName, signal).verify(options);
+      inSession(command, async ({ services, signal, report }) => {
+        const result = await services.index(indexName, signal).verify(options);
         await report(result, render.verification);
         if (!result.ok) process.exitCode = 1;
       }),
@@ -79,14 +79,14 @@ function addSearch(root: Command): void {
     .option('--after <lsn>', 'wait until the index has what Postgres had committed there')
     .option('--caller <name>', 'while traffic is split, ask the generation that this caller gets')
     .action((index, words, { filter = [], facet: facets, histogram, timeZone, ...rest }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
+      inSession(command, async ({ services, signal, report }) => {
         const options = {
           ...rest,
           facets,
           filter: parseFilters(filter),
           histogram: parseHistogram(histogram, timeZone),
         };
-        await report(await pipeline.search(index, words.join(' '), options, signal), render.hits);
+        await report(await services.search(index, words.join(' '), options, signal), render.hits);
       }),
     );
 }

@@ -49,7 +49,7 @@ function addDeclaring(root: Command): void {
     .option('--time <time>', "the event's time (default: the newest that the log knows)", time)
     .option('--lookup <name>', 'may be left out when there is one')
     .action((name, { key, time: timeMs, lookup }, command) =>
-      inSession(command, async ({ pipeline: { deployment }, signal, report }) => {
+      inSession(command, async ({ services: { deployment }, signal, report }) => {
         const join = sourceOfKind(deployment.config, ['join'], name);
         await report(await explainLookup(deployment, join, { key, timeMs, lookup }, signal), render.explanation);
       }),
@@ -63,8 +63,8 @@ function addVersions(root: Command): void {
     .description('show the versions that are in the log')
     .argument('[join]')
     .action((name, _, command) =>
-      inSession(command, async ({ pipeline, report }) =>
-        report({ joins: await listJoins(pipeline.deployment, name) }, render.versions),
+      inSession(command, async ({ services, report }) =>
+        report({ joins: await listJoins(services.deployment, name) }, render.versions),
       ),
     );
   join
@@ -73,9 +73,9 @@ function addVersions(root: Command): void {
     .argument('<join>')
     .option('--version <number>', 'may be left out when there is one old version', wholeNumber)
     .action((name, { version }, command) =>
-      inSession(command, async ({ pipeline, report }) =>
+      inSession(command, async ({ services, report }) =>
         report(
-          await dropJoin(pipeline.deployment, name, version),
+          await dropJoin(services.deployment, name, version),
           (dropped) => `version ${dropped.version} of ${dropped.join} is dropped`,
         ),
       ),
@@ -91,7 +91,7 @@ function addDeadLetters(root: Command): void {
     .description('show those that have not been sent through again; with --json, a line each')
     .argument('<name>', 'a join, or a connector that has outboxes')
     .action((name, _, command) =>
-      inSession(command, async ({ pipeline: { deployment }, signal, isJson }) => {
+      inSession(command, async ({ services: { deployment }, signal, isJson }) => {
         const { config, context } = deployment;
         const isConnector = config.connectors.has(name) && !config.sources.has(name);
         const part = isConnector ? config.connectors.get(name) : sourceOfKind(config, ['join'], name);
@@ -105,7 +105,7 @@ function addDeadLetters(root: Command): void {
     .description('hand each to the join once more')
     .argument('<join>')
     .action((name, _, command) =>
-      inSession(command, async ({ pipeline: { deployment }, signal, report }) => {
+      inSession(command, async ({ services: { deployment }, signal, report }) => {
         const retried = await retryDeadLetters(
           deployment.context,
           sourceOfKind(deployment.config, ['join'], name),

@@ -15,12 +15,12 @@ export function addQuery(root: Command): void {
     .option('--after <lsn>', 'wait until the index has what Postgres had committed there')
     .option('--caller <name>', 'while traffic is split, ask the generation that this caller gets')
     .action((given, { param: params, ...asking }, command) =>
-      inSession(command, async ({ pipeline, signal, report }) => {
+      inSession(command, async ({ services, signal, report }) => {
         const run = async (sql: string, until: AbortSignal, values?: string[]): Promise<void> => {
-          const table = await pipeline.queryTable(sql, { ...asking, params: values }, until);
+          const table = await services.queryTable(sql, { ...asking, params: values }, until);
           await report({ rows: table.rows }, () => render.rows(table));
         };
-        if (given === undefined && process.stdin.isTTY) return prompt(pipeline.deployment.config, signal, run);
+        if (given === undefined && process.stdin.isTTY) return prompt(services.deployment.config, signal, run);
         return run(given ?? (await text(addAbortSignal(signal, process.stdin))), signal, params);
       }),
     );

@@ -24,7 +24,7 @@ export function addRecordCommands(root: Command): void {
     .argument('[file]', 'standard input if left out', '-')
     .option('--csv', 'read CSV, whatever the name of the file')
     .action((stream, file, { csv }, command) =>
-      inSession(command, async ({ pipeline: { producer }, signal, report }) => {
+      inSession(command, async ({ services: { producer }, signal, report }) => {
         const events = await (file === '-'
           ? producer.flow(stream, () => ({
               input: addAbortSignal(signal, process.stdin),
@@ -43,7 +43,7 @@ export function addRecordCommands(root: Command): void {
     .option('--until-caught-up', 'exit at the records that are there now')
     .option('--headers', "include each record's headers")
     .action((name, options, command) =>
-      inSession(command, async ({ pipeline: { deployment }, signal }) => {
+      inSession(command, async ({ services: { deployment }, signal }) => {
         for await (const records of tail(deployment, deployment.config.sources.get(name), {
           ...options,
           signal,
@@ -61,8 +61,8 @@ export function addRecordCommands(root: Command): void {
     .option('--until <time>', 'end before this event time', time)
     .option('--into <stream>', 'in place of the archived stream')
     .action((name, options, command) =>
-      inSession(command, async ({ pipeline, signal, report }) =>
-        report(await replay(pipeline, name, { ...options, signal }), replayText),
+      inSession(command, async ({ services, signal, report }) =>
+        report(await replay(services, name, { ...options, signal }), replayText),
       ),
     );
 }

@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { EvertError } from '../base/errors.ts';
 import { LOGGERS, type Logger } from '../base/logger.ts';
 import { loadConfig } from '../config/load.ts';
-import { Pipeline } from '../ops/pipeline.ts';
+import { Services } from '../ops/services.ts';
 
 export interface Invocation {
   readonly configFile: string;
@@ -40,10 +40,10 @@ export function invocation(command: Command): Invocation {
 /** For a command that needs the log. */
 export async function inSession(
   command: Command,
-  work: (session: Invocation & { pipeline: Pipeline }) => Promise<void>,
+  work: (session: Invocation & { services: Services }) => Promise<void>,
 ): Promise<void> {
   const given = invocation(command);
   const leaveNoTrace = ['check', 'status', 'list', 'explain'].includes(command.name());
-  const pipeline = await Pipeline.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
-  await work({ ...given, pipeline }).finally(() => pipeline.close());
+  const services = await Services.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
+  await work({ ...given, services }).finally(() => services.close());
 }

@@ -39,7 +39,7 @@ const sharedTable = section({
 });
 
 const retention = duration('1s', 'forever').prefault('forever');
-export const rowsASecond = wholeNumber(1, 100_000_000);
+export const rowsPerSecond = wholeNumber(1, 100_000_000);
 
 const changes = z.preprocess(
   (value) => (typeof value === 'string' ? { name: value } : value),
@@ -68,7 +68,7 @@ const table = section({
 const connector = section({
   postgres: matching('a Postgres URL', /^postgres(ql)?:\/\//i, 'Write postgres://USER:PASSWORD@HOST/DATABASE.'),
   heartbeat: duration('10ms', '1m').prefault('200ms'),
-  snapshotRate: rowsASecond.optional(),
+  snapshotRate: rowsPerSecond.optional(),
   slotWarning: size.prefault('1GB'),
   tables: named(table, NAME, NAME_RULE).default({}),
   outboxes: named(outbox, NAME, NAME_RULE).default({}),
@@ -304,7 +304,11 @@ export const mainFile = section({
   log: section({ kafka: kafka.optional() }).prefault({}),
   registry: section({ url: httpUrl, auth: login.optional() }).optional(),
   server: server.prefault({}),
-  audit: section({ every: duration('1s', '2w'), rate: rowsASecond.optional(), repair: flag.default(false) }).optional(),
+  audit: section({
+    every: duration('1s', '2w'),
+    rate: rowsPerSecond.optional(),
+    repair: flag.default(false),
+  }).optional(),
   ...partSections,
 });
 

@@ -3,7 +3,7 @@
 import { EvertError } from '../base/errors.ts';
 import { sourceOfKind } from '../config/find-source.ts';
 import { type ResetOptions, resetConnector } from '../connectors/reset.ts';
-import { ask } from '../pipeline/connector-requests.ts';
+import { requestSnapshots } from '../pipeline/connector-requests.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { awaitConnector } from '../pipeline/kinds/connector.ts';
 import { withOwner } from '../pipeline/with-owner.ts';
@@ -38,7 +38,9 @@ export async function snapshot(
   // A running connector must not be handed a table that would stop it.
   await prepare(deployment, [connector], []);
   const request = { topic: table.topic, rowsPerSecond: checkRate(rate) };
-  await withOwner(deployment, connector, signal, (catchUp) => ask(deployment.context, catchUp, connector, [request]));
+  await withOwner(deployment, connector, signal, (catchUp) =>
+    requestSnapshots(deployment.context, catchUp, connector, [request]),
+  );
   return { table: table.name };
 }
 

@@ -11,7 +11,7 @@ import type { PartStatus } from '../pipeline/part-status.ts';
 import { isUsable, listParts } from '../pipeline/parts.ts';
 import { type AuditResult, AuditResults } from './audit/results.ts';
 import { type DeadLetter, listDeadLetters } from './dead-letters.ts';
-import type { Pipeline } from './pipeline.ts';
+import type { Services } from './services.ts';
 
 export interface Node {
   readonly id: string;
@@ -47,12 +47,12 @@ const LETTERS_SHOWN = 5;
 const sourceId = ({ name }: { name: string }): string => `source ${name}`;
 
 /** Pages that ask at the same time share one look. */
-export class Overviewer {
+export class OverviewReader {
   private readonly audits: AuditResults;
   private reading: Promise<Overview> | undefined;
 
-  constructor(private readonly pipeline: Pipeline) {
-    this.audits = new AuditResults(pipeline.deployment.context);
+  constructor(private readonly services: Services) {
+    this.audits = new AuditResults(services.deployment.context);
   }
 
   read(): Promise<Overview> {
@@ -65,8 +65,8 @@ export class Overviewer {
   }
 
   private async look(): Promise<Overview> {
-    const { config } = this.pipeline.deployment;
-    const [atMs, { parts }] = [Date.now(), await this.pipeline.status()];
+    const { config } = this.services.deployment;
+    const [atMs, { parts }] = [Date.now(), await this.services.status()];
     const nodes: Node[] = [];
     for await (const node of this.nodes(config))
       nodes.push({ ...node, status: parts.find(({ kind, name }) => kind === node.kind && name === node.name) });
@@ -91,7 +91,7 @@ export class Overviewer {
   /** A stage and its output are one node. */
   private async sourceNode(config: Config, source: SourceConfig): Promise<Node> {
     const id = sourceId(source);
-    const ranges = (await this.pipeline.deployment.log.ranges(source.topic)) ?? [];
+    const ranges = (await this.services.deployment.log.ranges(source.topic)) ?? [];
     const written = ranges.reduce((sum, { end }) => sum + end, 0);
     if (isStage(source)) return { ...(await this.partNode(id, source)), written };
     const connector = connectorWriting(config, source);
@@ -112,10 +112,10 @@ export class Overviewer {
   }
 
   private async detailsOf(part: PartConfig): Promise<Pick<Node, 'history' | 'queries' | 'deadLetters'>> {
-    const { pipeline } = this;
+    const { services } = this;
     if (part.kind === 'index') {
-      const { history } = await pipeline.index(part.name).list();
-      return { history, queries: Object.fromEntries(pipeline.searcher(part.name).counts) };
+      const { history } = await services.index(part.name).list();
+      return { history, queries: Object.fromEntries(services.searcher(part.name).counts) };
     }
     const hasDeadLetters = isStage(part) || (part.kind === 'connector' && part.outboxes.length > 0);
     return hasDeadLetters ? { deadLetters: await this.lettersOf(part) } : {};
@@ -125,7 +125,7 @@ export class Overviewer {
     const letters: DeadLetter[] = [];
     // On Kafka, commit markers take up offsets too.
     for await (const some of listDeadLetters(
-      this.pipeline.deployment.context,
+      this.services.deployment.context,
       part,
       new AbortController().signal,
       2 * LETTERS_SHOWN,
@@ -134,3 +134,5 @@ export class Overviewer {
     return letters.slice(-LETTERS_SHOWN).map(({ time, position, reason }) => ({ time, position, reason }));
   }
 }
+
+export { OverviewReader as Overviewer };

@@ -2,7 +2,7 @@ import { type ReplayCounts, replayRange } from '../archive/replay.ts';
 import { EvertError } from '../base/errors.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import { parseTimeMs } from '../schema/instants.ts';
-import type { Pipeline } from './pipeline.ts';
+import type { Services } from './services.ts';
 
 /** A date, a time with its zone, or milliseconds since 1970. */
 type Time = Date | string | number;
@@ -28,7 +28,7 @@ function timeOf(name: string, time: Time): number {
 
 /** Feeds an archive's events of a time range into a stream, with the times and the ids that they had. */
 export async function replay(
-  { deployment, producer }: Pipeline,
+  { deployment, producer }: Services,
   name: string | undefined,
   { into, from = 0, until, signal = new AbortController().signal }: ReplayOptions = {},
 ): Promise<ReplayOutcome> {

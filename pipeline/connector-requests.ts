@@ -6,7 +6,7 @@ import type { PartContext } from '../coordination/context.ts';
 import type { CatchUp } from './catch-up.ts';
 
 /** Records the requests, and waits until the connector has carried them out. */
-export async function ask(
+export async function requestSnapshots(
   context: PartContext,
   catchUp: CatchUp,
   connector: ConnectorConfig,

@@ -32,8 +32,8 @@ export interface Posting {
 }
 
 export type IngestOutcome =
-  | { readonly fate: Fate | 'too-many'; readonly events: number }
-  | { readonly fate: 'bad'; readonly problems: readonly Problem[] };
+  | { readonly kind: Fate | 'too-many'; readonly events: number }
+  | { readonly kind: 'bad'; readonly problems: readonly Problem[] };
 
 /** The process's other work goes on between them. */
 async function* slicesOf(body: Buffer): AsyncGenerator<Buffer> {
@@ -88,16 +88,16 @@ export class Ingest {
           if (!hasCode(error, 'BAD_INPUT')) throw error;
           problems.push({ line: entry.line, message: error.message, fix: error.fix });
         }
-        if (problems.length === PROBLEMS_MAX) return { fate: 'bad', problems };
-        if (encoder.count > BATCH_EVENTS_MAX) return { fate: 'too-many', events: encoder.count };
+        if (problems.length === PROBLEMS_MAX) return { kind: 'bad', problems };
+        if (encoder.count > BATCH_EVENTS_MAX) return { kind: 'too-many', events: encoder.count };
       }
     }
-    if (problems.length > 0) return { fate: 'bad', problems };
+    if (problems.length > 0) return { kind: 'bad', problems };
     const [request, events] = [{ stream, batches: encoder.outbox.take() }, encoder.count];
-    if (idempotencyKey === undefined) return { fate: await this.store(request), events };
+    if (idempotencyKey === undefined) return { kind: await this.store(request), events };
     const key = digest([stream.topic, idempotencyKey], 32);
     const fingerprint = createHash('sha256').update(body).digest().toString('base64url', 0, 12);
-    return { fate: await this.storeOnce({ ...request, key, fingerprint }), events };
+    return { kind: await this.storeOnce({ ...request, key, fingerprint }), events };
   }
 
   close(): void {

@@ -86,7 +86,7 @@ function unpack(packed: Buffer): Buffer {
 }
 
 function responseTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
-  if (outcome.fate === 'bad') {
+  if (outcome.kind === 'bad') {
     const { problems } = outcome;
     const more = problems.length === PROBLEMS_MAX ? `at least ${PROBLEMS_MAX - 1}` : problems.length - 1;
     const message = `${problems[0]!.message}${more ? `, and ${more} more in problems` : ''}`;
@@ -94,15 +94,15 @@ function responseTo(outcome: IngestOutcome): z.output<typeof INGESTED> {
       error: { code: 'BAD_INPUT', message, fix: `${problems[0]!.fix} ${NOTHING_STORED}`, problems },
     });
   }
-  if (outcome.fate === 'too-many') throw tooLarge();
-  if (outcome.fate === 'conflict')
+  if (outcome.kind === 'too-many') throw tooLarge();
+  if (outcome.kind === 'conflict')
     throw batchError(
       422,
       'another batch was stored with this Idempotency-Key',
       'Give each batch its own.',
       'KEY_REUSED',
     );
-  return { events: outcome.events, duplicate: outcome.fate === 'duplicate' };
+  return { events: outcome.events, duplicate: outcome.kind === 'duplicate' };
 }
 
 /** After a transient error, such as a lost reply from the broker, the commit may or may not have happened. */

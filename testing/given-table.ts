@@ -103,10 +103,7 @@ export async function writeGivenTable(
     keyFields.map((field) => keySource(field)),
   );
   const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
-  const outbox = new RecordBatchBuilder(
-    table.topic,
-    table.origin === 'captured' ? table.partitions : SHARED_PARTITIONS,
-  );
+  const rows = new RecordBatchBuilder(table.topic, table.origin === 'captured' ? table.partitions : SHARED_PARTITIONS);
   const stream = table.origin === 'captured' ? table.changes : undefined;
   const events = stream && new RecordBatchBuilder(stream.topic, stream.partitions);
   const changesSchemaId =
@@ -125,7 +122,7 @@ export async function writeGivenTable(
     const body = bodyOf(keyBytes, new Span());
     layout.locate(body);
     const key = keyReader.read(body)!;
-    outbox.add(partitionFor(key, outbox.partitions), timeMs, key, isDelete ? null : value);
+    rows.add(partitionFor(key, rows.partitions), timeMs, key, isDelete ? null : value);
     const [before, after] = [newest.get(key.text()), isDelete ? undefined : bodyOf(value, new Span())];
     newest.set(key.text(), after);
     if (!events || !(before || after)) continue;
@@ -136,7 +133,7 @@ export async function writeGivenTable(
     );
     events.add(partitionFor(key, events.partitions), timeMs, key, event, orderHeaders(number));
   }
-  for (const written of events ? [outbox, events] : [outbox]) {
+  for (const written of events ? [rows, events] : [rows]) {
     await log.ensureTopic(written.topic, keptTopic(written.partitions));
     for (const batch of written.take()) await log.append(batch);
   }

@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import { writeProperties } from '../../dev/java.ts';
 import { freePort } from '../../dev/server-process.ts';
+import type { Bench, Project } from '../bench.ts';
 import { startJava } from '../java-peer.ts';
-import type { Project, Stage } from '../stage.ts';
 import type { Subject } from '../subject.ts';
 
 export class Debezium {
@@ -13,7 +13,7 @@ export class Debezium {
     private readonly project: Project,
   ) {}
 
-  static async start(stage: Stage, project: Project): Promise<Debezium> {
+  static async start(bench: Bench, project: Project): Promise<Debezium> {
     const url = `http://127.0.0.1:${await freePort()}`;
     const stores = ['config', 'offset', 'status'].flatMap((kind) => [
       [`${kind}.storage.topic`, project.topic(`connect-${kind}`)],
@@ -21,7 +21,7 @@ export class Debezium {
       [`${kind}.storage.partitions`, 1],
     ]);
     const file = writeProperties(join(project.folder, 'connect.properties'), {
-      'bootstrap.servers': stage.kafka.address,
+      'bootstrap.servers': bench.kafka.address,
       'group.id': project.topic('connect'),
       listeners: url,
       'exactly.once.source.support': 'enabled',

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { writeProperties } from '../../dev/java.ts';
+import type { Bench, Project } from '../bench.ts';
 import { startJava } from '../java-peer.ts';
 import { JOIN } from '../join-feed.ts';
-import type { Project, Stage } from '../stage.ts';
 import type { Subject } from '../subject.ts';
 
 export interface StreamsOptions {
@@ -13,10 +13,10 @@ export interface StreamsOptions {
   readonly restores?: boolean;
 }
 
-export function startStreams(stage: Stage, project: Project, { store, cacheBytes, restores }: StreamsOptions): Subject {
+export function startStreams(bench: Bench, project: Project, { store, cacheBytes, restores }: StreamsOptions): Subject {
   const settings = {
     'application.id': project.topic('streams'),
-    'bootstrap.servers': stage.kafka.address,
+    'bootstrap.servers': bench.kafka.address,
     'state.dir': join(project.folder, 'streams'),
     'processing.guarantee': 'exactly_once_v2',
     // The table's own topic is its changelog, where the store allows that.

@@ -5,7 +5,7 @@ type Pair = { readonly profileId: string; readonly otherId: string };
 
 const SESSION_GAP_MS = 30 * 60_000;
 /** A crawler's session would otherwise pair every profile with every other. */
-const PROFILES_A_SESSION_MAX = 20;
+const PROFILES_PER_SESSION_MAX = 20;
 
 /** Pairs each profile, once, with those that its session has seen before. */
 const pairUp = derive<View | Pair, { profiles: string[]; endMs: number }, Pair>(
@@ -13,7 +13,7 @@ const pairUp = derive<View | Pair, { profiles: string[]; endMs: number }, Pair>(
     if (!('viewedProfileId' in event)) return [];
     const { viewedProfileId: profileId } = event;
     const { profiles = [], endMs = 0 } = store.get('session') ?? {};
-    const isNew = !profiles.includes(profileId) && profiles.length < PROFILES_A_SESSION_MAX;
+    const isNew = !profiles.includes(profileId) && profiles.length < PROFILES_PER_SESSION_MAX;
     const session = {
       profiles: isNew ? [...profiles, profileId] : profiles,
       endMs: Math.max(endMs, time + SESSION_GAP_MS),

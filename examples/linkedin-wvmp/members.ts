@@ -3,13 +3,13 @@ import { readFileSync } from 'node:fs';
 import type pg from 'pg';
 import type { Generator, Job, Profile } from './generate.ts';
 
-const ROWS_AN_INSERT = 5000;
-const MEMBERS_A_COMPANY = 100;
+const ROWS_PER_INSERT = 5000;
+const MEMBERS_PER_COMPANY = 100;
 
 export async function createMembers(database: pg.Client, generator: Generator, count: number): Promise<void> {
   await database.query(readFileSync(new URL('schema.sql', import.meta.url), 'utf8'));
-  for (let first = 1; first <= count; first += ROWS_AN_INSERT) {
-    const length = Math.min(ROWS_AN_INSERT, count - first + 1);
+  for (let first = 1; first <= count; first += ROWS_PER_INSERT) {
+    const length = Math.min(ROWS_PER_INSERT, count - first + 1);
     const rows = Array.from({ length }, (_, index) => generator.profile(first + index));
     await database.query('INSERT INTO profiles SELECT * FROM json_populate_recordset(NULL::profiles, $1)', [
       JSON.stringify(rows),
@@ -38,7 +38,7 @@ export async function editProfile(
 
 /** Gives each of the first members one to three positions. */
 export async function createCareers(database: pg.Client, generator: Generator, members: number): Promise<void> {
-  const companies = Array.from({ length: Math.ceil(members / MEMBERS_A_COMPANY) }, (_, at) => ({
+  const companies = Array.from({ length: Math.ceil(members / MEMBERS_PER_COMPANY) }, (_, at) => ({
     id: at + 1,
     name: generator.job().company,
   }));

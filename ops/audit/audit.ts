@@ -13,7 +13,7 @@ import { generationCopy } from '../../indexers/generations/generation-copy.ts';
 import { Generations } from '../../indexers/generations/generations.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
 import { CatchUp } from '../../pipeline/catch-up.ts';
-import { ask } from '../../pipeline/connector-requests.ts';
+import { requestSnapshots } from '../../pipeline/connector-requests.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
 import { awaitConnector } from '../../pipeline/kinds/connector.ts';
 import { shapesInLog } from '../../pipeline/kinds.ts';
@@ -22,7 +22,7 @@ import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
 import type { AuditCheck, AuditReport } from './report.ts';
 import { recordAudit } from './results.ts';
-import { joinCopy, levelCopy, postgresCopy } from './row-sets.ts';
+import { recomputedRows, rowsInLevelDb, rowsInPostgres } from './row-sets.ts';
 
 export interface AuditOptions {
   /** Everything by default. */
@@ -94,7 +94,7 @@ export class Audit {
       for (const config of captured) {
         await awaitConnector(catchUp, connector, [config]);
         const table = await Database.use(connector.url, { signal }, (database) => describeTable(database, config));
-        const copy = postgresCopy(deployment, connector, table, { catchUp, rate: this.options.rate, signal });
+        const copy = rowsInPostgres(deployment, connector, table, { catchUp, rate: this.options.rate, signal });
         await this.check({ layer: 'topic', name: config.name, against: table.sqlName }, [copy]);
       }
     });
@@ -117,7 +117,7 @@ export class Audit {
       else
         await this.check(
           subject,
-          directories.map((directory) => levelCopy(deployment, directory, step, source)),
+          directories.map((directory) => rowsInLevelDb(deployment, directory, step, source)),
         );
     }
   }
@@ -131,7 +131,7 @@ export class Audit {
         .join(', '),
     };
     if (tablesBehind(join).some(({ topic }) => this.isWanted(topic)))
-      await this.check(subject, [await joinCopy(this.deployment, join, this.signal)]);
+      await this.check(subject, [await recomputedRows(this.deployment, join, this.signal)]);
   }
 
   private async index(index: IndexConfig): Promise<void> {
@@ -163,7 +163,8 @@ export class Audit {
     const { topic } = copies[0]!;
     const keys = found.differences.map(({ key }) => key);
     const requests = [...(differing > keys.length ? [{ topic }] : []), ...keyRequests(topic, keys)];
-    const repair = (catchUp: CatchUp): Promise<void> => ask(this.deployment.context, catchUp, connector, requests);
+    const repair = (catchUp: CatchUp): Promise<void> =>
+      requestSnapshots(this.deployment.context, catchUp, connector, requests);
     await (subject.layer === 'topic'
       ? repair(new CatchUp(this.deployment, [connector], this.signal))
       : this.withConnector(connector, repair));

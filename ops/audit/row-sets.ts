@@ -65,7 +65,7 @@ export interface ReadOptions {
   readonly signal: AbortSignal;
 }
 
-export function postgresCopy(
+export function rowsInPostgres(
   { context, registry }: Deployment,
   connector: ConnectorConfig,
   table: SourceTable,
@@ -103,7 +103,7 @@ export function postgresCopy(
   return { topic, role: 'source', read, expect: expectRows(registry, table.encoder.schema, partitions) };
 }
 
-export function levelCopy({ log }: Deployment, directory: string, step: LookupPlan, source: TableSource): Copy {
+export function rowsInLevelDb({ log }: Deployment, directory: string, step: LookupPlan, source: TableSource): Copy {
   const { topic } = step.lookup.table;
   const read: Copy['read'] = async (onRow) => {
     const scratch = mkdtempSync(join(tmpdir(), 'evert-audit-'));
@@ -128,7 +128,11 @@ export function levelCopy({ log }: Deployment, directory: string, step: LookupPl
   return { topic, role: 'table', read, expect: expectRows(source.registry, step.row) };
 }
 
-export async function joinCopy(deployment: Deployment, join: TableJoinConfig, signal: AbortSignal): Promise<Copy> {
+export async function recomputedRows(
+  deployment: Deployment,
+  join: TableJoinConfig,
+  signal: AbortSignal,
+): Promise<Copy> {
   const { context, log, registry } = deployment;
   const plan = await planOfTableJoin(join, shapesInLog(deployment));
   /** One that is stopped is judged only if it has nothing left to do. */

@@ -27,7 +27,7 @@ export interface Project {
   remove(): Promise<void>;
 }
 
-export class Stage {
+export class Bench {
   private readonly folder = mkdtempSync(join(tmpdir(), 'evert-bench-'));
 
   private constructor(
@@ -39,18 +39,18 @@ export class Stage {
     readonly rounds: number,
   ) {}
 
-  static async open(scale: number, rounds: number): Promise<Stage> {
+  static async open(scale: number, rounds: number): Promise<Bench> {
     // Senders are frozen while a backlog is written, and no checkpoint should fall in a timed window.
     const settings = { wal_sender_timeout: 0, max_wal_size: '8GB', shared_buffers: '1GB', autovacuum: 'off' };
     const [postgres, kafka] = [await startPostgres(settings), await startKafka({ isForSpeed: true })];
-    return new Stage(postgres, kafka, await KafkaLog.open({ brokers: kafka.address.split(',') }), scale, rounds);
+    return new Bench(postgres, kafka, await KafkaLog.open({ brokers: kafka.address.split(',') }), scale, rounds);
   }
 
   sized(fullSize: number): number {
     return Math.round(fullSize * this.scale);
   }
 
-  say(message: string): void {
+  logProgress(message: string): void {
     stderrLogger('bench', message);
   }
 

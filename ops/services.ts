@@ -1,0 +1,106 @@
+import type { Reading } from '../base/metrics.ts';
+import type { Config, IndexConfig } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
+import { Deployment, type DeploymentOptions } from '../pipeline/deployment.ts';
+import { Ingest } from '../pipeline/ingest.ts';
+import { LsnLocator } from '../pipeline/lsn-locator.ts';
+import type { PartStatus } from '../pipeline/part-status.ts';
+import { Producer } from '../pipeline/produce.ts';
+import type { SearchOptions, SearchResult } from '../query/search.ts';
+import { Searcher } from '../query/searcher.ts';
+import { type QueryOptions, type QueryResult, Select, type Table } from '../query/select/select.ts';
+import { type SubscribeOptions, Subscriptions } from '../query/subscriptions/subscriptions.ts';
+import { IndexControl } from './index-control.ts';
+import { status } from './status.ts';
+import { TableRows } from './table-rows.ts';
+
+/** A deployment, with what the commands, the server and the library keep open between calls. */
+export class Services {
+  readonly producer: Producer;
+  readonly tables: TableRows;
+  readonly subscriptions = new Subscriptions((name) => this.searcher(name));
+  private readonly lsns: LsnLocator;
+  private readonly searchers = new Map<IndexConfig, Searcher>();
+  private ingesting: Ingest | undefined;
+
+  private constructor(readonly deployment: Deployment) {
+    this.producer = new Producer(deployment);
+    this.tables = new TableRows(deployment);
+    this.lsns = new LsnLocator(deployment);
+  }
+
+  static async open(config: Config, options: DeploymentOptions): Promise<Services> {
+    return new Services(await Deployment.open(config, options));
+  }
+
+  get ingest(): Ingest {
+    this.ingesting ??= new Ingest(this.deployment, this.producer);
+    return this.ingesting;
+  }
+
+  status(): Promise<{ parts: PartStatus[] }> {
+    return status(this.deployment);
+  }
+
+  /** The name may be left out when there is one index. */
+  index(name: string | undefined, signal?: AbortSignal, by?: string): IndexControl {
+    return new IndexControl(this.deployment, this.deployment.config.indexes.namedOrOnly(name), signal, by);
+  }
+
+  /** For a rebuild that is asked of a running process, whose own config is the one that it began with. */
+  indexWithReloadedConfig(name: string, by: string): IndexControl {
+    const { path, env } = this.deployment.config.origin;
+    return new IndexControl(this.deployment, loadConfig(path, env).indexes.get(name), undefined, by);
+  }
+
+  readonly indexAsOnDisk = this.indexWithReloadedConfig;
+
+  searcher(name: string): Searcher {
+    const index = this.deployment.config.indexes.get(name);
+    if (!this.searchers.has(index))
+      this.searchers.set(index, new Searcher(this.deployment, index.name, this.lsns.locate));
+    return this.searchers.get(index)!;
+  }
+
+  /** Unlike the searcher alone, it first brings an index that no process runs up to date. */
+  async search(name: string, text: string, options: SearchOptions, signal?: AbortSignal): Promise<SearchResult> {
+    await this.index(name, signal).prepareSearch();
+    return this.searcher(name).search(text, options, signal);
+  }
+
+  /** As `search`, it first brings an index that no process runs up to date. */
+  async query(sql: string, options?: QueryOptions, signal?: AbortSignal): Promise<QueryResult> {
+    return { rows: (await this.queryTable(sql, options, signal)).rows };
+  }
+
+  /** With the names of the columns too. */
+  async queryTable(sql: string, { params, ...asking }: QueryOptions = {}, signal?: AbortSignal): Promise<Table> {
+    const select = new Select(sql, params);
+    await this.index(select.index, signal).prepareSearch();
+    return this.searcher(select.index).query(select, asking, signal);
+  }
+
+  /** Gives the query's result, and then the newest whenever that differs from the last that was taken. */
+  async *subscribe(sql: string, { params, signal }: SubscribeOptions = {}): AsyncIterable<QueryResult> {
+    const select = new Select(sql, params);
+    await this.index(select.index, signal).prepareSearch();
+    yield* this.subscriptions.results(select, signal);
+  }
+
+  /** Of the parts that this process runs, and the queries that it has answered. */
+  readings(): Reading[] {
+    return [
+      ...this.deployment.context.metrics.read(),
+      ...[...this.searchers.values()].flatMap((searcher) => searcher.readings()),
+    ];
+  }
+
+  close(): void {
+    this.subscriptions.close();
+    this.tables.close();
+    this.lsns.close();
+    this.ingesting?.close();
+    this.producer.close();
+    this.deployment.close();
+  }
+}

@@ -15,7 +15,8 @@ import { firstVisits, serving, writeConfig } from './story.ts';
 
 const sample = packageFile(`test/formats/sample-${Number(process.argv[2])}.tar.gz`);
 if (sample.includes('NaN') || existsSync(sample)) throw new Error('give a number that no sample has');
-const [folder, postgres] = [mkdtempSync(join(tmpdir(), 'evert-sample-')), await startPostgres()];
+const folder = mkdtempSync(join(tmpdir(), 'evert-sample-'));
+const postgres = await startPostgres();
 const engine = await startOpenSearch();
 try {
   const recorder = await recordWrites(engine.address);

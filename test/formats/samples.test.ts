@@ -23,7 +23,8 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
     execFileSync('tar', ['-xzf', path, '-C', folder]);
     const times = JSON.parse(readFileSync(join(folder, 'times.json'), 'utf8'));
     // State that is over a week old would be restored from the log, and so prove nothing.
-    const [now, agoMs] = [Date.now, Date.now() - times.endMs];
+    const now = Date.now;
+    const agoMs = Date.now() - times.endMs;
     const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - agoMs);
     onTestFinished(() => clock.mockRestore());
     onTestFinished(() => engine('DELETE', 'sample.*'));

@@ -93,7 +93,8 @@ export function writeConfig(folder) {
 
 /** Runs the parts while the work lasts. `post` sends visits with the one idempotency key that the sample knows. */
 export async function serving(folder, env, names, work) {
-  const [lines, stopping] = [[], new AbortController()];
+  const lines = [];
+  const stopping = new AbortController();
   const logger = (part, line) => void lines.push(`${part}: ${line}`);
   const address = () => pollUntil(async () => /listening on (\S+)/.exec(lines.join(' '))?.[1], stopping.signal);
   const evert = await open(join(folder, 'evert.yaml'), { env, logger });

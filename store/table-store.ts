@@ -6,7 +6,7 @@ import { recordChecksums } from './file-checksums.ts';
 import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
 import { Version } from './version.ts';
 import { VersionCache } from './version-cache.ts';
-import { reusedViews } from './views.ts';
+import { reusedViews } from './buffer-views.ts';
 
 export interface StoreOptions extends FileOptions {
   readonly cacheBytes: number;

@@ -1,4 +1,4 @@
-// A whole table in LevelDB, as its topic has it, for reading by key and by the start of a key.
+// A local copy of the table that a stage writes, with all of its partitions, for reading by key and by the start of a key.
 
 import { join as joinPath } from 'node:path';
 import type { StageConfig } from '../config/config.ts';
@@ -9,70 +9,66 @@ import { takeFreeSlot } from '../coordination/worker-slots.ts';
 import type { Reader } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
-import { TaskState } from './task-state.ts';
+import { type Page, PartitionStore } from './partition-store.ts';
 
 const ROW_PREFIX = 'r';
-
-export interface Found {
-  readonly entries: readonly (readonly [key: Bytes, value: Bytes])[];
-  readonly isAll: boolean;
-}
 
 export class RowCopy {
   private readonly reader: Reader;
   private readAtMs = Date.now();
-  /** The reading that is under way, and the one that those who ask meanwhile share. */
-  private current: Promise<void> = Promise.resolve();
-  private next: Promise<void> | undefined;
+  /** It settles when the last read that was asked for has ended. */
+  private lastRead: Promise<void> = Promise.resolve();
+  /** The read that has not begun yet. All who ask before it begins share it. */
+  private queuedRead: Promise<void> | undefined;
 
   private constructor(
     context: PartContext,
     private readonly topic: string,
-    private readonly partitions: readonly TaskState[],
+    private readonly partitions: readonly PartitionStore[],
     private readonly lock: LocalLock,
   ) {
     this.reader = context.log.reader();
   }
 
-  /** LevelDB admits one process, so each takes a folder of its own. */
+  /** LevelDB admits only one process, so each process takes a folder of its own. */
   static async open(context: PartContext, stage: StageConfig, source: string): Promise<RowCopy> {
     const ends = await endOffsets(context.log, stage.topic);
-    const { seat, lock } = takeFreeSlot((number) => `${context.lockPath(stage.part, number)}.rows`);
-    const partitions: TaskState[] = [];
+    const { seat: slot, lock } = takeFreeSlot((number) => `${context.lockPath(stage.part, number)}.rows`);
+    const partitions: PartitionStore[] = [];
     const onDiscard = (reason: string): void => context.logger(stage.name, `restoring its rows: ${reason}`);
+    const options = { source, tombstoneMs: TOMBSTONE_MS, keyPrefix: ROW_PREFIX, onDiscard };
     for (const [partition, end] of ends.entries()) {
-      const directory = joinPath(context.stateDirectory(stage.part), `rows-${seat}`, String(partition));
-      partitions.push(
-        await TaskState.open({ directory, source, tombstoneMs: TOMBSTONE_MS, ends: [end], cacheBytes: 0, onDiscard }),
-      );
+      const directory = joinPath(context.stateDirectory(stage.part), `rows-${slot}`, String(partition));
+      partitions.push(await PartitionStore.open({ ...options, directory, ends: [end] }));
     }
     return new RowCopy(context, stage.topic, partitions, lock);
   }
 
-  /** It may have missed a delete by now, which only opening it again finds out. */
+  /** Whether it has gone unread for so long that it could soon miss a delete. Only opening it again checks that. */
   get isStale(): boolean {
     return Date.now() - this.readAtMs > TOMBSTONE_MS / 2;
   }
 
-  /** Takes in all that can be read of the topic at the time of the call. */
+  /** Reads the topic up to the end that it has at the time of the call. */
   catchUp(): Promise<void> {
-    this.next ??= this.current.then(() => {
-      this.next = undefined;
+    this.queuedRead ??= this.lastRead.then(() => {
+      this.queuedRead = undefined;
       return this.read();
     });
-    this.current = this.next.catch(() => undefined);
-    return this.next;
+    this.lastRead = this.queuedRead.catch(() => undefined);
+    return this.queuedRead;
   }
 
-  find(key: Bytes): Found {
-    const values = this.partitions.flatMap((partition) => partition.get(ROW_PREFIX + key) ?? []);
+  find(key: Bytes): Page {
+    const values = this.partitions.flatMap((partition) => partition.get(key) ?? []);
     return { entries: values.map((value) => [key, value]), isAll: true };
   }
 
-  async range(prefix: Bytes, after: Bytes | undefined, limit: number): Promise<Found> {
+  /** Merges the partitions' entries whose keys start with `prefix`. `after` and the keys that it gives are whole keys. */
+  async range(prefix: Bytes, after: Bytes | undefined, limit: number): Promise<Page> {
     const start = after?.startsWith(prefix) ? after.slice(prefix.length) : undefined;
-    const pages = await Promise.all(this.partitions.map((one) => one.range(ROW_PREFIX + prefix, start, limit + 1)));
-    // Beyond the last key of a page that is not whole, some may be missing.
+    const pages = await Promise.all(this.partitions.map((one) => one.range(prefix, start, limit + 1)));
+    // A partition with more to give may have keys just after its page's last, so the merge must stop at the least of those.
     const [bound] = pages.flatMap(({ entries, isAll }) => (isAll ? [] : entries.at(-1)![0])).sort();
     const entries = pages
       .flatMap((page) => page.entries.filter(([key]) => bound === undefined || key <= bound))
@@ -85,7 +81,7 @@ export class RowCopy {
 
   async close(): Promise<void> {
     this.reader.close();
-    await this.current;
+    await this.lastRead;
     await Promise.all(this.partitions.map((partition) => partition.close())).finally(() => this.lock.release());
   }
 
@@ -103,7 +99,7 @@ export class RowCopy {
       if (results.length === 0) return;
       for (const fetched of results) {
         if (!ends.has(fetched.partition)) ends.set(fetched.partition, fetched.readableEnd);
-        await partitions[fetched.partition]!.restore(fetched, ROW_PREFIX);
+        await partitions[fetched.partition]!.applyFetched(fetched);
       }
     }
   }

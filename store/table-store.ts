@@ -1,66 +1,68 @@
+// A table's rows with their versions, for lookups as of a time. `find` and `change` run for each record of a join, so
+// they reuse one `Version` and two buffers, and call LevelDB directly.
 import { ByteWriter, Span } from '../base/bytes.ts';
-import { HOUR_MS, SECOND_MS } from '../base/time.ts';
+import { SECOND_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import { murmur2 } from '../log/partitioner.ts';
-import { recordChecksums } from './file-checksums.ts';
-import { type Checkpoint, checkpointKey, type FileOptions, type Level, openTableFiles } from './table-files.ts';
+import { reusedViews } from './buffer-views.ts';
+import { type Batch, BUFFERS, type Level } from './table-files.ts';
+import { type Reached, TopicStore, type TopicStoreOptions } from './topic-store.ts';
 import { Version } from './version.ts';
 import { VersionCache } from './version-cache.ts';
-import { reusedViews } from './buffer-views.ts';
 
-export interface StoreOptions extends FileOptions {
+export interface StoreOptions extends TopicStoreOptions {
   readonly cacheBytes: number;
   /** Without it, a row has one version, which answers for every time. */
   readonly keepsHistory: boolean;
 }
 
-// The newest version lies under the row's key, so it is one point read. Older ones lie under key and sequence.
+// The newest version lies under the row's key, so it is one point read. Older ones lie under its key and their
+// sequence number.
 const NEWEST_PREFIX = 0x6e;
 const OLDER_PREFIX = 0x6f;
 const SEQUENCE_BYTES = 4;
-const VERSIONS_A_PRUNING = 2000;
-/** The events that have waited for a restore go first. */
+const VERSIONS_PER_PRUNE = 2000;
+/** After a restore, the rows wait this long to be written, so that the events which have waited for it go first. */
 const HEAD_START_MS = SECOND_MS;
 
-type Batch = ReturnType<Level['batch']>;
-
-/** Rows of a table in LevelDB, with their versions. */
 export class TableStore {
   readonly reads = { cached: 0, fromDisk: 0 };
+  private readonly level: Level<Buffer>;
   private readonly cache: VersionCache;
   private readonly version = new Version();
   private readonly keyBytes = new ByteWriter();
   private readonly valueBytes = new ByteWriter();
   private readonly keyView = reusedViews(this.keyBytes);
   private readonly valueView = reusedViews(this.valueBytes);
-  private batch: Batch | undefined;
-  /** Where the cache's entries begin that are not on the disk. */
-  private unsaved: number | undefined;
+  /** It gathers the replaced versions between a `change` and the next `save`. */
+  private batch: Batch<Buffer> | undefined;
+  /** The cache's entries from this position on are not on the disk yet. */
+  private unsavedFrom: number | undefined;
   /** An empty store fills its cache first and its disk afterwards, so that it can answer sooner. */
   private isWritingBehind: boolean;
   private writesFromMs = Infinity;
+  /** The key after which the present pass of `prune` goes on. It is undefined between passes. */
   private prunedUpTo: Buffer | undefined;
 
   private constructor(
-    private readonly level: Level,
-    private checkpoint: Checkpoint,
+    private readonly disk: TopicStore<Buffer>,
     private readonly options: StoreOptions,
   ) {
-    this.isWritingBehind = checkpoint.number === 0;
+    this.level = disk.level;
+    this.isWritingBehind = disk.checkpoint.number === 0;
     this.cache = new VersionCache(options.cacheBytes, this.isWritingBehind);
   }
 
   static async open(options: StoreOptions): Promise<TableStore> {
-    const { level, checkpoint } = await openTableFiles(options);
-    return new TableStore(level, checkpoint, options);
+    return new TableStore(await TopicStore.open(options, BUFFERS), options);
   }
 
   /** The offset of the partition's next change. */
   offsetOf(partition: number): number {
-    return this.checkpoint.offsets[partition] ?? 0;
+    return this.disk.offsetOf(partition);
   }
 
-  /** Takes in the changes that have not been saved. The result is good until the next call. */
+  /** The key's newest version, even if that has not been saved. The result is valid until the next call. */
   newest(key: Span, hash = murmur2(key)): Version {
     if (!(this.cache.get(key, hash, this.version) && this.version.isNewest)) this.readNewest(key);
     return this.version;
@@ -70,7 +72,7 @@ export class TableStore {
   change(key: Span, timeMs: number, row: Span): void {
     const { cache } = this;
     this.batch ??= this.level.batch();
-    this.unsaved ??= cache.end;
+    this.unsavedFrom ??= cache.end;
     const hash = murmur2(key);
     const version = this.newest(key, hash);
     // Most changes are to columns that the join does not use.
@@ -90,21 +92,20 @@ export class TableStore {
   }
 
   /** Stores the changes together with the offsets that they reach. */
-  async save(reached: Checkpoint['offsets'], isAtEnd: boolean): Promise<void> {
-    const { checkpoint } = this;
-    const syncedAtMs = isAtEnd ? Date.now() : checkpoint.syncedAtMs;
-    const hasMoved = Object.entries(reached).some(([partition, offset]) => offset !== this.offsetOf(Number(partition)));
-    if (!hasMoved && !checkpoint.isPartial && syncedAtMs - checkpoint.syncedAtMs < HOUR_MS) return;
+  async save(offsets: Reached['offsets'], isAtEnd: boolean): Promise<void> {
+    const { disk } = this;
+    const reached = { offsets, isAtEnd };
+    if (!disk.checkpoint.isPartial && !disk.isCheckpointDue(reached)) return;
     if (isAtEnd) this.writesFromMs = Math.min(this.writesFromMs, Date.now() + HEAD_START_MS);
     const slice = Date.now() < this.writesFromMs ? 0 : tuning.storeRowsPerSlice;
     const rowsMax = this.isWritingBehind && !this.cache.isFull ? slice : Infinity;
-    if (!hasMoved && rowsMax === 0) return;
-    await this.saveRows(rowsMax, { offsets: { ...checkpoint.offsets, ...reached }, syncedAtMs });
+    if (rowsMax === 0 && !disk.hasMoved(reached)) return;
+    await this.saveRows(rowsMax, reached);
   }
 
   /**
-   * The version that held at the time, or the key's first that is kept if that came later. `hash` is the key's murmur2.
-   * The result is good until the next call.
+   * The version that held at the time. If the earliest version that is kept began later, it gives that one.
+   * `hash` is the key's murmur2. The result is valid until the next call.
    */
   find(key: Span, hash: number, timeMs: number): Version {
     const { cache, version } = this;
@@ -117,13 +118,13 @@ export class TableStore {
     if (!(isCached && version.isNewest)) this.readNewest(key);
     if (!version.answers(timeMs)) this.searchOlder(key, timeMs);
     // An older version would take the place of a newest one that the disk does not have yet.
-    if (this.unsaved !== undefined) return version;
+    if (this.unsavedFrom !== undefined) return version;
     cache.put(key, hash, version);
     cache.trim();
     return version;
   }
 
-  /** Says that the keys with these hashes come next. It overwrites them, and returns their number. */
+  /** Prefetches the cache's entries for the keys that come next. It overwrites their hashes, and returns their count. */
   expect(hashes: Int32Array): number {
     this.cache.touch(hashes);
     return hashes.length;
@@ -131,25 +132,27 @@ export class TableStore {
 
   /** Removes some of the versions that ended before the horizon, in a pass that begins once in each period. */
   async prune(horizonMs: number, periodMs: number): Promise<void> {
-    if (this.unsaved !== undefined) return;
-    if (!this.prunedUpTo && Date.now() - this.checkpoint.prunedAtMs < periodMs) return;
+    if (this.unsavedFrom !== undefined) return;
+    if (!this.prunedUpTo && Date.now() - this.disk.checkpoint.prunedAtMs < periodMs) return;
     const range = { gt: this.prunedUpTo ?? Buffer.of(OLDER_PREFIX), lt: Buffer.of(OLDER_PREFIX + 1) };
-    const entries = await this.level.iterator({ ...range, limit: VERSIONS_A_PRUNING }).all();
+    const entries = await this.level.iterator({ ...range, limit: VERSIONS_PER_PRUNE }).all();
     const { version } = this;
     const batch = this.level.batch();
     for (const [olderKey, stored] of entries) {
       version.decode(stored);
       if (version.untilMs >= horizonMs) continue;
       batch.del(olderKey);
-      const [key, next] = [Span.of(olderKey.subarray(1, -SEQUENCE_BYTES)), version.sequence + 1];
+      const key = Span.of(olderKey.subarray(1, -SEQUENCE_BYTES));
+      const nextSequence = version.sequence + 1;
       this.readNewest(key);
-      if (version.sequence === next && version.row.length === 0) batch.del(this.newestKey(key));
+      // A delete is needed only for as long as the version before it is kept.
+      if (version.sequence === nextSequence && version.row.length === 0) batch.del(this.newestKey(key));
     }
-    const [lastKey, last] = entries[VERSIONS_A_PRUNING - 1] ?? [];
-    // A key's versions lie in the order of their times, so those that follow one that stays need no look.
+    const [lastKey, last] = entries[VERSIONS_PER_PRUNE - 1] ?? [];
+    // A key's versions lie in the order of their times, so once one is kept, the pass can skip the key's others.
     const isKept = last && Version.untilMsOf(last) >= horizonMs;
     this.prunedUpTo = isKept ? lastKey!.fill(0xff, lastKey!.length - SEQUENCE_BYTES) : lastKey;
-    await this.write(batch, this.prunedUpTo ? {} : { prunedAtMs: Date.now() });
+    await this.disk.write(batch, this.prunedUpTo ? {} : { prunedAtMs: Date.now() });
   }
 
   /** Visits the rows that are on the disk and not deleted. */
@@ -162,42 +165,38 @@ export class TableStore {
   }
 
   async close(): Promise<void> {
-    if (this.checkpoint.isPartial && !this.batch) await this.saveRows(Infinity, {});
-    await this.level.close();
-    await recordChecksums(this.options.directory);
+    // Write the rest of a restore, unless the cache also holds changes that lie beyond the checkpoint's offsets.
+    if (this.disk.checkpoint.isPartial && !this.batch) await this.saveRows(Infinity);
+    await this.disk.close();
   }
 
-  private async saveRows(rowsMax: number, change: Partial<Checkpoint>): Promise<void> {
-    const { cache, version, batch = this.level.batch(), unsaved = cache.end } = this;
-    const reached = cache.visit(unsaved, rowsMax, version, (key) => {
+  private async saveRows(rowsMax: number, reached?: Reached): Promise<void> {
+    const { cache, version, batch = this.level.batch(), unsavedFrom = cache.end } = this;
+    const stoppedAt = cache.visit(unsavedFrom, rowsMax, version, (key) => {
       if (version.row.length === 0 && !this.options.keepsHistory) batch.del(this.newestKey(key));
       else batch.put(this.newestKey(key), this.encoded());
     });
-    const isPartial = reached < cache.end;
+    const isPartial = stoppedAt < cache.end;
     this.batch = undefined;
-    this.unsaved = isPartial ? reached : undefined;
+    this.unsavedFrom = isPartial ? stoppedAt : undefined;
     if (!isPartial && rowsMax > 0) this.isWritingBehind = false;
-    await this.write(batch, { ...change, isPartial });
+    await this.disk.write(batch, { reached, isPartial });
     if (!isPartial) cache.trim();
   }
 
-  private write(batch: Batch, change: Partial<Checkpoint>): Promise<void> {
-    batch.del(checkpointKey(this.checkpoint));
-    this.checkpoint = { ...this.checkpoint, ...change, number: this.checkpoint.number + 1 };
-    return batch.put(checkpointKey(this.checkpoint), Buffer.from(JSON.stringify(this.checkpoint))).write();
-  }
-
-  /** Leaves the answer in `version`, which holds the newest at the start. */
+  /** A binary search. `version` holds the key's newest version at the start, and the answer at the end. */
   private searchOlder(key: Span, timeMs: number): void {
     const { version } = this;
+    let low = 0;
+    let high = version.sequence - 1;
     // A late event most often wants the version just before the newest.
-    for (let low = 0, high = version.sequence - 1, probe = high; low <= high; probe = (low + high) >>> 1) {
+    for (let probe = high; low <= high; probe = (low + high) >>> 1) {
       const stored = this.level.getSync(this.olderKey(key, probe));
       if (stored && timeMs < Version.untilMsOf(stored)) {
         version.decode(stored);
         if (version.answers(timeMs)) return;
         high = probe - 1;
-      } else low = probe + 1; // It is too early, or has been pruned.
+      } else low = probe + 1; // That version ended too early, or has been pruned.
     }
   }
 

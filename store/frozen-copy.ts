@@ -1,4 +1,4 @@
-// LevelDB admits one process, so a table that a worker has open is read from a copy of its files.
+// LevelDB admits only one process, so a table that a worker has open is read from a copy of its files.
 import {
   closeSync,
   createReadStream,
@@ -11,30 +11,37 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { pause } from '../base/time.ts';
+import { Backoff, type RetryPolicy } from '../base/retry.ts';
 
-const TRIES_MAX = 50;
-const RETRY_MS = 20;
+const WHILE_FILES_CHANGE: RetryPolicy = { attemptsMax: 50, firstDelayMs: 20, delayMsMax: 20 };
 
-/** False when the files kept changing. The copy is what a crash at that moment would have left. */
+/** The copy is what a crash at that moment would have left. It returns false when the files kept changing. */
 export async function copyTableFiles(directory: string, into: string): Promise<boolean> {
-  for (let tries = 0; tries < TRIES_MAX; tries++) {
-    const opened = new Map<string, number>();
-    try {
-      if (openAll(directory, into, opened)) {
-        for (const [name, fd] of opened)
-          await pipeline(createReadStream('', { fd, autoClose: false }), createWriteStream(join(into, name)));
-        return true;
-      }
-    } finally {
-      for (const fd of opened.values()) closeSync(fd);
-    }
-    await pause(RETRY_MS);
+  const backoff = new Backoff(WHILE_FILES_CHANGE);
+  while (!(await tryCopy(directory, into))) {
+    if (backoff.isExhausted) return false;
+    await backoff.wait();
   }
-  return false;
+  return true;
 }
 
-/** An open file outlasts its deletion, and the manifest grows whenever the set of files changes. */
+async function tryCopy(directory: string, into: string): Promise<boolean> {
+  const opened = new Map<string, number>();
+  try {
+    if (!openAll(directory, into, opened)) return false;
+    for (const [name, fd] of opened) {
+      await pipeline(createReadStream('', { fd, autoClose: false }), createWriteStream(join(into, name)));
+    }
+    return true;
+  } finally {
+    for (const fd of opened.values()) closeSync(fd);
+  }
+}
+
+/**
+ * Opens the data files, so that they outlast a compaction that deletes them, and copies the manifest. It returns false
+ * if the set of files changed meanwhile, which shows because the manifest then grows.
+ */
 function openAll(directory: string, into: string, opened: Map<string, number>): boolean {
   try {
     const current = readFileSync(join(directory, 'CURRENT'), 'utf8');

@@ -1,4 +1,5 @@
-// Compares one copy of some rows with their topic. Digests are gathered in a temporary file, so memory stays flat.
+// Compares rows that lie outside the log, such as in Postgres, a LevelDB or an index, with their topic.
+// Digests are gathered in a temporary file, so memory stays flat.
 import { setImmediate } from 'node:timers/promises';
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { type Database, openDatabase, toBuffer } from '../base/sqlite.ts';
@@ -7,17 +8,20 @@ import { requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
 
-/** Null is no row. */
+/** A null digest says that the key has no row. */
 export type OnRow = (key: Span, digest: number | null) => void;
 
 /** Rows that should agree with a topic. */
 export interface Copy {
   readonly topic: string;
-  /** `source` and `recomputed` rows are what the topic follows; `table` and `events` follow the topic, by key or by id. */
+  /**
+   * The topic is downstream of `source` rows and of `recomputed` ones. It is upstream of a `table`, which goes by
+   * key, and of `events`, which go by id.
+   */
   readonly role: 'source' | 'recomputed' | 'table' | 'events';
   /**
    * Gives its rows, or at least those with these keys, and returns the offsets below which they agree with the topic.
-   * A partition that it does not hold is undefined. A text says why it cannot be read.
+   * The offset of a partition that it does not hold is undefined. If it cannot be read, it returns the reason.
    */
   read(onRow: OnRow, keys: readonly string[] | undefined): Promise<readonly (number | undefined)[] | string>;
   /** Gives what it should hold for a record. Returns a promise when it has to fetch a schema first. */
@@ -26,29 +30,30 @@ export interface Copy {
 
 export interface Difference {
   readonly key: string;
-  /** In the layer that follows the other. */
+  /** It describes the downstream side: `missing` means that only the upstream side has the row. */
   readonly kind: 'missing' | 'extra' | 'different';
 }
 
 export interface Comparison {
   readonly rows: number;
   readonly differing: number;
-  /** Up to a limit. */
+  /** It lists at most `LISTED_MAX` of them. */
   readonly differences: readonly Difference[];
 }
 
-/** Of the keys that have not changed since `position`. A digest is a sum of the rows' own. */
+/** Totals over the keys that have not changed since `position`. Each digest is the sum of the rows' digests. */
 export interface Totals {
   readonly position: readonly (number | undefined)[];
+  /** `held` is what the copy has, and `logged` is what the topic has. */
   readonly held: { readonly count: number; readonly digest: number };
   readonly logged: { readonly count: number; readonly digest: number };
   readonly changedSince: number;
 }
 
 export const LISTED_MAX = 10_000;
-const ROWS_A_PAGE = 20_000;
+const ROWS_PER_PAGE = 20_000;
 
-/** Returns a text when the copy cannot be read. */
+/** If the copy cannot be read, it returns the reason as a text. */
 export async function compare(
   log: Log,
   copy: Copy,
@@ -58,32 +63,36 @@ export async function compare(
   const database = openDatabase('');
   try {
     const tally = new Tally(database, copy.role, keys && new Set(keys));
-    const from = await copy.read(tally.see, keys);
+    const from = await copy.read(tally.addCopyRow, keys);
     if (typeof from === 'string') return from;
     const ranges = await requireRanges(log, copy.topic);
     const until = ranges.map(({ end }, partition) => (from[partition] === undefined ? 0 : end));
     for await (const fetched of scan(log, copy.topic, { from: ranges.map(({ start }) => start), until, signal })) {
       for (const record = new RecordCursor(fetched); record.next(); ) {
-        const fetching = copy.expect(record, record.offset < from[fetched.partition]! ? tally.settle : tally.pass);
+        const add = record.offset < from[fetched.partition]! ? tally.addEarlierRecord : tally.addLaterRecord;
+        const fetching = copy.expect(record, add);
         if (fetching) await fetching;
       }
       await setImmediate();
     }
     signal.throwIfAborted();
-    // Documents outlive their events' retention.
+    // An index keeps documents whose events retention has removed from the topic, and those are not extra.
     return await tally.result(from, copy.role === 'events' && ranges.some(({ start }) => start > 0));
   } finally {
     database.close();
   }
 }
 
+/**
+ * A temporary table with a row for each key. `seen` is its digest in the copy, and `logged` its digest in the topic.
+ * A key is not judged if some record explains what was seen (`isExcused`), or if it has changed since (`isLater`).
+ */
 class Tally {
-  /** Takes a row of the copy. */
-  readonly see: OnRow;
+  readonly addCopyRow: OnRow;
   /** Takes a record from before the copy was read. */
-  readonly settle: OnRow;
-  /** Takes a later one. The source may have been read at any of them, and a follower is about to overwrite its row. */
-  readonly pass: OnRow;
+  readonly addEarlierRecord: OnRow;
+  /** Takes a later record. A source may have been read after any of them, and a downstream copy has yet to apply it. */
+  readonly addLaterRecord: OnRow;
   private rows = 0;
 
   constructor(
@@ -98,19 +107,21 @@ class Tally {
       const statement = database.prepare(
         `INSERT INTO rows (key, ${column}) VALUES (?1, ${value}) ON CONFLICT DO UPDATE SET ${change}`,
       );
-      // With a byte in front, because the driver binds an empty buffer as NULL.
-      return (key, digest) =>
-        void ((only?.has(key.text()) ?? true) && statement.run(keyBytes.clear().byte(0).span(key).view(), digest));
+      return (key, digest) => {
+        if (only && !only.has(key.text())) return;
+        // Each key gets a byte in front, because the driver binds an empty buffer as NULL.
+        statement.run(keyBytes.clear().byte(0).span(key).view(), digest);
+      };
     };
     const excuseIfSeen = 'isExcused = isExcused OR seen IS ?2';
-    const see = upsert('seen', '?2', 'seen = ?2');
-    this.see = (key, digest) => {
+    const setSeen = upsert('seen', '?2', 'seen = ?2');
+    this.addCopyRow = (key, digest) => {
       this.rows++;
-      see(key, digest);
+      setSeen(key, digest);
     };
     // Events of one id can lie in several partitions, and then have no order.
-    this.settle = upsert('logged', '?2', role === 'events' ? `logged = ?2, ${excuseIfSeen}` : 'logged = ?2');
-    this.pass =
+    this.addEarlierRecord = upsert('logged', '?2', role === 'events' ? `logged = ?2, ${excuseIfSeen}` : 'logged = ?2');
+    this.addLaterRecord =
       role === 'source'
         ? upsert('isExcused', '?2 IS NULL', excuseIfSeen)
         : upsert('isLater', '?2 IS ?2', 'isLater = 1');
@@ -119,11 +130,11 @@ class Tally {
   async result(position: Totals['position'], allowsExtra: boolean): Promise<Comparison & { totals: Totals }> {
     const { database } = this;
     const pageEnd = database.prepare(
-      `SELECT max(key) AS key FROM (SELECT key FROM rows WHERE key > ? ORDER BY key LIMIT ${ROWS_A_PAGE})`,
+      `SELECT max(key) AS key FROM (SELECT key FROM rows WHERE key > ? ORDER BY key LIMIT ${ROWS_PER_PAGE})`,
     );
-    const [upstream, downstream] = ['source', 'recomputed'].includes(this.role)
-      ? ['seen', 'logged']
-      : ['logged', 'seen'];
+    const isCopyUpstream = this.role === 'source' || this.role === 'recomputed';
+    const upstream = isCopyUpstream ? 'seen' : 'logged';
+    const downstream = isCopyUpstream ? 'logged' : 'seen';
     const differing = database.prepare(`
       SELECT key, CASE WHEN ${downstream} IS NULL THEN 'missing' WHEN ${upstream} IS NULL THEN 'extra' ELSE 'different' END AS kind
       FROM rows WHERE key > ? AND key <= ? AND seen IS NOT logged AND NOT isExcused AND NOT isLater ${allowsExtra ? 'AND logged NOT NULL' : ''}`);
@@ -133,8 +144,9 @@ class Tally {
     const totals = { position, held: { count: 0, digest: 0 }, logged: { count: 0, digest: 0 }, changedSince: 0 };
     const differences: Difference[] = [];
     let count = 0;
-    // Any blob sorts after a number.
-    for (let [start, end] = [0, pageEnd.get(0).key]; end; [start, end] = [end, pageEnd.get(end).key]) {
+    // In SQLite every blob sorts after a number, so this comes before the first key.
+    let start = 0;
+    for (let end = pageEnd.get(start).key; end; end = pageEnd.get(start).key) {
       for (const { key, kind } of differing.all(start, end))
         if (count++ < LISTED_MAX) differences.push({ key: Span.of(toBuffer(key).subarray(1)).text(), kind });
       const page = sums.get(start, end);
@@ -143,6 +155,7 @@ class Tally {
         totals[side].count += page[side];
         totals[side].digest = (totals[side].digest + page[`${side}Sum`]) >>> 0;
       }
+      start = end;
       await setImmediate();
     }
     const rows = this.role === 'recomputed' ? totals.held.count + totals.changedSince : this.rows;

@@ -1,9 +1,10 @@
-// LevelDB does not check its sorted files as it reads them. They never change, so each is given a checksum of ours.
+// LevelDB does not check its sorted files as it reads them. They never change, so Evert keeps a checksum of each.
 import { createReadStream, existsSync } from 'node:fs';
 import { readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32c } from '@node-rs/crc32';
 
+/** The file that lists them, with a name and a checksum on each line. */
 const LIST = 'checksums';
 
 async function checksumOf(path: string): Promise<string> {

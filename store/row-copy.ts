@@ -1,4 +1,4 @@
-// A local copy of the table that a stage writes, with all of its partitions, for reading by key and by the start of a key.
+// A local copy of the whole table that a stage writes, for reading by key and by the start of a key.
 
 import { join as joinPath } from 'node:path';
 import type { StageConfig } from '../config/config.ts';
@@ -64,11 +64,13 @@ export class RowCopy {
     return { entries: values.map((value) => [key, value]), isAll: true };
   }
 
-  /** Merges the partitions' entries whose keys start with `prefix`. `after` and the keys that it gives are whole keys. */
+  /**
+   * Merges the partitions' entries whose keys start with `prefix`. `after` and the keys that it gives are whole keys.
+   */
   async range(prefix: Bytes, after: Bytes | undefined, limit: number): Promise<Page> {
     const start = after?.startsWith(prefix) ? after.slice(prefix.length) : undefined;
     const pages = await Promise.all(this.partitions.map((one) => one.range(prefix, start, limit + 1)));
-    // A partition with more to give may have keys just after its page's last, so the merge must stop at the least of those.
+    // A partition with more to give may have keys just after its page's last, so the merge stops at the least such key.
     const [bound] = pages.flatMap(({ entries, isAll }) => (isAll ? [] : entries.at(-1)![0])).sort();
     const entries = pages
       .flatMap((page) => page.entries.filter(([key]) => bound === undefined || key <= bound))

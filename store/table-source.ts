@@ -1,4 +1,4 @@
-// What the log knows of a table: who fills it, and what its rows are.
+// Finds out from the log which part writes a table's topic, and what schema and key its rows have.
 
 import type { AnyTable, SharedTable } from '../config/config.ts';
 import { isExternalTable } from '../config/graph.ts';
@@ -18,7 +18,7 @@ export interface TableShape {
   readonly schema: Schema;
   readonly key: readonly KeyPart[];
   readonly partitions: number;
-  /** Only for a topic that no connector of Evert's writes. It has no cuts, and its keys may be in any form. */
+  /** It is set for a topic that another program writes. Such a topic has no cuts, and its keys may be in any form. */
   readonly foreign?: Encoding;
 }
 
@@ -75,7 +75,7 @@ async function findForeign(
   return { schema, key, partitions: ranges.length, registry, foreign: { format, envelope } };
 }
 
-/** The times of other tables' records do not say when their rows held. */
+/** Only a connector gives each record the time of its commit, so only its tables say when a row held. */
 export function hasHistory({ writer }: TableSource): boolean {
   return writer?.kind === 'connector';
 }

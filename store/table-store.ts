@@ -124,7 +124,9 @@ export class TableStore {
     return version;
   }
 
-  /** Prefetches the cache's entries for the keys that come next. It overwrites their hashes, and returns their count. */
+  /**
+   * Prefetches the cache's entries for the keys that come next. It overwrites their hashes, and returns their count.
+   */
   expect(hashes: Int32Array): number {
     this.cache.touch(hashes);
     return hashes.length;

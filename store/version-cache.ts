@@ -12,7 +12,8 @@ const SEQUENCE = 3;
 const FROM_CELL = 2;
 const UNTIL_CELL = 3;
 const HEADER_BYTES = 32;
-const WORDS_A_LINE = 16;
+/** The size of a line of the processor's cache. */
+const WORDS_PER_LINE = 16;
 
 const USED = 1;
 const REPLACED = 2;
@@ -20,8 +21,8 @@ const FLAG_BITS = 2;
 /** Position 0 marks an empty slot. */
 const FIRST = 1;
 const CAPACITY_BYTES_MAX = 2 ** 30;
-/** A sweep frees at least the rest, which is what pays for it. */
-const KEPT_SHARE = 0.75;
+/** A sweep keeps at most this much of the capacity, so that many puts share its cost. */
+const KEPT_FRACTION = 0.75;
 
 export class VersionCache {
   private readonly capacityBytes: number;
@@ -35,7 +36,7 @@ export class VersionCache {
   constructor(
     capacityBytes: number,
     /** Whether every key of the store is here, so that a miss needs no read. */
-    private complete: boolean,
+    private isComplete: boolean,
   ) {
     this.capacityBytes = Math.min(capacityBytes, CAPACITY_BYTES_MAX);
     // Pages that are never touched take no memory.
@@ -52,12 +53,14 @@ export class VersionCache {
     return this.arena.end + this.slots.byteLength > this.capacityBytes;
   }
 
-  /** Says whether it knows the key's version, or that it has none. `into.row` is good until the next `trim`. */
+  /**
+   * Returns true if it has the key's version, or knows that there is none. `into.row` is valid until the next `trim`.
+   */
   get(key: Span, hash: number, into: Version): boolean {
     const at = this.slots[this.slotOf(key, hash)]!;
     if (at === 0) {
       into.becomeAbsent();
-      return this.complete;
+      return this.isComplete;
     }
     this.words[at * 2 + KEY_AND_FLAGS]! |= USED;
     this.read(at, into);
@@ -66,7 +69,7 @@ export class VersionCache {
 
   /**
    * Brings these keys' entries into the processor's cache, and overwrites `hashes`.
-   * Reads in a tight loop wait for memory side by side; one in each lookup would wait alone.
+   * In a tight loop the reads wait for memory in parallel, whereas each lookup would wait for its own.
    */
   touch(hashes: Int32Array): void {
     const count = hashes.length;
@@ -74,7 +77,7 @@ export class VersionCache {
     for (let index = 0; index < count; index++) hashes[index] = slots[firstSlot(hashes[index]!, slots.length)]! * 2;
     for (let index = 0; index < count; index++) {
       const word = hashes[index]!;
-      hashes[index] = words[word]! ^ words[word + WORDS_A_LINE]! ^ words[word + 1.5 * WORDS_A_LINE]!;
+      hashes[index] = words[word]! ^ words[word + WORDS_PER_LINE]! ^ words[word + 1.5 * WORDS_PER_LINE]!;
     }
   }
 
@@ -121,8 +124,8 @@ export class VersionCache {
   /** Gets back within the capacity. The oldest entries go first, but those read since the last sweep go last. */
   trim(): void {
     if (!this.isFull) return;
-    const keptBytes = Math.max(0, (this.capacityBytes - this.slots.byteLength) * KEPT_SHARE);
-    if (this.liveBytes > keptBytes) this.complete = false;
+    const keptBytes = Math.max(0, (this.capacityBytes - this.slots.byteLength) * KEPT_FRACTION);
+    if (this.liveBytes > keptBytes) this.isComplete = false;
     this.sweep(keptBytes);
     if (this.liveBytes > keptBytes) this.sweep(keptBytes);
     this.index(this.slots.length);
@@ -131,7 +134,8 @@ export class VersionCache {
   private sweep(keptBytes: number): void {
     const { words, end } = this;
     let to = FIRST;
-    for (let at = FIRST, cells = 0; at < end; at += cells) {
+    let cells = 0;
+    for (let at = FIRST; at < end; at += cells) {
       const flags = words[at * 2 + KEY_AND_FLAGS]!;
       cells = this.sizeAt(at) / CELL_BYTES;
       if (flags & REPLACED) continue;
@@ -196,7 +200,7 @@ function entryBytes(keyLength: number, rowLength: number): number {
   return (HEADER_BYTES + keyLength + rowLength + CELL_BYTES - 1) & -CELL_BYTES;
 }
 
-/** Takes the high bits: the keys of one partition agree in the low bits of their hash. */
+/** Uses the high bits, because the keys of one partition agree in the low bits of their hashes. */
 function firstSlot(hash: number, slotCount: number): number {
   return Math.imul(hash, 0x9e3779b1) >>> (Math.clz32(slotCount) + 1);
 }

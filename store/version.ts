@@ -7,9 +7,9 @@ export class Version {
   /** Counts the key's versions from 0. */
   sequence = 0;
   fromMs = 0;
-  /** Infinity while it is the newest. */
+  /** It is Infinity while this version is the newest. */
   untilMs = 0;
-  /** Empty for a deleted row. */
+  /** It is empty for a deleted row. */
   readonly row = new Span();
 
   static untilMsOf(stored: Buffer): number {
@@ -20,12 +20,12 @@ export class Version {
     return this.untilMs === Infinity;
   }
 
-  /** False for the stand-in of a key that has no versions. */
+  /** It is false after `becomeAbsent`, which stands for a key that has no versions. */
   get exists(): boolean {
     return this.fromMs !== Infinity;
   }
 
-  /** Whether the key has no version that is nearer to the time. */
+  /** Whether this version held at the time, or is the key's first and began after it. */
   answers(timeMs: number): boolean {
     return timeMs < this.untilMs && (timeMs >= this.fromMs || this.sequence === 0);
   }

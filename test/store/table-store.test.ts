@@ -43,7 +43,8 @@ test.each([0, 3000, 20_000, 2 ** 22])(
     let timeMs = 1000;
     for (const round of range(60)) {
       for (const _ of range(random(200))) {
-        const [key, row] = [randomKey(), ['', 'same', `${round}`.repeat(1 + random(70))][random(3)]];
+        const key = randomKey();
+        const row = ['', 'same', `${round}`.repeat(1 + random(70))][random(3)];
         timeMs += random(3);
         store.change(Span.of(key), timeMs, Span.of(row));
         versions.set(key, [...(versions.get(key) ?? []), { timeMs, row }]);
@@ -56,7 +57,8 @@ test.each([0, 3000, 20_000, 2 ** 22])(
         expect(store.offsetOf(0)).toBe(round + 1);
       }
       for (const _ of range(300)) {
-        const [key, atMs] = [randomKey(), random(2) ? timeMs : 990 + random(timeMs - 980)];
+        const key = randomKey();
+        const atMs = random(2) ? timeMs : 990 + random(timeMs - 980);
         expect(rowAt(key, atMs)).toBe(
           versions.get(key)?.findLast((version) => version.timeMs <= atMs)?.row || undefined,
         );
@@ -155,8 +157,33 @@ test.each([
   expect([again.discards, again.store.offsetOf(0)]).toEqual([['its files are damaged'], 0]);
 });
 
+test('a save whose offset goes back is refused, and stores nothing', async () => {
+  const directory = scratchFolder();
+  const { store } = await openStore(directory, { cacheBytes: 0 });
+  store.change(Span.of('a'), 1, Span.of('first'));
+  await store.save({ 0: 5 }, true);
+  store.change(Span.of('a'), 2, Span.of('second'));
+  await expect(store.save({ 0: 4 }, true)).rejects.toThrow('a checkpoint would go back');
+  await store.close();
+  const again = await openStore(directory);
+  expect([again.store.offsetOf(0), again.rowAt('a', 5)]).toEqual([5, 'first']);
+});
+
+test('starts again from nothing when its checkpoint has an offset that cannot be', async () => {
+  const directory = scratchFolder();
+  const { store } = await openStore(directory, { cacheBytes: 0 });
+  await store.save({ 0: 1 }, true);
+  await store.close();
+  const level = new ClassicLevel(directory);
+  await level.put('c1', JSON.stringify({ ...JSON.parse(await level.get('c1')), offsets: { 0: -1 } }));
+  await level.close();
+  const again = await openStore(directory);
+  expect([again.discards, again.store.offsetOf(0)]).toEqual([['its files are damaged'], 0]);
+});
+
 test('pruning removes what ended before the horizon, and leaves every later answer as it was', async () => {
-  const [directory, random] = [scratchFolder(), seeded(5)];
+  const directory = scratchFolder();
+  const random = seeded(5);
   const { store } = await openStore(directory);
   const changes = range(9000).map((timeMs) => ({ key: `k${random(900)}`, timeMs, row: random(4) ? `v${timeMs}` : '' }));
   for (const { key, timeMs, row } of changes) store.change(Span.of(key), timeMs, Span.of(row));
@@ -173,7 +200,8 @@ test('pruning removes what ended before the horizon, and leaves every later answ
   expect(kept.sort()).toEqual(needed.map(({ row }) => row).sort());
   const { rowAt } = await openStore(directory);
   for (const _ of range(1000)) {
-    const [key, timeMs] = [`k${random(900)}`, 8000 + random(1000)];
+    const key = `k${random(900)}`;
+    const timeMs = 8000 + random(1000);
     expect(rowAt(key, timeMs)).toBe(at(key, timeMs)?.row || undefined);
   }
 });

@@ -3,12 +3,15 @@ import type { Event } from '../runtime/operators/operator.ts';
 import type { Json } from '../schema/to-json.ts';
 import type { Value } from '../sql/values.ts';
 
+/** Aggregate functions skip nulls, so an accumulator never gets one. */
 export type Present = NonNullable<Value>;
 
-/** One function's result so far, for one window of one group. Its size has a bound. */
+/** One aggregate function's state, for one window of one group. Its size is bounded. */
 export interface Accumulator {
   add(value: Present, event: Event): void;
-  /** Takes in what another of its kind has saved. That is how it is loaded, and how two sessions become one. */
+  /**
+   * Adds what another accumulator of the same function has saved. This loads a window, and also merges two sessions.
+   */
   merge(saved: never): void;
   save(): Json;
   /** Appends the result, as Avro. */

@@ -1,3 +1,4 @@
+// The operator of an aggregate. It adds each event to its group's windows, and closes and expires them by timers.
 import type { Span } from '../base/bytes.ts';
 import { DAY_MS, FOREVER_MS, WEEK_MS } from '../base/time.ts';
 import type { AggregateConfig } from '../config/config.ts';
@@ -17,17 +18,22 @@ import { Sessions } from './sessions.ts';
 import { nameOf, parseName, type Window, Windows } from './windows.ts';
 
 /** A timer's name starts with what it does to its window. */
-const [CLOSE, EXPIRE] = ['c', 'x'];
+const CLOSE = 'c';
+const EXPIRE = 'x';
+/** The key in a task's state under which `closedMs` is stored. */
 const CLOSED_KEY = 'l';
 /** 1970 began on a Thursday, and weeks begin on Mondays. */
 const FIRST_MONDAY_MS = 4 * DAY_MS;
 /** A sketch grows by about so much with each event, until it is full. */
 const SKETCH = { growthBytes: 50, fullAfterEvents: 2048 };
 
-interface Held {
+interface TaskWindows {
   readonly windows: Windows;
   readonly sessions: Sessions;
-  /** The latest end of the windows that have closed. A quiet stream with no open window so stays open to old events. */
+  /**
+   * The latest end of a window that has closed. Lateness goes by this and not by the watermark, so an idle stream that
+   * has had no window to close still takes old events.
+   */
   closedMs: number;
 }
 
@@ -39,7 +45,7 @@ export class Aggregator implements Operator {
   private readonly window: AggregateConfig['window'];
   private readonly measures: readonly Measure[];
   private readonly growthBytes: number;
-  private readonly held = new Map<Task, Held>();
+  private readonly byTask = new Map<Task, TaskWindows>();
 
   constructor(
     private readonly plan: AggregatePlan,
@@ -47,7 +53,8 @@ export class Aggregator implements Operator {
     private readonly outputs: Outputs,
   ) {
     const { window, graceMs, measures } = plan.stage;
-    [this.window, this.graceMs] = [window, graceMs];
+    this.window = window;
+    this.graceMs = graceMs;
     this.measures = measures.map((measure) => measureOf(measure, layout));
     this.growthBytes = SKETCH.growthBytes * sketchesIn(this.measures);
   }
@@ -57,32 +64,38 @@ export class Aggregator implements Operator {
   }
 
   take(task: Task, group: Group, event: Event): Unreadable | undefined {
-    const [{ window: shape }, { timeMs }, held] = [this, event, this.heldBy(task)];
+    const { window: shape } = this;
+    const { timeMs } = event;
     const firstEndMs = this.firstEndMs(timeMs);
-    if (firstEndMs <= held.closedMs) return LATE;
-    // Before anything changes, since one of them may fail.
+    if (firstEndMs <= this.windowsOf(task).closedMs) return LATE;
+    // Read every operand before any window changes, so that an event whose SQL fails counts nowhere.
     const values = this.measures.map(({ read }) => read(event.body));
-    if (!shape) this.add(this.open(task, group, 0, FOREVER_MS), values, event);
-    else if ('gapMs' in shape) this.add(this.session(task, group, timeMs, shape.gapMs), values, event);
+    if (!shape) this.add(this.findOrOpen(task, group, 0, FOREVER_MS), values, event);
+    else if ('gapMs' in shape) this.add(this.extendSession(task, group, timeMs, shape.gapMs), values, event);
     else {
       for (let endMs = firstEndMs; endMs - shape.sizeMs <= timeMs; endMs += shape.everyMs)
-        this.add(this.open(task, group, endMs - shape.sizeMs, endMs), values, event);
+        this.add(this.findOrOpen(task, group, endMs - shape.sizeMs, endMs), values, event);
     }
     return undefined;
   }
 
   fire(task: Task, _dueMs: number, timer: Bytes, untilMs: number): void {
-    const { windows } = this.heldBy(task);
+    const { windows } = this.windowsOf(task);
     const name = timer.slice(1);
-    // A session's timer stays where it is when the session grows, or goes into another.
-    const window = timer[0] === CLOSE ? windows.find(name) : undefined;
-    if (timer[0] === EXPIRE) windows.remove(name);
-    else if (window && window.endMs > untilMs) task.setTimer(window.endMs, timer);
-    else if (window) this.close(task, name, window);
+    if (timer[0] === EXPIRE) {
+      windows.remove(name);
+      return;
+    }
+    // A session's timer is not moved when the session grows or is merged into another. So its window may end later
+    // than the timer says, or be gone.
+    const window = windows.find(name);
+    if (!window) return;
+    if (window.endMs > untilMs) task.setTimer(window.endMs, timer);
+    else this.close(task, name, window);
   }
 
   flush(nowMs: number): void {
-    for (const { windows, sessions } of this.held.values()) {
+    for (const { windows, sessions } of this.byTask.values()) {
       windows.flush((name, window) => this.emit(name, window, nowMs));
       sessions.flush();
     }
@@ -105,27 +118,28 @@ export class Aggregator implements Operator {
     return originMs + (Math.floor((timeMs - originMs) / everyMs) + 1) * everyMs;
   }
 
-  private heldBy(task: Task): Held {
-    if (!this.held.has(task)) {
+  private windowsOf(task: Task): TaskWindows {
+    if (!this.byTask.has(task)) {
       const windows = new Windows(task, this.measures, (sizeBytes) => {
         this.heldBytes += sizeBytes;
       });
-      this.held.set(task, { windows, sessions: new Sessions(task), closedMs: task.read(CLOSED_KEY) ?? 0 });
+      this.byTask.set(task, { windows, sessions: new Sessions(task), closedMs: task.read(CLOSED_KEY) ?? 0 });
     }
-    return this.held.get(task)!;
+    return this.byTask.get(task)!;
   }
 
-  private open(task: Task, { key, record }: Group, startMs: number, endMs: number): Window {
-    const [{ windows }, name] = [this.heldBy(task), nameOf(startMs, key)];
+  private findOrOpen(task: Task, { key, record }: Group, startMs: number, endMs: number): Window {
+    const { windows } = this.windowsOf(task);
+    const name = nameOf(startMs, key);
     const known = windows.find(name);
     if (!known && this.window) task.setTimer(endMs, CLOSE + name);
     return known ?? windows.create(name, record.text('latin1'), endMs);
   }
 
-  private session(task: Task, group: Group, timeMs: number, gapMs: number): Window {
-    const { windows, sessions } = this.heldBy(task);
+  private extendSession(task: Task, group: Group, timeMs: number, gapMs: number): Window {
+    const { windows, sessions } = this.windowsOf(task);
     const { session, absorbed } = sessions.extend(group.key, timeMs, gapMs);
-    const window = this.open(task, group, ...session);
+    const window = this.findOrOpen(task, group, ...session);
     window.endMs = session[1];
     for (const [startMs] of absorbed) {
       if (startMs === session[0]) continue;
@@ -138,12 +152,12 @@ export class Aggregator implements Operator {
   }
 
   private close(task: Task, name: Bytes, window: Window): void {
-    const held = this.heldBy(task);
+    const own = this.windowsOf(task);
     window.isClosed = true;
-    held.closedMs = Math.max(held.closedMs, window.endMs);
-    task.write(CLOSED_KEY, held.closedMs);
+    own.closedMs = Math.max(own.closedMs, window.endMs);
+    task.write(CLOSED_KEY, own.closedMs);
     const { startMs, group } = parseName(name);
-    if ('gapMs' in this.window!) held.sessions.close(group, startMs);
+    if ('gapMs' in this.window!) own.sessions.close(group, startMs);
     const { retentionMs } = this.plan.stage;
     if (retentionMs < FOREVER_MS) task.setTimer(window.endMs + retentionMs, EXPIRE + name);
   }
@@ -161,7 +175,7 @@ export class Aggregator implements Operator {
     return out;
   }
 
-  /** JSON leaves the characters above 127 alone, so it can be made of a text's bytes. */
+  /** The group's key need not be decoded from UTF-8 first, because JSON leaves the characters above 127 alone. */
   private keyWithStart(group: Bytes, startMs: number): Bytes {
     const start = formatTimestamp(BigInt(startMs) * 1000n, { digits: 6, local: false });
     return keyOfParts([...partsOfKey(group, this.plan.group!.columns.length), start]);

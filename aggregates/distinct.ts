@@ -1,4 +1,5 @@
-// Counts distinct values: by their hashes while they are few, and then by HyperLogLog. The order makes no difference.
+// Counts distinct values: by their hashes while they are few, and then by HyperLogLog. The result does not
+// depend on the order of the values.
 import { hash } from 'node:crypto';
 import type { ByteWriter } from '../base/bytes.ts';
 import type { Accumulator } from './accumulator.ts';
@@ -10,12 +11,18 @@ const RANK_BITS = 8 * HASH_BYTES - Math.log2(REGISTERS);
 
 type Saved = { readonly hashes: string } | { readonly registers: string };
 
-/** The share of empty registers, corrected as in Ertl, "New cardinality estimation algorithms for HyperLogLog". */
-function sigma(share: number): number {
-  let [sum, power] = [share, share];
-  for (let [weight, last] = [1, -1]; sum !== last; weight *= 2) {
+/**
+ * Corrects for the fraction of registers that are empty, as in Ertl, "New cardinality estimation algorithms for
+ * HyperLogLog".
+ */
+function sigma(emptyFraction: number): number {
+  let sum = emptyFraction;
+  let power = emptyFraction;
+  let lastSum = -1;
+  for (let weight = 1; sum !== lastSum; weight *= 2) {
     power *= power;
-    [last, sum] = [sum, sum + power * weight];
+    lastSum = sum;
+    sum += power * weight;
   }
   return sum;
 }
@@ -37,7 +44,8 @@ export class Distinct implements Accumulator {
       for (let at = 0; at < bytes.length; at += HASH_BYTES) this.addHash(bytes.readUIntBE(at, HASH_BYTES));
       return;
     }
-    const [own, theirs] = [this.spill(), Buffer.from(saved.registers, 'base64')];
+    const own = this.toRegisters();
+    const theirs = Buffer.from(saved.registers, 'base64');
     for (let at = 0; at < REGISTERS; at++) own[at] = Math.max(own[at]!, theirs[at]!);
   }
 
@@ -45,7 +53,7 @@ export class Distinct implements Accumulator {
     if (this.registers) return { registers: this.registers.toString('base64') };
     const bytes = Buffer.allocUnsafe(this.hashes.size * HASH_BYTES);
     let at = 0;
-    for (const one of this.hashes) at = bytes.writeUIntBE(one, at, HASH_BYTES);
+    for (const valueHash of this.hashes) at = bytes.writeUIntBE(valueHash, at, HASH_BYTES);
     return { hashes: bytes.toString('base64') };
   }
 
@@ -53,23 +61,30 @@ export class Distinct implements Accumulator {
     out.varint(this.registers ? this.estimate(this.registers) : this.hashes.size);
   }
 
-  private addHash(one: number): void {
-    if (!this.registers && (this.hashes.size < EXACT_MAX || this.hashes.has(one))) return void this.hashes.add(one);
-    const [registers, at, rest] = [this.spill(), one % REGISTERS, Math.floor(one / REGISTERS)];
+  private addHash(valueHash: number): void {
+    if (!this.registers && (this.hashes.size < EXACT_MAX || this.hashes.has(valueHash))) {
+      this.hashes.add(valueHash);
+      return;
+    }
+    const registers = this.toRegisters();
+    const at = valueHash % REGISTERS;
+    const rest = Math.floor(valueHash / REGISTERS);
     const rank = rest === 0 ? RANK_BITS + 1 : RANK_BITS - Math.floor(Math.log2(rest));
     registers[at] = Math.max(registers[at]!, rank);
   }
 
-  private spill(): Buffer {
+  /** Switches from exact hashes to HyperLogLog, unless that has happened, and gives the registers. */
+  private toRegisters(): Buffer {
     if (this.registers) return this.registers;
     this.registers = Buffer.alloc(REGISTERS);
-    for (const one of this.hashes) this.addHash(one);
+    for (const valueHash of this.hashes) this.addHash(valueHash);
     this.hashes.clear();
     return this.registers;
   }
 
   private estimate(registers: Buffer): number {
-    let [empty, sum] = [0, 0];
+    let empty = 0;
+    let sum = 0;
     for (const rank of registers) {
       if (rank === 0) empty++;
       else sum += 2 ** -rank;

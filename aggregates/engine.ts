@@ -3,6 +3,7 @@ import type { Engine, WorkerContext } from '../runtime/engine.ts';
 import { operatorEngine } from '../runtime/operators/operator-engine.ts';
 import { Aggregator } from './aggregator.ts';
 import { planAggregate } from './plan.ts';
+
 export function aggregateEngine(worker: WorkerContext, aggregate: AggregateConfig): Engine {
   return operatorEngine(worker, aggregate, async (schemas) => {
     const plan = planAggregate(worker.context.names, aggregate, schemas);

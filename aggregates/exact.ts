@@ -1,4 +1,4 @@
-// The functions whose state is one value or two. Each gives what Postgres gives.
+// The exact aggregate functions, whose state is a few values. Each gives what Postgres gives.
 import type { ByteWriter } from '../base/bytes.ts';
 import { findHeader, HEADER } from '../log/headers.ts';
 import type { Event } from '../runtime/operators/operator.ts';
@@ -75,7 +75,7 @@ export class Total implements Accumulator {
   }
 }
 
-/** The greatest value, or with a sign of -1 the least. */
+/** Keeps the greatest value, or the least if `sign` is -1. */
 export class Extreme implements Accumulator {
   private best: Present | undefined;
 
@@ -126,8 +126,12 @@ export class Last implements Accumulator {
 
   private offer(value: Present, timeMs: number, id: string): void {
     const { latest } = this;
-    // The longer id is the greater, as it is for numbers and offsets.
-    const order = latest ? timeMs - latest.timeMs || id.length - latest.id.length || (id >= latest.id ? 1 : -1) : 1;
-    if (order > 0) this.latest = { value, timeMs, id };
+    const isLatest = !latest || timeMs > latest.timeMs || (timeMs === latest.timeMs && isAtLeast(id, latest.id));
+    if (isLatest) this.latest = { value, timeMs, id };
   }
+}
+
+/** The longer id is the greater, as it is for numbers and offsets. */
+function isAtLeast(id: string, other: string): boolean {
+  return id.length === other.length ? id >= other : id.length > other.length;
 }

@@ -1,4 +1,4 @@
-// Checks a call of an aggregate function against the event's schema.
+// The aggregate functions. A measure is one call of such a function, checked against the event's schema.
 import type { Span } from '../base/bytes.ts';
 import { suggest } from '../base/nearest.ts';
 import type { AggregateConfig } from '../config/config.ts';
@@ -14,17 +14,17 @@ import { Distinct } from './distinct.ts';
 import { Count, Extreme, Last, Total } from './exact.ts';
 import { Percentile } from './percentile.ts';
 import { Top } from './top.ts';
-import { savedBytes, valueForm } from './value-form.ts';
+import { savedBytes, type ValueForm, valueForm } from './value-form.ts';
 
 const TOP_MAX = 100;
-/** The longest text that a function keeps. */
+/** The longest text that `min`, `max` and `last` keep, and the longest that `top` keeps. */
 const TEXT_BYTES_MAX = { one: 2 ** 15, top: 2048 };
 
 export interface Measure {
   readonly field: Field;
-  /** Differs between two whose saved states cannot stand for each other. */
+  /** It goes into the plan's fingerprint, and differs between measures that cannot read each other's saved state. */
   readonly identity: unknown;
-  /** Of the event that the layout last located. A null is passed over. */
+  /** Gives the operand's value for the event that the layout last located. The caller skips a null. */
   read(body: Span): Value;
   /** How far its state can grow with the events, in sketches of about 100 KB of the heap. */
   readonly sketches: number;
@@ -39,14 +39,14 @@ interface Built extends Pick<Measure, 'start'> {
 interface Signature {
   readonly usage: string;
   readonly sketches?: number;
-  /** The constant that follows the operand, if it takes one. */
+  /** Checks the constant that follows the operand. A function that takes none has no check. */
   readonly accepts?: (parameter: number) => boolean;
   build(operand: Compiled, parameter: number, name: string): Built;
 }
 
 const LONG: AvroType = { type: 'long' };
 
-/** What could not be stored or written must fail now, while the event can still be set aside. */
+/** A value that could not be stored or written must fail as it is read, while its event can still be dead-lettered. */
 function bounded(operand: Compiled, bytesMax: number): Compiled {
   const evaluate = (body: Span): Value => {
     const value = operand.evaluate(body);
@@ -65,13 +65,14 @@ function assertNumber({ type }: Compiled): void {
 function total(usage: string, resultOf: Partial<Record<SqlType, SqlType>>, isAverage: boolean): Signature {
   const build = (operand: Compiled): Built => {
     assertNumber(operand);
-    const [own, result] = [valueForm(operand.type), valueForm(resultOf[operand.type] ?? operand.type)];
-    return { type: nullable(result.avro), start: () => new Total(own, result, isAverage) };
+    const operandForm = valueForm(operand.type);
+    const resultForm = valueForm(resultOf[operand.type] ?? operand.type);
+    return { type: nullable(resultForm.avro), start: () => new Total(operandForm, resultForm, isAverage) };
   };
   return { usage, build };
 }
 
-function keepingOne(usage: string, start: (form: ReturnType<typeof valueForm>) => Accumulator): Signature {
+function keepingOne(usage: string, start: (form: ValueForm) => Accumulator): Signature {
   const build = (operand: Compiled): Built => {
     const form = valueForm(operand.type);
     return { type: nullable(form.avro), operand: bounded(operand, TEXT_BYTES_MAX.one), start: () => start(form) };

@@ -1,4 +1,5 @@
-// Counts each value, and drops the last bits of all values whenever there are too many. The order makes no difference.
+// An approximate percentile. It counts each value, and drops one more low bit of all values whenever there are too
+// many different ones. The result does not depend on the order of the values.
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { NULL_BRANCH, PRESENT } from '../sql/columns.ts';
 import { TO_AVRO } from '../sql/values.ts';
@@ -10,7 +11,7 @@ const [, writeDouble] = TO_AVRO['double precision']!;
 const saving = new ByteWriter();
 const view = new DataView(new ArrayBuffer(8));
 
-/** `values` holds each value as a double, and its count as a varint. */
+/** `dropped` counts the low bits that are gone. `values` holds each value as a double, and its count as a varint. */
 type Saved = { readonly dropped: number; readonly values: string };
 
 /** The middle of the values that share all but their last `dropped` bits. Zero and the infinities stay as they are. */
@@ -71,7 +72,7 @@ export class Percentile implements Accumulator {
   private count(value: number, times: number, dropped: number): void {
     const bucket = dropped === this.dropped ? value : coarse(value, this.dropped);
     this.counts.set(bucket, (this.counts.get(bucket) ?? 0) + times);
-    // With no fraction left there is a value for each exponent, which is a bound too.
+    // With all bits of the fraction gone, there is one value for each sign and exponent, which is a bound too.
     while (this.counts.size > VALUES_MAX && this.dropped < FRACTION_BITS) this.coarsen(this.dropped + 1);
   }
 
@@ -81,6 +82,7 @@ export class Percentile implements Accumulator {
       const bucket = coarse(value, dropped);
       counts.set(bucket, (counts.get(bucket) ?? 0) + count);
     }
-    [this.counts, this.dropped] = [counts, dropped];
+    this.counts = counts;
+    this.dropped = dropped;
   }
 }

@@ -1,4 +1,4 @@
-// From a declared aggregate and the schema of its events to a plan. It reads and writes nothing.
+// Plans an aggregate from its config and the schema of its events. It reads and writes nothing.
 
 import type { AggregateConfig } from '../config/config.ts';
 import type { Names } from '../coordination/names.ts';
@@ -15,7 +15,7 @@ import { badSql } from '../sql/tree.ts';
 import type { Measure } from './measures.ts';
 import { measureOf, sketchesIn } from './measures.ts';
 
-/** Each may keep a megabyte, and a window's state must fit in one record. */
+/** Each call of `top` may keep a megabyte, and a window's state must fit in one record. */
 const TOPS_MAX = 4;
 const SKETCHES_PER_EVENT_MAX = 1000;
 const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };

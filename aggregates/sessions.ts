@@ -1,5 +1,6 @@
-// Which open sessions each group of a task has. An event that falls between two of them makes them one.
+// The open sessions of each group of a task. An event that bridges the gap between two sessions merges them.
 
+import assert from 'node:assert/strict';
 import type { Task } from '../runtime/operators/task.ts';
 import { fail } from '../schema/incomputable.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
@@ -7,16 +8,22 @@ import type { Bytes } from '../schema/keys/byte-string.ts';
 const SESSIONS_PREFIX = 's';
 const OPEN_MAX = 100_000;
 
-/** From its first event until the gap after its last. */
+/** A session lasts from its first event until one gap after its last. */
 export type Session = readonly [startMs: number, endMs: number];
 
+/** `extend` relies on this order to find the sessions that an event touches. */
+function assertInOrder(sessions: readonly Session[]): void {
+  const isInOrder = sessions.every(([startMs], at) => at === 0 || sessions[at - 1]![1] <= startMs);
+  assert(isInOrder, "a group's sessions overlap, or are out of order");
+}
+
 export class Sessions {
-  /** In the order of time. */
+  /** The sessions of each group that this transaction has touched, in the order of time. */
   private readonly touched = new Map<Bytes, Session[]>();
 
   constructor(private readonly task: Task) {}
 
-  /** Gives the session that the event is in, and the earlier ones that have gone into it. */
+  /** Gives the session that the event is in, and the sessions that it replaces. */
   extend(group: Bytes, timeMs: number, gapMs: number): { session: Session; absorbed: Session[] } {
     const sessions = this.of(group);
     const after = sessions.findLastIndex(([startMs]) => startMs < timeMs + gapMs) + 1;
@@ -33,20 +40,25 @@ export class Sessions {
 
   close(group: Bytes, startMs: number): void {
     const sessions = this.of(group);
-    sessions.splice(
-      sessions.findIndex((session) => session[0] === startMs),
-      1,
-    );
+    const at = sessions.findIndex((session) => session[0] === startMs);
+    assert(at >= 0, "a window that closes is not among its group's open sessions");
+    sessions.splice(at, 1);
   }
 
   flush(): void {
-    for (const [group, sessions] of this.touched)
+    for (const [group, sessions] of this.touched) {
+      assertInOrder(sessions);
       this.task.write(SESSIONS_PREFIX + group, sessions.length > 0 ? sessions : undefined);
+    }
     this.touched.clear();
   }
 
   private of(group: Bytes): Session[] {
-    if (!this.touched.has(group)) this.touched.set(group, this.task.read(SESSIONS_PREFIX + group) ?? []);
-    return this.touched.get(group)!;
+    const known = this.touched.get(group);
+    if (known) return known;
+    const loaded = this.task.read<Session[]>(SESSIONS_PREFIX + group) ?? [];
+    assertInOrder(loaded);
+    this.touched.set(group, loaded);
+    return loaded;
   }
 }

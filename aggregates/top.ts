@@ -6,11 +6,11 @@ import { savedBytes, type ValueForm } from './value-form.ts';
 const VALUES_MAX = 2000;
 const BYTES_MAX = 2 ** 20;
 
-/** `missed` is how often at most the value had come, and been forgotten, before its count began. */
+/** `missed` is the most times that the value can have come, and been forgotten, before its count began. */
 type Entry = [text: string, count: number, missed: number];
 type Saved = { readonly forgotten: number; readonly entries: Entry[] };
 
-const atMost = ([, count, missed]: Entry): number => count + missed;
+const upperBoundOf = ([, count, missed]: Entry): number => count + missed;
 
 export class Top implements Accumulator {
   private entries = new Map<string, Entry>();
@@ -72,13 +72,14 @@ export class Top implements Accumulator {
 
   private trim(): void {
     if (this.entries.size <= VALUES_MAX && this.textBytes <= BYTES_MAX) return;
-    const ranked = [...this.entries.values()].sort((a, b) => atMost(b) - atMost(a));
-    [this.entries, this.textBytes] = [new Map(), 0];
+    const ranked = [...this.entries.values()].sort((a, b) => upperBoundOf(b) - upperBoundOf(a));
+    this.entries = new Map();
+    this.textBytes = 0;
     for (const entry of ranked) {
       if (this.entries.size >= VALUES_MAX / 2 || this.textBytes >= BYTES_MAX / 2) break;
       this.entries.set(entry[0], entry);
       this.textBytes += savedBytes(entry[0]);
     }
-    this.forgotten = Math.max(this.forgotten, atMost(ranked[this.entries.size]!));
+    this.forgotten = Math.max(this.forgotten, upperBoundOf(ranked[this.entries.size]!));
   }
 }

@@ -1,5 +1,6 @@
 // The windows of one task that a transaction has touched. Each is read from the state once, and written back once.
 
+import assert from 'node:assert/strict';
 import type { Task } from '../runtime/operators/task.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
 import type { Json } from '../schema/to-json.ts';
@@ -7,7 +8,7 @@ import type { Accumulator } from './accumulator.ts';
 import type { Measure } from './measures.ts';
 
 const WINDOW_PREFIX = 'w';
-/** About what one needs of the heap besides its content. */
+/** About what the heap needs for a window, besides its content. */
 const WINDOW_BYTES = 500;
 
 /** A window's name is its start and its group's key. */
@@ -24,20 +25,20 @@ export interface Window {
   endMs: number;
   readonly accumulators: readonly Accumulator[];
   isClosed: boolean;
-  /** How many it has taken in this transaction. */
+  /** How many events it has taken in this transaction. */
   events: number;
 }
 
 type Saved = [by: Bytes, endMs: number, ...accumulators: Json[]];
 
 export class Windows {
-  /** Null is one that is gone, with its row. */
+  /** A null stands for a window that has been removed, and whose row must be deleted. */
   private readonly touched = new Map<Bytes, Window | null>();
 
   constructor(
     private readonly task: Task,
     private readonly measures: readonly Measure[],
-    /** Is told about how many bytes each newly touched window has. */
+    /** It is called with the approximate size of each window that is newly touched. */
     private readonly onTouch: (sizeBytes: number) => void,
   ) {}
 
@@ -47,6 +48,7 @@ export class Windows {
     const saved = this.task.read<Saved>(WINDOW_PREFIX + name);
     if (!saved) return undefined;
     const [by, endMs, ...states] = saved;
+    assert(states.length === this.measures.length, 'a stored window does not have one state for each measure');
     const window = this.create(name, by, endMs);
     for (const [at, accumulator] of window.accumulators.entries()) accumulator.merge(states[at] as never);
     this.onTouch(this.task.readBytes);
@@ -67,6 +69,7 @@ export class Windows {
 
   flush(emit: (name: Bytes, window: Window | null) => void): void {
     for (const [name, window] of this.touched) {
+      // A closed window lives on only as its row in the output.
       const isKept = window !== null && !window.isClosed;
       const saved = isKept ? [window.by, window.endMs, ...window.accumulators.map((one) => one.save())] : undefined;
       this.task.write(WINDOW_PREFIX + name, saved);

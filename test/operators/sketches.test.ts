@@ -14,7 +14,8 @@ const LAYOUT = new RecordLayout({ type: 'record', name: 'E', fields: [{ name: 'x
 /** Feeds the values in parts, each saved and merged as when sessions become one. */
 function compute(call, values, parts = 1) {
   const { field, start } = measureOf({ name: 'result', call: parseAggregateCall(call) }, LAYOUT);
-  const [whole, out] = [start(), new ByteWriter()];
+  const whole = start();
+  const out = new ByteWriter();
   for (const part of range(parts)) {
     const own = start();
     for (let at = part; at < values.length; at += parts) own.add(values[at]);
@@ -77,10 +78,10 @@ test.each([1, 5])(
 
 test('what sketches grow by within one transaction counts towards the 32 MB that end it', () => {
   const measures = [{ name: 'median', call: parseAggregateCall('approx_percentile(x, 0.5)') }];
-  const join = { operator: { window: { sizeMs: 50, everyMs: 1 }, graceMs: 0, measures } };
-  const aggregator = new Aggregator({ join, group: { columns: [] } }, LAYOUT, {
-    frame: () => new ByteWriter(),
-    row() {},
+  const stage = { window: { sizeMs: 50, everyMs: 1 }, graceMs: 0, measures };
+  const aggregator = new Aggregator({ stage, group: { columns: [] } }, LAYOUT, {
+    startValue: () => new ByteWriter(),
+    addRow() {},
   });
   const stored = new Map();
   const task = new Task(0, stored);

@@ -21,7 +21,7 @@ const OPTIONS = z.strictObject({
   into: z.string().default('country'),
 });
 
-/** Some makers' files have the code at the top. */
+/** Some vendors' files have the country's code as a top-level field. */
 type Entry = CountryResponse & { readonly country_code?: string };
 
 function openDatabase(path: string): Reader<Entry> {
@@ -39,7 +39,7 @@ export function countryOfIp(options: CountryOptions, { directory = '.' } = {}): 
   const database = openDatabase(resolve(directory, file));
   return enrich((event) => {
     if (!(field in event)) throw new Error(`the event has no field "${field}"`);
-    // A server that listens on both kinds of address writes the older kind within the newer.
+    // A server that listens on both IPv4 and IPv6 writes an IPv4 address in its IPv6 form, ::ffff:1.2.3.4.
     const address = String(event[field])
       .trim()
       .replace(/^::ffff:(?=\d+\.)/i, '');

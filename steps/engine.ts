@@ -4,6 +4,7 @@ import { operatorEngine } from '../runtime/operators/operator-engine.ts';
 import { loadSteps } from './load-steps.ts';
 import { planSteps } from './plan.ts';
 import { Stepper } from './stepper.ts';
+
 export function stepsEngine(worker: WorkerContext, config: StepsConfig): Engine {
   return operatorEngine(worker, config, async (schemas) => {
     const steps = await loadSteps(config);

@@ -1,16 +1,19 @@
-// What steps keep under one value of `by`, as one event or timer sees it. It counts only once that has gone through.
+// The state that steps keep under one value of `by`, as one invocation sees it. Only `commit` passes changes on.
 
 import type { Task } from '../runtime/operators/task.ts';
 import { fail } from '../schema/incomputable.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
 import { toBytes } from '../schema/keys/byte-string.ts';
 
-const [VALUE_PREFIX, TIMERS_PREFIX, ROW_PREFIX] = ['v', 'k', 'r'];
+const VALUE_PREFIX = 'v';
+const TIMERS_PREFIX = 'k';
+const ROW_PREFIX = 'r';
 const KEY_LENGTH_MAX = 1024;
 const VALUE_LENGTH_MAX = 2 ** 20;
 const CHANGES_LENGTH_MAX = 2 ** 24;
 const TIMERS_MAX = 1000;
 
+/** It is stored as JSON, and its digest is the id of its firing, so its keys and their order must stay. */
 export interface Timer {
   readonly dueMs: number;
   readonly step: string;
@@ -20,7 +23,7 @@ export interface Timer {
 }
 
 /** A fold's row, with the digest of the schema that it was made under. */
-type StoredRow = readonly [shape: string, row: unknown];
+type StoredRow = readonly [schemaDigest: string, row: unknown];
 
 export const groupOfTimer = (name: Bytes): Bytes => name.slice(TIMERS_PREFIX.length);
 
@@ -30,10 +33,10 @@ function checkedName(name: unknown): string {
 }
 
 export class GroupState {
-  /** As JSON, so that a step which goes on to alter the value does not alter the state. */
+  /** The values are kept as JSON, so that a step which goes on to alter the value does not alter the state. */
   private readonly changes = new Map<Bytes, string | undefined>();
   private changesLength = 0;
-  private saved: readonly Timer[] | undefined;
+  private savedTimers: readonly Timer[] | undefined;
   private changedTimers: readonly Timer[] | undefined;
 
   constructor(
@@ -41,10 +44,10 @@ export class GroupState {
     private readonly group: Bytes,
   ) {}
 
-  /** Earliest first. */
+  /** The group's timers, earliest first. */
   get timers(): readonly Timer[] {
-    this.saved ??= this.task.read<Timer[]>(TIMERS_PREFIX + this.group) ?? [];
-    return this.changedTimers ?? this.saved;
+    this.savedTimers ??= this.task.read<Timer[]>(TIMERS_PREFIX + this.group) ?? [];
+    return this.changedTimers ?? this.savedTimers;
   }
 
   get row(): StoredRow | undefined {
@@ -59,7 +62,7 @@ export class GroupState {
     return this.read(this.keyOf(step, key));
   }
 
-  /** Undefined deletes. */
+  /** An undefined value deletes the key. */
   set(step: string, key: string, value: unknown): void {
     this.write(this.keyOf(step, key), value);
   }
@@ -75,15 +78,17 @@ export class GroupState {
     this.changedTimers = this.timers.filter((timer) => timer.step !== step || timer.name !== name);
   }
 
-  /** The task has one timer for the group, at the time of its earliest. */
+  /** Passes the changes to the task, which keeps only one timer for the group, at the time of the group's earliest. */
   commit(): void {
     const { task, changedTimers } = this;
     for (const [key, json] of this.changes) task.writeJson(key, json);
     if (!changedTimers) return;
-    const [key, before, now] = [TIMERS_PREFIX + this.group, this.saved![0], changedTimers[0]];
-    if (before || now) task.write(key, now && changedTimers);
-    if (before) task.clearTimer(before.dueMs, key);
-    if (now) task.setTimer(now.dueMs, key);
+    const key = TIMERS_PREFIX + this.group;
+    const [oldEarliest] = this.savedTimers!;
+    const [newEarliest] = changedTimers;
+    if (oldEarliest || newEarliest) task.write(key, newEarliest ? changedTimers : undefined);
+    if (oldEarliest) task.clearTimer(oldEarliest.dueMs, key);
+    if (newEarliest) task.setTimer(newEarliest.dueMs, key);
   }
 
   private keyOf(step: string, key: string): Bytes {
@@ -99,8 +104,9 @@ export class GroupState {
   private write(key: Bytes, value: unknown): void {
     const json: string | undefined = JSON.stringify(value);
     if (json && json.length > VALUE_LENGTH_MAX) fail(`a value is longer than ${VALUE_LENGTH_MAX} characters as JSON`);
-    this.changesLength +=
-      (this.changes.has(key) ? -(this.changes.get(key)?.length ?? 0) : key.length) + (json?.length ?? 0);
+    if (this.changes.has(key)) this.changesLength -= this.changes.get(key)?.length ?? 0;
+    else this.changesLength += key.length;
+    this.changesLength += json?.length ?? 0;
     if (this.changesLength > CHANGES_LENGTH_MAX) fail(`one event stores more than ${CHANGES_LENGTH_MAX} characters`);
     this.changes.set(key, json);
   }

@@ -1,10 +1,11 @@
-// The way of one event or timer through the steps, with all that it derives. It has no effect until it has ended well.
+// Runs one event or timer through the steps, with all the events that it derives. Its output and its changes of state
+// are only gathered here, so that an invocation which fails has no effect.
 import { isMapping } from '../base/mapping.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { Place } from '../config/place.ts';
 import { fail } from '../schema/incomputable.ts';
 import type { GroupState, Timer } from './group-state.ts';
-import { type NamedStep, sharedState } from './load-steps.ts';
+import { type NamedStep, sharedStateError } from './load-steps.ts';
 import type { Encoded, OutputEncoder } from './output-encoder.ts';
 import type { Fields, StepContext } from './step.ts';
 import type { StepTables } from './step-tables.ts';
@@ -13,48 +14,51 @@ const DEPTH_MAX = 16;
 const DERIVED_MAX = 10_000;
 const OUTPUT_BYTES_MAX = 2 ** 24;
 
-export interface Course {
+/** What all the invocations of one operator have in common. */
+export interface StepChain {
   readonly steps: readonly NamedStep[];
   readonly encoder: OutputEncoder;
   readonly tables: StepTables;
   readonly place: Place;
-  /** The one step of each name that has used state. */
-  readonly keepers: Map<string, NamedStep>;
+  /** State is stored under a step's name, so only one step of each name may use it. This holds the first that did. */
+  readonly stateOwners: Map<string, NamedStep>;
 }
 
-export interface Cause {
+/** The event or the timer that starts an invocation. */
+export interface Trigger {
+  /** The ids of derived events are made from it. */
   readonly id: string;
   readonly timeMs: number;
   readonly isTimer: boolean;
-  /** Undefined where the steps have no `by`. */
+  /** It is undefined if the steps have no `by`. */
   readonly state: GroupState | undefined;
-  /** The fields of `by`, which a fold's row is given. */
+  /** Gives the fields of `by`, which are set in a fold's row. */
   keyFields(): Fields;
 }
 
-export class Passage {
-  /** `number` is 0 for the event itself, and counts those that were derived. */
+export class Invocation {
+  /** The events to write. `number` is 0 for the input event, and counts the derived events from 1. */
   readonly events: (Encoded & { readonly number: number })[] = [];
-  /** The entity's new row, or null if that is deleted. */
+  /** The fold's new row. It is null if the row is deleted, and undefined if it stays as it is. */
   row: Encoded | null | undefined;
-  /** The one whose function is being called. */
+  /** The step whose function is running, for the message of a failure. */
   step: NamedStep | undefined;
   private readonly queue: { readonly event: Fields; readonly depth: number }[] = [];
   private outputBytes = 0;
 
   constructor(
-    private readonly course: Course,
-    private readonly cause: Cause,
+    private readonly chain: StepChain,
+    private readonly trigger: Trigger,
   ) {}
 
-  ofEvent(event: Fields): void {
+  runEvent(event: Fields): void {
     this.queue.push({ event, depth: 0 });
     this.drain();
   }
 
   /** A timer whose step has left the config does nothing. */
-  ofTimer({ step: owner, name }: Timer): void {
-    const step = this.course.steps.find((one) => one.name === owner && one.onTimer);
+  runTimer({ step: owner, name }: Timer): void {
+    const step = this.chain.steps.find((one) => one.name === owner && one.onTimer);
     if (!step?.onTimer) return;
     if (step.kind === 'fold') this.setRow(this.call(step, step.onTimer, this.storedRow, name));
     else this.enqueue(this.call(step, step.onTimer, name), 1);
@@ -62,40 +66,46 @@ export class Passage {
   }
 
   private get state(): GroupState {
-    if (this.cause.state) return this.cause.state;
-    throw this.course.place.error(`step ${this.step!.name} keeps state`, 'Say in by whose state it is.');
+    if (this.trigger.state) return this.trigger.state;
+    throw this.chain.place.error(`step ${this.step!.name} keeps state`, 'Say in by whose state it is.');
   }
 
   private get storedRow(): unknown {
-    const [{ encoder }, [shape, row] = []] = [this.course, this.state.row];
-    return shape === undefined || shape === encoder.shape ? row : encoder.adapt(row);
+    const { encoder } = this.chain;
+    const [schemaDigest, row] = this.state.row ?? [];
+    return schemaDigest === undefined || schemaDigest === encoder.schemaDigest ? row : encoder.adapt(row);
   }
 
-  /** Were state to go by the place in a list, an edit of the list would give one step another's. */
+  /**
+   * Steps of one name cannot be told apart by their position, since an edit of the list would then swap their state.
+   */
   private stateOf(step: NamedStep): GroupState {
-    const { keepers, place } = this.course;
-    if (!keepers.has(step.name)) keepers.set(step.name, step);
-    if (keepers.get(step.name) !== step) throw sharedState(step.name, place);
+    const { stateOwners, place } = this.chain;
+    if (!stateOwners.has(step.name)) stateOwners.set(step.name, step);
+    if (stateOwners.get(step.name) !== step) throw sharedStateError(step.name, place);
     return this.state;
   }
 
   private drain(): void {
     for (const [at, { event, depth }] of this.queue.entries()) {
-      const output = this.pass(event, depth);
+      const output = this.runSteps(event, depth);
       this.step = undefined;
       if (!output) continue;
-      const encoded = this.course.encoder.encode(output);
+      const encoded = this.chain.encoder.encode(output);
       this.outputBytes += encoded.body.length;
       if (this.outputBytes > OUTPUT_BYTES_MAX) fail(`one event leads to more than ${OUTPUT_BYTES_MAX} bytes`);
-      this.events.push({ ...encoded, number: at + Number(this.cause.isTimer) });
+      this.events.push({ ...encoded, number: at + Number(this.trigger.isTimer) });
     }
   }
 
   /** Gives the event as it comes out of the last step, if it does. */
-  private pass(given: Fields, depth: number): Fields | undefined {
+  private runSteps(given: Fields, depth: number): Fields | undefined {
     let event = given;
-    for (const step of this.course.steps) {
-      if (step.kind === 'fold') return void this.setRow(this.call(step, step.onEvent, this.storedRow, event));
+    for (const step of this.chain.steps) {
+      if (step.kind === 'fold') {
+        this.setRow(this.call(step, step.onEvent, this.storedRow, event));
+        return undefined;
+      }
       const result = this.call(step, step.onEvent, event);
       if (step.kind === 'filter' && !result) return undefined;
       if (step.kind === 'derive') this.enqueue(result, depth + 1);
@@ -112,10 +122,10 @@ export class Passage {
   }
 
   private setRow(result: unknown): void {
-    const { encoder } = this.course;
+    const { encoder } = this.chain;
     if (result === undefined || (result === null && this.state.row === undefined)) return;
-    this.row = result === null ? null : encoder.encode({ ...asFields(result), ...this.cause.keyFields() });
-    this.state.row = this.row ? [encoder.shape, encoder.decode(this.row)] : undefined;
+    this.row = result === null ? null : encoder.encode({ ...asFields(result), ...this.trigger.keyFields() });
+    this.state.row = this.row ? [encoder.schemaDigest, encoder.decode(this.row)] : undefined;
   }
 
   private call(step: NamedStep, work: NamedStep['onEvent'], ...args: unknown[]): unknown {
@@ -123,7 +133,7 @@ export class Passage {
     const result = work(...([...args, this.contextOf(step)] as never[]));
     if (!(result instanceof Promise)) return result;
     result.catch(() => undefined);
-    throw this.course.place.error(
+    throw this.chain.place.error(
       `step ${step.name} is async`,
       'A replay must give the same result: take data from tables.',
     );
@@ -131,7 +141,7 @@ export class Passage {
 
   private contextOf(own: NamedStep): StepContext {
     const { name: step, onTimer } = own;
-    const { id, timeMs, isTimer } = this.cause;
+    const { id, timeMs, isTimer } = this.trigger;
     return {
       time: timeMs,
       store: {
@@ -140,14 +150,14 @@ export class Passage {
         delete: (key) => this.stateOf(own).set(step, key, undefined),
       },
       setTimer: (time, name = '') => {
-        if (!onTimer) throw this.course.place.error(`step ${step} sets a timer, and has no onTimer`, 'Give it one.');
+        if (!onTimer) throw this.chain.place.error(`step ${step} sets a timer, and has no onTimer`, 'Give it one.');
         if (!(typeof time === 'number' && time >= 0 && time <= FOREVER_MS))
           fail("a timer's time is not milliseconds since 1970");
         if (isTimer && time <= timeMs) fail('a timer sets one that is not later');
         this.stateOf(own).setTimer({ dueMs: Math.ceil(time), step, name, cause: id });
       },
       clearTimer: (name = '') => this.stateOf(own).clearTimer(step, name),
-      lookup: (table, ...key) => this.course.tables.find(table, key, timeMs) as never,
+      lookup: (table, ...key) => this.chain.tables.find(table, key, timeMs) as never,
     };
   }
 }

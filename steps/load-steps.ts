@@ -10,7 +10,7 @@ import * as api from './api.ts';
 import type { SingleStep } from './step.ts';
 
 export interface NamedStep extends SingleStep {
-  /** Of the innermost export that holds it. Its state lies under this. */
+  /** The name of the innermost export that holds the step. Its state is stored under this name. */
   readonly name: string;
 }
 
@@ -22,7 +22,7 @@ async function importModule(path: string | undefined, place: Place): Promise<Rec
   if (path === undefined) return {};
   if (!existsSync(path)) throw place.error(`there is no file ${displayPath(path)}`, 'Paths are relative to this file.');
   const { createJiti } = await import('jiti');
-  // The module gets these from the Evert that runs it, wherever that is installed.
+  // The module's imports from 'evert' resolve to the running Evert, so the user's folder need not have it installed.
   const options = { virtualModules: { evert: api }, fsCache: false, moduleCache: false, interopDefault: false };
   return createJiti(import.meta.url, options)
     .import<Record<string, unknown>>(path)
@@ -34,7 +34,8 @@ async function importModule(path: string | undefined, place: Place): Promise<Rec
     });
 }
 
-function make(name: string, found: unknown, options: unknown, place: Place): unknown {
+/** An export is either a step, or a function that makes one from options. */
+function instantiate(name: string, found: unknown, options: unknown, place: Place): unknown {
   if (typeof found !== 'function') {
     if (options !== undefined) throw place.error(`${name} takes no options`, 'Export a function that makes the step.');
     return found;
@@ -48,11 +49,11 @@ function make(name: string, found: unknown, options: unknown, place: Place): unk
   }
 }
 
-export function sharedState(name: string, place: Place): Error {
+export function sharedStateError(name: string, place: Place): Error {
   return place.error(`several steps in ${name} keep state`, 'Export each of them under a name of its own.');
 }
 
-/** Takes lists apart. A name that is used again gets a number. */
+/** Flattens nested lists of steps, and names each step. An export that is used again gets a number after its name. */
 class Flattener {
   private readonly uses = new Map<string, number>();
   private count = 0;
@@ -60,10 +61,11 @@ class Flattener {
   constructor(private readonly exported: ReadonlyMap<unknown, string>) {}
 
   steps(made: unknown, exportName: string, place: Place): NamedStep[] {
-    const use = this.uses.set(exportName, (this.uses.get(exportName) ?? 0) + 1).get(exportName)!;
+    const use = (this.uses.get(exportName) ?? 0) + 1;
+    this.uses.set(exportName, use);
     const name = use === 1 ? exportName : `${exportName}.${use}`;
     const steps = this.within(made, name, place);
-    if (steps.filter((step) => step.name === name && step.onTimer).length > 1) throw sharedState(name, place);
+    if (steps.filter((step) => step.name === name && step.onTimer).length > 1) throw sharedStateError(name, place);
     return steps;
   }
 
@@ -96,7 +98,7 @@ async function load({ place, module, run, fold, by }: StepsConfig): Promise<Name
         `there is no step "${spelled}"`,
         module ? suggest(spelled, Object.keys(known)) : 'Name its file in module.',
       );
-    const steps = flattener.steps(make(name, known[name], options, at), name, at);
+    const steps = flattener.steps(instantiate(name, known[name], options, at), name, at);
     if (isFold && steps.at(-1)?.kind !== 'fold')
       throw at.error(`${name} is not a fold`, "Make it with fold from 'evert'.");
     if (steps.slice(0, isFold ? -1 : undefined).some(({ kind }) => kind === 'fold'))

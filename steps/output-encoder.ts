@@ -1,4 +1,4 @@
-// From what steps return to the output's Avro.
+// Encodes what steps return as Avro of the output's schema.
 
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
@@ -13,11 +13,11 @@ import type { Fields } from './step.ts';
 
 export interface Encoded {
   readonly body: Span;
-  /** Undefined where the output has no key of its own. */
+  /** It is undefined if the output has no key of its own, and so keeps the input's. */
   readonly key: Span | null | undefined;
 }
 
-/** Dates and undefined go as in JSON, and a bigint as its digits. */
+/** Converts a value to JSON. Dates and undefined go as in `JSON.stringify`, and a bigint becomes its digits. */
 function plain(value: unknown, leftOut: readonly string[] = []): unknown {
   if (typeof value !== 'object' || value === null) return typeof value === 'bigint' ? String(value) : value;
   if (value instanceof Date) return value.toJSON();
@@ -31,10 +31,10 @@ function plain(value: unknown, leftOut: readonly string[] = []): unknown {
 const copyOf = (span: Span): Span => Span.of(Buffer.from(span.view()));
 
 export class OutputEncoder {
-  /** Stands for the schema. */
-  readonly shape: string;
-  private readonly read: (json: unknown) => unknown;
-  private readonly write: (value: unknown) => unknown;
+  /** It is stored with a fold's row, to show whether the schema has changed since. */
+  readonly schemaDigest: string;
+  private readonly fromJson: (json: unknown) => unknown;
+  private readonly toJson: (value: unknown) => unknown;
   private readonly layout: RecordLayout;
   private readonly key: KeyReader | undefined;
   /** The input's fields that the output lacks. Any other unknown field is a mistake. */
@@ -43,8 +43,9 @@ export class OutputEncoder {
 
   constructor(private readonly plan: StepsPlan) {
     const { output, event, key } = plan;
-    [this.read, this.write] = [jsonReader(output.type), jsonWriter(output.type)];
-    this.shape = digest(output.text, 8);
+    this.fromJson = jsonReader(output.type);
+    this.toJson = jsonWriter(output.type);
+    this.schemaDigest = digest(output.text, 8);
     this.layout = new RecordLayout(output.type);
     this.key = key && new KeyReader(this.layout, key);
     const kept = output.type.fields.map(({ name }) => name.toLowerCase());
@@ -53,22 +54,22 @@ export class OutputEncoder {
 
   encode(given: Fields): Encoded {
     const { body } = this;
-    this.plan.output.encode(this.read(plain(given, this.leftOut)), body.clear());
+    this.plan.output.encode(this.fromJson(plain(given, this.leftOut)), body.clear());
     if (body.length > EVENT_BYTES_MAX) fail(`the output is larger than ${EVENT_BYTES_MAX} bytes`);
     if (this.key) this.layout.locate(body);
     const key = this.key?.read(body);
     return { body: copyOf(body), key: key && copyOf(key) };
   }
 
-  /** A row that was stored under an earlier schema, as this one has it. */
+  /** Converts a row that was stored under an earlier schema to the present one. */
   adapt(row: unknown): unknown {
     const { output } = this.plan;
     output.encode(jsonReader(output.type, 'ignore')(row), this.body.clear());
-    return this.write(output.decode(this.body));
+    return this.toJson(output.decode(this.body));
   }
 
-  /** As a reader of the output would see it. */
+  /** Gives the JSON that a reader of the output would see. */
   decode({ body }: Encoded): unknown {
-    return this.write(this.plan.output.decode(body));
+    return this.toJson(this.plan.output.decode(body));
   }
 }

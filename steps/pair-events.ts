@@ -8,7 +8,7 @@ export interface PairOptions {
   readonly field?: string;
   /** The field for the milliseconds between the two. `durationMs` by default. */
   readonly into?: string;
-  /** How long one waits for the other, as the config writes a duration. `1d` by default. */
+  /** How long either event waits for the other, as the config writes a duration. `1d` by default. */
   readonly timeout?: string;
 }
 
@@ -18,6 +18,7 @@ const OPTIONS = z.strictObject({
   timeout: z.string().default('1d').transform(durationMs),
 });
 
+/** An event that waits for its partner. It is stored as JSON, so its keys must stay. */
 interface Half {
   readonly isStart: boolean;
   readonly time: number;
@@ -29,7 +30,7 @@ export function pairEvents(options: PairOptions = {}): Step {
   const { field, into, timeout: timeoutMs } = OPTIONS.parse(options);
   const split = (event: Fields): string[] | null => /^(.+)\.(started|stopped)$/s.exec(event[field]);
 
-  /** They are kept in the order of time. */
+  /** Stores the waiting events, which are in the order of time, and sets a timer for the earliest. */
   const keep = (name: string, waiting: Half[], { store, setTimer, clearTimer }: StepContext<Half[]>): void => {
     if (waiting[0]) {
       store.set(name, waiting);
@@ -52,7 +53,8 @@ export function pairEvents(options: PairOptions = {}): Step {
     const left = other ? waiting.filter((half) => half !== other) : [...waiting, own].sort((a, b) => a.time - b.time);
     keep(name, left, context);
     if (!other) return undefined;
-    const [start, stop] = own.isStart ? [own, other] : [other, own];
+    const start = own.isStart ? own : other;
+    const stop = own.isStart ? other : own;
     const given = Object.entries(stop.event).filter(([, value]) => value !== null);
     return { ...start.event, ...Object.fromEntries(given), [field]: name, [into]: stop.time - start.time };
   };

@@ -1,4 +1,4 @@
-// From declared steps and the schemas of their inputs to a plan. It reads and writes nothing.
+// Plans steps from their config and the schemas of their inputs. It reads and writes nothing.
 
 import type { StepsConfig } from '../config/config.ts';
 import type { KeyPart } from '../coordination/cuts.ts';

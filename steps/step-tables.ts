@@ -1,4 +1,4 @@
-// The tables that steps read.
+// Serves `context.lookup`: the row of a table as of an event's time, as plain JSON.
 
 import { Span } from '../base/bytes.ts';
 import { matchName, suggest } from '../base/nearest.ts';
@@ -23,7 +23,7 @@ export class StepTables {
 
   constructor(
     private readonly plan: StepsPlan,
-    /** By the plan's step. */
+    /** There is one for each of the plan's lookups, in their order. */
     private readonly tables: readonly TablePartition[],
     private readonly counts: StageCounts,
   ) {
@@ -50,7 +50,8 @@ export class StepTables {
         'a step looks up a table that is not listed',
         names.length > 0 ? suggest(table, names) : 'List it in tables.',
       );
-    const [{ matched, row }, { lookup, toJson }] = [plan.lookups[number]!, this.readers[number]!];
+    const { matched, row } = plan.lookups[number]!;
+    const { lookup, toJson } = this.readers[number]!;
     if (key.length !== matched.length)
       throw at.error(
         `the key of ${names[number]} is (${matched.map(({ field }) => field).join(', ')})`,
@@ -66,7 +67,7 @@ export class StepTables {
     if (outcome !== 'null-key' && lookup.mark) counts.marked++;
     if (outcome === 'found') {
       const { buffer, start, end } = lookup.version!.row;
-      // The first byte says that there is a row.
+      // A stored row starts with a byte for the branch of a nullable union, which is not part of the record.
       return toJson(row.decode(new Span().point(buffer, start + 1, end))) as Fields;
     }
     if (outcome !== 'must-wait') counts.misses[outcome]++;

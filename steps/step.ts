@@ -1,10 +1,10 @@
-// What users write steps with.
+// The functions and types with which users write steps.
 
 /** An event or a row as plain JSON: longs and decimals are strings, and times ISO 8601. */
 // biome-ignore lint/suspicious/noExplicitAny: the default for those who do not type their events
 export type Fields = Record<string, any>;
 
-/** Of one step, under the event's values of `by`. Values are kept as JSON. */
+/** The state of one step for the event's values of `by`. Values are kept as JSON. */
 export interface Store<State> {
   get(key: string): State | undefined;
   set(key: string, value: State): void;
@@ -12,10 +12,10 @@ export interface Store<State> {
 }
 
 export interface StepContext<State = unknown> {
-  /** Of the event or the timer, in milliseconds since 1970. */
+  /** The time of the event or the timer, in milliseconds since 1970. */
   readonly time: number;
   readonly store: Store<State>;
-  /** Has `onTimer` called once event time is there. It replaces the step's timer of that name. */
+  /** Has `onTimer` called once event time reaches `time`. It replaces the step's timer of that name. */
   setTimer(time: number, name?: string): void;
   clearTimer(name?: string): void;
   /** The row of one of the `tables` as it was at this time. */
@@ -64,7 +64,7 @@ export function derive<Event = Fields, State = unknown, New = Event>(
   return { kind: 'derive', onEvent, onTimer };
 }
 
-/** Makes an entity's row from its events. Null deletes the row, and nothing leaves it as it is. */
+/** Makes an entity's row from its events. Returning null deletes the row, and returning nothing leaves it as it is. */
 export function fold<Event = Fields, Row = Fields, State = unknown>(
   onEvent: (row: Row | undefined, event: Event, context: StepContext<State>) => OrNothing<Row | null>,
   {

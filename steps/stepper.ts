@@ -1,3 +1,4 @@
+// The operator of steps. It makes an invocation of each event and timer, and applies its effects or dead-letters it.
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
@@ -16,17 +17,17 @@ import { partsOfKey } from '../schema/keys/key-parts.ts';
 import { jsonOfKeyPart } from '../schema/keys/typed-key.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 import { GroupState, groupOfTimer } from './group-state.ts';
-import { type Cause, type Course, Passage } from './invocation.ts';
+import { Invocation, type StepChain, type Trigger } from './invocation.ts';
 import type { NamedStep } from './load-steps.ts';
 import { OutputEncoder } from './output-encoder.ts';
 import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
 import { StepTables } from './step-tables.ts';
 
-/** A timer that keeps setting the next one gets the rest in later rounds. */
+/** A timer that keeps setting the next one must not block the worker, so the rest fire in later rounds. */
 const FIRINGS_IN_A_ROW_MAX = 1000;
 const DETAIL_LENGTH_MAX = 1000;
-const ID = HEADER.id.text();
+const ID_HEADER = HEADER.id.text();
 
 export class Stepper implements Operator {
   readonly needsOrder = true;
@@ -35,10 +36,10 @@ export class Stepper implements Operator {
   readonly eventsPerSizeCheck = 2;
   heldBytes = 0;
   private readonly outputs: Outputs;
-  private readonly course: Course;
+  private readonly chain: StepChain;
   private readonly toJson: (event: unknown) => unknown;
-  /** Whether all of a key's events come from one partition, whose own time can then put the timers among them. */
-  private readonly isInPlace: boolean;
+  /** If a group's events all come from one partition, that partition's event time orders the timers among them. */
+  private readonly isInputPartitionedByGroup: boolean;
   /** The rows that have changed since the last flush. */
   private readonly rows = new Map<Bytes, Span | null>();
   private readonly headers = new HeaderWriter();
@@ -50,23 +51,23 @@ export class Stepper implements Operator {
   ) {
     const { stage, event, repartitions } = plan;
     this.outputs = outputs;
-    this.course = {
+    this.chain = {
       steps,
       encoder: new OutputEncoder(plan),
       tables: new StepTables(plan, tables, counts),
       place: stage.place,
-      keepers: new Map(),
+      stateOwners: new Map(),
     };
     this.toJson = jsonWriter(event.type);
-    this.isInPlace = stage.input.kind === 'stream' && repartitions[0]?.isNeeded === false;
+    this.isInputPartitionedByGroup = stage.input.kind === 'stream' && repartitions[0]?.isNeeded === false;
   }
 
   awaited(timeMs: number): TablePartition | undefined {
-    return this.course.tables.awaited(timeMs);
+    return this.chain.tables.awaited(timeMs);
   }
 
   timersBefore({ headers, timeMs }: Event): number | undefined {
-    return this.isInPlace ? Math.max(timeMs, clockBefore(headers)) : undefined;
+    return this.isInputPartitionedByGroup ? Math.max(timeMs, clockBefore(headers)) : undefined;
   }
 
   take(
@@ -75,12 +76,12 @@ export class Stepper implements Operator {
     { body, headers, timeMs }: Event,
     key: Span | null,
   ): OperatorFailure | undefined {
-    const cause = this.causeOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
-    const passage = new Passage(this.course, cause);
+    const trigger = this.triggerOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
+    const invocation = new Invocation(this.chain, trigger);
     const event = this.toJson(this.plan.event.decode(body)) as Fields;
-    const refusal = attempt(passage, () => passage.ofEvent(event));
-    if (!refusal) this.settle(task, group, cause, passage, key, headers);
-    return refusal;
+    const failure = attempt(invocation, () => invocation.runEvent(event));
+    if (!failure) this.applyEffects(task, group, trigger, invocation, key, headers);
+    return failure;
   }
 
   fire(task: Task, _dueMs: number, name: Bytes, untilMs: number): void {
@@ -100,11 +101,11 @@ export class Stepper implements Operator {
       if (!timer || timer.dueMs > untilMs || this.awaited(timer.dueMs)) return true;
       state.clearTimer(timer.step, timer.name);
       state.commit();
-      const cause = this.causeOf(task, group, digest(timer, 24), timer.dueMs, true);
-      const passage = new Passage(this.course, cause);
-      const refusal = attempt(passage, () => passage.ofTimer(timer));
-      if (refusal) this.rejectTimer(group, timer.dueMs, refusal);
-      else this.settle(task, group, cause, passage, new ByteWriter().latin1(group), NO_HEADERS);
+      const trigger = this.triggerOf(task, group, digest(timer, 24), timer.dueMs, true);
+      const invocation = new Invocation(this.chain, trigger);
+      const failure = attempt(invocation, () => invocation.runTimer(timer));
+      if (failure) this.rejectTimer(group, timer.dueMs, failure);
+      else this.applyEffects(task, group, trigger, invocation, new ByteWriter().latin1(group), NO_HEADERS);
     }
     return false;
   }
@@ -117,7 +118,7 @@ export class Stepper implements Operator {
     );
   }
 
-  private causeOf(task: Task, group: Bytes, id: string, timeMs: number, isTimer: boolean): Cause {
+  private triggerOf(task: Task, group: Bytes, id: string, timeMs: number, isTimer: boolean): Trigger {
     const keyFields = (): Fields => {
       const { tableKey, output } = this.plan;
       const parts = partsOfKey(fromBytes(group), tableKey!.length);
@@ -128,46 +129,46 @@ export class Stepper implements Operator {
     return { id, timeMs, isTimer, state: this.plan.group && new GroupState(task, group), keyFields };
   }
 
-  private settle(
+  private applyEffects(
     task: Task,
     group: Bytes,
-    cause: Cause,
-    { events, row }: Passage,
+    trigger: Trigger,
+    { events, row }: Invocation,
     key: Span | null,
-    own: Headers,
+    inputHeaders: Headers,
   ): void {
     const { outputs, headers } = this;
-    cause.state?.commit();
+    trigger.state?.commit();
     if (row !== undefined) {
       this.rows.set(group, row?.body ?? null);
       this.heldBytes += group.length + (row?.body.length ?? 0);
     }
     for (const event of events) {
       if (event.number > 0) {
-        keepHeaders(own, (name) => name !== ID, headers);
-        // Without the name, it could be the id of an event that earlier steps derived from the same one.
-        headers.add(HEADER.id, Span.of(`${cause.id}+${this.plan.stage.name}.${event.number}`));
+        keepHeaders(inputHeaders, (name) => name !== ID_HEADER, headers);
+        // Without the stage's name, the id could equal one that an earlier stage derived from the same event.
+        headers.add(HEADER.id, Span.of(`${trigger.id}+${this.plan.stage.name}.${event.number}`));
       }
       const value = outputs.startValue().span(event.body);
       outputs.addEvent(
         task.number,
-        cause.timeMs,
+        trigger.timeMs,
         event.key === undefined ? key : event.key,
         value,
-        event.number > 0 ? headers : own,
+        event.number > 0 ? headers : inputHeaders,
       );
     }
   }
 }
 
 /** A mistake in the config, or a failure of the disk, is not the event's fault and stops the part. */
-function attempt(passage: Passage, work: () => void): OperatorFailure | undefined {
+function attempt(invocation: Invocation, work: () => void): OperatorFailure | undefined {
   try {
     work();
     return undefined;
   } catch (error) {
     if (error instanceof EvertError || isLevelFailure(error)) throw error;
-    const subject = passage.step ? `step ${passage.step.name}` : 'its steps';
+    const subject = invocation.step ? `step ${invocation.step.name}` : 'its steps';
     if (error instanceof Misfit)
       return new OperatorFailure(
         'its output does not fit the schema',

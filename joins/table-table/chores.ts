@@ -1,5 +1,7 @@
-// Work that needs a walk through the task's state. It is stored with that state, and done a slice at a time and in
-// turns, so it goes on after a kill and a large chore holds up no other.
+// A chore is a background task that needs a scan of the task's state, such as rewriting every row that uses a changed
+// value. It is stored with that state, and done a slice at a time and in turns, so it goes on after a kill and a large
+// chore blocks no other.
+
 import { tuning } from '../../base/tuning.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
 import type { TaskState } from '../../store/task-state.ts';
@@ -53,7 +55,10 @@ export class Chores {
       this.turnAfter = name;
       if (isFull()) return;
     }
-    if (isAll) [this.pendingMs, this.turnAfter] = [this.roundMs, undefined];
+    if (isAll) {
+      this.pendingMs = this.roundMs;
+      this.turnAfter = undefined;
+    }
   }
 
   private store(name: Bytes, chore: Chore | undefined): void {

@@ -1,5 +1,6 @@
-// How far a worker's tasks are in time. A change counts as pending for as long as mail or a chore carries its time.
-// The sender of mail lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
+// How far a worker's tasks are in time. A change counts as pending for as long as its time is carried by mail (a record
+// from one task to another, through an internal topic) or by a chore (a stored background task). The sender of mail
+// lets it go only once the receiver's cut has it, so the least of all workers' cuts never misses any.
 
 import type { PartContext } from '../../coordination/context.ts';
 import type { StageCut } from '../../coordination/cuts.ts';

@@ -1,4 +1,7 @@
-// A task as the holder of what its share of the looked-up values find. It tells the homes that follow them of each change.
+// A task as a holder: the one task that keeps the rows which a looked-up value finds. A home is a task with base rows.
+// It follows the values that they look up, and the holder sends it each change as mail, which is a record from one task
+// to another. A group of rows that share a value is read again in a chore, which is a stored background task.
+
 import { ByteWriter } from '../../base/bytes.ts';
 import { RECORD_BYTES_MAX } from '../../log/record-batch-builder.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
@@ -39,7 +42,8 @@ export class Holder {
     const { state, post, task } = this;
     const placeKey = keyOf(KEY.place, lookup, key);
     const name = place && `${place.value}\0${place.sortKey}${key}`;
-    const [before, after] = [state.get(placeKey), name && `${name.length}:${name}${row}`];
+    const before = state.get(placeKey);
+    const after = name && `${name.length}:${name}${row}`;
     if (before === after) return;
     state.set(placeKey, after);
     const start = (before?.indexOf(':') ?? 0) + 1;
@@ -85,7 +89,8 @@ export class Holder {
 
   private hold(lookup: number, value: Bytes, found: Bytes, timeMs: number): void {
     const { state, post } = this;
-    const [key, step] = [keyOf(KEY.found, lookup, value), this.plan.lookups[lookup]!];
+    const key = keyOf(KEY.found, lookup, value);
+    const step = this.plan.lookups[lookup]!;
     if (found === (state.get(key) ?? NOTHING)) return;
     state.set(key, found === NOTHING ? undefined : found);
     if (step.isAtHome) this.home.refresh(value, timeMs);

@@ -1,4 +1,6 @@
-// A task as the home of its base rows. It alone writes their output, from what it holds at that moment. An answer is kept
+// A task as the home of the base rows in its partition. It alone writes their output, from what it holds at that
+// moment. It asks for a looked-up value by mail, which is a record from one task to another. The rows that look a value
+// up are its askers, and a new answer rewrites them in a chore, which is a stored background task. An answer is kept
 // under the value that it is for, so one for a value that a row has left can never reach that row.
 
 import { Span } from '../../base/bytes.ts';
@@ -89,7 +91,8 @@ export class Home {
   }
 
   takeAnswer(lookup: number, value: Bytes, found: Bytes, timeMs: number): void {
-    const [key, { global }] = [keyOf(KEY.answer, lookup, value), this.plan.lookups[lookup]!.lookup];
+    const key = keyOf(KEY.answer, lookup, value);
+    const { global } = this.plan.lookups[lookup]!.lookup;
     const known = this.state.get(key) ?? (global ? NOTHING : undefined);
     // With no entry, we have stopped following the value.
     if (known === undefined || known === found) return;

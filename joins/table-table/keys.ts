@@ -1,5 +1,8 @@
-// What a task keeps, and what tasks tell one another. A key is one of these letters, a lookup's number, and the rest.
-// Keys and values of Postgres never hold a NUL, so that can part them.
+// The keys of a task's state and of mail, which is the records that tasks send one another. A base row's home is the
+// task of its partition, an asker is a base row that looks a value up, and a chore is a stored background task. A key
+// is one of these letters, a lookup's number, and the rest. Keys and values of Postgres never hold a NUL, so that can
+// separate them.
+
 import type { Bytes } from '../../schema/keys/byte-string.ts';
 
 export const KEY = {

@@ -1,4 +1,7 @@
-// Works out a join of tables from its tables' topics alone, as one task with a temporary state.
+// Works out a join of tables from its tables' topics alone, as one task with a temporary state. That task is the home
+// of every base row, which means that it writes the row's output. So no mail (records between tasks) goes through the
+// log, and only the chores (stored background tasks) must be run to their end.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join as joinPath } from 'node:path';

@@ -1,3 +1,6 @@
+// Sets up a join of tables: its version, its output, its changelog, and the topic for mail, which is the records that
+// its tasks send one another.
+
 import { digest } from '../../base/digest.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { AnyTable, TableJoinConfig } from '../../config/config.ts';
@@ -19,6 +22,7 @@ import type { TableSource } from '../../store/table-source.ts';
 import { MAIL_INPUT } from './table-joiner.ts';
 import { planTableJoin, STATE_FORMAT, tablesRead } from './table-plan.ts';
 import { TableJoinProcessor } from './table-processor.ts';
+
 export function tableJoinEngine(worker: WorkerContext, join: TableJoinConfig): Engine {
   const { context, registry, directory } = worker;
   const { log, names } = context;

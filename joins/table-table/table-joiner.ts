@@ -1,4 +1,7 @@
-// The tasks of one worker in a join of tables: it hands each record and each mail to the one whose it is.
+// The tasks of one worker in a join of tables. It passes each table's record, and each mail (a record from another
+// task), to its task. A task is both the home of its base rows, whose output it writes, and the holder of the rows that
+// some looked-up values find. It also runs the tasks' chores, which are stored background tasks, such as rewriting a
+// value's askers: the base rows that look it up.
 
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import type { AnyTable } from '../../config/config.ts';
@@ -144,7 +147,9 @@ export class TableJoiner implements RecordHandler {
   }
 
   private deliver(to: number, key: Bytes, content: Bytes | undefined, timeMs: number): void {
-    const [{ home, holder }, lookup, rest] = [this.tasks.get(to)!, lookupIn(key), key.slice(2)];
+    const { home, holder } = this.tasks.get(to)!;
+    const lookup = lookupIn(key);
+    const rest = key.slice(2);
     if (key[0] === MAIL.answer) home.takeAnswer(lookup, rest, content!, timeMs);
     else if (key[0] === MAIL.member) holder.takeMember(lookup, rest, content, timeMs);
     else holder.setFollowing(lookup, rest, content!, key[0] === MAIL.follow, timeMs);
@@ -167,7 +172,9 @@ export class TableJoiner implements RecordHandler {
       ...shape.schema.type,
       fields: shape.schema.type.fields.filter(({ name }) => isRead(name)),
     });
-    const [layout, project, projected] = [new RecordLayout(read.type), projection(read, taken), new ByteWriter()];
+    const layout = new RecordLayout(read.type);
+    const project = projection(read, taken);
+    const projected = new ByteWriter();
     const values = new KeyReader(
       layout,
       matched.map(({ field }) => keySource(findField(read.type, field, ''))),

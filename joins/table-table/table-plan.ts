@@ -1,4 +1,5 @@
-// The plan of a join of tables. Like a view, it keeps the columns that its tables had when its version began.
+// The plan of a join of tables. Like a view, it keeps the columns that its tables had when its version began. A base
+// row's home is the task of its partition.
 
 import { digest } from '../../base/digest.ts';
 import { assertFormat, EvertError, hasCode } from '../../base/errors.ts';

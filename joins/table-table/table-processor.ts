@@ -1,4 +1,5 @@
-// A join of tables, in the worker loop. Each round does the stored chores, takes in rows and mail, and commits.
+// A join of tables, in the worker loop. Each round does the chores (stored background tasks), takes in rows and mail
+// (the records that tasks send one another), and commits.
 
 import { formatCount } from '../../base/format.ts';
 import type { OutputTableCut } from '../../coordination/cuts.ts';

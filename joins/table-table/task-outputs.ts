@@ -1,3 +1,6 @@
+// What the tasks of a join of tables write: output rows, dead letters, and mail, which is the records that they send
+// one another. A home is a task that has base rows.
+
 import { ByteWriter } from '../../base/bytes.ts';
 import { tuning } from '../../base/tuning.ts';
 import type { StageCounts } from '../../coordination/cuts.ts';
@@ -6,6 +9,7 @@ import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import type { Outputs } from '../../runtime/outputs.ts';
 import type { Outside } from './table-joiner.ts';
 import type { TablePlan } from './table-plan.ts';
+
 /** Gives the tasks of a join of tables their way into the worker's outputs, and tells them when to pause for a commit. */
 export class TaskOutputs implements Outside {
   readonly homes: number;

@@ -1,4 +1,5 @@
 // The servers and the folder that the contenders share.
+
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -34,15 +35,16 @@ export class Bench {
     readonly postgres: Server,
     readonly kafka: Server,
     readonly log: KafkaLog,
-    /** The share of each benchmark's full size that is run. */
+    /** The fraction of each benchmark's full size that is run. */
     private readonly scale: number,
     readonly rounds: number,
   ) {}
 
   static async open(scale: number, rounds: number): Promise<Bench> {
-    // Senders are frozen while a backlog is written, and no checkpoint should fall in a timed window.
+    // Postgres's WAL senders are frozen while a backlog is written, and no checkpoint should fall in a timed window.
     const settings = { wal_sender_timeout: 0, max_wal_size: '8GB', shared_buffers: '1GB', autovacuum: 'off' };
-    const [postgres, kafka] = [await startPostgres(settings), await startKafka({ isForSpeed: true })];
+    const postgres = await startPostgres(settings);
+    const kafka = await startKafka({ isForSpeed: true });
     return new Bench(postgres, kafka, await KafkaLog.open({ brokers: kafka.address.split(',') }), scale, rounds);
   }
 

@@ -1,4 +1,5 @@
 // The benchmarks against Debezium.
+
 import { randomBytes } from 'node:crypto';
 import { DAY_MS } from '../base/time.ts';
 import { postgresProgram } from '../dev/postgres.ts';
@@ -70,7 +71,7 @@ export function snapshot(bench: Bench, report: Report): Promise<void> {
       await debezium.capture(name, database.url, 'initial_only');
       return time(debezium.subject, debezium.topicOf(name)).finally(() => debezium.remove(name));
     };
-    await theirs(); // Warms the JVM up.
+    await theirs(); // This run only warms the JVM up.
     report.compare('snapshot', 'perSecond', await inRounds(bench, 'snapshot', { [OURS]: ours, [DEBEZIUM]: theirs }));
   });
 }

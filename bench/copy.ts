@@ -1,4 +1,5 @@
-// The floor under any join: a topic copied batch for batch, in transactions, with no look at its records.
+// Copies a topic batch for batch, in transactions, without reading its records. No join can be faster than this.
+
 import { LENGTH_AT } from '../log/batch-format.ts';
 import { KafkaLog } from '../log/kafka/kafka-log.ts';
 import type { Batch } from '../log/log.ts';
@@ -10,7 +11,9 @@ const COMMIT_BYTES = 8 * 2 ** 20;
 const [brokers = '', from = '', to = ''] = process.argv.slice(2);
 const log = await KafkaLog.open({ brokers: brokers.split(',') });
 const writer = await log.writer(to);
-let [batches, sizeBytes, committing] = [[] as Batch[], 0, Promise.resolve()];
+let batches: Batch[] = [];
+let sizeBytes = 0;
+let committing = Promise.resolve();
 console.log('copying');
 for await (const fetched of scan(log, from, { from: await startOffsets(log, from) })) {
   for (const bytes of fetched.batches) {
@@ -21,5 +24,6 @@ for await (const fetched of scan(log, from, { from: await startOffsets(log, from
   if (sizeBytes < COMMIT_BYTES && fetched.next < fetched.readableEnd) continue;
   await committing;
   committing = writer.commit(batches);
-  [batches, sizeBytes] = [[], 0];
+  batches = [];
+  sizeBytes = 0;
 }

@@ -1,4 +1,5 @@
 // Stands in for a connector, so that a load can be released at one instant.
+
 import { DAY_MS } from '../base/time.ts';
 import { tableTopic } from '../config/topics.ts';
 import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
@@ -28,7 +29,7 @@ export class GivenTables {
   private constructor(
     private readonly project: Project,
     private readonly writer: Writer,
-    /** By topic. */
+    /** The schema id of each table, by its topic. */
     private readonly schemaIds: Readonly<Record<string, number>>,
     private ends: Offsets,
   ) {}
@@ -41,7 +42,8 @@ export class GivenTables {
     partitions: number,
   ): Promise<GivenTables> {
     const { log, registry, context } = project.deployment;
-    const [schemaIds, ends]: [Record<string, number>, Offsets] = [{}, {}];
+    const schemaIds: Record<string, number> = {};
+    const ends: Offsets = {};
     for (const [name, schema] of Object.entries(schemas)) {
       const topic = project.topic(name);
       await log.ensureTopic(topic, tableTopic({ partitions, historyMs: HISTORY_MS }));
@@ -53,7 +55,9 @@ export class GivenTables {
     return new GivenTables(project, await bench.log.writer(project.topic('feed')), schemaIds, ends);
   }
 
-  /** One transaction holds the whole load, by the names of its topics, so its commit starts the clock. */
+  /**
+   * Writes the whole load in one transaction, so that its commit can start the clock. Its keys are the sources' names.
+   */
   async commit(load: Readonly<Record<string, readonly Batch[]>>, timeMs: number): Promise<void> {
     const { project } = this;
     const { topic } = project.deployment.context.feed(CONNECTOR);

@@ -1,4 +1,5 @@
 // Events that are posted over HTTP, until they are durable on the broker.
+
 import { strict as assert } from 'node:assert';
 import { randomUUID } from 'node:crypto';
 import { request } from 'undici';

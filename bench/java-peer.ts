@@ -7,7 +7,7 @@ import { classPathOf, java } from '../dev/java.ts';
 import { CACHE } from '../dev/programs.ts';
 import { Subject } from './subject.ts';
 
-/** The collector with the best throughput, and a heap that is larger than our whole process. */
+/** The peer gets the collector with the best throughput, and a heap that is larger than our whole process. */
 const JVM_OPTIONS = ['-Xms1g', '-Xmx1g', '-XX:+UseParallelGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=error'];
 
 /** Starts a JVM on a peer's jars and its one source file, which is compiled when it has changed. */

@@ -1,5 +1,6 @@
-// Generated profiles, edits and views for the join benchmarks, and what a right join makes of them.
+// Generated profiles, edits and views for the join benchmarks, and the output that a correct join gives for them.
 // All of it is encoded by plain avsc, so that the check owes nothing to Evert's fast paths.
+
 import { readFileSync } from 'node:fs';
 import { crc32c } from '@node-rs/crc32';
 import avro from 'avsc';
@@ -51,7 +52,7 @@ export class JoinData {
   readonly snapshot: readonly Batch[];
   readonly warmUp: Load;
   readonly timed: Load;
-  /** By id. */
+  /** It holds a 1 at the id of each profile that is edited. */
   readonly isEdited: Uint8Array;
   private readonly generator = new Generator(7);
   private viewers: Buffer[] = [];
@@ -74,12 +75,14 @@ export class JoinData {
     return ((rank * 7919) % profiles) + 1;
   }
 
-  /** As many edits as there are profiles, and then a few views to show that they have been taken in. */
+  /**
+   * Makes as many edits as there are profiles, and then a few views whose output shows that the edits have been read.
+   */
   updates(of: 'one' | 'all'): Load {
     const { partitions, profiles } = this.shape;
     const edits = new Records(partitions, PROFILE_TYPE, SCHEMA_IDS.profile);
     const before = [...this.viewers];
-    // Each in a millisecond of its own, so that every version is kept.
+    // Each edit has a millisecond of its own, so that every version is kept.
     for (let id = 1; id <= profiles; id++)
       this.write(edits, ++this.nowMs, this.generator.profile(of === 'all' ? id : 1));
     this.nowMs += 2;

@@ -1,4 +1,5 @@
 // The topics of a stream join's benchmark, and the loads that are timed on them.
+
 import { strict as assert } from 'node:assert';
 import { type Batch, keptTopic } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
@@ -59,7 +60,9 @@ export class JoinFeed {
     return this.tables.commit({ profiles, views }, timeMs);
   }
 
-  /** Times a running contender on a load, and checks what it wrote. One that keeps no history is spared edited rows. */
+  /**
+   * Times a running contender on a load, and checks what it wrote. Edited rows are checked only if it keeps history.
+   */
   async time(subject: Subject, load: Load, keepsHistory: boolean): Promise<Sample> {
     const from = await endOffsets(this.bench.log, this.project.topic(JOIN));
     await this.commit(load.views, load.edits, load.endMs);

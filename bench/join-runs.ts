@@ -12,7 +12,9 @@ const PROFILE_BYTES = 120;
 
 let lastData: JoinData | undefined;
 
-/** 5M views of 1M profiles unless `change` says otherwise. The last data is kept, since making it takes a while. */
+/**
+ * Gives 5M views of 1M profiles, unless `change` says otherwise. The last data is kept, since making it takes a while.
+ */
 export function joinData(bench: Bench, change: Partial<JoinShape> = {}): JoinData {
   const sizes = { profiles: bench.sized(1e6), views: bench.sized(5e6), warmUpViews: bench.sized(5e5) };
   const shape: JoinShape = { ...sizes, partitions: 8, keys: 'skewed', ...change };
@@ -64,7 +66,9 @@ export function ourJoinOnTwoThreads(bench: Bench, data: JoinData, options: FeedO
   });
 }
 
-/** Even the versioned store gives an older row when a view is fetched before its edit, so edited keys are not checked. */
+/**
+ * Even the versioned store gives an older row when a view is fetched before its edit, so edited keys are not checked.
+ */
 export function streamsJoin(bench: Bench, data: JoinData, options: StreamsOptions): Promise<Sample> {
   return withFeed(bench, data, options, (feed) =>
     warmAndTime(feed, data, startStreams(bench, feed.project, options), false),

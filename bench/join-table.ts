@@ -1,4 +1,5 @@
 // People with their company's name, kept current, against the foreign-key join of Kafka Streams.
+
 import { strict as assert } from 'node:assert';
 import { crc32c } from '@node-rs/crc32';
 import avro from 'avsc';
@@ -38,14 +39,19 @@ interface Load {
   readonly batches: Readonly<Record<keyof typeof SCHEMAS, readonly Batch[]>>;
   readonly changes: number;
   readonly timeMs: number;
-  /** By id, the checksum of the row that the output must end with. */
+  /** At each person's id, this has the checksum of the row that the output must end with. */
   readonly expected: Uint32Array;
 }
 
-/** A warm-up with a tenth of the people; the rest of them; and then a tenth move, and a tenth of the companies are renamed. */
+/**
+ * The first load warms up with a tenth of the people, and the second has the rest. In the third, a tenth of both tables
+ * change.
+ */
 function makeLoads(peopleCount: number): Load[] {
-  const [generator, companyCount] = [new Generator(7), peopleCount / PEOPLE_PER_COMPANY];
-  const [employers, people] = [[] as Buffer[], [] as { companyId: number; bytes: Buffer }[]];
+  const generator = new Generator(7);
+  const companyCount = peopleCount / PEOPLE_PER_COMPANY;
+  const employers: Buffer[] = [];
+  const people: { companyId: number; bytes: Buffer }[] = [];
   const ids = (first: number, last: number): number[] =>
     Array.from({ length: last - first + 1 }, (_, at) => first + at);
   const some = (count: number): number[] => Array.from({ length: count / 10 }, () => generator.upTo(count));
@@ -56,7 +62,8 @@ function makeLoads(peopleCount: number): Load[] {
   ] as const;
   return changed.map(([companyIds, personIds], step) => {
     const timeMs = Date.now() - HOUR_MS + step * MINUTE_MS;
-    const [companies, persons] = [new Records(PARTITIONS, COMPANY, 1), new Records(PARTITIONS, PERSON, 2)];
+    const companies = new Records(PARTITIONS, COMPANY, 1);
+    const persons = new Records(PARTITIONS, PERSON, 2);
     for (const id of companyIds) {
       const name = generator.job().company;
       companies.add(id, timeMs, { id, name });
@@ -87,13 +94,12 @@ async function timeLoads(bench: Bench, loads: readonly Load[], start: (project: 
     [JOIN]: { table: 'people', lookup: { company: { table: 'companies', on: 'company_id', fields: ['name'] } } },
   };
   const project = await bench.project({ connectors: writerOf(Object.keys(SCHEMAS), PARTITIONS), joins });
-  const [tables, topic] = [await GivenTables.open(bench, project, SCHEMAS, PARTITIONS), project.topic(JOIN)];
+  const tables = await GivenTables.open(bench, project, SCHEMAS, PARTITIONS);
+  const topic = project.topic(JOIN);
   await bench.log.ensureTopic(topic, tableTopic({ partitions: PARTITIONS }));
-  const [subject, offsets, held] = [
-    start(project),
-    Array(PARTITIONS).fill(0),
-    new Uint32Array(loads.at(-1)!.expected.length),
-  ];
+  const subject = start(project);
+  const offsets = Array(PARTITIONS).fill(0);
+  const held = new Uint32Array(loads.at(-1)!.expected.length);
   const release = async ({ batches, timeMs, expected }: Load, onReleased?: () => void): Promise<void> => {
     let wrong = expected.filter((checksum, id) => checksum !== held[id]).length;
     await tables.commit(batches, timeMs + 1);
@@ -103,7 +109,8 @@ async function timeLoads(bench: Bench, loads: readonly Load[], start: (project: 
       signal: AbortSignal.timeout(10 * MINUTE_MS),
     })) {
       for (const row = new RecordCursor(fetched); row.next(); ) {
-        const [id, checksum] = [Number(row.key!.text()), row.value ? checksumOf(row.key!, row.value) : 0];
+        const id = Number(row.key!.text());
+        const checksum = row.value ? checksumOf(row.key!, row.value) : 0;
         wrong += Number(checksum !== expected[id]) - Number(held[id] !== expected[id]);
         held[id] = checksum;
       }

@@ -1,4 +1,5 @@
 // The benchmarks against Kafka Streams, and against a query for each event.
+
 import { strict as assert } from 'node:assert';
 import pg from 'pg';
 import { createScratchDatabase } from '../dev/scratch-database.ts';
@@ -76,7 +77,7 @@ export async function restore(bench: Bench, report: Report): Promise<void> {
   report.cost('restore: with a cache a tenth of the table', cold.get(OURS)!);
 }
 
-/** The queries alone, on a share of the events: it neither reads nor writes Kafka. */
+/** Times the queries alone, for a sample of the events. It neither reads nor writes Kafka. */
 async function queryEach(pool: pg.Pool, data: JoinData, count: number): Promise<Sample> {
   const text = 'SELECT name, title, company, industry FROM profiles WHERE id = $1';
   const ids = Array.from({ length: count }, () => data.pickViewer());

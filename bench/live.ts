@@ -1,4 +1,5 @@
 // The whole example, running: what it costs at rest, and how long things take to come through under load.
+
 import { strict as assert } from 'node:assert';
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
@@ -49,22 +50,23 @@ async function withExample(
 
 export function idle(bench: Bench, report: Report): Promise<void> {
   return withExample(bench, ['people', 'views'], async ({ subject }) => {
-    await pause(20 * SECOND_MS); // For the compiler to settle.
-    const shares: number[] = [];
+    await pause(20 * SECOND_MS); // This lets the JIT compiler settle.
+    const cpuPercents: number[] = [];
     for (let round = 0; round < bench.rounds; round++) {
       const stop = subject.clock();
       await pause(10 * SECOND_MS);
       const { perSecond, perCpuSecond } = stop(1);
-      shares.push((100 * perSecond) / perCpuSecond);
+      cpuPercents.push((100 * perSecond) / perCpuSecond);
     }
-    report.measure('idle', '% of a core', shares);
+    report.measure('idle', '% of a core', cpuPercents);
   });
 }
 
 /** Sends views at a steady rate, and returns how long each took from its making to its committed output. */
 async function viewDelays({ project, profiles }: Live, durationMs: number): Promise<number[]> {
   const { log } = project.deployment;
-  const [producer, generator] = [new Producer(project.deployment), new Generator(3)];
+  const producer = new Producer(project.deployment);
+  const generator = new Generator(3);
   const topic = project.topic('enriched-views');
   const count = Math.round((durationMs / SECOND_MS) * VIEWS_PER_SECOND);
   const delays: number[] = [];
@@ -76,7 +78,8 @@ async function viewDelays({ project, profiles }: Live, durationMs: number): Prom
     }
   };
   const receiving = receive();
-  for (let [sent, startMs] = [0, Date.now()]; sent < count; await pause(SEND_EVERY_MS)) {
+  const startMs = Date.now();
+  for (let sent = 0; sent < count; await pause(SEND_EVERY_MS)) {
     const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_PER_SECOND));
     const views = Array.from({ length: due - sent }, () => generator.view(profiles, Date.now()));
     sent += await producer.events('page-views', views);

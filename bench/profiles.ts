@@ -1,4 +1,5 @@
 // The profiles table in Postgres, and the check of a topic against it.
+
 import { strict as assert } from 'node:assert';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';

@@ -1,4 +1,5 @@
 // An index built from the log, against the same documents loaded from memory into the same tables.
+
 import { strict as assert } from 'node:assert';
 import { join } from 'node:path';
 import { openDatabase } from '../base/sqlite.ts';
@@ -27,7 +28,10 @@ function* peopleOf({ snapshot }: JoinData): Iterable<Person> {
   }
 }
 
-/** As one would load them by hand: one transaction, no journal, and the keyword's index made last. */
+/**
+ * Loads the documents as one would by hand: in one transaction, with no journal, and with the keyword's index made
+ * last.
+ */
 function bulkLoad(path: string, people: readonly Person[], nurses: number): Sample {
   const stop = ownClock();
   const database = openDatabase(path);

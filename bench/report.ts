@@ -10,7 +10,7 @@ export interface Figure {
 
 export type Summary = Record<keyof Sample, Figure>;
 
-/** Us against a peer. `ratio` is above 1 when we are better. */
+/** Compares Evert with a peer. `ratio` is above 1 when we are better. */
 export interface Comparison {
   readonly name: string;
   readonly measure: 'perSecond' | 'perCpuSecond';
@@ -67,7 +67,8 @@ export class Report {
     const contenders = Object.fromEntries([...samples].map(([contender, own]) => [contender, summarize(own)]));
     const rateOf = (contender: string): number => contenders[contender]![measure].median;
     const peerName = peers.toSorted((a, b) => rateOf(b) - rateOf(a))[0]!;
-    const [ours, peer] = [rateOf(OURS), rateOf(peerName)];
+    const ours = rateOf(OURS);
+    const peer = rateOf(peerName);
     const comparison = { name, measure, ours, peer, ratio: ours / peer, peerName, contenders };
     this.results.push(comparison);
     return comparison;

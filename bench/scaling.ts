@@ -1,4 +1,5 @@
 // How our own join behaves as its work or its settings change. There is no peer here.
+
 import { fileURLToPath } from 'node:url';
 import { endOffsets } from '../log/offsets.ts';
 import type { Bench } from './bench.ts';
@@ -43,8 +44,8 @@ export async function growth(bench: Bench, report: Report): Promise<void> {
         await feed.time(subject, data.warmUp, true);
         const { perSecond, perCpuSecond, peakMegabytes } = await feed.time(subject, load, true);
         await subject.stop('SIGTERM');
-        const share = data.shape.profiles / load.count;
-        return { perSecond: perSecond * share, perCpuSecond: perCpuSecond * share, peakMegabytes };
+        const editsPerView = data.shape.profiles / load.count;
+        return { perSecond: perSecond * editsPerView, perCpuSecond: perCpuSecond * editsPerView, peakMegabytes };
       });
   };
   await costs(bench, report, 'updates', { 'every row once': updates('all') });
@@ -63,7 +64,8 @@ export function floor(bench: Bench, report: Report): Promise<void> {
   const data = smallData(bench);
   const copy = (): Promise<Sample> =>
     withFeed(bench, data, HOT, async (feed) => {
-      const [from, to] = [feed.project.topic('views'), feed.project.topic(JOIN)];
+      const from = feed.project.topic('views');
+      const to = feed.project.topic(JOIN);
       const script = fileURLToPath(new URL('copy.ts', import.meta.url));
       const subject = new Subject(process.execPath, [...process.execArgv, script, bench.kafka.address, from, to]);
       await subject.printed(/copying/);
@@ -113,12 +115,13 @@ export async function compression(bench: Bench, report: Report): Promise<void> {
   }
 }
 
-/** From the kill of one of two workers until views of every partition have been joined again. */
+/** Measures the time from the kill of one of two workers until views of every partition have been joined again. */
 export async function failover(bench: Bench, report: Report): Promise<void> {
   const data = joinData(bench, { keys: 'uniform', views: 2000, warmUpViews: 2000 });
   const time = (standbys: number): Promise<number> =>
     withFeed(bench, data, { ...HOT, standbys, startsEmpty: true }, async (feed) => {
-      const [survivor, victim] = [feed.project.run(JOIN), feed.project.run(JOIN)];
+      const survivor = feed.project.run(JOIN);
+      const victim = feed.project.run(JOIN);
       for (const subject of [survivor, victim]) await subject.printed(/runs tasks (\d+, ){3}\d+ of 8/);
       await feed.commit([], data.snapshot, data.snapshotMs + 1);
       await feed.time(survivor, data.warmUp, true);

@@ -1,4 +1,5 @@
 // Freezes the Postgres process that serves a slot, so that a backlog builds up in front of a warm contender.
+
 import type pg from 'pg';
 import type { Subject } from './subject.ts';
 

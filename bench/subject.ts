@@ -1,4 +1,5 @@
 // A process under test, and what Linux says that it has used.
+
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
@@ -35,7 +36,7 @@ export class Subject {
     await Promise.all([...Subject.running].map((subject) => subject.stop()));
   }
 
-  /** Of all its threads. */
+  /** The CPU time of all its threads together. */
   get cpuSeconds(): number {
     const [, afterName = ''] = readFileSync(`/proc/${this.child.pid}/stat`, 'utf8').split(') ');
     const fields = afterName.split(' ');
@@ -48,7 +49,8 @@ export class Subject {
 
   /** Opens a timed window, and returns the function that closes it. */
   clock(): (records: number) => Sample {
-    const [startMs, startCpu] = [performance.now(), this.cpuSeconds];
+    const startMs = performance.now();
+    const startCpu = this.cpuSeconds;
     return (records) => ({
       perSecond: records / ((performance.now() - startMs) / 1000),
       perCpuSecond: records / (this.cpuSeconds - startCpu),
@@ -56,7 +58,7 @@ export class Subject {
     });
   }
 
-  /** Asks until the answer is true, and fails with the process's last words if it ends first. */
+  /** Asks until the answer is true, and fails with the process's last output if it ends first. */
   async until(isDone: () => boolean | Promise<boolean>, everyMs = 20): Promise<void> {
     const ask = async (): Promise<true | undefined> => {
       // A JVM outlives its failed tasks.
@@ -67,6 +69,7 @@ export class Subject {
     await pollUntil(ask, AbortSignal.timeout(WAIT_MS_MAX), everyMs);
   }
 
+  /** Waits until the process has printed a match. */
   async printed(pattern: RegExp): Promise<RegExpExecArray> {
     await this.until(() => pattern.test(this.output), 5);
     return pattern.exec(this.output)!;
@@ -79,9 +82,10 @@ export class Subject {
   }
 }
 
-/** As `Subject.clock`, for work that the benchmark does itself. Its memory is the whole benchmark's. */
+/** Does what `Subject.clock` does, for work that the benchmark does itself. Its memory is the whole benchmark's. */
 export function ownClock(): (records: number) => Sample {
-  const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
+  const startMs = performance.now();
+  const startCpu = process.cpuUsage();
   return (records) => {
     const { user, system } = process.cpuUsage(startCpu);
     return {

@@ -1,4 +1,5 @@
 // A thousand sockets on one process, while views come in.
+
 import { strict as assert } from 'node:assert';
 import { once } from 'node:events';
 import WebSocket from 'ws';
@@ -45,15 +46,17 @@ async function measure(bench: Bench, report: Report, isShared: boolean): Promise
   });
   const subject = project.run();
   const [, url = ''] = await subject.printed(/listening on (\S+)\n/);
-  const [producer, generator] = [new Producer(project.deployment), new Generator(3)];
+  const producer = new Producer(project.deployment);
+  const generator = new Generator(3);
   const earlier = Array.from({ length: bench.sized(EARLIER_VIEWS) }, (_, at) =>
     generator.view(profiles, Date.now() - 7200 * SECOND_MS - at * SECOND_MS),
   );
   await producer.events('views', earlier);
 
-  // By profile, and at 0 for all of them.
+  // The times of each profile's views are at its id, and those of all views are at 0.
   const madeAtMs = Array.from({ length: profiles + 1 }, (): number[] => []);
-  const [clients, delays] = [[] as Client[], [] as number[]];
+  const clients: Client[] = [];
+  const delays: number[] = [];
   for (let id = 1; id <= profiles; id++) {
     const socket = new WebSocket(`${url.replace('http', 'ws')}/v1/subscribe`);
     clients.push(new Client(socket, madeAtMs[isShared ? 0 : id]!, delays));
@@ -63,10 +66,12 @@ async function measure(bench: Bench, report: Report, isShared: boolean): Promise
   }
   const awaitAllCounted = (): Promise<void> =>
     subject.until(() => clients.every((one) => one.counted === one.madeAtMs.length));
-  const round = async (): Promise<{ delays: number[]; share: number }> => {
+  const round = async (): Promise<{ delays: number[]; cpuPercent: number }> => {
     await awaitAllCounted();
-    const [count, stop] = [Math.max(3, bench.sized(10)) * VIEWS_PER_SECOND, subject.clock()];
-    for (let [sent, startMs] = [0, Date.now()]; sent < count; await pause(SEND_EVERY_MS)) {
+    const count = Math.max(3, bench.sized(10)) * VIEWS_PER_SECOND;
+    const stop = subject.clock();
+    const startMs = Date.now();
+    for (let sent = 0; sent < count; await pause(SEND_EVERY_MS)) {
       const due = Math.min(count, Math.round(((Date.now() - startMs) / SECOND_MS) * VIEWS_PER_SECOND));
       const views = Array.from({ length: due - sent }, () => generator.view(profiles, Date.now()));
       for (const { viewedProfileId, timestamp } of views)
@@ -75,7 +80,7 @@ async function measure(bench: Bench, report: Report, isShared: boolean): Promise
     }
     const { perSecond, perCpuSecond } = stop(1);
     await awaitAllCounted();
-    return { delays: delays.splice(0), share: (100 * perSecond) / perCpuSecond };
+    return { delays: delays.splice(0), cpuPercent: (100 * perSecond) / perCpuSecond };
   };
   await round();
   const rounds: Awaited<ReturnType<typeof round>>[] = [];
@@ -91,7 +96,7 @@ async function measure(bench: Bench, report: Report, isShared: boolean): Promise
   report.measure(
     `${name}, CPU`,
     '% of a core',
-    rounds.map(({ share }) => share),
+    rounds.map(({ cpuPercent }) => cpuPercent),
   );
   report.measure(`${name}, memory`, 'MB', [subject.peakMegabytes]);
   for (const { socket } of clients) socket.terminate();

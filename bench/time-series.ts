@@ -1,4 +1,5 @@
 // One profile's last 90 days, from a time series of enriched views on SQLite.
+
 import { strict as assert } from 'node:assert';
 import { readFileSync } from 'node:fs';
 import avro from 'avsc';
@@ -16,9 +17,9 @@ import { percentile, type Report } from './report.ts';
 const PARTITIONS = 8;
 const DAYS = 100;
 const VIEWS_PER_COMMIT = 100_000;
-/** Profiles with ordinary traffic that are asked for in a round, each once. */
+/** A round asks for this many profiles with ordinary traffic, each once. */
 const ASKED = 100;
-/** Two profiles get one view in so many. */
+/** Profile 1 gets one view in 1,000, and profile 2 one in 10,000. */
 const POPULAR = new Map([
   [1, 1000],
   [2, 10_000],
@@ -53,21 +54,25 @@ interface Seen {
 
 /** Returns the recent views of the profiles up to `known`. */
 async function fill(bench: Bench, project: Project, count: number, known: number): Promise<Seen[][]> {
-  const [topic, generator, profiles] = [project.topic('views'), new Generator(7), Math.max(2 * known, count / 100)];
+  const topic = project.topic('views');
+  const generator = new Generator(7);
+  const profiles = Math.max(2 * known, count / 100);
   await project.deployment.log.ensureTopic(topic, keptTopic(PARTITIONS));
   const schemaId = await project.deployment.registry.register(
     subjectOf(topic),
     new Schema(JSON.stringify(ENRICHED_SCHEMA)),
   );
   const viewers = Array.from({ length: profiles + 1 }, (_, id) => generator.profile(id));
-  const [writer, type, nowMs] = [await bench.log.writer(topic), avro.Type.forSchema(ENRICHED_SCHEMA), Date.now()];
+  const writer = await bench.log.writer(topic);
+  const type = avro.Type.forSchema(ENRICHED_SCHEMA);
+  const nowMs = Date.now();
   const edgeMs = nowMs - 90 * DAY_MS;
   const seen = Array.from({ length: known + 1 }, (): Seen[] => []);
   for (let first = 0; first < count; first += VIEWS_PER_COMMIT) {
     const records = new Records(PARTITIONS, type, schemaId);
     for (let number = first; number < Math.min(count, first + VIEWS_PER_COMMIT); number++) {
       let timestamp = Math.round(nowMs - DAYS * DAY_MS * (1 - number / count));
-      // None lies where the edge of the 90 days moves while we run.
+      // No view lies where the edge of the 90 days moves while we run.
       if (timestamp >= edgeMs && timestamp < edgeMs + 2 * HOUR_MS) timestamp += 2 * HOUR_MS;
       const view = generator.view(profiles, timestamp);
       const [id = view.viewedProfileId] = [...POPULAR].find(([one, every]) => number % every === one) ?? [];
@@ -128,17 +133,19 @@ export async function timeSeries(bench: Bench, report: Report): Promise<void> {
   report.cost('time-series: the build', [stop(count)]);
 
   const ask = async (sql: string, id: number): Promise<never[]> => {
-    const [body, headers] = [JSON.stringify({ sql, params: [id] }), { 'content-type': 'application/json' }];
+    const body = JSON.stringify({ sql, params: [id] });
+    const headers = { 'content-type': 'application/json' };
     return (
       (await (await request(`${url}/v1/query`, { method: 'POST', body, headers })).body.json()) as { rows: never[] }
     ).rows;
   };
-  /** For each profile, the time of both queries, one after the other. */
+  /** For each profile, this gives the time that both queries take, one after the other. */
   const time = async (ids: readonly number[]): Promise<number[]> => {
     const times: number[] = [];
     for (const id of ids) {
       const startMs = performance.now();
-      const [weeks, companies] = [await ask(BY_WEEK, id), await ask(BY_COMPANY, id)];
+      const weeks = await ask(BY_WEEK, id);
+      const companies = await ask(BY_COMPANY, id);
       times.push(performance.now() - startMs);
       check(seen[id]!, weeks, companies);
     }
@@ -149,7 +156,8 @@ export async function timeSeries(bench: Bench, report: Report): Promise<void> {
   await time(ordinary(0));
   const cases = [ordinary, ...[...POPULAR.keys()].reverse().map((id) => () => Array<number>(20).fill(id))];
   for (const idsOf of cases) {
-    const [rounds, clock] = [[] as number[][], subject.clock()];
+    const rounds: number[][] = [];
+    const clock = subject.clock();
     while (rounds.length < bench.rounds) rounds.push(await time(idsOf(rounds.length + 1)));
     const views = percentile(
       idsOf(1).map((id) => seen[id]!.length),

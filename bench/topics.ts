@@ -1,4 +1,5 @@
 // Watches and checks what a contender has written.
+
 import { strict as assert } from 'node:assert';
 import { crc32c } from '@node-rs/crc32';
 import type { Span } from '../base/bytes.ts';
@@ -24,7 +25,7 @@ export class Digest {
   }
 }
 
-/** Of the key and the Avro bytes. Contenders differ in their schema ids. */
+/** The checksum covers the key and the Avro bytes, but not the schema id, in which the contenders differ. */
 export function checksumOf(key: Span, { buffer, start, end }: Span): number {
   return crc32c(buffer.subarray(start + FRAME_BYTES, end), Number(key.text('latin1')));
 }

@@ -1,4 +1,5 @@
 // Debezium in a Kafka Connect worker, which is the one way that it writes to Kafka exactly once.
+
 import { join } from 'node:path';
 import { writeProperties } from '../../dev/java.ts';
 import { freePort } from '../../dev/server-process.ts';

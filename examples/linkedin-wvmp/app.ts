@@ -1,4 +1,4 @@
-// The application's server. It saves a profile in Postgres, and hands what the page reads on to Evert.
+// The application's server. It saves a profile in Postgres, and forwards the page's other requests to Evert.
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, request, type ServerResponse } from 'node:http';
 import { type AddressInfo, connect, type Socket } from 'node:net';
@@ -35,11 +35,12 @@ export async function startApp(database: pg.Client, evert: string): Promise<App>
 
   const answer = async (incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> => {
     const { method, url: path, headers } = incoming;
-    const say = (status: number, text: string): void =>
-      void outgoing.writeHead(status, { 'content-type': 'text/plain' }).end(text);
+    const respond = (status: number, text: string): void => {
+      outgoing.writeHead(status, { 'content-type': 'text/plain' }).end(text);
+    };
     const [, id] = /^PUT \/profiles\/(\d{1,15})$/.exec(`${method} ${path}`) ?? [];
-    if (!/^(127\.0\.0\.1|localhost):\d+$/.test(headers.host ?? '')) say(403, 'Open it by its loopback address.');
-    else if (id) say(...(await saveProfile(database, Number(id), incoming)));
+    if (!/^(127\.0\.0\.1|localhost):\d+$/.test(headers.host ?? '')) respond(403, 'Open it by its loopback address.');
+    else if (id) respond(...(await saveProfile(database, Number(id), incoming)));
     else if (!FORWARDED.test(`${method} ${new URL(path!, 'http://app').href.slice('http://app'.length)}`))
       outgoing.writeHead(302, { location: '/pages/' }).end();
     else {
@@ -54,7 +55,7 @@ export async function startApp(database: pg.Client, evert: string): Promise<App>
     answer(incoming, outgoing).catch(() => outgoing.writeHead(500).end()),
   );
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
-  // The WebSocket of the subscriptions.
+  // The page's subscriptions use a WebSocket, which is forwarded too.
   server.on('upgrade', ({ rawHeaders }, socket) => {
     const onward = connect(Number(port), host);
     const lines = rawHeaders.map((text, at) => (at % 2 === 0 ? `${text}: ` : `${text}\r\n`));

@@ -80,7 +80,8 @@ export class Generator {
   }
 
   job(): Job {
-    const [title, industry] = [this.pick(TITLES), this.pick(INDUSTRIES)];
+    const title = this.pick(TITLES);
+    const industry = this.pick(INDUSTRIES);
     const company = `${this.word(2)} ${industry}`;
     return { headline: `${title} at ${company}`, title, company, industry };
   }

@@ -12,11 +12,14 @@ const SESSION_EVERY_MS = 400;
 /** The member whose page opens first. Traffic never edits that profile. */
 const YOU = 1;
 
-/** A few views a second apart, of people near one another. Low ids are popular, both as viewers and as viewed. */
+/**
+ * Generates a few views a second apart, of people near one another. Low ids are popular, both as viewers and as viewed.
+ */
 function session(generator: Generator, endMs: number): PageView[] {
   const popular = (most: number): number => generator.upTo(generator.upTo(generator.upTo(most)));
   const { sessionId, viewerId: anyone } = generator.view(MEMBERS, endMs);
-  const [viewerId, near] = [anyone && YOU + popular(MEMBERS - 1), popular(MEMBERS / 10)];
+  const viewerId = anyone && YOU + popular(MEMBERS - 1);
+  const near = popular(MEMBERS / 10);
   const viewed = new Set([near, ...Array.from({ length: generator.upTo(4) - 1 }, () => near + popular(12))]);
   viewed.delete(viewerId ?? 0);
   return [...viewed].map((viewedProfileId, at) => ({

@@ -106,7 +106,9 @@ async function rebuildUnderQueries(stage: Stage, generator: Generator): Promise<
   for (let tries = 1; !(await search('').catch(() => undefined)); await sleep(100))
     expect(tries++ < 300, 'the server to start');
 
-  let [queries, failures, isDone] = [0, 0, false];
+  let queries = 0;
+  let failures = 0;
+  let isDone = false;
   const querying = (async () => {
     for (; !isDone; queries++) {
       await changeJob(database, generator.upTo(MEMBERS), generator.job());

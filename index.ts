@@ -1,11 +1,11 @@
 // The public API. Nothing else in the package can be imported.
+
 import { type Logger, stderrLogger } from './base/logger.ts';
 import { loadConfig } from './config/load.ts';
 import type { AuditOptions } from './ops/audit/audit.ts';
 import { audit } from './ops/audit/command.ts';
 import type { AuditReport } from './ops/audit/report.ts';
-import type { CheckReport } from './ops/check.ts';
-import { check } from './ops/check.ts';
+import { type CheckReport, check } from './ops/check.ts';
 import { type SnapshotOptions, snapshot } from './ops/connector-control.ts';
 import type {
   CutoverOptions,
@@ -39,7 +39,8 @@ export type {
   StoredDocument,
 } from './indexers/backends/backend.ts';
 export * from './steps/api.ts';
-export { createDriver, type Driver, type DriverOptions, type OutputRecord } from './testing/driver.ts';
+export { createDriver, type Driver, type DriverOptions } from './testing/driver.ts';
+export type { OutputRecord } from './testing/output.ts';
 export type {
   AuditOptions,
   AuditReport,
@@ -71,7 +72,7 @@ interface Abortable {
 }
 
 export interface OpenOptions {
-  /** Where `${VARIABLE}` is looked up. The process's environment by default. */
+  /** Where `${VARIABLE}` is looked up. By default, that is the process's environment. */
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** Takes the lines that otherwise go to standard error. */
   readonly logger?: Logger;
@@ -97,7 +98,7 @@ export interface Evert {
   produce(stream: string, events: Iterable<unknown>): Promise<{ events: number }>;
   tail(name: string, options?: TailOptions): AsyncIterable<TailRecord>;
   replay(archive: string, options?: ReplayOptions): Promise<ReplayOutcome>;
-  /** The rows of an aggregate or a fold whose keys start with these parts. */
+  /** Gives the rows of an aggregate or a fold whose keys start with these values. */
   rows(table: string, key?: readonly (string | number)[], options?: RowsOptions): Promise<RowsResult>;
   search(index: string, text: string, options?: SearchOptions & Abortable): Promise<SearchResult>;
   query(sql: string, options?: QueryOptions & Abortable): Promise<QueryResult>;

@@ -23,7 +23,7 @@ export function program(): Command {
     )
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
-  addRunning(root);
+  addDeploymentCommands(root);
   addConnectorCommands(root);
   addRecordCommands(root);
   addJoinCommands(root);
@@ -31,7 +31,7 @@ export function program(): Command {
   return root;
 }
 
-function addRunning(root: Command): void {
+function addDeploymentCommands(root: Command): void {
   root
     .command('check')
     .description('check the config, the database, the topics and the schemas, and change nothing')
@@ -39,10 +39,8 @@ function addRunning(root: Command): void {
       inSession(command, async ({ services, report }) => {
         const result = await check(services.deployment);
         await report(result, render.checkReport);
-        if (!result.ok)
-          process.exitCode = result.findings.some(({ code }) => code === 'BAD_CONFIG' || code === 'NO_SUCH_TABLE')
-            ? 2
-            : 1;
+        const isConfigWrong = result.findings.some(({ code }) => code === 'BAD_CONFIG' || code === 'NO_SUCH_TABLE');
+        if (!result.ok) process.exitCode = isConfigWrong ? 2 : 1;
       }),
     );
   root

@@ -48,7 +48,7 @@ export function addConnectorCommands(root: Command): void {
     );
 
   const connector = root.command('connector').description("recover or remove a connector's slot");
-  const step = (purpose: 'recover' | 'drop', description: string, forced: string): Command =>
+  const addReset = (purpose: 'recover' | 'drop', description: string, forced: string): Command =>
     connector
       .command(purpose)
       .description(description)
@@ -62,6 +62,10 @@ export function addConnectorCommands(root: Command): void {
           ),
         ),
       );
-  step('recover', 'make a new slot, and copy the tables again', 'also when the slot is sound, or unknown to this log');
-  step('drop', 'remove the slot and the publication', 'also when the slot is unknown to this log');
+  addReset(
+    'recover',
+    'make a new slot, and copy the tables again',
+    'also when the slot is sound, or unknown to this log',
+  );
+  addReset('drop', 'remove the slot and the publication', 'also when the slot is unknown to this log');
 }

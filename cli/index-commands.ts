@@ -22,21 +22,21 @@ export function addIndexCommands(root: Command): void {
         await report({ indexes: await Promise.all(listings) }, render.listings);
       }),
     );
-  const named = (name: string, description: string): Command =>
+  const addCommand = (name: string, description: string): Command =>
     index.command(name).description(description).argument('[index]', 'may be left out when there is one');
   type Act = (control: IndexControl, options: CutoverOptions & RebuildOptions) => Promise<IndexOutcome>;
-  const step = (name: string, description: string, act: Act): Command =>
-    named(name, description).action((indexName, options, command) =>
+  const addAction = (name: string, description: string, act: Act): Command =>
+    addCommand(name, description).action((indexName, options, command) =>
       inSession(command, async ({ services, signal, report }) =>
         report(await act(services.index(indexName, signal), options), render.outcome),
       ),
     );
-  step('rebuild', 'build a generation to the config beside the live one', (control, options) =>
+  addAction('rebuild', 'build a generation to the config beside the live one', (control, options) =>
     control.rebuild(options),
   )
     .option('--rate <documents>', 'write at most this many a second', wholeNumber)
     .option('--force', 'also when the first records of the source have been deleted');
-  named('verify', 'check the newest generation against the log, and try recent queries on it')
+  addCommand('verify', 'check the newest generation against the log, and try recent queries on it')
     .option('--generation <number>', 'check this one', wholeNumber)
     .action((indexName, options, command) =>
       inSession(command, async ({ services, signal, report }) => {
@@ -45,16 +45,16 @@ export function addIndexCommands(root: Command): void {
         if (!result.ok) process.exitCode = 1;
       }),
     );
-  step('cutover', 'verify the newest generation, and make it live', (control, options) => control.cutover(options))
+  addAction('cutover', 'verify the newest generation, and make it live', (control, options) => control.cutover(options))
     .option('--generation <number>', 'make this one live', wholeNumber)
     .option('--percent <share>', 'send it only this share of the callers', wholeNumber)
     .option('--dry-run', 'make the checks, and move no query')
     .option('--force', 'also when it lags, or fails verification');
-  step('rollback', 'undo the last cutover', (control, options) => control.rollback(options)).option(
+  addAction('rollback', 'undo the last cutover', (control, options) => control.rollback(options)).option(
     '--force',
     'also when the old generation lags',
   );
-  step('drop', 'delete the generation that is not live', (control, options) => control.drop(options)).option(
+  addAction('drop', 'delete the generation that is not live', (control, options) => control.drop(options)).option(
     '--generation <number>',
     'delete this one',
     wholeNumber,

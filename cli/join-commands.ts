@@ -9,15 +9,18 @@ import { planDeployment } from '../ops/plan.ts';
 import { runTestFiles } from '../testing/test-files.ts';
 import { repeated, time, wholeNumber } from './arguments.ts';
 import * as render from './render-joins.ts';
+import * as renderPlan from './render-plan.ts';
 import { inSession, invocation, print } from './session.ts';
 
 export function addJoinCommands(root: Command): void {
-  addDeclaring(root);
+  addPlan(root);
+  addTest(root);
+  addExplain(root);
   addVersions(root);
   addDeadLetters(root);
 }
 
-function addDeclaring(root: Command): void {
+function addPlan(root: Command): void {
   root
     .command('plan')
     .description('show the topics, tasks, repartitions and output schemas')
@@ -27,9 +30,12 @@ function addDeclaring(root: Command): void {
       const { configFile, logger, report } = invocation(command);
       const { resources, ...plan } = await planDeployment(loadConfig(configFile), logger);
       await (options.resources
-        ? report(resources, render.resources)
-        : report(plan, options.format === 'mermaid' ? render.mermaid : render.plan));
+        ? report(resources, renderPlan.resources)
+        : report(plan, options.format === 'mermaid' ? renderPlan.mermaid : renderPlan.plan));
     });
+}
+
+function addTest(root: Command): void {
   root
     .command('test')
     .description('run files of given rows and events against the joins, with no servers')
@@ -41,6 +47,9 @@ function addDeclaring(root: Command): void {
       await report({ ok, tests }, render.tests);
       if (!ok) process.exitCode = 1;
     });
+}
+
+function addExplain(root: Command): void {
   root
     .command('explain')
     .description('show which version of a row an event gets, or why none')
@@ -83,10 +92,10 @@ function addVersions(root: Command): void {
 }
 
 function addDeadLetters(root: Command): void {
-  const letters = root
+  const deadLetters = root
     .command('dead-letters')
     .description('list the records that a join could not take, or send them through again');
-  letters
+  deadLetters
     .command('list')
     .description('show those that have not been sent through again; with --json, a line each')
     .argument('<name>', 'a join, or a connector that has outboxes')
@@ -96,13 +105,13 @@ function addDeadLetters(root: Command): void {
         const isConnector = config.connectors.has(name) && !config.sources.has(name);
         const part = isConnector ? config.connectors.get(name) : sourceOfKind(config, ['join'], name);
         for await (const some of listDeadLetters(context, part, signal)) {
-          await print(some.map((letter) => (isJson ? JSON.stringify(letter) : render.deadLetter(letter))).join('\n'));
+          await print(some.map((record) => (isJson ? JSON.stringify(record) : render.deadLetter(record))).join('\n'));
         }
       }),
     );
-  letters
+  deadLetters
     .command('retry')
-    .description('hand each to the join once more')
+    .description('send each through the join once more')
     .argument('<join>')
     .action((name, _, command) =>
       inSession(command, async ({ services: { deployment }, signal, report }) => {

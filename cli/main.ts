@@ -5,15 +5,15 @@ import { LOGGERS } from '../base/logger.ts';
 import { packageVersion } from '../base/package-file.ts';
 import { program } from './commands.ts';
 
-// A reader that has had enough, such as `head`, is no failure.
+// It is no failure when a reader such as `head` closes the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
-/** Node, LevelDB and SQLite each have their words for it, and any write can be the one. */
+/** Any write can find the disk full, and Node, LevelDB and SQLite each have a message of their own for that. */
 const FULL_DISK = /no space left on device|disk is full|disk quota exceeded/i;
 const FULL_DISK_FIX = 'Make room where the data folder is, and start again: it goes on from its last commit.';
 
 const root = program().addHelpText('after', '\n`evert --version` shows the release.');
-// An option of the root is taken anywhere in the line, and `join drop` has one of this name.
+// Commander takes a root option anywhere in the line, so `--version` would otherwise hide the option of `join drop`.
 if (process.argv[2] === '--version') root.version(packageVersion());
 try {
   await root.parseAsync();

@@ -1,4 +1,5 @@
 // The prompt of `evert query`.
+
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -11,10 +12,10 @@ const HISTORY_FORMAT = 1;
 const HISTORY_LINES_MAX = 1000;
 const HELP = 'End a query with ";". \\d lists the indexes and their fields, and \\q quits.';
 const INTERRUPTED = new EvertError('INTERRUPTED', 'the query is stopped', 'Narrow it.');
-/** Quoted texts and names, and comments. One that has not ended takes the rest. */
+/** Matches quoted texts, quoted names and comments. One that is not closed extends to the end. */
 const NOT_CODE = /'[^']*'?|"[^"]*"?|--.*|\/\*[\s\S]*?(?:\*\/|$)/g;
 
-function isWhole(sql: string): boolean {
+function endsStatement(sql: string): boolean {
   return /;\s*$/.test(sql.replace(NOT_CODE, (part) => (/^['"]/.test(part) ? '_' : ' ')));
 }
 
@@ -52,8 +53,10 @@ export async function prompt(
     completer: completer(config),
     signal,
   });
-  let [sql, running, isOpen] = ['', undefined as AbortController | undefined, true];
-  const invite = (): void => {
+  let sql = '';
+  let running: AbortController | undefined;
+  let isOpen = true;
+  const showPrompt = (): void => {
     lines.setPrompt(sql === '' ? 'evert> ' : '    -> ');
     if (isOpen) lines.prompt();
   };
@@ -67,22 +70,23 @@ export async function prompt(
     sql = '';
     lines.write(null, { ctrl: true, name: 'e' });
     lines.write(null, { ctrl: true, name: 'u' });
-    invite();
+    showPrompt();
   });
   console.error(HELP);
-  invite();
+  showPrompt();
   for await (const line of lines) {
     const command = sql === '' ? line.trim().replace(/;$/, '').toLowerCase() : undefined;
     if (command === '\\q' || command === 'exit' || command === 'quit') break;
     if (command?.startsWith('\\d')) await print(describeIndexes(config));
     else if (command?.startsWith('\\') || command === 'help') console.error(HELP);
     else if (command !== '') sql += `${line}\n`;
-    if (isWhole(sql)) {
+    if (endsStatement(sql)) {
       running = new AbortController();
       await run(sql, running.signal).catch((error: unknown) => console.error(explain(running!.signal.reason ?? error)));
-      [sql, running] = ['', undefined];
+      sql = '';
+      running = undefined;
     }
-    invite();
+    showPrompt();
   }
   lines.close();
 }

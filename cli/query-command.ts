@@ -14,10 +14,10 @@ export function addQuery(root: Command): void {
     .option('--param <value>', 'of $1, and repeated, of $2 and so on', repeated)
     .option('--after <lsn>', 'wait until the index has what Postgres had committed there')
     .option('--caller <name>', 'while traffic is split, ask the generation that this caller gets')
-    .action((given, { param: params, ...asking }, command) =>
+    .action((given, { param: params, ...options }, command) =>
       inSession(command, async ({ services, signal, report }) => {
         const run = async (sql: string, until: AbortSignal, values?: string[]): Promise<void> => {
-          const table = await services.queryTable(sql, { ...asking, params: values }, until);
+          const table = await services.queryTable(sql, { ...options, params: values }, until);
           await report({ rows: table.rows }, () => render.rows(table));
         };
         if (given === undefined && process.stdin.isTTY) return prompt(services.deployment.config, signal, run);

@@ -1,4 +1,5 @@
 // The commands that put records into the log, or print them.
+
 import { addAbortSignal } from 'node:stream';
 import type { Command } from 'commander';
 import { formatCount } from '../base/format.ts';
@@ -26,7 +27,7 @@ export function addRecordCommands(root: Command): void {
     .action((stream, file, { csv }, command) =>
       inSession(command, async ({ services: { producer }, signal, report }) => {
         const events = await (file === '-'
-          ? producer.flow(stream, () => ({
+          ? producer.pipe(stream, () => ({
               input: addAbortSignal(signal, process.stdin),
               source: 'stdin',
               format: csv ? 'csv' : 'json',

@@ -1,4 +1,5 @@
 // The results of the commands for indexes, as text. Ids and values are printed as JSON, so that none acts on the terminal.
+
 import { formatCount } from '../base/format.ts';
 import { describeBuild } from '../indexers/generations/supervisor.ts';
 import type { ContentCheck, QueryCheck, Timing, Verification } from '../indexers/generations/verification.ts';
@@ -63,7 +64,7 @@ function contentLines(check: ContentCheck): string[] {
     `at offsets ${check.position.join(', ')}; ${formatCount(changedSince)} more have changed since`,
     ...differences.map(({ key, kind }) => `document ${JSON.stringify(key)} is ${kind}`),
     ...(differing > differences.length ? [`${formatCount(differing - differences.length)} more differ`] : []),
-    ...(rejected > 0 ? [`records that have been set aside: ${formatCount(rejected)}`] : []),
+    ...(rejected > 0 ? [`records that have been rejected: ${formatCount(rejected)}`] : []),
     ...rejects.map(
       ({ id, partition, offset, reason }) =>
         `  partition ${partition}, offset ${offset}${id === undefined ? '' : `, id ${JSON.stringify(id)}`}: ${reason}`,
@@ -102,11 +103,11 @@ export function verification(result: VerifyOutcome): string {
 }
 
 export function outcome({ index, generation, status, percent = 100, verification }: IndexOutcome): string {
-  const shares: Partial<Record<typeof status, string>> = { split: 'gets', planned: 'would get' };
-  const fate = shares[status] ? `${shares[status]} ${percent}% of the queries` : `is ${status.replace('-', ' ')}`;
+  const verbs: Partial<Record<typeof status, string>> = { split: 'gets', planned: 'would get' };
+  const predicate = verbs[status] ? `${verbs[status]} ${percent}% of the queries` : `is ${status.replace('-', ' ')}`;
   return [
     ...(verification ? verificationLines(verification) : []),
-    `generation ${generation} of ${index} ${fate}`,
+    `generation ${generation} of ${index} ${predicate}`,
   ].join('\n');
 }
 
@@ -122,7 +123,7 @@ export function hits({ total, hits, facets = {}, histogram }: SearchResult): str
   );
 }
 
-/** Null is blank, and an empty text is its quotes. */
+/** A null is shown as a blank, and an empty text as "". */
 export function rows({ columns, rows }: Table): string {
   const harmless = (text: string): string =>
     text.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);

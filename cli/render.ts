@@ -1,4 +1,5 @@
 // Results as text for people. With --json they are printed as they are.
+
 import { formatCount, formatMegabytes } from '../base/format.ts';
 import type { AuditCheck, AuditReport } from '../ops/audit/report.ts';
 import type { CheckReport } from '../ops/check.ts';
@@ -16,6 +17,10 @@ export function table(rows: readonly (readonly string[])[]): string {
     )
     .join('\n');
 }
+
+export const counted = (count: number, noun: string): string =>
+  `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const indent = (text: string): string => text.replace(/^(?=.)/gm, '  ');
 
 export function checkReport({ ok, findings }: CheckReport): string {
   const rows = findings.flatMap(({ ok, kind, name, message, fix, warning }) => [
@@ -38,19 +43,23 @@ function differenceLines({ layer, name, differences, differing }: AuditCheck): s
     : lines;
 }
 
-export function auditReport({ ok, checks }: AuditReport): string {
+function auditSummary({ ok, checks }: AuditReport): string {
+  if (!ok) return 'There are differences.';
+  return checks.some(({ status }) => status === 'repaired') ? 'The differences are repaired.' : 'No differences.';
+}
+
+export function auditReport(report: AuditReport): string {
+  const { checks } = report;
   const rows = checks.map(({ layer, name, against, status, rows, differing, note = '' }) => {
     return [`${layer} ${name}`, against, status, formatCount(rows), formatCount(differing), note];
   });
-  const isRepaired = checks.some(({ status }) => status === 'repaired');
-  const verdict = !ok ? 'There are differences.' : isRepaired ? 'The differences are repaired.' : 'No differences.';
   const heading = ['LAYER', 'AGAINST', 'STATUS', 'ROWS', 'DIFFERING', 'NOTE'];
-  return [table([heading, ...rows]), ...checks.flatMap(differenceLines), verdict].join('\n');
+  return [table([heading, ...rows]), ...checks.flatMap(differenceLines), auditSummary(report)].join('\n');
 }
 
 function detailsOf({ kind, note, slot, snapshots, counts, archived, generations = [] }: PartStatus): string {
   const misses = Object.values(counts?.misses ?? {}).reduce((sum, count) => sum + count, 0);
-  const troubles = Object.entries({
+  const problemCounts = Object.entries({
     misses,
     dropped: counts?.dropped,
     filtered: counts?.filtered,
@@ -66,7 +75,7 @@ function detailsOf({ kind, note, slot, snapshots, counts, archived, generations 
     snapshots?.length && `${snapshots.length} of its tables to copy`,
     counts && `${formatCount(counts.joined)} ${kind === 'join' ? 'joined' : 'taken'}`,
     archived && `${formatCount(archived.events)} events in ${formatCount(archived.files)} files`,
-    ...troubles.map(([name, count]) => count && `${formatCount(count)} ${name}`),
+    ...problemCounts.map(([name, count]) => count && `${formatCount(count)} ${name}`),
     ...generations.map(
       ({ generation, state, documents }) => `generation ${generation} ${state} (${formatCount(documents)} documents)`,
     ),

@@ -37,12 +37,13 @@ export function invocation(command: Command): Invocation {
   return { configFile: config, isJson: json, logger: LOGGERS[logFormat], signal: stopping.signal, report };
 }
 
-/** For a command that needs the log. */
+/** Runs a command that needs the log, and closes the services when it ends. */
 export async function inSession(
   command: Command,
   work: (session: Invocation & { services: Services }) => Promise<void>,
 ): Promise<void> {
   const given = invocation(command);
+  // These commands only read, so they must not create an embedded log where there is none.
   const leaveNoTrace = ['check', 'status', 'list', 'explain'].includes(command.name());
   const services = await Services.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
   await work({ ...given, services }).finally(() => services.close());

@@ -1,7 +1,6 @@
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { Declared } from './declared.ts';
-import { kindOf } from './declared.ts';
+import { type Declared, kindOf } from './declared.ts';
 import type { Place } from './place.ts';
 
 /** Things by name. One that needs an unset variable is withheld: asking for it throws that error. */

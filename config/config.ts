@@ -115,7 +115,7 @@ interface Stage<Kind extends string> extends Declared<Kind>, Written {
   /** The name under which the log knows this version of the stage. */
   readonly part: PartName;
   readonly version: number;
-  /** A stream of events, or a table of rows by key. */
+  /** Whether its topic is a stream of events, or a table of rows by key. */
   readonly output: 'events' | 'rows';
   readonly topic: string;
   readonly partitions: number;

@@ -1,4 +1,5 @@
 // A connector's entry. Its tables come first, and the connector itself once the streams of its outboxes are known.
+
 import type { ChangesConfig, Config, ConfigDraft, OutboxConfig, StreamConfig, TableConfig } from './config.ts';
 import type { Parts } from './file-format.ts';
 import { sourceOfKind } from './find-source.ts';

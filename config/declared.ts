@@ -9,7 +9,7 @@ export interface Declared<Kind extends string> {
 
 type JoinKind = 'stream-join' | 'table-join';
 
-/** The kind as commands print it. Users know a join of a stream and a join of tables by one word. */
+/** The kind as commands print it. They print "join" for a join of a stream and for a join of tables. */
 export function kindOf<Kind extends string>({ kind }: { readonly kind: Kind }): Exclude<Kind, JoinKind> | 'join' {
   return kind === 'stream-join' || kind === 'table-join' ? 'join' : (kind as Exclude<Kind, JoinKind>);
 }

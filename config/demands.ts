@@ -1,4 +1,5 @@
 // What the stages downstream of a stage need from its cuts. Both cost commits, so a stage gives them only on demand.
+
 import type { Config, SourceConfig, StageConfig } from './config.ts';
 import { isStage, lookupsOf, sourcesRead, stagesOf } from './graph.ts';
 

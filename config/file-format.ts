@@ -1,193 +1,25 @@
-// Every key of evert.yaml, with its checks and its default.
+// The keys of evert.yaml, with their checks and defaults. Those of sources, stages and archives are in keys/.
+
 import { z } from 'zod';
 import { WRITTEN_CODECS } from '../log/compression.ts';
-import { parseTimeMs } from '../schema/instants.ts';
-import { FORMATS } from '../schema/value-reader.ts';
 import { archiveSection } from './keys/archives.ts';
-import { duration, flag, list, matching, named, oneOf, scalar, section, size, wholeNumber } from './values.ts';
+import {
+  anyText,
+  FIELD_RULE,
+  NAME,
+  NAME_RULE,
+  printableKey,
+  retention,
+  rowsPerSecond,
+  text,
+  topicSettings,
+} from './keys/common.ts';
+import { connectorSection, sharedTableSection, streamSection } from './keys/sources.ts';
+import { aggregateSection, joinSection, stepsSection } from './keys/stages.ts';
+import { duration, flag, list, matching, named, oneOf, scalar, section, wholeNumber } from './values.ts';
 
 const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
 export type FieldType = (typeof FIELD_TYPES)[number];
-
-const NAME = /^[a-z\d][\w-]{0,63}$/i;
-const NAME_RULE = 'Use up to 64 letters, digits, "-" and "_", and start with a letter or a digit.';
-export const LOOKUP_NAME = /^[a-z]\w{0,63}$/i;
-export const LOOKUPS_MAX = 16;
-export const FIELD_RULE = 'Use letters, digits and "_", and do not start with a digit.';
-
-const text = z.string().min(1, 'the text is empty');
-const topic = matching('a topic name', /^\w[\w.-]{0,199}$/, 'Use up to 200 letters, digits, ".", "-" and "_".');
-export const DEFAULT_PARTITIONS = 8;
-const partitions = wholeNumber(1, 1024);
-
-const anyText = scalar('a text', 'Write it on one line, or in quotes.', (value) => value || undefined);
-const topicSettings = named(
-  anyText,
-  /^[a-z][a-z\d.]*$/,
-  'Use the name that Kafka has for it, such as segment.bytes.',
-  100,
-).optional();
-const format = oneOf('format', FORMATS).default('avro');
-
-const sharedTable = section({
-  topic: topic.optional(),
-  external: flag.default(false),
-  format,
-  envelope: oneOf('envelope', ['debezium']).optional(),
-  schema: text.optional(),
-  key: list(text).optional(),
-});
-
-const retention = duration('1s', 'forever').prefault('forever');
-export const rowsPerSecond = wholeNumber(1, 100_000_000);
-
-const changes = z.preprocess(
-  (value) => (typeof value === 'string' ? { name: value } : value),
-  section({ name: matching('a name', NAME, NAME_RULE), topic: topic.optional(), retention }),
-);
-
-const outbox = section({
-  from: text.optional(),
-  payload: text.default('payload'),
-  stream: text.optional(),
-  route: text.optional(),
-  streams: z.record(text, text).optional(),
-});
-
-const table = section({
-  topicSettings,
-  columns: list(text).optional(),
-  exclude: list(text).optional(),
-  changes: changes.optional(),
-  from: text.optional(),
-  topic: topic.optional(),
-  partitions: partitions.default(DEFAULT_PARTITIONS),
-  history: duration('1s', 'forever').prefault('7d'),
-});
-
-const connector = section({
-  postgres: matching('a Postgres URL', /^postgres(ql)?:\/\//i, 'Write postgres://USER:PASSWORD@HOST/DATABASE.'),
-  heartbeat: duration('10ms', '1m').prefault('200ms'),
-  snapshotRate: rowsPerSecond.optional(),
-  slotWarning: size.prefault('1GB'),
-  tables: named(table, NAME, NAME_RULE).default({}),
-  outboxes: named(outbox, NAME, NAME_RULE).default({}),
-});
-
-const stream = section({
-  schema: text,
-  format,
-  topicSettings,
-  key: list(text).optional(),
-  time: text.optional(),
-  id: text.optional(),
-  topic: topic.optional(),
-  external: flag.default(false),
-  partitions: partitions.default(DEFAULT_PARTITIONS),
-  retention,
-  maxSkew: duration('0s', '30m').prefault('5s'),
-  idle: duration('100ms', 'forever').prefault('10s'),
-});
-
-const lookup = section({
-  table: text.optional(),
-  on: z
-    .union([list(text), z.record(text, text)], 'this is not a field, a list of them, or columns with their fields')
-    .optional(),
-  fields: list(text).optional(),
-  by: list(text).optional(),
-  many: flag.default(false),
-  orderBy: list(text).optional(),
-  limit: wholeNumber(1, 10_000).optional(),
-  required: flag.optional(),
-  global: flag.default(false),
-  lookahead: duration('0s', '1h').prefault('0s'),
-});
-
-const namedExpressions = z.record(text, anyText);
-const select = z.union(
-  [
-    text,
-    z
-      .array(z.union([text, namedExpressions]))
-      .min(1)
-      .max(1000),
-    namedExpressions,
-  ],
-  'this is not SQL, a list of it, or names with their expressions',
-);
-
-const start = scalar(
-  'earliest, latest or a time with its zone',
-  'Write it as 2026-01-31T09:30:00Z, or as a date.',
-  (value) => {
-    if (/^(earliest|latest)$/i.test(value)) return value.toLowerCase() as 'earliest' | 'latest';
-    const timeMs = /^\d+$/.test(value) && value.length < 12 ? undefined : parseTimeMs(value);
-    return typeof timeMs === 'number' ? timeMs : undefined;
-  },
-);
-
-/** What joins, aggregates and steps all take. */
-const stageKeys = {
-  where: anyText.optional(),
-  version: wholeNumber(1, 9999).default(1),
-  start: start.prefault('earliest'),
-  standbys: wholeNumber(0, 8).default(0),
-  topic: topic.optional(),
-  topicSettings,
-  partitions: partitions.optional(),
-  retention,
-  cache: size.prefault('256MB'),
-};
-
-const join = section(
-  {
-    stream: text.optional(),
-    table: text.optional(),
-    lookup: named(lookup, LOOKUP_NAME, FIELD_RULE, LOOKUPS_MAX).default({}),
-    select: select.optional(),
-    sql: text.optional(),
-    key: list(text).optional(),
-    beyondHistory: oneOf('choice', ['nearest', 'null', 'fail']).default('nearest'),
-    maxWait: duration('100ms', 'forever').prefault('forever'),
-    ...stageKeys,
-  },
-  ['beyondHistory'],
-);
-
-const span = duration('1ms', '3660d').optional();
-const window = z.preprocess(
-  (value) => (typeof value === 'object' ? value : { size: value }),
-  section({ size: span, every: span, gap: span }),
-);
-
-const aggregate = section({
-  stream: text,
-  by: select.optional(),
-  window: window.optional(),
-  grace: duration('0s', 'forever').prefault('1m'),
-  select: named(anyText, LOOKUP_NAME, FIELD_RULE, 64).refine(
-    (measures) => Object.keys(measures).length > 0,
-    'there is nothing to compute',
-  ),
-  ...stageKeys,
-});
-
-const steps = section({
-  stream: text,
-  module: text.optional(),
-  run: list(z.union([text, z.record(text, z.json())], 'this is not the name of a step'))
-    .refine((all) => all.length <= 100, 'there are more than 100 steps')
-    .optional(),
-  fold: text.optional(),
-  by: list(text).optional(),
-  tables: list(text)
-    .refine((all) => all.length <= LOOKUPS_MAX, `there are more than ${LOOKUPS_MAX} tables`)
-    .optional(),
-  schema: text.optional(),
-  key: list(text).optional(),
-  ...stageKeys,
-});
 
 const boost = scalar('a number from 0.01 to 1000', 'Write it in digits.', (value) =>
   Number(value) >= 0.01 && Number(value) <= 1000 ? Number(value) : undefined,
@@ -222,13 +54,12 @@ const httpUrl = scalar('an HTTP address with no password in it', 'Write http://H
 );
 const login = section({ username: text, password: text });
 const pemFiles = section({ ca: text.optional(), cert: text.optional(), key: text.optional() });
-const headerText = matching('a key', /^[!-~]+$/, 'Use ASCII, with no spaces.');
 
 const backend = section({
   opensearch: httpUrl.optional(),
   elasticsearch: httpUrl.optional(),
   auth: login.optional(),
-  apiKey: headerText.optional(),
+  apiKey: printableKey.optional(),
   tls: pemFiles.optional(),
   module: text.optional(),
   options: anyMapping.optional(),
@@ -279,12 +110,12 @@ const server = section({
 });
 
 const partSections = {
-  connectors: named(connector, NAME, NAME_RULE).default({}),
-  tables: named(sharedTable, NAME, NAME_RULE).default({}),
-  streams: named(stream, NAME, NAME_RULE).default({}),
-  joins: named(join, NAME, NAME_RULE).default({}),
-  aggregates: named(aggregate, NAME, NAME_RULE).default({}),
-  steps: named(steps, NAME, NAME_RULE).default({}),
+  connectors: named(connectorSection, NAME, NAME_RULE).default({}),
+  tables: named(sharedTableSection, NAME, NAME_RULE).default({}),
+  streams: named(streamSection, NAME, NAME_RULE).default({}),
+  joins: named(joinSection, NAME, NAME_RULE).default({}),
+  aggregates: named(aggregateSection, NAME, NAME_RULE).default({}),
+  steps: named(stepsSection, NAME, NAME_RULE).default({}),
   archives: named(archiveSection, NAME, NAME_RULE).default({}),
   backends: named(backend, NAME, NAME_RULE).default({}),
   indexes: named(index, NAME, NAME_RULE).default({}),

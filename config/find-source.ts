@@ -15,7 +15,7 @@ import { holdsEvents, isStage, tableOf } from './graph.ts';
 import type { Place } from './place.ts';
 
 /** Commands and messages say "join" for a stage of any kind. */
-interface SourcesByWord {
+interface SourcesByKind {
   table: AnyTable;
   stream: StreamConfig;
   changes: ChangesConfig;
@@ -25,19 +25,21 @@ interface SourcesByWord {
 type Fail = (problem: string, fix: string) => Error;
 
 const badUsage: Fail = (problem, fix) => new EvertError('BAD_USAGE', problem, fix);
-const wordFor = (source: SourceConfig): keyof SourcesByWord => (isStage(source) ? 'join' : source.kind);
+const userKindOf = (source: SourceConfig): keyof SourcesByKind => (isStage(source) ? 'join' : source.kind);
 
-export function sourceOfKind<Word extends keyof SourcesByWord>(
+export function sourceOfKind<Kind extends keyof SourcesByKind>(
   { sources }: Config,
-  kinds: readonly Word[],
+  kinds: readonly Kind[],
   name: string,
   fail = badUsage,
-): SourcesByWord[Word] {
-  const fits = (source: SourceConfig): boolean => kinds.some((kind) => kind === wordFor(source));
+): SourcesByKind[Kind] {
+  const fits = (source: SourceConfig): boolean => kinds.some((kind) => kind === userKindOf(source));
   const source = sources.has(name) ? sources.get(name) : undefined;
-  if (source && fits(source)) return source as SourcesByWord[Word];
+  if (source && fits(source)) return source as SourcesByKind[Kind];
   const valid = sources.usable().flatMap((other) => (fits(other) ? [other.name] : []));
-  const problem = source ? `"${name}" is a ${wordFor(source)}, not a ${kinds[0]}` : `there is no ${kinds[0]} "${name}"`;
+  const problem = source
+    ? `"${name}" is a ${userKindOf(source)}, not a ${kinds[0]}`
+    : `there is no ${kinds[0]} "${name}"`;
   throw fail(problem, suggest(name, valid));
 }
 

@@ -13,7 +13,7 @@ import type {
   SourceConfig,
   StageConfig,
 } from './config.ts';
-import { DEFAULT_PARTITIONS } from './file-format.ts';
+import { DEFAULT_PARTITIONS } from './keys/common.ts';
 
 const STAGE_KINDS: Record<StageConfig['kind'], true> = {
   'stream-join': true,
@@ -39,9 +39,16 @@ export function holdsEvents(source: SourceConfig): source is EventSourceConfig {
   return !holdsRows(source);
 }
 
+/** Whether the stage turns events into a table, as an aggregate and a fold do. */
+export function foldsEvents(stage: StageConfig): boolean {
+  return stage.output === 'rows' && holdsEvents(stage.input);
+}
+
 const derivedTables = new WeakMap<StageConfig, DerivedTable>();
 
-/** The table that a source is, or that it writes. A stage always gives the same object, so that it can be a map's key. */
+/**
+ * The table that a source is, or that it writes. A stage always gives the same object, so that it can be a map's key.
+ */
 export function tableOf(source: SourceConfig): AnyTable | undefined {
   if (!isStage(source)) return source.kind === 'table' ? source : undefined;
   if (source.output !== 'rows') return undefined;

@@ -13,9 +13,10 @@ import type {
   StreamJoinConfig,
   TableJoinConfig,
 } from './config.ts';
-import { FIELD_RULE, LOOKUP_NAME, LOOKUPS_MAX, type Parts } from './file-format.ts';
+import type { Parts } from './file-format.ts';
 import { referToStream, referToTable, referToTableOrStream } from './find-source.ts';
 import { isExternalTable } from './graph.ts';
+import { FIELD_RULE, LOOKUP_NAME, LOOKUPS_MAX } from './keys/common.ts';
 import type { Place } from './place.ts';
 import { selectItems, stageKeys, whereOf } from './stages.ts';
 
@@ -84,15 +85,15 @@ function fromKeys(config: Config, { stream, table: base, lookup, where, select }
   };
 }
 
-/** Beside a statement, `lookup` holds only what SQL has no word for. */
+/** Beside a statement, `lookup` holds only the options that SQL cannot express. */
 function fromStatement(config: Config, entry: Entry, place: Place): Query {
   const at = place.at('sql');
   const { from, joins, where, select } = at.check(() => parseStatement(entry.sql!));
   const aliases = joins.map(({ alias }) => alias);
   const options = new Map<string, Entry['lookup'][string]>();
-  const refuseRepeats = (within: object, keys: readonly string[], spot: Place): void => {
+  const refuseRepeats = (within: object, keys: readonly string[], parent: Place): void => {
     const key = keys.find((other) => within[other as keyof object] !== undefined);
-    if (key) throw spot.at(key).error(`${key} cannot stand beside sql`, 'Say it in the statement.');
+    if (key) throw parent.at(key).error(`${key} cannot stand beside sql`, 'Say it in the statement.');
   };
   refuseRepeats(entry, ['stream', 'table', 'where', 'select'], place);
   for (const [name, lookup] of Object.entries(entry.lookup)) {
@@ -148,9 +149,11 @@ function streamJoin(
   query: JoinQuery,
   input: EventSourceConfig,
 ): StreamJoinConfig {
-  const gathering = query.lookups.find(({ many }) => many);
-  if (gathering) {
-    throw gathering.place.at('many').error('many is for a join of tables', 'Gather the rows in one, and look that up.');
+  const ofManyRows = query.lookups.find(({ many }) => many);
+  if (ofManyRows) {
+    throw ofManyRows.place
+      .at('many')
+      .error('many is for a join of tables', 'Gather the rows in one, and look that up.');
   }
   return {
     kind: 'stream-join',

@@ -1,4 +1,5 @@
 // The files that a config names.
+
 import { resolve } from 'node:path';
 import { Schema } from '../schema/schema.ts';
 import type { Pems } from './config.ts';

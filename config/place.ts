@@ -2,14 +2,14 @@ import { type Document, isMap, isScalar, isSeq, type LineCounter, type Node } fr
 import { EvertError, hasCode } from '../base/errors.ts';
 
 export interface SourceFile {
-  /** As the user would name it. */
+  /** The path as messages show it. */
   readonly name: string;
   readonly directory: string;
   readonly document: Document;
   readonly lines: LineCounter;
 }
 
-/** A spot in a config file, kept so that a mistake found much later can still be shown where it was made. */
+/** A position in a config file. It is kept so that a mistake found much later can still be shown where it was made. */
 export class Place {
   constructor(
     readonly file: SourceFile,
@@ -33,7 +33,7 @@ export class Place {
     }
   }
 
-  /** File, line and column of the path, or of as much of it as the file has. */
+  /** Gives the file, line and column of the path, or of the longest start of it that the file has. */
   toString(): string {
     let node: unknown = this.file.document.contents;
     let offset = 0;

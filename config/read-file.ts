@@ -33,7 +33,9 @@ export function whyUnreadable(error: unknown): string {
   return code === 'ENOENT' ? 'there is no such file' : messageOf(error);
 }
 
-/** The library's own search for these takes minutes in a file of the largest size. */
+/**
+ * Gives the offset of the first repeated key. The yaml library's own check takes minutes on a file of the largest size.
+ */
 function repeatedKey(document: Document): number | undefined {
   let at: number | undefined;
   visit(document, {

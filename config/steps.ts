@@ -11,18 +11,20 @@ import { stageKeys, whereOf } from './stages.ts';
 
 type Entry = Parts['steps'][string];
 
-function assertFolds({ fold, by, schema, key, retention }: Entry, place: Place): void {
+function checkFold({ fold, by, schema, key, retention }: Entry, place: Place): void {
   if (fold === undefined) return;
   if (!by) throw place.at('fold').error('a fold needs to know whose events to fold', 'Name the fields in by.');
   if (!schema) throw place.at('fold').error('a fold needs the schema of its rows', 'Name an Avro file in schema.');
-  const stray = key ? 'key' : retention < FOREVER_MS ? 'retention' : undefined;
-  if (stray) throw place.at(stray).error(`${stray} is for steps that write a stream`, 'Remove it.');
+  const onlyForStreams = (stray: string): Error =>
+    place.at(stray).error(`${stray} is for steps that write a stream`, 'Remove it.');
+  if (key) throw onlyForStreams('key');
+  if (retention < FOREVER_MS) throw onlyForStreams('retention');
 }
 
 export function addSteps(config: ConfigDraft, name: string, entry: Entry, place: Place): void {
   const { module, run = [], fold, by, tables = [], key } = entry;
   if (run.length === 0 && fold === undefined) throw place.error('there is no step', 'Name some in run, or a fold.');
-  assertFolds(entry, place);
+  checkFold(entry, place);
   const steps = run.map((item, index) => {
     const [step, second] = typeof item === 'string' ? [[item, undefined] as const] : Object.entries(item);
     if (step && !second) return { name: step[0], options: step[1] ?? undefined };

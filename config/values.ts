@@ -1,4 +1,5 @@
 // The kinds of value that a config holds. Each issue's message is a problem, and its `fix` what to do about it.
+
 import { z } from 'zod';
 import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
@@ -10,23 +11,26 @@ type Context = z.core.$RefinementCtx;
 export const written = z.registry<{
   readonly form: 'section' | 'named' | 'list' | 'scalar';
   readonly description?: string;
-  /** All that it may be, but for a variable. */
+  /** The values that are allowed. A reference to a variable is always allowed too. */
   readonly choices?: z.core.JSONSchema.BaseSchema;
 }>();
 
 type Written = NonNullable<ReturnType<typeof written.get>>;
 
-function note<Value extends z.ZodType>(value: Value, how: Written): Value {
+function withForm<Value extends z.ZodType>(value: Value, how: Written): Value {
   written.add(value as z.ZodType, how);
   return value;
 }
 
-function complain(context: Context, message: string, fix: string, path: PropertyKey[] = []): never {
+function addIssue(context: Context, message: string, fix: string, path: PropertyKey[] = []): never {
   context.addIssue({ code: 'custom', message, params: { fix }, path });
   return z.NEVER;
 }
 
-/** A mapping with fixed keys, in any letter case. A key with no value counts as left out, unless "null" is a word for it. */
+/**
+ * A mapping with fixed keys, in any letter case. A key whose value is null counts as left out, except for the keys in
+ * `takingNull`, for which "null" is one of the choices.
+ */
 export function section<Shape extends z.ZodRawShape>(shape: Shape, takingNull: readonly string[] = []) {
   const valid = Object.keys(shape);
   const read = z.preprocess((value, context) => {
@@ -34,13 +38,13 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape, takingNull: r
     const spelled: Record<string, unknown> = {};
     for (const [key, inner] of Object.entries(value)) {
       const name = matchName(key, valid);
-      if (name === undefined) complain(context, `unknown key "${key}"`, suggest(key, valid), [key]);
-      else if (name in spelled) complain(context, `"${name}" is given twice`, 'Keep one of them.', [key]);
+      if (name === undefined) addIssue(context, `unknown key "${key}"`, suggest(key, valid), [key]);
+      else if (name in spelled) addIssue(context, `"${name}" is given twice`, 'Keep one of them.', [key]);
       else spelled[name] = inner ?? (takingNull.includes(name) ? 'null' : undefined);
     }
     return spelled;
   }, z.object(shape));
-  return note(read, { form: 'section' });
+  return withForm(read, { form: 'section' });
 }
 
 /** A mapping whose keys the user chooses. */
@@ -49,14 +53,14 @@ export function named<Value extends z.ZodType>(value: Value, pattern: RegExp, ru
     (entries, context) => {
       const names = isMapping(entries) ? Object.keys(entries) : [];
       if (names.length > countMax)
-        complain(context, `there are ${names.length} entries here`, `The limit is ${countMax}.`);
+        addIssue(context, `there are ${names.length} entries here`, `The limit is ${countMax}.`);
       for (const name of names)
-        if (!pattern.test(name)) complain(context, `"${name}" is not a valid name`, rule, [name]);
+        if (!pattern.test(name)) addIssue(context, `"${name}" is not a valid name`, rule, [name]);
       return entries;
     },
     z.record(z.string(), value),
   );
-  return note(read, { form: 'named', description: `Names of your choice. ${rule}` });
+  return withForm(read, { form: 'named', description: `Names of your choice. ${rule}` });
 }
 
 /** A scalar, which may have come from a variable and so is always read from its text. */
@@ -67,11 +71,11 @@ export function scalar<T>(
   choices?: Written['choices'],
 ) {
   const read = z.unknown().transform((value, context): T => {
-    if (value === undefined) return complain(context, `${what} is missing`, fix);
+    if (value === undefined) return addIssue(context, `${what} is missing`, fix);
     const parsed = typeof value === 'object' ? undefined : parse(String(value).trim());
-    return parsed ?? complain(context, `this is not ${what}`, fix);
+    return parsed ?? addIssue(context, `this is not ${what}`, fix);
   });
-  return note(read, { form: 'scalar', description: `${what[0]!.toUpperCase()}${what.slice(1)}. ${fix}`, choices });
+  return withForm(read, { form: 'scalar', description: `${what[0]!.toUpperCase()}${what.slice(1)}. ${fix}`, choices });
 }
 
 export function matching(what: string, pattern: RegExp, fix: string) {
@@ -89,19 +93,22 @@ export function wholeNumber(least: number, most: number) {
 
 export function oneOf<const Word extends string>(what: string, words: readonly Word[]) {
   const read = z.string().transform((text, context): Word => {
-    return (matchName(text, words) as Word) ?? complain(context, `unknown ${what} "${text}"`, suggest(text, words));
+    return (matchName(text, words) as Word) ?? addIssue(context, `unknown ${what} "${text}"`, suggest(text, words));
   });
-  return note(read, { form: 'scalar', choices: { enum: [...words] } });
+  return withForm(read, { form: 'scalar', choices: { enum: [...words] } });
 }
 
 export const flag = scalar(
   'true or false',
   'Write true or false.',
-  (text) => (/^(true|yes|on)$/i.test(text) ? true : /^(false|no|off)$/i.test(text) ? false : undefined),
+  (text) => {
+    if (/^(true|yes|on)$/i.test(text)) return true;
+    return /^(false|no|off)$/i.test(text) ? false : undefined;
+  },
   { enum: [true, false, 'yes', 'no', 'on', 'off'] },
 );
 
-function measure(text: string, units: readonly (readonly [RegExp, number])[]): number | undefined {
+function parseQuantity(text: string, units: readonly (readonly [RegExp, number])[]): number | undefined {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]+)$/i.exec(text) ?? [];
   const scale = units.find(([pattern]) => pattern.test(unit))?.[1];
   return scale === undefined ? undefined : Math.round(Number(amount) * scale);
@@ -110,7 +117,7 @@ function measure(text: string, units: readonly (readonly [RegExp, number])[]): n
 const TIME_UNITS = [
   [/^(ms|milliseconds?)$/i, 1],
   [/^(s|secs?|seconds?)$/i, SECOND_MS],
-  // A capital M could be months.
+  // Only a small m means minutes, since a capital M could mean months.
   [/^m$/, MINUTE_MS],
   [/^(mins?|minutes?)$/i, MINUTE_MS],
   [/^(h|hours?)$/i, HOUR_MS],
@@ -120,7 +127,7 @@ const TIME_UNITS = [
 
 export function duration(least: string, most: string) {
   const parse = (text: string): number | undefined =>
-    /^forever$/i.test(text) ? FOREVER_MS : measure(text, TIME_UNITS);
+    /^forever$/i.test(text) ? FOREVER_MS : parseQuantity(text, TIME_UNITS);
   return scalar(`a duration from ${least} to ${most}`, 'Write a number and one of ms, s, m, h, d, w.', (text) => {
     const ms = parse(text);
     return ms !== undefined && ms >= parse(least)! && ms <= parse(most)! ? ms : undefined;
@@ -134,7 +141,7 @@ const SIZE_UNITS = [
 ] as const;
 
 export const size = scalar('a size up to 64GB', 'Write a number and one of KB, MB, GB.', (text) => {
-  const bytes = measure(text, SIZE_UNITS);
+  const bytes = parseQuantity(text, SIZE_UNITS);
   return bytes !== undefined && bytes <= 64 * 2 ** 30 ? bytes : undefined;
 });
 
@@ -142,7 +149,7 @@ export const size = scalar('a size up to 64GB', 'Write a number and one of KB, M
 export function list<Item extends z.ZodType>(item: Item) {
   const split = (value: unknown): unknown =>
     typeof value === 'string' ? value.split(',').map((part) => part.trim()) : value;
-  return note(z.preprocess(split, z.array(item).min(1, 'the list is empty')), { form: 'list' });
+  return withForm(z.preprocess(split, z.array(item).min(1, 'the list is empty')), { form: 'list' });
 }
 
 export function isLoopback(host: string): boolean {

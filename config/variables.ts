@@ -3,7 +3,9 @@ import { isMapping } from '../base/mapping.ts';
 import { PART_SECTIONS } from './file-format.ts';
 import type { Place } from './place.ts';
 
-/** Something that cannot be used because a variable is not set. That is a mistake only once it is needed. */
+/**
+ * An entry that cannot be used because a variable is not set. That is an error only for a command that needs the entry.
+ */
 export interface Unset {
   readonly section: string;
   readonly name: string;
@@ -12,7 +14,7 @@ export interface Unset {
 
 const DEPTH_MAX = 16;
 const VARIABLE = /\$(\$?)\{(\w+)\}/g;
-/** Stands in for a connector's URL: its tables can be read from the log without it. */
+/** This stands in for a connector's unset URL, so that its tables stay in the config and can be read from the log. */
 const UNSET_URL = 'postgres://';
 
 /** Puts the variables' values into the parsed config, where they cannot change its structure. `$${` gives `${`. */

@@ -1,4 +1,4 @@
-// Ops' commands for a connector.
+// `evert snapshot` and the commands of `evert connector`.
 
 import { EvertError } from '../base/errors.ts';
 import { sourceOfKind } from '../config/find-source.ts';
@@ -11,7 +11,7 @@ import { checkRate } from './rate.ts';
 import { prepare } from './run.ts';
 
 export interface SnapshotOptions {
-  /** Rows a second, in place of the connector's `snapshotRate`. */
+  /** The most rows to read in a second. It overrides the connector's `snapshotRate`. */
   readonly rate?: number;
   readonly signal?: AbortSignal;
 }
@@ -21,7 +21,7 @@ export interface ConnectorOutcome {
   readonly status: 'recovered' | 'sound' | 'dropped';
 }
 
-/** Has the table copied again, or for the first time, and returns when it has been. */
+/** Has the connector take a snapshot of the table, and returns when that is done. */
 export async function snapshot(
   deployment: Deployment,
   name: string,
@@ -35,7 +35,7 @@ export async function snapshot(
       'Ask where it is captured.',
     );
   const connector = deployment.config.connectors.get(table.connector);
-  // A running connector must not be handed a table that would stop it.
+  // A running connector must not be given a table that would stop it.
   await prepare(deployment, [connector], []);
   const request = { topic: table.topic, rowsPerSecond: checkRate(rate) };
   await withOwner(deployment, connector, signal, (catchUp) =>

@@ -1,7 +1,9 @@
+// Lists the records that a part could not process, and sends them through again.
+
+import assert from 'node:assert/strict';
+import type { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
-import type { ConnectorConfig, StageConfig } from '../config/config.ts';
-import { holdsEvents, isStage } from '../config/graph.ts';
-import { outboxLettersTopic } from '../connectors/writing/outbox-router.ts';
+import type { PartConfig, StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Lease } from '../coordination/lease.ts';
 import { HEADER, headerValues } from '../log/headers.ts';
@@ -9,26 +11,34 @@ import type { Fetched } from '../log/log.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
-import { deadLetterTopic, retryPart, retryTopic } from '../runtime/topics.ts';
+import { partKindOf } from '../pipeline/kinds.ts';
 
 export interface DeadLetter {
   /** Its offset in the dead-letter topic. */
   readonly offset: number;
-  /** Where the record was read: `TOPIC/PARTITION/OFFSET`, `OUTBOX/LSN/CHANGE`, or for a join of tables its base topic. */
+  /**
+   * Where the record was read, as `TOPIC/PARTITION/OFFSET` or `OUTBOX/LSN/CHANGE`. A join of tables gives its base
+   * topic.
+   */
   readonly position: string;
   readonly reason: string;
   readonly time: string;
   readonly key: string | null;
-  /** In base64. */
+  /** The record's bytes, in base64. */
   readonly value: string | null;
 }
 
-/** The letters below this offset have been sent through again. */
+/** The dead letters below this offset have been sent through again. */
 interface RetryCut {
   readonly offset: number;
 }
 
-async function* lettersFrom(
+function lastHeader({ headers }: RecordCursor, name: Span): string {
+  return headerValues(headers, name).at(-1) ?? '';
+}
+
+/** Reads the dead letters that the cut has not passed, up to the topic's present end. */
+async function* scanPending(
   context: PartContext,
   topic: string,
   cut: RetryCut | undefined,
@@ -46,62 +56,56 @@ async function* lettersFrom(
   signal.throwIfAborted();
 }
 
-/** Yields the letters that have not been sent through again, a fetch at a time. */
+/** Yields the dead letters that have not been sent through again, a fetch at a time. */
 export async function* listDeadLetters(
   context: PartContext,
-  part: StageConfig | ConnectorConfig,
+  part: PartConfig,
   signal: AbortSignal,
-  /** Only the letters among this many of the topic's last offsets. */
+  /** Only this many of the topic's last offsets are read. */
   newest = Infinity,
 ): AsyncGenerator<DeadLetter[]> {
-  const topic = isStage(part)
-    ? deadLetterTopic(context.names, part.part)
-    : outboxLettersTopic(context.names, part.name);
-  const latest = isStage(part) ? await context.feed<RetryCut>(retryPart(part.part)).refresh(context.log) : undefined;
-  for await (const fetched of lettersFrom(context, topic, latest?.cut, signal, newest)) {
-    const letters: DeadLetter[] = [];
+  const queue = partKindOf(part).deadLetters?.(part, context.names);
+  if (!queue) return;
+  const { topic, retries } = queue;
+  const latest = retries && (await context.feed<RetryCut>(retries.part).refresh(context.log));
+  for await (const fetched of scanPending(context, topic, latest?.cut, signal, newest)) {
+    const deadLetters: DeadLetter[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
-      const [position = '', reason = ''] = [HEADER.position, HEADER.error].map((name) =>
-        headerValues(record.headers, name).at(-1),
-      );
-      const content = { key: record.key?.text() ?? null, value: record.value?.text('base64') ?? null };
-      letters.push({
+      deadLetters.push({
         offset: record.offset,
-        position,
-        reason,
+        position: lastHeader(record, HEADER.position),
+        reason: lastHeader(record, HEADER.error),
         time: new Date(record.timeMs).toISOString(),
-        ...content,
+        key: record.key?.text() ?? null,
+        value: record.value?.text('base64') ?? null,
       });
     }
-    if (letters.length > 0) yield letters;
+    if (deadLetters.length > 0) yield deadLetters;
   }
 }
 
-/** Hands each letter to the join once. One that fails again comes back as a new letter. */
+/** Sends each dead letter through the stage once more. One that fails again comes back as a new dead letter. */
 export async function retryDeadLetters(context: PartContext, stage: StageConfig, signal: AbortSignal): Promise<number> {
-  if (!holdsEvents(stage.input))
+  const queue = partKindOf(stage).deadLetters?.(stage, context.names);
+  if (!queue?.retries)
     throw new EvertError(
       'JOIN_REFUSED',
       `${stage.name} joins tables, so it has no event to retry`,
       'Correct the row, which is then joined again.',
     );
-  const outbox = new RecordBatchBuilder(retryTopic(context.names, stage.part), 1);
+  const retried = new RecordBatchBuilder(queue.retries.topic, 1);
   let count = 0;
-  await Lease.hold<RetryCut>(context, retryPart(stage.part), signal, async (lease) => {
-    for await (const fetched of lettersFrom(
-      context,
-      deadLetterTopic(context.names, stage.part),
-      lease.cut,
-      lease.signal,
-    )) {
-      // A running join may already be adding the letters that failed again.
+  await Lease.hold<RetryCut>(context, queue.retries.part, signal, async (lease) => {
+    for await (const fetched of scanPending(context, queue.topic, lease.cut, lease.signal)) {
+      // Stop at the end that the scan began with, since a running stage may be adding the records that failed again.
       for (const record = new RecordCursor(fetched); record.next() && record.offset < fetched.next; ) {
-        // A timer's letter has no event, and so no place in a topic.
-        if (!headerValues(record.headers, HEADER.position).at(-1)?.includes('/')) continue;
-        outbox.add(0, record.timeMs, record.key, record.value, record.headers);
+        // A timer's dead letter holds no event, and its position is only a topic's name.
+        if (!lastHeader(record, HEADER.position).includes('/')) continue;
+        retried.add(0, record.timeMs, record.key, record.value, record.headers);
         count++;
       }
-      await lease.commit(outbox.take(), () => ({ offset: fetched.next }));
+      assert(fetched.next >= (lease.cut?.offset ?? 0), 'the cut would go back, and dead letters be retried twice');
+      await lease.commit(retried.take(), () => ({ offset: fetched.next }));
     }
   });
   signal.throwIfAborted();

@@ -10,13 +10,12 @@ import { FOREVER_MS } from '../base/time.ts';
 import type { LookupConfig, LookupPolicy, StageConfig } from '../config/config.ts';
 import { lookupsOf } from '../config/graph.ts';
 import type { KeyPart } from '../coordination/cuts.ts';
-import type { WriterCut } from '../coordination/table-cut.ts';
-import { tableAtCut } from '../coordination/table-cut.ts';
+import { tableAtCut, type WriterCut } from '../coordination/table-cut.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { murmur2, partitionFor } from '../log/partitioner.ts';
 import { scan } from '../log/scan.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { shapesInLog } from '../pipeline/kinds.ts';
+import { shapesInLog, stageKindOf } from '../pipeline/kinds.ts';
 import { Lookup, type Outcome } from '../runtime/lookups/lookup.ts';
 import { type RowLoader, rowLoader } from '../runtime/lookups/row-loader.ts';
 import { TablePartition } from '../runtime/lookups/table-partition.ts';
@@ -28,11 +27,11 @@ import type { RecordType } from '../schema/types.ts';
 import { findTable, hasHistory, type TableSource } from '../store/table-source.ts';
 import { TableStore } from '../store/table-store.ts';
 
-export interface Question {
+export interface ExplainOptions {
   readonly lookup?: string;
-  /** One text for each column of the table's key. */
+  /** It has one text for each column of the table's key. */
   readonly key: readonly string[];
-  /** By default, the newest that the log knows. */
+  /** The event's time. By default, it is the newest time that the log can answer for. */
   readonly timeMs?: number;
 }
 
@@ -44,7 +43,7 @@ export interface Explanation {
   readonly outcome: Exclude<Outcome, 'must-wait'> | 'waiting';
   readonly mark: string | null;
   readonly row: JsonObject | null;
-  /** The time for which the version held. For a key with no row then, it is that of its first version. */
+  /** The version held between these two times. For a key that had no row yet, they are those of its first version. */
   readonly from: string | null;
   readonly until: string | null;
   /** The log has every change earlier than this. */
@@ -78,65 +77,65 @@ function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyP
   return Span.of(keyOfParts(parts.map((part, index) => typedKeyPart(row, part, texts[index]!))));
 }
 
-/** A store of the one key, where the topic's keys allow that. */
+/** Loads only this key's versions into the store. Where the topic is keyed in another way, it loads the whole table. */
 async function loadKey(
   { context, log }: Deployment,
-  step: LookupPlan,
+  plan: LookupPlan,
   source: TableSource,
   key: Span,
   store: TableStore,
   signal: AbortSignal,
 ): Promise<TablePartition> {
-  const { topic } = step.lookup.table;
+  const { topic } = plan.lookup.table;
   const cut = source.writer && (await context.feed<WriterCut>(source.writer).refresh(log))?.cut;
   const ends = await endOffsets(log, topic);
-  const isKeyed = !source.foreign && !step.lookup.by;
-  const partitions = !isKeyed ? [...ends.keys()] : [partitionFor(key, ends.length)];
-  const loadAll = rowLoader(source, step);
+  const isKeyed = !source.foreign && !plan.lookup.by;
+  const partitions = isKeyed ? [partitionFor(key, ends.length)] : [...ends.keys()];
+  const loadAll = rowLoader(source, plan);
   const loadOne: RowLoader = (records, into) =>
     loadAll(records, {
       expect: (hashes) => hashes.length,
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });
-  const task = new TablePartition(step, partitions, store, isKeyed ? loadOne : loadAll, source.writer);
+  const table = new TablePartition(plan, partitions, store, isKeyed ? loadOne : loadAll, source.writer);
   const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
-  for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal })) await task.apply([fetched]);
+  for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal }))
+    await table.apply([fetched]);
   signal.throwIfAborted();
-  if (cut) task.advance(tableAtCut(cut, topic), Date.now());
-  else task.advanceWithoutCuts(ends);
-  return task;
+  if (cut) table.advance(tableAtCut(cut, topic), Date.now());
+  else table.advanceWithoutCuts(ends);
+  return table;
 }
 
-/** The stage's own policy, except that a time beyond the history is explained and does not fail. */
-function policyOf(stage: StageConfig): LookupPolicy {
-  if (stage.kind !== 'stream-join') return { beyondHistory: 'nearest', maxWaitMs: FOREVER_MS };
-  return { beyondHistory: stage.beyondHistory === 'fail' ? 'null' : stage.beyondHistory, maxWaitMs: stage.maxWaitMs };
+/** A time beyond the history is explained, even where the stage itself would fail on it. */
+function withoutFailing(policy: LookupPolicy): LookupPolicy {
+  return policy.beyondHistory === 'fail' ? { ...policy, beyondHistory: 'null' } : policy;
 }
 
 export async function explainLookup(
   deployment: Deployment,
-  join: StageConfig,
-  question: Question,
+  stage: StageConfig,
+  asked: ExplainOptions,
   signal: AbortSignal,
 ): Promise<Explanation> {
-  const hasVersions = join.output === 'events' || (join.kind === 'steps' && join.lookups.length > 0);
-  if (!hasVersions)
+  const policy = stageKindOf(stage).lookupPolicy(stage);
+  if (!policy)
     throw new EvertError(
       'BAD_USAGE',
-      `${join.name} writes a table, so it has no versions to choose from`,
+      `${stage.name} writes a table, so it has no versions to choose from`,
       '`evert tail` shows its rows.',
     );
-  const config = chooseLookup(join, question.lookup);
-  const step = (await shapesInLog(deployment).plan(join))?.lookups.find(({ lookup }) => lookup === config);
+  const config = chooseLookup(stage, asked.lookup);
+  const plan = (await shapesInLog(deployment).plan(stage))?.lookups.find(({ lookup }) => lookup === config);
   const source = await findTable(deployment.context, deployment.registry, config.table);
-  if (!step || !source)
+  if (!plan || !source)
     throw new EvertError(
       'JOIN_REFUSED',
-      `the tables of ${join.name} are not in the log yet`,
+      `the tables of ${stage.name} are not in the log yet`,
       'Run their connectors first.',
     );
-  const key = keyText(question.key, source.schema.type, step.matched);
+  const key = keyText(asked.key, source.schema.type, plan.matched);
   const directory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
   const options = {
     directory,
@@ -148,10 +147,10 @@ export async function explainLookup(
   };
   const store = await TableStore.open({ ...options, onDiscard: () => undefined });
   try {
-    const task = await loadKey(deployment, step, source, key, store, signal);
-    const lookup = new Lookup(join.name, config, policyOf(join));
-    const { timeMs = Math.max(0, Math.min(Date.now(), task.watermarkMs - 1)) } = question;
-    const outcome = lookup.decide(task, key, murmur2(key), timeMs, Date.now());
+    const table = await loadKey(deployment, plan, source, key, store, signal);
+    const lookup = new Lookup(stage.name, config, withoutFailing(policy));
+    const { timeMs = Math.max(0, Math.min(Date.now(), table.watermarkMs - 1)) } = asked;
+    const outcome = lookup.decide(table, key, murmur2(key), timeMs, Date.now());
     const { version, mark = null } = lookup;
     const body = outcome === 'found' ? Span.of(version!.row.view().subarray(1)) : undefined;
     return {
@@ -161,10 +160,10 @@ export async function explainLookup(
       time: new Date(timeMs).toISOString(),
       outcome: outcome === 'must-wait' ? 'waiting' : outcome,
       mark,
-      row: body ? (jsonWriter(step.row.type)(step.row.decode(body)) as JsonObject) : null,
+      row: body ? (jsonWriter(plan.row.type)(plan.row.decode(body)) as JsonObject) : null,
       from: timeOrNull(version?.fromMs),
       until: timeOrNull(version?.untilMs),
-      watermark: timeOrNull(task.watermarkMs),
+      watermark: timeOrNull(table.watermarkMs),
     };
   } finally {
     await store.close();

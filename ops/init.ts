@@ -1,7 +1,8 @@
 // Writes a first config from what a database has.
+
 import { existsSync, writeFileSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
-import { Document, LineCounter, type Node, visit } from 'yaml';
+import { Document, LineCounter, visit } from 'yaml';
 import { EvertError } from '../base/errors.ts';
 import { packageFile } from '../base/package-file.ts';
 import type { TableConfig } from '../config/config.ts';
@@ -13,7 +14,7 @@ import { Database } from '../connectors/protocol/database.ts';
 import { avroName } from '../schema/types.ts';
 
 export interface InitOptions {
-  /** DATABASE_URL by default. */
+  /** By default, the URL is taken from DATABASE_URL. */
   readonly url?: string;
   readonly tables?: readonly string[];
   readonly brokers?: string;
@@ -30,7 +31,7 @@ export interface InitOutcome {
 }
 
 const TABLES_MAX = 1000;
-/** Enough to try search on. More would make a first run slow. */
+/** This many are enough to try search on, and more would make a first run slow. */
 const INDEXES_MAX = 10;
 const TEXT_FIELDS_MAX = 20;
 const SECRET = /password|passwd|secret|token|hash|salt|api_?key/i;
@@ -67,7 +68,12 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
     connectors: { db: { postgres: isVariable ? '${DATABASE_URL}' : url, tables: Object.fromEntries(captured) } },
     ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
   });
-  visit(document, { Map: (_, node, path) => void Object.assign(node as Node, { flow: path.length > 6 }) });
+  // The innermost mappings are written on one line each.
+  visit(document, {
+    Map(_, node, path) {
+      node.flow = path.length > 6;
+    },
+  });
   const notes = [
     `yaml-language-server: $schema=${schemaPath(file)}`,
     'Every column of these tables goes into the log. To keep one out, give its table `exclude: [column]`.',
@@ -92,7 +98,10 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
   };
 }
 
-/** For editors. Where Evert is installed in the project, the path holds on other machines too. */
+/**
+ * The path of the config's JSON Schema, for editors. A relative one, to an install in the project, holds on other
+ * machines too.
+ */
 function schemaPath(configFile: string): string {
   const schema = packageFile('dist/evert.schema.json');
   const near = relative(dirname(configFile), schema);
@@ -109,7 +118,8 @@ async function findTables(database: Database, named: readonly string[] | undefin
   if (candidates.length > TABLES_MAX)
     throw new EvertError('BAD_USAGE', `there are more than ${TABLES_MAX} tables`, 'Choose some with --table.');
   const place = new Place({ name: '', directory: '', document: new Document(), lines: new LineCounter() });
-  const [tables, skipped] = [[] as SourceTable[], [] as InitOutcome['skipped'][number][]];
+  const tables: SourceTable[] = [];
+  const skipped: InitOutcome['skipped'][number][] = [];
   for (const { from, name } of candidates) {
     const config = { place, from, name: freeName(name, tables), exclude: [] } as Partial<TableConfig> as TableConfig;
     const problems: EvertError[] = [];

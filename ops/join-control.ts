@@ -1,4 +1,4 @@
-// Lists and drops the versions of joins.
+// The commands of `evert join`, which list and drop the versions of stages of any kind.
 
 import { rm } from 'node:fs/promises';
 import { EvertError } from '../base/errors.ts';
@@ -10,9 +10,8 @@ import type { PartName } from '../coordination/progress.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { deadLetterTopic, retryPart, retryTopic } from '../runtime/topics.ts';
-import type { StageVersion } from '../runtime/versions.ts';
-import { StageVersions } from '../runtime/versions.ts';
+import { topicsOfVersion } from '../pipeline/kinds/stage.ts';
+import { type StageVersion, StageVersions } from '../runtime/versions.ts';
 
 export interface JoinListing {
   readonly name: string;
@@ -84,7 +83,9 @@ async function chooseVersion(deployment: Deployment, name: string, number: numbe
   return target;
 }
 
-/** Deletes an old version's output, its own topics, and its state on this machine. It is safe to repeat if cut short. */
+/**
+ * Deletes an old version's output, its own topics, and its state on this machine. It is safe to repeat if cut short.
+ */
 export async function dropJoin(
   deployment: Deployment,
   name: string,
@@ -97,16 +98,7 @@ export async function dropJoin(
     (other) => other.name === target.name && other.version === target.version,
   )!;
   const part = partOf(stored);
-  const progress = [part, retryPart(part)].map((one) => context.feed(one).topic);
-  for (const topic of [
-    stored.topic,
-    ...stored.hops,
-    deadLetterTopic(context.names, part),
-    retryTopic(context.names, part),
-    ...progress,
-  ]) {
-    await log.deleteTopic(topic);
-  }
+  for (const topic of topicsOfVersion(context.names, part, stored)) await log.deleteTopic(topic);
   for (const table of stored.tables) await new TableLedger(context, table).recordReader(part, null);
   await rm(context.stateDirectory(part), { recursive: true, force: true });
   await versions.recordDrop(stored);

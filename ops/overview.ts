@@ -1,12 +1,11 @@
 // The whole deployment at one moment, for the console.
 
 import { SECOND_MS } from '../base/time.ts';
-import type { Config, ConnectorConfig, PartConfig, SourceConfig, StageConfig } from '../config/config.ts';
+import type { Config, IndexConfig, PartConfig, SourceConfig } from '../config/config.ts';
 import { kindOf } from '../config/declared.ts';
 import { connectorWriting, isStage } from '../config/graph.ts';
 import type { HistoryLine } from '../pipeline/index-listing.ts';
-import type { ListedPart } from '../pipeline/kinds.ts';
-import { partKindOf } from '../pipeline/kinds.ts';
+import { type ListedPart, partKindOf } from '../pipeline/kinds.ts';
 import type { PartStatus } from '../pipeline/part-status.ts';
 import { isUsable, listParts } from '../pipeline/parts.ts';
 import { type AuditResult, AuditResults } from './audit/results.ts';
@@ -24,9 +23,9 @@ export interface Node {
   readonly written?: number;
   readonly status?: PartStatus;
   readonly history?: readonly HistoryLine[];
-  /** The newest, without their contents. */
+  /** Only the newest are given, without their contents. */
   readonly deadLetters?: readonly Pick<DeadLetter, 'time' | 'position' | 'reason'>[];
-  /** By generation, what this process has answered. */
+  /** For each generation's number, the queries that this process has answered from it. */
   readonly queries?: Readonly<
     Record<number, { readonly ok: number; readonly error: number; readonly seconds: number }>
   >;
@@ -36,17 +35,34 @@ export interface Overview {
   readonly atMs: number;
   readonly namespace?: string;
   readonly log: 'Kafka' | 'embedded';
-  /** Upstream ones first. */
+  /** Upstream nodes come first. */
   readonly nodes: readonly Node[];
   readonly audits: readonly AuditResult[];
 }
 
 const FRESH_MS = SECOND_MS / 4;
-const LETTERS_SHOWN = 5;
+const DEAD_LETTERS_SHOWN = 5;
 
+const partId = ({ kind, name }: { kind: string; name: string }): string => `${kind} ${name}`;
 const sourceId = ({ name }: { name: string }): string => `source ${name}`;
 
-/** Pages that ask at the same time share one look. */
+/** Where a part's node stands in the list. A stage shares the node of the source that it writes. */
+function positionOf(part: ListedPart): 'before-sources' | 'among-sources' | 'after-sources' {
+  switch (part.kind) {
+    case 'connector':
+      return 'before-sources';
+    case 'stream-join':
+    case 'table-join':
+    case 'aggregate':
+    case 'steps':
+      return 'among-sources';
+    case 'archive':
+    case 'index':
+      return 'after-sources';
+  }
+}
+
+/** Reads the overview. Consoles that ask at about the same time share one read. */
 export class OverviewReader {
   private readonly audits: AuditResults;
   private reading: Promise<Overview> | undefined;
@@ -56,7 +72,7 @@ export class OverviewReader {
   }
 
   read(): Promise<Overview> {
-    this.reading ??= this.look().finally(() => {
+    this.reading ??= this.readNow().finally(() => {
       setTimeout(() => {
         this.reading = undefined;
       }, FRESH_MS).unref();
@@ -64,9 +80,10 @@ export class OverviewReader {
     return this.reading;
   }
 
-  private async look(): Promise<Overview> {
+  private async readNow(): Promise<Overview> {
     const { config } = this.services.deployment;
-    const [atMs, { parts }] = [Date.now(), await this.services.status()];
+    const atMs = Date.now();
+    const { parts } = await this.services.status();
     const nodes: Node[] = [];
     for await (const node of this.nodes(config))
       nodes.push({ ...node, status: parts.find(({ kind, name }) => kind === node.kind && name === node.name) });
@@ -81,21 +98,22 @@ export class OverviewReader {
 
   private async *nodes(config: Config): AsyncGenerator<Node> {
     const parts = listParts(config);
-    for (const part of parts) if (part.kind === 'connector') yield await this.partNode(`connector ${part.name}`, part);
+    for (const part of parts) {
+      if (positionOf(part) === 'before-sources') yield await this.partNode(partId(part), part);
+    }
     for (const source of config.sources.usable()) yield await this.sourceNode(config, source);
     for (const part of parts) {
-      if (part.kind !== 'connector' && !isStage(part)) yield await this.partNode(`${part.kind} ${part.name}`, part);
+      if (positionOf(part) === 'after-sources') yield await this.partNode(partId(part), part);
     }
   }
 
-  /** A stage and its output are one node. */
   private async sourceNode(config: Config, source: SourceConfig): Promise<Node> {
     const id = sourceId(source);
     const ranges = (await this.services.deployment.log.ranges(source.topic)) ?? [];
     const written = ranges.reduce((sum, { end }) => sum + end, 0);
     if (isStage(source)) return { ...(await this.partNode(id, source)), written };
     const connector = connectorWriting(config, source);
-    const inputs = connector ? [`connector ${connector}`] : [];
+    const inputs = connector ? [partId({ kind: 'connector', name: connector })] : [];
     return { id, kind: source.kind, name: source.name, written, inputs, lookups: [] };
   }
 
@@ -107,31 +125,25 @@ export class OverviewReader {
       ...node,
       inputs: records ? [sourceId(records)] : [],
       lookups: lookups.map(sourceId),
-      ...(await this.detailsOf(part)),
+      deadLetters: await this.newestDeadLetters(part),
+      ...(part.kind === 'index' && (await this.indexDetails(part))),
     };
   }
 
-  private async detailsOf(part: PartConfig): Promise<Pick<Node, 'history' | 'queries' | 'deadLetters'>> {
-    const { services } = this;
-    if (part.kind === 'index') {
-      const { history } = await services.index(part.name).list();
-      return { history, queries: Object.fromEntries(services.searcher(part.name).counts) };
-    }
-    const hasDeadLetters = isStage(part) || (part.kind === 'connector' && part.outboxes.length > 0);
-    return hasDeadLetters ? { deadLetters: await this.lettersOf(part) } : {};
+  private async indexDetails({ name }: IndexConfig): Promise<Pick<Node, 'history' | 'queries'>> {
+    const { history } = await this.services.index(name).list();
+    return { history, queries: Object.fromEntries(this.services.searcher(name).counts) };
   }
 
-  private async lettersOf(part: StageConfig | ConnectorConfig): Promise<Node['deadLetters']> {
-    const letters: DeadLetter[] = [];
+  private async newestDeadLetters(part: PartConfig): Promise<Node['deadLetters']> {
+    const { context } = this.services.deployment;
+    if (!partKindOf(part).deadLetters?.(part, context.names).isInUse) return undefined;
     // On Kafka, commit markers take up offsets too.
-    for await (const some of listDeadLetters(
-      this.services.deployment.context,
-      part,
-      new AbortController().signal,
-      2 * LETTERS_SHOWN,
-    ))
-      letters.push(...some);
-    return letters.slice(-LETTERS_SHOWN).map(({ time, position, reason }) => ({ time, position, reason }));
+    const offsets = 2 * DEAD_LETTERS_SHOWN;
+    const newest: DeadLetter[] = [];
+    for await (const some of listDeadLetters(context, part, new AbortController().signal, offsets))
+      newest.push(...some);
+    return newest.slice(-DEAD_LETTERS_SHOWN).map(({ time, position, reason }) => ({ time, position, reason }));
   }
 }
 

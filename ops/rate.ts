@@ -1,5 +1,5 @@
 import { EvertError } from '../base/errors.ts';
-import { rowsPerSecond } from '../config/file-format.ts';
+import { rowsPerSecond } from '../config/keys/common.ts';
 
 export function checkRate(rate: number | undefined): number | undefined {
   if (rate === undefined || rowsPerSecond.safeParse(rate).success) return rate;

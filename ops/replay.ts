@@ -8,10 +8,10 @@ import type { Services } from './services.ts';
 type Time = Date | string | number;
 
 export interface ReplayOptions {
-  /** The stream that takes the events. The archived one by default. */
+  /** The stream that takes the events. By default, it is the one that was archived. */
   readonly into?: string;
   readonly from?: Time;
-  /** It is not included. */
+  /** Events at this very time are not included. */
   readonly until?: Time;
   readonly signal?: AbortSignal;
 }

@@ -45,13 +45,15 @@ function sharedTopics(config: Config): OwnTopic[] {
 }
 
 function topicsOwned(source: SourceConfig): OwnTopic[] {
-  if (source.kind === 'stream' && source.external) return [];
-  if (source.kind !== 'table') return [{ name: source.topic, settings: topicSettingsOf(source) }];
-  if (source.origin !== 'captured') return [];
-  return [
-    { name: source.topic, settings: topicSettingsOf(source) },
-    { name: tableLedgerTopic(source.topic), settings: keptTopic() },
-  ];
+  if (source.kind === 'table') {
+    if (source.origin !== 'captured') return [];
+    return [
+      { name: source.topic, settings: topicSettingsOf(source) },
+      { name: tableLedgerTopic(source.topic), settings: keptTopic() },
+    ];
+  }
+  const isExternal = source.kind === 'stream' && source.external;
+  return isExternal ? [] : [{ name: source.topic, settings: topicSettingsOf(source) }];
 }
 
 /** The rights that it takes to read a source which another deployment or program owns. */

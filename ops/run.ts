@@ -1,3 +1,5 @@
+// What `evert run` does besides serving HTTP: it checks the parts, runs them, and runs the background tasks.
+
 import { EvertError, explain, hasCode } from '../base/errors.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { MINUTE_MS, pause } from '../base/time.ts';
@@ -5,6 +7,7 @@ import type { PartConfig, StreamConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
 import { Checker } from '../pipeline/checker.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
+import { partKindOf } from '../pipeline/kinds.ts';
 import { catchUpAll } from '../pipeline/parts.ts';
 import { supervise } from '../pipeline/supervise.ts';
 import { runThread } from '../pipeline/threads.ts';
@@ -16,7 +19,7 @@ const WORKERS_MAX = 64;
 export interface PartsOptions {
   /** Return once all that was in the inputs at the start has gone through every part. */
   readonly untilCaughtUp?: boolean;
-  /** How many threads share the tasks of each join. 1 by default. */
+  /** How many threads share the tasks of each stage. It is 1 by default. */
   readonly workers?: number;
   /** Stops the parts cleanly. */
   readonly signal?: AbortSignal;
@@ -34,9 +37,8 @@ export async function prepare(
   for (const item of [...streams, ...parts]) {
     const { problems, warnings } = await checker.check(item);
     if (problems[0]) throw problems[0];
-    // A connector gives its own as it runs.
-    if (item.kind !== 'connector')
-      for (const warning of warnings) deployment.context.logger(item.name, `warning: ${warning}`);
+    if (item.kind !== 'stream' && partKindOf(item).logsOwnWarnings) continue;
+    for (const warning of warnings) deployment.context.logger(item.name, `warning: ${warning}`);
   }
   for (const stream of streams) {
     await deployment.ensureStream(stream);
@@ -59,7 +61,8 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
     for (let more = workers - 1; more > 0 && stages.length > 0; more--)
       tasks.start((signal) => runThread(deployment, stages, signal));
     let running = parts.length;
-    // The joins and indexes still have the rows up to the change, and queries should not fail for it.
+    // A connector stops at a migration that it cannot follow. The other parts go on, so that queries are still
+    // answered.
     const goOnWithout = (part: PartConfig) => (error: unknown) => {
       if (!hasCode(error, 'TABLE_INCOMPATIBLE') || options.untilCaughtUp || --running === 0) throw error;
       deployment.context.logger(part.name, `stopped: ${explain(error)}`);

@@ -14,7 +14,7 @@ import { IndexControl } from './index-control.ts';
 import { status } from './status.ts';
 import { TableRows } from './table-rows.ts';
 
-/** A deployment, with what the commands, the server and the library keep open between calls. */
+/** A deployment, with the services that the commands, the server and the library keep open between calls. */
 export class Services {
   readonly producer: Producer;
   readonly tables: TableRows;
@@ -47,7 +47,10 @@ export class Services {
     return new IndexControl(this.deployment, this.deployment.config.indexes.namedOrOnly(name), signal, by);
   }
 
-  /** For a rebuild that is asked of a running process, whose own config is the one that it began with. */
+  /**
+   * Reads the config file again, so that a rebuild which is asked of a running server gets the index's edited
+   * definition.
+   */
   indexWithReloadedConfig(name: string, by: string): IndexControl {
     const { path, env } = this.deployment.config.origin;
     return new IndexControl(this.deployment, loadConfig(path, env).indexes.get(name), undefined, by);
@@ -62,22 +65,21 @@ export class Services {
     return this.searchers.get(index)!;
   }
 
-  /** Unlike the searcher alone, it first brings an index that no process runs up to date. */
+  /** If no process runs the index, this first brings it up to date. So do `query` and `subscribe`. */
   async search(name: string, text: string, options: SearchOptions, signal?: AbortSignal): Promise<SearchResult> {
     await this.index(name, signal).prepareSearch();
     return this.searcher(name).search(text, options, signal);
   }
 
-  /** As `search`, it first brings an index that no process runs up to date. */
   async query(sql: string, options?: QueryOptions, signal?: AbortSignal): Promise<QueryResult> {
     return { rows: (await this.queryTable(sql, options, signal)).rows };
   }
 
-  /** With the names of the columns too. */
-  async queryTable(sql: string, { params, ...asking }: QueryOptions = {}, signal?: AbortSignal): Promise<Table> {
+  /** Gives the names of the columns as well as the rows. */
+  async queryTable(sql: string, { params, ...options }: QueryOptions = {}, signal?: AbortSignal): Promise<Table> {
     const select = new Select(sql, params);
     await this.index(select.index, signal).prepareSearch();
-    return this.searcher(select.index).query(select, asking, signal);
+    return this.searcher(select.index).query(select, options, signal);
   }
 
   /** Gives the query's result, and then the newest whenever that differs from the last that was taken. */
@@ -87,7 +89,7 @@ export class Services {
     yield* this.subscriptions.results(select, signal);
   }
 
-  /** Of the parts that this process runs, and the queries that it has answered. */
+  /** Gives the metrics of the parts that this process runs, and of the queries that it has answered. */
   readings(): Reading[] {
     return [
       ...this.deployment.context.metrics.read(),

@@ -1,11 +1,11 @@
-// Reads the tables of aggregates and folds by key, from a copy that is brought to the topic's end for each question.
+// Reads the tables of aggregates and folds by key, from a local replica that is brought to the topic's end for each read.
 // So any process can answer, whichever workers hold the tasks, and a table that nobody asks about costs nothing.
 
 import { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import type { StageConfig } from '../config/config.ts';
-import { holdsEvents, stagesOf, tableOf } from '../config/graph.ts';
+import { foldsEvents, stagesOf, tableOf } from '../config/graph.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
 import { fromBytes, toBytes } from '../schema/keys/byte-string.ts';
@@ -19,23 +19,23 @@ import { findTable, type TableSource } from '../store/table-source.ts';
 const ROWS_MAX = 10_000;
 
 export interface RowsOptions {
-  /** 100 by default. */
+  /** The most rows to give. It is 100 by default. */
   readonly limit?: number;
   /** The `next` of the page before. */
   readonly cursor?: string;
 }
 
 export interface RowsResult {
-  /** In the order of their keys' texts, which for the windows of one group is that of time. */
+  /** They are ordered by the text of their keys, which puts the windows of one group in the order of time. */
   readonly rows: readonly { readonly key: string; readonly value: JsonObject }[];
-  /** Null on the last page. */
+  /** The cursor of the next page. It is null on the last one. */
   readonly next: string | null;
 }
 
-type Opened = { readonly source: TableSource; readonly copy: RowCopy };
+type Opened = { readonly source: TableSource; readonly replica: RowCopy };
 
 export class TableRows {
-  private readonly copies = new Map<StageConfig, Promise<Opened>>();
+  private readonly replicas = new Map<StageConfig, Promise<Opened>>();
   private readonly decoders: BySchema<(body: Span) => JsonObject>;
 
   constructor(private readonly deployment: Deployment) {
@@ -50,7 +50,7 @@ export class TableRows {
     return this.stages.map(({ name }) => name);
   }
 
-  /** The rows whose keys start with these parts. */
+  /** Gives the rows whose keys start with these values. */
   async read(
     name: string,
     key: readonly (string | number)[],
@@ -62,7 +62,7 @@ export class TableRows {
         `limit is not a whole number from 1 to ${ROWS_MAX}`,
         'Take the rest with cursor.',
       );
-    const { source, copy } = await this.open(name);
+    const { source, replica } = await this.open(name);
     if (key.length > source.key.length) {
       const columns = source.key.map(({ field }) => field).join(', ');
       throw new EvertError(
@@ -72,22 +72,22 @@ export class TableRows {
       );
     }
     const parts = key.map((part, at) => typedKeyPart(source.schema.type, source.key[at]!, String(part)));
-    await copy.catchUp();
+    await replica.catchUp();
     const { entries, isAll } =
       parts.length === source.key.length
-        ? copy.find(toBytes(keyOfParts(parts)))
-        : await copy.range(toBytes(keyPrefix(parts)), cursor && toBytes(cursor), limit);
+        ? replica.find(toBytes(keyOfParts(parts)))
+        : await replica.range(toBytes(keyPrefix(parts)), cursor && toBytes(cursor), limit);
     const rows = [];
     for (const [found, value] of entries) rows.push({ key: fromBytes(found), value: await this.decode(value, name) });
     return { rows, next: isAll ? null : rows.at(-1)!.key };
   }
 
   close(): void {
-    for (const opening of this.copies.values()) opening.then(({ copy }) => copy.close()).catch(() => undefined);
+    for (const opening of this.replicas.values()) opening.then(({ replica }) => replica.close()).catch(() => undefined);
   }
 
   private get stages(): StageConfig[] {
-    return stagesOf(this.deployment.config).filter(({ output, input }) => output === 'rows' && holdsEvents(input));
+    return stagesOf(this.deployment.config).filter(foldsEvents);
   }
 
   private async decode(bytes: string, table: string): Promise<JsonObject> {
@@ -106,18 +106,18 @@ export class TableRows {
     const source = config.sources.has(name) ? config.sources.get(name) : undefined;
     const stage = this.stages.find((stage) => stage === source);
     if (!stage) throw new EvertError('BAD_USAGE', `there is no aggregate or fold "${name}"`, suggest(name, this.names));
-    const before = this.copies.get(stage)?.catch(() => undefined) ?? Promise.resolve(undefined);
-    const opening = before.then((opened) => (opened && !opened.copy.isStale ? opened : this.reopen(stage, opened)));
-    this.copies.set(stage, opening);
+    const before = this.replicas.get(stage)?.catch(() => undefined) ?? Promise.resolve(undefined);
+    const opening = before.then((opened) => (opened && !opened.replica.isStale ? opened : this.reopen(stage, opened)));
+    this.replicas.set(stage, opening);
     return opening;
   }
 
   private async reopen(stage: StageConfig, stale: Opened | undefined): Promise<Opened> {
     const { context, registry } = this.deployment;
-    await stale?.copy.close();
+    await stale?.replica.close();
     const source = await findTable(context, registry, tableOf(stage)!);
     if (!source)
       throw new EvertError('JOIN_UNAVAILABLE', `${stage.name} has not run yet`, 'Start it with `evert run`.');
-    return { source, copy: await RowCopy.open(context, stage, source.cut!.captureId) };
+    return { source, replica: await RowCopy.open(context, stage, source.cut!.captureId) };
   }
 }

@@ -26,7 +26,7 @@ export interface TailOptions {
 
 export interface TailRecord {
   readonly key: string | null;
-  /** Null for a deleted row, and where there is an `error`. */
+  /** It is null for a deleted row, and where there is an `error`. */
   readonly value: JsonObject | null;
   readonly time: string;
   readonly partition: number;
@@ -40,7 +40,9 @@ export interface TailRecord {
 type Decode = (value: Span) => JsonObject | Unreadable;
 
 function decoder(schema: Schema): Decode {
-  const [layout, toJson, body] = [new RecordLayout(schema.type), jsonWriter(schema.type), new Span()];
+  const layout = new RecordLayout(schema.type);
+  const toJson = jsonWriter(schema.type);
+  const body = new Span();
   return (value) => (layout.locate(bodyOf(value, body)) ? (toJson(schema.decode(body)) as JsonObject) : MALFORMED);
 }
 

@@ -1,4 +1,5 @@
-// Which joins and indexes, in any deployment, would break on a connector's tables as Postgres has them now.
+// Finds the stages and indexes, in any deployment, that would break on a connector's tables as Postgres has them now.
+
 import { WEEK_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
@@ -8,7 +9,7 @@ import { type PartName, versionedName } from '../coordination/progress.ts';
 import { type Columns, TableLedger } from '../coordination/table-ledger.ts';
 import { formatType, type RecordType } from '../schema/types.ts';
 
-export interface Breakage {
+export interface BrokenReader {
   readonly part: PartName;
   readonly message: string;
   readonly fix: string;
@@ -23,7 +24,10 @@ function faultsOf(columns: Columns, record: RecordType | undefined): string[] {
   });
 }
 
-/** A reader that has not run for a week is taken to be gone. One whose progress may not be read is not. */
+/**
+ * A reader that has not run for a week is taken to be gone. One whose progress we have no right to read counts as in
+ * use.
+ */
 async function isInUse(context: PartContext, part: PartName): Promise<boolean> {
   const latest = await context
     .feed(part)
@@ -36,9 +40,9 @@ export async function brokenReaders(
   context: PartContext,
   connector: ConnectorConfig,
   tables: readonly SourceTable[],
-): Promise<Breakage[]> {
+): Promise<BrokenReader[]> {
   const captured = Object.keys((await context.feed<ConnectorCut>(connector).refresh(context.log))?.cut?.tables ?? {});
-  const broken: Breakage[] = [];
+  const broken: BrokenReader[] = [];
   for (const topic of captured) {
     const record = tables.find(({ config }) => config.topic === topic)?.encoder.schema.type;
     for (const { part, columns } of (await new TableLedger(context, topic).read()).readers) {

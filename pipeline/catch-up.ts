@@ -4,15 +4,16 @@ import { EvertError } from '../base/errors.ts';
 import { tuning } from '../base/tuning.ts';
 import type { PartConfig } from '../config/config.ts';
 import { partNameOf } from '../config/graph.ts';
-import type { PartName } from '../coordination/progress.ts';
-import { progressTopic } from '../coordination/progress.ts';
+import { type PartName, progressTopic } from '../coordination/progress.ts';
 import type { Deployment } from './deployment.ts';
 
 export class CatchUp {
   /** For each progress topic, the offset from which its cuts count. */
   private readonly starts = new Map<string, number>();
 
-  /** `running` are the parts that this process runs. They are never taken for dead, since their failure ends the wait. */
+  /**
+   * `running` are the parts that this process runs. They are never taken for dead, since their failure ends the wait.
+   */
   constructor(
     readonly deployment: Deployment,
     private readonly running: readonly PartConfig[],

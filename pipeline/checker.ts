@@ -6,14 +6,16 @@ import { checkTopic } from './kinds/check-topic.ts';
 import type { Checking } from './kinds/part-kind.ts';
 import { partKindOf, shapesInLog } from './kinds.ts';
 import type { Shapes } from './shapes.ts';
-export interface Verdict {
+export interface CheckResult {
   /** A line about what was found. It is empty if a problem ended the check. */
   readonly message: string;
   readonly problems: readonly EvertError[];
   readonly warnings: readonly string[];
 }
 
-/** Checks parts and streams. Give it connectors first, since the others are checked against the tables that those find. */
+/**
+ * Checks parts and streams. Give it connectors first, since the others are checked against the tables that those find.
+ */
 export class Checker {
   readonly captured: Checking['captured'] = new Map();
   private readonly shapes: Shapes;
@@ -22,7 +24,7 @@ export class Checker {
     this.shapes = shapesInLog(deployment);
   }
 
-  async check(item: PartConfig | StreamConfig): Promise<Verdict> {
+  async check(item: PartConfig | StreamConfig): Promise<CheckResult> {
     const { deployment, shapes, captured } = this;
     const checking: Checking = { deployment, shapes, captured, problems: [], warnings: [] };
     const { problems, warnings } = checking;

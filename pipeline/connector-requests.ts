@@ -5,7 +5,7 @@ import { type Request, requestsOf } from '../connectors/requests.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { CatchUp } from './catch-up.ts';
 
-/** Records the requests, and waits until the connector has carried them out. */
+/** Records requests for snapshots of tables or of some keys, and waits until the connector has carried them out. */
 export async function requestSnapshots(
   context: PartContext,
   catchUp: CatchUp,

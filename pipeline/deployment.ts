@@ -15,7 +15,7 @@ import type { Registry } from '../schema/registry.ts';
 
 export interface DeploymentOptions {
   readonly logger: Logger;
-  /** Do not create the embedded log where there is none. */
+  /** Where there is no embedded log yet, this opens a temporary one, so that the command creates nothing. */
   readonly leaveNoTrace?: boolean;
   /** These two default to what the config declares. The deployment closes them in either case. */
   readonly log?: Log;
@@ -35,22 +35,22 @@ export class Deployment {
     readonly context: PartContext,
     readonly registry: Registry,
     readonly backends: Backends,
-    private readonly scratch: string | undefined,
+    private readonly temporaryDirectory: string | undefined,
   ) {}
 
   /** The clients of Kafka and of an outside registry are loaded only when used, because that takes a while. */
   static async open(config: Config, options: DeploymentOptions): Promise<Deployment> {
     const { kafka, registry, names, dataDirectory } = config;
     const directory = join(dataDirectory, 'log');
-    const needsScratch = options.leaveNoTrace && !kafka && !existsSync(storagePath(directory));
-    const scratch = needsScratch ? mkdtempSync(join(tmpdir(), 'evert-')) : undefined;
-    const log = options.log ?? (await openLog(config, scratch ?? directory));
+    const isLogTemporary = options.leaveNoTrace && !kafka && !existsSync(storagePath(directory));
+    const temporaryDirectory = isLogTemporary ? mkdtempSync(join(tmpdir(), 'evert-')) : undefined;
+    const log = options.log ?? (await openLog(config, temporaryDirectory ?? directory));
     const schemas = registry
       ? new (await import('../schema/outside-registry.ts')).OutsideRegistry(registry)
       : new BuiltInRegistry(log, names);
     const context = new PartContext(log, names, dataDirectory, options.logger);
     const backends = options.backends ?? new ConfiguredBackends(config, context);
-    return new Deployment(config, context, schemas, backends, scratch);
+    return new Deployment(config, context, schemas, backends, temporaryDirectory);
   }
 
   get log(): Log {
@@ -65,6 +65,6 @@ export class Deployment {
   close(): void {
     this.backends.close();
     this.log.close();
-    if (this.scratch) rmSync(this.scratch, { recursive: true });
+    if (this.temporaryDirectory) rmSync(this.temporaryDirectory, { recursive: true });
   }
 }

@@ -1,4 +1,4 @@
-// How many of the events that a new join will read are older than what the log knows of its tables.
+// Estimates how many of the events that a new stage will read are older than the kept history of its tables.
 
 import { ByteWriter } from '../base/bytes.ts';
 import { formatCount } from '../base/format.ts';
@@ -22,12 +22,13 @@ const CONSEQUENCES = {
   fail: 'the join will stop at the first of them',
 };
 
+/** The earliest time for which the log has the rows of every table that the stage looks up. */
 async function horizonOf({ context, registry }: Deployment, stage: EventStageConfig): Promise<number> {
   let horizonMs = 0;
   for (const { table } of lookupsOf(stage)) {
     const source = await findTable(context, registry, table);
     const { cut } = source ?? {};
-    // A table that has not been copied yet will be known from now on.
+    // The history of a table that has had no snapshot yet will begin about now.
     const knownFromMs = cut?.isLoaded
       ? Math.max(Date.now() - cut.historyMs, ...cut.unknown.map(([from, until]) => (from === 0 ? until : 0)))
       : Date.now();
@@ -41,11 +42,9 @@ function timeReader(
   { input: stream }: EventStageConfig,
 ): (record: RecordCursor) => Promise<number> {
   if (stream.kind !== 'stream') return async (record) => record.timeMs;
-  const [reader, layout, body] = [
-    valueReader(registry, stream.schema, stream),
-    new RecordLayout(stream.schema.type),
-    new ByteWriter(),
-  ];
+  const reader = valueReader(registry, stream.schema, stream);
+  const layout = new RecordLayout(stream.schema.type);
+  const body = new ByteWriter();
   const stamp = new EventStamp(stream.topic, layout, stream);
   return async (record) => {
     if ((await readValue(reader, record.value, body.clear())) !== 'read' || !layout.locate(body)) return record.timeMs;
@@ -54,7 +53,7 @@ function timeReader(
   };
 }
 
-/** Undefined when there is nothing to warn of. */
+/** Gives undefined when no event is older than the history. */
 export async function historyWarning(
   deployment: Deployment,
   stage: EventStageConfig,
@@ -65,15 +64,19 @@ export async function historyWarning(
   const horizonMs = await horizonOf(deployment, stage);
   const startMs = stage.start === 'latest' ? Infinity : (startTimeOf(stage) ?? 0);
   if (startMs >= horizonMs) return undefined;
-  const [timeOf, reader] = [timeReader(deployment, stage), deployment.log.reader()];
+  const timeOf = timeReader(deployment, stage);
+  const reader = deployment.log.reader();
   const stride = ranges.reduce((sum, { start, end }) => sum + end - start, 0) / PROBES;
-  let [all, early, isExact] = [0, 0, true];
+  let all = 0;
+  let early = 0;
+  let isExact = true;
   try {
     for (const [partition, { start, end }] of ranges.entries()) {
       for (let offset = start; offset < end; ) {
         const [fetched] = await reader.fetch([{ topic, partition, offset }], 0, 2 ** 18);
         if (!fetched || fetched.next === offset) break;
         const next = Math.min(end, Math.max(fetched.next, Math.floor(offset + stride)));
+        // The fetched records stand for those that are skipped after them.
         const weight = Math.max(1, (next - offset) / (fetched.next - offset));
         isExact &&= weight === 1;
         for (const record = new RecordCursor(fetched); record.next(); ) {
@@ -88,6 +91,6 @@ export async function historyWarning(
     reader.close();
   }
   if (early === 0) return undefined;
-  const share = `${isExact ? '' : 'about '}${formatCount(Math.round(early))} of its ${formatCount(Math.round(all))} events`;
-  return `${share} lie before the kept history, which begins at ${new Date(horizonMs).toISOString()}: ${CONSEQUENCES[beyondHistory]}`;
+  const howMany = `${isExact ? '' : 'about '}${formatCount(Math.round(early))} of its ${formatCount(Math.round(all))} events`;
+  return `${howMany} lie before the kept history, which begins at ${new Date(horizonMs).toISOString()}: ${CONSEQUENCES[beyondHistory]}`;
 }

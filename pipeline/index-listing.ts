@@ -1,10 +1,11 @@
 // An index's generations and their history, as `evert index list` and the console show them.
+
 import { formatCount } from '../base/format.ts';
 import { isoTime } from '../base/time.ts';
 import type { FieldType } from '../config/file-format.ts';
 import { BUILT_IN_BACKEND } from '../config/indexes.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
-import { type Entry, Generations } from '../indexers/generations/generations.ts';
+import { type Entry, type Generation, Generations, type IndexState } from '../indexers/generations/generations.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
 import { lagOf } from '../log/offsets.ts';
 import type { Deployment } from './deployment.ts';
@@ -12,23 +13,23 @@ import type { Deployment } from './deployment.ts';
 export interface GenerationStatus {
   readonly generation: number;
   readonly state: 'live' | 'building' | 'standby';
-  /** Its share of the queries. */
+  /** The percentage of the queries that it answers. */
   readonly percent: number;
   readonly backend: string;
   readonly topic: string;
   readonly documents: number;
-  /** Records that have been set aside. */
+  /** How many records could not be indexed. */
   readonly rejected: number;
-  /** Offsets of its topic that it has not reached. */
+  /** How many offsets of its topic it has not reached. */
   readonly lag: number;
-  /** While it is being built, in offsets. */
+  /** While it is being built, this gives its progress in offsets. */
   readonly build?: { readonly done: number; readonly total: number; readonly perSecond: number };
   /** Why it does not follow its topic. */
   readonly problem?: string;
   /** Whether a rollback would send every query to it. */
   readonly fallback: boolean;
   readonly verifying: boolean;
-  /** The last. */
+  /** The result of its last verification. */
   readonly verification?: Verification;
   readonly createdAt: string;
   readonly fields: Readonly<Record<string, FieldType>>;
@@ -45,7 +46,7 @@ export interface HistoryLine {
 export interface IndexListing {
   readonly name: string;
   readonly generations: readonly GenerationStatus[];
-  /** The newest lines, oldest first. */
+  /** Only the newest lines are given, and the oldest of them comes first. */
   readonly history: readonly HistoryLine[];
 }
 
@@ -68,22 +69,32 @@ function detailOf(entry: Entry): string | undefined {
   }
 }
 
+function stateOf(generation: Generation, { live }: IndexState): GenerationStatus['state'] {
+  if (generation === live) return 'live';
+  return generation.isBuilt ? 'standby' : 'building';
+}
+
+/** The percentage of the queries that a generation gets. */
+export function percentOf(generation: Generation, { live, trial }: IndexState): number {
+  if (generation === live) return 100 - (trial?.percent ?? 0);
+  return generation === trial?.generation ? trial.percent : 0;
+}
+
 export async function listIndex(
   { context }: Deployment,
   index: string,
   cut: IndexCut | undefined,
 ): Promise<IndexListing> {
-  const life = new Generations(context, index);
-  const { generations: all, live, trial, fallback } = await life.read();
+  const stored = new Generations(context, index);
+  const state = await stored.read();
   const generations: GenerationStatus[] = [];
-  for (const generation of all) {
-    const { id, number, definition, createdAtMs, isBuilt, verification } = generation;
+  for (const generation of state.generations) {
+    const { id, number, definition, createdAtMs, verification } = generation;
     const { documents = 0, rejected = 0, offsets, build, problem } = cut?.generations[id] ?? {};
-    const { percent: share = 0 } = trial ?? {};
     generations.push({
       generation: number,
-      state: generation === live ? 'live' : isBuilt ? 'standby' : 'building',
-      percent: generation === live ? 100 - share : generation === trial?.generation ? share : 0,
+      state: stateOf(generation, state),
+      percent: percentOf(generation, state),
       backend: definition.backend ?? BUILT_IN_BACKEND,
       topic: definition.topic,
       documents,
@@ -91,16 +102,16 @@ export async function listIndex(
       lag: build ? build.total - build.done : await lagOf(context.log, definition.topic, offsets),
       build,
       problem,
-      fallback: generation === fallback,
+      fallback: generation === state.fallback,
       verifying: generation.awaitsVerification,
       verification,
       createdAt: isoTime(createdAtMs),
       fields: Object.fromEntries(definition.fields.map(({ path, type }) => [path, type])),
     });
   }
-  const history = life.ledger.entries.slice(-HISTORY_LINES_MAX).map((entry): HistoryLine => {
+  const history = stored.ledger.entries.slice(-HISTORY_LINES_MAX).map((entry): HistoryLine => {
     const { atMs, by, action, id } = entry;
-    return { at: isoTime(atMs), by, action, generation: life.all.get(id)!.number, detail: detailOf(entry) };
+    return { at: isoTime(atMs), by, action, generation: stored.all.get(id)!.number, detail: detailOf(entry) };
   });
   return { name: index, generations, history };
 }

@@ -24,7 +24,7 @@ export interface Problem {
   readonly fix: string;
 }
 
-export interface Posting {
+export interface PostedBatch {
   readonly stream: StreamConfig;
   readonly format: EventFormat;
   readonly body: Buffer;
@@ -35,7 +35,7 @@ export type IngestOutcome =
   | { readonly kind: Fate | 'too-many'; readonly events: number }
   | { readonly kind: 'bad'; readonly problems: readonly Problem[] };
 
-/** The process's other work goes on between them. */
+/** Yields to the event loop between slices, so that a large body does not block the process's other work. */
 async function* slicesOf(body: Buffer): AsyncGenerator<Buffer> {
   for (let start = 0; start < body.length; start += SLICE_BYTES) {
     if (start > 0) await setImmediate();
@@ -47,7 +47,7 @@ async function* slicesOf(body: Buffer): AsyncGenerator<Buffer> {
 export class Ingest {
   private isClosed = false;
   private readonly logger: Logger;
-  private readonly seat: LocalLock;
+  private readonly slotLock: LocalLock;
   private readonly appender: Appender;
   private readonly idempotentWriter: IdempotentWriter;
   private readonly storeOnce = inGroups((requests: KeyedRequest[]) => this.idempotentWriter.store(requests));
@@ -60,24 +60,28 @@ export class Ingest {
     { config, context }: Deployment,
     private readonly producer: Producer,
   ) {
-    // A restarted server takes the same ids, so opening its writers ends what a kill left open.
-    const { seat, lock } = takeFreeSlot((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
-    const writerId = context.names.internal('produce', digest([context.id, seat]));
-    this.seat = lock;
+    // A restarted server takes the same transactional ids, so opening its writers aborts any transaction that a kill
+    // left open.
+    const { seat: slot, lock } = takeFreeSlot((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
+    const writerId = context.names.internal('produce', digest([context.id, slot]));
+    this.slotLock = lock;
     this.logger = context.logger;
-    // Apart, because a rival may fence the second, and only a batch with a key can then be tried again.
+    // There are two writers because another server may fence the idempotent one, and only a batch with a key is safe to
+    // retry.
     this.appender = new Appender(context, writerId);
     this.idempotentWriter = new IdempotentWriter(context, `${writerId}.keyed`);
   }
 
-  /** A failure is only logged, since each batch tries again. */
+  /**
+   * Opens the writers ahead of the first batch. A failure is only logged, since each batch tries to open them again.
+   */
   async open(): Promise<void> {
     await Promise.all([this.appender.open(), this.idempotentWriter.open()]).catch((error: unknown) => {
       if (!this.isClosed) this.logger('server', `cannot store events yet: ${explain(error)}`);
     });
   }
 
-  async post({ stream, format, body, idempotencyKey }: Posting): Promise<IngestOutcome> {
+  async post({ stream, format, body, idempotencyKey }: PostedBatch): Promise<IngestOutcome> {
     const encoder = await this.producer.encoderFor(stream);
     const problems: Problem[] = [];
     for await (const entries of readEvents(slicesOf(body), format, stream.schema.type)) {
@@ -93,7 +97,8 @@ export class Ingest {
       }
     }
     if (problems.length > 0) return { kind: 'bad', problems };
-    const [request, events] = [{ stream, batches: encoder.outbox.take() }, encoder.count];
+    const request = { stream, batches: encoder.outbox.take() };
+    const events = encoder.count;
     if (idempotencyKey === undefined) return { kind: await this.store(request), events };
     const key = digest([stream.topic, idempotencyKey], 32);
     const fingerprint = createHash('sha256').update(body).digest().toString('base64url', 0, 12);
@@ -104,6 +109,6 @@ export class Ingest {
     this.isClosed = true;
     this.appender.close();
     this.idempotentWriter.close();
-    this.seat.release();
+    this.slotLock.release();
   }
 }

@@ -1,4 +1,5 @@
 // The one table of the kinds of part. A new kind is a variant of `PartConfig`, a description in kinds/, and an entry here.
+
 import type { PartConfig, StageConfig } from '../config/config.ts';
 import type { Names } from '../coordination/names.ts';
 import { StageVersions } from '../runtime/versions.ts';
@@ -12,8 +13,7 @@ import { indexKind } from './kinds/search-index.ts';
 import { stepsKind } from './kinds/steps.ts';
 import { streamJoinKind } from './kinds/stream-join.ts';
 import { tableJoinKind } from './kinds/table-join.ts';
-import type { ShapeSource } from './shapes.ts';
-import { Shapes } from './shapes.ts';
+import { type ShapeSource, Shapes } from './shapes.ts';
 
 const STAGE_KINDS: { readonly [Stage in StageConfig as Stage['kind']]: StageKind<Stage> } = {
   'stream-join': streamJoinKind,

@@ -15,8 +15,7 @@ import { isStage, stagesOf, tablesBehind } from '../config/graph.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 import { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
-import type { ListedPart } from './kinds.ts';
-import { partKindOf } from './kinds.ts';
+import { type ListedPart, partKindOf } from './kinds.ts';
 
 /** The parts with these names, or all of them, upstream ones first. It throws if one of them is withheld. */
 export function selectParts(
@@ -24,7 +23,8 @@ export function selectParts(
   names: readonly string[] = [],
 ): PartConfig[] {
   const isChosen = (name: string): boolean => names.length === 0 || matchName(name, names) !== undefined;
-  // A withheld source may be a stage, so it is listed as one, and names the variable that it lacks when it is asked for.
+  // A withheld source may be a stage, so it is listed as one, and names the variable that it lacks when it is asked
+  // for.
   const notStages = sources.usable().flatMap((source) => (isStage(source) ? [] : [source.name]));
   const stages = sources.names().filter((name) => !notStages.includes(name));
   const valid = [...connectors.names(), ...stages, ...archives.names(), ...indexes.names()];
@@ -40,7 +40,9 @@ export function selectParts(
   ];
 }
 
-/** Every part that can be described, upstream ones first. A connector or an archive can be, even without its secrets. */
+/**
+ * Every part that can be described, upstream ones first. A connector or an archive can be, even without its secrets.
+ */
 export function listParts(config: Config): ListedPart[] {
   const orWithheld = <Part extends ConnectorConfig | ArchiveConfig>(
     catalog: Catalog<Part>,

@@ -16,9 +16,9 @@ import type { Deployment } from './deployment.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
 
-interface Source {
+interface EventInput {
   readonly input: Readable;
-  /** Its name in messages. */
+  /** Messages call the input by this name. */
   readonly source: string;
   readonly format: EventFormat;
 }
@@ -40,39 +40,42 @@ export class Producer {
     return encoder.count;
   }
 
-  /** Checks the whole file first, so that a bad line stores nothing. Its name tells of CSV and of gzip. */
+  /** Checks the whole file first, so that a bad line stores nothing. The file's extension selects CSV and gzip. */
   async file(name: string, path: string, signal?: AbortSignal, chosen?: EventFormat): Promise<number> {
     const stream = this.streamNamed(name);
     const source = displayPath(path);
     const format = chosen ?? (/\.[ct]sv(\.gz)?$/i.test(path) ? 'csv' : 'json');
-    const open = (): Source => {
+    const open = (): EventInput => {
       const file = createReadStream(path, { highWaterMark: 2 ** 20, signal });
       // The last stream of a pipeline fails with the error of any.
       const input = /\.gz$/i.test(path) ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => undefined) : file;
       return { input, source, format };
     };
     try {
-      // A pipe can be read only once.
+      // A pipe can be read only once, so it is not checked beforehand.
       if (statSync(path).isFile()) {
         const checker = new EventEncoder(stream, 0);
-        await this.read(open(), checker, 'checked', () => void checker.outbox.take());
+        const discardRecords = (): undefined => {
+          checker.outbox.take();
+        };
+        await this.read(open(), checker, 'checked', discardRecords);
       }
     } catch (error) {
       throw withOutcome(error, source, 0);
     }
-    return this.flow(name, open);
+    return this.pipe(name, open);
   }
 
   /** Stores events as they come. At a bad line, those before it are stored. */
-  async flow(name: string, open: () => Source): Promise<number> {
+  async pipe(name: string, open: () => EventInput): Promise<number> {
     const encoder = await this.encoderFor(this.streamNamed(name));
     const from = open();
-    const { outbox } = encoder;
+    const records = encoder.outbox;
     let storing: Promise<void> | undefined;
     // What arrives during one commit goes in the next, so a trickle is stored at once and a flood in large batches.
     const storeAll = async (): Promise<void> => {
-      do await this.appender.append(outbox.take());
-      while (outbox.sizeBytes > 0);
+      do await this.appender.append(records.take());
+      while (records.sizeBytes > 0);
       storing = undefined;
     };
     const store = (): Promise<void> => {
@@ -80,11 +83,12 @@ export class Producer {
       storing.catch((error: Error) => from.input.destroy(error));
       return storing;
     };
-    const pace = (): Promise<void> | undefined => {
-      const stored = outbox.sizeBytes > 0 ? store() : undefined;
-      return outbox.sizeBytes >= COMMIT_BYTES ? stored : undefined;
+    // Reading goes on during a commit, until so much has gathered that it must wait.
+    const storeWithBackpressure = (): Promise<void> | undefined => {
+      const stored = records.sizeBytes > 0 ? store() : undefined;
+      return records.sizeBytes >= COMMIT_BYTES ? stored : undefined;
     };
-    const failure = await this.read(from, encoder, 'stored', pace).catch((error: unknown) => error);
+    const failure = await this.read(from, encoder, 'stored', storeWithBackpressure).catch((error: unknown) => error);
     await store();
     if (failure) throw withOutcome(failure, from.source, encoder.count);
     return encoder.count;
@@ -103,7 +107,7 @@ export class Producer {
   }
 
   private async read(
-    { input, source, format }: Source,
+    { input, source, format }: EventInput,
     encoder: EventEncoder,
     verb: string,
     afterChunk: () => Promise<void> | undefined,
@@ -116,7 +120,7 @@ export class Producer {
     }
   }
 
-  /** One that may be written to. */
+  /** Throws unless the name is that of a stream which Evert may write. */
   streamNamed(name: string): StreamConfig {
     const stream = sourceOfKind(this.deployment.config, ['stream'], name);
     if (stream.external)

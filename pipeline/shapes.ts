@@ -3,8 +3,7 @@ import { isStage, lookupsOf } from '../config/graph.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
 import { changesSchema } from '../connectors/writing/change-event.ts';
 import type { Names } from '../coordination/names.ts';
-import type { Definition } from '../indexers/generations/definition.ts';
-import { defineIndex } from '../indexers/generations/definition.ts';
+import { type Definition, defineIndex } from '../indexers/generations/definition.ts';
 import type { InputSchemas, StagePlan } from '../runtime/plan.ts';
 import type { StageVersion } from '../runtime/versions.ts';
 import type { Schema } from '../schema/schema.ts';
@@ -18,7 +17,10 @@ export interface ShapeSource {
   findVersion(stage: StageConfig): Promise<StageVersion | undefined>;
 }
 
-/** Works out the schemas, plans and index definitions of a config. Each is undefined while a table's columns are not known. */
+/**
+ * Works out the schemas, plans and index definitions of a config. Each is undefined while a table's columns are not
+ * known.
+ */
 export class Shapes {
   private readonly tables = new Map<AnyTable, KnownTable | undefined>();
 

@@ -1,11 +1,11 @@
+// Tells from a stage's cut whether the stage has caught up with its inputs.
+
 import type { StageConfig } from '../config/config.ts';
 import { demandsOn } from '../config/demands.ts';
-import { holdsEvents, tablesBehind } from '../config/graph.ts';
+import { foldsEvents, holdsEvents, tablesBehind } from '../config/graph.ts';
 import type { PartContext } from '../coordination/context.ts';
-import type { StageCut } from '../coordination/cuts.ts';
-import { hasSettled } from '../coordination/cuts.ts';
-import type { WriterCut } from '../coordination/table-cut.ts';
-import { watermarkOf } from '../coordination/table-cut.ts';
+import { hasSettled, type StageCut } from '../coordination/cuts.ts';
+import { type WriterCut, watermarkOf } from '../coordination/table-cut.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
 import { writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
@@ -15,7 +15,7 @@ async function latestChangeMs(context: PartContext, stage: StageConfig): Promise
   let timeMs = 0;
   for (const table of tablesBehind(stage)) {
     // The rows of an aggregate or a fold have the time at which they were written.
-    if (table.origin === 'derived' && holdsEvents(table.stage.input)) return Date.now();
+    if (table.origin === 'derived' && foldsEvents(table.stage)) return Date.now();
     const writer = table.origin === 'derived' ? undefined : await writerOf(context, table);
     const cut = writer && (await context.feed<WriterCut>(writer).refresh(context.log))?.cut;
     if (cut) timeMs = Math.max(timeMs, watermarkOf(cut));

@@ -9,7 +9,9 @@ import { supervise } from './supervise.ts';
 
 const OWNER_POLL_MS = 500;
 
-/** Becomes the part's owner while the work lasts, as soon as there is no other. */
+/**
+ * Does work that needs the part to be running. Whenever no other process runs it, this one does until the work ends.
+ */
 export function withOwner<T>(
   deployment: Deployment,
   part: ConnectorConfig | IndexConfig,
@@ -18,24 +20,26 @@ export function withOwner<T>(
 ): Promise<T> {
   return TaskGroup.run(signal, (tasks) => {
     tasks.start(async (stop) => {
-      await awaitVacancy(deployment.context, part, stop);
+      await awaitNoOwner(deployment.context, part, stop);
       await supervise(deployment, part, stop);
     });
     return work(new CatchUp(deployment, [part], tasks.signal), tasks.signal);
   });
 }
 
-/** Meanwhile it passes on what the owner says of its progress. */
-async function awaitVacancy(
+/** Waits until the part has no owner, and meanwhile logs the owner's progress notes. */
+async function awaitNoOwner(
   context: PartContext,
   part: ConnectorConfig | IndexConfig,
   signal: AbortSignal,
 ): Promise<void> {
   const feed = context.feed(part);
-  for (let said: string | undefined; !signal.aborted; await pause(OWNER_POLL_MS, signal)) {
+  let lastNote: string | undefined;
+  while (!signal.aborted) {
     const latest = await feed.refresh(context.log);
     if (!context.hasOwner(part, latest)) return;
-    if (latest?.note && latest.note !== said && isFresh(latest)) context.logger(part.name, latest.note);
-    said = latest?.note;
+    if (latest?.note && latest.note !== lastNote && isFresh(latest)) context.logger(part.name, latest.note);
+    lastNote = latest?.note;
+    await pause(OWNER_POLL_MS, signal);
   }
 }

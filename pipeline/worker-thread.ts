@@ -1,37 +1,47 @@
-// What a thread runs that is one more worker of each join.
+// The entry point of a thread that runs one more worker of each stage.
 
 import { parentPort, workerData } from 'node:worker_threads';
 import { EvertError } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { SECOND_MS } from '../base/time.ts';
 import { stagesOf } from '../config/graph.ts';
 import { loadConfig } from '../config/load.ts';
 import { Deployment } from './deployment.ts';
 import { supervise } from './supervise.ts';
-import type { News, Orders } from './threads.ts';
+import type { ThreadData, ThreadMessage } from './threads.ts';
 
-async function obey({ joins, origin }: Orders): Promise<void> {
-  const tell = (news: News): void => parentPort!.postMessage(news);
+function post(message: ThreadMessage): void {
+  parentPort!.postMessage(message);
+}
+
+async function runWorkers({ stageNames, origin }: ThreadData): Promise<void> {
   const stopping = new AbortController();
+  // The only message that a thread is sent asks it to stop.
   parentPort!.once('message', () => stopping.abort()).unref();
   let deployment: Deployment | undefined;
-  const reports = setInterval(() => tell({ readings: deployment?.context.metrics.read() ?? [] }), SECOND_MS);
+  const metricsTimer = setInterval(
+    () => post({ kind: 'metrics', readings: deployment?.context.metrics.read() ?? [] }),
+    SECOND_MS,
+  );
   try {
-    const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger: (...line) => tell({ line }) });
+    const logger: Logger = (part, message) => post({ kind: 'log', part, message });
+    const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger });
     deployment = opened;
     await TaskGroup.run(stopping.signal, (tasks) => {
       for (const stage of stagesOf(opened.config)) {
-        if (joins.includes(stage.name)) tasks.start((signal) => supervise(opened, stage, signal));
+        if (stageNames.includes(stage.name)) tasks.start((signal) => supervise(opened, stage, signal));
       }
       return tasks.ended();
     });
   } catch (error) {
     if (!(error instanceof EvertError)) throw error;
-    tell({ failure: [error.code, error.message, error.fix] });
+    // A thrown error would reach the other thread as a plain Error, and not as an EvertError.
+    post({ kind: 'failure', code: error.code, message: error.message, fix: error.fix });
   } finally {
-    clearInterval(reports);
+    clearInterval(metricsTimer);
     deployment?.close();
   }
 }
 
-await obey(workerData);
+await runWorkers(workerData);

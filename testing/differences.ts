@@ -1,9 +1,9 @@
-// Compares what a test expects with a join's output. Only the fields that the test names count.
+// Compares what a test expects with a stage's output. Only the fields that the test names count.
 
 import { isMapping } from '../base/mapping.ts';
 import { matchName } from '../base/nearest.ts';
 import { parseTimestamp } from '../schema/instants.ts';
-import type { OutputRecord } from './driver.ts';
+import type { OutputRecord } from './output.ts';
 
 const NANOS = { digits: 9, local: false };
 

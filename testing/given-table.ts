@@ -1,4 +1,5 @@
 // Writes the rows that a test gives as a connector would, with no database to say what the columns are.
+
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
@@ -22,9 +23,9 @@ import { TO_AVRO } from '../sql/values.ts';
 import { orderHeaders } from './order.ts';
 
 export interface TableDescription {
-  /** `id` by default. */
+  /** The columns of the table's key. It is `id` by default. */
   readonly key?: string | readonly string[];
-  /** Postgres's names of their types. A column that is left out gets the type of its values. */
+  /** Each column's type, as Postgres names it. A column that is left out gets the type of its values. */
   readonly columns?: Readonly<Record<string, string>>;
 }
 
@@ -42,6 +43,11 @@ function typeOfValues(values: readonly unknown[], isKey: boolean): string {
   if (values.every(Number.isInteger)) return 'bigint';
   if (values.every((value) => typeof value === 'number')) return 'double precision';
   return values.every((value) => typeof value === 'boolean') ? 'boolean' : 'text';
+}
+
+function operationOf(before: Span | undefined, after: Span | undefined): 'insert' | 'update' | 'delete' {
+  if (!after) return 'delete';
+  return before ? 'update' : 'insert';
 }
 
 function schemaOf(
@@ -75,7 +81,9 @@ function schemaOf(
   return Schema.of({ type: 'record', name: `evert.tables.${avroName(table.name)}`, fields });
 }
 
-/** `used` are the columns that the joins name. Returns the table's part of a cut that knows all of time. */
+/**
+ * `used` are the columns that the stages name. Returns the table's part of a cut, with a history that never expires.
+ */
 export async function writeGivenTable(
   { log, registry }: Deployment,
   table: AnyTable,
@@ -102,7 +110,8 @@ export async function writeGivenTable(
     layout,
     keyFields.map((field) => keySource(field)),
   );
-  const [readRow, readKey] = [jsonReader(schema.type), jsonReader(keyOnly.type, 'ignore')];
+  const readRow = jsonReader(schema.type);
+  const readKey = jsonReader(keyOnly.type, 'ignore');
   const rows = new RecordBatchBuilder(table.topic, table.origin === 'captured' ? table.partitions : SHARED_PARTITIONS);
   const stream = table.origin === 'captured' ? table.changes : undefined;
   const events = stream && new RecordBatchBuilder(stream.topic, stream.partitions);
@@ -110,7 +119,8 @@ export async function writeGivenTable(
     stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));
   const newest = new Map<string, Span | undefined>();
   for (const [number, { row, isDelete, timeMs }] of changes.toSorted((a, b) => a.timeMs - b.timeMs).entries()) {
-    const [keyBytes, value] = [startFrame(new ByteWriter(), 0), startFrame(new ByteWriter(), schemaId)];
+    const keyBytes = startFrame(new ByteWriter(), 0);
+    const value = startFrame(new ByteWriter(), schemaId);
     try {
       keyOnly.encode(readKey(row), keyBytes);
       if (!isDelete) schema.encode(readRow(row), value);
@@ -123,11 +133,12 @@ export async function writeGivenTable(
     layout.locate(body);
     const key = keyReader.read(body)!;
     rows.add(partitionFor(key, rows.partitions), timeMs, key, isDelete ? null : value);
-    const [before, after] = [newest.get(key.text()), isDelete ? undefined : bodyOf(value, new Span())];
+    const before = newest.get(key.text());
+    const after = isDelete ? undefined : bodyOf(value, new Span());
     newest.set(key.text(), after);
     if (!events || !(before || after)) continue;
     const event = encodeChange(
-      { operation: !after ? 'delete' : before ? 'update' : 'insert', before, after },
+      { operation: operationOf(before, after), before, after },
       changesSchemaId!,
       new ByteWriter(),
     );

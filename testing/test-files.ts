@@ -1,4 +1,5 @@
-// Runs files of given rows and events, and of the output that is expected of them.
+// Runs the files of `evert test`, which list given rows and events, and the output that is expected of them.
+
 import { dirname } from 'node:path';
 import { globSync } from 'tinyglobby';
 import { z } from 'zod';

@@ -2,8 +2,7 @@
 
 import { z } from 'zod';
 import { duration, flag, matching, scalar, section } from '../values.ts';
-
-const printable = (what: string) => matching(what, /^[!-~]+$/, 'Use ASCII, with no spaces.');
+import { printableKey } from './common.ts';
 
 export const archiveSection = section({
   from: z.string().min(1),
@@ -15,7 +14,7 @@ export const archiveSection = section({
     endpoint: scalar('an HTTP address with no password in it', 'Write https://HOST:PORT.', (url) =>
       /^https?:\/\/[^@]+$/i.test(url) && URL.canParse(url) ? url : undefined,
     ).optional(),
-    accessKeyId: printable('a key').optional(),
-    secretAccessKey: printable('a key').optional(),
+    accessKeyId: printableKey.optional(),
+    secretAccessKey: printableKey.optional(),
   }).optional(),
 });

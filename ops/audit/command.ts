@@ -1,12 +1,12 @@
-import { stagesOf } from '../../config/graph.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
+import { isUsable, listParts } from '../../pipeline/parts.ts';
 import { withOwner } from '../../pipeline/with-owner.ts';
 import { Audit, type AuditOptions, type WithConnector } from './audit.ts';
 import type { AuditReport } from './report.ts';
 
 /** Audits every part of the config. A connector that no process runs is run for as long as it is needed. */
 export async function audit(deployment: Deployment, options: AuditOptions): Promise<AuditReport> {
-  const { connectors, sources, indexes } = deployment.config;
+  const { connectors, sources } = deployment.config;
   const { signal = new AbortController().signal } = options;
   const withConnector: WithConnector = (connector, work) => withOwner(deployment, connector, signal, work);
   const run = new Audit(deployment, options, withConnector, signal);
@@ -16,5 +16,5 @@ export async function audit(deployment: Deployment, options: AuditOptions): Prom
     if (!usable.some(({ name }) => name === source.connector))
       run.skip({ layer: 'topic', name: source.name, against: source.from }, 'a variable of its connector is not set');
   }
-  return run.run([...usable, ...stagesOf(deployment.config), ...indexes.usable()]);
+  return run.run(listParts(deployment.config).filter(isUsable));
 }

@@ -1,4 +1,7 @@
-// The last verdict on each layer, kept in the log for the console. It names no key.
+// The last audit's result for each layer, kept in the log for the console. It holds counts, and no keys.
+
+import assert from 'node:assert/strict';
+
 import { assertFormat } from '../../base/errors.ts';
 import { isoTime } from '../../base/time.ts';
 import type { PartContext } from '../../coordination/context.ts';
@@ -19,13 +22,18 @@ export function auditsTopic(names: Names): string {
   return names.internal('audits');
 }
 
+function assertConsistent({ layer, name, status, differing }: AuditResult): void {
+  assert((status === 'equal') === (differing === 0), `the status of ${layer} ${name} contradicts its count of keys`);
+}
+
 export async function recordAudit({ log, names }: PartContext, checks: readonly AuditCheck[]): Promise<void> {
   const topic = auditsTopic(names);
   await log.ensureTopic(topic, PROGRESS_SETTINGS);
   for (const { layer, name, status, rows, differing } of checks) {
+    if (status === 'skipped') continue;
     const result: AuditResult = { layer, name, status, rows, differing, at: isoTime(Date.now()) };
-    if (status !== 'skipped')
-      await log.append(jsonBatch(topic, `${layer} ${name}`, { version: RESULT_FORMAT, result }));
+    assertConsistent(result);
+    await log.append(jsonBatch(topic, `${layer} ${name}`, { version: RESULT_FORMAT, result }));
   }
 }
 
@@ -42,6 +50,7 @@ export class AuditResults {
       for (const record = new RecordCursor(fetched); record.next(); ) {
         const { version, result } = JSON.parse(record.value!.text());
         assertFormat(record.place(), version, RESULT_FORMAT);
+        assertConsistent(result);
         this.latest.set(record.key?.text(), result);
       }
       this.offset = fetched.next;

@@ -1,4 +1,5 @@
-// A table in Postgres, a join's LevelDB, and what a join of tables should give, as copies to compare with their topic.
+// The sets of rows that an audit compares with a topic: a table in Postgres, a stage's LevelDB store of it, and the
+// recomputed result of a join of tables.
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -38,23 +39,31 @@ import { copyTableFiles } from '../../store/frozen-copy.ts';
 import type { TableSource } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
 
-/** No row has it for a digest. */
-const UNSOUND = -1;
+/** The digest of a record that cannot be decoded. No checksum is negative, so it differs from every row. */
+const UNDECODABLE = -1;
 
-/** Expects each record's row in the given schema. One in the wrong partition is hidden from the joins. */
+/**
+ * Digests each record's row as the target schema encodes it. A join would not find a record that lies in the wrong
+ * partition, so such a record gets a key of its own, and shows up as a difference.
+ */
 function expectRows(registry: Registry, target: Schema, partitions?: number): Copy['expect'] {
   const projections = new BySchema(registry, (writer) => projection(writer, target));
-  const [row, body] = [new ByteWriter(), new Span()];
+  const row = new ByteWriter();
+  const body = new Span();
   const expect: Copy['expect'] = (record, onRow) => {
     const { key, value, source } = record;
     if (!key) return undefined;
     const isMisplaced = partitions !== undefined && partitionFor(key, partitions) !== source.partition;
     const name = isMisplaced ? Span.of(`${key.text()} in partition ${source.partition}`) : key;
-    if (!value) return void onRow(name, null);
+    if (!value) {
+      onRow(name, null);
+      return undefined;
+    }
     const project = projections.get(schemaIdOf(value));
     if (!project) return projections.load(schemaIdOf(value)).then(() => expect(record, onRow));
-    const isSound = !(project instanceof Unreadable) && project(bodyOf(value, body), row.clear());
-    return void onRow(name, isSound ? crc32c(row.view()) : UNSOUND);
+    const isDecoded = !(project instanceof Unreadable) && project(bodyOf(value, body), row.clear());
+    onRow(name, isDecoded ? crc32c(row.view()) : UNDECODABLE);
+    return undefined;
   };
   return expect;
 }
@@ -72,29 +81,36 @@ export function rowsInPostgres(
   { catchUp, rate, signal }: ReadOptions,
 ): Copy {
   const { topic, name, partitions } = table.config;
-  const tell = (note: string): void => context.logger('audit', note);
-  async function* chunks(database: Database, keys: readonly string[] | undefined): AsyncGenerator<Chunk> {
-    const [reader, pace] = [new ChunkReader(database, table), new Pace(rate)];
-    if (keys) await awaitWriters(database, table, signal, tell);
-    for (let start = 0; keys && start < keys.length; start += KEYS_A_CHUNK) {
+  const logProgress = (note: string): void => context.logger('audit', note);
+  async function* chunksAt(database: Database, keys: readonly string[]): AsyncGenerator<Chunk> {
+    const reader = new ChunkReader(database, table);
+    await awaitWriters(database, table, signal, logProgress);
+    for (let start = 0; start < keys.length; start += KEYS_A_CHUNK) {
       await pin(database, table);
       yield await reader.at(keys.slice(start, start + KEYS_A_CHUNK));
       await database.query(`read ${name}`, 'COMMIT');
     }
-    for (let chunk: Chunk | undefined; !keys && (!chunk || chunk.last !== undefined); ) {
+  }
+  async function* allChunks(database: Database): AsyncGenerator<Chunk> {
+    const reader = new ChunkReader(database, table);
+    const pace = new Pace(rate);
+    let chunk: Chunk | undefined;
+    do {
       chunk = await reader.after(chunk?.last, pace.portion);
       yield chunk;
       await pace.after(chunk.count, signal);
-    }
+    } while (chunk.last !== undefined);
   }
   const read: Copy['read'] = async (onRow, keys) => {
-    const [from, body, isReportDue] = [await endOffsets(context.log, topic), new Span(), every(PROGRESS_EVERY_MS)];
+    const from = await endOffsets(context.log, topic);
+    const body = new Span();
+    const isReportDue = every(PROGRESS_EVERY_MS);
     await Database.use(connector.url, { signal }, async (database) => {
       let rows = 0;
-      for await (const chunk of chunks(database, keys)) {
+      for await (const chunk of keys ? chunksAt(database, keys) : allChunks(database)) {
         chunk.visit((key, value) => onRow(key, crc32c(bodyOf(value, body).view())));
         rows += chunk.count;
-        if (isReportDue()) tell(`reading ${name}: ${formatCount(rows)} rows so far`);
+        if (isReportDue()) logProgress(`reading ${name}: ${formatCount(rows)} rows so far`);
       }
     });
     await awaitConnector(catchUp, connector, [table.config]);
@@ -103,29 +119,29 @@ export function rowsInPostgres(
   return { topic, role: 'source', read, expect: expectRows(registry, table.encoder.schema, partitions) };
 }
 
-export function rowsInLevelDb({ log }: Deployment, directory: string, step: LookupPlan, source: TableSource): Copy {
-  const { topic } = step.lookup.table;
+export function rowsInLevelDb({ log }: Deployment, directory: string, plan: LookupPlan, source: TableSource): Copy {
+  const { topic } = plan.lookup.table;
   const read: Copy['read'] = async (onRow) => {
-    const scratch = mkdtempSync(join(tmpdir(), 'evert-audit-'));
+    const temporary = mkdtempSync(join(tmpdir(), 'evert-audit-'));
     try {
-      if (!(await copyTableFiles(directory, scratch))) return 'its files kept changing';
+      if (!(await copyTableFiles(directory, temporary))) return 'its files kept changing';
       const ends = await endOffsets(log, topic);
       let unusable: string | undefined;
       const onDiscard = (reason: string): void => {
         unusable = `it is being restored, or will be: ${reason}`;
       };
-      const options = { source: rowSourceOf(step, source), tombstoneMs: TOMBSTONE_MS, ends, onDiscard };
-      const store = await TableStore.open({ ...options, directory: scratch, cacheBytes: 0, keepsHistory: true });
+      const options = { source: rowSourceOf(plan, source), tombstoneMs: TOMBSTONE_MS, ends, onDiscard };
+      const store = await TableStore.open({ ...options, directory: temporary, cacheBytes: 0, keepsHistory: true });
       // A stored row starts with the branch of the union that it fills.
       await store.visitRows((key, row) => onRow(key, crc32c(row.view().subarray(1)))).finally(() => store.close());
       const holds = (partition: number): boolean =>
-        step.partitions === undefined || basename(directory) === String(partition);
+        plan.partitions === undefined || basename(directory) === String(partition);
       return unusable ?? ends.map((_, partition) => (holds(partition) ? store.offsetOf(partition) : undefined));
     } finally {
-      rmSync(scratch, { recursive: true, force: true });
+      rmSync(temporary, { recursive: true, force: true });
     }
   };
-  return { topic, role: 'table', read, expect: expectRows(source.registry, step.row) };
+  return { topic, role: 'table', read, expect: expectRows(source.registry, plan.row) };
 }
 
 export async function recomputedRows(
@@ -135,22 +151,24 @@ export async function recomputedRows(
 ): Promise<Copy> {
   const { context, log, registry } = deployment;
   const plan = await planOfTableJoin(join, shapesInLog(deployment));
-  /** One that is stopped is judged only if it has nothing left to do. */
+  /** Waits for a running join to catch up. It gives false for a join that is behind, and is stopped or blocked. */
   const catchUp = async (): Promise<boolean> => {
     const feed = context.feed<StageCut>(join.part);
     const isEnough = hasCaughtUp(deployment, join);
-    const ask = async (): Promise<boolean | undefined> => {
+    const poll = async (): Promise<boolean | undefined> => {
       const latest = await feed.refresh(log);
       if (latest?.cut && (await isEnough(latest.cut))) return true;
       return context.stateOf(join.part, latest) === 'running' && !latest?.waitsFor ? undefined : false;
     };
-    return pollUntil(ask, signal);
+    return pollUntil(poll, signal);
   };
   const read: Copy['read'] = async (onRow) => {
     const isBehind = 'it is behind its tables, and is not at work';
     const sources = await findTables(context, registry, tablesRead(join));
     if (!plan || !(sources instanceof Map) || !(await catchUp())) return isBehind;
-    const [from, key, body] = [await endOffsets(log, join.topic), new ByteWriter(), new Span()];
+    const from = await endOffsets(log, join.topic);
+    const key = new ByteWriter();
+    const body = new Span();
     const write: Output['write'] = (text, value) =>
       onRow(key.clear().latin1(text), value && crc32c(bodyOf(value, body).view()));
     await recompute(log, { plan, registryOf: (table) => sources.get(table)!.registry }, write, signal);

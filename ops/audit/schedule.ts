@@ -19,7 +19,8 @@ export async function auditOnSchedule(
   const { context, config } = deployment;
   if (!config.audit) return;
   const { every: everyMs, ...options } = config.audit;
-  let [latest, failures] = [[] as Reading[], 0];
+  let latest: Reading[] = [];
+  let failures = 0;
   const auditOnce = async (tasks: TaskGroup): Promise<AuditReport> => {
     // A connector that has stopped for good would otherwise be waited for without end.
     tasks.start(async (ending) => {
@@ -27,6 +28,7 @@ export async function auditOnSchedule(
       if (!ending.aborted) throw new Error('it took too long');
     });
     const own: PartConfig[] = [];
+    // A stage has no one owner, and each of its machines audits the tables on its own disk.
     for (const part of parts)
       if (isStage(part) || !context.isOwnedElsewhere(await context.feed(part).refresh(context.log))) own.push(part);
     const catchUp = new CatchUp(deployment, parts, tasks.signal);
@@ -34,7 +36,7 @@ export async function auditOnSchedule(
   };
   const repeat = async (): Promise<void> => {
     for (;;) {
-      // By the clock, so that restarts neither put an audit off nor bring one on.
+      // Audits fall on multiples of the interval, so that a restart neither delays one nor adds one.
       await pause(everyMs - (Date.now() % everyMs), signal);
       if (signal.aborted) return;
       try {
@@ -57,8 +59,8 @@ function linesOf({ checks }: AuditReport): string[] {
   const lines = checks
     .filter(({ differing }) => differing > 0)
     .map(({ layer, name, differing, status }) => {
-      const fate = status === 'repaired' ? 'have been repaired' : '`evert audit` names';
-      return `${layer} ${name} differs in ${formatCount(differing)} keys, which ${fate}`;
+      const outcome = status === 'repaired' ? 'have been repaired' : '`evert audit` names';
+      return `${layer} ${name} differs in ${formatCount(differing)} keys, which ${outcome}`;
     });
   const rows = checks.reduce((sum, check) => sum + check.rows, 0);
   return lines.length > 0 ? lines : [`no differences in ${formatCount(rows)} rows`];

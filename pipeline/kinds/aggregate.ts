@@ -6,6 +6,7 @@ import { operatorTopics, stageKind } from './stage.ts';
 export const aggregateKind = stageKind<AggregateConfig>({
   engine: aggregateEngine,
   internalTopics: operatorTopics,
+  lookupPolicy: () => undefined,
 
   async plan(aggregate, shapes) {
     const schemas = await shapes.inputsOf(aggregate);

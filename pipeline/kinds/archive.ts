@@ -1,5 +1,4 @@
-import type { ArchiveCut } from '../../archive/archive-cut.ts';
-import { assertOwnPlace, assertSameTopic } from '../../archive/archive-cut.ts';
+import { type ArchiveCut, assertOwnPlace, assertSameTopic } from '../../archive/archive-cut.ts';
 import { withObjectStore } from '../../archive/object-store.ts';
 import { askToFlush, FLUSHES_SETTINGS, flushesTopic, runArchive } from '../../archive/run-archive.ts';
 import { formatCount } from '../../base/format.ts';
@@ -9,8 +8,7 @@ import type { Lease } from '../../coordination/lease.ts';
 import { lagBehind, lagOf } from '../../log/offsets.ts';
 import { readProgress } from '../part-status.ts';
 import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
-import type { PartKind, Withheld } from './part-kind.ts';
-import { leaseResources } from './part-kind.ts';
+import { leaseResources, type PartKind, type Withheld } from './part-kind.ts';
 export const archiveKind: PartKind<ArchiveConfig, ArchiveConfig | Withheld<'archive'>> = {
   inputs: ({ from }) => ({ records: from, lookups: [] }),
 

@@ -10,8 +10,7 @@ import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
 import { readProgress, watermarkText } from '../part-status.ts';
 import { checkTopic } from './check-topic.ts';
-import type { PartKind, Withheld } from './part-kind.ts';
-import { leaseResources } from './part-kind.ts';
+import { leaseResources, type PartKind, type Withheld } from './part-kind.ts';
 /** Waits until the connector has all that Postgres has committed, and has ended the snapshots of these tables. */
 export async function awaitConnector(
   catchUp: CatchUp,
@@ -46,6 +45,11 @@ function withAddedTables(
 
 export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld<'connector'>> = {
   inputs: () => ({ lookups: [] }),
+  logsOwnWarnings: true,
+  deadLetters: ({ name, outboxes }, names) => ({
+    topic: outboxLettersTopic(names, name),
+    isInUse: outboxes.length > 0,
+  }),
 
   async resources(connector, { names }) {
     const { topics, transactionalIds } = leaseResources(names, connector);
@@ -82,6 +86,7 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
 
   async status(connector, deployment) {
     const { basics, cut } = await readProgress<CaptureCut>(deployment, connector);
+    // The stored key `copy` holds the progress of a snapshot that is under way.
     const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, { copy }]) =>
       copy ? { topic, rows: copy.rows } : [],
     );

@@ -5,12 +5,10 @@ import { lookupsOf, partitionsOf } from '../../config/graph.ts';
 import type { Names } from '../../coordination/names.ts';
 import type { JoinPlan } from '../../joins/plan.ts';
 import { guessRoute } from '../../joins/route.ts';
-import type { OperatorConfig } from '../../runtime/operators/operator-plan.ts';
-import { groupItemsOf, groupRepartition } from '../../runtime/operators/operator-plan.ts';
+import { groupItemsOf, groupRepartition, type OperatorConfig } from '../../runtime/operators/operator-plan.ts';
 import type { Repartition, StagePlan } from '../../runtime/plan.ts';
 import type { Json } from '../../schema/to-json.ts';
-import type { SelectItem } from '../../sql/tree.ts';
-import { fieldsIn } from '../../sql/tree.ts';
+import { fieldsIn, type SelectItem } from '../../sql/tree.ts';
 
 export interface LookupOutline {
   readonly name: string;

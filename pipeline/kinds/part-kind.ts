@@ -1,12 +1,11 @@
-// The description that each kind of part gives of itself. `run`, `check`, `plan`, `status` and the console go by it.
+// The description that each kind of part gives of itself. The commands and the console go by it.
 // A part's local files are not described, because they all lie under `PartContext.stateDirectory`.
 
 import type { EvertError } from '../../base/errors.ts';
-import type { AnyTable, ConnectorConfig, SourceConfig } from '../../config/config.ts';
+import type { AnyTable, ConnectorConfig, LookupPolicy, SourceConfig } from '../../config/config.ts';
 import type { SourceTable } from '../../connectors/catalog/source-table.ts';
 import type { Names } from '../../coordination/names.ts';
-import type { PartName } from '../../coordination/progress.ts';
-import { PROGRESS_SETTINGS, progressTopic, versionedName } from '../../coordination/progress.ts';
+import { type PartName, PROGRESS_SETTINGS, progressTopic, versionedName } from '../../coordination/progress.ts';
 import type { TopicSettings } from '../../log/log.ts';
 import type { StagePlan } from '../../runtime/plan.ts';
 import type { CatchUp } from '../catch-up.ts';
@@ -42,6 +41,15 @@ export interface PartResources {
   readonly groups?: readonly string[];
 }
 
+/** Where a part keeps the records that it could not process. */
+export interface DeadLetterQueue {
+  readonly topic: string;
+  /** Whether the part can add to the topic as it is configured. If not, the topic may still hold older dead letters. */
+  readonly isInUse: boolean;
+  /** Where dead letters can be sent through again, this names the lease for that and the topic that takes them. */
+  readonly retries?: { readonly part: PartName; readonly topic: string };
+}
+
 /** What a check may use, and where it puts what it finds. */
 export interface Checking {
   readonly deployment: Deployment;
@@ -66,12 +74,16 @@ export interface PartKind<Part, Listed = Part> {
   resources(part: Listed, shapes: Shapes): Promise<PartResources>;
   /** Finds what would stop a run, changes nothing, and returns a line about the part. It may throw its one problem. */
   check(part: Part, checking: Checking): Promise<string>;
+  /** Whether `run` logs the warnings of `check` itself. Otherwise they are logged before it starts. */
+  readonly logsOwnWarnings?: boolean;
   /** Runs the part until `stop` aborts. The supervisor calls it again after a failure that can pass. */
   run(part: Part, running: Running): Promise<void>;
   /** Waits until all that is in the part's inputs now has gone through it, whichever process runs it. */
   catchUp(part: Part, catchUp: CatchUp): Promise<void>;
   /** Reads the part's state from the log, and asks no running process. */
   status(part: Listed, deployment: Deployment): Promise<PartStatus>;
+  /** A kind that has no dead letters leaves this out. */
+  deadLetters?(part: Part, names: Names): DeadLetterQueue;
 }
 
 /** A stage also has a plan, from which the stages and the indexes that read it get their schemas. */
@@ -79,6 +91,8 @@ export interface StageKind<Stage> extends PartKind<Stage> {
   /** Gives undefined while the columns of some table are not known. */
   plan(stage: Stage, shapes: Shapes): Promise<StagePlan | undefined>;
   outline(stage: Stage, shapes: Shapes): Promise<StageOutline>;
+  /** Gives undefined for a stage that does not look rows up as of an event's time. */
+  lookupPolicy(stage: Stage): LookupPolicy | undefined;
 }
 
 export const UNCHECKED = 'not checked against its tables, whose columns are not known';

@@ -7,8 +7,7 @@ import { tablesBehind } from '../../config/graph.ts';
 import type { IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import type { Definition } from '../../indexers/generations/definition.ts';
-import type { Generation } from '../../indexers/generations/generations.ts';
-import { Generations } from '../../indexers/generations/generations.ts';
+import { type Generation, Generations } from '../../indexers/generations/generations.ts';
 import { runIndex } from '../../indexers/generations/run-index.ts';
 import { keptTopic } from '../../log/log.ts';
 import { lagBehind } from '../../log/offsets.ts';
@@ -18,8 +17,7 @@ import type { CatchUp } from '../catch-up.ts';
 import { listIndex } from '../index-listing.ts';
 import { readProgress } from '../part-status.ts';
 import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
-import type { PartKind, Running } from './part-kind.ts';
-import { leaseResources, UNCHECKED } from './part-kind.ts';
+import { leaseResources, type PartKind, type Running, UNCHECKED } from './part-kind.ts';
 
 /** Waits until the generations that `choose` picks, or all of them, have reached the present ends of their topics. */
 export async function awaitGenerations(
@@ -57,7 +55,7 @@ function awaitSource(
   lease: Lease<unknown>,
 ): Promise<Definition> {
   const { context, registry } = deployment;
-  const ask = async (): Promise<Definition | undefined> => {
+  const findDefinition = async (): Promise<Definition | undefined> => {
     for (const table of tablesBehind(index.from)) {
       const found = await findTable(context, registry, table);
       if (found?.foreign || found?.cut?.isLoaded) continue;
@@ -66,7 +64,7 @@ function awaitSource(
     }
     return (await hasTopic(deployment, index.from, lease)) ? newShapes().definition(index) : undefined;
   };
-  return pollUntil(ask, lease.signal, SOURCE_POLL_MS);
+  return pollUntil(findDefinition, lease.signal, SOURCE_POLL_MS);
 }
 
 export const indexKind: PartKind<IndexConfig> = {

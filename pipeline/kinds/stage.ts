@@ -1,42 +1,46 @@
 // What the descriptions of all kinds of stage have in common.
 
+import { FOREVER_MS } from '../../base/time.ts';
 import type { StageConfig } from '../../config/config.ts';
 import { demandsOn } from '../../config/demands.ts';
 import { holdsEvents, lookupsOf } from '../../config/graph.ts';
 import { tableTopic } from '../../config/topics.ts';
 import type { StageCut } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
-import { PROGRESS_SETTINGS, progressTopic } from '../../coordination/progress.ts';
+import { type PartName, PROGRESS_SETTINGS, progressTopic } from '../../coordination/progress.ts';
 import { tableLedgerTopic } from '../../coordination/table-ledger.ts';
 import { keptTopic } from '../../log/log.ts';
 import { lagOf } from '../../log/offsets.ts';
 import type { Engine, WorkerContext } from '../../runtime/engine.ts';
-import type { OperatorConfig } from '../../runtime/operators/operator-plan.ts';
-import { groupRepartition } from '../../runtime/operators/operator-plan.ts';
+import { groupRepartition, type OperatorConfig } from '../../runtime/operators/operator-plan.ts';
 import { assertContinues } from '../../runtime/plan.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { deadLetterTopic, groupName, retryPart, retryTopic, stateTopic } from '../../runtime/topics.ts';
+import type { StageVersion } from '../../runtime/versions.ts';
 import { subjectOf } from '../../schema/registry.ts';
 import type { Deployment } from '../deployment.ts';
-import type { PartStatus } from '../part-status.ts';
-import { readProgress, watermarkText } from '../part-status.ts';
+import { historyWarning } from '../history-gap.ts';
+import { type PartStatus, readProgress, watermarkText } from '../part-status.ts';
 import type { Shapes } from '../shapes.ts';
 import { hasCaughtUp } from '../stage-wait.ts';
 import { checkTopic } from './check-topic.ts';
-import type { Checking, OwnTopic, PartResources, StageKind } from './part-kind.ts';
-import { leaseResources, UNCHECKED } from './part-kind.ts';
+import {
+  type Checking,
+  type DeadLetterQueue,
+  leaseResources,
+  type OwnTopic,
+  type PartResources,
+  type StageKind,
+  UNCHECKED,
+} from './part-kind.ts';
 
 /** What is particular to one kind of stage. */
-export interface StageTraits<Stage> extends Pick<StageKind<Stage>, 'plan' | 'outline'> {
+export interface StageTraits<Stage> extends Pick<StageKind<Stage>, 'plan' | 'outline' | 'lookupPolicy'> {
   engine(worker: WorkerContext, stage: Stage): Engine;
   /** The topics through which its tasks reach one another, and its changelog. */
   internalTopics(stage: Stage, shapes: Shapes): Promise<OwnTopic[]>;
   /** Checks more than the topic and the plan, which are checked for every stage. */
   check?(stage: Stage, checking: Checking): Promise<void>;
-  /** Warns of what matters only before the stage has written anything. */
-  firstRunWarning?(stage: Stage, deployment: Deployment): Promise<string | undefined>;
-  /** How long it may go on without the parts that it waits for. */
-  patienceMs?(stage: Stage): number;
 }
 
 export function trimmedTopic({ topic, partitions }: { topic: string; partitions: number }): OwnTopic {
@@ -53,21 +57,35 @@ export async function operatorTopics(stage: OperatorConfig, { names }: Shapes): 
   return repartition ? [changelogTopic(names, stage, stage.partitions), trimmedTopic(repartition)] : [];
 }
 
+/**
+ * A version of any kind of stage has these topics. Each progress topic comes after the topics that its cuts describe.
+ */
+function commonTopics(names: Names, part: PartName, { hasRetries }: { hasRetries: boolean }): OwnTopic[] {
+  const deadLetters = { name: deadLetterTopic(names, part), settings: keptTopic() };
+  const progress = { name: progressTopic(names, part), settings: PROGRESS_SETTINGS };
+  if (!hasRetries) return [deadLetters, progress];
+  const retries = trimmedTopic({ topic: retryTopic(names, part), partitions: 1 });
+  return [deadLetters, retries, progress, ...leaseResources(names, retryPart(part)).topics];
+}
+
+/** Every topic that a stored version may own. Its config may be gone, so this goes by the ledger's entry alone. */
+export function topicsOfVersion(names: Names, part: PartName, { topic, hops }: StageVersion): string[] {
+  return [topic, ...hops, ...commonTopics(names, part, { hasRetries: true }).map(({ name }) => name)];
+}
+
+function deadLettersOf({ part, input }: StageConfig, names: Names): DeadLetterQueue {
+  // Only events can be sent through again. A row is joined again when it is corrected.
+  const retries = holdsEvents(input) ? { part: retryPart(part), topic: retryTopic(names, part) } : undefined;
+  return { topic: deadLetterTopic(names, part), isInUse: true, retries };
+}
+
 function resourcesOf(stage: StageConfig, names: Names, internal: readonly OwnTopic[]): PartResources {
   const group = groupName(names, stage.part);
-  // Only events can be sent through again. A row is joined again when it is corrected.
-  const hasRetries = holdsEvents(stage.input);
-  const retries = leaseResources(names, ...(hasRetries ? [retryPart(stage.part)] : []));
-  const ledgers = stage.output === 'rows' ? [tableLedgerTopic(stage.topic)] : [];
+  const { retries } = deadLettersOf(stage, names);
+  const ledgers = stage.output === 'rows' ? [{ name: tableLedgerTopic(stage.topic), settings: keptTopic() }] : [];
   return {
-    topics: [
-      { name: progressTopic(names, stage.part), settings: PROGRESS_SETTINGS },
-      ...retries.topics,
-      ...[deadLetterTopic(names, stage.part), ...ledgers].map((name) => ({ name, settings: keptTopic() })),
-      ...internal,
-      ...(hasRetries ? [trimmedTopic({ topic: retryTopic(names, stage.part), partitions: 1 })] : []),
-    ],
-    transactionalIds: [`${group}.w*`, ...retries.transactionalIds],
+    topics: [...commonTopics(names, stage.part, { hasRetries: retries !== undefined }), ...ledgers, ...internal],
+    transactionalIds: [`${group}.w*`, ...(retries ? leaseResources(names, retries.part).transactionalIds : [])],
     groups: [group],
   };
 }
@@ -85,6 +103,8 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
   return {
     plan: traits.plan,
     outline: traits.outline,
+    lookupPolicy: traits.lookupPolicy,
+    deadLetters: deadLettersOf,
     inputs: (stage) => ({ records: stage.input, lookups: lookupsOf(stage).map(({ table }) => table) }),
     resources: async (stage, shapes) => resourcesOf(stage, shapes.names, await traits.internalTopics(stage, shapes)),
     status: statusOf,
@@ -97,8 +117,11 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       if (!plan) return UNCHECKED;
       const cut = (await deployment.context.feed<StageCut>(stage.part).refresh(deployment.log))?.cut;
       assertContinues(plan, cut);
-      const warning = cut ? undefined : await traits.firstRunWarning?.(stage, deployment);
-      if (warning) warnings.push(warning);
+      const policy = traits.lookupPolicy(stage);
+      if (!cut && policy && holdsEvents(stage)) {
+        const warning = await historyWarning(deployment, stage, policy.beyondHistory);
+        if (warning) warnings.push(warning);
+      }
       await deployment.registry.assertFits(subjectOf(stage.topic), plan.output);
       return line;
     },
@@ -116,7 +139,9 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
     },
 
     async catchUp(stage, catchUp) {
-      await catchUp.until(stage, hasCaughtUp(catchUp.deployment, stage), traits.patienceMs?.(stage));
+      // A stage with a `maxWait` goes on without a table's writer after that time, so the wait must last as long.
+      const maxWaitMs = traits.lookupPolicy(stage)?.maxWaitMs ?? FOREVER_MS;
+      await catchUp.until(stage, hasCaughtUp(catchUp.deployment, stage), maxWaitMs < FOREVER_MS ? maxWaitMs : 0);
     },
   };
 }

@@ -1,8 +1,8 @@
+import { FOREVER_MS } from '../../base/time.ts';
 import type { StepsConfig } from '../../config/config.ts';
 import { stepsEngine } from '../../steps/engine.ts';
 import { loadSteps } from '../../steps/load-steps.ts';
 import { planSteps } from '../../steps/plan.ts';
-import { historyWarning } from '../history-gap.ts';
 import { outlineOperator } from './outlines.ts';
 import { operatorTopics, stageKind } from './stage.ts';
 export const stepsKind = stageKind<StepsConfig>({
@@ -18,8 +18,9 @@ export const stepsKind = stageKind<StepsConfig>({
     await loadSteps(steps);
   },
 
-  async firstRunWarning(steps, deployment) {
-    return steps.output === 'events' ? historyWarning(deployment, steps, 'nearest') : undefined;
+  lookupPolicy({ output, lookups }) {
+    const isFoldWithoutTables = output === 'rows' && lookups.length === 0;
+    return isFoldWithoutTables ? undefined : { beyondHistory: 'nearest', maxWaitMs: FOREVER_MS };
   },
 
   async outline(steps, shapes) {

@@ -1,10 +1,7 @@
-import { FOREVER_MS } from '../../base/time.ts';
 import type { StreamJoinConfig } from '../../config/config.ts';
-import type { JoinPlan } from '../../joins/plan.ts';
-import { planJoin } from '../../joins/plan.ts';
+import { type JoinPlan, planJoin } from '../../joins/plan.ts';
 import { guessRoute } from '../../joins/route.ts';
 import { streamJoinEngine } from '../../joins/stream-table/stream-engine.ts';
-import { historyWarning } from '../history-gap.ts';
 import type { Shapes } from '../shapes.ts';
 import { outlineJoin } from './outlines.ts';
 import { stageKind, trimmedTopic } from './stage.ts';
@@ -18,8 +15,7 @@ export const streamJoinKind = stageKind<StreamJoinConfig>({
   plan,
   engine: streamJoinEngine,
   outline: async (join, shapes) => outlineJoin(shapes.names, join, await plan(join, shapes)),
-  firstRunWarning: (join, deployment) => historyWarning(deployment, join, join.beyondHistory),
-  patienceMs: ({ maxWaitMs }) => (maxWaitMs < FOREVER_MS ? maxWaitMs : 0),
+  lookupPolicy: ({ beyondHistory, maxWaitMs }) => ({ beyondHistory, maxWaitMs }),
 
   async internalTopics(join, shapes) {
     const lookups = (await plan(join, shapes))?.lookups ?? guessRoute(shapes.names, join);

@@ -1,8 +1,7 @@
 import type { TableJoinConfig } from '../../config/config.ts';
 import { partitionsOf } from '../../config/graph.ts';
 import { tableJoinEngine } from '../../joins/table-table/table-engine.ts';
-import type { TablePlan } from '../../joins/table-table/table-plan.ts';
-import { planTableJoin, tablesRead } from '../../joins/table-table/table-plan.ts';
+import { planTableJoin, type TablePlan, tablesRead } from '../../joins/table-table/table-plan.ts';
 import { mailTopic } from '../../runtime/topics.ts';
 import type { Shapes } from '../shapes.ts';
 import { outlineJoin } from './outlines.ts';
@@ -15,6 +14,7 @@ export async function planOfTableJoin(join: TableJoinConfig, shapes: Shapes): Pr
 export const tableJoinKind = stageKind<TableJoinConfig>({
   plan: planOfTableJoin,
   engine: tableJoinEngine,
+  lookupPolicy: () => undefined,
   outline: async (join, shapes) => outlineJoin(shapes.names, join, await planOfTableJoin(join, shapes)),
 
   async internalTopics(join, shapes) {

@@ -1,0 +1,135 @@
+// The results of `evert plan`, as text and as a Mermaid diagram.
+
+import { DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS } from '../base/time.ts';
+import type { DeploymentPlan } from '../ops/plan.ts';
+import type { Resources } from '../ops/resources.ts';
+import type { JoinOutline, LookupOutline, OperatorOutline } from '../pipeline/kinds/outlines.ts';
+import { type AvroType, describeType, parseType, withoutNull } from '../schema/types.ts';
+import { counted, indent, table } from './render.ts';
+
+function fieldRows(record: AvroType, prefix = ''): string[][] {
+  if (record.type !== 'record') return [];
+  return record.fields.flatMap(({ name, type }) => {
+    const inner = withoutNull(type);
+    return [
+      [prefix + name, `${describeType(inner)}${inner === type ? '' : ' or null'}`],
+      ...fieldRows(inner, `${prefix}${name}.`),
+    ];
+  });
+}
+
+function lookupLines({ name, table: from, on, required, global, by, many, repartition }: LookupOutline): string[] {
+  const kind = `${required ? 'required' : 'left'} lookup ${name}${many ? ' of many' : ''}`;
+  const matching = `on ${on.join(', ')}${by ? ` by ${by.join(', ')}` : ''}`;
+  const lookup = `${kind} in ${from} ${matching}${global ? ', held whole' : ''}`;
+  return [...(repartition ? [`repartition through ${repartition}`] : []), lookup];
+}
+
+function outputLines({ topic, output }: JoinOutline | OperatorOutline): string[] {
+  const unknown = 'its fields are not known until the columns of its tables are';
+  return [`write ${topic}`, indent(output === null ? unknown : table(fieldRows(parseType(output))))];
+}
+
+function joinText(join: JoinOutline): string {
+  const { name, stream, tasks, repartitions, lookups } = join;
+  const steps = [`read ${stream}`, ...lookups.flatMap(lookupLines), ...outputLines(join)];
+  return `join ${name}: ${counted(tasks, 'task')}, ${counted(repartitions, 'repartition')}\n${indent(steps.join('\n'))}`;
+}
+
+function span(ms: number): string {
+  const units = Object.entries({ d: DAY_MS, h: HOUR_MS, m: MINUTE_MS, s: SECOND_MS, ms: 1 });
+  const [unit, unitMs] = units.find(([, length]) => ms % length === 0)!;
+  return `${ms / unitMs}${unit}`;
+}
+
+function windowText(window: OperatorOutline['window']): string {
+  if (!window) return 'over all time';
+  if ('gapMs' in window) return `in sessions with a gap of ${span(window.gapMs)}`;
+  return `in windows of ${span(window.sizeMs)}${window.everyMs < window.sizeMs ? `, one every ${span(window.everyMs)}` : ''}`;
+}
+
+function operatorText(operator: OperatorOutline): string {
+  const { name, kind, stream, tasks, by, repartition, window, steps, tables } = operator;
+  const keyed = by.length > 0 ? ` by ${by.join(', ')}` : '';
+  const lines = [
+    `read ${stream}`,
+    ...(repartition ? [`repartition through ${repartition}`] : []),
+    ...tables.map((held) => `hold ${held} whole`),
+    ...(kind === 'aggregate' ? [`aggregate${keyed} ${windowText(window)}`] : []),
+    ...(kind === 'steps' && keyed ? [`keep state${keyed}`] : []),
+    ...steps.map((step) => `${step.kind} ${step.name}`),
+    ...outputLines(operator),
+  ];
+  return `${kind} ${name}: ${counted(tasks, 'task')}\n${indent(lines.join('\n'))}`;
+}
+
+export function plan({ topics, joins, aggregates, steps, archives, indexes }: DeploymentPlan): string {
+  const rows = topics.map(({ name, kind, topic, partitions }) => [name, kind, topic, String(partitions ?? '?')]);
+  const readers = [
+    ...archives.map(({ name, from }) => `archive ${name}: from ${from}`),
+    ...indexes.map(({ name, from }) => `index ${name}: from ${from}`),
+  ];
+  const stages = [...joins.map(joinText), ...[...steps, ...aggregates].map(operatorText)];
+  return [table([['NAME', 'KIND', 'TOPIC', 'PARTITIONS'], ...rows]), ...stages, readers.join('\n')]
+    .join('\n\n')
+    .trimEnd();
+}
+
+/** Names hold no quote or bracket, and nodes go by numbers, so none of them is taken for Mermaid's syntax. */
+export function mermaid({ topics, joins, aggregates, steps: allSteps, archives, indexes }: DeploymentPlan): string {
+  const ids = new Map<string, string>();
+  const nodes: string[] = [];
+  const edges: string[] = [];
+  const node = (key: string, shape: string): string => {
+    if (!ids.has(key)) {
+      const id = `n${ids.size}`;
+      ids.set(key, id);
+      nodes.push(`${id}${shape}`);
+    }
+    return ids.get(key)!;
+  };
+  const source = (name: string): string => node(name, `["${name}"]`);
+  for (const { name, connector } of topics) {
+    const id = source(name);
+    if (connector) edges.push(`${node(`connector ${connector}`, `[("${connector}")]`)} --> ${id}`);
+  }
+  for (const { name, stream, lookups } of joins) {
+    let from = source(stream);
+    for (const lookup of lookups) {
+      const id = node(`${name} ${lookup.name}`, `{{"${lookup.name} on ${lookup.on.join(', ')}"}}`);
+      edges.push(`${from} -->${lookup.repartition ? '|repartition|' : ''} ${id}`, `${source(lookup.table)} -.-> ${id}`);
+      from = id;
+    }
+    edges.push(`${from} --> ${source(name)}`);
+  }
+  for (const { name, kind, stream, repartition, steps, tables } of [...allSteps, ...aggregates]) {
+    const label = kind === 'aggregate' ? kind : steps.map((step) => step.name.replace(/[^\w.]/g, '_')).join(', ');
+    const id = node(`${name} ${kind}`, `{{"${label}"}}`);
+    edges.push(`${source(stream)} -->${repartition ? '|repartition|' : ''} ${id}`, `${id} --> ${source(name)}`);
+    edges.push(...tables.map((held) => `${source(held)} -.-> ${id}`));
+  }
+  for (const { name, from } of archives) edges.push(`${source(from)} --> ${node(`archive ${name}`, `[("${name}")]`)}`);
+  for (const { name, from } of indexes) edges.push(`${source(from)} --> ${node(`index ${name}`, `[/"${name}"/]`)}`);
+  return `flowchart LR\n${indent([...nodes, ...edges].join('\n'))}`;
+}
+
+export function resources({ topics, groups, transactionalIds, acls }: Resources): string {
+  const settingsText = (settings: object): string =>
+    Object.entries(settings)
+      .map((entry) => entry.join('='))
+      .join(' ');
+  return [
+    [
+      ['TOPIC', 'PARTITIONS', 'SETTINGS'],
+      ...topics.map(({ name, partitions, settings }) => [name, String(partitions), settingsText(settings)]),
+    ],
+    [['GROUP'], ...groups.map((name) => [name])],
+    [['TRANSACTIONAL ID'], ...transactionalIds.map((name) => [name])],
+    [
+      ['ACL ON', 'NAME', 'PATTERN', 'OPERATIONS'],
+      ...acls.map(({ resource, name, pattern, operations }) => [resource, name, pattern, operations.join(', ')]),
+    ],
+  ]
+    .map(table)
+    .join('\n\n');
+}

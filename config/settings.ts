@@ -1,0 +1,41 @@
+// The top-level keys of the main file, which hold for the whole deployment.
+
+import { resolve } from 'node:path';
+import { Names } from '../coordination/names.ts';
+import type { KafkaOptions } from '../log/kafka/connection.ts';
+import { CatalogBuilder } from './catalog.ts';
+import type { Config, ConfigDraft } from './config.ts';
+import type { Settings } from './file-format.ts';
+import { readPems } from './named-files.ts';
+import type { Place } from './place.ts';
+
+/** A config that has its settings, and no parts, sources or tokens yet. */
+export function emptyConfig(
+  { namespace, data, log, registry, server, audit }: Settings,
+  place: Place,
+  origin: Config['origin'],
+): ConfigDraft {
+  const { kafka } = log;
+  const { tls } = server;
+  return {
+    origin,
+    names: new Names(namespace),
+    dataDirectory: resolve(place.file.directory, data),
+    kafka: kafka && {
+      ...kafka,
+      ssl: kafka.tls && readPems(kafka.tls, place.at('log', 'kafka', 'tls')),
+      sasl: kafka.sasl as KafkaOptions['sasl'],
+    },
+    registry,
+    listen: server.listen,
+    serverPems: tls && (() => readPems(tls, place.at('server', 'tls'))),
+    pagesDirectory: server.pages && resolve(place.file.directory, server.pages),
+    tokens: new CatalogBuilder('token'),
+    audit,
+    connectors: new CatalogBuilder('connector'),
+    sources: new CatalogBuilder('table, stream or join'),
+    archives: new CatalogBuilder('archive'),
+    backends: new CatalogBuilder('back end'),
+    indexes: new CatalogBuilder('index'),
+  };
+}

@@ -1,91 +1,170 @@
-// Safety rules, each with an edit that breaks it. The edit is made in the bundle, and never on the disk.
+// The safety rules that the simulation can break, to show that its checks notice. Each entry has:
+//   break    breaks the rule, and returns a function that restores it
+//   problem  what the checks must then report
+//   focus    a scenario in which the rule is often needed
+import { parseLsn } from '../../connectors/protocol/lsn.ts';
+import { SnapshotWindow } from '../../connectors/snapshots/snapshot-window.ts';
+import { ChangeStream } from '../../connectors/writing/change-stream.ts';
+import { Committer } from '../../connectors/writing/committer.ts';
+import { PartContext } from '../../coordination/context.ts';
+import { Lease } from '../../coordination/lease.ts';
+import { Boundaries } from '../../indexers/feed/boundaries.ts';
+import { Follower } from '../../indexers/feed/follower.ts';
+import { Home } from '../../joins/table-table/home.ts';
+import { Lookup } from '../../runtime/lookups/lookup.ts';
+import { Member } from '../../runtime/member.ts';
+import { TaskStates } from '../../runtime/task-states.ts';
+import { Broker } from './broker.ts';
+import * as focus from './focused-scenarios.ts';
+import { override } from './override.ts';
+
+const STALE_TEAM = /^at the watermark \d+, teams still has /;
+const HALF_A_TRANSACTION = /^the index shows what the table never held/;
+
 export const BROKEN_RULES = {
-  /** The slot is told of changes that the log may never get. */
+  /** The slot is confirmed up to changes that the log may never get. */
   'acknowledge-before-commit': {
-    file: 'connectors/run-connector.ts',
-    right: '() => parseLsn(lease.cut!.lsn!)',
-    wrong: '() => parseLsn(capture.draft.lsn!)',
-  },
-  /** Each owner of a connector writes under an id of its own. */
-  'skip-the-fence': {
-    file: 'coordination/lease.ts',
-    right: 'log.writer(context.names.internal(part.kind, versionedName(part)))',
-    wrong: 'log.writer(context.names.internal(part.kind, versionedName(part), context.id))',
-  },
-  /** An event is joined with whatever its table has so far. */
-  'ignore-the-cut': {
-    file: 'runtime/lookups/lookup.ts',
-    right: 'if (timeMs >= table.watermarkMs &&',
-    wrong: 'if (table.watermarkMs < 0 &&',
-  },
-  /** A worker takes a task over without waiting for its last owner's transaction. */
-  'take-over-unsettled': {
-    file: 'runtime/member.ts',
-    right: 'settled: true',
-    wrong: 'settled: false',
-  },
-  /** A snapshot's row is written over a later change. */
-  'copy-over-changes': {
-    file: 'connectors/snapshots/snapshotter.ts',
-    right: 'overlap.isEmpty ? read : overlap.update(key.text(), read)',
-    wrong: 'read',
-  },
-  /** A connector that stopped within a transaction stores all of it again. */
-  'forget-the-resume-point': {
-    file: 'connectors/changes.ts',
-    right: 'this.transaction.changes < this.storedChanges ? undefined : this.change(buffer, at)',
-    wrong: 'this.change(buffer, at)',
-  },
-  /** A join of tables goes on with whatever state is on its disk. */
-  'skip-the-restore': {
-    file: 'runtime/task-states.ts',
-    right: 'left() > 0 && !over.aborted',
-    wrong: 'false',
-  },
-  /** An index commits wherever a fetch ends. */
-  'index-between-cuts': {
-    file: 'indexers/feed/boundaries.ts',
-    right: 'writer && new LiveCut(context.log, context.feed(writer))',
-    wrong: 'undefined',
-  },
-  /** An index stores its offsets before the documents that they stand for. */
-  'checkpoint-before-documents': {
-    file: 'indexers/feed/follower.ts',
-    right: 'await this.write();\n    await this.writing;',
-    wrong:
-      'if (this.batch.length > 0) await this.writer.commit({ ...this.checkpoint, ready: false, offsets: [...this.offsets] }); await this.write(); await this.writing;',
+    break: () => override(Committer.prototype, 'confirmableLsn', ({ draft }) => parseLsn(draft.current.lsn)),
+    problem: /has given up: SLOT_LOST: .* moved on/,
+    focus: focus.FAILED_CONNECTOR_COMMITS,
   },
 
-  // These bring back faults that the simulation has found.
-  /** An owner that has been replaced gives up over what its successor has done. */
+  /** Each owner of a part writes under an id of its own, and so fences nobody. */
+  'skip-the-fence': {
+    break: () => override(PartContext.prototype, 'writerId', ({ id }, writerId, part) => `${writerId(part)}.${id}`),
+    problem: /^below the cut at |^edits has the change .* twice|(people|companies) has .*, and should have /,
+    focus: focus.CONNECTOR_FROZEN_BEFORE_COMMIT,
+  },
+
+  /** Once a table has a watermark at all, an event is joined with whatever rows it has so far. */
+  'ignore-the-cut': {
+    break: () =>
+      override(
+        Lookup.prototype,
+        'givesUp',
+        (_, givesUp, table, ...rest) => table.watermarkMs >= 0 || givesUp(table, ...rest),
+      ),
+    problem: /^event \d+ has the .*, and at its time that was /,
+    focus: focus.EVENTS_AT_CHANGES,
+  },
+
+  /** A worker takes a task over without waiting for the open transactions of its progress topic. */
+  'take-over-unsettled': {
+    break: () => override(Member.prototype, 'readSettledCuts', ({ context }, _, feed) => feed.refresh(context.log)),
+    problem: /^seen has event \d+ [2-9] times/,
+    focus: focus.TAKEOVER_BEHIND_OPEN_TRANSACTION,
+  },
+
+  /** A snapshot's row is written over a later change. */
+  'copy-over-changes': {
+    break: () => override(SnapshotWindow.prototype, 'reconcile', (_window, _reconcile, _key, read) => read),
+    problem: /^below the cut at /,
+    focus: focus.CHANGES_DURING_SNAPSHOT,
+  },
+
+  /** A connector that stopped within a transaction stores all of it again. */
+  'forget-the-resume-point': {
+    break: () => override(ChangeStream.prototype, 'isChangeStored', () => false),
+    problem: /^edits has the change .* twice/,
+    focus: focus.RESTARTS_WITHIN_TRANSACTION,
+  },
+
+  /** A task goes on with whatever state is on its disk, and does not read its changelog. */
+  'skip-the-restore': {
+    break: () =>
+      override(TaskStates.prototype, 'restore', (_, restore, tasks, lease, reader) =>
+        restore(tasks, lease, reader, AbortSignal.abort()),
+      ),
+    problem: /^staff has .*, and should have /,
+    focus: focus.STATE_BEHIND_CHANGELOG,
+  },
+
+  /** An index of a table commits wherever a fetch ends, as one of a stream does. */
+  'index-between-cuts': {
+    break: () =>
+      override(Boundaries, 'of', (_, of, context, definition) => of(context, { ...definition, kind: 'stream' })),
+    problem: HALF_A_TRANSACTION,
+    focus: focus.INDEX_OF_LARGE_TRANSACTIONS,
+  },
+
+  /** An index stores its offsets before the documents that they stand for. */
+  'checkpoint-before-documents': {
+    break: () =>
+      override(Follower.prototype, 'writeDocumentsThenCheckpoint', async (follower, _, isAtGoal) => {
+        await follower.storeCheckpoint(isAtGoal);
+        await follower.flushDocuments();
+      }),
+    problem: /^generation .* has .*, and should have /,
+    focus: focus.LOST_INDEX_WRITES,
+  },
+
+  // The rest bring back faults that the simulation has found.
+
+  /** An owner that has been replaced does not learn that it is fenced, and gives up over its successor's work. */
   'trust-a-zombie': {
-    file: 'coordination/lease.ts',
-    right: 'isTransient(refusal) && !isTransient(error) ? refusal : error',
-    wrong: 'error',
+    break: () =>
+      override(Lease.prototype, 'release', async (_, release, error) => {
+        await release(error);
+      }),
+    problem: /has given up: SLOT_(TAKEN|LOST)/,
+    focus: focus.CONNECTOR_FROZEN_AT_START,
   },
-  /** A row of a join of tables that waits for an answer forgets what its output was made from. */
+
+  /** A row of a join of tables that waits for an answer forgets since when, and what its output was made from. */
   'forget-the-standing-row': {
-    file: 'joins/table-table/home.ts',
-    right: "row === 'waiting' ? { sinceMs",
-    wrong: 'false ? { sinceMs',
+    break() {
+      const forgetWait = (row) => row && { ...row, waiting: undefined };
+      const restores = [
+        override(Home.prototype, 'write', (_, write, key, base, before, ...rest) =>
+          write(key, base, forgetWait(before), ...rest),
+        ),
+        override(Home.prototype, 'release', (_, release, key, before, after, timeMs) =>
+          release(key, before, forgetWait(after), timeMs),
+        ),
+      ];
+      return () => {
+        for (const restore of restores) restore();
+      };
+    },
+    problem: /^event \d+ has the viewer .*, which is from before its time/,
+    focus: focus.ROWS_THAT_WAIT,
   },
+
   /** A row of a join of tables takes the time of its last change, though it is the first to show an earlier one. */
   'hide-the-earlier-change': {
-    file: 'joins/table-table/home.ts',
-    right: 'Math.min(timeMs, this.chores.pendingMs)',
-    wrong: 'timeMs',
+    break: () =>
+      override(Home.prototype, 'write', (home, write, ...args) => {
+        const { chores } = home;
+        home.chores = { pendingMs: Infinity, add: chores.add.bind(chores) };
+        write(...args);
+        home.chores = chores;
+      }),
+    problem: STALE_TEAM,
+    focus: focus.CHANGES_AHEAD_OF_REFRESHES,
   },
-  /** A join's table is compacted at once, under the feet of those that read it. */
+
+  /** A join's table is compacted at once, while its readers take its replaced rows to be there still. */
   'compact-the-output-at-once': {
-    file: 'config/topics.ts',
-    right: 'historyMs: tuning.outputCompactionLagMs',
-    wrong: 'historyMs: 0',
+    break: () =>
+      override(Broker.prototype, 'ensureTopic', (_, ensureTopic, topic, settings) => {
+        const isJoinedTable = ['staff', 'teams', 'counts'].includes(topic);
+        return ensureTopic(
+          topic,
+          isJoinedTable ? { ...settings, cleanup: { ...settings.cleanup, lagMs: 0 } } : settings,
+        );
+      }),
+    problem: STALE_TEAM,
+    focus: focus.COMPACTION_AHEAD_OF_READER,
   },
+
   /** A follower that starts reads its topic's ends before the cut, and goes to the lesser. */
   'ends-before-the-cut': {
-    file: 'indexers/feed/boundaries.ts',
-    right: 'async first(log: Log): Promise<number[]> {',
-    wrong:
-      'async first(real) { const ranges = await real.ranges(this.topic); const log = { ranges: async () => ranges };',
+    break: () =>
+      override(Boundaries.prototype, 'first', async ({ topic }, first, log) => {
+        const earlyRanges = await log.ranges(topic);
+        return first({ ranges: async () => earlyRanges });
+      }),
+    problem: HALF_A_TRANSACTION,
+    focus: focus.FOLLOWER_STARTS_WITHIN_TRANSACTION,
   },
 };

@@ -1,5 +1,5 @@
-// Topics and transactions in memory, by Kafka's rules: a transaction's records lie in the log before it is decided, hold
-// up readers until then, and are let through in each partition at a moment of its own.
+// Topics and transactions in memory, by Kafka's rules. A transaction's records are in the log before it is decided.
+// They block the readers of each partition until that partition gets the commit or abort marker.
 import { ByteWriter, readInt64, Span, writeInt64 } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import * as format from '../../log/batch-format.ts';
@@ -7,7 +7,7 @@ import { assertPartitions, beyondEnd, missingTopic } from '../../log/offsets.ts'
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { between, chance, shuffle, spread } from './random.ts';
 
-/** So that a loop which asks in vain for a hidden partition does not spin. */
+/** A fetch of a hidden partition waits at least this long, so that a loop which keeps asking for it does not spin. */
 const HIDDEN_WAIT_MS = 40;
 
 export const fenced = (who) => new EvertError('FENCED', `${who} is fenced`, 'Another process has taken over.');
@@ -32,7 +32,7 @@ class Partition {
   }
 
   wake() {
-    for (const look of this.waiters) look();
+    for (const check of this.waiters) check();
   }
 
   read(offset, countMax) {
@@ -59,7 +59,7 @@ class Partition {
     return new RecordCursor({ topic: this.topic, partition: this.partition, offset: 0, batches: [bytes] });
   }
 
-  /** The first batches, as far as they are decided and hold nothing newer than the time. */
+  /** The batches before the first one that is undecided, or has a record newer than the time. */
   olderThan(timeMs) {
     const { batches, readableEnd } = this;
     const count = batches.findIndex(
@@ -106,7 +106,7 @@ class Partition {
 export class Broker {
   readonly topics = new Map();
   readonly groups = new Map();
-  /** Takes the records of each batch, once they are sure to be read. */
+  /** It is called with the records of each batch, as soon as the batch is committed. */
   onCommitted = () => undefined;
   private readonly producers = new Map();
   private topicCount = 0;
@@ -127,7 +127,7 @@ export class Broker {
     return found;
   }
 
-  /** Takes the bytes over, and returns where they end. */
+  /** Stores the bytes without copying them, and returns the partition's new end. */
   append({ topic, partition, bytes }, transaction = undefined) {
     const stored = this.partition({ topic, partition });
     writeInt64(bytes, format.BASE_OFFSET_AT, stored.end);
@@ -149,23 +149,23 @@ export class Broker {
     const asked = positions.map((position) => ({ stored: this.partition(position), offset: position.offset }));
     for (const { stored, offset } of asked) if (offset > stored.end) throw beyondEnd({ ...stored, offset }, stored.end);
     const isShown = ({ stored }) => stored.hiddenUntilMs <= Date.now();
-    const hasNews = () => asked.some((one) => one.stored.readableEnd > one.offset && isShown(one));
+    const hasRecords = () => asked.some((one) => one.stored.readableEnd > one.offset && isShown(one));
     const read = () => {
       const shown = asked.filter(isShown);
       const chosen = chance(disorder) ? shuffle(shown).slice(0, between(1, shown.length)) : shown;
       return chosen.map(({ stored, offset }) => stored.read(offset, chance(disorder) ? between(1, 3) : Infinity));
     };
-    const patienceMs = asked.every(isShown) ? waitMs : Math.max(waitMs, HIDDEN_WAIT_MS);
-    if (patienceMs === 0 || hasNews()) return read();
+    const maxWaitMs = asked.every(isShown) ? waitMs : Math.max(waitMs, HIDDEN_WAIT_MS);
+    if (maxWaitMs === 0 || hasRecords()) return read();
     return new Promise((resolve) => {
       const answer = () => {
         clearTimeout(timer);
-        for (const { stored } of asked) stored.waiters.delete(look);
+        for (const { stored } of asked) stored.waiters.delete(check);
         resolve(read());
       };
-      const look = () => hasNews() && answer();
-      const timer = setTimeout(answer, patienceMs);
-      for (const { stored } of asked) stored.waiters.add(look);
+      const check = () => hasRecords() && answer();
+      const timer = setTimeout(answer, maxWaitMs);
+      for (const { stored } of asked) stored.waiters.add(check);
     });
   }
 
@@ -175,24 +175,24 @@ export class Broker {
     const producer = this.producers.get(id);
     const epoch = ++producer.epoch;
     this.decide(producer, false);
-    await producer.marking;
+    await producer.pendingMarkers;
     return { id, epoch };
   }
 
-  async begin(ticket, partitions) {
-    await this.producerOf(ticket).marking;
-    const producer = this.producerOf(ticket);
-    const timer = setTimeout(() => this.startProducer(ticket.id), this.settings.transactionMs).unref();
+  async begin(handle, partitions) {
+    await this.producerOf(handle).pendingMarkers;
+    const producer = this.producerOf(handle);
+    const timer = setTimeout(() => this.startProducer(handle.id), this.settings.transactionMs).unref();
     producer.transaction = { partitions: new Set(partitions.map((one) => this.partition(one))), written: [], timer };
   }
 
-  produce(ticket, batches) {
-    const { transaction } = this.producerOf(ticket);
+  produce(handle, batches) {
+    const { transaction } = this.producerOf(handle);
     return batches.map((batch) => this.append(batch, transaction));
   }
 
-  end(ticket, isCommit) {
-    this.decide(this.producerOf(ticket), isCommit);
+  end(handle, isCommit) {
+    this.decide(this.producerOf(handle), isCommit);
   }
 
   /** Compacts and expires what is due. Returns how many records compaction has removed. */
@@ -231,6 +231,6 @@ export class Broker {
       if (chance(this.settings.disorder)) late.push(new Promise((due) => setTimeout(due, spread(1, 300))).then(mark));
       else mark();
     }
-    producer.marking = late.length > 0 ? Promise.all(late) : undefined;
+    producer.pendingMarkers = late.length > 0 ? Promise.all(late) : undefined;
   }
 }

@@ -1,14 +1,13 @@
-// Builds the product from its source, with other modules at its edges. The product has no switch for any of this.
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+// Bundles the simulation with the product's source, and gives the product stand-ins for some packages and Node modules.
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
 
 const HERE = fileURLToPath(new URL('.', import.meta.url));
-const ROOT = join(HERE, '../..');
 
-/** What the product imports, and the file of edges/ that it gets. */
+/** Each module that the product imports by name, and the file of edges/ that it gets instead. */
 const EDGES = {
   'node:timers/promises': 'timers',
   'node:crypto': 'identity',
@@ -21,47 +20,31 @@ const EDGES = {
   pg: 'pg',
   'pg-copy-streams': 'pg',
   'pg-logical-replication': 'replication',
-  'coordination/local-lock.ts': 'local-lock',
-  'log/embedded/embedded-log.ts': 'log',
-  'indexers/backends/sqlite/sqlite-backend.ts': 'backends',
-  'indexers/backends/opensearch/engine-backend.ts': 'backends',
 };
 
-function withEdit(source, { file, right, wrong }) {
-  if (source.split(right).length !== 2) throw new Error(`${file} does not have this text once: ${right}`);
-  return source.replace(right, () => wrong);
+/** The simulation's own files get the real modules, since several stand-ins are built on them. */
+function resolveByName({ path, importer }) {
+  if (EDGES[path] && !importer.startsWith(HERE)) return { path: join(HERE, `edges/${EDGES[path]}.ts`) };
+  return { path: import.meta.resolve(path), external: true };
 }
 
-/** `edit` is one of broken-rules.ts. */
-export async function loadSimulation(edit = undefined) {
-  const setup = (bundler) => {
-    bundler.onResolve({ filter: /./ }, ({ path, importer, resolveDir, kind }) => {
-      if (kind === 'entry-point') return undefined;
-      const isFile = /^[./]/.test(path);
-      const edge = EDGES[isFile ? relative(ROOT, join(resolveDir, path)) : path];
-      if (edge && !importer.startsWith(HERE)) return { path: join(HERE, `edges/${edge}.ts`) };
-      return isFile ? undefined : { path: import.meta.resolve(path), external: true };
-    });
-    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
-      if (path.startsWith(HERE)) return undefined;
-      const [file, source] = [relative(ROOT, path), readFileSync(path, 'utf8')];
-      return { loader: 'ts', contents: file === edit?.file ? withEdit(source, edit) : source };
-    });
-  };
+/** Gives the exports of simulate.ts. From then on, this process runs on the simulated clock. */
+export async function loadSimulation() {
   const folder = mkdtempSync(join(tmpdir(), 'evert-simulation-'));
   try {
     const outfile = join(folder, 'bundle.mjs');
     await build({
-      entryPoints: [join(HERE, 'simulate.ts')],
+      entryPoints: ['./simulate.ts'],
+      absWorkingDir: HERE,
       outfile,
       bundle: true,
       format: 'esm',
       platform: 'node',
       logLevel: 'error',
       define: { 'import.meta.url': JSON.stringify(import.meta.url) },
-      plugins: [{ name: 'edges', setup }],
+      plugins: [{ name: 'edges', setup: (bundler) => bundler.onResolve({ filter: /^[^./]/ }, resolveByName) }],
     });
-    return (await import(pathToFileURL(outfile).href)).simulate;
+    return await import(pathToFileURL(outfile).href);
   } finally {
     rmSync(folder, { recursive: true });
   }

@@ -2,27 +2,28 @@
 import { show } from './difference.ts';
 import { employerOf, tablesAt, versionsSince, viewerOf } from './recompute.ts';
 
-/** `loaded` has the time at which each table's first copy ended. */
+/** `loaded` has the time at which each table's first snapshot ended. */
 export function eventsProblem({ workload, postgres, scenario }, records, loaded) {
   const isBeforeHistory = ({ timeMs, committedAtMs }) => timeMs < committedAtMs - scenario.historyMs;
 
-  /** With a mark that is due, any version of the row will do. With none, only that of the event's time. */
+  /** A lookup with a justified mark may have any version of the row. Any other must have that of the event's time. */
   const lookupProblem = (output, lookup, table, key, taken) => {
     const { value, timeMs, headers } = output;
     const mark = headers.find(([name, text]) => name === 'evert.mark' && text.startsWith(lookup))?.[1];
-    const isDue = {
+    const isJustified = {
       [`${lookup}:unknown`]: timeMs < loaded[table].timeMs,
       [`${lookup}:before-history`]: isBeforeHistory(output),
     };
-    if (mark && !isDue[mark]) return `event ${value.id} has the mark ${mark} for no reason`;
-    const [found, wanted] = [value[lookup], taken(tablesAt(postgres, timeMs)[table].get(key))].map(show);
+    if (mark && !isJustified[mark]) return `event ${value.id} has the mark ${mark} for no reason`;
+    const found = show(value[lookup]);
+    const wanted = show(taken(tablesAt(postgres, timeMs)[table].get(key)));
     if (found === wanted) return undefined;
     const isVersion = ({ table: other, row }) => other === table && row?.id === key && show(taken(row)) === found;
     if (mark && (!value[lookup] || postgres.wal.some(({ changes }) => changes.some(isVersion)))) return undefined;
     return `event ${value.id} has the ${lookup} ${found}, and at its time that was ${wanted}`;
   };
 
-  /** Within the history, a row of a join of tables may be newer than the event in each of its parts, and never older. */
+  /** A person or employer in `staff` may be newer than the event, but within the history it is never older. */
   const staleRowProblem = (output) => {
     const { id, viewer_id, viewer } = output.value;
     const isFresh = (table, key, row) =>

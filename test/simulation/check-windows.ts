@@ -14,7 +14,7 @@ export function windowsProblem({ workload: { events }, scenario }, records, dead
     const isLate = !isSkewed && startOf(event) + WINDOW_MS + GRACE_MS <= latestMs[event.partition];
     if (!isSkewed) latestMs[event.partition] = Math.max(latestMs[event.partition], event.timeMs);
     const letters = deadLetters.filter(({ value }) => value.id === event.id).length;
-    // Once a quiet partition holds nothing up, an event can also be late by the clock.
+    // An idle partition does not hold the watermark back, so its next event can be late by the other partitions' time.
     const isRight = isLate ? letters === 1 : letters <= (idle === 'forever' && !isSkewed ? 0 : 1);
     if (!isRight) return `event ${event.id} is ${isLate ? 'late' : 'in time'}, and has ${letters} dead letters`;
     if (letters === 0) counted.push(event);
@@ -23,7 +23,8 @@ export function windowsProblem({ workload: { events }, scenario }, records, dead
   const reachedMs = idle === 'forever' ? Math.min(...latestMs) : Infinity;
   const wanted = new Map();
   for (const event of counted) {
-    const [startMs, key] = [startOf(event), `${event.viewed_id} at ${startOf(event)}`];
+    const startMs = startOf(event);
+    const key = `${event.viewed_id} at ${startMs}`;
     const { views = 0, ids = 0 } = wanted.get(key) ?? {};
     wanted.set(key, { isClosed: startMs + WINDOW_MS + GRACE_MS <= reachedMs, views: views + 1, ids: ids + event.id });
   }

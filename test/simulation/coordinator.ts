@@ -1,25 +1,25 @@
-// A consumer group with static members, by Kafka's rules. The tasks are dealt by the product's own function.
+// A consumer group with static members, by Kafka's rules. The tasks are assigned by the product's own function.
 import { assignTasks } from '../../log/group.ts';
 import { fenced } from './broker.ts';
 
 export class Coordinator {
-  private generation = 0;
+  private epoch = 0;
   private isRebalancing = false;
   private readonly members = new Map();
 
   constructor(private readonly sessionMs) {}
 
-  /** `client` stands for one run of the member. Gives its share and the generation, or nothing if it was replaced. */
-  join(name, client, offer) {
+  /** `client` stands for one run of the member. Gives its assignment and the epoch, or nothing if it was replaced. */
+  join(name, client, subscription) {
     const before = this.members.get(name);
     before?.admit?.(undefined);
     clearTimeout(before?.session);
-    const member = { client, offer, share: before?.share };
+    const member = { client, subscription, assignment: before?.assignment };
     this.members.set(name, member);
-    // A member that has restarted gets its old share, and the others are not told.
+    // A member that has restarted gets its old assignment, and there is no rebalance.
     if (before && before.client !== client && !this.isRebalancing) {
       this.renewSession(name, member);
-      return { share: member.share, generation: this.generation };
+      return { assignment: member.assignment, epoch: this.epoch };
     }
     return new Promise((admit) => {
       member.admit = admit;
@@ -27,17 +27,17 @@ export class Coordinator {
     });
   }
 
-  /** Whether the term goes on. */
-  beat(name, client, generation) {
-    if (!this.isCurrent(name, client, generation)) return false;
+  /** Returns whether the member's epoch goes on. */
+  heartbeat(name, client, epoch) {
+    if (!this.isCurrent(name, client, epoch)) return false;
     const member = this.members.get(name);
     if (!member.admit) this.renewSession(name, member);
     return !this.isRebalancing;
   }
 
-  /** A member may still commit while the group waits for it. */
-  commitOffsets(name, client, generation) {
-    if (!this.isCurrent(name, client, generation)) throw fenced(`member ${name}`);
+  /** A member may still commit while a rebalance waits for it to rejoin. */
+  commitOffsets(name, client, epoch) {
+    if (!this.isCurrent(name, client, epoch)) throw fenced(`member ${name}`);
   }
 
   leave(name, client) {
@@ -48,8 +48,8 @@ export class Coordinator {
     this.rebalance();
   }
 
-  private isCurrent(name, client, generation) {
-    return this.members.get(name)?.client === client && generation === this.generation;
+  private isCurrent(name, client, epoch) {
+    return this.members.get(name)?.client === client && epoch === this.epoch;
   }
 
   private renewSession(name, member) {
@@ -61,11 +61,11 @@ export class Coordinator {
     const members = [...this.members];
     this.isRebalancing = members.some(([, { admit }]) => !admit);
     if (this.isRebalancing || members.length === 0) return;
-    const shares = assignTasks(new Map(members.map(([name, { offer }]) => [name, offer])));
-    this.generation++;
+    const assignments = assignTasks(new Map(members.map(([name, { subscription }]) => [name, subscription])));
+    this.epoch++;
     for (const [name, member] of members) {
-      member.share = shares.get(name);
-      member.admit({ share: member.share, generation: this.generation });
+      member.assignment = assignments.get(name);
+      member.admit({ assignment: member.assignment, epoch: this.epoch });
       member.admit = undefined;
       this.renewSession(name, member);
     }

@@ -3,7 +3,8 @@ import { between } from './random.ts';
 /** A machine's files, by path. Besides a text, a file may be a whole LevelDB, SQLite database or generation. */
 export class Disk {
   readonly files = new Map();
-  readonly locks = new Set();
+  /** The folders of the LevelDBs that a process has open, and so has locked. */
+  readonly openLevels = new Set();
 
   below(path) {
     return [...this.files.keys()].filter((other) => other.startsWith(`${path}/`));

@@ -1,12 +1,12 @@
-// The commands that ops give while the parts run. Each is a process, which faults strike like any other.
+// The commands that are run by hand while the parts run. Each is a process, which faults strike like any other.
 import { hasCode, isTransient } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { requestsOf } from '../../connectors/requests.ts';
 import { IndexControl } from '../../ops/index-control.ts';
 import { between, chance, pick } from './random.ts';
 
-/** Asks for a table to be copied again, or for some of its rows to be repaired. */
-export async function askForCopy({ context }) {
+/** Asks for a new snapshot of a table, or for some of its rows to be repaired. */
+export async function requestSnapshot({ context }) {
   const request = { topic: pick(['people', 'companies']), keys: pick([undefined, ['1', '3', '99']]) };
   await requestsOf(context, 'db').append(() => request);
 }
@@ -21,7 +21,7 @@ export async function replaceGeneration(deployment, signal, coverage) {
   if (chance(0.5)) await index.drop();
 }
 
-/** A command may be refused or cut off. A verification may not find fault with a generation. */
+/** A command may be refused or cut off by a fault, but a verification must never find a wrong document. */
 export function mayEndCommand(error) {
   return isTransient(error) || (hasCode(error, 'INDEX_REFUSED') && !error.message.includes('differ from the log'));
 }

@@ -1,4 +1,4 @@
-// Reads what is committed to the log, as an outside consumer would, and holds it against the recomputation.
+// Reads what is committed to the log, as an outside consumer would, and compares it with the recomputation.
 import avro from 'avsc';
 import { listHeaders } from '../../log/headers.ts';
 import { eventsProblem } from './check-events.ts';
@@ -17,13 +17,14 @@ const types = new Map();
 export class Oracle {
   /** When a record was last committed to a topic that users read. */
   changedAtMs = 0;
-  /** By topic, with those that compaction has removed since. */
+  /** Every record committed to each topic, including those that compaction has since removed. */
   private readonly records = Object.fromEntries(TOPICS.map((topic) => [topic, []]));
   private readonly ledgers = { '_evert.schemas': [], '_evert.generations.found': [] };
-  /** By table: the first cut that called it loaded, and the last that was checked. */
+  /** For each table, the first cut that called it loaded. */
   private readonly loaded = {};
+  /** For each table, the rows and offsets of the last cut that was checked. */
   private readonly checked = {};
-  /** By task of teams. */
+  /** The last cut of each task of `teams`. */
   private readonly teamCuts = [];
   private checkedWatermarkMs;
   private indexOwner;
@@ -41,7 +42,7 @@ export class Oracle {
         this.world.clock.trace(`${topic} gets ${this.world.clock.onLine && record.value.text()}`);
         if (topic.endsWith('.connector.db')) this.checkCut(JSON.parse(record.value.text()).cut);
         if (topic.endsWith('.join.teams')) this.checkWatermark(JSON.parse(record.value.text()));
-        // One that takes over as everything stops has had no time to catch up.
+        // An owner that takes over as everything stops has had no time to catch up.
         if (topic.endsWith('.index.found') && !this.world.isEnding) this.indexOwner = record.value.text();
       }
     }
@@ -59,7 +60,7 @@ export class Oracle {
       this.world.fail(`the index shows what the table never held: ${show([...documents])}`);
   }
 
-  /** The first thing that is not as it should be in the end. */
+  /** The first difference between the outputs and what they should finally hold. */
   problem() {
     const { scenario, postgres } = this.world;
     const { config } = scenario;
@@ -133,7 +134,7 @@ export class Oracle {
     if (problem) this.world.fail(problem);
   }
 
-  /** Each change comes once. Until the table is loaded, one may lack what Postgres does not send. */
+  /** Each change comes once. Changes before the table is loaded may lack old values, so only later ones are compared. */
   private editsProblem() {
     const header = ({ headers }, name) => headers.find(([other]) => other === name)[1];
     const ids = this.records.edits.map((record) => header(record, 'evert.id'));
@@ -147,7 +148,7 @@ export class Oracle {
     return difference('the count of edits', counted(found.filter(({ lsn }) => lsn >= fromLsn)), counted(wanted));
   }
 
-  /** Every generation that has not been dropped is level, and the alias points at the live one. */
+  /** Every generation that has not been dropped equals its source, and the alias points at the live one. */
   private indexProblem(sources) {
     const { scenario, searchServer, machines } = this.world;
     const index = scenario.config.indexes.found;

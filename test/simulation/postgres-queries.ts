@@ -30,7 +30,7 @@ function copy({ visible }, sql) {
   return Buffer.from(lines.map((cells) => `${cells.join('\t')}\n`).join(''));
 }
 
-/** A step's name, a piece of its query, and the rows. */
+/** Each entry has a step's name, a piece of its query's text, and a function that gives the rows. */
 const QUERIES = [
   ['set up', 'SET client_encoding', () => []],
   ['name the slot', 'current_database() AS name', () => [{ name: 'simulated', version: 16 }]],
@@ -68,7 +68,7 @@ const QUERIES = [
   ],
   ['read facts', 'md5(facts', (server, { values: [names] }) => names.map((from) => factsOf(server, nameIn(from)))],
   [
-    'look at the publication',
+    'read the publication',
     '"hasOptions"',
     ({ publication: oid }) =>
       oid ? [{ oid, isOurs: true, hasOptions: true, tables: OIDS, tableCount: OIDS.length }] : [],
@@ -83,7 +83,7 @@ const QUERIES = [
     },
   ],
   [
-    'look at the slot',
+    'read the slot',
     'confirmed_flush_lsn AS confirmed',
     ({ slot, lsn }) => {
       const state = {
@@ -115,7 +115,7 @@ const QUERIES = [
     ({ lsn, nowMs }) => [{ lsn: lsnText(lsn), time: new Date(nowMs) }],
   ],
   [
-    'write a mark',
+    'write a barrier',
     'SELECT pg_logical_emit_message',
     (server, { session, values: [prefix, content] }) => {
       const transaction = session.transaction ?? server.begin();
@@ -144,9 +144,9 @@ const QUERIES = [
   ['set a savepoint', 'SAVEPOINT', () => []],
   ['copy rows by key', ') IN ((', (server, { sql }) => copy(server, sql)],
   ['copy rows', 'COPY (SELECT', (server, { sql }) => copy(server, sql)],
-  ...Object.entries({ COMMIT: 'commit', ROLLBACK: 'end' }).map(([word, method]) => [
-    word.toLowerCase(),
-    word,
+  ...Object.entries({ COMMIT: 'commit', ROLLBACK: 'end' }).map(([statement, method]) => [
+    statement.toLowerCase(),
+    statement,
     (server, { session }) => {
       server[method](session.transaction);
       session.transaction = undefined;
@@ -154,7 +154,7 @@ const QUERIES = [
   ]),
 ];
 
-/** Undefined for a query that the simulation does not know. */
+/** Gives undefined for a query that the simulation does not know. */
 export function findQuery(sql) {
   const [step, , answer] = QUERIES.find(([, piece]) => sql.includes(piece)) ?? [];
   return step && { step, answer };

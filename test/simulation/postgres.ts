@@ -1,9 +1,10 @@
-// The source: tables, transactions, a write-ahead log and one slot. As in Postgres, a commit takes its time, then its
-// place in the log, and is seen by queries later still.
+// The source: tables, transactions, a write-ahead log and one slot. As in Postgres, a commit first gets its
+// timestamp, then its place in the log, and becomes visible to queries last.
 import pg from 'pg';
 import { between, chance, pick } from './random.ts';
 
-const [INT, TEXT] = [23, 25];
+const INT = 23;
+const TEXT = 25;
 
 /** The first column is the key. `bio` is a large value, which an update that leaves it alone does not send. */
 export const TABLES = {
@@ -18,7 +19,7 @@ export function refusal(code, message) {
   return Object.assign(new pg.DatabaseError(message, 0, 'error'), { code });
 }
 
-/** A change has `old`, `row`, both, or for a TRUNCATE neither. The tables are not altered. */
+/** Gives new tables with the changes applied. A change has `old`, `row`, both, or for a TRUNCATE neither. */
 function applied(tables, changes) {
   const next = { ...tables };
   for (const { table, old, row } of changes) {
@@ -37,11 +38,11 @@ export class Postgres {
   readonly wal = [];
   readonly open = new Set();
   readonly sessions = new Set();
-  /** Of each table's file, which a TRUNCATE replaces. */
+  /** The number of each table's file, which a TRUNCATE replaces. */
   readonly files = { people: 1, companies: 1 };
   slot;
   publication;
-  /** Both may be about to pass 32 bits. */
+  /** The LSN and the transaction id may each start just below 2^32, so that some seeds cross it. */
   lsn = pick([2 ** 24, 2 ** 32 - 4000]);
   private nextId = pick([700, 2 ** 32 - 30]);
   private readonly clockAheadMs = between(-300, 300);
@@ -59,9 +60,9 @@ export class Postgres {
     return transaction;
   }
 
-  /** A lock is a table's name, for a reader or a writer, or that and a key. */
-  isLocked(lock, but = undefined) {
-    return [...this.open].some((other) => other !== but && other.locks.has(lock));
+  /** A lock is named `table` for any use of a table, or `table/key` for a row. */
+  isLocked(lock, except = undefined) {
+    return [...this.open].some((other) => other !== except && other.locks.has(lock));
   }
 
   rowsSeenBy(transaction, table) {
@@ -79,7 +80,7 @@ export class Postgres {
   commit(transaction, unseenMs = 0) {
     const { id, changes, messages } = transaction;
     if (changes.length + messages.length > 0) {
-      // Otherwise it begins at the very byte where the last one ended.
+      // Half of the commits begin at the very byte where the last one ended, which tests the confirmed LSN.
       if (chance(0.5)) this.lsn += 64;
       const timeMs = this.nowMs - (chance(0.2) ? between(1, 80) : 0);
       const tables = applied(this.wal.at(-1)?.tables ?? this.visible, changes);
@@ -107,25 +108,25 @@ export class Postgres {
     return `${Math.min(this.nextId, ...ids)}:${this.nextId}:${ids.join()}`;
   }
 
-  /** The slot is in use by the session until the writers that are open have ended, and goes if the session does. */
+  /** The session holds the new slot until the open writers have ended. If it ends first, the slot is dropped. */
   createSlot(session) {
     if (this.slot) throw refusal('42710', 'the replication slot already exists');
     const awaited = [...this.open].filter(({ changes }) => changes.length > 0);
     const slot = { holder: session };
     this.slot = slot;
     return new Promise((resolve) => {
-      const look = () => {
+      const check = () => {
         if (awaited.some((transaction) => this.open.has(transaction))) return;
-        this.sleepers.delete(look);
+        this.sleepers.delete(check);
         Object.assign(slot, { holder: undefined, start: this.lsn, saved: this.lsn, confirmed: this.lsn });
         resolve(this.lsn);
       };
-      this.sleepers.add(look);
-      look();
+      this.sleepers.add(check);
+      check();
     });
   }
 
-  /** Throws if a session uses it. One that has long been silent is ended first, as by `wal_sender_timeout`. */
+  /** Throws if a session uses it. A sender that has long been silent is ended first, as by `wal_sender_timeout`. */
   assertSlotFree() {
     const { holder, sender } = this.slot;
     if (sender && Date.now() - sender.heardAtMs > this.settings.senderTimeoutMs) this.disconnect(holder);
@@ -140,7 +141,7 @@ export class Postgres {
     session.onEnd?.();
   }
 
-  /** Ends every session. What the slot has been told since it was last saved is forgotten. */
+  /** Ends every session. The slot goes back to the LSN that it had when it was last saved. */
   restart() {
     for (const session of this.sessions) this.disconnect(session);
     if (this.slot) this.slot.confirmed = this.slot.saved;

@@ -1,4 +1,4 @@
-// Choices. In a simulation `Math.random` is the seed's, for the product and for us alike.
+// Random choices. In a simulation the seed drives `Math.random`, for the product and the simulation alike.
 
 /** A Weyl sequence through a mixer, so that seeds which are neighbours have nothing in common. */
 export function seeded(seed) {

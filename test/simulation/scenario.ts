@@ -1,4 +1,4 @@
-// What a seed runs: a config, the machines, and how rough things get. Each seed leaves some parts and faults out, so
+// What a seed runs: a config, the machines, a workload and the faults. Each seed leaves some parts and faults out, so
 // that the rest meet more often.
 import { STEP_FAULTS } from './network.ts';
 import { between, chance, pick, shuffle, spread } from './random.ts';
@@ -20,7 +20,7 @@ export const VIEW_SCHEMA = {
   ],
 };
 
-/** The joins and the aggregate that run together. */
+/** The sets of stages that a seed picks from. A set that is listed twice is picked twice as often. */
 const STAGES = [
   [],
   [],
@@ -35,8 +35,8 @@ const STAGES = [
   ['seen', 'counts'],
 ];
 
-function joinsOf(kinds) {
-  const options = () => ({ standbys: between(0, 1), cache: pick(['2KB', '16KB']), partitions: between(1, 2) });
+function chooseJoins(kinds, partitionsUpTo) {
+  const options = () => ({ standbys: between(0, 1), cache: pick(['2KB', '16KB']), partitions: partitionsUpTo(2) });
   const employer = (on) => ({ table: 'companies', on, fields: ['name'], global: chance(0.3) });
   const viewer = { table: 'people', on: 'viewer_id', fields: ['name', 'company'] };
   const members = {
@@ -64,15 +64,51 @@ function joinsOf(kinds) {
   return Object.fromEntries(kinds.map((name) => [name, { ...all[name], ...options() }]));
 }
 
+/** The topics that a seed may index, and the fields of each. */
 const INDEXED = {
   people: { name: 'text', company: 'number' },
   seen: { id: 'number', 'viewer.name': 'text' },
   staff: { name: 'text', 'employer.name': 'text' },
 };
 
-export function chooseScenario() {
-  const stages = pick(STAGES);
-  const joins = joinsOf(stages.filter((name) => name !== 'counts'));
+/** The faults and commands that come at no particular step, and the mean time between two of a kind. */
+const DISRUPTIONS = [
+  { kind: 'hide a partition', everyMs: 800 },
+  { kind: 'compact', everyMs: 700 },
+  { kind: 'stop cleanly', everyMs: 6000 },
+  { kind: 'restart Postgres', everyMs: 9000 },
+  { kind: 'request a snapshot', everyMs: 5000 },
+];
+
+const WORKLOAD = {
+  /** The highest key of each table. */
+  rows: { people: 12, companies: 4 },
+  transactEveryMs: 260,
+  truncateEveryMs: 8000,
+  eventsEveryMs: 250,
+  /** Each transaction and each statement picks one of these counts. */
+  statementsPerTransaction: [1, 1, 2, 3],
+  changesPerStatement: [1, 1, 1, 2, 5],
+  /** Each phase gives the chance that a change is to `people`. Nothing changes before the first. */
+  phases: [{ fromMs: 0, peopleShare: 0.7 }],
+  /** The chance that a person who changes keeps their company. */
+  keepsCompany: 0.5,
+};
+
+const sometimes = (value) => (chance(0.6) ? value : undefined);
+
+function chooseIndex(stages) {
+  if (stages.length > 0 && chance(0.6)) return false;
+  const from = pick(Object.keys(INDEXED).filter((name) => name === 'people' || stages.includes(name)));
+  return { from, backend: pick([undefined, 'server']) };
+}
+
+function chooseConfig({ stages, index, historyMs, partitions }) {
+  const partitionsUpTo = (most) => partitions ?? between(1, most);
+  const joins = chooseJoins(
+    stages.filter((name) => name !== 'counts'),
+    partitionsUpTo,
+  );
   const counts = {
     stream: joins.seen ? 'seen' : 'views',
     by: 'viewed_id',
@@ -80,16 +116,15 @@ export function chooseScenario() {
     grace: `${GRACE_MS}ms`,
     select: { views: 'count(*)', ids: 'sum(id)' },
     standbys: between(0, 1),
-    partitions: between(1, 3),
+    partitions: partitionsUpTo(3),
   };
-  const hasJoins = stages.length > 0;
-  const from = pick(Object.keys(INDEXED).filter((name) => name === 'people' || joins[name]));
-  const index =
-    hasJoins && chance(0.6) ? undefined : { from, fields: INDEXED[from], backend: pick([undefined, 'server']) };
-  const historyMs = pick([2500, 600_000, 600_000]);
-  const table = () => ({ partitions: between(1, 4), history: `${historyMs}ms` });
-  const views = { key: pick(['viewer_id', 'viewed_id']), partitions: between(1, 4), idle: pick(['forever', '700ms']) };
-  const config = {
+  const table = () => ({ partitions: partitionsUpTo(4), history: `${historyMs}ms` });
+  const views = {
+    key: pick(['viewer_id', 'viewed_id']),
+    partitions: partitionsUpTo(4),
+    idle: pick(['forever', '700ms']),
+  };
+  return {
     connectors: {
       db: {
         postgres: 'postgres://simulated',
@@ -102,38 +137,67 @@ export function chooseScenario() {
     joins,
     aggregates: stages.includes('counts') ? { counts } : undefined,
     backends: { server: { opensearch: 'http://simulated' } },
-    indexes: index && { found: index },
+    indexes: index ? { found: { ...index, fields: INDEXED[index.from] } } : undefined,
   };
-  // The first two machines stand by for one another's connector and index.
-  const alone = ['db', ...(index ? ['found'] : [])];
-  const machines = Array.from({ length: hasJoins ? pick([2, 2, 3]) : 2 }, (_, number) => ({
+}
+
+/** The first two machines stand by for one another's connector and index. Every machine runs every stage. */
+function machinesOf({ stages, index, machineCount }) {
+  const leased = index ? ['db', 'found'] : ['db'];
+  return Array.from({ length: machineCount }, (_, number) => ({
     name: 'abc'[number],
-    parts: [...(number < 2 ? alone : []), ...stages],
+    parts: number < 2 ? [...leased, ...stages] : stages,
   }));
-  const focus = pick([
+}
+
+/** Most seeds strike only the steps of one part, and those more often. */
+function chooseFaults({ stages, index }) {
+  const steps = pick([
     '',
     'postgres|connector',
-    ...(hasJoins ? ['', '(begin|produce|commit|fence|beat|join) .*join|disk'] : []),
+    ...(stages.length > 0 ? ['', '(begin|produce|commit|fence|heartbeat|join) .*join|disk'] : []),
     ...(index ? ['index|search|generations'] : []),
   ]);
-  const sometimes = (value) => (chance(0.6) ? value : undefined);
-  return {
-    config,
-    files: { [CONFIG_PATH]: JSON.stringify(config), '/project/view.avsc': JSON.stringify(VIEW_SCHEMA) },
-    machines,
+  const share = spread(0.005, 0.04) * (steps ? 4 : 1);
+  return [{ steps, share, kinds: shuffle([...STEP_FAULTS]).slice(between(0, 5)) }];
+}
+
+/** Objects are merged key by key. Anything else in `overrides`, an array too, replaces the chosen value. */
+export function merge(chosen, overrides) {
+  const isObject = (value) => value?.constructor === Object;
+  if (!isObject(chosen) || !isObject(overrides)) return overrides;
+  const merged = Object.entries(overrides).map(([key, value]) => [key, merge(chosen[key], value)]);
+  return { ...chosen, ...Object.fromEntries(merged) };
+}
+
+/** `focus` is one of focused-scenarios.ts. It may fix the first five choices, and override any part of the result. */
+export function chooseScenario(focus = {}) {
+  const {
+    stages = pick(STAGES),
+    index = chooseIndex(stages),
+    historyMs = pick([2500, 600_000, 600_000]),
+    machineCount = stages.length > 0 ? pick([2, 2, 3]) : 2,
+    partitions,
+    ...overrides
+  } = focus;
+  const healsAtMs = between(4000, 10_000);
+  const rebuild = { kind: 'rebuild the index', atMs: between(1500, healsAtMs) };
+  const chosen = {
+    config: chooseConfig({ stages, index, historyMs, partitions }),
+    machines: machinesOf({ stages, index, machineCount }),
     hasEvents: stages.includes('seen') || stages.includes('counts'),
     historyMs,
-    roughMs: between(4000, 10_000),
+    workload: WORKLOAD,
+    // A first start has the most steps, so faults from the very beginning would keep most seeds from getting past it.
+    faultsFromMs: pick([0, 1500, 2500]),
+    healsAtMs,
+    faults: chooseFaults({ stages, index }),
+    disruptions: [...DISRUPTIONS, ...(index ? [rebuild] : [])].filter(() => chance(0.6)),
     latencyMs: spread(2, 10),
-    faults: {
-      focus,
-      share: spread(0.005, 0.04) * (focus ? 4 : 1),
-      kinds: shuffle([...STEP_FAULTS]).slice(between(0, 5)),
-    },
     broker: { sessionMs: between(2500, 4000), transactionMs: between(2000, 8000), disorder: pick([0, 0.1, 0.3]) },
     postgres: { senderTimeoutMs: between(1500, 4000), isIdentityFull: chance(0.15) },
-    // Undefined leaves the product's own.
-    limits: {
+    // Undefined leaves the product's default.
+    tuning: {
       connectorCommitBytes: sometimes(between(100, 600)),
       tableJoinCommitBytes: sometimes(between(50, 600)),
       tableJoinRowsPerSlice: sometimes(2),
@@ -147,4 +211,10 @@ export function chooseScenario() {
       leaseTimeoutMs: between(2800, 4000),
     },
   };
+  return merge(chosen, overrides);
+}
+
+/** The files that the config is loaded from, by path. */
+export function projectFiles({ config }) {
+  return { [CONFIG_PATH]: JSON.stringify(config), '/project/view.avsc': JSON.stringify(VIEW_SCHEMA) };
 }

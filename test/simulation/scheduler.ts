@@ -4,7 +4,7 @@ import { seeded } from './random.ts';
 
 const START_MS = Date.UTC(2030, 0, 1);
 /** Node settles promises between two immediates, and makes no system call for those that were queued together. */
-const EVENTS_A_TURN = 200;
+const EVENTS_PER_TURN = 200;
 
 export class Process {
   isAlive = true;
@@ -23,7 +23,7 @@ const isEarlier = (a, b) => a.atMs < b.atMs || (a.atMs === b.atMs && a.number < 
 export class Scheduler {
   nowMs = START_MS;
   eventCount = 0;
-  /** Owns the servers, the workload and the faults. */
+  /** This process owns the servers, the workload and the faults. */
   readonly outside = new Process('world');
   current = this.outside;
   readonly random;
@@ -57,7 +57,7 @@ export class Scheduler {
     return event;
   }
 
-  /** None of its code runs again, not even a `finally`. */
+  /** None of the process's code runs again, not even a `finally`. */
   kill(process) {
     process.isAlive = false;
     for (const release of process.atDeath) release();
@@ -86,7 +86,7 @@ export class Scheduler {
       };
       const turn = () => {
         if (this.isOver) return resolve();
-        for (let count = 0; count < EVENTS_A_TURN; count++) setImmediate(step);
+        for (let count = 0; count < EVENTS_PER_TURN; count++) setImmediate(step);
         setImmediate(turn);
       };
       turn();
@@ -114,7 +114,8 @@ export class Scheduler {
 
   private takeFirst() {
     const { heap } = this;
-    const [first, last] = [heap[0], heap.pop()];
+    const first = heap[0];
+    const last = heap.pop();
     let at = 0;
     for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {
       if (child + 1 < heap.length && isEarlier(heap[child + 1], heap[child])) child++;

@@ -3,7 +3,7 @@ import { TABLES } from './postgres.ts';
 
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 
-// Each gives a text with one character for each byte.
+// These give texts with one character for each byte.
 const int16 = (value) => String.fromCharCode((value >>> 8) & 255, value & 255);
 const int32 = (value) => int16(value >>> 16) + int16(value);
 const int64 = (value) => int32(Math.floor(value / 2 ** 32)) + int32(value);
@@ -33,7 +33,7 @@ function change({ table, old, row }, isIdentityFull) {
   return `U${oid}${isIdentityFull || old.id !== row.id ? before : ''}N${after}`;
 }
 
-/** `described` are the tables that this session has been told of. */
+/** `described` holds the tables whose relation message this session has had. */
 export function messagesOf({ id, lsn, endLsn, timeMs, changes, messages }, described, isIdentityFull) {
   const time = int64((timeMs - POSTGRES_EPOCH_MS) * 1000);
   const texts = [`B${int64(lsn)}${time}${int32(id)}`];

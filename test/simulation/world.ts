@@ -1,4 +1,4 @@
-// One seed's run: a rough time, the healing, and the comparison.
+// One seed's run. The parts work through faults, the faults end, and the result is compared with a recomputation.
 import { explain } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
@@ -7,21 +7,23 @@ import { Deployment } from '../../pipeline/deployment.ts';
 import { selectParts } from '../../pipeline/parts.ts';
 import { Broker } from './broker.ts';
 import { Disk } from './disk.ts';
-import { setLimits } from './edges/limits.ts';
+import { SimulatedBackends } from './edges/backends.ts';
+import { setTuning } from './edges/limits.ts';
 import { enter } from './edges/present.ts';
 import { Network } from './network.ts';
-import { askForCopy, mayEndCommand, replaceGeneration } from './operator.ts';
+import { mayEndCommand, replaceGeneration, requestSnapshot } from './operator.ts';
 import { Oracle } from './oracle.ts';
 import { Postgres } from './postgres.ts';
 import { between, chance, pick, spread } from './random.ts';
-import { CONFIG_PATH, chooseScenario } from './scenario.ts';
+import { CONFIG_PATH, chooseScenario, projectFiles } from './scenario.ts';
 import { Process, Scheduler } from './scheduler.ts';
+import { SimulatedLog } from './simulated-log.ts';
 import { Workload } from './workload.ts';
 
-/** From the end of the faults. */
+/** How long the parts have to catch up once the faults end, and then again to stop. */
 const SETTLED_WITHIN_MS = 60_000;
-/** How long the topics must have been left alone, so that a record which comes twice has had time to. */
-const QUIET_MS = 1000;
+/** The topics must have been idle for this long before the comparison, or a duplicate could still be on its way. */
+const IDLE_MS = 1000;
 
 export class World {
   readonly clock;
@@ -29,19 +31,19 @@ export class World {
   readonly atEnd = [];
   failure;
   private readonly processes = new Set();
-  private isRough = true;
+  private hasHealed = false;
 
   constructor(
     seed,
     readonly coverage,
-    onLine,
+    { focus, onLine },
   ) {
     this.clock = new Scheduler(seed, onLine);
     enter(this);
-    const scenario = chooseScenario();
-    const { files: _, ...shown } = scenario;
-    this.clock.trace(JSON.stringify(shown));
-    setLimits(scenario.limits);
+    const scenario = chooseScenario(focus);
+    this.clock.trace(JSON.stringify(scenario));
+    setTuning(scenario.tuning);
+    this.projectFiles = projectFiles(scenario);
     this.scenario = scenario;
     this.config = loadConfig(CONFIG_PATH, {});
     this.machines = scenario.machines.map((machine) => ({ ...machine, disk: new Disk(), startCount: 0 }));
@@ -57,7 +59,7 @@ export class World {
   async run() {
     const onError = (error) => this.fail(`${this.clock.current.name} has an uncaught error: ${error.stack}`);
     process.on('unhandledRejection', onError);
-    this.clock.after(0, this.clock.outside, () => this.direct().catch(onError));
+    this.clock.after(0, this.clock.outside, () => this.runPhases().catch(onError));
     await this.clock.run(onError);
     process.off('unhandledRejection', onError);
     for (const release of this.atEnd) release();
@@ -70,7 +72,7 @@ export class World {
     this.clock.end();
   }
 
-  note(fault, detail = '', victim = undefined) {
+  recordFault(fault, detail = '', victim = undefined) {
     this.coverage.count(fault);
     this.clock.trace(`FAULT ${fault} ${detail}`, victim);
   }
@@ -80,92 +82,125 @@ export class World {
     const { machine } = victim;
     const damage = pick([undefined, undefined, 'lose power', 'lose disk']);
     const onMachine = [...this.processes].filter((other) => other.machine === machine);
-    for (const dying of damage ? onMachine : [victim]) this.bury(dying);
+    for (const dying of damage ? onMachine : [victim]) this.remove(dying);
     if (!damage) return;
-    this.note(damage, machine.name);
+    this.recordFault(damage, machine.name);
     if (damage === 'lose disk') machine.disk.files.clear();
     else machine.disk.losePower();
   }
 
-  private async direct() {
-    const { scenario, workload, network, machines } = this;
+  private async runPhases() {
     const schemaId = await this.createStream();
-    for (const machine of machines) setTimeout(() => this.startRun(machine), spread(1, 1500));
-    // A first start has the most steps, and so would be all that most seeds ever got to.
-    setTimeout(() => this.isRough && Object.assign(network, { faults: scenario.faults }), pick([0, 1500, 2500]));
-    this.repeat(260, () => workload.transact());
-    this.repeat(8000, () => workload.truncate());
-    if (scenario.hasEvents) setTimeout(() => this.repeat(250, () => workload.sendEvents(schemaId)), 1500);
-    for (const [everyMs, upset] of this.upsets()) if (chance(0.6)) this.repeat(everyMs, upset);
-    if (scenario.config.indexes && chance(0.6))
-      setTimeout(() => this.startCommand('rebuild', replaceGeneration), between(1500, scenario.roughMs));
-    await pause(scenario.roughMs);
+    for (const machine of this.machines) setTimeout(() => this.startRun(machine), spread(1, 1500));
+    this.startWorkload(schemaId);
+    this.startFaults();
+    await pause(this.scenario.healsAtMs);
 
     this.clock.trace('HEALS');
-    [this.isRough, network.faults] = [false, undefined];
-    const isAtRest = () =>
-      this.postgres.open.size === 0 &&
-      Date.now() - this.oracle.changedAtMs > QUIET_MS &&
-      [...this.processes].every(({ held, isCommand }) => !held && !isCommand);
-    await this.awaitNo(() => (isAtRest() ? this.oracle.problem() : 'it does not come to rest'));
-    for (const { stopping } of this.processes) stopping.stop();
+    this.hasHealed = true;
+    this.network.faults = [];
+    await this.waitUntilNo(() => (this.isAtRest() ? this.oracle.problem() : 'it does not come to rest'));
+
+    for (const running of this.processes) running.stop();
     this.isEnding = true;
-    await this.awaitNo(() => [...this.processes].map(({ name }) => `${name} does not stop`)[0]);
+    await this.waitUntilNo(() => [...this.processes].map(({ name }) => `${name} does not stop`)[0]);
     const problem = this.oracle.problem();
     if (problem) this.fail(`after a clean stop, ${problem}`);
-    for (const { headers } of this.oracle.events)
-      this.coverage.count(
-        headers.some(([, text]) => /:(unknown|before-history)$/.test(text)) ? 'marked events' : 'exact events',
-      );
+    for (const { headers } of this.oracle.events) {
+      const isMarked = headers.some(([, text]) => /:(unknown|before-history)$/.test(text));
+      this.coverage.count(isMarked ? 'marked events' : 'exact events');
+    }
     this.clock.end();
   }
 
-  /** The faults that strike at no particular step, and how often. */
-  private upsets() {
-    const { broker, postgres, coverage } = this;
-    const hide = () => {
-      const partition = pick([...broker.topics.values()].flatMap(({ partitions }) => partitions));
-      const forMs = between(100, 2500);
-      this.note('hide a partition', `${partition.topic}/${partition.partition} for ${forMs} ms`);
-      partition.hiddenUntilMs = Date.now() + forMs;
-      setTimeout(() => partition.wake(), forMs);
-    };
-    const compact = () => {
-      const removed = broker.clean(() => chance(0.5));
-      coverage.count('records compacted', removed);
-      this.clock.trace(`compacts ${removed} records away`);
-    };
-    const stopOne = () => {
-      const victim = pick([...this.processes].filter(({ isCommand }) => !isCommand));
-      if (victim) this.note('stop cleanly', '', victim);
-      victim?.stopping.stop();
-    };
-    return [
-      [800, hide],
-      [700, compact],
-      [6000, stopOne],
-      [9000, () => this.note('restart Postgres') ?? postgres.restart()],
-      [5000, () => this.startCommand('copy', askForCopy)],
-    ];
+  private startWorkload(schemaId) {
+    const { workload, scenario } = this;
+    const { transactEveryMs, truncateEveryMs, eventsEveryMs } = scenario.workload;
+    this.repeat(transactEveryMs, () => workload.transact());
+    this.repeat(truncateEveryMs, () => workload.truncate());
+    if (scenario.hasEvents) setTimeout(() => this.repeat(eventsEveryMs, () => workload.sendEvents(schemaId)), 1500);
   }
 
-  /** At random moments, until the healing. */
+  private startFaults() {
+    const { faults, faultsFromMs, disruptions } = this.scenario;
+    setTimeout(() => {
+      if (!this.hasHealed) this.network.faults = faults;
+    }, faultsFromMs);
+    const actions = {
+      'hide a partition': () => this.hidePartition(),
+      compact: () => this.compact(),
+      'stop cleanly': () => this.stopOne(),
+      'restart Postgres': () => this.restartPostgres(),
+      'request a snapshot': () => this.startCommand('snapshot', requestSnapshot),
+      'rebuild the index': () => this.startCommand('rebuild', replaceGeneration),
+    };
+    for (const { kind, atMs, everyMs } of disruptions) {
+      if (everyMs) this.repeat(everyMs, actions[kind]);
+      else setTimeout(actions[kind], atMs);
+    }
+  }
+
+  private hidePartition() {
+    const partition = pick([...this.broker.topics.values()].flatMap(({ partitions }) => partitions));
+    const forMs = between(100, 2500);
+    this.recordFault('hide a partition', `${partition.topic}/${partition.partition} for ${forMs} ms`);
+    partition.hiddenUntilMs = Date.now() + forMs;
+    setTimeout(() => partition.wake(), forMs);
+  }
+
+  private compact() {
+    const removed = this.broker.clean(() => chance(0.5));
+    this.coverage.count('records compacted', removed);
+    this.clock.trace(`compacts ${removed} records away`);
+  }
+
+  private stopOne() {
+    const victim = pick([...this.processes].filter(({ isCommand }) => !isCommand));
+    if (!victim) return;
+    this.recordFault('stop cleanly', '', victim);
+    victim.stop();
+  }
+
+  private restartPostgres() {
+    this.recordFault('restart Postgres');
+    this.postgres.restart();
+  }
+
+  /** Runs the action at random moments, until the faults end. */
   private repeat(meanMs, action) {
+    if (meanMs === Infinity) return;
     const act = () => {
-      if (!this.isRough) return;
+      if (this.hasHealed) return;
       action();
       this.repeat(meanMs, action);
     };
     setTimeout(act, -meanMs * Math.log(1 - Math.random()));
   }
 
-  private async awaitNo(problem) {
-    for (const deadlineMs = Date.now() + SETTLED_WITHIN_MS; problem(); await pause(300))
+  private isAtRest() {
+    return (
+      this.postgres.open.size === 0 &&
+      Date.now() - this.oracle.changedAtMs > IDLE_MS &&
+      [...this.processes].every(({ held, isCommand }) => !held && !isCommand)
+    );
+  }
+
+  /** The seed fails with the problem, if there still is one after the time allowed. */
+  private async waitUntilNo(problem) {
+    const deadlineMs = Date.now() + SETTLED_WITHIN_MS;
+    while (problem()) {
       if (Date.now() > deadlineMs) this.fail(problem());
+      await pause(300);
+    }
+  }
+
+  private openDeployment(logger) {
+    const log = new SimulatedLog(this.broker, this.network);
+    return Deployment.open(this.config, { logger, log, backends: new SimulatedBackends() });
   }
 
   private async createStream() {
-    const deployment = await Deployment.open(this.config, { logger: () => undefined });
+    const deployment = await this.openDeployment(() => undefined);
     await prepare(deployment, [], [this.config.sources.get('views')]);
     return (await deployment.registry.versions())[0].id;
   }
@@ -188,17 +223,18 @@ export class World {
     this.start(name, pick(this.machines.slice(0, 2)), run).isCommand = true;
   }
 
-  /** No fault here is one that a process may give up for. */
+  /** Starts a process. Every simulated fault is transient, so the seed fails if the process ends with an error. */
   private start(name, machine, main) {
     const { clock } = this;
-    const [started, stopping] = [new Process(name, machine), new AbortController()];
-    started.stopping = { stop: () => clock.after(0, started, () => stopping.abort()) };
+    const started = new Process(name, machine);
+    const stopping = new AbortController();
+    started.stop = () => clock.after(0, started, () => stopping.abort());
     this.processes.add(started);
     clock.after(0, started, async () => {
       try {
         const logger = (part, message) => clock.trace(`LOG ${part}: ${message}`);
-        await main(await Deployment.open(this.config, { logger }), stopping.signal);
-        clock.after(0, clock.outside, () => this.bury(started));
+        await main(await this.openDeployment(logger), stopping.signal);
+        clock.after(0, clock.outside, () => this.remove(started));
       } catch (error) {
         this.fail(`${name} has given up: ${error.code ? `${error.code}: ${explain(error)}` : error.stack}`);
       }
@@ -206,7 +242,7 @@ export class World {
     return started;
   }
 
-  private bury(dead) {
+  private remove(dead) {
     if (!this.processes.delete(dead)) return;
     this.clock.trace('ends', dead);
     this.clock.kill(dead);

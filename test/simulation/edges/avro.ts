@@ -1,4 +1,4 @@
-// avsc itself. It compiles each schema once for all seeds, where a process would do so for each plan.
+// The real avsc, with a cache. Compiling each schema once for all seeds saves much of the time of a run.
 import avro from 'avsc';
 
 const compiled = new Map();

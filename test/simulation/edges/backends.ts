@@ -3,12 +3,12 @@ import { EvertError } from '../../../base/errors.ts';
 import { UnsyncedMap } from '../disk.ts';
 import { ownDisk, world } from './present.ts';
 
-/** No document has this id. */
+/** The checkpoint is stored among the documents, under an id that no document has. */
 const CHECKPOINT = '';
 
 export const generationPath = (id) => `/generations/${id}`;
 
-/** Values by id. */
+/** The values of a generation's documents, by id. */
 export function documentsIn(stored) {
   const entries = [...(stored?.entries ?? [])].filter(([id, { values }]) => id !== CHECKPOINT && values);
   return new Map(entries.map(([id, { values }]) => [id, values]));
@@ -32,8 +32,6 @@ class MemoryBackend {
     return this.ask('drop', (disk) => disk.remove(generationPath(id)));
   }
 
-  close() {}
-
   protected async openStored({ id }) {
     const stored = await this.ask('open', (disk) => disk.ensure(generationPath(id), () => new UnsyncedMap()));
     const count = async () => documentsIn(stored).size;
@@ -41,8 +39,8 @@ class MemoryBackend {
   }
 }
 
-/** On its owner's disk. Documents and their checkpoint are one transaction. */
-export class SqliteBackend extends MemoryBackend {
+/** It stores on its owner's disk, as SQLite does. Documents and their checkpoint are one transaction. */
+class LocalBackend extends MemoryBackend {
   readonly isLocal = true;
 
   async open(generation) {
@@ -73,8 +71,8 @@ export class SqliteBackend extends MemoryBackend {
 
 const unreachable = () => new EvertError('BACKEND_UNREACHABLE', 'the search server did not answer', 'Try again.');
 
-/** On a server, which zombies can reach too. A write shows at once, unless the document has a later offset. */
-export class EngineBackend extends MemoryBackend {
+/** It stores on a server, which zombies can reach too. A write shows at once, unless a later offset is stored. */
+class ServerBackend extends MemoryBackend {
   readonly isLocal = false;
 
   async open(generation) {
@@ -105,4 +103,16 @@ export class EngineBackend extends MemoryBackend {
   protected ask(step, work) {
     return world.network.request(`search server ${step}`, () => work(world.searchServer), unreachable);
   }
+}
+
+/** Any back end that has a name is the search server. */
+export class SimulatedBackends {
+  readonly sqlite = new LocalBackend();
+  private readonly server = new ServerBackend();
+
+  async get(name) {
+    return name === undefined ? this.sqlite : this.server;
+  }
+
+  close() {}
 }

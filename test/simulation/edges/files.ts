@@ -11,8 +11,8 @@ const namesIn = (disk, path) => [
 ];
 
 // Only the config is read synchronously.
-export const readFileSync = (path) => Buffer.from(world.scenario.files[path]);
-export const statSync = (path) => ({ size: world.scenario.files[path].length });
+export const readFileSync = (path) => Buffer.from(world.projectFiles[path]);
+export const statSync = (path) => ({ size: world.projectFiles[path].length });
 
 export const existsSync = (path) => ownDisk().files.has(path) || ownDisk().below(path).length > 0;
 export const mkdirSync = (path) => void ownDisk().files.set(path, FOLDER);

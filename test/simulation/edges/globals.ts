@@ -1,4 +1,4 @@
-// Time and chance. They are replaced for the whole of this Node process.
+// Replaces the timers, the clocks and `Math.random` for the whole of this Node process.
 import { world } from './present.ts';
 
 class Timer {
@@ -35,7 +35,7 @@ export function replaceGlobals() {
   Date.now = () => Math.floor(world.clock.nowMs);
   performance.now = () => world.clock.elapsedMs;
   Math.random = () => world.clock.random();
-  // Node's own would keep a killed process's listeners, and with them its whole world.
+  // Node's own version would keep a killed process's listeners, and with them its whole world.
   AbortSignal.any = (signals) => {
     const controller = new AbortController();
     for (const signal of signals) {

@@ -1,8 +1,7 @@
 // Stands in for classic-level. Keys and values are kept as texts, with one character for each byte of a buffer.
 import assert from 'node:assert';
 import { UnsyncedMap } from '../disk.ts';
-import { tryLock } from './local-lock.ts';
-import { ownDisk, world } from './present.ts';
+import { ownDisk, untilDeath, world } from './present.ts';
 
 const toText = (content) => (typeof content === 'string' ? content : content?.toString('latin1'));
 
@@ -10,7 +9,7 @@ export class ClassicLevel {
   private readonly fromText;
   private readonly kind;
   private stored;
-  private lock;
+  private unlock;
 
   constructor(
     private readonly directory,
@@ -21,8 +20,10 @@ export class ClassicLevel {
   }
 
   open() {
-    this.lock = tryLock(this.directory);
-    assert(this.lock, `${this.directory} is open already`);
+    const { openLevels } = ownDisk();
+    assert(!openLevels.has(this.directory), `${this.directory} is open already`);
+    openLevels.add(this.directory);
+    this.unlock = untilDeath(() => openLevels.delete(this.directory));
     this.stored = ownDisk().ensure(`${this.directory}/data`, () => new UnsyncedMap());
     return this.step('open', () => undefined);
   }
@@ -33,7 +34,8 @@ export class ClassicLevel {
   }
 
   batch() {
-    const [{ stored }, changes] = [this, []];
+    const { stored } = this;
+    const changes = [];
     const batch = {
       put: (key, value) => changes.push([toText(key), toText(value)]) && batch,
       del: (key) => batch.put(key, undefined),
@@ -64,7 +66,7 @@ export class ClassicLevel {
   async close() {
     this.stored = undefined;
     await this.step('close', () => undefined);
-    this.lock.release();
+    this.unlock();
   }
 
   private step(verb, work) {

@@ -1,9 +1,10 @@
 import { DEFAULT_TUNING, tuning } from '../../../base/tuning.ts';
 
-/** A limit that is undefined goes back to the product's own. */
-export function setLimits(limits) {
-  for (const [name, value = DEFAULT_TUNING[name]] of Object.entries(limits)) {
-    if (!(name in tuning)) throw new Error(`there is no limit ${name}: correct scenario.ts`);
-    tuning[name] = value;
+/** A value that is undefined or left out goes back to its default, so that no seed depends on the one before. */
+export function setTuning(values) {
+  Object.assign(tuning, DEFAULT_TUNING);
+  for (const [name, value] of Object.entries(values)) {
+    if (!(name in tuning)) throw new Error(`there is no tuning value ${name}: correct the scenario`);
+    if (value !== undefined) tuning[name] = value;
   }
 }

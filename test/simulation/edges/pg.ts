@@ -60,7 +60,7 @@ export class Client {
     yield (await this.query(sql)).rows;
   }
 
-  /** Over TCP, to lose anything is to lose the connection. */
+  /** Over TCP, a lost request or reply means a lost connection. */
   private lose() {
     world.postgres.disconnect(this.session);
     return terminated();

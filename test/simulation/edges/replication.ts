@@ -1,4 +1,4 @@
-// Stands in for pg-logical-replication, and is also the server's sender.
+// Stands in for pg-logical-replication, and for Postgres's WAL sender.
 import { lsnOf, refusal } from '../postgres.ts';
 import { between, chance, spread } from '../random.ts';
 import { messagesOf } from '../wal-messages.ts';
@@ -58,7 +58,7 @@ export class LogicalReplicationService {
     await plugin.start({ connection: { stream }, query });
   }
 
-  /** As the library does, it adds one. */
+  /** It adds one to the LSN, as the library does. */
   async acknowledge(lsn) {
     const confirm = () => {
       const { slot } = world.postgres;
@@ -77,12 +77,13 @@ export class LogicalReplicationService {
   /** Returns when the session has ended. */
   private stream(sql, { parse }) {
     const { postgres, clock } = world;
-    const [{ session }, receiver] = [this.client, clock.current];
+    const { session } = this.client;
+    const receiver = clock.current;
     return this.client.ask('start replication', () => {
       if (!postgres.slot) throw refusal('42704', 'the replication slot does not exist');
       postgres.assertSlotFree();
       const { slot } = postgres;
-      // What has been confirmed is skipped without a word.
+      // Postgres skips whatever has been confirmed, and reports no error.
       const fromLsn = Math.max(slot.confirmed, lsnOf(/LOGICAL (\S+)/.exec(sql)[1]));
       this.sender = new Sender(fromLsn, receiver, (message) => this.isStopped || parse(message));
       Object.assign(slot, { holder: session, sender: this.sender });

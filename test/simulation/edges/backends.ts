@@ -1,7 +1,7 @@
 // Stand in for the two back ends, through the public `Backend` interface. They keep documents, and do not search.
 import { EvertError } from '../../../base/errors.ts';
 import { UnsyncedMap } from '../disk.ts';
-import { ownDisk, world } from './present.ts';
+import { ownDisk, world } from './current-world.ts';
 
 /** The checkpoint is stored among the documents, under an id that no document has. */
 const CHECKPOINT = '';

@@ -1,5 +1,5 @@
 // Stands in for node:fs and node:fs/promises.
-import { ownDisk, world } from './present.ts';
+import { ownDisk, world } from './current-world.ts';
 
 export * from 'node:fs';
 export * from 'node:fs/promises';

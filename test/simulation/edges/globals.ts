@@ -1,5 +1,5 @@
 // Replaces the timers, the clocks and `Math.random` for the whole of this Node process.
-import { world } from './present.ts';
+import { world } from './current-world.ts';
 
 class Timer {
   event;

@@ -1,6 +1,6 @@
 // Stands in for node:crypto and node:os.
 import { between } from '../random.ts';
-import { world } from './present.ts';
+import { world } from './current-world.ts';
 
 export * from 'node:crypto';
 export * from 'node:os';

@@ -1,7 +1,7 @@
 // Stands in for classic-level. Keys and values are kept as texts, with one character for each byte of a buffer.
 import assert from 'node:assert';
 import { UnsyncedMap } from '../disk.ts';
-import { ownDisk, untilDeath, world } from './present.ts';
+import { ownDisk, untilDeath, world } from './current-world.ts';
 
 const toText = (content) => (typeof content === 'string' ? content : content?.toString('latin1'));
 

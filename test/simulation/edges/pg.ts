@@ -1,7 +1,7 @@
 // Stands in for pg, and for pg-copy-streams.
 import pg from 'pg';
 import { findQuery } from '../postgres-queries.ts';
-import { untilDeath, world } from './present.ts';
+import { untilDeath, world } from './current-world.ts';
 
 const terminated = () => new Error('Connection terminated');
 

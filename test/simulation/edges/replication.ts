@@ -2,8 +2,8 @@
 import { lsnOf, refusal } from '../postgres.ts';
 import { between, chance, spread } from '../random.ts';
 import { messagesOf } from '../wal-messages.ts';
+import { world } from './current-world.ts';
 import { Client } from './pg.ts';
-import { world } from './present.ts';
 
 /** Sends the commits from an LSN on, a few messages at a time. */
 class Sender {

@@ -1,5 +1,5 @@
 // Stands in for node:timers/promises.
-import { world } from './present.ts';
+import { world } from './current-world.ts';
 
 export function setTimeout(delayMs, value, { signal } = {}) {
   return new Promise((resolve, reject) => {

@@ -1,24 +1,43 @@
+import { statSync } from 'node:fs';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-const LONGEST = /end-to-end|three-brokers|cases|opensearch|joins\/tables|simulation|under-faults/;
+const QUICK = 'test/**/*.quick.test.ts';
+const SYSTEM = 'test/**/*.system.test.ts';
 
-/** So that no long file is left to run alone at the end. */
+/** These files take longer than their size suggests. */
+const LONGEST = /end-to-end|three-brokers|under-faults|simulation|demo|surface-outputs/;
+
+/** Starts the long files first, so that none of them is left to run alone at the end. */
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    return files.toSorted((a, b) => Number(LONGEST.test(b.moduleId)) - Number(LONGEST.test(a.moduleId)));
+    const weightOf = ({ moduleId }: TestSpecification): number =>
+      LONGEST.test(moduleId) ? Number.MAX_SAFE_INTEGER : statSync(moduleId).size;
+    return files.toSorted((a, b) => weightOf(b) - weightOf(a));
   }
+}
+
+function tier(name: string, include: string, exclude: string[] = []) {
+  return {
+    test: {
+      name,
+      include: [include],
+      exclude,
+      provide: { tier: name },
+      // The first test to ask for a server also waits for it to start.
+      testTimeout: 180_000,
+      hookTimeout: 180_000,
+      expect: { poll: { timeout: 60_000, interval: 100 } },
+    },
+  };
 }
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
-    globalSetup: 'test/support/servers.ts',
+    projects: [tier('quick', QUICK), tier('ordinary', 'test/**/*.test.ts', [QUICK, SYSTEM]), tier('system', SYSTEM)],
+    globalSetup: 'test/support/server-host.ts',
     // Tests spend much of their time waiting, but more at once would starve those that load the machine.
     maxWorkers: 2,
     sequence: { sequencer: LongestFirst },
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    expect: { poll: { timeout: 60_000, interval: 100 } },
   },
 });

@@ -9,8 +9,12 @@ const CHROMIUM: Program = {
   packages: { 'apt-get': 'chromium', dnf: 'chromium', brew: 'chromium' },
 };
 
-/** CHROMIUM may name the program, such as Chrome's. Playwright turns its background traffic off. */
+/** CHROMIUM may name another build, such as Chrome. */
+export function chromiumProgram(): string {
+  return process.env.CHROMIUM ?? requireProgram(CHROMIUM);
+}
+
+/** Playwright turns the browser's background traffic off. */
 export function launchChromium(): Promise<Browser> {
-  const executablePath = process.env.CHROMIUM ?? requireProgram(CHROMIUM);
-  return chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+  return chromium.launch({ executablePath: chromiumProgram(), args: ['--disable-gpu', '--disable-quic'] });
 }

@@ -1,4 +1,4 @@
-// Plain JavaScript, because it runs before anything is installed.
+// Installs the packages if they are out of date, and builds. It is plain JavaScript because tsx may be missing.
 import { execSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 
@@ -7,4 +7,4 @@ const installed = changedAt('node_modules/.package-lock.json') >= changedAt('pac
 
 // Every native module that we use ships prebuilt, so no install script needs to run.
 if (!installed) execSync('npm ci --include=dev --ignore-scripts', { stdio: ['ignore', 2, 2] });
-execSync('npm run --silent build', { stdio: ['ignore', 2, 2] });
+if (!process.env.EVERT_SKIP_BUILD) execSync('npm run --silent build', { stdio: ['ignore', 2, 2] });

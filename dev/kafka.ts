@@ -12,7 +12,7 @@ import { freePort, type OwnServer, type Server, startServer } from './server-pro
 
 const POM = fileURLToPath(new URL('kafka/pom.xml', import.meta.url));
 
-/** Settings for a test that kills a broker, whose place the controller otherwise keeps for 9 s. */
+/** These settings are for a test that kills a broker. Otherwise the controller takes 9 s to notice. */
 export const QUICK_FAILOVER = { 'broker.session.timeout.ms': 4000, 'broker.heartbeat.interval.ms': 500 };
 
 export interface ClusterOptions {
@@ -25,6 +25,10 @@ export interface ClusterOptions {
   readonly formatArgs?: readonly string[];
 }
 
+export function kafkaClassPath(): string {
+  return classPathOf(POM);
+}
+
 /** The command that runs one of Kafka's main classes. */
 export function kafkaCommand(
   mainClass: string,
@@ -32,7 +36,7 @@ export function kafkaCommand(
   isForSpeed = false,
 ): [program: string, args: string[]] {
   const options = [...SMALL_JVM, '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
-  return [java(), [...options, ...(isForSpeed ? [] : QUICK_JVM), '-cp', classPathOf(POM), mainClass, ...args]];
+  return [java(), [...options, ...(isForSpeed ? [] : QUICK_JVM), '-cp', kafkaClassPath(), mainClass, ...args]];
 }
 
 function commonSettings(size: number): object {
@@ -48,7 +52,7 @@ function commonSettings(size: number): object {
     'group.initial.rebalance.delay.ms': 0,
     // The default is 128 MB, which the cleaner zeroes for every partition that it compacts.
     'log.cleaner.dedupe.buffer.size': 16 * 2 ** 20,
-    // So that tests need not wait long for compaction and retention.
+    // With these, tests need not wait long for compaction and retention.
     'log.cleaner.backoff.ms': 1000,
     'log.initial.task.delay.ms': 1000,
     'log.retention.check.interval.ms': 2000,

@@ -14,15 +14,19 @@ const OPENSEARCH: Program = {
   packages: { micromamba: 'opensearch>=3' },
 };
 
-/** Of the two dozen that come with it, those that Evert and its tests use, and what those depend on. */
+/** OpenSearch comes with two dozen modules. Evert and its tests need only these. */
 const MODULES = ['analysis-common', 'lang-painless', 'transport-netty4'];
 
 function homeOf(program: string): string {
   return dirname(dirname(realpathSync(program)));
 }
 
+export function openSearchProgram(): string {
+  return requireProgram(OPENSEARCH);
+}
+
 export async function startOwnOpenSearch(): Promise<OwnServer> {
-  const program = requireProgram(OPENSEARCH);
+  const program = openSearchProgram();
   const [home, folder, port] = [homeOf(program), serverFolder('opensearch'), await freePort()];
   // The folder is a home of its own, with only the modules that are needed.
   for (const name of ['plugins', 'bin']) mkdirSync(join(folder, name));
@@ -42,7 +46,7 @@ export async function startOwnOpenSearch(): Promise<OwnServer> {
   symlinkSync(join(home, 'config', 'log4j2.properties'), join(folder, 'log4j2.properties'));
 
   const ownJava = join(dirname(dirname(program)), 'lib', 'jvm', 'bin', 'java');
-  // Not through its script, which starts three more JVMs to work these out.
+  // OpenSearch's own start script would run three more JVMs to work out these arguments.
   const args = [
     ...QUICK_JVM,
     ...SMALL_JVM,

@@ -13,19 +13,23 @@ const SEAWEEDFS: Program = {
   packages: { micromamba: 'seaweedfs>=4' },
 };
 
-const PARTS = ['master', 'volume', 'filer', 's3'];
+const SERVICES = ['master', 'volume', 'filer', 's3'];
 
 export const S3_BUCKET = 'evert';
 export const S3_KEYS = { accessKeyId: 'evert-development', secretAccessKey: 'evert-development-secret' };
 
-/** All is given, so that the SDK looks nowhere else for an address or for keys. */
+/** Every setting is given, so that the SDK looks nowhere else for an address or for keys. */
 export function s3Client(endpoint: string): S3 {
   return new S3({ endpoint, region: 'us-east-1', credentials: { ...S3_KEYS }, forcePathStyle: true, maxAttempts: 1 });
 }
 
+export function seaweedFsProgram(): string {
+  return requireProgram(SEAWEEDFS);
+}
+
 /** Starts an S3 server with one bucket. Its address is its endpoint. */
 export async function startSeaweedFs(): Promise<OwnServer> {
-  const [program, folder] = [requireProgram(SEAWEEDFS), serverFolder('seaweedfs')];
+  const [program, folder] = [seaweedFsProgram(), serverFolder('seaweedfs')];
   const credentials = [{ accessKey: S3_KEYS.accessKeyId, secretKey: S3_KEYS.secretAccessKey }];
   const identities = [{ name: 'evert', credentials, actions: ['Admin', 'Read', 'Write', 'List'] }];
   writeFileSync(join(folder, 's3.json'), JSON.stringify({ identities }));
@@ -45,7 +49,7 @@ export async function startSeaweedFs(): Promise<OwnServer> {
     's3.port.iceberg': 0,
   };
   const ports = new Set<number>();
-  for (const name of PARTS.flatMap((part) => [`${part}.port`, `${part}.port.grpc`])) {
+  for (const name of SERVICES.flatMap((service) => [`${service}.port`, `${service}.port.grpc`])) {
     let port = await freePort();
     while (ports.has(port)) port = await freePort();
     ports.add(port);
@@ -73,9 +77,9 @@ export async function startSeaweedFs(): Promise<OwnServer> {
   });
   const stop = async (): Promise<void> => {
     await server.stop();
-    // No setting puts these in its folder.
-    for (const part of PARTS)
-      rmSync(`/tmp/seaweedfs-${part}-grpc-${settings[`${part}.port.grpc`]}.sock`, { force: true });
+    // No setting makes SeaweedFS keep these sockets in its own folder.
+    for (const service of SERVICES)
+      rmSync(`/tmp/seaweedfs-${service}-grpc-${settings[`${service}.port.grpc`]}.sock`, { force: true });
   };
   return { ...server, stop };
 }

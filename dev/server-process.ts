@@ -1,4 +1,4 @@
-import { type SpawnOptions, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chownSync, closeSync, mkdtempSync, openSync, readFileSync, rmSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -9,6 +9,13 @@ import { pause } from '../base/time.ts';
 import { SERVER_USER } from './programs.ts';
 
 const START_TIMEOUT_MS = 180_000;
+
+let keepsFiles = false;
+
+/** Makes the servers that start from here on leave their folders behind, if this process ends without stopping them. */
+export function keepServerFiles(): void {
+  keepsFiles = true;
+}
 
 export interface Server {
   /** A connection URL, or a list of brokers. */
@@ -41,7 +48,7 @@ export function serverFolder(name: string): string {
 export interface ServerCommand extends Pick<SpawnOptions, 'uid' | 'gid' | 'env'> {
   readonly program: string;
   readonly args: readonly string[];
-  /** Deleted when the server stops. */
+  /** It is deleted when the server stops. */
   readonly folder: string;
   readonly address: string;
   readonly stopSignal: NodeJS.Signals;
@@ -66,10 +73,12 @@ export async function startServer(command: ServerCommand): Promise<OwnServer> {
 
 /** Stops a process of ours and its children, such as the backends of Postgres, and lets them go on after a while. */
 export async function freeze(pid: number, forMs: number): Promise<void> {
-  // First, so that it neither starts nor reaps a child, and their ids stay theirs.
+  // Stop the parent first, so that it neither starts nor reaps a child and the ids below stay valid.
   process.kill(pid, 'SIGSTOP');
   const children = spawnSync('pgrep', ['-P', `${pid}`], { encoding: 'utf8' }).stdout?.match(/\d+/g) ?? [];
-  const thaw = (): void => void spawnSync('sh', ['-c', 'kill -CONT "$@"', 'sh', ...children, `${pid}`]);
+  const thaw = (): void => {
+    spawnSync('sh', ['-c', 'kill -CONT "$@"', 'sh', ...children, `${pid}`]);
+  };
   process.prependOnceListener('exit', thaw);
   for (const child of children) process.kill(Number(child), 'SIGSTOP');
   await pause(forMs);
@@ -77,19 +86,28 @@ export async function freeze(pid: number, forMs: number): Promise<void> {
   thaw();
 }
 
+/**
+ * Stops the server and deletes its folder if this process ends first. A signal such as Ctrl-C may end this process
+ * without running any of its handlers, so a shell waits for its pipe from this process to close.
+ */
+function watchOver(server: ChildProcess, { stopSignal, folder }: ServerCommand): void {
+  const script = `read line; kill -s "$1" "$2"${keepsFiles ? '' : '; sleep 1; rm -rf "$3"'}`;
+  const args = ['-c', script, 'sh', stopSignal.replace('SIG', ''), `${server.pid}`, folder];
+  const watchdog = spawn('sh', args, { detached: true, stdio: ['pipe', 'ignore', 'ignore'] });
+  server.once('exit', () => watchdog.kill('SIGKILL'));
+}
+
 async function launch(command: ServerCommand): Promise<{ pid: number; halt(): Promise<void> }> {
   const { program, args, folder, uid, gid, env } = command;
   const logPath = join(folder, 'server.log');
   const output = openSync(logPath, 'w');
-  // In its own process group, so that Ctrl-C stops its clients first.
+  // The server gets its own process group, so that Ctrl-C stops its clients first.
   const child = spawn(program, args, { cwd: folder, uid, gid, env, detached: true, stdio: ['ignore', output, output] });
   closeSync(output);
   const exited = once(child, 'exit');
-  const kill = (): void => void child.kill(command.stopSignal);
-  process.once('exit', kill);
+  child.once('spawn', () => watchOver(child, command));
   const halt = async (): Promise<void> => {
-    process.off('exit', kill);
-    kill();
+    child.kill(command.stopSignal);
     await exited;
   };
 

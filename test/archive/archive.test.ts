@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -21,7 +21,7 @@ import { replay } from '../../ops/replay.ts';
 import { bucketPlace, folderPlace } from '../support/archives.ts';
 import { range, scratchFolder, silent } from '../support/basics.ts';
 import { batchesOf, readAll, stockClient } from '../support/logs.ts';
-import { connector, EVENT_SCHEMA, EVENTS, newProject } from '../support/project.ts';
+import { connector, EVENT_SCHEMA, EVENTS, NO_DATABASE, newProject } from '../support/project.ts';
 
 const START_MS = Date.parse('2024-02-28T00:00:00Z');
 const timeOf = (n) => START_MS + ((n * 7_919_011) % (3 * DAY_MS));
@@ -38,12 +38,10 @@ afterAll(() => s3?.stop());
 
 async function archiving(kind, place, parts = {}, archive = {}) {
   const archives = (more) => ({ kept: { from: 'events', ...place.config, ...archive, ...more } });
-  // These need no database.
-  const options = { database: { url: 'postgres://127.0.0.1/unused' } };
   const project = await newProject(
     kind,
     { connectors: undefined, joins: undefined, archives: archives(), ...parts },
-    options,
+    NO_DATABASE,
   );
   return Object.assign(project, { setArchive: (more) => project.configure({ archives: archives(more) }) });
 }
@@ -525,16 +523,4 @@ test('check names a wrong key, bucket, server or folder, and the config a wrong 
   ])
     expect(await findingWith(change)).toMatchObject({ code, message: expect.stringContaining(message) });
   expect(await findingWith({})).toMatchObject({ kind: 'archive', ok: true });
-});
-
-test("a folder's full disk is an outage of the archive, and a loop of links is refused", async () => {
-  const folder = scratchFolder();
-  symlinkSync('/dev/full', join(folder, 'full'));
-  symlinkSync('loop', join(folder, 'loop'));
-  const put = (key) => new FolderStore(folder).put(key, Buffer.from('x'));
-  await expect(put('full')).rejects.toMatchObject({
-    code: 'ARCHIVE_UNREACHABLE',
-    message: expect.stringContaining('ENOSPC'),
-  });
-  await expect(put('loop')).rejects.toMatchObject({ code: 'ARCHIVE_REFUSED' });
 });

@@ -7,14 +7,13 @@ import { DEFLATE } from '../../log/compression.ts';
 import { range } from '../support/basics.ts';
 import { newIndexed } from '../support/indexes.ts';
 import { batchesOf } from '../support/logs.ts';
-import { connector, EVENT_SCHEMA, EVENTS, joined, newProject, USER_LOOKUP } from '../support/project.ts';
+import { connector, EVENT_SCHEMA, EVENTS, joined, NO_DATABASE, newProject, USER_LOOKUP } from '../support/project.ts';
 import { withRecords, zstdFrame } from '../support/raw-batches.ts';
 
 const MIB = 2 ** 20;
 const CAP = { memoryMb: 768 };
 const capped = (project, ...args) => project.spawn(args, CAP).ended;
-const withoutDatabase = (parts) =>
-  newProject('embedded', { connectors: {}, joins: {}, ...parts }, { database: { url: 'postgres://' } });
+const withoutDatabase = (parts) => newProject('embedded', { connectors: {}, joins: {}, ...parts }, NO_DATABASE);
 const refused = (code, text) => ({ code, stderr: expect.stringMatching(text) });
 const many = (count, make) => Object.fromEntries(range(count).map(make));
 /** Small, though it unpacks to 1 GiB. */

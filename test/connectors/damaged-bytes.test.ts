@@ -7,12 +7,13 @@ import { Cells, UNCHANGED_CELL } from '../../connectors/protocol/cells.ts';
 import { CopyParser } from '../../connectors/protocol/copy-text.ts';
 import * as pgoutput from '../../connectors/protocol/pgoutput.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
-import { postgresUrl, range, seeded } from '../support/basics.ts';
+import { range, seeded } from '../support/basics.ts';
 import { BIG } from '../support/capture.ts';
 import { damage, unlessRefused, withoutHanging } from '../support/damage.ts';
+import { postgresUrl } from '../support/servers.ts';
 
 async function newClient() {
-  const { client, drop } = await createScratchDatabase(postgresUrl());
+  const { client, drop } = await createScratchDatabase(await postgresUrl());
   onTestFinished(drop);
   return client;
 }

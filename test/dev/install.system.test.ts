@@ -9,7 +9,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { newestNode } from '../../dev/node.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
 import { freePort } from '../../dev/server-process.ts';
-import { postgresUrl } from '../support/basics.ts';
+import { postgresUrl } from '../support/servers.ts';
 
 const root = mkdtempSync(join(tmpdir(), 'evert-install-'));
 const [source, app] = [join(root, 'source'), join(root, 'app')];
@@ -52,7 +52,7 @@ test.each([
   ['this Node', () => process.execPath],
   ['the newest LTS', newestNode],
 ])('installed from its tarball, it runs on %s', { timeout: 300_000 }, async (_, node) => {
-  const { url, client, drop } = await createScratchDatabase(postgresUrl());
+  const { url, client, drop } = await createScratchDatabase(await postgresUrl());
   onTestFinished(drop);
   await client.query(
     `CREATE TABLE users (id int PRIMARY KEY, name text); INSERT INTO users VALUES (1, 'Ada'), (2, 'Bo')`,
@@ -90,8 +90,4 @@ test.each([
   expect(pages.size).toBeGreaterThan(5);
   running.kill('SIGTERM');
   expect([(await ended)[0], stderr]).toEqual([0, expect.not.stringMatching(/warning/i)]);
-});
-
-test('the lock file names no registry, so it works with any', () => {
-  expect(readFileSync('package-lock.json', 'utf8')).not.toContain('"resolved"');
 });

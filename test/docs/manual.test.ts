@@ -1,13 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { globSync } from 'tinyglobby';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { packageFile } from '../../base/package-file.ts';
-import { program } from '../../cli/commands.ts';
 import { PART_SECTIONS } from '../../config/file-format.ts';
 import { stagesOf } from '../../config/graph.ts';
 import { loadConfig } from '../../config/load.ts';
@@ -21,10 +19,9 @@ import { runTestFiles } from '../../testing/test-files.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { example } from '../support/load.ts';
 import { newProject } from '../support/project.ts';
+import { PAGES, read } from './pages.ts';
 
-const PAGES = globSync(['*.md', 'docs/*.md', 'examples/*/README.md'], { cwd: packageFile('') });
 const nothing = async () => undefined;
-const read = (page) => readFileSync(packageFile(page), 'utf8');
 const blocks = (page) => [...read(page).matchAll(/^```(\w*)\n(.*?)^```/gms)].map(([, kind, body]) => ({ kind, body }));
 
 test("the tutorial's commands run, print what it says, and leave nothing in the database", async () => {
@@ -110,48 +107,4 @@ test('every config sample plans against the example, and every sample of a test 
     for (const index of config.indexes.all()) expect(await shapes.definition(index)).toBeDefined();
     for (const stage of stagesOf(config)) if (stage.kind === 'steps') await loadSteps(stage);
   }
-});
-
-test('every link leads to a file and a heading', () => {
-  const anchorsOf = (page) =>
-    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
-      title
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-'),
-    );
-  for (const page of PAGES) {
-    for (const [, file, anchor] of read(page).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)) {
-      const target = file ? join(dirname(page), file) : page;
-      expect(existsSync(packageFile(target)), `${page}: ${file}`).toBe(true);
-      if (anchor) expect(anchorsOf(target), `${page}: ${file}`).toContain(anchor);
-    }
-  }
-});
-
-test('the references name every command, flag and config key', () => {
-  const manual = PAGES.map(read).join('\n');
-  const within = (command) => [command, ...command.commands.flatMap(within)];
-  const commands = within(program());
-  const missing = (words, page) =>
-    [...new Set(words)].filter((word) => !new RegExp(`(?<![\\w-])${word}(?![\\w-])`).test(page));
-  expect(
-    missing(
-      commands.map((command) => command.name()),
-      read('docs/commands.md'),
-    ),
-  ).toEqual([]);
-  expect(
-    missing(
-      commands.flatMap(({ options }) => options.map(({ long }) => long)),
-      manual,
-    ),
-  ).toEqual([]);
-  const keys = [];
-  JSON.parse(read('dist/evert.schema.json'), (key, value) => {
-    if (key === 'properties') keys.push(...Object.keys(value));
-    return value;
-  });
-  expect(keys.length).toBeGreaterThan(100);
-  expect(missing(keys, read('docs/configuration.md') + read('docs/archives.md'))).toEqual([]);
 });

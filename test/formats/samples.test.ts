@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { globSync } from 'tinyglobby';
-import { expect, inject, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { packageFile } from '../../base/package-file.ts';
 import { Mirror } from '../../connectors/writing/mirror.ts';
@@ -11,6 +11,7 @@ import { endOffsets } from '../../log/offsets.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { engine } from '../support/indexes.ts';
 import { batchesOf, openTestLog, readAll } from '../support/logs.ts';
+import { openSearchUrl } from '../support/servers.ts';
 import { replayWrites } from './engine-writes.ts';
 import { firstVisits, PARTS_BUT_CONNECTOR, serving } from './story.ts';
 
@@ -28,7 +29,7 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
     const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() - agoMs);
     onTestFinished(() => clock.mockRestore());
     onTestFinished(() => engine('DELETE', 'sample.*'));
-    await replayWrites(folder, inject('opensearch'));
+    await replayWrites(folder, await openSearchUrl());
 
     // The connector cannot run without its database, so its cut and its mirror are opened by hand.
     const log = await openTestLog('embedded', { folder: join(folder, '.evert', 'log') });
@@ -40,7 +41,7 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
 
     await serving(
       folder,
-      { DATABASE_URL: 'postgres://unused', ENGINE_URL: inject('opensearch') },
+      { DATABASE_URL: 'postgres://unused', ENGINE_URL: await openSearchUrl() },
       PARTS_BUT_CONNECTOR,
       async ({ evert, post, lines }) => {
         const values = async (name) => {

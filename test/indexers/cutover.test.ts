@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, inject, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { range } from '../support/basics.ts';
 import { refusal } from '../support/capture.ts';
-import { BACKENDS, engine, newIndexed } from '../support/indexes.ts';
+import { BACKENDS, engine, newIndexed, openSearchBackend } from '../support/indexes.ts';
 import { stockClient } from '../support/logs.ts';
 import { EVENTS, USER_LOOKUP } from '../support/project.ts';
 
@@ -71,6 +71,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
 
   test('a share of the callers goes to the new generation and stays there, until a rollback', async () => {
     const project = await newIndexed('sqlite', { fields: { name: 'text' } });
+    if (backend === 'opensearch') project.configure({ backends: await openSearchBackend(project) });
     await project.sql(USERS);
     const { search, url } = await project.serve();
     await search();
@@ -153,8 +154,9 @@ test('moving to a corrected join, and from SQLite to OpenSearch, is an ordinary 
   const project = await newIndexed(
     'sqlite',
     { from: 'enriched', fields: { 'user.name': 'keyword' } },
-    { parts: { joins: joins(), backends: {} } },
+    { parts: { joins: joins() } },
   );
+  const backends = await openSearchBackend(project);
   await project.sql(USERS);
   await project.catchUp();
   await project.produce(range(5).map((n) => ({ n, userId: n, at: Date.now() })));
@@ -163,7 +165,6 @@ test('moving to a corrected join, and from SQLite to OpenSearch, is an ordinary 
     'does not come from Postgres',
   );
   await expect.poll(async () => (await search()).total).toBe(5);
-  const backends = { opensearch: { opensearch: inject('opensearch') } };
   project.configure({ joins: joins({ version: 2, where: 'userId > 0' }), backends });
   project.define({ backend: 'opensearch' });
   await project.catchUp('enriched');

@@ -84,7 +84,7 @@ describe.each([
     await project.control('rebuild');
     await project.control('cutover');
     rmSync(join(project.folder, '.evert', 'state'), { recursive: true });
-    await engine('DELETE', project.topic('*'));
+    if (backend === 'opensearch') await engine('DELETE', project.topic('*'));
     expect(await project.json('search', 'people', 'oslo')).toEqual({
       total: 1,
       hits: [{ id: '1', doc: { city: 'Oslo' } }],

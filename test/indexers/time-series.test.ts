@@ -24,9 +24,10 @@ describe.each(BACKENDS)('on %s', (backend) => {
     const viewsOf = (daysAgo, count, page = 'red fox') =>
       range(count).map((n) => ({ n, page, at: (today - daysAgo) * DAY_MS + n }));
 
-    const proxy = await engineProxy();
+    const proxy = backend === 'opensearch' ? await engineProxy() : undefined;
+    const backends = proxy && { opensearch: { opensearch: proxy.url } };
     const views = { from: 'events', fields: FIELDS, backend, timeSeries: TIME_SERIES };
-    const project = await newQueried({ indexes: { views } }, { backends: { opensearch: { opensearch: proxy.url } } });
+    const project = await newQueried({ indexes: { views } }, { backends });
     const strays = [{ n: 0, at: -1 }, ...viewsOf(-200, 1)];
     await project.produce([
       ...viewsOf(4, 5),

@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
 import { PartContext } from '../../coordination/context.ts';
 import { Names } from '../../coordination/names.ts';
@@ -10,18 +9,7 @@ import { IdempotentWriter } from '../../ingest/idempotent-writer.ts';
 import { Pipeline } from '../../ops/pipeline.ts';
 import { range, scratchFolder, silent, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
-import { newProject } from '../support/project.ts';
-
-const event = (n, more = {}) => ({ n, at: '2026-01-31T09:30:00Z', page: `page ${n % 7}`, ...more });
-const lines = (events) => events.map((one) => `${JSON.stringify(one)}\n`).join('');
-const numbersIn = async (project) => (await project.read('events')).map(({ value }) => value.n).sort((a, b) => a - b);
-const streamsOnly = (kind) => newProject(kind, { connectors: undefined, joins: undefined });
-
-async function post(url, body, headers = {}, stream = 'events') {
-  const options = { method: 'POST', body, headers: { 'content-type': 'application/json', ...headers }, duplex: 'half' };
-  const response = await fetch(`${url}/v1/streams/${stream}`, options);
-  return { status: response.status, ...(await response.json()) };
-}
+import { event, lines, numbersIn, post, streamsOnly } from './posting.ts';
 
 test('each form of body is stored, and a bad one stores nothing', async () => {
   const project = await streamsOnly('embedded');
@@ -169,40 +157,5 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     steps.dispatchEvent(new Event('woken'));
     expect(await first).toEqual(['duplicate']);
     expect(await valuesIn(log, stream.topic)).toEqual(['once']);
-  });
-
-  test('clients that retry through kills of the servers leave each acknowledged event in the log once', async () => {
-    const project = await streamsOnly(kind);
-    const start = async () => {
-      const process = project.spawn(['run']);
-      return { process, url: await process.url() };
-    };
-    const servers = [await start(), await start()];
-    const world = { isBusy: true, batches: 0, retries: 0, acknowledged: [0, 0] };
-    const client = async () => {
-      while (world.isBusy) {
-        const batch = world.batches++;
-        const body = lines(range(20).map((index) => event(batch * 20 + index)));
-        for (let tries = batch; ; tries++, world.retries++, await pause(10)) {
-          const sent = post(servers[tries % 2].url, body, { 'idempotency-key': `${batch}` });
-          const { status } = await sent.catch(() => ({ status: 503 }));
-          if (status === 503) continue;
-          expect(status).toBe(200);
-          world.acknowledged[tries % 2]++;
-          break;
-        }
-      }
-    };
-    const clients = Promise.all(range(6).map(client));
-    for (const round of range(6)) {
-      const [number, before] = [round % 2, world.acknowledged[round % 2]];
-      while (world.acknowledged[number] < before + 15) await Promise.race([pause(7), clients]);
-      await servers[number].process.kill();
-      servers[number] = await start();
-    }
-    world.isBusy = false;
-    await clients;
-    expect(world.retries).toBeGreaterThan(5);
-    expect(await numbersIn(project)).toEqual(range(world.batches * 20));
   });
 });

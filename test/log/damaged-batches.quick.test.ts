@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import * as format from '../../log/batch-format.ts';
-import { CODECS, DEFLATE } from '../../log/compression.ts';
+import { CODECS, DEFLATE, INFLATE, INFLATED_BYTES_MAX } from '../../log/compression.ts';
 import { HeaderWriter } from '../../log/headers.ts';
 import { committedBatches } from '../../log/kafka/committed-batches.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
@@ -96,4 +96,9 @@ test.each([
 ])('a Zstandard frame that asks for a window %s is refused', (_, windowBits, blocks) => {
   const batch = withRecords(randomBatch(seeded(4)), zstdFrame(windowBits, blocks, 0), 'zstd');
   expect(() => withoutHanging(() => read(batch))).toThrow(/window of \d+ bytes is too large/);
+});
+
+test.each(['gzip', 'snappy', 'lz4'])('a %s batch that inflates past the limit is refused', (codec) => {
+  const bomb = DEFLATE[codec](Buffer.alloc(INFLATED_BYTES_MAX + 2 ** 20));
+  expect(() => INFLATE[codec](bomb)).toThrow(String(INFLATED_BYTES_MAX));
 });

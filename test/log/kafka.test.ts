@@ -1,11 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { describe, expect, inject, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { ProgressFeed } from '../../coordination/progress.ts';
 import { kafkaCommand } from '../../dev/kafka.ts';
-import { DEFLATE, INFLATE, INFLATED_BYTES_MAX } from '../../log/compression.ts';
 import { HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { KafkaLog } from '../../log/kafka/kafka-log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
@@ -13,6 +12,7 @@ import { range, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from '../support/logs.ts';
 import { newProject } from '../support/project.ts';
 import { kafkaProxy } from '../support/proxy.ts';
+import { kafkaBrokers } from '../support/servers.ts';
 
 const { pauses } = vi.hoisted(() => ({ pauses: [] }));
 vi.mock('../../base/time.ts', async (original) => {
@@ -24,8 +24,8 @@ vi.mock('../../base/time.ts', async (original) => {
   return { ...time, pause };
 });
 
-function tool(name, topic, args, input) {
-  const common = ['--bootstrap-server', inject('brokers').join(), '--topic', topic];
+async function tool(name, topic, args, input) {
+  const common = ['--bootstrap-server', (await kafkaBrokers()).join(), '--topic', topic];
   return execFileSync(...kafkaCommand(`org.apache.kafka.tools.${name}`, [...common, ...args]), {
     input,
     stdio: 'pipe',
@@ -42,7 +42,7 @@ describe("Kafka's own tools", () => {
     await writer.commit(batchesOf(topic, [{ timeMs: 1700000000456, key: 'b', value: null }]));
     const shown = ['key', 'timestamp', 'headers'].flatMap((what) => ['--formatter-property', `print.${what}=true`]);
     const args = ['--from-beginning', '--max-messages', '2', '--isolation-level', 'read_committed', ...shown];
-    expect(tool('consumer.ConsoleConsumer', topic, args).trim().split('\n')).toEqual([
+    expect((await tool('consumer.ConsoleConsumer', topic, args)).trim().split('\n')).toEqual([
       'CreateTime:1700000000123\th:é\ta\téén',
       'CreateTime:1700000000456\tNO_HEADERS\tb\tnull',
     ]);
@@ -55,7 +55,7 @@ describe("Kafka's own tools", () => {
       const topic = await newTopic(log, { partitions: 7 });
       const keys = range(300).map((n) => `${'k'.repeat(n % 9)}${n}`);
       const args = ['--reader-property', 'parse.key=true', '--compression-codec', codec];
-      tool('ConsoleProducer', topic, args, keys.map((key) => `${key}\tvalue of ${key}\n`).join(''));
+      await tool('ConsoleProducer', topic, args, keys.map((key) => `${key}\tvalue of ${key}\n`).join(''));
       const found = (await readAll(log, topic)).map(({ key, value, partition }) => [key, value, partition]);
       expect(found.sort()).toEqual(keys.map((key) => [key, `value of ${key}`, partitionFor(Span.of(key), 7)]).sort());
     },
@@ -65,7 +65,7 @@ describe("Kafka's own tools", () => {
 test.each(['gzip', 'snappy', 'lz4'])(
   'a broker takes what we compress with %s, and we read it back',
   async (compression) => {
-    const log = await KafkaLog.open({ brokers: inject('brokers'), compression });
+    const log = await KafkaLog.open({ brokers: await kafkaBrokers(), compression });
     onTestFinished(() => log.close());
     const topic = await newTopic(log);
     const values = range(9000).map((n) => `${'value '.repeat(n % 50)}${n}`);
@@ -81,13 +81,8 @@ test.each(['gzip', 'snappy', 'lz4'])(
   },
 );
 
-test.each(['gzip', 'snappy', 'lz4'])('a %s batch that inflates past the limit is refused', (codec) => {
-  const bomb = DEFLATE[codec](Buffer.alloc(INFLATED_BYTES_MAX + 2 ** 20));
-  expect(() => INFLATE[codec](bomb)).toThrow(String(INFLATED_BYTES_MAX));
-});
-
 test('check and run warn of a broker from 4.3 on, and of no other', async () => {
-  const proxy = await kafkaProxy(inject('brokers')[0]);
+  const proxy = await kafkaProxy((await kafkaBrokers())[0]);
   const project = await newProject('kafka', {
     log: { kafka: { brokers: [proxy.address] } },
     connectors: {},
@@ -108,7 +103,7 @@ test('check and run warn of a broker from 4.3 on, and of no other', async () => 
 });
 
 test('when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {
-  const proxy = await kafkaProxy(inject('brokers')[0]);
+  const proxy = await kafkaProxy((await kafkaBrokers())[0]);
   const log = await openTestLog('kafka', { brokers: [proxy.address] });
   const topic = await newTopic(log);
   const writer = await log.writer(unique('writer'));
@@ -125,7 +120,7 @@ test('when the reply to a commit is lost, the writer learns the outcome and carr
 });
 
 test('a commit that was sent again, and whose first try comes late, does not commit half of the next transaction', async () => {
-  const [broker] = inject('brokers');
+  const [broker] = await kafkaBrokers();
   const proxy = await kafkaProxy(broker);
   const log = await openTestLog('kafka', { brokers: [proxy.address] });
   const topic = await newTopic(log);
@@ -236,9 +231,4 @@ test('an idle connection sets no timers', async () => {
   const fromKafkajs = timers.mock.calls.filter(([, delayMs]) => !(delayMs > 50));
   timers.mockRestore();
   expect(fromKafkajs).toEqual([]);
-});
-
-test("keys go to the partitions that Java's client chooses", () => {
-  expect(partitionFor(Span.of('100:48069'), 12)).toBe(9);
-  expect(partitionFor(Span.of('TT0124'), 15)).toBe(10);
 });

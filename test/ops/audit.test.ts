@@ -1,19 +1,15 @@
-import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { ClassicLevel } from 'classic-level';
 import { globSync } from 'tinyglobby';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { openDatabase } from '../../base/sqlite.ts';
-import { pause } from '../../base/time.ts';
-import { QUICK_FAILOVER, startBrokers } from '../../dev/kafka.ts';
-import { postgresProgram, startPostgres } from '../../dev/postgres.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { unique } from '../support/basics.ts';
-import { connect, keepWriting, ONLY_CAPTURE, RELEASES, startRunning, upsertOrDelete } from '../support/capture.ts';
+import { keepWriting, startRunning, upsertOrDelete } from '../support/capture.ts';
 import { batchesOf, readAll } from '../support/logs.ts';
-import { connector, newProject } from '../support/project.ts';
+import { newProject } from '../support/project.ts';
+import { audit } from './audit.ts';
 
 const PEOPLE = { people: { from: 'users', fields: { name: 'text' } } };
 
@@ -22,14 +18,6 @@ async function newAudited(kind, parts = {}) {
   await project.sql(`INSERT INTO users SELECT n, 'name ' || n FROM generate_series(1, 2000) n`);
   await project.catchUp();
   return project;
-}
-
-async function audit(project, options) {
-  const { ok, checks } = await project.use((evert) => evert.audit(options));
-  const found = checks.flatMap(({ layer, differences }) =>
-    differences.map(({ key, kind }) => `${layer} ${key} ${kind}`),
-  );
-  return { ok, found: found.sort(), statuses: checks.map(({ layer, status }) => `${layer} ${status}`), checks };
 }
 
 const ALL_EQUAL = { ok: true, found: [], statuses: ['topic equal', 'table equal', 'index equal'] };
@@ -117,57 +105,3 @@ test('a run audits on a schedule, and exports what it found', async () => {
   project.configure({ audit: { every: '1s', repair: true } });
   await expect.poll((await startRunning(project)).stderr).toMatch(/have been repaired[\s\S]*no differences/);
 });
-
-test.each(RELEASES)(
-  "pgbench's tables pass while the connector is killed and both servers restart, on the %s Postgres",
-  {
-    timeout: 300_000,
-  },
-  async (release) => {
-    const [postgres, [broker]] = await Promise.all([
-      startPostgres({}, release),
-      release === 'usual' ? startBrokers({ settings: QUICK_FAILOVER }) : [],
-    ]);
-    onTestFinished(() => Promise.all([postgres.stop(), broker?.stop()]));
-    const pgbench = (...args) => promisify(execFile)(postgresProgram('pgbench', release), [...args, postgres.address]);
-    await pgbench('--initialize', '--quiet');
-    const tables = { pgbench_accounts: {}, pgbench_tellers: {}, pgbench_branches: {} };
-    const parts = {
-      ...ONLY_CAPTURE,
-      connectors: connector(tables),
-      ...(broker && { log: { kafka: { brokers: broker.address } } }),
-    };
-    const project = await newProject('embedded', parts, { database: { url: postgres.address } });
-
-    let isBusy = true;
-    const load = (async () => {
-      while (isBusy) await pgbench('--client=3', '--time=2', '--rate=500', '--no-vacuum').catch(() => pause(100));
-    })();
-    let running = project.spawn(['run']);
-    const streams = (times) =>
-      expect.poll(() => running.stderr().split('streaming from slot').length).toBeGreaterThan(times);
-    const kill = async () => {
-      await running.kill();
-      running = project.spawn(['run']);
-      await streams(1);
-    };
-    try {
-      await streams(1).then(kill);
-      await postgres.restart().then(() => streams(2));
-      await broker?.restart();
-      expect(await audit(project)).toMatchObject({ ok: true, checks: [{ rows: 100_000 }, { rows: 10 }, { rows: 1 }] });
-      await kill().then(() => pause(1000));
-    } finally {
-      isBusy = false;
-      await load;
-    }
-    expect(await audit(project)).toMatchObject({ ok: true, statuses: ['topic equal', 'topic equal', 'topic equal'] });
-    const {
-      rows: [{ moves, sum }],
-    } = await (await connect(project)).query('SELECT count(*)::int AS moves, sum(delta)::int FROM pgbench_history');
-    expect(moves).toBeGreaterThan(500);
-    expect(Object.values(await project.rows('pgbench_accounts')).reduce((total, row) => total + row.abalance, 0)).toBe(
-      sum,
-    );
-  },
-);

@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../../dev/chromium.ts';
-import { editsBetween } from '../../query/subscriptions/edits.ts';
 import { range, scratchFolder, seeded } from '../support/basics.ts';
 import { newCertificate } from '../support/certificate.ts';
+import { openSearchBackend } from '../support/indexes.ts';
 import { newQueried, openSocket, serveHere } from '../support/queries.ts';
 
 const VIEWS = { from: 'events', fields: { n: 'number', at: 'time', page: 'keyword' } };
@@ -19,25 +19,9 @@ const TOKENS = {
 };
 const view = (n, page = 'home', at = Date.now()) => ({ n, page, at });
 
-test('edits turn any result into any other, and leave alone the rows that keep their order', () => {
-  const random = seeded(1);
-  for (const _ of range(2000)) {
-    const [before, after] = range(2).map(() => range(random(9)).map(() => String(random(6))));
-    const edited = editsBetween(before, after).reduce(
-      (all, one) => all.toSpliced(one.at, one.remove, ...one.insert),
-      before,
-    );
-    expect(edited).toEqual(after);
-  }
-  expect(editsBetween([...'abcd'], [...'dabc'])).toEqual([
-    { at: 0, remove: 0, insert: ['d'] },
-    { at: 4, remove: 1, insert: [] },
-  ]);
-  expect(editsBetween([...'abcd'], [...'axcd'])).toEqual([{ at: 1, remove: 1, insert: ['x'] }]);
-});
-
 test('subscribers get each event once while they come in, across a cutover to OpenSearch and a rollback', async () => {
   const project = await newQueried({ indexes: { views: VIEWS } });
+  project.configure({ backends: await openSearchBackend(project) });
   const { url, pipeline } = await serveHere(project);
   project.configure({ indexes: { views: { ...VIEWS, backend: 'opensearch' } } });
   const [random, sent] = [seeded(2), []];

@@ -3,11 +3,12 @@ import { closeSync, cpSync, fstatSync, openSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { globSync } from 'tinyglobby';
-import { beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { buildRelease, RELEASES } from '../../dev/release.ts';
 import { engine } from '../support/indexes.ts';
 import { LOG_KINDS, stockClient } from '../support/logs.ts';
 import { newProject } from '../support/project.ts';
+import { openSearchUrl } from '../support/servers.ts';
 import { beside, call, commandOf, TODAY, waitFor } from './command.ts';
 import * as checks from './upgrade-checks.ts';
 
@@ -36,7 +37,7 @@ async function newDeployment(kind) {
     connectors: {},
     streams: {},
     joins: {},
-    backends: { shared: { opensearch: inject('opensearch') } },
+    backends: { shared: { opensearch: await openSearchUrl() } },
     indexes: indexesWith({ id: 'number', name: 'keyword' }),
   };
   const project = await newProject(kind, config, { tables: readFileSync(beside('upgrade/tables.sql'), 'utf8') });

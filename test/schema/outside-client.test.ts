@@ -1,10 +1,11 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, inject, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { pythonWith } from '../../dev/python.ts';
 import { startRunning } from '../support/capture.ts';
 import { newProject } from '../support/project.ts';
+import { kafkaBrokers } from '../support/servers.ts';
 
 const SCRIPT = fileURLToPath(new URL('outside_client.py', import.meta.url));
 
@@ -18,7 +19,7 @@ test("Confluent's Python client reads and writes our topics through the built-in
   await project.catchUp();
   await project.sql(`ALTER TABLE users ADD added boolean; INSERT INTO users (id, added) VALUES (2, true)`);
   const url = await (await startRunning(project)).url();
-  const args = [SCRIPT, inject('brokers').join(), url, project.topic('users'), '2', project.topic('events')];
+  const args = [SCRIPT, (await kafkaBrokers()).join(), url, project.topic('users'), '2', project.topic('events')];
   const { stdout } = await promisify(execFile)(program, args, { env });
   expect(JSON.parse(stdout)).toEqual({
     1: {

@@ -1,8 +1,6 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
-import { expect, onTestFinished, test } from 'vitest';
-import { listen } from '../../server/http.ts';
-import { range } from '../support/basics.ts';
+import { expect, test } from 'vitest';
 import { newProject } from '../support/project.ts';
 
 test('serves search and status, and says what is wrong with a request', async () => {
@@ -42,25 +40,4 @@ test('serves search and status, and says what is wrong with a request', async ()
 
   const taken = await project.cli('run', '--listen', new URL(url).host);
   expect(taken).toMatchObject({ code: 1, stderr: expect.stringContaining('choose another port') });
-});
-
-test('large answers give way while 128 MB are unread, and small ones do not', async () => {
-  const route = {
-    method: 'GET',
-    path: '/:bytes',
-    response: 'text/plain',
-    handle: ({ params }) => 'x'.repeat(params.bytes),
-  };
-  const server = await listen({ address: { host: '127.0.0.1', port: 0 }, tokens: [] }, [route], () => {});
-  onTestFinished(server.close);
-  const ask = async (bytes) => (await once(get(`${server.url}/${bytes}`), 'response'))[0];
-  const statusOf = async (bytes) => (await ask(bytes)).resume().statusCode;
-  const unread = await Promise.all(range(4).map(() => ask(2 ** 25)));
-  expect([await statusOf(2 ** 20), await statusOf(1000)]).toEqual([429, 200]);
-  unread[0].resume();
-  await expect.poll(() => statusOf(2 ** 20)).toBe(200);
-  const another = await ask(2 ** 25);
-  expect([another.statusCode, await statusOf(2 ** 20)]).toEqual([200, 429]);
-  another.destroy();
-  await expect.poll(() => statusOf(2 ** 20)).toBe(200);
 });

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { explain } from '../../base/errors.ts';
 import { MINUTE_MS, pause } from '../../base/time.ts';
+import { keepServerFiles } from '../../dev/server-process.ts';
 import { seeded } from '../support/basics.ts';
 import { awaitRecovery, findings, measure } from './checks.ts';
 import { FAULTS } from './faults.ts';
@@ -29,6 +30,7 @@ if (!(minutes > 0) || !Number.isInteger(seed) || faults.length === 0) {
 const root = mkdtempSync(join(tmpdir(), 'evert-soak-'));
 chmodSync(root, 0o711);
 process.env.TMPDIR = root;
+keepServerFiles();
 const servers = {};
 const say = (line) => console.log(`${new Date().toISOString().slice(11, 19)} ${line}`);
 

@@ -1,30 +1,14 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { ByteWriter } from '../../base/bytes.ts';
-import { explain } from '../../base/errors.ts';
 import { jsonReader } from '../../schema/from-json.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
-import { RecordLayout } from '../../schema/layout.ts';
-import { Schema } from '../../schema/schema.ts';
-import { nullable } from '../../schema/types.ts';
 import { cast } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
-import { parseExpression, parseStatement } from '../../sql/parse.ts';
-import { TO_AVRO } from '../../sql/values.ts';
-import { postgresUrl, range, seeded } from '../support/basics.ts';
-
-const COLUMNS = {
-  i: ['integer', [0, 1, -1, 7, -30, 2147483647]],
-  big: ['bigint', ['0', '3', '-9007199254740993', '9223372036854775807', '12345']],
-  d: ['double precision', [0, 0.5, -2.5, 1e20, 0.00001234, 'NaN']],
-  t: ['text', ['', 'abc', 'a%c', ' 12 ', 'añ😀b', 'a,b,c', '1.50']],
-  b: ['boolean', [true, false]],
-  at: ['timestamptz', ['2026-03-01T23:59:59.5Z', '1969-12-31T12:00:00Z', '2024-02-29T00:00:00.000001Z']],
-  born: ['date', ['2026-03-01', '1999-12-31']],
-};
-const fields = Object.entries(COLUMNS).map(([name, [type]]) => ({ name, type: nullable(TO_AVRO[type][0]) }));
-const schema = Schema.of({ type: 'record', name: 'Row', fields });
-const layout = new RecordLayout(schema.type);
+import { parseExpression } from '../../sql/parse.ts';
+import { range, seeded } from '../support/basics.ts';
+import { postgresUrl } from '../support/servers.ts';
+import { COLUMNS, layout, schema } from './row.ts';
 
 /** By type, the forms of an expression. A letter in braces stands for one of that type. */
 const FORMS = {
@@ -136,7 +120,7 @@ function evaluate(sql, row) {
 }
 
 test('generated expressions have the type and the value that Postgres gives them', async () => {
-  const client = new pg.Client(postgresUrl());
+  const client = new pg.Client(await postgresUrl());
   await client.connect();
   onTestFinished(() => client.end());
   const columns = Object.entries(COLUMNS).map(([name, [type]]) => `${name} ${type}`);
@@ -158,47 +142,4 @@ test('generated expressions have the type and the value that Postgres gives them
     outcomes[expected === 'an error' ? 'errors' : expected.text === null ? 'nulls' : 'values']++;
   }
   expect(Math.min(...Object.values(outcomes))).toBeGreaterThan(100);
-});
-
-function complaint(work) {
-  try {
-    work();
-  } catch (error) {
-    return explain(error);
-  }
-}
-
-test.each([
-  ['borm > 1', 'has no field "borm". Did you mean "born"?'],
-  ['t > 1', '> cannot take text and integer. Cast one side'],
-  ["i = 'x'", "'x' is not a valid integer"],
-  ['i AND b', 'AND needs true or false, and is given integer'],
-  ['lowr(t)', 'the function lowr is not supported. Did you mean "lower"?'],
-  ['at > now()', 'now() is not supported'],
-  ['sum(i)', 'the aggregate sum is not supported'],
-  ["t ~ 'a'", 'the operator ~ is not supported'],
-  ['i IN (SELECT 1)', 'a subquery is not supported'],
-  ["at + interval '1 month'", "'1 month' is not a valid interval"],
-  ["date_trunc('fortnight', at)", 'date_trunc of fortnight is not supported'],
-  ['user.name', 'needs double quotes'],
-  ['b t', 'is not one expression'],
-  ['1; DROP TABLE t', 'anything but one SELECT is not supported'],
-  [`${'NOT '.repeat(200)}b`, 'nests more than 100 deep'],
-])('%s is refused before anything runs', (sql, said) => {
-  expect(complaint(() => compile(parseExpression(sql), layout))).toContain(said);
-});
-
-test.each([
-  ['RIGHT JOIN t ON t.id = s.a', 'RIGHT JOIN'],
-  ['FULL JOIN t ON t.id = s.a', 'FULL JOIN'],
-  ['CROSS JOIN t', 'CROSS JOIN'],
-  ['JOIN t USING (id)', 'USING'],
-  ['JOIN t ON t.id > s.a', 'this ON'],
-  [', t', 'a FROM of none or of several relations'],
-  ['GROUP BY 1', 'GROUP BY'],
-  ['ORDER BY 1', 'ORDER BY'],
-  ['LIMIT 1', 'LIMIT'],
-  ['UNION SELECT 1', 'UNION, INTERSECT or EXCEPT'],
-])('a statement with %s is refused by name', (rest, name) => {
-  expect(complaint(() => parseStatement(`SELECT * FROM s ${rest}`))).toContain(`${name} is not supported`);
 });

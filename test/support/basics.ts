@@ -2,13 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { inject, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 
 export const unique = (stem) => `${stem}-${randomBytes(4).toString('hex')}`;
 export const range = (count) => Array.from({ length: count }, (_, index) => index);
 export const silent = () => {};
-
-export const postgresUrl = (release = 'usual') => inject('postgres')[process.env.VITEST_POOL_ID - 1][release];
 
 export function scratchFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'evert-test-'));

@@ -1,5 +1,5 @@
 import kafkajs from 'kafkajs';
-import { inject, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { FOREVER_MS } from '../../base/time.ts';
 import { EmbeddedLog } from '../../log/embedded/embedded-log.ts';
@@ -10,13 +10,16 @@ import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
 import { scratchFolder, unique } from './basics.ts';
+import { kafkaBrokers } from './servers.ts';
 
 export const LOG_KINDS = ['kafka', 'embedded'];
 export const KEEP = { kind: 'delete', retentionMs: FOREVER_MS };
 
-export async function openTestLog(kind, { folder, brokers = inject('brokers'), compression } = {}) {
+export async function openTestLog(kind, { folder, brokers, compression } = {}) {
   const log =
-    kind === 'kafka' ? await KafkaLog.open({ brokers, compression }) : new EmbeddedLog(folder ?? scratchFolder());
+    kind === 'kafka'
+      ? await KafkaLog.open({ brokers: brokers ?? (await kafkaBrokers()), compression })
+      : new EmbeddedLog(folder ?? scratchFolder());
   onTestFinished(() => log.close());
   return log;
 }
@@ -57,8 +60,9 @@ export async function readAll(log, topic, from, encoding) {
 export const valuesIn = async (log, topic, from) => (await readAll(log, topic, from)).map(({ value }) => value);
 
 /** One of kafkajs's own clients, as an independent party. */
-export async function stockClient(kind, options, brokers = inject('brokers')) {
-  const client = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING })[kind]({
+export async function stockClient(kind, options, brokers) {
+  const kafka = new kafkajs.Kafka({ brokers: brokers ?? (await kafkaBrokers()), logLevel: kafkajs.logLevel.NOTHING });
+  const client = kafka[kind]({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
     ...options,
   });

@@ -4,13 +4,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { inject, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
 import { pause } from '../../base/time.ts';
 import { createScratchDatabase } from '../../dev/scratch-database.ts';
 import { open } from '../../index.ts';
-import { postgresUrl, scratchFolder, unique } from './basics.ts';
+import { scratchFolder, unique } from './basics.ts';
 import { openTestLog } from './logs.ts';
+import { kafkaBrokers, postgresUrl } from './servers.ts';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
@@ -31,17 +32,20 @@ export const connector = (tables = { users: { partitions: 4 } }, more = {}) => (
 export const EVENTS = { events: { schema: 'event.avsc', key: 'page', time: 'at', partitions: 3 } };
 export const USER_LOOKUP = { user: { table: 'users', on: 'userId', fields: ['name'] } };
 
+/** Give these options to a project that captures nothing, and it needs no Postgres. */
+export const NO_DATABASE = { database: { url: undefined } };
+
 /** A folder with a config, an empty database and a namespace of its own. By default events are joined with users. */
 export async function newProject(kind, parts = {}, { database: shared, tables, release = 'usual' } = {}) {
   const folder = scratchFolder();
-  const database = shared ?? (await createScratchDatabase(postgresUrl(release)));
+  const database = shared ?? (await createScratchDatabase(await postgresUrl(release)));
   if (!shared) onTestFinished(database.drop);
   const namespace = unique('test');
   const env = { DATABASE_URL: database.url };
   const configFile = join(folder, 'evert.yaml');
   let content = {
     namespace,
-    ...(kind === 'kafka' && { log: { kafka: { brokers: inject('brokers') } } }),
+    ...(kind === 'kafka' && !parts.log && { log: { kafka: { brokers: await kafkaBrokers() } } }),
     server: { listen: '127.0.0.1:0' },
     connectors: connector(),
     streams: EVENTS,
@@ -148,6 +152,9 @@ export async function newProject(kind, parts = {}, { database: shared, tables, r
   if (!shared) await project.sql(tables ?? 'CREATE TABLE users (id bigint PRIMARY KEY, name text, city text)');
   return project;
 }
+
+export const fillUsers = (project, from, to) =>
+  project.sql(`INSERT INTO users SELECT id, 'user ' || id FROM generate_series(${from}, ${to}) id`);
 
 /** A join's output, in the order of the events' numbers. */
 export async function joined(project, name = 'enriched') {

@@ -1,17 +1,18 @@
 import { once } from 'node:events';
-import { expect, inject, onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { loadConfig } from '../../config/load.ts';
 import { Pipeline } from '../../ops/pipeline.ts';
 import { runAndServe } from '../../server/serve.ts';
-import { engine } from './indexes.ts';
-import { newProject } from './project.ts';
+import { openSearchBackend } from './indexes.ts';
+import { NO_DATABASE, newProject } from './project.ts';
 
-/** A project with no connector and no join unless it is given some, and with OpenSearch as a back end. */
-export async function newQueried(parts, { backends: more, ...options } = {}) {
-  const backends = { opensearch: { opensearch: inject('opensearch') }, ...more };
-  const project = await newProject('embedded', { connectors: {}, joins: {}, backends, ...parts }, options);
-  onTestFinished(() => engine('DELETE', project.topic('*')));
+/** A project with no connector and no join unless it is given some. It gets the servers that its parts need. */
+export async function newQueried(parts, { backends, ...options } = {}) {
+  const all = { connectors: {}, joins: {}, backends, ...parts };
+  const project = await newProject('embedded', all, parts.connectors ? options : NO_DATABASE);
+  if (Object.values(parts.indexes ?? {}).some(({ backend }) => backend === 'opensearch'))
+    project.configure({ backends: { ...(await openSearchBackend(project)), ...backends } });
   return project;
 }
 

@@ -1,18 +1,31 @@
-import { startKafka } from '../../dev/kafka.ts';
-import { startOpenSearch } from '../../dev/opensearch.ts';
-import { startPostgres } from '../../dev/postgres.ts';
+// The addresses of the servers that the tests share. Each server starts when a test first asks for it.
+import { once } from 'node:events';
+import { get } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { inject } from 'vitest';
 
-export default async function startServers(project) {
-  // Each worker has its own Postgres, since one's long transaction or log volume would show in another's slots.
-  const postgres = [];
-  while (postgres.length < project.config.maxWorkers)
-    postgres.push({ usual: await startPostgres(), newest: await startPostgres({}, 'newest') });
-  const [kafka, search] = await Promise.all([startKafka(), startOpenSearch()]);
-  project.provide(
-    'postgres',
-    postgres.map(({ usual, newest }) => ({ usual: usual.address, newest: newest.address })),
-  );
-  project.provide('brokers', kafka.address.split(','));
-  project.provide('opensearch', search.address);
-  return () => Promise.all([...postgres.flatMap(Object.values), kafka, search].map((server) => server.stop()));
+const addresses = new Map();
+
+async function askHost(path) {
+  const [response] = await once(get(`${inject('serverHost')}/${path}`, { agent: false }), 'response');
+  const body = await text(response);
+  if (response.statusCode !== 200) throw new Error(body);
+  return body;
 }
+
+async function addressOf(title, path) {
+  if (inject('tier') === 'quick')
+    throw new Error(
+      `A quick test cannot use ${title}. Move this test from its *.quick.test.ts file to a *.test.ts file.`,
+    );
+  if (!addresses.has(path)) addresses.set(path, askHost(path));
+  return addresses.get(path);
+}
+
+export const kafkaBrokers = async () => (await addressOf('Kafka', 'kafka')).split(',');
+
+export const openSearchUrl = () => addressOf('OpenSearch', 'opensearch');
+
+/** Each worker has its own Postgres, since one worker's long transaction or log volume would show in another's slots. */
+export const postgresUrl = (release = 'usual') =>
+  addressOf('Postgres', `postgres/${release}/${process.env.VITEST_POOL_ID}`);

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { createDriver } from '../../index.ts';
 import { range } from '../support/basics.ts';
-import { newProject } from '../support/project.ts';
+import { NO_DATABASE, newProject } from '../support/project.ts';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/linkedin-wvmp/evert.yaml', import.meta.url));
 
@@ -21,7 +21,7 @@ test('the driver gives each event the row of its time, in the order of sending',
 });
 
 test("evert test passes the example's file, and shows where another differs, with no server", async () => {
-  const project = await newProject('embedded', { log: { kafka: { brokers: '${UNSET}' } } });
+  const project = await newProject('embedded', { log: { kafka: { brokers: '${UNSET}' } } }, NO_DATABASE);
   expect(await project.json('test', '--config', EXAMPLE)).toMatchObject({
     ok: true,
     tests: Array(4).fill({ ok: true }),
@@ -46,34 +46,4 @@ test("evert test passes the example's file, and shows where another differs, wit
     '  wrong.test.yaml:8:7: enriched, record 3 is missing: expected {"n":3}',
     '0 of 1 test passed',
   ]);
-});
-
-test('evert explain names the version that held, or why there was none', async () => {
-  const project = await newProject('embedded');
-  await project.catchUp();
-  const moments = [await project.moment()];
-  for (const sql of [`INSERT INTO users VALUES (7, 'A')`, `UPDATE users SET name = 'B'`, 'DELETE FROM users']) {
-    await project.sql(sql);
-    moments.push(await project.moment());
-  }
-  await project.catchUp();
-  const ask = (timeMs) => project.json('explain', 'enriched', '--key', '007', '--time', new Date(timeMs).toISOString());
-  const answers = await Promise.all([...moments, Date.now() + 60_000, 1000].map(ask));
-  expect(answers.map(({ outcome, row, mark }) => [outcome, row?.name ?? null, mark])).toEqual([
-    ['no-row', null, null],
-    ['found', 'A', null],
-    ['found', 'B', null],
-    ['deleted', null, null],
-    ['waiting', null, null],
-    ['found', 'A', 'unknown'],
-  ]);
-  const [from, until] = [answers[1].from, answers[1].until].map(Date.parse);
-  expect([moments[0] < from, from < moments[1], moments[1] < until, until < moments[2]]).toEqual([
-    true,
-    true,
-    true,
-    true,
-  ]);
-  const { stdout, stderr } = await project.cli('explain', 'enriched', '--key', '7', '--log-format', 'json');
-  expect([stdout, stderr]).toEqual([expect.stringContaining('no row: it was deleted at'), '']);
 });

@@ -1,0 +1,14 @@
+// Installs the programs that the tests need, where they are missing. A test would spend its time limit on the download,
+// and two workers could not run the package manager at once.
+import { chromiumProgram } from './chromium.ts';
+import { kafkaClassPath } from './kafka.ts';
+import { openSearchProgram } from './opensearch.ts';
+import { postgresProgram } from './postgres.ts';
+import { seaweedFsProgram } from './seaweedfs.ts';
+
+postgresProgram('postgres', 'usual');
+postgresProgram('postgres', 'newest');
+kafkaClassPath();
+if (!process.env.OPENSEARCH_URL) openSearchProgram();
+chromiumProgram();
+seaweedFsProgram();

@@ -1,0 +1,6 @@
+import { describeGroup } from './group-suite.ts';
+import { describeLog } from './log-suite.ts';
+
+describeLog('embedded');
+describeGroup('embedded');
+describeLog('simulated');

@@ -1,4 +1,4 @@
-// Sets the stage for the example's story or its site, and takes it down again.
+// Starts the servers for the example's story or its web site, and cleans up afterwards.
 import { randomBytes } from 'node:crypto';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -18,13 +18,14 @@ const interrupted = new AbortController();
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => interrupted.abort());
 const cleanUps: (() => unknown)[] = [];
 
-async function setStage(useKafka: boolean): Promise<Stage> {
+async function setUp(useKafka: boolean): Promise<Stage> {
   const folder = mkdtempSync(join(tmpdir(), 'evert-demo-'));
   cleanUps.push(() => rmSync(folder, { recursive: true }));
   const example = fileURLToPath(new URL('../examples/linkedin-wvmp', import.meta.url));
   cpSync(example, folder, { recursive: true, filter: (path) => !path.endsWith('.evert') });
   const configFile = join(folder, 'evert.yaml');
-  const [address, namespace] = [`127.0.0.1:${await freePort()}`, `demo-${randomBytes(4).toString('hex')}`];
+  const address = `127.0.0.1:${await freePort()}`;
+  const namespace = `demo-${randomBytes(4).toString('hex')}`;
   const config = parseDocument(readFileSync(configFile, 'utf8'));
   config.set('namespace', namespace);
   config.setIn(['server', 'listen'], address);
@@ -46,7 +47,7 @@ async function setStage(useKafka: boolean): Promise<Stage> {
 try {
   const flag = { type: 'boolean', default: false } as const;
   const { values } = parseArgs({ options: { kafka: flag, serve: flag } });
-  await (values.serve ? serveSite : tellStory)(await setStage(values.kafka));
+  await (values.serve ? serveSite : tellStory)(await setUp(values.kafka));
 } catch (error) {
   console.error(`demo: ${explain(error)}`);
   process.exitCode = 1;

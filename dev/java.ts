@@ -56,7 +56,7 @@ export function classPathOf(pom: string): string {
     const maven = requireProgram(MAVEN);
     stderrLogger('dev', `fetching jars from Maven Central into ${jars}`);
     mkdirSync(CACHE, { recursive: true });
-    // Into another folder first, so that an interrupted download is never taken for a whole one.
+    // The jars go into another folder first, so that an interrupted download is never taken for a whole one.
     const partial = mkdtempSync(join(CACHE, 'partial-'));
     try {
       const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${partial}`];
@@ -69,7 +69,7 @@ export function classPathOf(pom: string): string {
   return join(jars, '*');
 }
 
-/** Returns the path. */
+/** Writes a Java properties file, and returns its path. */
 export function writeProperties(path: string, settings: object): string {
   const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}\n`);
   writeFileSync(path, lines.join(''));

@@ -27,7 +27,9 @@ export function openSearchProgram(): string {
 
 export async function startOwnOpenSearch(): Promise<OwnServer> {
   const program = openSearchProgram();
-  const [home, folder, port] = [homeOf(program), serverFolder('opensearch'), await freePort()];
+  const home = homeOf(program);
+  const folder = serverFolder('opensearch');
+  const port = await freePort();
   // The folder is a home of its own, with only the modules that are needed.
   for (const name of ['plugins', 'bin']) mkdirSync(join(folder, name));
   for (const name of MODULES) cpSync(join(home, 'modules', name), join(folder, 'modules', name), { recursive: true });

@@ -25,7 +25,7 @@ const NEWEST_POSTGRES: Program = {
   packages: { micromamba: 'postgresql>=18', brew: 'postgresql@18', 'apt-get': 'postgresql-18' },
 };
 
-/** `usual` is the one that the system has. */
+/** The `usual` release is the one that the system has. */
 export type PostgresRelease = 'usual' | 'newest';
 
 export function postgresProgram(name: string, release: PostgresRelease = 'usual'): string {
@@ -48,7 +48,7 @@ export async function startPostgres(moreSettings: object = {}, release?: Postgre
     fsync: 'off',
     ...moreSettings,
   };
-  // In the file, where ALTER SYSTEM can overrule them.
+  // The settings go in the file and not on the command line, so that ALTER SYSTEM can overrule them.
   const lines = Object.entries(settings).map(([name, value]) => `${name} = '${value}'\n`);
   appendFileSync(join(folder, 'data', 'postgresql.conf'), lines.join(''));
   const address = `postgres://postgres@127.0.0.1:${port}/postgres`;

@@ -15,15 +15,15 @@ type Manager = 'apt-get' | 'dnf' | 'brew' | 'micromamba';
 export interface Program {
   readonly title: string;
   readonly command: string;
-  /** Where installers put it without adding it to PATH. One `*` stands for any folder name. */
+  /** Installers put it in these folders without adding it to PATH. One `*` stands for any folder name. */
   readonly folders: readonly string[];
   isSuitable(path: string): boolean;
-  /** A conda environment of its own, for one that brings its own Java. */
+  /** A program whose dependencies could clash with the others' gets a conda environment of this name. */
   readonly environment?: string;
   readonly packages: Readonly<Partial<Record<Manager, string>>>;
 }
 
-// Not under the home folder: as root, Postgres runs as another user, who must be able to read its programs.
+// Under root, Postgres runs as another user, who could not read programs in root's home folder.
 const CONDA_PREFIX = IS_ROOT ? '/opt/evert-dev' : join(CACHE, 'conda');
 
 function expand(folder: string): string[] {

@@ -5,7 +5,7 @@ import { pollUntil } from '../base/time.ts';
 export interface ScratchDatabase {
   readonly url: string;
   readonly client: pg.Client;
-  /** Its replication slots go with it. */
+  /** Drops the database and its replication slots. */
   drop(): Promise<void>;
 }
 

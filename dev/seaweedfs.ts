@@ -29,7 +29,8 @@ export function seaweedFsProgram(): string {
 
 /** Starts an S3 server with one bucket. Its address is its endpoint. */
 export async function startSeaweedFs(): Promise<OwnServer> {
-  const [program, folder] = [seaweedFsProgram(), serverFolder('seaweedfs')];
+  const program = seaweedFsProgram();
+  const folder = serverFolder('seaweedfs');
   const credentials = [{ accessKey: S3_KEYS.accessKeyId, secretKey: S3_KEYS.secretAccessKey }];
   const identities = [{ name: 'evert', credentials, actions: ['Admin', 'Read', 'Write', 'List'] }];
   writeFileSync(join(folder, 's3.json'), JSON.stringify({ identities }));
@@ -57,7 +58,8 @@ export async function startSeaweedFs(): Promise<OwnServer> {
   }
   const address = `http://127.0.0.1:${settings['s3.port']}`;
   const probe = async (): Promise<void> => {
-    const [client, Bucket] = [s3Client(address), S3_BUCKET];
+    const client = s3Client(address);
+    const Bucket = S3_BUCKET;
     try {
       await client.headBucket({ Bucket }).catch(() => client.createBucket({ Bucket }));
       await client.putObject({ Bucket, Key: 'probe', Body: 'probe' });

@@ -71,7 +71,7 @@ test('partitions that come one after another, through a join, give what Postgres
   }
 });
 
-test('windows close when the stream goes quiet, an event for them is a dead letter, and later ones still count', async () => {
+test('windows close when the stream goes idle, an event for them is a dead letter, and later ones still count', async () => {
   const project = await shop(
     { counted: COUNTED, brief: { ...COUNTED, retention: '1h' } },
     { stream: { idle: '200ms' } },
@@ -179,14 +179,15 @@ test("a table's changes are aggregated, by workers with standbys, and an old ver
   project.configure({ aggregates: { moves: { ...edits, where: "op = 'update'", version: 2 } } });
   await counted(1);
 
-  const [after, log] = [await topicsOf(), await project.log()];
+  const after = await topicsOf();
+  const log = await project.log();
   const old = before.filter((topic) => !after.includes(topic));
   expect(old).toEqual(expect.arrayContaining([project.topic('moves'), project.topic('_evert.state.moves')]));
   await project.json('join', 'drop', 'moves');
   for (const topic of old) expect(await log.ranges(topic), topic).toBeUndefined();
 });
 
-test('values at the edges are grouped and kept as Postgres would, or set aside, and never stop the part', async () => {
+test('values at the edges are grouped and kept as Postgres would, or become dead letters, and never stop the part', async () => {
   const project = await shop({
     numbers: {
       stream: 'orders',
@@ -218,7 +219,7 @@ test('values at the edges are grouped and kept as Postgres would, or set aside, 
   for (const name of ['times', 'texts']) expect((await project.status(name)).counts.deadLetters).toBe(1);
 });
 
-test('a mistake is named at its place', async () => {
+test('a mistake in an aggregate is named at its place', async () => {
   const mistakes = [
     [{ select: { n: 'count(distinct buyer)' } }, /DISTINCT in an aggregate.*approx_count_distinct/],
     [{ select: { n: 'sum(shop) / count(*)' } }, /not one call of an aggregate function/],

@@ -44,8 +44,10 @@ test.each(LOG_KINDS)(
     const names = ['shuffled', 'tallies', ...Object.keys(AGGREGATES)];
     await project.use(async (evert) => {
       const taken = async () => Math.min(...(await evert.status()).parts.map(({ counts }) => counts?.joined ?? 0));
-      for (let [round, sent] = [1, 0]; round <= ROUNDS; round++) {
-        const [worker, before] = [project.spawn(['run', ...names, '--workers', '2']), await taken()];
+      let sent = 0;
+      for (let round = 1; round <= ROUNDS; round++) {
+        const worker = project.spawn(['run', ...names, '--workers', '2']);
+        const before = await taken();
         // Orders keep coming up to the kill, so that it falls amid transactions.
         const sendSome = async () => {
           const some = orders.slice(sent, Math.min(sent + 100, (round * COUNT) / ROUNDS));

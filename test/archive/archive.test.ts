@@ -55,7 +55,7 @@ async function pipelineOf(project) {
 
 const replayIn = async (project, options, name) => replay(await pipelineOf(project), name, options);
 
-/** As retention would. */
+/** Deletes all of a topic's records, as retention would. */
 async function expire(project, name = 'events') {
   const log = await project.log();
   const topic = project.topic(name);
@@ -203,7 +203,7 @@ test('a place that is lost, damaged or taken is named, and nothing is replayed f
   await expect(project.catchUp()).rejects.toMatchObject({ code: 'TOPIC_MISMATCH' });
 });
 
-test('the output of steps is archived, an aggregate is refused, and both go by their own kinds', async () => {
+test('the output of steps is archived, an aggregate is refused, and the overview names the kind of each', async () => {
   const place = folderPlace();
   const parts = {
     steps: { even: { stream: 'events', module: 'steps.ts', run: ['isEven'] } },
@@ -240,7 +240,7 @@ test('an outside topic may gain partitions', async () => {
   expect((await place.read()).slice(10)).toMatchObject([{ id: `${topic}/3/0`, error: null }]);
 });
 
-// The bucket comes last: a new SeaweedFS holds up writes for its first 15 seconds.
+// The bucket comes last: a new SeaweedFS blocks writes for its first 15 seconds.
 describe.each([
   { kind: 'embedded', where: 'a folder', newPlace: folderPlace, ObjectStore: FolderStore },
   { kind: 'kafka', where: 'a bucket', newPlace: () => bucketPlace(s3.address), ObjectStore: BucketStore },
@@ -321,7 +321,7 @@ describe.each([
       onTestFinished(() => spy.mockRestore());
     }
     const start = () => {
-      // As on another machine, which has not heard from the last owner for long.
+      // This owner acts as if it were on another machine, and the last owner's lease had run out.
       const own = Object.assign(new PartContext(log, context.names, scratchFolder(), silent), {
         isOwnedElsewhere: () => false,
       });

@@ -1,4 +1,4 @@
-// Each stated limit, at it and past it, in a process whose memory is capped.
+// Tries each stated limit, at it and past it, in a process whose memory is capped.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
@@ -16,10 +16,10 @@ const capped = (project, ...args) => project.spawn(args, CAP).ended;
 const withoutDatabase = (parts) => newProject('embedded', { connectors: {}, joins: {}, ...parts }, NO_DATABASE);
 const refused = (code, text) => ({ code, stderr: expect.stringMatching(text) });
 const many = (count, make) => Object.fromEntries(range(count).map(make));
-/** Small, though it unpacks to 1 GiB. */
+/** This gzip file is small, and unpacks to 1 GiB. */
 const bomb = (letter) => Buffer.concat(Array(256).fill(gzipSync(Buffer.alloc(4 * MIB, letter))));
 
-test.runIf(process.platform === 'linux')('the cap holds', async () => {
+test.runIf(process.platform === 'linux')('a process that allocates past the memory cap fails', async () => {
   const env = { NODE_OPTIONS: '--import data:text/javascript,Buffer.alloc(2**30)' };
   expect(await (await withoutDatabase()).spawn(['plan'], { ...CAP, env }).ended).toMatchObject(
     refused(1, /allocation failed/),

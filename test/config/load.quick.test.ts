@@ -35,7 +35,7 @@ function load(text, files = {}, env = { DATABASE_URL: 'postgres://u:secret@h/d' 
   return loadConfig(join(folder, 'evert.yaml'), env);
 }
 
-function complaint(work) {
+function errorTextOf(work) {
   try {
     work();
   } catch (error) {
@@ -43,7 +43,7 @@ function complaint(work) {
   }
 }
 
-const essence = ({ sources, indexes }) =>
+const withoutPlaces = ({ sources, indexes }) =>
   JSON.stringify([sources.all(), indexes.all()], (key, value) =>
     ['place', 'schema'].includes(key) ? undefined : value,
   );
@@ -70,10 +70,10 @@ test.each([
   ['    stream', '\tstream', 'evert.yaml:10:1:'],
   ['indexes:', 'server: { listen: "0.0.0.0:80" }\nindexes:', 'evert.yaml:13:11:|not a loopback address'],
 ])('names the place where %j has become %j', (right, wrong, expected) => {
-  const said = complaint(() => load(CLEAN.replace(right, wrong)));
+  const message = errorTextOf(() => load(CLEAN.replace(right, wrong)));
   for (const part of ['BAD_CONFIG', ...expected.replace('joins.enriched: ', '|').split('|')])
-    expect(said).toContain(part.trim());
-  expect(said).not.toContain('secret');
+    expect(message).toContain(part.trim());
+  expect(message).not.toContain('secret');
 });
 
 test.each([
@@ -89,7 +89,7 @@ test.each([
         .replace('2d', '2 Days'),
   ],
 ])('a file with %s gives the same config', (_, spell) => {
-  expect(essence(load(spell(CLEAN)))).toBe(essence(load(CLEAN)));
+  expect(withoutPlaces(load(spell(CLEAN)))).toBe(withoutPlaces(load(CLEAN)));
 });
 
 test('an included file has paths of its own', () => {
@@ -103,7 +103,7 @@ test('an included file has paths of its own', () => {
 test('a variable is needed only by what uses it, and cannot change the structure', () => {
   const config = load(CLEAN, {}, {});
   expect(config.sources.get('enriched').lookups[0].table.topic).toBe('users');
-  expect(complaint(() => config.connectors.get('db'))).toContain(
+  expect(errorTextOf(() => config.connectors.get('db'))).toContain(
     'evert.yaml:3:5: the variable DATABASE_URL is not set',
   );
   const url = 'postgres://u:p@h/d\n    heartbeat: 1s';

@@ -8,8 +8,8 @@ import { kafkaBrokers } from '../support/servers.ts';
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
-// On one release, since it is the connector's memory that is tried.
-test('P5: one transaction of 5 million rows takes flat memory, and no cut falls inside it', {
+// One release of Postgres is enough, since this tests the connector's memory.
+test('one transaction of 5 million rows takes flat memory, and no cut falls inside it', {
   timeout: 400_000,
 }, async () => {
   const ROWS = 5_000_000;
@@ -19,7 +19,8 @@ test('P5: one transaction of 5 million rows takes flat memory, and no cut falls 
     users: { partitions: 1 },
   });
   await project.sql(`ALTER DATABASE ${project.database.client.database} SET wal_sender_timeout = '5s'`);
-  const [running, log] = [await startRunning(project), await project.log()];
+  const running = await startRunning(project);
+  const log = await project.log();
   await project.sql(`INSERT INTO users SELECT generate_series(1, ${ROWS})`);
   const samples = [];
   const sample = async () => {
@@ -38,7 +39,7 @@ test('P5: one transaction of 5 million rows takes flat memory, and no cut falls 
   expect(running.stderr()).not.toContain('Trying again');
 });
 
-test('P7: nothing is lost or doubled when Kafka is unreachable for 15 s and the connector is then killed', async () => {
+test('nothing is lost or doubled when Kafka is unreachable for 15 s and the connector is then killed', async () => {
   const through = async (release) => {
     const project = await newCapture(undefined, { kind: 'kafka', release });
     const proxy = await kafkaProxy((await kafkaBrokers())[0]);
@@ -54,6 +55,6 @@ test('P7: nothing is lost or doubled when Kafka is unreachable for 15 s and the 
     await expectTopicToEqualTable(project);
     expect(await project.read('users')).toHaveLength(31);
   };
-  // Side by side, since each only waits.
+  // The two releases run side by side, since each mostly waits.
   await Promise.all(RELEASES.map(through));
 });

@@ -18,7 +18,7 @@ import { postgresUrl } from '../support/servers.ts';
 describe.each(RELEASES)('on the %s Postgres', (release) => {
   const capture = (tables, options) => newCapture(tables, { release, ...options });
 
-  test('P1: the slot moves on while only another table, or another database, is written', async () => {
+  test('the slot moves on while only another table, or another database, is written', async () => {
     const project = await capture(BIG_TABLE);
     const other = await createScratchDatabase(await postgresUrl(release));
     onTestFinished(other.drop);
@@ -34,7 +34,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   });
 
   test.each(['DEFAULT', 'FULL'])(
-    'P2: rows stay whole through updates and key changes, with identity %s',
+    'rows stay whole through updates and key changes, with identity %s',
     async (identity) => {
       const project = await capture(`${BIG_TABLE}; ALTER TABLE users REPLICA IDENTITY ${identity}`);
       await project.catchUp();
@@ -56,7 +56,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     },
   );
 
-  test('P3: an invalidated slot is named, and one command tombstones what went meanwhile', async () => {
+  test('an invalidated slot is named, and one command tombstones what went meanwhile', async () => {
     const project = await capture(`${BIG_TABLE}; INSERT INTO users VALUES (2)`);
     await project.catchUp();
     const limit = (sql) => project.sql(`ALTER SYSTEM ${sql}`).then(() => project.sql('SELECT pg_reload_conf()'));
@@ -75,7 +75,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     expect(await project.rows('users')).toEqual(await tableRows(project));
   });
 
-  test('P4: a slot that was dropped or re-created is noticed', async () => {
+  test('a slot that was dropped or re-created is noticed', async () => {
     const project = await capture(BIG_TABLE);
     await project.catchUp();
     const { name } = (await project.status('db')).slot;
@@ -89,7 +89,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   });
 
   test.each(['kafka', 'embedded'])(
-    'P6: with writes throughout the first snapshot, the %s topic equals the table',
+    'with writes throughout the first snapshot, the %s topic equals the table',
     async (kind) => {
       const project = await capture(undefined, { kind });
       await project.sql(`INSERT INTO users SELECT id, md5(id::text) FROM generate_series(1, 50000) id`);
@@ -102,7 +102,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     },
   );
 
-  test('P8: odd names and a composite key work in snapshot and stream alike', async () => {
+  test('odd names and a composite key work in snapshot and stream alike', async () => {
     const project = await capture(
       `CREATE SCHEMA "O'dd"; CREATE TABLE "O'dd"."My.Table" ("b ""b""" text, "Né" int, "1 st" int, PRIMARY KEY ("Né", "b ""b"""));
        INSERT INTO "O'dd"."My.Table" VALUES ('x"y', 1, 7)`,
@@ -117,7 +117,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     });
   });
 
-  test('P9: snapshot and stream agree on a generated column, and a generated key is refused by name', async () => {
+  test('snapshot and stream agree on a generated column, and a generated key is refused by name', async () => {
     const project = await capture(
       'CREATE TABLE users (twice int GENERATED ALWAYS AS (id * 2) STORED, id int PRIMARY KEY); INSERT INTO users (id) VALUES (1)',
     );
@@ -137,14 +137,17 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     ['CREATE TABLE users (id float8 PRIMARY KEY, v int)', 'of type double precision in its key'],
     ['CREATE TABLE users (id int PRIMARY KEY, v int); ALTER TABLE users REPLICA IDENTITY NOTHING', 'replica identity'],
     ['CREATE TABLE t (id int PRIMARY KEY, v int); CREATE VIEW users AS TABLE t', 'is not a table'],
-  ])("P10: refused before it is published, and the app's updates go on: %s", async (tables, problem) => {
-    const project = await capture(`${tables}; INSERT INTO users VALUES (1)`);
-    await expect(project.catchUp()).rejects.toMatchObject(refusal('TABLE_UNSUPPORTED', problem));
-    expect(await project.sql('TABLE pg_publication')).toEqual([]);
-    expect(await project.sql('UPDATE users SET v = 2 RETURNING v')).toEqual([{ v: 2 }]);
-  });
+  ])(
+    "an unsupported table is refused before it is published, and the app's updates go on: %s",
+    async (tables, problem) => {
+      const project = await capture(`${tables}; INSERT INTO users VALUES (1)`);
+      await expect(project.catchUp()).rejects.toMatchObject(refusal('TABLE_UNSUPPORTED', problem));
+      expect(await project.sql('TABLE pg_publication')).toEqual([]);
+      expect(await project.sql('UPDATE users SET v = 2 RETURNING v')).toEqual([{ v: 2 }]);
+    },
+  );
 
-  test('P10: a child with no key is not published along with its parent', async () => {
+  test('a child with no key is not published along with its parent', async () => {
     const project = await capture(`${BIG_TABLE}; CREATE TABLE child () INHERITS (users); INSERT INTO child VALUES (2)`);
     await project.catchUp();
     await project.sql('UPDATE users SET v = 5');
@@ -152,7 +155,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     expect(await project.rows('users')).toEqual(await tableRows(project, 'ONLY users'));
   });
 
-  test('P11: with FULL on the root of a partitioned table only, a large value never turns into null', async () => {
+  test('with FULL on the root of a partitioned table only, a large value never turns into null', async () => {
     const project = await capture(
       `CREATE TABLE users (id int PRIMARY KEY, v int, big text) PARTITION BY RANGE (id);
        CREATE TABLE low PARTITION OF users FOR VALUES FROM (0) TO (10);
@@ -166,7 +169,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     expect(values.map(({ big }) => big?.length)).toEqual(range(6).map(() => 12_800));
   });
 
-  test('P12: changes that rewrite rows silently reach the topic, while it runs and while it is stopped', async () => {
+  test('changes that rewrite rows silently reach the topic, while it runs and while it is stopped', async () => {
     const project = await capture(`${BIG_TABLE}; INSERT INTO users SELECT id, id FROM generate_series(2, 50) id`);
     const running = await startRunning(project);
     for (const change of ['ADD COLUMN c int DEFAULT 7', 'ALTER COLUMN v TYPE bigint USING v * 100']) {

@@ -48,9 +48,11 @@ test.each(['DEFAULT', 'FULL'])('changes have whole rows before and after, with i
   ];
   const expected = [];
   for (const [op, sql] of steps) {
-    const [[before = null], from] = [await project.sql('TABLE users'), await project.moment()];
+    const [before = null] = await project.sql('TABLE users');
+    const from = await project.moment();
     await project.sql(sql);
-    const [[after = null], until] = [await project.sql('TABLE users'), await project.moment()];
+    const [after = null] = await project.sql('TABLE users');
+    const until = await project.moment();
     expected.push({
       value: { op, before, after },
       time: expect.toSatisfy((time) => from < Date.parse(time) && Date.parse(time) < until),

@@ -26,7 +26,8 @@ const textsOf = (cells, count) =>
   });
 
 function readChange(bytes, at) {
-  const [before, after] = [new Cells(), new Cells()];
+  const before = new Cells();
+  const after = new Cells();
   const oid = pgoutput.readTableOid(bytes, at);
   const old = pgoutput.readChange(bytes, at, before, after);
   return { oid, old, before: textsOf(before, before.count), after: textsOf(after, after.count) };
@@ -45,7 +46,7 @@ const READERS = {
 };
 const tagOf = (message) => message.toString('latin1', 0, 1);
 
-/** As the connector has it: behind its length, and before whatever came next. */
+/** Reads a message as it lies in the connector's buffer: after its length, and before whatever came next. */
 function readMessage(message, next = Buffer.alloc(0)) {
   const run = new ByteWriter().int32(message.length).span(Span.of(message)).span(Span.of(next)).view();
   return unlessRefused('DATABASE_UNREACHABLE', () => READERS[tagOf(message)](run, 4));
@@ -106,7 +107,7 @@ test('a message of pgoutput that is cut off is refused, and a damaged one never 
 const COLUMNS = 3;
 const ESCAPES = { b: '\b', t: '\t', n: '\n', v: '\v', f: '\f', r: '\r', '\\': '\\' };
 
-/** The slow and plain way. Undefined for what COPY never writes. */
+/** Parses COPY's text in the slow and plain way. It gives undefined for what COPY never writes. */
 function splitCopy(text) {
   const rows = text.split('\n').map((line) => line.split('\t'));
   const isSound = (row) => row.length === COLUMNS && row.every((cell) => /^(\\N|([^\\]|\\[btnvfr\\])*)$/.test(cell));
@@ -117,7 +118,8 @@ function splitCopy(text) {
 }
 
 function parseCopy(bytes, random) {
-  const [parser, rows] = [new CopyParser(COLUMNS), []];
+  const parser = new CopyParser(COLUMNS);
+  const rows = [];
   return unlessRefused('DATABASE_UNREACHABLE', () => {
     for (let at = 0, size = 0; at < bytes.length; at += size) {
       size = 1 + random(40);
@@ -129,7 +131,8 @@ function parseCopy(bytes, random) {
 }
 
 test('in chunks of any size, COPY gives the rows of a query, and damaged it is refused or split as it stands', async () => {
-  const [client, random] = [await newClient(), seeded(9)];
+  const client = await newClient();
+  const random = seeded(9);
   const letters = [...Object.values(ESCAPES), 'N', 'n', '.', 'x'];
   const cell = () =>
     random(5)

@@ -61,19 +61,19 @@ test('over TLS, the SQL that check prints takes a bare server and role to a runn
   expect(refused.stdout + refused.stderr).not.toContain('only-for-this-test');
 
   project.env.DATABASE_URL = `${plain}?sslmode=verify-full&sslrootcert=${certificate}`;
-  const mends = [];
+  const fixes = [];
   const check = () => project.use((evert) => evert.check());
   for (let report = await check(); !report.ok; report = await check()) {
     const statements = report.findings.map(({ sql }) => sql).filter(Boolean);
     expect(
-      statements.filter((sql) => !mends.includes(sql)),
+      statements.filter((sql) => !fixes.includes(sql)),
       JSON.stringify(report),
     ).not.toEqual([]);
     for (const sql of statements) await asOwner(sql);
     if (statements.some((sql) => sql.startsWith('ALTER SYSTEM'))) await server.restart();
-    mends.push(...statements);
+    fixes.push(...statements);
   }
-  expect(mends.map((sql) => sql.replace(/"evert_\w+".*/, '')).sort()).toEqual([
+  expect(fixes.map((sql) => sql.replace(/"evert_\w+".*/, '')).sort()).toEqual([
     'ALTER ROLE evert BYPASSRLS;',
     'ALTER ROLE evert REPLICATION;',
     'ALTER SYSTEM SET wal_level = logical;',

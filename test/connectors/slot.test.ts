@@ -56,7 +56,7 @@ test('a dropped publication is a lost slot, and a slot that the log does not kno
 });
 
 test.each(LOG_KINDS)(
-  'on the %s log a second copy stands by, and takes over with each change stored once',
+  'on the %s log a second process stands by, and takes over with each change stored once',
   async (kind) => {
     const project = await newCapture(undefined, { kind });
     await project.sql('INSERT INTO users VALUES (1, 0)');

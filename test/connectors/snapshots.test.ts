@@ -105,7 +105,7 @@ test('a transaction that wrote before its table was published is waited for', as
   await expectTopicToEqualTable(project, 'more');
 });
 
-test('a snapshot holds up no migration', async () => {
+test('a snapshot blocks no migration', async () => {
   const project = await newCapture(undefined, { more: { snapshotRate: 100 } });
   await project.sql(`INSERT INTO users SELECT id FROM generate_series(1, 10000) id`);
   const running = project.spawn(['run']);

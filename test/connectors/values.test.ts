@@ -14,7 +14,7 @@ const ODD_SETTINGS = [
   'standard_conforming_strings = off',
 ];
 
-/** Captures the first rows by snapshot and the others by stream, with all settings against us. */
+/** Captures the first rows by snapshot and the others by stream, under the least convenient settings. */
 async function captureBoth(project, insertLater) {
   for (const setting of ODD_SETTINGS)
     await project.sql(`ALTER DATABASE ${project.database.client.database} SET ${setting}`);
@@ -84,7 +84,7 @@ const long = avsc.types.LongType.__with({
   compare: () => 0,
 });
 
-/** For each type: a way to make values of it, and to read Postgres's binary form of one, which Evert never sees. */
+/** Gives each type a way to make values, and a way to read Postgres's binary form of one, which Evert never sees. */
 function generatedTypes(random) {
   const pick = (choices) => choices[random(choices.length)];
   const bytes = (count) => Buffer.from(range(count).map(() => random(256)));

@@ -12,7 +12,8 @@ import { freePort } from '../../dev/server-process.ts';
 import { postgresUrl } from '../support/servers.ts';
 
 const root = mkdtempSync(join(tmpdir(), 'evert-install-'));
-const [source, app] = [join(root, 'source'), join(root, 'app')];
+const source = join(root, 'source');
+const app = join(root, 'app');
 const run = async (cwd, [program, ...args], env) =>
   (await promisify(execFile)(program, args, { cwd, env }).catch((error) => expect.fail(error.message + error.stdout)))
     .stdout;
@@ -79,7 +80,7 @@ test.each([
   ]);
   expect(await run(app, ['node', 'program.js'], env)).toBe('1\n');
 
-  // The console's page, what that names, and what those import.
+  // Fetch the console's page, the files that it names, and the files that those import.
   const pages = new Set([`http://${address}/`]);
   for (const page of pages) {
     const response = await get(page);

@@ -27,8 +27,9 @@ const blocks = (page) => [...read(page).matchAll(/^```(\w*)\n(.*?)^```/gms)].map
 test("the tutorial's commands run, print what it says, and leave nothing in the database", async () => {
   const project = await newProject('embedded', {}, { tables: 'SELECT' });
   rmSync(project.configFile);
-  const [bin, port] = [scratchFolder(), await freePort()];
-  // The one change: a port that is free.
+  const bin = scratchFolder();
+  const port = await freePort();
+  // The only change to the tutorial is a port that is free.
   const command = `[ "$*" = run ] && set -- run --listen ${port}\nexec "${process.execPath}" "${packageFile('dist/cli/main.js')}" "$@"`;
   writeFileSync(join(bin, 'evert'), `#!/bin/sh\n${command}\n`, { mode: 0o755 });
   const all = blocks('docs/tutorial.md');
@@ -41,7 +42,8 @@ test("the tutorial's commands run, print what it says, and leave nothing in the 
     detached: true,
   });
   onTestFinished(() => void spawn('bash', ['-c', `kill -9 -- -${shell.pid}`]));
-  const [stdout, stderr] = [text(shell.stdout), text(shell.stderr)];
+  const stdout = text(shell.stdout);
+  const stderr = text(shell.stderr);
   const [code] = await once(shell, 'exit');
   if (code !== 0) spawn('bash', ['-c', `kill -9 -- -${shell.pid}`]);
   expect(code, await stderr).toBe(0);
@@ -57,7 +59,7 @@ test("the tutorial's commands run, print what it says, and leave nothing in the 
   expect(await project.sql(left)).toEqual([]);
 });
 
-/** What the samples speak of, besides the example. */
+/** The samples use these columns and tables besides the example's. */
 const MORE_TABLES = `ALTER TABLE profiles ADD "companyId" bigint, ADD password_hash text, ADD deleted_at timestamptz,
   ADD skills text[], ADD joined_at timestamptz, ADD about text;
   CREATE TABLE outbox (id bigint PRIMARY KEY, type text, payload jsonb)`;
@@ -95,9 +97,9 @@ test('every config sample plans against the example, and every sample of a test 
       stringify({ ...sample, ...Object.fromEntries(merged) }, { aliasDuplicateObjects: false }),
     );
     const config = loadConfig(project.configFile, env);
-    // Their topics are others' to make.
+    // That other deployment makes the topics, so there is nothing to plan here.
     if (sample.tables) continue;
-    // Not `check`, which would call the servers that a sample names.
+    // This does not use `check`, which would call the servers that a sample names.
     const shapes = newShapes(config.names, { findTable: nothing, findVersion: nothing });
     for (const connector of config.connectors.all()) {
       const { tables } = await Database.use(connector.url, {}, (database) => describeAll(database, connector));

@@ -59,7 +59,7 @@ test('twenty cutovers and rollbacks under writes, queries and kills: no failed q
   await project.catchUp();
   project.spawn(['run', 'db']);
   let owner = project.spawn(['run', 'people']);
-  // A replica that only answers queries, and so is never killed.
+  // This process answers the queries, and so is never killed.
   const url = await project.spawn(['run', 'db', '--listen', '127.0.0.1:0']).url();
   const stopWriting = keepWriting(project, (random) => {
     const other = `INSERT INTO users VALUES (${4001 + random(1500)}, 'other', ${random(1000)}) ON CONFLICT (id) DO UPDATE SET n = excluded.n`;
@@ -71,7 +71,7 @@ test('twenty cutovers and rollbacks under writes, queries and kills: no failed q
     return `${random(8) ? choices[random(3)] : `DELETE FROM users WHERE id = (SELECT nextval('doomed')) AND id <= 4000`}; SELECT pg_sleep(0.01)`;
   });
 
-  // The clock only rises, and the doomed only go: each caller must see both so.
+  // The row named clock only rises, and the rows named doomed only go. No caller may see either move back.
   const callers = {
     async evert() {
       const { hits, facets } = await (

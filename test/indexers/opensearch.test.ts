@@ -65,7 +65,7 @@ test('an owner that stalls in a cutover, and wakes after another generation went
   for (const _ of range(2)) await project.control('rebuild');
   const stale = project.spawn(['run', 'people', '--config', project.configFile]);
   await stale.url();
-  // Or the command would become the owner itself.
+  // Wait for the lease to be taken, or the command would become the owner itself.
   await expect.poll(() => project.status('people')).toMatchObject({ state: 'running' });
   const held = new Promise((resolve) => {
     proxy.handle = ({ url }, forward) => {
@@ -112,7 +112,7 @@ test.each(['is refused', 'is made, but its reply is lost'])(
   },
 );
 
-test("a request that a killed owner's twin of it has overtaken stops neither a rebuild, a cutover nor a drop", async () => {
+test('a rebuild, a cutover and a drop go on when a killed owner has already made the same request', async () => {
   const { proxy, project } = await behindProxy();
   const refused = [];
   proxy.handle = async ({ url }, forward) => {

@@ -14,7 +14,7 @@ const BY_DAY = "SELECT date_trunc('day', at) AS day, count(*) FROM views GROUP B
 
 describe.each(BACKENDS)('on %s', (backend) => {
   test('a query reads only the shards of its period, and old shards are dropped whole', async () => {
-    // At noon, so that no shard expires before the clock is moved.
+    // The test starts at noon, so that no shard expires before the clock is moved.
     const { now } = Date;
     const today = Math.floor(now() / DAY_MS) + 1;
     let aheadMs = today * DAY_MS + 12 * HOUR_MS - now();

@@ -29,7 +29,8 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     };
     const clients = Promise.all(range(6).map(client));
     for (const round of range(6)) {
-      const [number, before] = [round % 2, world.acknowledged[round % 2]];
+      const number = round % 2;
+      const before = world.acknowledged[round % 2];
       while (world.acknowledged[number] < before + 15) await Promise.race([pause(7), clients]);
       await servers[number].process.kill();
       servers[number] = await start();

@@ -85,7 +85,8 @@ test('a server ends at its start the transactions that a kill left open', async 
   const opened = vi.spyOn(killed.deployment.log, 'writer');
   await killed.ingest.open();
   killed.close();
-  const [topic, ids] = [project.topic('events'), opened.mock.calls.map(([id]) => id)];
+  const topic = project.topic('events');
+  const ids = opened.mock.calls.map(([id]) => id);
   expect(ids).toHaveLength(2);
   for (const id of ids) {
     const log = await project.log();
@@ -98,19 +99,19 @@ test('a server ends at its start the transactions that a kill left open', async 
   }
   const log = await project.log();
   const reader = log.reader();
-  const isHeldUp = async () => {
+  const isBlocked = async () => {
     const [{ end }] = await log.ranges(topic);
     return (await reader.fetch([{ topic, partition: 0, offset: 0 }], 0))[0].readableEnd < end;
   };
-  expect(await isHeldUp()).toBe(true);
+  expect(await isBlocked()).toBe(true);
   await project.spawn(['run']).url();
   // The broker would take 30 seconds.
-  await expect.poll(isHeldUp, { timeout: 15_000 }).toBe(false);
+  await expect.poll(isBlocked, { timeout: 15_000 }).toBe(false);
   expect(await numbersIn(project)).toEqual([0]);
 });
 
 describe.each(LOG_KINDS)('on the %s log', (kind) => {
-  test('a key stores its batch once, across servers and restarts, and is refused for another batch', async () => {
+  test('an idempotency key stores its batch once, across servers and restarts, and is refused for another batch', async () => {
     const project = await streamsOnly(kind);
     const servers = range(2).map(() => project.spawn(['run']));
     const urls = await Promise.all(servers.map((server) => server.url()));
@@ -127,7 +128,7 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     expect(await numbersIn(project)).toEqual(range(10));
   });
 
-  test('a server that stalls between its claim and its commit cannot store what another has stored', async () => {
+  test('a server that stalls between reserving an idempotency key and its commit cannot store what another has stored', async () => {
     const log = await openTestLog(kind);
     const names = new Names(unique('test'));
     const stream = { topic: await newTopic(log), partitions: 1 };

@@ -10,7 +10,7 @@ const rename = (project, name) =>
   project.sql('INSERT INTO users VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET name = $1', [name]);
 
 describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind) => {
-  test('J1: while capture is held back the event waits, and then gets the row', async () => {
+  test('while capture is held back the event waits, and then gets the row', async () => {
     const project = await newProject(kind);
     await project.catchUp();
     await rename(project, 'A');
@@ -25,7 +25,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     await expect.poll(() => joined(project)).toEqual([{ n: 1, name: 'A' }]);
   });
 
-  test('J2: an event from before the first snapshot waits for all of it, and is marked', async () => {
+  test('an event from before the first snapshot waits for all of it, and is marked', async () => {
     const project = await newProject(kind);
     await project.sql(`INSERT INTO users SELECT id, 'user ' || id FROM generate_series(1, 150000) id`);
     await project.produce([{ n: 1, userId: 150_000, at: Date.now() - DAY_MS }]);
@@ -33,7 +33,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     expect(await joined(project)).toEqual([{ n: 1, name: 'user 150000', mark: 'user:unknown' }]);
   });
 
-  test('J3: a replay gives the same rows within the history, and marks those beyond it', async () => {
+  test('a replay gives the same rows within the history, and marks those beyond it', async () => {
     const project = await newProject(kind);
     await project.catchUp();
     const events = [];
@@ -53,7 +53,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
       await log.maintain(new AbortController().signal);
       return (await project.read('users')).filter(({ key }) => key === '1').map(({ value }) => value.name);
     };
-    // The table first, then both at once, then the events first.
+    // The replays read the table first, both at once, and the events first.
     const replays = [
       (name) => project.catchUp('db').then(() => project.catchUp(name)),
       () => project.catchUp(),
@@ -85,7 +85,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     expect(await joined(project, 'later')).toEqual(marked('user:unknown'));
   });
 
-  test('J7: a late event gets the older row, from the same disk and from an empty one', async () => {
+  test('a late event gets the older row, from the same disk and from an empty one', async () => {
     const project = await newProject(kind);
     await project.catchUp();
     const beforeAll = await project.moment();
@@ -111,7 +111,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     }
   });
 
-  test('J8: silence stalls nothing, across a restart too, and a dead connector is called dead', async () => {
+  test('an idle table stalls no join, across a restart too, and a dead connector is reported as dead', async () => {
     const project = await newProject(kind);
     await project.catchUp();
     await rename(project, 'A');
@@ -130,7 +130,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     expect([code, stderr]).toEqual([1, expect.stringContaining('enriched waits for db, which is not running')]);
   });
 
-  test('J11: an event stamped an hour ahead takes its arrival time, and holds up none', async () => {
+  test('an event stamped an hour ahead takes its arrival time, and blocks no other event', async () => {
     const project = await newProject(kind);
     await rename(project, 'A');
     await project.catchUp();

@@ -55,7 +55,7 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     expect((await project.json('join', 'list')).joins).toMatchObject([{ version: 2 }]);
   });
 
-  test('dead letters are listed, and go through once when their cause is mended', async () => {
+  test('dead letters are listed, and go through once when their cause is fixed', async () => {
     const streams = { events: { ...EVENTS.events, format: 'json' } };
     const project = await started(kind, { streams, ...join({ select: ['*', '10 / n AS share'] }) });
     const values = [JSON.stringify({ userId: 1, at: Date.now() }), JSON.stringify(event(0)), '{"n": '];
@@ -95,7 +95,8 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
 
 test('a new version starts where it is told, and warns of what lies before the history', async () => {
   const project = await started('embedded');
-  const [yesterday, now] = [Date.now() - DAY_MS, await project.moment()];
+  const yesterday = Date.now() - DAY_MS;
+  const now = await project.moment();
   await project.produce([event(0, yesterday), event(1, yesterday), event(2, now)]);
   const run = async (more) => {
     project.configure(join(more));

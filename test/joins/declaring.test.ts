@@ -67,7 +67,7 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     expect(await running.kill('SIGTERM')).toMatchObject({ code: 0 });
   });
 
-  test('J10: a row that is committed just after its event is a miss, and a match under lookahead', async () => {
+  test('a row that is committed just after its event is a miss, and a match under lookahead', async () => {
     const ahead = { stream: 'events', lookup: { user: { ...USER_LOOKUP.user, lookahead: '2s' } } };
     const project = await newProject(kind, { joins: { enriched: { stream: 'events', lookup: USER_LOOKUP }, ahead } });
     await project.sql(`INSERT INTO users VALUES (2, 'gone')`);
@@ -126,8 +126,8 @@ test.each([
   ],
   [{ sql: 'SELECT n FROM events e JOIN users u ON u.name = e.page' }, /the key of users is \(id\)/],
   [{ stream: 'wrong', where: 'true' }, /read their own output/],
-])('a mistake is found before anything runs: %#', async (wrong, said) => {
+])('a mistake is found before anything runs: %#', async (wrong, message) => {
   const project = await setUp('embedded', { wrong });
-  expect(await project.catchUp().catch(explain)).toMatch(said);
+  expect(await project.catchUp().catch(explain)).toMatch(message);
   expect(await project.sql('SELECT * FROM pg_publication')).toEqual([]);
 });

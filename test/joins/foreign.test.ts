@@ -52,10 +52,8 @@ async function outsiders(kind, table, stream = {}) {
 describe.each(LOG_KINDS)('topics that others write, on the %s log', (kind) => {
   test("a table in Debezium's envelope with struct keys, and events of several writer schemas", async () => {
     const { project, encoder, write } = await outsiders(kind, {});
-    const [key, value] = [
-      await encoder('users-key', record('Key', { id: 'int' })),
-      await encoder('users-value', ENVELOPE),
-    ];
+    const key = await encoder('users-key', record('Key', { id: 'int' }));
+    const value = await encoder('users-value', ENVELOPE);
     const change = (id, name) => ({
       partition: id % 3,
       key: key({ id }),

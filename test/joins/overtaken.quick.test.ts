@@ -10,8 +10,10 @@ import { TableStore } from '../../store/table-store.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { batchesOf } from '../support/logs.ts';
 
-const [TOPIC, WRITER] = ['staff', { kind: 'join', name: 'staff' }];
-const [CUT_OFFSET, END] = [10, 20];
+const TOPIC = 'staff';
+const WRITER = { kind: 'join', name: 'staff' };
+const CUT_OFFSET = 10;
+const END = 20;
 
 function cutAt(timeMs) {
   return { watermarkMs: timeMs, outputs: { [TOPIC]: [CUT_OFFSET] }, table: { topic: TOPIC }, isTableLoaded: true };
@@ -33,28 +35,33 @@ const READERS = {
   async 'a join of tables'(cut) {
     const context = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
     const input = new Input(0, TOPIC, 0, 0);
-    const clock = new UpstreamTable(context, { topic: TOPIC, part: WRITER }, [input]);
-    await clock.poll();
+    const table = new UpstreamTable(context, { topic: TOPIC, part: WRITER }, [input]);
+    await table.poll();
     return async (fetched) => {
       input.accept(fetched);
       await input.drain({ run: () => 'done' });
-      clock.advance();
-      return clock.timeMs;
+      table.advance();
+      return table.timeMs;
     };
   },
 };
 
-test.each(Object.keys(READERS))('%s goes by an old cut only at the end of the topic', async (reader) => {
-  const upTo = (next) => ({ topic: TOPIC, partition: 0, offset: 0, batches: [], next, readableEnd: END });
-  const [newMs, oldMs] = [Date.now(), Date.now() - HOUR_MS];
-  const [withNew, withOld] = [await READERS[reader](cutAt(newMs)), await READERS[reader](cutAt(oldMs))];
-  expect([await withNew(upTo(CUT_OFFSET - 1)), await withNew(upTo(CUT_OFFSET))]).toEqual([0, newMs]);
-  expect([await withOld(upTo(CUT_OFFSET)), await withOld(upTo(END))]).toEqual([0, oldMs]);
-});
+test.each(Object.keys(READERS))(
+  '%s takes its watermark from an old cut only at the end of the topic',
+  async (reader) => {
+    const upTo = (next) => ({ topic: TOPIC, partition: 0, offset: 0, batches: [], next, readableEnd: END });
+    const newMs = Date.now();
+    const oldMs = Date.now() - HOUR_MS;
+    const withNew = await READERS[reader](cutAt(newMs));
+    const withOld = await READERS[reader](cutAt(oldMs));
+    expect([await withNew(upTo(CUT_OFFSET - 1)), await withNew(upTo(CUT_OFFSET))]).toEqual([0, newMs]);
+    expect([await withOld(upTo(CUT_OFFSET)), await withOld(upTo(END))]).toEqual([0, oldMs]);
+  },
+);
 
-test('the cut of a join of tables promises nothing while a change that may be compacted is on its way', () => {
+test('the cut of a join of tables does not count as loaded while a change that may be compacted is pending', () => {
   const nowMs = Date.now();
-  const promises = (pendingMs) => {
+  const isLoaded = (pendingMs) => {
     const table = { topic: TOPIC, loadedAtMs: nowMs - 2 * HOUR_MS, pendingMs };
     const cut = { inputs: {}, outputs: {}, counts: { misses: {} }, watermarkMs: nowMs - HOUR_MS, table };
     const value = JSON.stringify({ version: 1, writtenAtMs: nowMs, tasks: { own: [0], count: 1 }, cut });
@@ -62,5 +69,5 @@ test('the cut of a join of tables promises nothing while a change that may be co
     feed.accept({ offset: 0, next: 1, batches: batchesOf('progress', [{ value }]).map(({ bytes }) => bytes) });
     return tableAtCut(feed.latest.cut, TOPIC).isLoaded;
   };
-  expect([undefined, nowMs - 1000, nowMs - HOUR_MS].map(promises)).toEqual([true, true, false]);
+  expect([undefined, nowMs - 1000, nowMs - HOUR_MS].map(isLoaded)).toEqual([true, true, false]);
 });

@@ -53,7 +53,8 @@ const IN_SQL = {
 
 function randomChange(random) {
   const maybe = (value) => (random(6) ? value : 'NULL');
-  const [company, person] = [() => maybe(random(12)), () => maybe(random(40))];
+  const company = () => maybe(random(12));
+  const person = () => maybe(random(40));
   const columns = [
     [
       'companies',
@@ -77,7 +78,8 @@ function randomChange(random) {
     ],
   ];
   const [table, ids, row] = columns[random(3)];
-  const [id, changed] = [random(ids), Object.keys(row)[random(4)]];
+  const id = random(ids);
+  const changed = Object.keys(row)[random(4)];
   const upsert = `INSERT INTO ${table} (id, ${Object.keys(row)}) VALUES (${id}, ${Object.values(row)}) ON CONFLICT (id) DO UPDATE SET ${changed} = excluded.${changed}`;
   return `DO $$ BEGIN ${random(5) ? upsert : `DELETE FROM ${table} WHERE id = ${id}`}; EXCEPTION WHEN unique_violation OR deadlock_detected THEN END $$`;
 }
@@ -99,7 +101,7 @@ test.each(LOG_KINDS)(
     project.spawn(['run', 'db']);
     const startWorker = () => project.spawn(['run', ...Object.keys(JOINS)]);
     const workers = [startWorker(), startWorker()];
-    // It waits by the joins' own cuts, so a cut that promises too much fails the test too.
+    // The locator goes by the joins' own cuts, so a cut whose watermark is too high fails the test too.
     const deployment = await Deployment.open(loadConfig(project.configFile, project.env), { logger: silent });
     const locator = new LsnLocator(deployment);
     onTestFinished(() => deployment.close());

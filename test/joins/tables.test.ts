@@ -39,7 +39,7 @@ test('a change that the join does not use writes nothing, and one that it does w
   });
 });
 
-test('a parent with very many children is worked off beside other keys, and goes on after a kill', {
+test('a parent with very many children is processed in turns with other keys, and goes on after a kill', {
   timeout: 240_000,
 }, async () => {
   const children = 80_000;
@@ -48,7 +48,8 @@ test('a parent with very many children is worked off beside other keys, and goes
     `INSERT INTO companies VALUES (1, 'Old'), (2, 'Small'); INSERT INTO people SELECT id, 'p', CASE id WHEN 0 THEN 2 ELSE 1 END FROM generate_series(0, ${children}) id`,
   );
   await project.catchUp();
-  const [log, topic] = [await project.log(), project.topic('employed')];
+  const log = await project.log();
+  const topic = project.topic('employed');
   const length = async () => (await log.ranges(topic)).reduce((sum, { end }) => sum + end, 0);
   const before = await length();
   const running = project.spawn(['run']);
@@ -69,7 +70,7 @@ test('a parent with very many children is worked off beside other keys, and goes
   expect([small.value.company, later.length > children / 20]).toEqual(['Smaller', true]);
 });
 
-test('its output is indexed, waited on, looked up and audited like any table', async () => {
+test('the output of a join of tables is indexed, waited on, looked up and audited like any table', async () => {
   const joins = {
     employed: EMPLOYED,
     enriched: { stream: 'events', lookup: { user: { table: 'employed', on: 'userId', fields: '*' } } },
@@ -121,7 +122,7 @@ test('a row whose SQL cannot be computed leaves the output, as a dead letter, un
   expect(await rowsAfter('UPDATE people SET unused = 1')).toEqual({ 1: { ratio: 10 } });
 });
 
-test('by gives an event the row that had the value at its time, as the value passes from row to row', async () => {
+test('a lookup with by gives an event the row that had the value at its time, as the value passes from row to row', async () => {
   const joins = {
     enriched: { stream: 'events', lookup: { user: { table: 'users', on: 'page', by: 'city', fields: ['name'] } } },
   };
@@ -131,9 +132,12 @@ test('by gives an event the row that had the value at its time, as the value pas
     { tables: 'CREATE TABLE users (id bigint PRIMARY KEY, name text, city text UNIQUE)' },
   );
   await project.catchUp();
-  const [random, events, expected] = [seeded(11), [], []];
+  const random = seeded(11);
+  const events = [];
+  const expected = [];
   for (const n of range(150)) {
-    const [id, city] = [random(8), ['', 'a', 'b', 'é'][random(4)]];
+    const id = random(8);
+    const city = ['', 'a', 'b', 'é'][random(4)];
     const move = `UPDATE users SET city = NULL WHERE city = '${city}'; INSERT INTO users VALUES (${id}, 'n${n}', '${city}') ON CONFLICT (id) DO UPDATE SET name = excluded.name, city = excluded.city`;
     await project.sql(random(4) ? move : `DELETE FROM users WHERE id = ${id}`);
     const page = ['', 'a', 'b', 'é'][random(4)];
@@ -149,7 +153,7 @@ test('by gives an event the row that had the value at its time, as the value pas
   });
 });
 
-test('the test driver gives its rows, and a mistake in its config is named', async () => {
+test('the test driver gives the rows of a join of tables, and a mistake in its config is named', async () => {
   const project = await newJoined('embedded', { employed: EMPLOYED });
   const driver = createDriver(project.configFile);
   for (const id of [10, 9, 8]) driver.upsert('people', { id, name: 'p', company_id: 1 });

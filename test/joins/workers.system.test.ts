@@ -17,14 +17,14 @@ async function metric(worker, name) {
     .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
-test('J5: a worker reads only the tail on its own disk, and on an empty one restores, and resumes if cut short', async () => {
+test('a worker reads only the tail on its own disk, and on an empty one restores, and resumes if cut short', async () => {
   const ROWS = 600_000;
   const joins = { enriched: { stream: 'events', lookup: USER_LOOKUP, cache: '2MB' } };
   const project = await newProject('kafka', { joins });
   await fillUsers(project, 1, ROWS);
   await project.catchUp('db');
   const isReady = async (worker) => (await fetch(`${await worker.url()}/v1/ready`)).ok;
-  /** The most that the worker ever says it has left to read, until `isDone`. */
+  /** Gives the largest backlog that the worker reports until `isDone`. */
   const watch = async (worker, isDone) => {
     let most = 0;
     for (let left = 0; !(await isDone(left, most)); most = Math.max(most, left))
@@ -52,17 +52,19 @@ test('J5: a worker reads only the tail on its own disk, and on an empty one rest
   expect(await watch(fourth, () => isReady(fourth))).toBeGreaterThan(ROWS / 2);
 });
 
-test('J6: a worker that is frozen past its session is fenced, and each event appears once', async () => {
+test('a worker that is frozen past its session is fenced, and each event appears once', async () => {
   const project = await newProject('kafka', {
     joins: { enriched: { stream: 'events', lookup: USER_LOOKUP, standbys: 1 } },
   });
   await fillUsers(project, 0, 99);
   await project.catchUp();
   project.spawn(['run', 'db']);
-  const [frozen, other] = [startWorker(project), startWorker(project)];
+  const frozen = startWorker(project);
+  const other = startWorker(project);
   await expect.poll(() => [tasksOf(frozen), tasksOf(other)]).toEqual([2, 2]);
   expect(other.stderr()).toMatch(/keeps \d, \d warm/);
-  let [sent, isSending] = [0, true];
+  let sent = 0;
+  let isSending = true;
   const sending = project.use(async (evert) => {
     for (; isSending; sent += 50) {
       await evert.produce(

@@ -13,7 +13,7 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     [6, 4],
     [10, 10],
   ])(
-    'J4: a stream of %i partitions, hashed with CRC32, finds every row in a table of %i on two workers',
+    'a stream of %i partitions, hashed with CRC32, finds every row in a table of %i on two workers',
     async (streams, tables) => {
       const parts = {
         connectors: connector({ users: { partitions: tables } }),
@@ -41,7 +41,7 @@ describe.each(LOG_KINDS)('on the %s log', (kind) => {
     },
   );
 
-  test('J9: a delete whose tombstone has expired is missed by neither a stored table nor an index', async () => {
+  test('a delete whose tombstone has expired is missed by neither a stored table nor an index', async () => {
     const indexes = { people: { from: 'users', fields: { name: 'text' } } };
     const project = await newProject(kind, {
       connectors: connector({ users: { partitions: 1, history: '1s' } }),

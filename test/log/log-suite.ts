@@ -84,7 +84,7 @@ export function describeLog(kind) {
       expect(await valuesIn(log, topic, [2])).toEqual(['c']);
     });
 
-    test('tells the closing batch where the others ended', async () => {
+    test('gives the closing batch the offsets at which the others ended', async () => {
       const { log, topic, writer, write } = await setUp({ partitions: 2 });
       const cuts = await newTopic(log);
       await write({ partition: 1, value: 'before' });

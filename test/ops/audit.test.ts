@@ -24,7 +24,8 @@ const ALL_EQUAL = { ok: true, found: [], statuses: ['topic equal', 'table equal'
 
 /** Key 1 gets the row of key 2, key 3 a tombstone, and key 9999 a row. */
 async function forgeRecords(project) {
-  const [log, topic] = [await project.log(), project.topic('users')];
+  const log = await project.log();
+  const topic = project.topic('users');
   const value = Buffer.from(
     (await readAll(log, topic, undefined, 'latin1')).find(({ key }) => key === '2').value,
     'latin1',

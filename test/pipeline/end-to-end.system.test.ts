@@ -90,10 +90,10 @@ test.each(LOG_KINDS)(
     await underLoad(world, load, faults);
     await project.catchUp();
 
-    const verdict = await oracle.judge();
-    expect(verdict).toMatchObject({ sent: views, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
-    expect(verdict.unlikeNewest).toBeGreaterThan(views / 10);
-    expect(verdict.ofDeleted).toBeGreaterThan(views / 100);
+    const comparison = await oracle.compare();
+    expect(comparison).toMatchObject({ sent: views, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
+    expect(comparison.unlikeNewest).toBeGreaterThan(views / 10);
+    expect(comparison.ofDeleted).toBeGreaterThan(views / 100);
 
     expect(world.failures).toEqual([]);
     expect(world.answered).toBeGreaterThan(50);

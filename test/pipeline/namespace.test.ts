@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { connector, joined, newProject } from '../support/project.ts';
 
-test('two deployments with the same names share a broker and a database without meeting', async () => {
+test('two deployments with the same names share a broker and a database without interfering', async () => {
   const first = await newProject('kafka');
   await first.sql(
     `CREATE TABLE staff (id bigint PRIMARY KEY, name text); INSERT INTO users VALUES (1, 'user'); INSERT INTO staff VALUES (1, 'staff')`,
@@ -21,7 +21,7 @@ test('two deployments with the same names share a broker and a database without 
   expect([...first.lines, ...second.lines].join()).not.toMatch(/standing by|again/);
 });
 
-test('a deployment does not take a slot that its log has never heard of', async () => {
+test('a deployment does not take a slot that its log has no record of', async () => {
   const project = await newProject('embedded');
   await project.catchUp();
   rmSync(join(project.folder, '.evert'), { recursive: true });

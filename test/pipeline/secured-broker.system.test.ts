@@ -17,7 +17,8 @@ const constantName = (word) =>
 
 /** Its plain listener is for the test itself, which may do anything. */
 async function startSecuredBroker() {
-  const [keystore, secured] = [join(scratchFolder(), 'broker.p12'), `127.0.0.1:${await freePort()}`];
+  const keystore = join(scratchFolder(), 'broker.p12');
+  const secured = `127.0.0.1:${await freePort()}`;
   const keytool = (...args) =>
     execFileSync(
       join(dirname(realpathSync(java())), 'keytool'),

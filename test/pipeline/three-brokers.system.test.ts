@@ -8,7 +8,8 @@ import { batchesOf, newTopic, openTestLog, stockClient, valuesIn } from '../supp
 import { startOracle } from '../support/oracle.ts';
 import { newProject } from '../support/project.ts';
 
-const [PROFILES, VIEWS] = [20_000, 45_000];
+const PROFILES = 20_000;
+const VIEWS = 45_000;
 let servers: Awaited<ReturnType<typeof startBrokers>> = [];
 const addresses = () => servers.map(({ address }) => address);
 
@@ -17,7 +18,7 @@ beforeAll(async () => {
 }, 240_000);
 afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
-test("K2: while a partition's leader moves, every record is stored once", async () => {
+test("while a partition's leader moves, every record is stored once", async () => {
   const log = await openTestLog('kafka', { brokers: addresses() });
   const topic = await newTopic(log, { partitions: 3 });
   const admin = await stockClient('admin', {}, addresses());
@@ -27,7 +28,8 @@ test("K2: while a partition's leader moves, every record is stored once", async 
     );
   expect((await first()).replicas).toHaveLength(3);
   const writer = await log.writer(unique('writer'));
-  const [written, world] = [[], { isMoving: true }];
+  const written = [];
+  const world = { isMoving: true };
   const writing = (async () => {
     while (world.isMoving) {
       const records = range(3).map((partition) => ({ partition, value: `${written.length + partition}` }));
@@ -67,28 +69,39 @@ test('workers are killed, frozen and added, a broker is killed, and the output i
   const workers = range(3).map(startWorker);
   project.spawn(['run', 'members-db']);
   const tasksOf = (worker) => [...worker.stderr().matchAll(/runs tasks ([\d, ]+) of/g)].at(-1)?.[1].split(', ') ?? [];
-  const shareAll = (...numbers) => {
-    const hands = () => numbers.map((number) => tasksOf(workers[number]));
+  const expectTasksOn = (...numbers) => {
+    const assignments = () => numbers.map((number) => tasksOf(workers[number]));
     return expect
-      .poll(() => [hands().flat().sort().join(''), hands().every(({ length }) => length > 1)], { timeout: 120_000 })
+      .poll(() => [assignments().flat().sort().join(''), assignments().every(({ length }) => length > 1)], {
+        timeout: 120_000,
+      })
       .toEqual(['01234567', true]);
   };
-  await shareAll(0, 1, 2);
+  await expectTasksOn(0, 1, 2);
   const world = { isBusy: true, profiles: PROFILES, views: VIEWS, sent: 0, allowed: 0 };
   const load = [sendViews(project, oracle, world), editProfiles(project, 2, world)];
   const faults = [
-    () => workers[0].kill().then(() => shareAll(1, 2)),
-    () => workers.push(startWorker()) && shareAll(1, 2, 3),
-    () => workers[1].child.kill('SIGSTOP') && shareAll(2, 3),
-    () => workers[1].child.kill('SIGCONT') && shareAll(1, 2, 3),
+    () => workers[0].kill().then(() => expectTasksOn(1, 2)),
+    () => {
+      workers.push(startWorker());
+      return expectTasksOn(1, 2, 3);
+    },
+    () => {
+      workers[1].child.kill('SIGSTOP');
+      return expectTasksOn(2, 3);
+    },
+    () => {
+      workers[1].child.kill('SIGCONT');
+      return expectTasksOn(1, 2, 3);
+    },
     () => servers[1].stop(),
-    () => workers[2].kill().then(() => shareAll(1, 3)),
+    () => workers[2].kill().then(() => expectTasksOn(1, 3)),
   ];
   await underLoad(world, load, faults);
   await project.catchUp('enriched-views');
 
-  const verdict = await oracle.judge();
-  expect(verdict).toMatchObject({ sent: VIEWS, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
-  expect(verdict.unlikeNewest).toBeGreaterThan(VIEWS / 10);
+  const comparison = await oracle.compare();
+  expect(comparison).toMatchObject({ sent: VIEWS, missing: 0, doubled: 0, invented: 0, marked: 0, wrong: 0 });
+  expect(comparison.unlikeNewest).toBeGreaterThan(VIEWS / 10);
   expect((await project.status('enriched-views')).counts.joined).toBe(VIEWS);
 });

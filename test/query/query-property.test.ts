@@ -8,7 +8,7 @@ const SEED = Number(process.env.QUERY_SEED ?? 1);
 const QUERIES = Number(process.env.QUERY_COUNT ?? 200);
 
 const whole = (text) => (Number.isSafeInteger(Number(text)) ? Number(text) : text);
-/** From Postgres's text to our JSON, by the type's number. */
+/** These turn Postgres's text into Evert's JSON. The keys are the OIDs of the types. */
 const READERS = {
   16: (text) => text === 't',
   20: whole,
@@ -45,7 +45,7 @@ test(`generated queries give Postgres's rows on SQLite and OpenSearch, whole and
   await project.sql(fill, [JSON.stringify([...rows, { ...rows[0], id: -1 }])]);
   await project.produce(rows.slice(0, 300));
   await project.catchUp();
-  // So that OpenSearch holds the marker of a deleted row, and the series grow after they are built.
+  // After this, OpenSearch holds the marker of a deleted row, and the series grow after they are built.
   await project.sql(`DELETE FROM users WHERE id = -1; SET timezone = 'UTC'`);
   await project.produce(rows.slice(300));
   const server = await serveHere(project);

@@ -65,7 +65,7 @@ test('what is not supported is refused by name, and both back ends count many lo
   };
   const project = await newQueried({ indexes }, { backends });
   project.env.FOLDER = project.folder;
-  // More than a page of the engine's, and closer together than doubles are.
+  // These ids fill more than one of OpenSearch's pages, and lie closer together than doubles do.
   const ids = range(10_500).map((n) => 2n ** 60n + BigInt(n));
   const odd = "'); DROP TABLE documents; --";
   const pages = [odd, 'long '.repeat(2000)];
@@ -97,7 +97,7 @@ test('slow queries leave threads for quick ones, and are stopped when their time
   const { post, rows, pipeline } = await serveHere(project);
   const quick = () => rows('SELECT max(n) FROM views');
   await quick();
-  // Minutes of work.
+  // This query is minutes of work.
   const sql = `SELECT count(*) FROM views WHERE ${range(300)
     .map(() => 'page LIKE $1')
     .join(' OR ')}`;

@@ -24,7 +24,8 @@ test('subscribers get each event once while they come in, across a cutover to Op
   project.configure({ backends: await openSearchBackend(project) });
   const { url, pipeline } = await serveHere(project);
   project.configure({ indexes: { views: { ...VIEWS, backend: 'opensearch' } } });
-  const [random, sent] = [seeded(2), []];
+  const random = seeded(2);
+  const sent = [];
   const send = async () => {
     const views = range(3).map((at) => view(sent.length + at, `page${random(6)}`));
     sent.push(...views);
@@ -114,10 +115,8 @@ test('a result moves as time passes, also in the library, and a client that does
 test('a socket needs the right to query, and a page of this site', async () => {
   const open = await serveHere(await newQueried({ indexes: { views: VIEWS } }));
   const { certificate, key } = newCertificate(scratchFolder());
-  const [server, ca] = [
-    { listen: '127.0.0.1:0', tokens: TOKENS, tls: { cert: certificate, key } },
-    readFileSync(certificate),
-  ];
+  const server = { listen: '127.0.0.1:0', tokens: TOKENS, tls: { cert: certificate, key } };
+  const ca = readFileSync(certificate);
   const { url, stop } = await serveHere(await newQueried({ indexes: { views: VIEWS }, server }));
   for (const one of [open.url, url])
     for (const origin of ['https://example.com', 'http://127.0.0.1:1', 'null'])
@@ -141,7 +140,7 @@ test('a socket needs the right to query, and a page of this site', async () => {
   client.subscribe(1, TOP);
   await client.latest(1).toEqual([]);
 
-  // As Java's client does.
+  // Java's client offers an upgrade to HTTP/2 with an ordinary request.
   const offer = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c' };
   const headers = { ...offer, authorization: `Bearer ${TOKENS.page.token}`, 'content-type': 'application/json' };
   for (const [send, one] of [

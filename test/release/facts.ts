@@ -60,7 +60,10 @@ const WORD_FIELDS = ['kind', 'state', 'status', 'outcome', 'layer', 'action', 'c
 /** These hold the user's own rows and schemas. */
 const USER_FIELDS = ['doc', 'row', 'rows', 'insert', 'output', 'value', 'fields'];
 
-const typeOf = (value) => (value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value);
+function typeOf(value) {
+  if (value === null) return 'null';
+  return Array.isArray(value) ? 'array' : typeof value;
+}
 
 /** The fields of one answer. The items of a list are told apart by their `kind`, since each kind has its own fields. */
 export function addValue(facts, subject, value) {

@@ -25,7 +25,10 @@ function typesOf(file) {
 }
 
 function comparisonOf(names) {
-  const sidesOf = (name) => (SHARED.test(name) ? ['takes', 'gives'] : TAKEN.test(name) ? ['takes'] : ['gives']);
+  const sidesOf = (name) => {
+    if (SHARED.test(name)) return ['takes', 'gives'];
+    return TAKEN.test(name) ? ['takes'] : ['gives'];
+  };
   const claims = names.flatMap((name) =>
     sidesOf(name).map((side) => `NoBreaks<Breaks<Old.${name}, New.${name}, '${side}', '${name}'>>,`),
   );

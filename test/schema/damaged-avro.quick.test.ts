@@ -21,12 +21,14 @@ test('a damaged record is refused, or is one that avsc reads to its last byte, w
       const { json, value } = randomRecord(random);
       const fields = json.fields.filter(() => random(2));
       const added = random(2) ? [] : [{ name: 'added', type: 'int', default: 7 }];
-      const [writer, target] = [schemaOf(json), schemaOf({ ...json, fields: [...fields, ...added] })];
+      const writer = schemaOf(json);
+      const target = schemaOf({ ...json, fields: [...fields, ...added] });
       const project = projection(writer, target);
       const sound = avro.Type.forSchema(structuredClone(json), { wrapUnions: true }).toBuffer(value);
       for (const _ of range(60)) {
         const bytes = damage(sound, random);
-        const [alone, amid] = [new ByteWriter(), new ByteWriter()];
+        const alone = new ByteWriter();
+        const amid = new ByteWriter();
         const padding = Buffer.alloc(16, random(256));
         const isRead = project(Span.of(bytes), alone);
         expect(project(new Span().point(Buffer.concat([padding, bytes, padding]), 16, 16 + bytes.length), amid)).toBe(

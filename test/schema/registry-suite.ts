@@ -22,10 +22,8 @@ export async function servedRegistry() {
 export function describeRegistry(kind) {
   describe(`a registry on ${kind}`, () => {
     async function clients() {
-      const [names, place] = [
-        new Names(unique('test')),
-        kind === 'REST' ? await servedRegistry() : await openTestLog(kind),
-      ];
+      const names = new Names(unique('test'));
+      const place = kind === 'REST' ? await servedRegistry() : await openTestLog(kind);
       return () => (kind === 'REST' ? new OutsideRegistry({ url: place }) : new BuiltInRegistry(place, names));
     }
 

@@ -14,7 +14,8 @@ const MILLIS = { type: 'long', logicalType: 'timestamp-millis' };
 const DECIMAL = { type: 'bytes', logicalType: 'decimal', precision: 6, scale: 2 };
 
 function roundTrip(type, json) {
-  const [schema, out] = [schemaOf(type), new ByteWriter(2)];
+  const schema = schemaOf(type);
+  const out = new ByteWriter(2);
   schema.encode(jsonReader(schema.type)(parseJsonExactly(`{"v": ${json}}`)), out);
   return { hex: out.text('hex'), json: jsonWriter(schema.type)(schema.decode(out)).v };
 }
@@ -62,7 +63,9 @@ test('spliced fields are the bytes that plain avsc gives, and cut-off records ar
     const chosen = json.fields.filter(() => random(2)).toSorted(() => random(3) - 1);
     const target = { ...json, fields: [...chosen, ...(random(4) ? [] : [{ name: 'added', type: 'int', default: 7 }])] };
     const plain = (schema) => avro.Type.forSchema(structuredClone(schema), { wrapUnions: true }).toBuffer(value);
-    const [writer, bytes, out] = [new Schema(JSON.stringify(json)), plain(json), new ByteWriter(1)];
+    const writer = new Schema(JSON.stringify(json));
+    const bytes = plain(json);
+    const out = new ByteWriter(1);
     expect(projection(writer, new Schema(JSON.stringify(target)))(Span.of(bytes), out)).toBe(true);
     expect(out.text('hex')).toBe(plain(target).toString('hex'));
     expect(new RecordLayout(writer.type).locate(new Span().point(bytes, 0, random(bytes.length)))).toBe(false);

@@ -1,5 +1,5 @@
 import { MINUTE_MS, pause } from '../../base/time.ts';
-import { SHARED_INDEX } from './stage.ts';
+import { SHARED_INDEX } from './deployment.ts';
 
 const RECOVERY_MS_MAX = 5 * MINUTE_MS;
 /** A measure is flat if its last third stays within a quarter of its middle third, and this much more. */
@@ -28,7 +28,7 @@ export async function awaitRecovery({ project, steady, machines }, world) {
   await eventually('views to reach their index', async () => (await search(steady, 'views')).total >= wanted);
 }
 
-/** Of the one process that is never killed, and of the connector's slot. */
+/** Measures the one process that is never killed, and the connector's slot. */
 export async function measure({ steady, project }) {
   const [{ walMb }] = await project.sql(`SELECT ((pg_current_wal_lsn() - restart_lsn) / 2 ^ 20)::int AS "walMb"
     FROM pg_replication_slots WHERE plugin = 'pgoutput'`);
@@ -40,7 +40,8 @@ function flatness(samples) {
   if (third === 0) return [[false, 'the run was too short to show a trend']];
   return Object.entries(SLACK).map(([name, slack]) => {
     const median = (some) => some.map((sample) => sample[name]).sort((a, b) => a - b)[some.length >> 1];
-    const [middle, last] = [median(samples.slice(-2 * third, -third)), median(samples.slice(-third))];
+    const middle = median(samples.slice(-2 * third, -third));
+    const last = median(samples.slice(-third));
     return [
       last <= 1.25 * middle + slack,
       `${name}: a median of ${middle} in the middle third, and ${last} in the last`,
@@ -54,7 +55,8 @@ async function operatorFinding({ use, status }, sent) {
   const isThrough = ({ joined, late }) => joined + late >= sent;
   for (const name of ['viewed-together', 'counted']) await eventually(name, () => taken(name).then(isThrough));
   const { rows } = await use((evert) => evert.rows('counted', [], { limit: 10_000 }));
-  const [{ joined }, { late }] = [await taken('viewed-together'), await taken('counted')];
+  const { joined } = await taken('viewed-together');
+  const { late } = await taken('counted');
   const counted = rows.reduce((sum, { value }) => sum + Number(value.views), 0);
   const closed = rows.filter(({ value }) => value.windowClosed).length;
   return [
@@ -82,8 +84,8 @@ export async function* findings({ machines, steady, oracle, project }, world, sa
   const { total } = await search(steady, 'views');
   yield [total === world.sent, `${total} views in the index, of ${world.sent} sent with ${world.retries} retries`];
   yield await operatorFinding(project, world.sent);
-  const verdict = await oracle.judge();
-  const { sent, missing, doubled, invented, marked, wrong, unlikeNewest } = verdict;
+  const comparison = await oracle.compare();
+  const { sent, missing, doubled, invented, marked, wrong, unlikeNewest } = comparison;
   const isRight = sent === world.sent && missing + doubled + invented + marked + wrong === 0 && unlikeNewest > 0;
-  yield [isRight, `the SQL oracle: ${JSON.stringify(verdict)}`];
+  yield [isRight, `the SQL oracle: ${JSON.stringify(comparison)}`];
 }

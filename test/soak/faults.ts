@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { MINUTE_MS, pause } from '../../base/time.ts';
-import { SHARED_INDEX } from './stage.ts';
+import { SHARED_INDEX } from './deployment.ts';
 
-/** Longer than a worker's session, an owner's beat and a request to Kafka may take. */
+/** This outlasts a worker's session, an owner's lease and the time-out of a request to Kafka. */
 const FREEZE_MS = 16_000;
 const DOWN_MS = 3000;
 
@@ -24,7 +24,7 @@ async function replaceIndex({ steady }) {
   for (const step of ['rebuild', 'cutover', 'drop']) await steady.json('index', step, SHARED_INDEX);
 }
 
-/** In this order, since the connector and the index leave the steady machine only when it freezes. */
+/** The order matters, since the connector and the index leave the steady machine only when it freezes. */
 export const FAULTS = {
   'freeze the steady worker': ({ steady }) => steady.freeze(FREEZE_MS),
   'kill the two other workers': ({ cramped, spare }) =>

@@ -12,7 +12,7 @@ import { freeze } from '../../dev/server-process.ts';
 export class Machine {
   /** How often it has ended by itself. */
   exits = 0;
-  /** Set where its data is on a small disk. */
+  /** This is set if its data is on a small disk. */
   disk = undefined;
 
   constructor(name, root, config, port) {

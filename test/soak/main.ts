@@ -8,8 +8,8 @@ import { MINUTE_MS, pause } from '../../base/time.ts';
 import { keepServerFiles } from '../../dev/server-process.ts';
 import { seeded } from '../support/basics.ts';
 import { awaitRecovery, findings, measure } from './checks.ts';
+import { deploy, PROFILES } from './deployment.ts';
 import { FAULTS } from './faults.ts';
-import { PROFILES, setStage } from './stage.ts';
 import { traffic } from './traffic.ts';
 
 const { values } = parseArgs({
@@ -19,7 +19,8 @@ const { values } = parseArgs({
     faults: { type: 'string', default: '' },
   },
 });
-const [minutes, seed] = [Number(values.minutes), Number(values.seed)];
+const minutes = Number(values.minutes);
+const seed = Number(values.seed);
 const faults = Object.entries(FAULTS).filter(([name]) => name.includes(values.faults));
 if (!(minutes > 0) || !Number.isInteger(seed) || faults.length === 0) {
   console.error('usage: npm run soak -- [--minutes 30] [--seed 1] [--faults "part of their names"]');
@@ -34,19 +35,20 @@ keepServerFiles();
 const servers = {};
 const say = (line) => console.log(`${new Date().toISOString().slice(11, 19)} ${line}`);
 
-async function injectFaults(stage, world) {
-  const [random, samples] = [seeded(seed), []];
-  await awaitRecovery(stage, world);
+async function injectFaults(deployment, world) {
+  const random = seeded(seed);
+  const samples = [];
+  await awaitRecovery(deployment, world);
   for (const endMs = Date.now() + minutes * MINUTE_MS; Date.now() < endMs; ) {
     const [name, fault] = faults[samples.length % faults.length];
     await pause(500 + random(3000));
     say(name);
-    await fault(stage);
+    await fault(deployment);
     const overMs = Date.now();
-    await awaitRecovery(stage, world);
+    await awaitRecovery(deployment, world);
     const seconds = ((Date.now() - overMs) / 1000).toFixed(1);
-    await stage.oracle.readSlot();
-    samples.push(await measure(stage));
+    await deployment.oracle.readSlot();
+    samples.push(await measure(deployment));
     say(`  recovered in ${seconds} s, ${JSON.stringify({ views: world.sent, ...samples.at(-1) })}`);
   }
   world.isBusy = false;
@@ -56,16 +58,16 @@ async function injectFaults(stage, world) {
 
 async function soak() {
   say(`starting the servers; the workers' logs are in ${root}`);
-  const stage = await setStage(root, servers);
+  const deployment = await deploy(root, servers);
   const world = { isBusy: true, profiles: PROFILES, sent: 0, retries: 0 };
-  const [samples] = await Promise.all([injectFaults(stage, world), traffic(stage, world, seed)]);
-  await awaitRecovery(stage, world);
+  const [samples] = await Promise.all([injectFaults(deployment, world), traffic(deployment, world, seed)]);
+  await awaitRecovery(deployment, world);
   let hasPassed = true;
-  for await (const [isGood, finding] of findings(stage, world, samples)) {
+  for await (const [isGood, finding] of findings(deployment, world, samples)) {
     say(`${isGood ? 'ok    ' : 'FAILED'} ${finding}`);
     hasPassed &&= isGood;
   }
-  await Promise.all(stage.machines.map((machine) => machine.stop('SIGTERM')));
+  await Promise.all(deployment.machines.map((machine) => machine.stop('SIGTERM')));
   return hasPassed;
 }
 

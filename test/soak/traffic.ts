@@ -22,7 +22,7 @@ async function postViews({ machines, oracle }, world, generator) {
       if (status !== 503 && status !== 429) throw new Error(`${url} answered ${status}: ${JSON.stringify(answer)}`);
       world.retries++;
     }
-    await Promise.all([oracle.noteSent(views), due]);
+    await Promise.all([oracle.recordSent(views), due]);
   }
 }
 
@@ -36,8 +36,8 @@ async function renameCompanies({ project }, world, generator) {
 }
 
 /** Ends once `world.isBusy` is false, and every view that was begun has been accepted. */
-export function traffic(stage, world, seed) {
+export function traffic(deployment, world, seed) {
   return Promise.all(
-    [postViews, keepEditing, renameCompanies].map((work, n) => work(stage, world, new Generator(seed + n))),
+    [postViews, keepEditing, renameCompanies].map((work, n) => work(deployment, world, new Generator(seed + n))),
   );
 }

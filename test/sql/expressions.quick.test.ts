@@ -4,7 +4,7 @@ import { compile } from '../../sql/compile.ts';
 import { parseExpression, parseStatement } from '../../sql/parse.ts';
 import { layout } from './row.ts';
 
-function complaint(work) {
+function errorTextOf(work) {
   try {
     work();
   } catch (error) {
@@ -28,8 +28,8 @@ test.each([
   ['b t', 'is not one expression'],
   ['1; DROP TABLE t', 'anything but one SELECT is not supported'],
   [`${'NOT '.repeat(200)}b`, 'nests more than 100 deep'],
-])('%s is refused before anything runs', (sql, said) => {
-  expect(complaint(() => compile(parseExpression(sql), layout))).toContain(said);
+])('%s is refused before anything runs', (sql, message) => {
+  expect(errorTextOf(() => compile(parseExpression(sql), layout))).toContain(message);
 });
 
 test.each([
@@ -44,5 +44,5 @@ test.each([
   ['LIMIT 1', 'LIMIT'],
   ['UNION SELECT 1', 'UNION, INTERSECT or EXCEPT'],
 ])('a statement with %s is refused by name', (rest, name) => {
-  expect(complaint(() => parseStatement(`SELECT * FROM s ${rest}`))).toContain(`${name} is not supported`);
+  expect(errorTextOf(() => parseStatement(`SELECT * FROM s ${rest}`))).toContain(`${name} is not supported`);
 });

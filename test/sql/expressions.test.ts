@@ -10,7 +10,7 @@ import { range, seeded } from '../support/basics.ts';
 import { postgresUrl } from '../support/servers.ts';
 import { COLUMNS, layout, schema } from './row.ts';
 
-/** By type, the forms of an expression. A letter in braces stands for one of that type. */
+/** These are the forms of an expression of each type. A letter in braces stands for one of that type. */
 const FORMS = {
   I: [
     'i',
@@ -139,7 +139,9 @@ test('generated expressions have the type and the value that Postgres gives them
       (error) => (error.code.startsWith('22') ? 'an error' : Promise.reject(new Error(`${error.message}: ${sql}`))),
     );
     expect(evaluate(sql, row), `${sql} of ${JSON.stringify(row)}`).toEqual(expected);
-    outcomes[expected === 'an error' ? 'errors' : expected.text === null ? 'nulls' : 'values']++;
+    if (expected === 'an error') outcomes.errors++;
+    else if (expected.text === null) outcomes.nulls++;
+    else outcomes.values++;
   }
   expect(Math.min(...Object.values(outcomes))).toBeGreaterThan(100);
 });

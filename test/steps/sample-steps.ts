@@ -21,7 +21,7 @@ export const notAStep = 3;
 
 export const numbered = enrich<Visit, number>(({ page }, { store }) => {
   store.set('visits', (store.get('visits') ?? 0) + 1);
-  if (page === 'secret' && !process.env.STEP_IS_MENDED) throw new Error('cannot take ' + page);
+  if (page === 'secret' && !process.env.STEP_IS_FIXED) throw new Error('cannot take ' + page);
   return { note: String(store.get('visits')) };
 });
 

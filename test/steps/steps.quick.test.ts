@@ -34,7 +34,7 @@ test('events that two sets of steps derive from one each get a document of their
   expect((await project.search('all', '')).hits.map(({ doc }) => doc.page).sort()).toEqual(['a', 'a', 'a/b']);
 });
 
-test('a throw, a loop and a misfit each make a dead letter that leaves no state, and a retry follows the mend', async () => {
+test('a throw, a loop and a misfit each make a dead letter that leaves no state, and a retry succeeds after a fix', async () => {
   const { project } = await withSteps({ run: ['numbered', 'echo', 'typo'], by: 'userId' });
   const events = pages('a', 'secret', 'echo', 'typo', 'b').map((event, n) => ({ ...event, n, at: n, userId: 1 }));
   await project.produce(events);
@@ -49,7 +49,7 @@ test('a throw, a loop and a misfit each make a dead letter that leaves no state,
   expect(project.lines.join()).not.toMatch(/secret|noet/);
 
   await project.cli('dead-letters', 'retry', 'out');
-  await project.spawn(['run', '--until-caught-up'], { env: { STEP_IS_MENDED: '1' } }).ended;
+  await project.spawn(['run', '--until-caught-up'], { env: { STEP_IS_FIXED: '1' } }).ended;
   expect(await notes()).toEqual(['1', '2', '3']);
 });
 
@@ -68,7 +68,7 @@ test('an event waits for all of the timers before it, however many', async () =>
   expect((await drain([{ at: 0 }, { at: 3_600_000 }]))[1].value.note).toBe('3600');
 });
 
-test("state outlasts an edit of the list, a fold's rows one of their schema, and a retry clears a timer's letter", async () => {
+test("state outlasts an edit of the list, a fold's rows one of their schema, and a retry clears a timer's dead letter", async () => {
   const { project } = await withSteps({});
   const counts = [
     { name: 'page', type: 'string' },

@@ -41,9 +41,11 @@ export const upsertOrDelete = (ids) => (random) =>
 
 /** Runs statements from several connections. The result stops them, and gives their number. */
 export function keepWriting(project, statement) {
-  let [isStopped, commits] = [false, 0];
+  let isStopped = false;
+  let commits = 0;
   const writers = range(3).map(async (number) => {
-    const [random, client] = [seeded(number + 1), await connect(project)];
+    const random = seeded(number + 1);
+    const client = await connect(project);
     for (; !isStopped; commits++) await client.query(statement(random)).then(() => pause(1));
   });
   const stop = async () => {

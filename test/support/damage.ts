@@ -2,12 +2,12 @@ import { runInNewContext } from 'node:vm';
 import { range } from './basics.ts';
 
 /** Bytes that mean something to a varint, a length or an escape. */
-const TELLING = [0x00, 0x01, 0x02, 0x09, 0x0a, 0x5c, 0x4e, 0x7f, 0x80, 0xfe, 0xff];
+const SPECIAL_BYTES = [0x00, 0x01, 0x02, 0x09, 0x0a, 0x5c, 0x4e, 0x7f, 0x80, 0xfe, 0xff];
 
 /** A copy that is cut off, or has bytes changed, added or removed. It can come out the same. */
 export function damage(bytes, random) {
   const at = random(bytes.length);
-  const byte = () => (random(2) ? TELLING[random(TELLING.length)] : random(256));
+  const byte = () => (random(2) ? SPECIAL_BYTES[random(SPECIAL_BYTES.length)] : random(256));
   const splice = (removed, added) =>
     Buffer.concat([bytes.subarray(0, at), Buffer.from(added), bytes.subarray(at + removed)]);
   const run = 1 + random(12);

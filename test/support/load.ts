@@ -12,7 +12,7 @@ const VIEWS_A_SEND = 2500;
 /** Half of all edits and views are of these, so that many views fall just before or after an edit. */
 const BUSY_PROFILES = 300;
 export const example = (name) => readFileSync(new URL(`../../examples/linkedin-wvmp/${name}`, import.meta.url), 'utf8');
-/** Its main file alone, without the files that it includes and the page that it serves. */
+/** Gives the example's main file alone, without the files that it includes and the page that it serves. */
 export function exampleConfig() {
   const { include: _include, server: _server, ...config } = parse(example('evert.yaml'));
   return config;
@@ -22,7 +22,8 @@ const someone = (generator, { profiles = PROFILES }) =>
   generator.upTo(generator.upTo(2) === 1 ? BUSY_PROFILES : profiles);
 
 export async function editProfiles(project, seed, world) {
-  const [generator, client] = [new Generator(seed), new pg.Client(project.database.url)];
+  const generator = new Generator(seed);
+  const client = new pg.Client(project.database.url);
   client.on('error', () => undefined); // The next query reports it.
   await client.connect();
   const insert = 'INSERT INTO profiles SELECT * FROM json_populate_record(NULL::profiles, $1) ON CONFLICT DO NOTHING';
@@ -43,7 +44,7 @@ export async function editProfiles(project, seed, world) {
   await client.end();
 }
 
-/** One in ten is up to 20 s late. */
+/** Generates views, of which one in ten is up to 20 s late. */
 export function nextViews(generator, world, count, startMs) {
   return range(count).map((index) => {
     const timestamp = Math.max(startMs, Date.now() - generator.upTo(generator.upTo(10) === 1 ? 20_000 : 100) + 1);
@@ -60,7 +61,7 @@ export function sendViews(project, oracle, world) {
       // The views last as long as the faults do.
       while (world.sent >= world.allowed) await pause(50);
       const views = nextViews(generator, world, VIEWS_A_SEND, startMs);
-      await Promise.all([evert.produce('page-views', views), oracle.noteSent(views), pause(100)]);
+      await Promise.all([evert.produce('page-views', views), oracle.recordSent(views), pause(100)]);
       world.sent += VIEWS_A_SEND;
     }
   });

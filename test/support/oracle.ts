@@ -1,10 +1,10 @@
 // What each view should hold, worked out by Postgres from its own write-ahead log, with no help from Evert's code.
 
-/** `books` runs the oracle's own SQL. It must be another server where the project's is made to crash. */
-export async function startOracle(project, books = project.sql) {
+/** `oracleSql` runs the oracle's own SQL. If the project's Postgres is made to crash, it must use another server. */
+export async function startOracle(project, oracleSql = project.sql) {
   const [{ slot }] = await project.sql('SELECT current_database() AS slot');
   await project.sql(`SELECT pg_create_logical_replication_slot($1, 'test_decoding')`, [slot]);
-  await books(`CREATE UNLOGGED TABLE first_rows (id bigint, title text, company text);
+  await oracleSql(`CREATE UNLOGGED TABLE first_rows (id bigint, title text, company text);
     CREATE UNLOGGED TABLE lines (xid text, data text, position bigint); CREATE INDEX ON lines (xid);
     CREATE UNLOGGED TABLE sent (session text, viewer bigint, at_ms bigint);
     CREATE UNLOGGED TABLE received (session text, title text, company text, is_marked boolean)`);
@@ -12,7 +12,7 @@ export async function startOracle(project, books = project.sql) {
   const insert = async (table, rows) => {
     for (let from = 0; from < rows.length; from += 20_000) {
       const json = JSON.stringify(rows.slice(from, from + 20_000));
-      await books(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
+      await oracleSql(`INSERT INTO ${table} SELECT * FROM json_populate_recordset(NULL::${table}, $1)`, [json]);
     }
   };
   await insert('first_rows', await project.sql('SELECT id, title, company FROM profiles'));
@@ -24,7 +24,9 @@ export async function startOracle(project, books = project.sql) {
       `SELECT xid::text, data FROM pg_logical_slot_get_changes($1, NULL, NULL, 'include-timestamp', 'on') WHERE data NOT LIKE 'BEGIN%'`,
       [slot],
     );
-    const repeated = await books('SELECT DISTINCT xid FROM lines WHERE xid = ANY($1)', [lines.map(({ xid }) => xid)]);
+    const repeated = await oracleSql('SELECT DISTINCT xid FROM lines WHERE xid = ANY($1)', [
+      lines.map(({ xid }) => xid),
+    ]);
     const known = new Set(repeated.map(({ xid }) => xid));
     await insert(
       'lines',
@@ -34,7 +36,7 @@ export async function startOracle(project, books = project.sql) {
 
   /** A change's time is the running maximum of the commit times of rows and of this connector's heartbeats. */
   const buildVersions = (heartbeat) =>
-    books(String.raw`
+    oracleSql(String.raw`
       ANALYZE lines;
       CREATE UNLOGGED TABLE versions AS
       WITH counted AS (
@@ -51,13 +53,13 @@ export async function startOracle(project, books = project.sql) {
 
   return {
     readSlot,
-    noteSent: (views) =>
+    recordSent: (views) =>
       insert(
         'sent',
         views.map(({ sessionId, viewerId, timestamp }) => ({ session: sessionId, viewer: viewerId, at_ms: timestamp })),
       ),
 
-    async judge() {
+    async compare() {
       await project.use(async (evert) => {
         const rows = [];
         for await (const { value, headers } of evert.tail('enriched-views', {
@@ -76,7 +78,7 @@ export async function startOracle(project, books = project.sql) {
       });
       await readSlot();
       await buildVersions((await project.status('members-db')).slot.name);
-      const [verdict] = await books(`
+      const [comparison] = await oracleSql(`
         SELECT count(s.session)::int AS sent, count(*) FILTER (WHERE r.session IS NULL)::int AS missing,
           (SELECT count(*) - count(DISTINCT session) FROM received)::int AS doubled,
           count(*) FILTER (WHERE s.session IS NULL)::int AS invented, count(*) FILTER (WHERE is_marked)::int AS marked,
@@ -86,7 +88,7 @@ export async function startOracle(project, books = project.sql) {
         FROM sent s FULL JOIN received r USING (session)
         LEFT JOIN LATERAL (SELECT * FROM versions WHERE id = s.viewer AND at_ms <= s.at_ms ORDER BY at_ms DESC, position DESC LIMIT 1) v ON true
         LEFT JOIN (SELECT DISTINCT ON (id) * FROM versions ORDER BY id, position DESC) p ON p.id = s.viewer`);
-      return verdict;
+      return comparison;
     },
   };
 }

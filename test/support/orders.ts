@@ -20,7 +20,7 @@ export const ORDER_SCHEMA = {
 };
 export const ORDERS = { schema: 'order.avsc', key: 'shop', time: 'at', id: 'n', partitions: 3, idle: 'forever' };
 
-/** Two a second. Most are seconds behind, and one in fifty up to ten minutes. */
+/** Generates two orders a second. Most are seconds behind, and one in fifty up to ten minutes. */
 export function generateOrders(count, seed = 1) {
   const random = seeded(seed);
   return range(count).map((n) => ({
@@ -116,7 +116,7 @@ export async function expectAggregate(project, name, { by, window = {}, where = 
   return { rows: rows.length, late };
 }
 
-/** As the config has it. */
+/** Gives the config of an aggregate that `expectAggregate` can check. */
 export function declared({ by, window, where, stream = 'orders', partitions }) {
   const spans = window && Object.fromEntries(Object.entries(window).map(([key, ms]) => [key, `${ms}ms`]));
   return { stream, by: by.length > 0 ? by : undefined, window: spans, where, partitions, select: SELECT };

@@ -68,7 +68,7 @@ export async function newProject(kind, parts = {}, { database: shared, tables, r
       project.write('evert.yaml', stringify(content));
     },
 
-    /** Lends the library, on the config as it is now. */
+    /** Opens the library on the config as it stands, and closes it after the work. */
     async use(work) {
       const evert = await open(configFile, { env, logger: (part, line) => project.lines.push(`${part}: ${line}`) });
       return work(evert).finally(() => evert.close());

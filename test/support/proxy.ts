@@ -12,9 +12,9 @@ export async function kafkaProxy(broker) {
     isCut: false,
     /** The next request with this API key gets through, and its connection is cut in place of the reply. */
     loseReplyTo: undefined,
-    /** Is awaited before each whole request goes on. If it gives true, the connection is cut in place of that. */
+    /** It is awaited before each whole request goes on. If it gives true, the connection is cut in place of that. */
     intercept: undefined,
-    /** May change each piece of a reply in place. */
+    /** It may change each piece of a reply in place. */
     rewrite: undefined,
     cut() {
       proxy.isCut = true;
@@ -31,15 +31,18 @@ export async function kafkaProxy(broker) {
       sockets.add(socket);
       socket.on('error', () => undefined).on('close', () => sockets.delete(socket) && other.destroy());
     }
-    let isDoomed = false;
+    let losesReply = false;
     client.setNoDelay(true).on('data', async (chunk) => {
       const apiKey = chunk.length >= 6 && chunk.readInt32BE(0) === chunk.length - 4 ? chunk.readInt16BE(4) : -1;
-      if (apiKey === proxy.loseReplyTo) [isDoomed, proxy.loseReplyTo] = [true, undefined];
+      if (apiKey === proxy.loseReplyTo) {
+        losesReply = true;
+        proxy.loseReplyTo = undefined;
+      }
       if (proxy.intercept && apiKey >= 0 && (await proxy.intercept(apiKey, chunk))) client.destroy();
       else upstream.write(chunk);
     });
     upstream.on('data', (chunk) => {
-      if (isDoomed) return client.destroy();
+      if (losesReply) return client.destroy();
       const at = chunk.indexOf(addressBytes(Number(port)));
       if (at >= 0) addressBytes(server.address().port).copy(chunk, at);
       proxy.rewrite?.(chunk);
@@ -54,9 +57,9 @@ export async function kafkaProxy(broker) {
   return Object.assign(proxy, { address: `${host}:${server.address().port}` });
 }
 
-const NOTICE = Buffer.from('SFATAL\0C57P01\0Mterminating connection due to administrator command\0\0');
+const FATAL_FIELDS = Buffer.from('SFATAL\0C57P01\0Mterminating connection due to administrator command\0\0');
 /** What Postgres sends last to a session that `pg_terminate_backend` ends. */
-export const TERMINATION = Buffer.concat([Buffer.from([0x45, 0, 0, 0, NOTICE.length + 4]), NOTICE]);
+export const TERMINATION = Buffer.concat([Buffer.from([0x45, 0, 0, 0, FATAL_FIELDS.length + 4]), FATAL_FIELDS]);
 
 /**
  * A relay to Postgres, whose URL it gives. `onConnect` gives a function that sees the type of each message from the
@@ -68,8 +71,9 @@ export async function postgresProxy(url, onConnect) {
     const upstream = connect(Number(port), hostname).setNoDelay(true);
     client.on('error', () => undefined).on('close', () => upstream.destroy());
     upstream.on('error', () => undefined).on('close', () => client.end());
-    const lastWords = onConnect();
-    let [statement, unsent] = [undefined, Buffer.alloc(0)];
+    const watchMessage = onConnect();
+    let statement: string | undefined;
+    let unsent = Buffer.alloc(0);
     client.setNoDelay(true).on('data', (chunk) => {
       if (statement === undefined) statement = chunk.includes('replication') ? 'connect to replicate' : 'connect';
       // A query has its text first, and an unnamed prepared statement after an empty name.
@@ -80,10 +84,10 @@ export async function postgresProxy(url, onConnect) {
       unsent = Buffer.concat([unsent, chunk]);
       let end = 0;
       while (end + 5 <= unsent.length && end + 1 + unsent.readInt32BE(end + 1) <= unsent.length) {
-        const words = lastWords(unsent.toString('latin1', end, end + 1), statement);
+        const finalBytes = watchMessage(unsent.toString('latin1', end, end + 1), statement);
         end += 1 + unsent.readInt32BE(end + 1);
-        if (!words) continue;
-        client.end(Buffer.concat([unsent.subarray(0, end), words]));
+        if (!finalBytes) continue;
+        client.end(Buffer.concat([unsent.subarray(0, end), finalBytes]));
         return upstream.destroy();
       }
       client.write(unsent.subarray(0, end));

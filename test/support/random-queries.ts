@@ -90,14 +90,14 @@ export function randomRows(random, count) {
   }));
 }
 
-/** Its ORDER BY leaves no tie. */
+/** Gives a query and its parameters. Its ORDER BY leaves no tie. */
 export function randomQuery(random, rows) {
   const pick = (list) => list[random(list.length)];
   const some = (most, make) => range(1 + random(most)).map(make);
   const params = [];
   const bind = (value) => `$${params.push(value)}`;
-  const given = (value, isText) =>
-    random(3) === 0 ? bind(value) : isText ? `'${value.replaceAll("'", "''")}'` : String(value);
+  const literal = (value, isText) => (isText ? `'${value.replaceAll("'", "''")}'` : String(value));
+  const given = (value, isText) => (random(3) === 0 ? bind(value) : literal(value, isText));
   const valueFor = (field) => {
     if (random(15) === 0) return 'NULL';
     if (FIELDS[field] === 'number' && random(4) === 0) return pick(['1.5', '-0.5', '2 + 3', '1e30', '-1e30', '7.0']);
@@ -114,7 +114,8 @@ export function randomQuery(random, rows) {
   const ordered = ['name', 'city', 'big', 'n', 'price', 'seen', 'at', 'at'];
   const maybeNot = () => pick(['', '', 'NOT ']);
   const test = () => {
-    const [field, any] = [pick(ordered), pick([...ordered, 'ok'])];
+    const field = pick(ordered);
+    const any = pick([...ordered, 'ok']);
     return pick([
       () => `${field} ${pick(['<', '<=', '>', '>='])} ${valueFor(field)}`,
       () => `${valueFor(field)} ${pick(['<', '<=', '>', '>=', '='])} ${field}`,

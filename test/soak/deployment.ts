@@ -25,9 +25,9 @@ const sqlOn = (url) => async (query, values) => {
 };
 
 /** Adds each server to `servers` as soon as it is up, for the caller to stop. */
-export async function setStage(root, servers) {
+export async function deploy(root, servers) {
   servers.postgres = await startPostgres({ checkpoint_timeout: '30s' });
-  servers.books = await startPostgres();
+  servers.oracleDatabase = await startPostgres();
   [servers.kafka] = await startBrokers({ settings: QUICK_FAILOVER });
   servers.opensearch = await startOwnOpenSearch();
 
@@ -54,7 +54,7 @@ export async function setStage(root, servers) {
   const parts = async () => (await use((evert) => evert.status())).parts;
   const status = async (wanted) => (await parts()).find(({ name }) => name === wanted);
   const project = { database: { url }, sql, use, status };
-  const oracle = await startOracle(project, sqlOn(servers.books.address));
+  const oracle = await startOracle(project, sqlOn(servers.oracleDatabase.address));
   await use((evert) => evert.run({ untilCaughtUp: true }));
 
   const movable = (await parts()).flatMap(({ kind, name }) => (kind === 'index' && name !== SHARED_INDEX ? [] : name));

@@ -1,5 +1,5 @@
-// Sizes and time-outs that are no user's choice, but that tests lower: the simulation so that a few rows go where
-// otherwise only millions would, and other tests so that they need not wait a time-out out.
+// Sizes and time-outs that users cannot set, but that tests lower. The simulation lowers the sizes, so that a few rows
+// take the paths that otherwise need millions. Other tests lower a time-out that they would have to wait out.
 import { MINUTE_MS, SECOND_MS } from './time.ts';
 
 export const DEFAULT_TUNING = Object.freeze({
@@ -19,19 +19,17 @@ export const DEFAULT_TUNING = Object.freeze({
   documentsPerWrite: 4000,
   /** Until a generation answers queries its commits are far apart, because each writes every page that has changed. */
   buildCommitEveryMs: 5 * SECOND_MS,
-  /** How often an index's owner checks that the alias names the live generation. */
-  aliasCheckEveryMs: 5 * SECOND_MS,
-  /** How long a generation has, to reach the end that its topic had when a cutover was asked for. */
+  /** How long a cutover waits for its generation to catch up with the topic. */
   cutoverLagWaitMs: 10 * SECOND_MS,
   queryTimeoutMs: 10 * SECOND_MS,
   /** An owner whose last heartbeat is older than this is taken to be dead. */
   leaseTimeoutMs: 10 * SECOND_MS,
   /** A worker that is silent for this long loses its tasks. */
   groupSessionMs: 10 * SECOND_MS,
-  /** How long a wait for a part gives the part above it to start. */
+  /** How long a wait for a part goes on while the connector or stage that it reads is not running. */
   upstreamGraceMs: 4 * SECOND_MS,
+  /** How long a request to Kafka is repeated through lost connections and moved leaders. */
   kafkaRetryForMs: 25 * SECOND_MS,
-  kafkaTransactionTimeoutMs: 30 * SECOND_MS,
   /** How long a WebSocket has to send its token. */
   socketTokenWaitMs: 5 * SECOND_MS,
 });

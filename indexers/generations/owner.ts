@@ -4,8 +4,7 @@ import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
-import { Bell, every } from '../../base/time.ts';
-import { tuning } from '../../base/tuning.ts';
+import { Bell, every, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
@@ -16,6 +15,8 @@ import { whileAligned } from './switching.ts';
 import { type OwnerDependencies, verify } from './verify.ts';
 
 const TICK_MS = 200;
+/** How often the owner checks that the alias names the live generation. */
+const ALIAS_CHECK_EVERY_MS = 5 * SECOND_MS;
 
 type GenerationReport = Generation & { readonly cut: GenerationCut };
 
@@ -81,13 +82,13 @@ export class Owner {
       const hasNewEntries = revision !== this.revision;
       if (hasNewEntries) this.startSupervisors();
       if (state.intent) await this.move(state.intent);
-      else if (hasNewEntries || Date.now() - reconciledAtMs > tuning.aliasCheckEveryMs) {
+      else if (hasNewEntries || Date.now() - reconciledAtMs > ALIAS_CHECK_EVERY_MS) {
         if (hasNewEntries) await this.recordColumns();
         reconciledAtMs = (await this.reconcile()) ? Date.now() : 0;
         this.revision = revision;
         if (hasNewEntries) changed.ring();
       }
-      const waitMs = Math.max(TICK_MS, reconciledAtMs + tuning.aliasCheckEveryMs - Date.now());
+      const waitMs = Math.max(TICK_MS, reconciledAtMs + ALIAS_CHECK_EVERY_MS - Date.now());
       if (revision === generations.revision && !this.tasks.signal.aborted) await changed.wait(waitMs);
     }
   }
@@ -177,7 +178,7 @@ export class Owner {
         if (tasks.signal.aborted) return;
         await generations.record(() => ({ action: 'verified', id, verification }));
       }
-      await this.changed.wait(tuning.aliasCheckEveryMs);
+      await this.changed.wait(ALIAS_CHECK_EVERY_MS);
     }
   }
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { EvertError, hasCode } from '../../base/errors.ts';
-import { tuning } from '../../base/tuning.ts';
+import { SECOND_MS } from '../../base/time.ts';
 import * as format from '../batch-format.ts';
 import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
 import { type Cluster, throwIfFailed } from './cluster.ts';
@@ -9,6 +9,8 @@ import { Coordinator } from './coordinator.ts';
 import { nextEpochRequest } from './epoch-request.ts';
 import { produce } from './produce.ts';
 import { groupBy } from './wire.ts';
+
+const TRANSACTION_TIMEOUT_MS = 30 * SECOND_MS;
 
 /** Makes a transaction depend on its writer's membership of a group. */
 export interface Membership {
@@ -32,7 +34,7 @@ export class KafkaWriter implements Writer {
     const coordinator = new Coordinator(cluster, 'transaction', transactionalId);
     try {
       const { producerId, producerEpoch } = await coordinator.call('start a writer', (broker) =>
-        broker.initProducerId({ transactionalId, transactionTimeout: tuning.kafkaTransactionTimeoutMs }),
+        broker.initProducerId({ transactionalId, transactionTimeout: TRANSACTION_TIMEOUT_MS }),
       );
       return new KafkaWriter(cluster, coordinator, { transactionalId, producerId, producerEpoch }, membership);
     } catch (error) {
@@ -76,9 +78,7 @@ export class KafkaWriter implements Writer {
   private async bumpEpoch(): Promise<void> {
     this.cluster.hasResentRequest = false;
     this.producer = await this.coordinator.ask('begin a transaction', async (connection) => {
-      const { errorCode, producer } = await connection.send(
-        nextEpochRequest(this.producer, tuning.kafkaTransactionTimeoutMs),
-      );
+      const { errorCode, producer } = await connection.send(nextEpochRequest(this.producer, TRANSACTION_TIMEOUT_MS));
       throwIfFailed(errorCode, 'a new epoch');
       return producer;
     });

@@ -14,6 +14,7 @@ import {
   upsertOrDelete,
 } from '../support/capture.ts';
 import { postgresUrl } from '../support/servers.ts';
+import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
 
 describe.each(RELEASES)('on the %s Postgres', (release) => {
   const capture = (tables, options) => newCapture(tables, { release, ...options });
@@ -170,6 +171,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   });
 
   test('changes that rewrite rows silently reach the topic, while it runs and while it is stopped', async () => {
+    tune(FREQUENT_CATALOG_CHECKS);
     const project = await capture(`${BIG_TABLE}; INSERT INTO users SELECT id, id FROM generate_series(2, 50) id`);
     const running = await startRunning(project);
     for (const change of ['ADD COLUMN c int DEFAULT 7', 'ALTER COLUMN v TYPE bigint USING v * 100']) {

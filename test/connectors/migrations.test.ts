@@ -9,6 +9,7 @@ import {
   tableRows,
 } from '../support/capture.ts';
 import { connector, newProject } from '../support/project.ts';
+import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
 
 const TABLE = `CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE users (id int PRIMARY KEY, v int, mood mood, big text);
   INSERT INTO users VALUES (1, 1, 'sad', ${BIG}), (2, 2, 'sad', '')`;
@@ -52,7 +53,8 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   });
 });
 
-test('a running connector notices one such change after another', { timeout: 180_000 }, async () => {
+test('a running connector notices one such change after another', async () => {
+  tune(FREQUENT_CATALOG_CHECKS);
   const project = await newCapture(TABLE, { kind: 'kafka' });
   await startRunning(project);
   for (const [, , change] of [0, 3, 4, 6, 8].map((index) => COPIED_AGAIN[index])) {

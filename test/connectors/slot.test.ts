@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { range } from '../support/basics.ts';
 import { expectTopicToEqualTable, keepWriting, newCapture, refusal, startRunning } from '../support/capture.ts';
 import { LOG_KINDS } from '../support/logs.ts';
+import { SHORT_LEASE, tune } from '../support/tuning.ts';
 
 const SLOTS = 'SELECT * FROM pg_replication_slots WHERE database = current_database()';
 
@@ -58,6 +59,7 @@ test('a dropped publication is a lost slot, and a slot that the log does not kno
 test.each(LOG_KINDS)(
   'on the %s log a second process stands by, and takes over with each change stored once',
   async (kind) => {
+    tune(SHORT_LEASE);
     const project = await newCapture(undefined, { kind });
     await project.sql('INSERT INTO users VALUES (1, 0)');
     const active = await startRunning(project, 'db');

@@ -4,6 +4,7 @@ import { range, scratchFolder } from '../support/basics.ts';
 import { refusal } from '../support/capture.ts';
 import { newCertificate } from '../support/certificate.ts';
 import { aliased, engine, engineProxy, newIndexed } from '../support/indexes.ts';
+import { SHORT_LEASE, tune } from '../support/tuning.ts';
 
 const FIELDS = { name: 'keyword' };
 
@@ -60,7 +61,26 @@ test('items that get 429 are sent again, and the offset moves when all are settl
   expect(await project.ids('')).toEqual(['2', '3', '4', '5']);
 });
 
+test('a cutover is refused while its generation lags, and goes through once that has caught up', async () => {
+  const { proxy, project } = await behindProxy();
+  await project.control('rebuild');
+  await project.sql(`INSERT INTO users VALUES (4, 'd')`);
+  await project.catchUp('db');
+  const full = { status: 429, error: { type: 'rejected_execution_exception' } };
+  proxy.handle = ({ url }, forward) => (url.includes('_bulk') ? { status: 429, body: full } : forward());
+  tune({ cutoverLagWaitMs: 300 });
+  await expect(project.control('cutover')).rejects.toMatchObject(
+    refusal('INDEX_REFUSED', 'generation 2 of people lags'),
+  );
+  expect(await aliased(project)).toEqual(['1']);
+
+  proxy.handle = (_, forward) => forward();
+  tune({ cutoverLagWaitMs: 60_000 });
+  expect(await project.control('cutover')).toMatchObject({ generation: 2, status: 'live' });
+});
+
 test('an owner that stalls in a cutover, and wakes after another generation went live, can neither swap nor drop', async () => {
+  tune(SHORT_LEASE);
   const { proxy, project } = await behindProxy({ kind: 'kafka' });
   for (const _ of range(2)) await project.control('rebuild');
   const stale = project.spawn(['run', 'people', '--config', project.configFile]);

@@ -5,6 +5,7 @@ import { DAY_MS, HOUR_MS, pause } from '../../base/time.ts';
 import { range } from '../support/basics.ts';
 import { hastenCompaction, LOG_KINDS } from '../support/logs.ts';
 import { connector, joined, newProject, USER_LOOKUP } from '../support/project.ts';
+import { tune } from '../support/tuning.ts';
 
 const rename = (project, name) =>
   project.sql('INSERT INTO users VALUES (1, $1) ON CONFLICT (id) DO UPDATE SET name = $1', [name]);
@@ -126,6 +127,7 @@ describe.each(LOG_KINDS)('an event sees the row as it was, on the %s log', (kind
     }
     expect(await project.status('db')).toMatchObject({ state: 'dead' });
     await project.produce([{ n: 2, userId: 1, at: Date.now() }]);
+    tune({ upstreamGraceMs: 500 });
     const { code, stderr } = await project.cli('run', 'enriched', '--until-caught-up');
     expect([code, stderr]).toEqual([1, expect.stringContaining('enriched waits for db, which is not running')]);
   });

@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { scratchFolder, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
+import { tune } from '../support/tuning.ts';
 
 const NOTHING = { standbys: 0, active: [], standby: [], stored: [] };
 
@@ -43,6 +44,23 @@ export function describeGroup(kind) {
       const readableEnd = async () => (await reader.fetch([{ topic, partition: 0, offset: 0 }], 0))[0].readableEnd;
       await expect.poll(readableEnd, { timeout: 20_000 }).toBeGreaterThanOrEqual(end);
       expect([again.active.length, await valuesIn(log, topic)]).toEqual([4, ['alone', 'shared', 'again']]);
+    });
+
+    test("gives a lost member's tasks to the others once its session has run out", async () => {
+      // A broker accepts no session under 6 s unless it is configured to.
+      tune({ groupSessionMs: kind === 'kafka' ? 6000 : 2000 });
+      const folder = scratchFolder();
+      const log = await openTestLog(kind, { folder });
+      const lostLog = await openTestLog(kind, { folder });
+      const subscription = { ...NOTHING, topics: { [await newTopic(log, { partitions: 4 })]: 4 } };
+      const name = unique('group');
+      expect((await lostLog.group(name, `${name}.a`).next(subscription)).active).toEqual([0, 1, 2, 3]);
+      lostLog.close();
+      const survivor = log.group(name, `${name}.b`);
+      onTestFinished(() => survivor.leave());
+      await expect
+        .poll(async () => (await survivor.next(subscription)).active, { interval: 500 })
+        .toEqual([0, 1, 2, 3]);
     });
   });
 }

@@ -13,6 +13,7 @@ import { batchesOf, newTopic, openTestLog, readAll, stockClient, valuesIn } from
 import { newProject } from '../support/project.ts';
 import { kafkaProxy } from '../support/proxy.ts';
 import { kafkaBrokers } from '../support/servers.ts';
+import { tune } from '../support/tuning.ts';
 
 const { pauses } = vi.hoisted(() => ({ pauses: [] }));
 vi.mock('../../base/time.ts', async (original) => {
@@ -100,6 +101,17 @@ test('check and run warn of a broker from 4.3 on, and of no other', async () => 
   ]);
   await project.catchUp();
   expect(project.lines).toContainEqual(expect.stringMatching(/^log: warning: this is Kafka 4.3 or later/));
+});
+
+test('a broker that has gone is tried again for a limited time, and is then reported as unreachable', async () => {
+  const proxy = await kafkaProxy((await kafkaBrokers())[0]);
+  const log = await openTestLog('kafka', { brokers: [proxy.address] });
+  const topic = await newTopic(log);
+  tune({ kafkaRetryForMs: 1000 });
+  proxy.cut();
+  pauses.length = 0;
+  await expect(log.ranges(topic)).rejects.toMatchObject({ code: 'LOG_UNREACHABLE' });
+  expect(pauses).not.toEqual([]);
 });
 
 test('when the reply to a commit is lost, the writer learns the outcome and carries on', async () => {

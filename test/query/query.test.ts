@@ -5,6 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { tuning } from '../../base/tuning.ts';
 import { range } from '../support/basics.ts';
 import { newQueried, serveHere } from '../support/queries.ts';
+import { tune } from '../support/tuning.ts';
 
 const pathOf = (file) => fileURLToPath(new URL(`../../${file}`, import.meta.url));
 const FIELDS = { n: 'number', at: 'time', userId: 'number', page: { type: 'text', facet: true } };
@@ -116,6 +117,9 @@ test('slow queries leave threads for quick ones, and are stopped when their time
   for (const timeUp of limits) timeUp();
   for (const answer of await Promise.all(slow))
     expect(answer).toMatchObject({ status: 503, error: { message: 'index views has not answered in 10 seconds' } });
+  held.mockRestore();
+  tune({ queryTimeoutMs: 200 });
+  expect(await post({ sql, params })).toMatchObject({ status: 503, error: { code: 'INDEX_UNAVAILABLE' } });
   const { all, idle } = pipeline.deployment.backends.sqlite.readers;
   await expect.poll(() => idle.length - all.size).toBe(0);
 });

@@ -10,6 +10,7 @@ import { range, scratchFolder, seeded } from '../support/basics.ts';
 import { newCertificate } from '../support/certificate.ts';
 import { openSearchBackend } from '../support/indexes.ts';
 import { newQueried, openSocket, serveHere } from '../support/queries.ts';
+import { tune } from '../support/tuning.ts';
 
 const VIEWS = { from: 'events', fields: { n: 'number', at: 'time', page: 'keyword' } };
 const TOP = 'SELECT page, count(*) AS views FROM views GROUP BY page ORDER BY views DESC, page LIMIT 3';
@@ -152,6 +153,15 @@ test('a socket needs the right to query, and a page of this site', async () => {
   }
   await stop();
   expect(await client.closed).toBe(1001);
+});
+
+test('a socket that sends no token in time is closed', async () => {
+  tune({ socketTokenWaitMs: 200 });
+  const server = { listen: '127.0.0.1:0', tokens: TOKENS };
+  const { url } = await serveHere(await newQueried({ indexes: { views: VIEWS }, server }));
+  const client = await openSocket(url);
+  expect(await client.closed).toBe(1008);
+  expect(client.messages).toMatchObject([{ type: 'error', error: { code: 'NO_TOKEN' } }]);
 });
 
 test('a page in server.pages follows a query with a token, through a restart, and nothing else there is served', async () => {

@@ -3,8 +3,6 @@ import { tuning } from '../../base/tuning.ts';
 
 /** This is still three heartbeats of a lease, so an owner on a slow machine is not taken for dead. */
 export const SHORT_LEASE = { leaseTimeoutMs: 6000 };
-/** A broker accepts no shorter session unless it is configured to. It is six heartbeats of a member. */
-export const SHORT_SESSION = { groupSessionMs: 6000 };
 export const FREQUENT_CATALOG_CHECKS = { catalogCheckEveryMs: 250 };
 
 /** Sets time-outs until the test ends, in this process and in the commands and threads that it starts afterwards. */

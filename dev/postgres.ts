@@ -33,9 +33,10 @@ export function postgresProgram(name: string, release: PostgresRelease = 'usual'
 }
 
 export async function startPostgres(moreSettings: object = {}, release?: PostgresRelease): Promise<OwnServer> {
+  const initdb = postgresProgram('initdb', release);
   const folder = serverFolder('postgres');
   const initArgs = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
-  execFileSync(postgresProgram('initdb', release), initArgs, { ...SERVER_USER, cwd: folder, stdio: 'pipe' });
+  execFileSync(initdb, initArgs, { ...SERVER_USER, cwd: folder, stdio: 'pipe' });
 
   const port = await freePort();
   const settings = {

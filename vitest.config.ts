@@ -6,7 +6,7 @@ const QUICK = 'test/**/*.quick.test.ts';
 const SYSTEM = 'test/**/*.system.test.ts';
 
 /** These files take longer than their size suggests. */
-const LONGEST = /end-to-end|three-brokers|under-faults|simulation|demo|surface-outputs/;
+const LONGEST = /end-to-end|three-brokers|under-faults|simulation|fingerprints|demo|surface-outputs/;
 
 /** Starts the long files first, so that none of them is left to run alone at the end. */
 class LongestFirst extends BaseSequencer {
@@ -24,6 +24,8 @@ function tier(name: string, include: string, exclude: string[] = []) {
       include: [include],
       exclude,
       provide: { tier: name },
+      // Loading the source anew for each file would take longer than most quick files run.
+      isolate: name !== 'quick',
       // The first test to ask for a server also waits for it to start.
       testTimeout: 180_000,
       hookTimeout: 180_000,

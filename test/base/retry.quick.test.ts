@@ -1,17 +1,22 @@
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { EvertError } from '../../base/errors.ts';
-import { keepTrying, retry } from '../../base/retry.ts';
 import { MINUTE_MS } from '../../base/time.ts';
 
 // A pause takes no real time here. It only moves the clock.
-const clock = vi.hoisted(() => ({ nowMs: 0, pauses: [] }));
-vi.mock('../../base/time.ts', async (original) => ({
+const clock = { nowMs: 0, pauses: [] };
+vi.doMock('../../base/time.ts', async (original) => ({
   ...(await original()),
   pause: async (ms) => {
     clock.pauses.push(ms);
     clock.nowMs += ms;
   },
 }));
+
+// The quick files share their modules, so this one loads its own copies and discards them afterwards.
+vi.resetModules();
+const { EvertError } = await import('../../base/errors.ts');
+const { keepTrying, retry } = await import('../../base/retry.ts');
+vi.doUnmock('../../base/time.ts');
+vi.resetModules();
 
 beforeEach(() => {
   clock.nowMs = 0;

@@ -77,3 +77,5 @@ export async function withSteps(steps, more = {}) {
   };
   return { project, declare, drain };
 }
+
+export const pages = (...names) => names.map((page) => ({ page }));

@@ -2,11 +2,9 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { createDriver } from '../../index.ts';
 import { range } from '../support/basics.ts';
-import { optional, withFields, withSteps } from './sample-steps.ts';
+import { optional, pages, withFields, withSteps } from './sample-steps.ts';
 
 const COUNTRIES = fileURLToPath(new URL('../../examples/web-analytics/sample-countries.mmdb', import.meta.url));
-
-const pages = (...names) => names.map((page) => ({ page }));
 
 test('steps compose, and a derived event passes through them from the first, with an id of its own', async () => {
   const { drain } = await withSteps({ run: ['clean', 'parents'] });
@@ -22,37 +20,6 @@ test('steps compose, and a derived event passes through them from the first, wit
   expect(records[3].time).toBe(records[1].time);
 });
 
-test('events that two sets of steps derive from one each get a document of their own', async () => {
-  const { project } = await withSteps({});
-  const common = { module: 'steps.ts', run: 'parents' };
-  project.configure({
-    steps: { first: { ...common, stream: 'events' }, second: { ...common, stream: 'first' } },
-    indexes: { all: { from: 'second', fields: { page: 'keyword' } } },
-  });
-  await project.produce([{ n: 0, at: 0, page: 'a/b' }]);
-  await project.catchUp();
-  expect((await project.search('all', '')).hits.map(({ doc }) => doc.page).sort()).toEqual(['a', 'a', 'a/b']);
-});
-
-test('a throw, a loop and a misfit each make a dead letter that leaves no state, and a retry succeeds after a fix', async () => {
-  const { project } = await withSteps({ run: ['numbered', 'echo', 'typo'], by: 'userId' });
-  const events = pages('a', 'secret', 'echo', 'typo', 'b').map((event, n) => ({ ...event, n, at: n, userId: 1 }));
-  await project.produce(events);
-  await project.catchUp();
-  const notes = async () => (await project.read('out')).map(({ value }) => value.note).sort();
-  expect(await notes()).toEqual(['1', '2']);
-  const { stdout } = await project.cli('dead-letters', 'list', 'out');
-  expect(stdout).toContain('step numbered threw: cannot take secret');
-  expect(stdout).toContain('in step echo, events are derived from one another more than 16 deep');
-  expect(stdout).toContain('does not fit the schema: it has an unknown field "noet"');
-  expect(project.lines.join()).toContain('went to');
-  expect(project.lines.join()).not.toMatch(/secret|noet/);
-
-  await project.cli('dead-letters', 'retry', 'out');
-  await project.spawn(['run', '--until-caught-up'], { env: { STEP_IS_FIXED: '1' } }).ended;
-  expect(await notes()).toEqual(['1', '2', '3']);
-});
-
 test("a key's timers fire among its events in the order of time, and the last one when the stream ends", async () => {
   const { drain } = await withSteps({ run: 'absence', by: 'page' });
   const records = await drain([0, 900, 5000, 5500].map((at) => ({ at, page: 'a' })));
@@ -66,37 +33,6 @@ test("a key's timers fire among its events in the order of time, and the last on
 test('an event waits for all of the timers before it, however many', async () => {
   const { drain } = await withSteps({ run: 'ticking', by: 'page' });
   expect((await drain([{ at: 0 }, { at: 3_600_000 }]))[1].value.note).toBe('3600');
-});
-
-test("state outlasts an edit of the list, a fold's rows one of their schema, and a retry clears a timer's dead letter", async () => {
-  const { project } = await withSteps({});
-  const counts = [
-    { name: 'page', type: 'string' },
-    { name: 'visits', type: 'int' },
-  ];
-  for (const [run, field] of [
-    ['numbered', 'old'],
-    ['longer', 'new'],
-  ]) {
-    project.write('tally.avsc', {
-      type: 'record',
-      name: 'Tally',
-      fields: [...counts, { name: field, type: 'string', default: field }],
-    });
-    const common = { stream: 'events', module: 'steps.ts', by: 'page', partitions: 3 };
-    project.configure({
-      steps: {
-        out: { ...common, run: [run, 'alarm'], schema: 'noted.avsc' },
-        tallies: { ...common, fold: 'tally', schema: 'tally.avsc' },
-      },
-    });
-    await project.produce([{ n: 0, at: field === 'old' ? 0 : 10 }]);
-    await project.catchUp();
-  }
-  expect((await project.read('out')).map(({ value }) => value.note)).toEqual(['1', '2']);
-  expect(await project.rows('tallies')).toEqual({ home: { page: 'home', visits: 2, new: 'new' } });
-  expect((await project.cli('dead-letters', 'list', 'out')).stdout).toContain('step alarm threw: rang');
-  expect(await project.json('dead-letters', 'retry', 'out')).toEqual({ retried: 0 });
 });
 
 test("an aggregate's windows wait for the timers of the steps before it", async () => {

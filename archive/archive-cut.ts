@@ -1,5 +1,5 @@
 import { EvertError } from '../base/errors.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import type { ReadableLog } from '../log/log.ts';
 import { listSegments, MANIFESTS, readManifest } from './manifests.ts';
 import type { ObjectStore } from './store.ts';

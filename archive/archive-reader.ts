@@ -1,7 +1,7 @@
 import { crc32c } from '@node-rs/crc32';
 import { assertFormat, EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import { Schema } from '../schema/schema.ts';
 import { readContainer } from './container.ts';
 import { envelopeReader, eventSchemaIn, type StoredEnvelope } from './envelope.ts';

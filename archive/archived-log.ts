@@ -1,6 +1,6 @@
 import type { Config } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
-import type { Fetched, Log, PartitionRange, Position, ReadableLog, Reader } from '../log/log.ts';
+import type { Fetched, PartitionRange, Position, ReadableLog, Reader } from '../log/log.ts';
 import { type ArchiveCut, topicIdOf } from './archive-cut.ts';
 import { Backfill } from './backfill.ts';
 import { openObjectStore } from './object-store.ts';
@@ -85,28 +85,4 @@ async function findArchive(
     if (cut?.topic === topic && cut.topicId === (await topicIdOf(context.log, topic))) return { name, cut };
   }
   return undefined;
-}
-
-/** The same context, with a log that reads through an `ArchivedLog` and leaves all else to the real one. */
-export function withArchives(context: PartContext, config: Config): PartContext {
-  if (config.archives.names().length === 0) return context;
-  const archived = new ArchivedLog(context, config);
-  const real = context.log;
-  const log: Log = {
-    ranges: (topic) => archived.ranges(topic),
-    identity: (topic) => archived.identity(topic),
-    reader: () => archived.reader(),
-    ensureTopic: (topic, settings) => real.ensureTopic(topic, settings),
-    inspectTopic: (topic, settings) => real.inspectTopic(topic, settings),
-    writer: (id) => real.writer(id),
-    group: (name, member) => real.group(name, member),
-    deleteTopic: (topic) => real.deleteTopic(topic),
-    append: (batch) => real.append(batch),
-    trim: (topic, offsets) => real.trim(topic, offsets),
-    maintain: (signal) => real.maintain(signal),
-    knownFault: async () => real.knownFault?.(),
-    close: () => real.close(),
-  };
-  // The new context inherits from the old one, so that both have the same metrics.
-  return Object.assign(Object.create(context), { log });
 }

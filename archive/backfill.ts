@@ -1,7 +1,7 @@
 import { ByteWriter, writeInt64 } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import { BASE_OFFSET_AT, BATCH_BYTES_MAX, offsetSpan, seal } from '../log/batch-format.ts';
 import { HEADER, HeaderWriter } from '../log/headers.ts';
 import type { Fetched, Position } from '../log/log.ts';

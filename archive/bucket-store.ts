@@ -1,7 +1,7 @@
 import { paginateListObjectsV2, S3, type S3ServiceException } from '@aws-sdk/client-s3';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { MINUTE_MS, SECOND_MS } from '../base/time.ts';
-import type { Bucket } from '../config/archives.ts';
+import type { Bucket } from '../config/config.ts';
 import type { ObjectStore } from './store.ts';
 
 /** Servers other than Amazon's have no regions, but a request is signed with one. */

@@ -1,5 +1,5 @@
 // Opens the folder or the bucket that an archive's config names.
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import { FolderStore } from './folder-store.ts';
 import type { ObjectStore } from './store.ts';
 

@@ -6,7 +6,7 @@ import { EvertError } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import { every } from '../base/time.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Lease } from '../coordination/lease.ts';
 import { HeaderWriter } from '../log/headers.ts';

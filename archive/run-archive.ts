@@ -5,7 +5,7 @@ import { formatCount } from '../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../base/logger.ts';
 import type { Reading } from '../base/metrics.ts';
 import { DAY_MS, every, pause, SECOND_MS } from '../base/time.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Lease } from '../coordination/lease.ts';
 import type { Names } from '../coordination/names.ts';

@@ -2,7 +2,7 @@ import { crc32c } from '@node-rs/crc32';
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { DAY_MS } from '../base/time.ts';
-import type { ArchiveConfig } from '../config/archives.ts';
+import type { ArchiveConfig } from '../config/config.ts';
 import { findHeader, HEADER, type Headers, HeaderWriter } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { EventStamp, REPLAY_HEADER, SKEWED, type StampRules } from '../schema/event-stamp.ts';

@@ -40,10 +40,15 @@ export class Backoff {
     this.delayMs = Math.min(this.delayMs, delayMs);
   }
 
-  /** Starts the limit and the delays afresh, after the work has made progress. */
-  reset(): void {
+  /** Starts the limit afresh, and lets the delays go on growing. */
+  renewLimit(): void {
     this.attempts = 1;
     this.startedAtMs = Date.now();
+  }
+
+  /** Starts the limit and the delays afresh, after the work has made progress. */
+  reset(): void {
+    this.renewLimit();
     this.delayMs = this.policy.firstDelayMs;
   }
 }

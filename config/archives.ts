@@ -2,14 +2,12 @@
 
 import { resolve } from 'node:path';
 import type { z } from 'zod';
-import type { ArchiveConfig, Bucket, ConfigDraft } from './config.ts';
+import type { ArchiveConfig, ConfigDraft } from './config.ts';
 import { holdsEvents } from './graph.ts';
 import type { archiveSection } from './keys/archives.ts';
 import type { Place } from './place.ts';
 
 type Entry = z.output<typeof archiveSection>;
-
-export type { ArchiveConfig, Bucket };
 
 const S3_ADDRESS = /^s3:\/\/([a-z\d][\w.-]{1,254})((?:\/[^/\p{Cc}]+)*)\/?$/iu;
 

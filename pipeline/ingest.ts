@@ -62,7 +62,7 @@ export class Ingest {
   ) {
     // A restarted server takes the same transactional ids, so opening its writers aborts any transaction that a kill
     // left open.
-    const { seat: slot, lock } = takeFreeSlot((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
+    const { slot, lock } = takeFreeSlot((number) => join(config.dataDirectory, 'locks', `ingest.${number}`));
     const writerId = context.names.internal('produce', digest([context.id, slot]));
     this.slotLock = lock;
     this.logger = context.logger;

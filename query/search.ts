@@ -14,12 +14,12 @@ import {
   type Interval,
   type Scalar,
 } from '../indexers/backends/backend.ts';
-import { zoneNamed } from '../indexers/backends/calendar.ts';
 import { filterValue, isFilterable, isSearched, toObject } from '../indexers/backends/field-values.ts';
 import { HISTOGRAM_BUCKETS_MAX, RESULT_WINDOW_MAX, tooManyBuckets } from '../indexers/backends/limits.ts';
 import { sizeGuard, sizeOf } from '../indexers/backends/result-size.ts';
 import { queryTokens } from '../indexers/backends/tokens.ts';
 import type { JsonObject } from '../schema/to-json.ts';
+import { zoneNamed } from '../sql/time-zones.ts';
 
 const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
 export type Range = Partial<Readonly<Record<(typeof BOUNDS)[number], Scalar>>>;

@@ -10,6 +10,7 @@ import { HEADER, HeaderWriter } from '../log/headers.ts';
 import type { Batch } from '../log/log.ts';
 import { partitionFor } from '../log/partitioner.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
 import { startFrame } from '../schema/frame.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
 import type { TaskState } from '../store/task-state.ts';
@@ -94,16 +95,18 @@ export class Outputs {
     this.result.add(partitionFor(bytes, this.result.partitions), timeMs, bytes, value, headers);
   }
 
-  /** Counts a dead letter. `note` is for the log, so it must not quote the record. */
-  countDeadLetter(note: string): void {
+  /** Counts a record that has been added to `deadLetters`. The reason is for the log, so it must not quote the record. */
+  countRejected(record: RecordCursor, reason: string): void {
     this.options.counts.deadLetters++;
-    this.deadLetterNote ??= note;
+    this.deadLetterNote ??= `the record at ${record.place()} went to ${this.deadLetters.topic}: ${reason}`;
   }
 
+  /** `note` is for the log, so it must not quote a row. */
   addDeadLetter({ key, timeMs, reason, topic }: KeyedFailure, note: string): void {
     const headers = new HeaderWriter().add(HEADER.error, Span.of(reason)).add(HEADER.position, Span.of(topic));
     this.deadLetters.add(0, timeMs, this.key.clear().latin1(key), null, headers);
-    this.countDeadLetter(note);
+    this.options.counts.deadLetters++;
+    this.deadLetterNote ??= note;
   }
 
   /** The note of the first dead letter since the last call. The others are only counted, or they would flood the log. */

@@ -1,9 +1,10 @@
 // Compares rows that lie outside the log, such as in Postgres, a LevelDB or an index, with their topic.
 // Digests are gathered in a temporary file, so memory stays flat.
+
 import { setImmediate } from 'node:timers/promises';
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { type Database, openDatabase, toBuffer } from '../base/sqlite.ts';
-import type { Log } from '../log/log.ts';
+import type { ReadableLog } from '../log/log.ts';
 import { requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import { scan } from '../log/scan.ts';
@@ -55,7 +56,7 @@ const ROWS_PER_PAGE = 20_000;
 
 /** If the copy cannot be read, it returns the reason as a text. */
 export async function compare(
-  log: Log,
+  log: ReadableLog,
   copy: Copy,
   keys: readonly string[] | undefined,
   signal: AbortSignal,

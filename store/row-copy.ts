@@ -33,7 +33,7 @@ export class RowCopy {
   /** LevelDB admits only one process, so each process takes a folder of its own. */
   static async open(context: PartContext, stage: StageConfig, source: string): Promise<RowCopy> {
     const ends = await endOffsets(context.log, stage.topic);
-    const { seat: slot, lock } = takeFreeSlot((number) => `${context.lockPath(stage.part, number)}.rows`);
+    const { slot, lock } = takeFreeSlot((number) => `${context.lockPath(stage.part, number)}.rows`);
     const partitions: PartitionStore[] = [];
     const onDiscard = (reason: string): void => context.logger(stage.name, `restoring its rows: ${reason}`);
     const options = { source, tombstoneMs: TOMBSTONE_MS, keyPrefix: ROW_PREFIX, onDiscard };

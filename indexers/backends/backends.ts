@@ -4,6 +4,7 @@ import type { Config, ModuleConfig } from '../../config/config.ts';
 import { loadConfig } from '../../config/load.ts';
 import { displayPath } from '../../config/read-file.ts';
 import type { PartContext } from '../../coordination/context.ts';
+import type { ReadableLog } from '../../log/log.ts';
 import type { Registry } from '../../schema/registry.ts';
 import type { Backend } from './backend.ts';
 import { SqliteBackend } from './sqlite/sqlite-backend.ts';
@@ -22,6 +23,12 @@ export interface IndexDependencies {
   readonly context: PartContext;
   readonly registry: Registry;
   readonly backends: Backends;
+}
+
+/** What it takes to build a generation, or to compare one with its topic. */
+export interface FollowerDependencies extends IndexDependencies {
+  /** Reads the indexed topics. It may have records that the log has let expire and an archive still holds. */
+  readonly source: ReadableLog;
 }
 
 const REQUIRED_METHODS = ['open', 'checkpoint', 'page', 'drop'] as const;

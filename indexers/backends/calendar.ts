@@ -4,9 +4,6 @@ import { DAY_MS, MINUTE_MS } from '../../base/time.ts';
 import { isFixedUnit, UNIT_MS } from '../../sql/time-units.ts';
 import { INTERVALS } from './backend.ts';
 
-export { bucketStarts, CALENDAR_MICROS } from '../../sql/date-trunc.ts';
-export { zoneNamed } from '../../sql/time-zones.ts';
-
 /** The units that a query can group by. */
 export const BUCKET_UNITS = ['second', ...INTERVALS] as const;
 export type BucketUnit = (typeof BUCKET_UNITS)[number];

@@ -5,7 +5,7 @@ import { LiveCut } from '../../coordination/live-cut.ts';
 import type { WriterCut } from '../../coordination/table-cut.ts';
 import { isConnectorCut, tableAtCut } from '../../coordination/table-cut.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
-import type { Fetched, Log } from '../../log/log.ts';
+import type { Fetched, ReadableLog } from '../../log/log.ts';
 import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import type { Definition } from '../generations/definition.ts';
@@ -30,7 +30,7 @@ export class Boundaries {
   }
 
   /** The newest boundary. Read the cut first and the topic's ends second, or the ends could lie within a transaction. */
-  async first(log: Log): Promise<number[]> {
+  async first(log: ReadableLog): Promise<number[]> {
     const offsets = tableAtCut(await this.cuts?.look(0), this.topic)?.offsets;
     const ends = await endOffsets(log, this.topic);
     return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));

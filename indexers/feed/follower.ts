@@ -17,7 +17,7 @@ import type {
   GenerationWriter,
   Reject,
 } from '../backends/backend.ts';
-import type { IndexDependencies } from '../backends/backends.ts';
+import type { FollowerDependencies } from '../backends/backends.ts';
 import { firstShardKept } from '../backends/time-series.ts';
 import type { Definition } from '../generations/definition.ts';
 import { Boundaries } from './boundaries.ts';
@@ -81,7 +81,7 @@ export class Follower {
   private uncountedSinceMs = 0;
 
   constructor(
-    private readonly dependencies: IndexDependencies,
+    private readonly dependencies: FollowerDependencies,
     private readonly generation: FollowedGeneration,
   ) {
     this.source = new DocumentSource(dependencies.registry, generation.definition);
@@ -99,7 +99,7 @@ export class Follower {
     await this.requireSameTopic();
     const backend = await backends.get(definition.backend);
     await this.open(backend, signal);
-    const reader = context.log.reader();
+    const reader = this.dependencies.source.reader();
     let boundaries: Boundaries | undefined;
     try {
       boundaries = await Boundaries.of(context, definition);
@@ -133,11 +133,11 @@ export class Follower {
 
   private async follow(backend: Backend, reader: Reader, boundaries: Boundaries, signal: AbortSignal): Promise<void> {
     const { topic } = this.generation.definition;
-    const ranges = await requireRanges(this.dependencies.context.log, topic);
+    const ranges = await requireRanges(this.dependencies.source, topic);
     this.starts = ranges.map(({ start }) => start);
     this.offsets = ranges.map(({ start }, partition) => this.checkpoint.offsets[partition] ?? start);
     this.documents = await this.writer.count();
-    let boundary = await boundaries.first(this.dependencies.context.log);
+    let boundary = await boundaries.first(this.dependencies.source);
     let results: Fetched[] = [];
     const isIdleCheckDue = every(IDLE_CHECK_EVERY_MS);
     while (!signal.aborted) {
@@ -281,7 +281,7 @@ export class Follower {
   /** A document's version is its offset, so a back end would mistake the records of a re-created topic for replays. */
   private async requireSameTopic(): Promise<void> {
     const { index, source, definition } = this.generation;
-    if ((await this.dependencies.context.log.identity(definition.topic)) === source) return;
+    if ((await this.dependencies.source.identity(definition.topic)) === source) return;
     const problem = `topic ${definition.topic} has been deleted, re-created or given more partitions`;
     throw new EvertError('TOPIC_MISMATCH', problem, `Run \`evert index rebuild ${index}\`, and cut over.`);
   }

@@ -1,5 +1,5 @@
 import { compare } from '../../store/compare.ts';
-import type { IndexDependencies } from '../backends/backends.ts';
+import type { FollowerDependencies } from '../backends/backends.ts';
 import { generationCopy } from './generation-copy.ts';
 import type { Generation } from './generations.ts';
 import type { ContentCheck } from './verification.ts';
@@ -11,12 +11,12 @@ const hex = (digest: number): string => digest.toString(16).padStart(8, '0');
 
 /** Compares a generation's documents with its topic. Throws if the generation cannot be read. */
 export async function checkContent(
-  dependencies: IndexDependencies,
+  dependencies: FollowerDependencies,
   generation: Generation,
   signal: AbortSignal,
 ): Promise<ContentCheck> {
   const copy = generationCopy(dependencies, generation, signal);
-  const found = await compare(dependencies.context.log, copy, undefined, signal);
+  const found = await compare(dependencies.source, copy, undefined, signal);
   if (typeof found === 'string') throw new Error(found);
   const { position, held, logged, changedSince } = found.totals;
   const backend = await dependencies.backends.get(generation.definition.backend);

@@ -5,7 +5,7 @@ import { keepTrying } from '../../base/retry.ts';
 import { formatSeconds, Pace, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut } from '../../coordination/cuts.ts';
 import { lagBehind } from '../../log/offsets.ts';
-import type { IndexDependencies } from '../backends/backends.ts';
+import type { FollowerDependencies } from '../backends/backends.ts';
 import { Follower } from '../feed/follower.ts';
 import type { Generation } from './generations.ts';
 
@@ -21,7 +21,7 @@ export class Supervisor {
   private readonly progressSamples: { readonly atMs: number; readonly done: number }[] = [];
 
   constructor(
-    private readonly dependencies: IndexDependencies,
+    private readonly dependencies: FollowerDependencies,
     readonly generation: Generation,
   ) {
     this.follower = new Follower(dependencies, generation);

@@ -1,15 +1,16 @@
 // Decides whether a generation is fit to serve: it holds what the log says, and answers what callers have been asking.
+
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { isoTime } from '../../base/time.ts';
-import type { IndexDependencies } from '../backends/backends.ts';
+import type { FollowerDependencies } from '../backends/backends.ts';
 import { checkContent } from './check-content.ts';
 import { checkQueries, type RecentQueries } from './check-queries.ts';
 import type { Generation } from './generations.ts';
 import type { Verification } from './verification.ts';
 
 /** The index's owner runs verifications, so it needs the recent queries too. */
-export interface OwnerDependencies extends IndexDependencies {
+export interface OwnerDependencies extends FollowerDependencies {
   readonly recentQueries: RecentQueries;
 }
 

@@ -1,5 +1,5 @@
 // The hot loop. An Avro record is its fields end to end, so the joined record is the event's bytes and then each row's.
-// Nothing here awaits, reads a clock, or makes an object for a record.
+// Nothing here awaits or reads a clock, and an event that is only looked up and passed on allocates no object.
 
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import type { StreamJoinConfig } from '../../config/config.ts';
@@ -129,7 +129,7 @@ export class Joiner implements RecordHandler {
   private reject(input: number, record: RecordCursor, { reason }: Unreadable): void {
     const { outputs } = this.options;
     this.eventReader.reject(input, record, reason, outputs.deadLetters);
-    outputs.countDeadLetter(`the record at ${record.place()} went to ${outputs.deadLetters.topic}: ${reason}`);
+    outputs.countRejected(record, reason);
   }
 
   private attempt(record: RecordCursor, first: number, nowMs: number): EventOutcome {

@@ -11,10 +11,10 @@ import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, Pace, pollUntil } from '../../base/time.ts';
 import type { ConnectorConfig, TableJoinConfig } from '../../config/config.ts';
 import type { SourceTable } from '../../connectors/catalog/source-table.ts';
+import { beginWithLock } from '../../connectors/catalog/table-lock.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/snapshots/chunk-reader.ts';
 import { awaitWriters } from '../../connectors/snapshots/open-transactions.ts';
-import { pin } from '../../connectors/survey.ts';
 import { type StageCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Output } from '../../joins/table-table/home.ts';
 import { recompute } from '../../joins/table-table/recompute.ts';
@@ -86,7 +86,7 @@ export function rowsInPostgres(
     const reader = new ChunkReader(database, table);
     await awaitWriters(database, table, signal, logProgress);
     for (let start = 0; start < keys.length; start += KEYS_A_CHUNK) {
-      await pin(database, table);
+      await beginWithLock(database, table);
       yield await reader.at(keys.slice(start, start + KEYS_A_CHUNK));
       await database.query(`read ${name}`, 'COMMIT');
     }

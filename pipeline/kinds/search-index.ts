@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { withArchives } from '../../archive/archived-log.ts';
+import { ArchivedLog } from '../../archive/archived-log.ts';
 import { EvertError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/time.ts';
 import type { IndexConfig } from '../../config/config.ts';
@@ -92,7 +92,8 @@ export const indexKind: PartKind<IndexConfig> = {
   run(index, running) {
     const { context, registry, backends, config } = running.deployment;
     const dependencies = {
-      context: withArchives(context, config),
+      context,
+      source: new ArchivedLog(context, config),
       registry,
       backends,
       recentQueries: recentQueriesOf(running.deployment),

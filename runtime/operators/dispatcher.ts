@@ -84,9 +84,7 @@ export class Dispatcher implements RecordHandler {
       if (outcome === 'needs-cut' || outcome === 'needs-commit') return pauseAt(record, outcome);
       if (outcome instanceof Unreadable) {
         eventReader.reject(input, record, fullReason(outcome), outputs.deadLetters);
-        outputs.countDeadLetter(
-          `the record at ${record.place()} went to ${outputs.deadLetters.topic}: ${outcome.reason}`,
-        );
+        outputs.countRejected(record, outcome.reason);
         if (outcome === LATE) counts.late++;
       } else if (outcome !== 'forwarded') counts[outcome]++;
       if (eventReader.isSkewed) counts.marked++;

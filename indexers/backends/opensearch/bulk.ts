@@ -1,13 +1,13 @@
-import { MINUTE_MS, pause, SECOND_MS } from '../../../base/time.ts';
+import type { RetryPolicy } from '../../../base/retry.ts';
+import { Backoff } from '../../../base/retry.ts';
+import { MINUTE_MS, SECOND_MS } from '../../../base/time.ts';
 import type { DocumentChange, GenerationSpec, Reject } from '../backend.ts';
 import { type Body, describeFailure, type EngineClient } from './client.ts';
 import { engineId, sourceWriter } from './mapping.ts';
 
 /** The length is in characters, of up to three bytes each. The smallest hosted engines accept requests of 10 MB. */
 const REQUEST_LENGTH_MAX = 3 * 2 ** 20;
-const RETRY_FOR_MS = MINUTE_MS;
-const BACKOFF_MS_MIN = 50;
-const BACKOFF_MS_MAX = 5 * SECOND_MS;
+const WHILE_BUSY: RetryPolicy = { forMs: MINUTE_MS, firstDelayMs: 50, delayMsMax: 5 * SECOND_MS };
 const WHAT = 'write documents';
 
 /** Writes documents so that a repeat, or a late copy, changes nothing: the offset is the version. */
@@ -26,8 +26,7 @@ export class BulkWriter {
   async write(alias: string, documents: readonly DocumentChange[]): Promise<Reject[]> {
     const rejects: Reject[] = [];
     let left = documents;
-    let backoffMs = BACKOFF_MS_MIN;
-    let deadlineMs = Date.now() + RETRY_FOR_MS;
+    const backoff = new Backoff(WHILE_BUSY);
     while (left.length > 0) {
       const { items, retryable } = await this.send(alias, left);
       const unsettled: DocumentChange[] = [];
@@ -43,11 +42,11 @@ export class BulkWriter {
         // A conflict, 409, only says that the engine has a later version already.
         else if (status >= 300 && status !== 409) throw this.client.failure(WHAT, status, describeFailure(error));
       }
-      if (unsettled.length < items.length) deadlineMs = Date.now() + RETRY_FOR_MS;
-      if (retryable && Date.now() > deadlineMs)
-        throw this.client.failure(WHAT, retryable.status, describeFailure(retryable.error));
-      if (retryable) await pause(backoffMs, this.signal);
-      backoffMs = retryable ? Math.min(BACKOFF_MS_MAX, 2 * backoffMs) : BACKOFF_MS_MIN;
+      // An engine that takes some documents is slow and not stuck, so it gets more time, but no shorter waits.
+      if (unsettled.length < items.length) backoff.renewLimit();
+      if (!retryable) backoff.reset();
+      else if (backoff.isExhausted) throw this.client.failure(WHAT, retryable.status, describeFailure(retryable.error));
+      else await backoff.wait(this.signal);
       left = [...unsettled, ...left.slice(items.length)];
     }
     return rejects;

@@ -4,8 +4,9 @@
 
 import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
+import { bucketStarts } from '../../../sql/date-trunc.ts';
 import type { FilterValue, IndexField } from '../backend.ts';
-import { bucketStarts, slotMsOf } from '../calendar.ts';
+import { slotMsOf } from '../calendar.ts';
 import { compareValues, sumOrAverage } from '../groups.ts';
 import { RESULT_SIZE_MAX, sizeGuard } from '../result-size.ts';
 import { fieldAt, type Group, type Grouping, type Key, type Measure } from '../selection.ts';

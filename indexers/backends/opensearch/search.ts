@@ -1,6 +1,7 @@
 // Writes a search as the engine's JSON, and reads the answer. Users' text is only ever a value in the JSON.
+
+import { CALENDAR_MICROS } from '../../../sql/date-trunc.ts';
 import type { BackendAnswer, BackendSearch, GenerationSpec, IndexField, StoredDocument } from '../backend.ts';
-import { CALENDAR_MICROS } from '../calendar.ts';
 import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
 import { conditionOf } from '../selection.ts';
 import type { Body } from './client.ts';

@@ -1,6 +1,8 @@
 // Answers a search with SQL over a generation's tables.
+
+import { bucketStarts, CALENDAR_MICROS } from '../../../sql/date-trunc.ts';
 import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
-import { bucketStarts, CALENDAR_MICROS, slotMsOf } from '../calendar.ts';
+import { slotMsOf } from '../calendar.ts';
 import { isSearched } from '../field-values.ts';
 import { sizeGuard } from '../result-size.ts';
 import { conditionOf } from '../selection.ts';

@@ -1,6 +1,8 @@
 // Selects a query's rows or groups with SQL over a generation's tables.
+
+import { bucketStarts } from '../../../sql/date-trunc.ts';
 import type { FilterValue, IndexField, StoredDocument } from '../backend.ts';
-import { bucketStarts, slotMsOf } from '../calendar.ts';
+import { slotMsOf } from '../calendar.ts';
 import { chooseGroups, sumOrAverage } from '../groups.ts';
 import {
   fieldAt,

@@ -2,7 +2,7 @@ import { EvertError } from '../base/errors.ts';
 import type { ArchiveConfig } from '../config/config.ts';
 import type { ReadableLog } from '../log/log.ts';
 import { listSegments, MANIFESTS, readManifest } from './manifests.ts';
-import type { ObjectStore } from './store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 export interface ArchiveCounts {
   readonly events: number;
@@ -44,7 +44,7 @@ export async function assertSameTopic(log: ReadableLog, { name, from }: ArchiveC
 }
 
 /** The cut says how far the archive is, so the store must hold the cut's manifest, and no other archive. */
-export async function assertOwnPlace(
+export async function assertOwnStore(
   store: ObjectStore,
   archive: ArchiveConfig,
   cut: ArchiveCut | undefined,

@@ -14,7 +14,7 @@ import {
   readManifest,
   type Segment,
 } from './manifests.ts';
-import { mapConcurrently, type ObjectStore } from './store.ts';
+import { mapConcurrently, type ObjectStore } from './object-store.ts';
 
 /** What the records of a file have in common. */
 export interface Origin {

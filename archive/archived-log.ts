@@ -3,7 +3,7 @@ import type { PartContext } from '../coordination/context.ts';
 import type { Fetched, PartitionRange, Position, ReadableLog, Reader } from '../log/log.ts';
 import { type ArchiveCut, topicIdOf } from './archive-cut.ts';
 import { Backfill } from './backfill.ts';
-import { openObjectStore } from './object-store.ts';
+import { openObjectStore } from './open-store.ts';
 
 /** Reads the log as if each archived topic still had the records that retention has removed, at their own offsets. */
 export class ArchivedLog implements ReadableLog {

@@ -12,7 +12,7 @@ import type { ArchiveCut } from './archive-cut.ts';
 import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { listSegments, type Manifest, type Segment } from './manifests.ts';
-import type { ObjectStore } from './store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 /** Answers one reader's fetches of one topic's expired offsets, from that topic's archive. */
 export class Backfill {

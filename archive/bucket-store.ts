@@ -2,7 +2,7 @@ import { paginateListObjectsV2, S3, type S3ServiceException } from '@aws-sdk/cli
 import { EvertError, messageOf } from '../base/errors.ts';
 import { MINUTE_MS, SECOND_MS } from '../base/time.ts';
 import type { Bucket } from '../config/config.ts';
-import type { ObjectStore } from './store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 /** Servers other than Amazon's have no regions, but a request is signed with one. */
 const ANY_REGION = 'us-east-1';

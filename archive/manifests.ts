@@ -1,7 +1,7 @@
 // An archive grows by segments. The manifest of each names its files, and the offsets that they cover.
 import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS } from '../base/time.ts';
-import type { ObjectStore } from './store.ts';
+import type { ObjectStore } from './object-store.ts';
 
 export const ARCHIVE_FORMAT = 1;
 export const MANIFESTS = '_evert/manifests';

@@ -17,8 +17,8 @@ import type { Schema } from '../schema/schema.ts';
 import { type ArchivedRecord, ArchiveReader } from './archive-reader.ts';
 import { restoreHeaders } from './envelope.ts';
 import { type FileEntry, listSegments, type Segment } from './manifests.ts';
-import { withObjectStore } from './object-store.ts';
-import { mapConcurrently, type ObjectStore } from './store.ts';
+import { mapConcurrently, type ObjectStore } from './object-store.ts';
+import { withObjectStore } from './open-store.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
 /** A cut remembers this many replays that were interrupted, and forgets the oldest. */
@@ -162,7 +162,7 @@ class Replay {
       // JSON goes back as it came, with any fields that the schema lacks.
       encoder.addRecord(body, timeMs, headers, key, encoder.stream === archive.from ? raw : null);
       this.position = { number, partition, offset, events: this.position.events + 1 };
-      if (encoder.outbox.sizeBytes >= COMMIT_BYTES) await this.commit(this.position);
+      if (encoder.builder.sizeBytes >= COMMIT_BYTES) await this.commit(this.position);
     }
     this.lease.signal.throwIfAborted();
   }
@@ -190,7 +190,7 @@ class Replay {
       assert(position.events > (lease.cut?.[job]?.events ?? 0), "a replay's position must move forward");
       cut[job] = position;
     }
-    await lease.commit(this.encoder.outbox.take(), () => cut);
+    await lease.commit(this.encoder.builder.take(), () => cut);
     if (this.isReportDue()) this.log(`${formatCount(this.position.events)} events replayed so far`);
   }
 

@@ -13,14 +13,14 @@ import { FETCH_WAIT_MS, type Fetched, type TopicSettings } from '../log/log.ts';
 import { endOffsets, furthest, lagBehind, positionsOf, startOffsets } from '../log/offsets.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import { fetchPatiently } from '../log/scan.ts';
+import { longPoll } from '../log/scan.ts';
 import type { Registry } from '../schema/registry.ts';
-import { type ArchiveCut, assertOwnPlace, assertSameTopic, topicIdOf } from './archive-cut.ts';
+import { type ArchiveCut, assertOwnStore, assertSameTopic, topicIdOf } from './archive-cut.ts';
 import { ARCHIVE_FORMAT, type Manifest, manifestName } from './manifests.ts';
-import { withObjectStore } from './object-store.ts';
+import type { ObjectStore } from './object-store.ts';
+import { withObjectStore } from './open-store.ts';
 import { SegmentBuilder } from './segment-builder.ts';
 import { publishSegment, stageSegment, sweepStaging } from './staging.ts';
-import type { ObjectStore } from './store.ts';
 
 const INSPECT_EVERY_MS = 4 * SECOND_MS;
 /** An archive that has caught up waits this long, so that a trickle of records takes fewer fetches. */
@@ -39,7 +39,7 @@ export function flushesTopic(names: Names, archive: string): string {
 /**
  * Asks the archive's owner, in whichever process, to write all that its topic holds now without waiting for `every`.
  */
-export async function askToFlush({ log, names }: PartContext, { name }: ArchiveConfig): Promise<void> {
+export async function sendFlushRequest({ log, names }: PartContext, { name }: ArchiveConfig): Promise<void> {
   await log.ensureTopic(flushesTopic(names, name), FLUSHES_SETTINGS);
   await log.append(jsonBatch(flushesTopic(names, name), '', { version: ARCHIVE_FORMAT }));
 }
@@ -117,7 +117,7 @@ class Archiver {
         if (isInspectionDue()) await this.inspect();
         if (lagBehind(this.offsets, this.ends) === 0) await pause(LINGER_MS, signal);
         const positions = [...positionsOf(this.cut.topic, this.offsets), flushes];
-        for (const fetched of await fetchPatiently(reader, positions, signal, FETCH_WAIT_MS)) {
+        for (const fetched of await longPoll(reader, positions, signal, FETCH_WAIT_MS)) {
           if (fetched.topic !== topic) {
             await this.take(fetched);
           } else if (fetched.next > flushes.offset) {
@@ -150,7 +150,7 @@ class Archiver {
   private async recover(): Promise<void> {
     if (!this.lease.cut) return this.write();
     if (this.cut.staged) return this.finish();
-    await assertOwnPlace(this.store, this.archive, this.cut);
+    await assertOwnStore(this.store, this.archive, this.cut);
   }
 
   /** Takes on partitions that have been added, and returns the topic's ends. */
@@ -203,7 +203,7 @@ class Archiver {
   private async write(): Promise<void> {
     const { context, store, archive, cut } = this;
     await assertSameTopic(context.log, archive, cut);
-    await assertOwnPlace(store, archive, this.lease.cut);
+    await assertOwnStore(store, archive, this.lease.cut);
     // A skipped number shows readers that records were lost before this segment.
     const number = cut.number + (this.lostOffsets > 0 ? 2 : 1);
     const packed = await this.builder.take(number);

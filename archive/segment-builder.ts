@@ -15,7 +15,7 @@ import { jsonValueReader, type ValueReader, valueReader } from '../schema/value-
 import { ContainerWriter } from './container.ts';
 import { envelopeSchema, writeEnvelope } from './envelope.ts';
 import { ARCHIVE_FORMAT, type FileEntry, numberText } from './manifests.ts';
-import { mapConcurrently } from './store.ts';
+import { mapConcurrently } from './object-store.ts';
 import { type TextCheck, textCheck } from './text-check.ts';
 
 /** A segment is bounded, because its writer and its readers hold all of it in memory. */

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import type { ArchiveCut } from './archive-cut.ts';
 import { MANIFESTS, type Manifest, numberText, readManifest } from './manifests.ts';
-import { mapConcurrently, type ObjectStore } from './store.ts';
+import { mapConcurrently, type ObjectStore } from './object-store.ts';
 
 const STAGING = '_evert/staging';
 

@@ -24,7 +24,7 @@ export async function pollUntil<T>(ask: () => Promise<T | undefined>, signal: Ab
 }
 
 /** Rejects with `timeoutError` after `limitMs`, or when `signal` aborts, even if the work ignores its own signal. */
-export function inTime<Result>(
+export function withTimeout<Result>(
   limitMs: number,
   timeoutError: () => Error,
   signal: AbortSignal | undefined,
@@ -69,28 +69,28 @@ export function formatSeconds(seconds: number): string {
 }
 
 /** A rate limiter. It allows no burst to make up for time that was lost. */
-export class Pace {
+export class RateLimiter {
   private nextMs = Date.now();
 
   constructor(private readonly perSecond = Infinity) {}
 
   /** How much may be done in one go, so that the work is spread over each second. */
-  get portion(): number {
+  get batchSize(): number {
     return Math.ceil(this.perSecond / 4);
   }
 
   /** Waits for as long as the rate requires, after `count` units of work have been done. */
-  async after(count: number, signal: AbortSignal): Promise<void> {
+  async throttle(count: number, signal: AbortSignal): Promise<void> {
     this.nextMs = Math.max(Date.now(), this.nextMs + (count * SECOND_MS) / this.perSecond);
     if (this.nextMs > Date.now()) await pause(this.nextMs - Date.now(), signal);
   }
 }
 
 /** A condition variable: `ring` wakes all who are in `wait`, and is not remembered for those who come later. */
-export class Bell {
+export class Notifier {
   private readonly sleepers = new Set<() => void>();
 
-  ring(): void {
+  notifyAll(): void {
     for (const wake of this.sleepers) wake();
   }
 

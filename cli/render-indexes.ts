@@ -1,4 +1,5 @@
-// The results of the commands for indexes, as text. Ids and values are printed as JSON, so that none acts on the terminal.
+// The results of the commands for indexes, as text. Ids and values are printed as JSON, so that none acts on the
+// terminal.
 
 import { formatCount } from '../base/format.ts';
 import { describeBuild } from '../indexers/generations/supervisor.ts';

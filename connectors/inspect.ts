@@ -5,7 +5,7 @@ import type { PartContext } from '../coordination/context.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
-import { describeSome, noting, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
+import { collectProblem, describeSome, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
 import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
@@ -38,15 +38,17 @@ export function inspectConnector(
     const problems = serverProblems(server, !state);
     if (server.isStandby) return { tables: [], outboxes: [], problems, warnings: [] };
     if (problems.length === 0)
-      await noting(problems, () => Database.use(config.url, { replication: 'database' }, async () => undefined));
+      await collectProblem(problems, () =>
+        Database.use(config.url, { replication: 'database' }, async () => undefined),
+      );
     const { tables, outboxes } = await describeSome(database, config, problems);
     for (const table of tables)
-      await noting(problems, () => assertCompatible(registry, table.config, table.encoder.schema));
+      await collectProblem(problems, () => assertCompatible(registry, table.config, table.encoder.schema));
     if (tables.length + outboxes.length === config.tables.length + config.outboxes.length)
-      await noting(problems, () => slot.publication.plan([...tables, ...outboxes]));
+      await collectProblem(problems, () => slot.publication.plan([...tables, ...outboxes]));
     const latest = await context.feed<CaptureCut>(config).refresh(context.log);
     // A running connector moves the slot on after we have read its cut, and the slot would then seem lost.
-    if (!context.hasOwner(config, latest)) await noting(problems, () => slot.assertFits(latest?.cut));
+    if (!context.hasOwner(config, latest)) await collectProblem(problems, () => slot.assertFits(latest?.cut));
     const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED_SLOT_WARNING];
     return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });

@@ -35,7 +35,9 @@ export interface ConnectorCut {
   readonly timeMs: number;
   /** The key is the table's topic. */
   readonly tables: Readonly<Record<string, TableCut>>;
-  /** A commit within a Postgres transaction says here where it ended. The rest of the cut is that of the last whole one. */
+  /**
+   * A commit within a Postgres transaction says here where it ended. The rest of the cut is that of the last whole one.
+   */
   readonly resume?: { readonly commitLsn: string; readonly changes: number };
 }
 

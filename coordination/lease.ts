@@ -135,7 +135,8 @@ export class Lease<Cut> {
       await lease.settle();
     } catch (error) {
       const refusal = await lease.release(error);
-      // A replaced owner may take its successor's work for damage. If it is fenced, that is the real cause, so it stands by.
+      // A replaced owner may take its successor's work for damage. If it is fenced, that is the real cause, so it
+      // stands by.
       throw isTransient(refusal) && !isTransient(error) ? refusal : error;
     }
     await lease.release();

@@ -5,7 +5,10 @@ import type { ProgressFeed } from './progress.ts';
 /** After a longer silence it is cheaper to look back from the end than to read what came between. */
 const READ_ON_MS = 5 * SECOND_MS;
 
-/** A part's newest cut, for those who ask often. It costs nothing between polls, and callers share one that is under way. */
+/**
+ * A part's newest cut, for those who ask often. It costs nothing between polls, and callers share one that is under
+ * way.
+ */
 export class LiveCut<Cut> {
   private readonly reader: Reader;
   private polling: Promise<Cut | undefined> | undefined;
@@ -19,7 +22,7 @@ export class LiveCut<Cut> {
   }
 
   /** Waits up to this long for a new record, if there is none. */
-  look(waitMs: number): Promise<Cut | undefined> {
+  poll(waitMs: number): Promise<Cut | undefined> {
     this.polling ??= this.read(waitMs).finally(() => {
       this.polling = undefined;
     });

@@ -2,7 +2,9 @@
 export class Names {
   constructor(readonly namespace: string | undefined) {}
 
-  /** The names of another deployment. An empty namespace means one that has none, and undefined means this deployment. */
+  /**
+   * The names of another deployment. An empty namespace means one that has none, and undefined means this deployment.
+   */
   of(namespace: string | undefined): Names {
     return namespace === undefined ? this : new Names(namespace || undefined);
   }

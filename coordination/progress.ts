@@ -18,7 +18,9 @@ export const PROGRESS_SETTINGS: TopicSettings = {
 };
 
 export interface PartName {
-  /** Every stage is a `join` here. `retry` sends a stage's dead letters through again, and `replay` an archive's events. */
+  /**
+   * Every stage is a `join` here. `retry` sends a stage's dead letters through again, and `replay` an archive's events.
+   */
   readonly kind: 'connector' | 'join' | 'archive' | 'index' | 'retry' | 'replay';
   readonly name: string;
   /** Each version of a stage is a part of its own. */
@@ -103,7 +105,9 @@ export class ProgressFeed<Cut> {
     return this.latestOffset >= offset;
   }
 
-  /** Yields the newest record from an offset or from now on, and again when it is replaced or half a second has passed. */
+  /**
+   * Yields the newest record from an offset or from now on, and again when it is replaced or half a second has passed.
+   */
   async *watch(log: Log, signal: AbortSignal, from?: number): AsyncGenerator<Progress<Cut> | undefined> {
     await log.ensureTopic(this.topic, PROGRESS_SETTINGS);
     this.offset = from ?? (await endOffsets(log, this.topic))[0] ?? 0;

@@ -69,7 +69,9 @@ interface AtOffset {
   readonly offset: number;
 }
 
-/** Follows the progress of a stage, where each worker reports on its own tasks. `latest` merges all of their records. */
+/**
+ * Follows the progress of a stage, where each worker reports on its own tasks. `latest` merges all of their records.
+ */
 export class StageFeed extends ProgressFeed<MergedStageCut> {
   private readonly byTask: (AtOffset | undefined)[] = [];
   private newest: AtOffset | undefined;

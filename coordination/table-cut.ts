@@ -1,4 +1,5 @@
-// What the reader of a table may rely on. A connector and a stage both write tables, and their cuts have different forms.
+// What the reader of a table may rely on. A connector and a stage both write tables, and their cuts have different
+// forms.
 
 import { FOREVER_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';

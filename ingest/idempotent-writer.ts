@@ -17,7 +17,7 @@ export interface KeyedRequest extends IngestRequest {
 }
 
 /** The outcome of a request. A conflict means that another body has been stored under its key. */
-export type Fate = 'stored' | 'duplicate' | 'conflict';
+export type StoreOutcome = 'stored' | 'duplicate' | 'conflict';
 
 /** It lasts from the opening of a writer to its first failure. */
 interface WriterEpoch {
@@ -50,8 +50,8 @@ export class IdempotentWriter {
   }
 
   /** Calls must not overlap. */
-  store(requests: readonly KeyedRequest[]): Promise<Fate[]> {
-    const attempt = (): Promise<Fate[]> =>
+  store(requests: readonly KeyedRequest[]): Promise<StoreOutcome[]> {
+    const attempt = (): Promise<StoreOutcome[]> =>
       this.attempt(requests).catch((error: unknown) => {
         // A reservation holds for one epoch of the writer, so a failure must end that epoch.
         this.close();
@@ -76,7 +76,7 @@ export class IdempotentWriter {
     return this.epoch;
   }
 
-  private async attempt(requests: readonly KeyedRequest[]): Promise<Fate[]> {
+  private async attempt(requests: readonly KeyedRequest[]): Promise<StoreOutcome[]> {
     const { receipts } = this;
     const { log } = this.context;
     const { writer, holder } = await this.begin();
@@ -87,7 +87,7 @@ export class IdempotentWriter {
     if (rivals.size > 0) await receipts.refresh();
 
     const storing = new Map<string, string>();
-    const outcomes = requests.map(({ key, fingerprint }): Fate => {
+    const outcomes = requests.map(({ key, fingerprint }): StoreOutcome => {
       const earlier = receipts.fingerprintOf(key) ?? storing.get(key);
       if (earlier !== undefined) return earlier === fingerprint ? 'duplicate' : 'conflict';
       storing.set(key, fingerprint);

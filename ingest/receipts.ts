@@ -4,7 +4,7 @@ import { assertFormat, EvertError } from '../base/errors.ts';
 import { DAY_MS, MINUTE_MS } from '../base/time.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Names } from '../coordination/names.ts';
-import { type Batch, type Closing, FETCH_WAIT_MS, type Reader, type TopicSettings } from '../log/log.ts';
+import { type Batch, type ClosingBatch, FETCH_WAIT_MS, type Reader, type TopicSettings } from '../log/log.ts';
 import { requireRanges } from '../log/offsets.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
@@ -77,7 +77,7 @@ export class Receipts {
   }
 
   /** The receipts for these keys and fingerprints, as the last batch of the transaction that stores their events. */
-  closing(stored: ReadonlyMap<string, string>): Closing {
+  closing(stored: ReadonlyMap<string, string>): ClosingBatch {
     return { topic: this.topic, partition: 0, build: () => this.batchOf({ stored: [...stored] }).bytes };
   }
 

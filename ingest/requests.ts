@@ -25,7 +25,9 @@ export function merge(requests: readonly IngestRequest[]): Batch[] {
 }
 
 /** Group commit: the items that arrive during one call of `handle` go in the next. The caller bounds how many wait. */
-export function inGroups<Item, Result>(handle: (items: Item[]) => Promise<Result[]>): (item: Item) => Promise<Result> {
+export function groupCommit<Item, Result>(
+  handle: (items: Item[]) => Promise<Result[]>,
+): (item: Item) => Promise<Result> {
   let last: Promise<unknown> = Promise.resolve();
   let next: { readonly items: Item[]; readonly results: Promise<Result[]> } | undefined;
   return async (item) => {

@@ -29,3 +29,6 @@ export interface Assignment {
 export function taskCountOf({ topics }: Pick<Subscription, 'topics'>): number {
   return Math.max(...Object.values(topics));
 }
+
+/** Gives each member its assignment. One member runs it for all at a rebalance, as with Kafka's own assignors. */
+export type Assignor = (subscriptions: ReadonlyMap<string, Subscription>) => Map<string, Assignment>;

@@ -1,6 +1,7 @@
 // The interface that Kafka and the embedded log both implement. Nothing above this folder knows which it has.
+
 import { FOREVER_MS } from '../base/time.ts';
-import type { Assignment, Subscription } from './group-protocol.ts';
+import type { Assignment, Assignor, Subscription } from './group-protocol.ts';
 
 /** A topic's settings, by the names that Kafka gives them. */
 export type BrokerSettings = Readonly<Record<string, string | number>>;
@@ -72,7 +73,7 @@ export interface Reader {
 }
 
 /** The last batch of a transaction. It is built after the others are written, so that it can name their offsets. */
-export interface Closing extends Partition {
+export interface ClosingBatch extends Partition {
   build(ends: readonly Position[]): Buffer;
   /** The offsets that a group's member commits, of at least one partition. It is called after `build`. */
   consumed?(): readonly Position[];
@@ -84,7 +85,7 @@ export interface Writer {
    * Stores all of the batches or none, in order. Calls must not overlap.
    * After a failure the outcome is unknown: open a new writer, and read what was stored.
    */
-  commit(batches: readonly Batch[], closing?: Closing): Promise<void>;
+  commit(batches: readonly Batch[], closing?: ClosingBatch): Promise<void>;
   close(): void;
 }
 
@@ -121,7 +122,7 @@ export interface Log extends ReadableLog {
   /** Fences an earlier writer with this id: its open transaction ends, and its later commits fail with FENCED. */
   writer(id: string): Promise<Writer>;
   /** `member` is also the id of its writer. It stays the same across a restart, which then moves no task. */
-  group(name: string, member: string): Group;
+  group(name: string, member: string, assign: Assignor): Group;
   /** Does nothing when there is no such topic. */
   deleteTopic(topic: string): Promise<void>;
   /** Stores a batch outside any transaction. A retry may store it twice. */

@@ -15,7 +15,7 @@ const LONG_POLL_MS = 5000;
 /**
  * A long poll that returns nothing once the signal aborts. Close the reader then, since its fetch is still under way.
  */
-export function fetchPatiently(
+export function longPoll(
   reader: Reader,
   positions: readonly Position[],
   signal?: AbortSignal,
@@ -46,7 +46,7 @@ export async function* scan(
         ({ partition, offset }) => !until || offset < until[partition]!,
       );
       if (behind.length === 0) return;
-      for (const fetched of await fetchPatiently(reader, behind, signal)) {
+      for (const fetched of await longPoll(reader, behind, signal)) {
         offsets[fetched.partition] = fetched.next;
         yield fetched;
       }

@@ -94,7 +94,7 @@ async function loadKey(
   const loadAll = rowLoader(source, plan);
   const loadOne: RowLoader = (records, into) =>
     loadAll(records, {
-      expect: (hashes) => hashes.length,
+      prefetch: (hashes) => hashes.length,
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });

@@ -3,7 +3,7 @@ import { HOUR_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { IndexConfig } from '../config/config.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
-import { chosen, refuse } from '../indexers/generations/decisions.ts';
+import { chooseGeneration, refuse } from '../indexers/generations/decisions.ts';
 import type { Generation, Generations } from '../indexers/generations/generations.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
@@ -47,7 +47,7 @@ export class GenerationChecks {
     await generations.record(() => (target.awaitsVerification ? undefined : { action: 'verify', id: target.id }));
     await catchUp.until(
       index,
-      async () => !chosen(index.name, await generations.read(), target.number).awaitsVerification,
+      async () => !chooseGeneration(index.name, await generations.read(), target.number).awaitsVerification,
     );
     return target.verification!;
   }

@@ -1,20 +1,21 @@
-// The commands of `evert index`. Each records a step in the index's ledger, and waits for the index's owner to carry it out.
+// The commands of `evert index`. Each records a step in the index's ledger, and waits for the index's owner to carry it
+// out.
 
 import { randomUUID } from 'node:crypto';
 import { EvertError } from '../base/errors.ts';
 import type { IndexConfig } from '../config/config.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
 import {
-  chosen,
+  chooseGeneration,
   dropTarget,
   isMet,
-  mayIntend,
   rebuildUnderWay,
   refuse,
   rollbackTarget,
+  shouldRecordIntent,
 } from '../indexers/generations/decisions.ts';
 import { type Generation, Generations, type Intent, type Step } from '../indexers/generations/generations.ts';
-import { sourceOf } from '../indexers/generations/run-index.ts';
+import { topicIdentityOf } from '../indexers/generations/run-index.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
 import type { CatchUp } from '../pipeline/catch-up.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
@@ -79,7 +80,7 @@ export class IndexControl {
   async startRebuild({ rate, force = false }: RebuildOptions = {}): Promise<IndexOutcome> {
     checkRate(rate);
     const definition = await definitionForRebuild(this.deployment, this.config, force);
-    const source = await sourceOf(this.deployment, definition);
+    const source = await topicIdentityOf(this.deployment, definition);
     let id: string;
     await this.generations.record((state): Step | undefined => {
       const underWay = rebuildUnderWay(this.name, state, definition, source);
@@ -97,11 +98,11 @@ export class IndexControl {
     await this.withOwner((catchUp) =>
       awaitGenerations(catchUp, this.config, (generation) => generation.number === number),
     );
-    return this.outcome(chosen(this.name, await this.generations.read(), number), 'built');
+    return this.outcome(chooseGeneration(this.name, await this.generations.read(), number), 'built');
   }
 
   async verify({ generation }: GenerationOptions = {}): Promise<VerifyOutcome> {
-    const target = this.requireBuilt(chosen(this.name, await this.generations.read(), generation));
+    const target = this.requireBuilt(chooseGeneration(this.name, await this.generations.read(), generation));
     const verification = await this.withOwner(async (catchUp) => {
       const checks = new GenerationChecks(this.config, this.generations, catchUp);
       await checks.awaitTopicEnd(target);
@@ -114,7 +115,7 @@ export class IndexControl {
     if (!Number.isInteger(percent) || percent < 0 || percent > 100)
       throw new EvertError('BAD_USAGE', 'percent is not a whole number from 0 to 100', 'Correct it.');
     const state = await this.generations.read();
-    const target = this.requireBuilt(chosen(this.name, state, generation));
+    const target = this.requireBuilt(chooseGeneration(this.name, state, generation));
     if (target === state.live && percent < 100)
       refuse(`generation ${target.number} of ${this.name} is live`, 'Give a share to another one, with --generation.');
     const intent: Intent = { action: 'cutover', id: target.id, percent, force };
@@ -177,7 +178,7 @@ export class IndexControl {
       firstNewEntry = generations.revision;
       isMetAlready = isMet(state, intent) && !state.intent;
       // A forced intent is recorded even when it is met already, since that is how an operator takes over an alias.
-      return (isMetAlready && !intent.force) || !mayIntend(name, state, intent) ? undefined : intent;
+      return (isMetAlready && !intent.force) || !shouldRecordIntent(name, state, intent) ? undefined : intent;
     });
     const { problem } = await this.awaitOwner(catchUp);
     await generations.read();

@@ -8,7 +8,7 @@ import { packageFile } from '../base/package-file.ts';
 import type { TableConfig } from '../config/config.ts';
 import { Place } from '../config/place.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
-import { noting } from '../connectors/catalog/readiness.ts';
+import { collectProblem } from '../connectors/catalog/readiness.ts';
 import { describeTable, listTables, type SourceTable } from '../connectors/catalog/source-table.ts';
 import { Database } from '../connectors/protocol/database.ts';
 import { avroName } from '../schema/types.ts';
@@ -123,7 +123,7 @@ async function findTables(database: Database, named: readonly string[] | undefin
   for (const { from, name } of candidates) {
     const config = { place, from, name: freeName(name, tables), exclude: [] } as Partial<TableConfig> as TableConfig;
     const problems: EvertError[] = [];
-    await noting(problems, async () => tables.push(await describeTable(database, config)));
+    await collectProblem(problems, async () => tables.push(await describeTable(database, config)));
     for (const { code, message, fix } of problems) {
       const problem = message.replace(`${place}: `, '');
       if (named) throw new EvertError(code, problem, fix);

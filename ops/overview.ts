@@ -146,5 +146,3 @@ export class OverviewReader {
     return newest.slice(-DEAD_LETTERS_SHOWN).map(({ time, position, reason }) => ({ time, position, reason }));
   }
 }
-
-export { OverviewReader as Overviewer };

@@ -1,7 +1,7 @@
 import type { IndexConfig } from '../config/config.ts';
 import { tableOf } from '../config/graph.ts';
+import type { Definition } from '../indexers/feed/definition.ts';
 import { refuse } from '../indexers/generations/decisions.ts';
-import type { Definition } from '../indexers/generations/definition.ts';
 import { startOffsets } from '../log/offsets.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { shapesInLog } from '../pipeline/kinds.ts';

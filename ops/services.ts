@@ -56,8 +56,6 @@ export class Services {
     return new IndexControl(this.deployment, loadConfig(path, env).indexes.get(name), undefined, by);
   }
 
-  readonly indexAsOnDisk = this.indexWithReloadedConfig;
-
   searcher(name: string): Searcher {
     const index = this.deployment.config.indexes.get(name);
     if (!this.searchers.has(index))

@@ -1,5 +1,5 @@
-// Reads the tables of aggregates and folds by key, from a local replica that is brought to the topic's end for each read.
-// So any process can answer, whichever workers hold the tasks, and a table that nobody asks about costs nothing.
+// Reads the tables of aggregates and folds by key, from a local replica that is brought to the topic's end for each
+// read. So any process can answer, whichever workers hold the tasks, and a table that nobody asks about costs nothing.
 
 import { Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';

@@ -8,9 +8,9 @@ import type { StreamConfig } from '../config/config.ts';
 import type { LocalLock } from '../coordination/local-lock.ts';
 import { takeFreeSlot } from '../coordination/worker-slots.ts';
 import { Appender } from '../ingest/appender.ts';
-import { type Fate, IdempotentWriter, type KeyedRequest } from '../ingest/idempotent-writer.ts';
+import { IdempotentWriter, type KeyedRequest, type StoreOutcome } from '../ingest/idempotent-writer.ts';
 import { type EventFormat, encodeEntry, readEvents } from '../ingest/read-events.ts';
-import { type IngestRequest, inGroups, merge } from '../ingest/requests.ts';
+import { groupCommit, type IngestRequest, merge } from '../ingest/requests.ts';
 import type { Deployment } from './deployment.ts';
 import type { Producer } from './produce.ts';
 
@@ -32,7 +32,7 @@ export interface PostedBatch {
 }
 
 export type IngestOutcome =
-  | { readonly kind: Fate | 'too-many'; readonly events: number }
+  | { readonly kind: StoreOutcome | 'too-many'; readonly events: number }
   | { readonly kind: 'bad'; readonly problems: readonly Problem[] };
 
 /** Yields to the event loop between slices, so that a large body does not block the process's other work. */
@@ -50,8 +50,8 @@ export class Ingest {
   private readonly slotLock: LocalLock;
   private readonly appender: Appender;
   private readonly idempotentWriter: IdempotentWriter;
-  private readonly storeOnce = inGroups((requests: KeyedRequest[]) => this.idempotentWriter.store(requests));
-  private readonly store = inGroups(async (requests: IngestRequest[]): Promise<Fate[]> => {
+  private readonly storeOnce = groupCommit((requests: KeyedRequest[]) => this.idempotentWriter.store(requests));
+  private readonly store = groupCommit(async (requests: IngestRequest[]): Promise<StoreOutcome[]> => {
     await this.appender.append(merge(requests));
     return requests.map(() => 'stored');
   });
@@ -97,7 +97,7 @@ export class Ingest {
       }
     }
     if (problems.length > 0) return { kind: 'bad', problems };
-    const request = { stream, batches: encoder.outbox.take() };
+    const request = { stream, batches: encoder.builder.take() };
     const events = encoder.count;
     if (idempotencyKey === undefined) return { kind: await this.store(request), events };
     const key = digest([stream.topic, idempotencyKey], 32);

@@ -77,7 +77,7 @@ export class LsnLocator {
     if (!this.cuts.has(topic)) this.cuts.set(topic, new LiveCut(context.log, context.feed(part)));
     for (let waitMs = 0; ; waitMs = FETCH_WAIT_MS) {
       signal.throwIfAborted();
-      const cut = (await this.cuts.get(topic)!.look(waitMs)) as Cut | undefined;
+      const cut = (await this.cuts.get(topic)!.poll(waitMs)) as Cut | undefined;
       if (cut && (await isEnough(cut))) return cut;
     }
   }

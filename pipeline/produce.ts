@@ -36,7 +36,7 @@ export class Producer {
   async events(name: string, events: Iterable<unknown>): Promise<number> {
     const encoder = await this.encoderFor(this.streamNamed(name));
     for (const event of events) encoder.add(event, () => `event ${encoder.count + 1}`);
-    await this.appender.append(encoder.outbox.take());
+    await this.appender.append(encoder.builder.take());
     return encoder.count;
   }
 
@@ -56,7 +56,7 @@ export class Producer {
       if (statSync(path).isFile()) {
         const checker = new EventEncoder(stream, 0);
         const discardRecords = (): undefined => {
-          checker.outbox.take();
+          checker.builder.take();
         };
         await this.read(open(), checker, 'checked', discardRecords);
       }
@@ -70,7 +70,7 @@ export class Producer {
   async pipe(name: string, open: () => EventInput): Promise<number> {
     const encoder = await this.encoderFor(this.streamNamed(name));
     const from = open();
-    const records = encoder.outbox;
+    const records = encoder.builder;
     let storing: Promise<void> | undefined;
     // What arrives during one commit goes in the next, so a trickle is stored at once and a flood in large batches.
     const storeAll = async (): Promise<void> => {

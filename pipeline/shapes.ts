@@ -3,7 +3,7 @@ import { isStage, lookupsOf } from '../config/graph.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
 import { changesSchema } from '../connectors/writing/change-event.ts';
 import type { Names } from '../coordination/names.ts';
-import { type Definition, defineIndex } from '../indexers/generations/definition.ts';
+import { type Definition, defineIndex } from '../indexers/feed/definition.ts';
 import type { InputSchemas, StagePlan } from '../runtime/plan.ts';
 import type { StageVersion } from '../runtime/versions.ts';
 import type { Schema } from '../schema/schema.ts';

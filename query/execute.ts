@@ -1,6 +1,6 @@
 // Runs one search or SQL query on one generation, within the time limit. Each gives undefined if that is not ready.
 import { EvertError } from '../base/errors.ts';
-import { inTime, SECOND_MS } from '../base/time.ts';
+import { SECOND_MS, withTimeout } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { Backend } from '../indexers/backends/backend.ts';
 import type { Backends } from '../indexers/backends/backends.ts';
@@ -28,7 +28,7 @@ export async function executeSearch(
   if (!backend.search)
     throw misuse(`back end ${name} of index ${generation.index} cannot be searched`, 'Ask it directly.');
   const query = checkQuery(generation, text, options);
-  const answer = await inTime(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, async (signal) =>
+  const answer = await withTimeout(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, async (signal) =>
     backend.search!(generation, query, signal),
   );
   return answer && resultOf(generation, query, answer);
@@ -44,7 +44,7 @@ export async function executeSql(
   const { backend: name } = generation.definition;
   const backend = await backends.get(name);
   if (takesSql(backend))
-    return inTime(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, (signal) =>
+    return withTimeout(tuning.queryTimeoutMs, tooSlow(generation), callerSignal, (signal) =>
       select.run(backend, generation, signal, caller),
     );
   throw misuse(

@@ -1,8 +1,8 @@
 import { EvertError } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
-import { inTime, MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
+import { MINUTE_MS, pause, SECOND_MS, withTimeout } from '../base/time.ts';
 import type { IndexDependencies } from '../indexers/backends/backends.ts';
-import type { Definition } from '../indexers/generations/definition.ts';
+import type { Definition } from '../indexers/feed/definition.ts';
 import type { Generation } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
 import { executeSearch, executeSql } from './execute.ts';
@@ -142,7 +142,7 @@ export class Searcher {
         `index ${this.index} has not reached ${lsn} in ${AFTER_WAIT_MS / SECOND_MS} seconds`,
         'Take the LSN with pg_current_wal_insert_lsn() after the commit, and see in `evert status` that every part runs.',
       );
-    return inTime(AFTER_WAIT_MS, late, callerSignal, async (signal) => {
+    return withTimeout(AFTER_WAIT_MS, late, callerSignal, async (signal) => {
       const wanted = await this.locate(generation.definition, lsn, signal);
       const backend = await this.dependencies.backends.get(generation.definition.backend);
       while (lagBehind((await backend.checkpoint(generation))?.offsets, wanted) > 0) {

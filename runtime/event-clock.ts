@@ -95,8 +95,9 @@ export class EventClock {
     if (nowMs < this.pollAtMs) return false;
     this.pollAtMs = nowMs + POLL_EVERY_MS[isBusy ? 'busy' : 'resting'];
 
-    // Every worker writes to a repartition topic, so its time is that which all of them have reached in the topic before.
-    const ofAllWorkers = this.topics.length > 1 ? (await this.cutsOfAllWorkers.look(0))?.clock?.levels : undefined;
+    // Every worker writes to a repartition topic, so its time is that which all of them have reached in the topic
+    // before.
+    const ofAllWorkers = this.topics.length > 1 ? (await this.cutsOfAllWorkers.poll(0))?.clock?.levels : undefined;
     const announced = [{ ...this.timeOfWriter(), readAtMs: nowMs }, ...(ofAllWorkers ?? [])];
     await Promise.all(this.topics.map((topic, index) => this.track(topic, announced[index], nowMs)));
     this.watermarks = this.topics.map(({ tracker }) => tracker.reached ?? NO_TIME);

@@ -5,8 +5,8 @@ import type { Headers } from '../log/headers.ts';
 import { partitionFor } from '../log/partitioner.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import { bodyOf, EVENT_BYTES_MAX, startFrame } from '../schema/frame.ts';
-import { jsonReader, MISFITS_MAX, Misfit, misfitFinder } from '../schema/from-json.ts';
-import { clockOf } from '../schema/instants.ts';
+import { jsonReader, MISMATCHES_MAX, Mismatch, mismatchFinder } from '../schema/from-json.ts';
+import { timestampFormatOf } from '../schema/instants.ts';
 import { KeyReader, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { jsonWriter } from '../schema/to-json.ts';
@@ -17,7 +17,7 @@ type TimeFiller = (event: Record<string, unknown>, timeMs: number) => void;
 function timeFiller({ schema, time }: StreamConfig): TimeFiller | undefined {
   const field = time?.names.length === 1 ? schema.type.fields.find(({ name }) => name === time.names[0]) : undefined;
   if (field?.type.type !== 'union') return undefined;
-  const ticksAMs = 10n ** BigInt((clockOf(time!.type)?.digits ?? 3) - 3);
+  const ticksAMs = 10n ** BigInt((timestampFormatOf(time!.type)?.digits ?? 3) - 3);
   return (event, timeMs) => {
     event[field.name] ??= { long: BigInt(timeMs) * ticksAMs };
   };
@@ -25,10 +25,10 @@ function timeFiller({ schema, time }: StreamConfig): TimeFiller | undefined {
 
 /** Checks events in JSON against a stream's schema, and gathers them as its records. */
 export class EventEncoder {
-  readonly outbox: RecordBatchBuilder;
+  readonly builder: RecordBatchBuilder;
   count = 0;
   private readonly read: (json: unknown) => unknown;
-  private findMisfits: ((json: unknown) => Misfit[]) | undefined;
+  private findMisfits: ((json: unknown) => Mismatch[]) | undefined;
   private readonly fillTime: TimeFiller | undefined;
   private readonly layout: RecordLayout;
   private readonly key: KeyReader | undefined;
@@ -43,7 +43,7 @@ export class EventEncoder {
     private readonly schemaId: number,
   ) {
     const { topic, partitions, schema, key } = stream;
-    this.outbox = new RecordBatchBuilder(topic, partitions);
+    this.builder = new RecordBatchBuilder(topic, partitions);
     this.read = jsonReader(schema.type);
     this.fillTime = timeFiller(stream);
     this.layout = new RecordLayout(schema.type);
@@ -63,42 +63,44 @@ export class EventEncoder {
       this.fillTime?.(event, timeMs);
       this.stream.schema.encode(event, startFrame(value, this.schemaId));
       if (value.length > EVENT_BYTES_MAX)
-        throw new Misfit(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
+        throw new Mismatch(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof Mismatch)) throw error;
       throw this.refusal(json, error, place());
     }
     this.send(timeMs, headers, null, null);
   }
 
-  /** Adds a record of the stream's schema. It keeps `oldKey` if the stream has no key, and `json` if that is its format. */
+  /**
+   * Adds a record of the stream's schema. It keeps `oldKey` if the stream has no key, and `json` if that is its format.
+   */
   addRecord(body: Span, timeMs: number, headers: Headers, oldKey: Span | null, json: Span | null): void {
     startFrame(this.value, this.schemaId).span(body);
     this.send(timeMs, headers, oldKey, json);
   }
 
   /** Reads the event again, so that a good one pays nothing for a bad one's whole list. */
-  private refusal(json: unknown, first: Misfit, place: string): EvertError {
-    this.findMisfits ??= misfitFinder(this.stream.schema.type);
+  private refusal(json: unknown, first: Mismatch, place: string): EvertError {
+    this.findMisfits ??= mismatchFinder(this.stream.schema.type);
     const found = this.findMisfits(json);
-    const named = found.length > 0 ? found.slice(0, MISFITS_MAX) : [first];
+    const named = found.length > 0 ? found.slice(0, MISMATCHES_MAX) : [first];
     const problems = named.map(
       ({ path, message }) => `${path.length > 0 ? `field ${path.join('.')}` : 'the event'} ${message}`,
     );
-    const more = found.length > MISFITS_MAX ? '; and more' : '';
+    const more = found.length > MISMATCHES_MAX ? '; and more' : '';
     const fixes = new Set(named.map(({ fix }) => fix));
     return new EvertError('BAD_INPUT', `${place}: ${problems.join('; ')}${more}`, [...fixes].join(' '));
   }
 
   private send(timeMs: number, headers: Headers | undefined, oldKey: Span | null, json: Span | null): void {
-    const { value, body, outbox } = this;
+    const { value, body, builder } = this;
     this.layout.locate(bodyOf(value, body));
     const key = this.key ? this.key.read(body) : oldKey;
-    const partition = key ? partitionFor(key, outbox.partitions) : (this.firstTurn + this.count) % outbox.partitions;
+    const partition = key ? partitionFor(key, builder.partitions) : (this.firstTurn + this.count) % builder.partitions;
     const stored = this.toJson
       ? (json ?? Span.of(JSON.stringify(this.toJson(this.stream.schema.decode(body)))))
       : value;
-    outbox.add(partition, timeMs, key, stored, headers);
+    builder.add(partition, timeMs, key, stored, headers);
     this.count++;
   }
 }

@@ -4,15 +4,16 @@ import assert from 'node:assert/strict';
 import { hasCode } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import type { StageConfig } from '../config/config.ts';
+import { assignTasks } from '../coordination/assignment.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCounts, StageCut } from '../coordination/cuts.ts';
 import type { GroupWorker } from '../coordination/lease.ts';
 import { Lease } from '../coordination/lease.ts';
 import { progressTopic } from '../coordination/progress.ts';
 import { StageFeed, sumCounts } from '../coordination/stage-feed.ts';
-import type { Assignment, Epoch, Group } from '../log/group.ts';
-import { taskCountOf } from '../log/group.ts';
-import type { Offsets, Position } from '../log/log.ts';
+import type { Assignment } from '../log/group-protocol.ts';
+import { taskCountOf } from '../log/group-protocol.ts';
+import type { Epoch, Group, Offsets, Position } from '../log/log.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { advance, endOffsets } from '../log/offsets.ts';
 import type { PreparedStage } from './engine.ts';
@@ -38,7 +39,7 @@ export class Member {
     private readonly stores: WorkerStores,
   ) {
     const { log, names, id } = context;
-    this.group = log.group(groupName(names, stage.part), memberName(names, stage.part, id, slot));
+    this.group = log.group(groupName(names, stage.part), memberName(names, stage.part, id, slot), assignTasks);
   }
 
   readings(): Reading[] {
@@ -107,7 +108,10 @@ export class Member {
     }
   }
 
-  /** Reads each task's last cut, once no earlier owner can commit another. If the epoch ends first, it may be an older one. */
+  /**
+   * Reads each task's last cut, once no earlier owner can commit another. If the epoch ends first, it may be an older
+   * one.
+   */
   private async takeOver({ active, members, ending }: Epoch): Promise<StageFeed> {
     const { log, names } = this.context;
     const { part } = this.stage;

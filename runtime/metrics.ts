@@ -3,7 +3,7 @@
 import type { Reading } from '../base/metrics.ts';
 import { SECOND_MS } from '../base/time.ts';
 import { MISS_REASONS, type StageCounts } from '../coordination/cuts.ts';
-import type { Assignment } from '../log/group.ts';
+import type { Assignment } from '../log/group-protocol.ts';
 import type { Input } from './input.ts';
 import type { WorkerStores } from './worker-stores.ts';
 

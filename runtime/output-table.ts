@@ -3,7 +3,9 @@ import type { StageConfig } from '../config/config.ts';
 import type { KeyPart, OutputTableCut } from '../coordination/cuts.ts';
 import type { AssignedTasks } from './processor.ts';
 import type { StageVersion } from './versions.ts';
-/** What an epoch's first cut says of an output that is a table. It goes on from the cuts of the tasks' earlier owners. */
+/**
+ * What an epoch's first cut says of an output that is a table. It goes on from the cuts of the tasks' earlier owners.
+ */
 export function firstTableCut(
   { topic }: StageConfig,
   key: readonly KeyPart[],

@@ -95,7 +95,9 @@ export class Outputs {
     this.result.add(partitionFor(bytes, this.result.partitions), timeMs, bytes, value, headers);
   }
 
-  /** Counts a record that has been added to `deadLetters`. The reason is for the log, so it must not quote the record. */
+  /**
+   * Counts a record that has been added to `deadLetters`. The reason is for the log, so it must not quote the record.
+   */
   countRejected(record: RecordCursor, reason: string): void {
     this.options.counts.deadLetters++;
     this.deadLetterNote ??= `the record at ${record.place()} went to ${this.deadLetters.topic}: ${reason}`;
@@ -109,7 +111,9 @@ export class Outputs {
     this.deadLetterNote ??= note;
   }
 
-  /** The note of the first dead letter since the last call. The others are only counted, or they would flood the log. */
+  /**
+   * The note of the first dead letter since the last call. The others are only counted, or they would flood the log.
+   */
   takeDeadLetterNote(): string | undefined {
     const note = this.deadLetterNote;
     this.deadLetterNote = undefined;

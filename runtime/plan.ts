@@ -1,4 +1,5 @@
-// What the runtime needs of a stage's plan. A plan is made from the config and the inputs' schemas, and reads nothing else.
+// What the runtime needs of a stage's plan. A plan is made from the config and the inputs' schemas, and reads nothing
+// else.
 
 import { EvertError } from '../base/errors.ts';
 import type { EventStageConfig, LookupConfig, SourceConfig, StageConfig } from '../config/config.ts';

@@ -9,7 +9,7 @@ import type { LocalLock } from '../coordination/local-lock.ts';
 import { tryLock } from '../coordination/local-lock.ts';
 import type { PartName, Progress } from '../coordination/progress.ts';
 import { HEARTBEAT_EVERY_MS, PROGRESS_SETTINGS } from '../coordination/progress.ts';
-import { isDamage } from '../store/table-files.ts';
+import { isDamage } from '../store/level.ts';
 import type { Engine } from './engine.ts';
 import type { Missing } from './input-schemas.ts';
 import { Member } from './member.ts';

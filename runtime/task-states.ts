@@ -15,7 +15,10 @@ import { TaskState } from '../store/task-state.ts';
 import { allOrFirstFailure } from './all-writes.ts';
 import { stateTopic } from './topics.ts';
 
-/** The state of the tasks that a worker runs or is a standby for. Each task's state follows a partition of the changelog. */
+/**
+ * The state of the tasks that a worker runs or is a standby for. Each task's state follows a partition of the
+ * changelog.
+ */
 export class TaskStates {
   readonly topic: string;
   private readonly held = new Map<number, TaskState>();
@@ -60,7 +63,7 @@ export class TaskStates {
     this.active = [];
     for (const [task, state] of held) {
       // The last epoch may have ended with changes that were never committed.
-      state.forget();
+      state.discardChanges();
       if (tasks.includes(task)) continue;
       held.delete(task);
       await state.close();

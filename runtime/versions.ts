@@ -8,7 +8,9 @@ export interface StageVersion {
   readonly version: number;
   readonly createdAtMs: number;
   readonly topic: string;
-  /** The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on. */
+  /**
+   * The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on.
+   */
   readonly hops: readonly string[];
   /** The topics of the tables that it reads. */
   readonly tables: readonly string[];

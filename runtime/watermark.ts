@@ -19,7 +19,9 @@ export interface Announcement<Value> {
 export class WatermarkTracker<Value> {
   /** The value of the newest announcement whose offsets have been reached. */
   reached: Value | undefined;
-  /** The tracker stays with one target until it is reached. Always aiming at the newest, a busy topic would reach none. */
+  /**
+   * The tracker stays with one target until it is reached. Always aiming at the newest, a busy topic would reach none.
+   */
   private target: Announcement<Value> | undefined;
 
   constructor(

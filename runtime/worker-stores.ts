@@ -2,7 +2,9 @@ import type { Fetched, Position } from '../log/log.ts';
 import type { TaskState } from '../store/task-state.ts';
 import type { TableReplicas } from './lookups/table-replicas.ts';
 import type { TaskStates } from './task-states.ts';
-/** A worker's LevelDB stores, each of which follows a topic: the tables that it looks rows up in, and its tasks' state. */
+/**
+ * A worker's LevelDB stores, each of which follows a topic: the tables that it looks rows up in, and its tasks' state.
+ */
 export class WorkerStores {
   readonly tables: TableReplicas | undefined;
   readonly states: TaskStates | undefined;

@@ -12,7 +12,7 @@ import type { Lease } from '../coordination/lease.ts';
 import { sumCounts } from '../coordination/stage-feed.ts';
 import type { Fetched, Offsets, Reader } from '../log/log.ts';
 import { advance, lagBehind } from '../log/offsets.ts';
-import { fetchPatiently } from '../log/scan.ts';
+import { longPoll } from '../log/scan.ts';
 import type { InputTopic } from './input.ts';
 import { acceptAll, doneOffsets, inputsWithRoom } from './input.ts';
 import type { AssignedTasks, Committed, Processor, TimeProgress } from './processor.ts';
@@ -93,7 +93,7 @@ export class Worker {
   private fetch(waitMs: number, ending: AbortSignal, unaccepted: readonly Fetched[] = []): Promise<Fetched[]> {
     const { stores, tasks, processor } = this.options;
     const positions = [...stores.positions(unaccepted), ...inputsWithRoom(tasks.inputs, processor.readAhead)];
-    const fetching = fetchPatiently(this.reader, positions, ending, waitMs);
+    const fetching = longPoll(this.reader, positions, ending, waitMs);
     // A fetch that is under way when the loop ends is never awaited.
     fetching.catch(() => undefined);
     return fetching;

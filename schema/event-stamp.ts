@@ -3,7 +3,7 @@ import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
 import { findHeader, type Headers, type HeaderWriter } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
-import { clockOf, floorDivide } from './instants.ts';
+import { floorDivide, timestampFormatOf } from './instants.ts';
 import { keyWriter } from './keys/key-text.ts';
 import type { RecordLayout } from './layout.ts';
 import { describeType, type FieldPath } from './types.ts';
@@ -38,7 +38,7 @@ type WithHeaders = Partial<Pick<RecordCursor, 'headers'>>;
 
 /** Makes the function that reads a field as milliseconds since 1970. */
 export function timeReader({ type, names }: FieldPath): (at: Span) => number {
-  const digits = type.type === 'long' && !type.logicalType ? 3 : clockOf(type)?.digits;
+  const digits = type.type === 'long' && !type.logicalType ? 3 : timestampFormatOf(type)?.digits;
   if (digits === 3) return (at) => at.takeVarint();
   if (digits === 6) return (at) => Math.floor(at.takeVarint() / 1000);
   if (digits === 9) return (at) => Number(floorDivide(at.takeBigVarint(), 1_000_000n));

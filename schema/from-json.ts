@@ -1,15 +1,15 @@
 // Checks plain JSON against an Avro type, and converts it to the value that avsc encodes.
 import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
-import { clockOf, INT_MAX, INT_MIN, isDate, parseDate, parseTimestamp } from './instants.ts';
+import { INT_MAX, INT_MIN, isDate, parseDate, parseTimestamp, timestampFormatOf } from './instants.ts';
 import { branchName } from './to-json.ts';
 import { type AvroType, describeType, type RecordType, withoutNull } from './types.ts';
 
 /** A value that does not fit its field. It names the field, and never holds the value. */
-export class Misfit extends Error {
+export class Mismatch extends Error {
   readonly path: string[] = [];
   /** A reader in the mode `gather` adds here the misfits that it finds after this one. */
-  readonly later: Misfit[] = [];
+  readonly later: Mismatch[] = [];
 
   constructor(
     problem: string,
@@ -27,7 +27,7 @@ type Read = (json: unknown) => unknown;
 type Mode = 'refuse' | 'ignore' | 'gather';
 
 /** An error names at most this many of one value's misfits. */
-export const MISFITS_MAX = 20;
+export const MISMATCHES_MAX = 20;
 
 const INTEGER = /^[+-]?\d{1,19}$/;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$|^(NaN|[+-]?Infinity)$/i;
@@ -48,7 +48,7 @@ export function parseJsonExactly(text: string): unknown {
 }
 
 function refuse(problem: string, fix?: string): never {
-  throw new Misfit(problem, fix);
+  throw new Mismatch(problem, fix);
 }
 
 function unlessProblem<T>(parsed: T | string): T {
@@ -60,17 +60,17 @@ function within<T>(step: string, read: (json: unknown) => T, json: unknown): T {
   try {
     return read(json);
   } catch (error) {
-    if (error instanceof Misfit) for (const { path } of [error, ...error.later]) path.unshift(step);
+    if (error instanceof Mismatch) for (const { path } of [error, ...error.later]) path.unshift(step);
     throw error;
   }
 }
 
 /** Returns the first misfit, with this one among its later ones, or throws it if the reader is not to go on. */
-function gather(first: Misfit | undefined, error: unknown, mode: Mode): Misfit {
-  if (mode !== 'gather' || !(error instanceof Misfit)) throw error;
+function gather(first: Mismatch | undefined, error: unknown, mode: Mode): Mismatch {
+  if (mode !== 'gather' || !(error instanceof Mismatch)) throw error;
   first?.later.push(error, ...error.later.splice(0));
   const all = first ?? error;
-  if (all.later.length >= MISFITS_MAX) throw all;
+  if (all.later.length >= MISMATCHES_MAX) throw all;
   return all;
 }
 
@@ -79,7 +79,7 @@ function readEach<Item, Value>(
   read: (item: Item, index: number) => Value,
   mode: Mode,
 ): Value[] {
-  let misfit: Misfit | undefined;
+  let misfit: Mismatch | undefined;
   const values: Value[] = [];
   for (let index = 0; index < items.length; index++) {
     try {
@@ -97,7 +97,7 @@ function isInteger(json: unknown): json is number | string {
 }
 
 function longReader(type: AvroType): Read {
-  const clock = clockOf(type);
+  const clock = timestampFormatOf(type);
   return (json) => {
     let value: bigint;
     if (isInteger(json)) value = BigInt(json);
@@ -173,7 +173,7 @@ function recordReader({ fields }: RecordType, mode: Mode): Read {
   return (json) => {
     if (!isMapping(json)) refuse('is not an object');
     const record: Record<string, unknown> = Object.create(null);
-    let misfit: Misfit | undefined;
+    let misfit: Mismatch | undefined;
     for (const key in json) {
       const name = readers.has(key) ? key : matchName(key, names);
       if (name === undefined && mode === 'ignore') continue;
@@ -195,7 +195,7 @@ function recordReader({ fields }: RecordType, mode: Mode): Read {
       else
         misfit = gather(
           misfit,
-          new Misfit(`has no field "${name}"`, 'Add it, or give it a default in the schema.'),
+          new Mismatch(`has no field "${name}"`, 'Add it, or give it a default in the schema.'),
           mode,
         );
     }
@@ -205,14 +205,14 @@ function recordReader({ fields }: RecordType, mode: Mode): Read {
 }
 
 /** Makes the function that lists what is wrong with a value. It gives up soon after MISFITS_MAX. */
-export function misfitFinder(type: AvroType): (json: unknown) => Misfit[] {
+export function mismatchFinder(type: AvroType): (json: unknown) => Mismatch[] {
   const read = jsonReader(type, 'gather');
   return (json) => {
     try {
       read(json);
       return [];
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof Mismatch)) throw error;
       return [error, ...error.later];
     }
   };

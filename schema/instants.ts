@@ -21,7 +21,7 @@ export const INT_MAX = 2 ** 31 - 1;
 export const INT_MIN = -(2 ** 31);
 
 /** Gives undefined unless the type is a timestamp. */
-export function clockOf(type: AvroType): TimestampFormat | undefined {
+export function timestampFormatOf(type: AvroType): TimestampFormat | undefined {
   const [, local, unit = ''] = /^(local-)?timestamp-(\w+)$/.exec(type.logicalType ?? '') ?? [];
   const digits = DIGITS[unit];
   return type.type === 'long' && digits ? { digits, local: local !== undefined } : undefined;

@@ -1,6 +1,6 @@
 // Converts the values that avsc decodes to plain JSON.
 import { Decimal } from './decimal.ts';
-import { clockOf, formatDate, formatTimestamp, isDate } from './instants.ts';
+import { formatDate, formatTimestamp, isDate, timestampFormatOf } from './instants.ts';
 import type { AvroType } from './types.ts';
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
@@ -24,7 +24,7 @@ function shortestFloat(value: number): number {
 export function jsonWriter(type: AvroType): (value: any) => Json {
   switch (type.type) {
     case 'long': {
-      const clock = clockOf(type);
+      const clock = timestampFormatOf(type);
       return clock ? (ticks) => formatTimestamp(ticks, clock) : String;
     }
     case 'int':

@@ -1,7 +1,7 @@
 // Reads a topic's values, in Avro or JSON and with or without Debezium's envelope, as the Avro bytes of one schema.
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { bodyOf, schemaIdOf } from './frame.ts';
-import { jsonReader, Misfit, parseJsonExactly } from './from-json.ts';
+import { jsonReader, Mismatch, parseJsonExactly } from './from-json.ts';
 import { RecordLayout } from './layout.ts';
 import { hasSameFields, type Projection, projection } from './projection.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from './registry.ts';
@@ -97,7 +97,7 @@ export function jsonValueReader(target: Schema, envelope?: Encoding['envelope'])
       target.encode(check(json), out);
       return 'read';
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof Mismatch)) throw error;
       return new Unreadable(`${error.path.length > 0 ? `its field ${error.path.join('.')}` : 'it'} ${error.message}`);
     }
   };

@@ -1,13 +1,13 @@
 // The console's page, and the route that it polls. The page holds no data, so it needs no token.
 import { readFile } from 'node:fs/promises';
 import { packageFile } from '../base/package-file.ts';
-import { Overviewer } from '../ops/overview.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import { OverviewReader } from '../ops/overview.ts';
+import type { Services } from '../ops/services.ts';
 import { HttpError } from './http-error.ts';
 import type { Route } from './routes.ts';
 
-export function consoleRoutes(pipeline: Pipeline): Route[] {
-  const overviewer = new Overviewer(pipeline);
+export function consoleRoutes(services: Services): Route[] {
+  const overviewer = new OverviewReader(services);
   const fileRoute = (path: string, type: string, source: (name: string) => string): Route => ({
     method: 'GET',
     path,

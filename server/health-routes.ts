@@ -1,22 +1,22 @@
 import type { PartConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import type { Services } from '../ops/services.ts';
 import { HttpError } from './http-error.ts';
 import { metricsRoute } from './metrics-route.ts';
 import { OK, STATUS } from './response-schemas.ts';
 import type { Route } from './routes.ts';
 
 /** The process reports that it is ready only when all of `parts` are. */
-export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): Route[] {
+export function healthRoutes(services: Services, parts: readonly PartConfig[]): Route[] {
   const readiness = async (): Promise<unknown> => {
-    const readings = pipeline.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
+    const readings = services.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
     for (const part of parts) {
       const { kind, name } = part;
       const workers = readings.filter(({ labels }) => labels.join === name);
       if (isStage(part) && (workers.length === 0 || workers.some(({ value }) => value === 0)))
         throw HttpError.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
       if (kind !== 'index') continue;
-      const searcher = pipeline.searcher(name);
+      const searcher = services.searcher(name);
       // This route needs no token, so it hides the cause of a failure. /v1/status shows it.
       if (!(await searcher.isReady().catch(() => false)))
         throw HttpError.of(503, 'INDEX_UNAVAILABLE', `index ${name} cannot answer here yet`, 'Try again.');
@@ -33,8 +33,8 @@ export function healthRoutes(pipeline: Pipeline, parts: readonly PartConfig[]): 
       summary: 'The state of each part',
       needs: 'token',
       response: STATUS,
-      handle: () => pipeline.status(),
+      handle: () => services.status(),
     },
-    metricsRoute(() => pipeline.readings()),
+    metricsRoute(() => services.readings()),
   ];
 }

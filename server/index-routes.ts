@@ -3,7 +3,7 @@ import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import { flag } from '../config/values.ts';
 import type { IndexControl } from '../ops/index-control.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import type { Services } from '../ops/services.ts';
 import { parseFilters, parseHistogram } from '../query/search-text.ts';
 import { HttpError, parseInput } from './http-error.ts';
 import { INDEX_LISTING, INDEX_OUTCOME, SEARCH_RESULT, VERIFY_OUTCOME } from './response-schemas.ts';
@@ -29,13 +29,13 @@ const SEARCH_PARAMETERS: Route['query'] = {
 const number = z.int().optional();
 const choice = z.boolean().optional();
 
-export function indexRoutes(pipeline: Pipeline): Route[] {
+export function indexRoutes(services: Services): Route[] {
   const nameIn = ({ params: { index: name = '' } }: Request): string => {
-    const { indexes } = pipeline.deployment.config;
+    const { indexes } = services.deployment.config;
     if (indexes.has(name)) return name;
     throw HttpError.of(404, 'NOT_FOUND', `there is no index "${name}"`, suggest(name, indexes.names()));
   };
-  const controlOf = (request: Request): IndexControl => pipeline.index(nameIn(request), request.signal, request.caller);
+  const controlOf = (request: Request): IndexControl => services.index(nameIn(request), request.signal, request.caller);
 
   const search = async (request: Request): Promise<unknown> => {
     const { query, signal, caller } = request;
@@ -56,7 +56,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       after: text('after'),
       caller: text('caller'),
     };
-    return pipeline.searcher(nameIn(request)).search(query.get('q') ?? '', options, signal, caller);
+    return services.searcher(nameIn(request)).search(query.get('q') ?? '', options, signal, caller);
   };
 
   const actionRoute = <Shape extends z.ZodRawShape>(
@@ -102,7 +102,7 @@ export function indexRoutes(pipeline: Pipeline): Route[] {
       'rebuild',
       'Start a generation to the config as it is on the disk now',
       { rate: number, force: choice },
-      (request, options) => pipeline.indexAsOnDisk(nameIn(request), request.caller).startRebuild(options),
+      (request, options) => services.indexWithReloadedConfig(nameIn(request), request.caller).startRebuild(options),
     ),
     actionRoute(
       'verify',

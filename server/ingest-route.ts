@@ -5,7 +5,7 @@ import { type ErrorCode, type EvertError, isTransient } from '../base/errors.ts'
 import { formatCount } from '../base/format.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { EventFormat } from '../ingest/read-events.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import type { Services } from '../ops/services.ts';
 import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/ingest.ts';
 import { type HttpCode, HttpError } from './http-error.ts';
 import { INGESTED } from './response-schemas.ts';
@@ -113,15 +113,15 @@ function explainUnknownOutcome(error: unknown): never {
   throw HttpError.of(503, code, message, fix);
 }
 
-export function ingestRoute(pipeline: Pipeline): Route {
-  const streams = pipeline.deployment.config.sources
+export function ingestRoute(services: Services): Route {
+  const streams = services.deployment.config.sources
     .usable()
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
   let pendingBytes = 0;
   const names = streams.map(({ name }) => name);
   // Opening the writers aborts the transactions that a killed server left open. Those block the streams' readers, so
   // this does not wait for the first batch.
-  if (streams.length > 0) void pipeline.ingest.open();
+  if (streams.length > 0) void services.ingest.open();
 
   const handle = async ({ params: { stream: name = '' }, raw }: Request): Promise<unknown> => {
     const stream = streams.find((one) => one.name === matchName(name, names));
@@ -140,7 +140,7 @@ export function ingestRoute(pipeline: Pipeline): Route {
     try {
       const body = await bodyOf(raw, reserve);
       return responseTo(
-        await pipeline.ingest.post({ stream, format, body, idempotencyKey }).catch(explainUnknownOutcome),
+        await services.ingest.post({ stream, format, body, idempotencyKey }).catch(explainUnknownOutcome),
       );
     } finally {
       pendingBytes -= ownBytes;

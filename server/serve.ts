@@ -1,8 +1,8 @@
 import { EvertError } from '../base/errors.ts';
 import type { Config } from '../config/config.ts';
 import { listen as listenAddress } from '../config/file-format.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
 import { type PartsOptions, prepare, runParts } from '../ops/run.ts';
+import type { Services } from '../ops/services.ts';
 import { selectParts, streamsOf } from '../pipeline/parts.ts';
 import { BuiltInRegistry } from '../schema/built-in-registry.ts';
 import { consoleRoutes } from './console-routes.ts';
@@ -31,9 +31,9 @@ function addressOf(given: RunOptions['listen']): Config['listen'] | undefined {
 }
 
 /** Runs parts. By default the HTTP server runs beside them if no part is named, or if one of them is an index. */
-export async function runAndServe(pipeline: Pipeline, options: RunOptions): Promise<void> {
+export async function runAndServe(services: Services, options: RunOptions): Promise<void> {
   const address = addressOf(options.listen);
-  const { deployment } = pipeline;
+  const { deployment } = services;
   const { config, registry, context } = deployment;
   const isEverything = !options.names?.length;
   const parts = selectParts(config, options.names);
@@ -42,14 +42,14 @@ export async function runAndServe(pipeline: Pipeline, options: RunOptions): Prom
   if (!(options.listen ?? servesByDefault)) return runParts(deployment, parts, options);
   const tokens = config.tokens.all();
   const routes = [
-    ...healthRoutes(pipeline, parts),
-    ...indexRoutes(pipeline),
-    queryRoute(pipeline),
-    ...subscribeRoutes(pipeline, tokens),
+    ...healthRoutes(services, parts),
+    ...indexRoutes(services),
+    queryRoute(services),
+    ...subscribeRoutes(services, tokens),
     ...pageRoutes(config.pagesDirectory),
-    ingestRoute(pipeline),
-    ...tableRoutes(pipeline),
-    ...consoleRoutes(pipeline),
+    ingestRoute(services),
+    ...tableRoutes(services),
+    ...consoleRoutes(services),
     ...(registry instanceof BuiltInRegistry ? registryRoutes(registry) : []),
   ];
   const serverOptions = { address: address ?? config.listen, tokens, pems: config.serverPems?.() };

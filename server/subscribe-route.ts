@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { WebSocketServer } from 'ws';
 import { packageFile } from '../base/package-file.ts';
 import type { TokenConfig } from '../config/config.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import type { Services } from '../ops/services.ts';
 import { authorizeToken, checkOrigin, tokenOf } from './access.ts';
 import { HttpError } from './http-error.ts';
 import type { Route } from './routes.ts';
@@ -12,7 +12,7 @@ const MESSAGE_BYTES_MAX = 2 ** 16;
 const GOING_AWAY = 1001;
 
 /** Returns the routes of the WebSocket for subscriptions, and of its client for browsers. */
-export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig[]): Route[] {
+export function subscribeRoutes(services: Services, tokens: readonly TokenConfig[]): Route[] {
   const server = new WebSocketServer({ noServer: true, maxPayload: MESSAGE_BYTES_MAX });
   const checkToken = (token: string): void => {
     if (tokens.length > 0) authorizeToken(token, 'query', tokens);
@@ -25,7 +25,7 @@ export function subscribeRoutes(pipeline: Pipeline, tokens: readonly TokenConfig
       if (hasToken) checkToken(tokenOf(request));
       const access = { isAuthorized: hasToken || tokens.length === 0, checkToken };
       server.handleUpgrade(request, stream, head, (opened) =>
-        new Subscriber(opened, access, pipeline.subscriptions, pipeline.deployment.context.logger).serve(),
+        new Subscriber(opened, access, services.subscriptions, services.deployment.context.logger).serve(),
       );
     },
     close() {

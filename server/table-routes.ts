@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { matchName, suggest } from '../base/nearest.ts';
-import type { Pipeline } from '../ops/pipeline.ts';
+import type { Services } from '../ops/services.ts';
 import { HttpError } from './http-error.ts';
 import { INTEGER, parameter, type Route } from './routes.ts';
 
@@ -9,7 +9,7 @@ const ROWS = z.strictObject({
   next: z.string().nullable(),
 });
 
-export function tableRoutes({ tables }: Pipeline): Route[] {
+export function tableRoutes({ tables }: Services): Route[] {
   const handle: Route['handle'] = async ({ params: { table: name = '' }, query }) => {
     if (!matchName(name, tables.names))
       throw HttpError.of(404, 'NOT_FOUND', `there is no aggregate or fold "${name}"`, suggest(name, tables.names));

@@ -2,7 +2,7 @@
 import { type ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
-import { clockOf, floorDivide, isDate } from '../schema/instants.ts';
+import { floorDivide, isDate, timestampFormatOf } from '../schema/instants.ts';
 import { narrowToBytes } from '../schema/layout.ts';
 import type { AvroType } from '../schema/types.ts';
 
@@ -58,7 +58,7 @@ function takeDecimal(at: Span, type: AvroType): Decimal {
 
 /** Gives the SQL type of a field, and the function that reads its value. */
 export function fromAvro(type: AvroType): [SqlType, (at: Span) => Value] {
-  const clock = clockOf(type);
+  const clock = timestampFormatOf(type);
   if (clock) {
     const perSecond = 10n ** BigInt(clock.digits);
     return [clock.local ? 'timestamp' : 'timestamptz', (at) => floorDivide(takeInteger(at) * 1_000_000n, perSecond)];

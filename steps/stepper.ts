@@ -9,7 +9,7 @@ import type { Event, Group, Operator, OperatorContext } from '../runtime/operato
 import { fullReason, OperatorFailure } from '../runtime/operators/operator.ts';
 import type { Task } from '../runtime/operators/task.ts';
 import type { Outputs } from '../runtime/outputs.ts';
-import { Misfit } from '../schema/from-json.ts';
+import { Mismatch } from '../schema/from-json.ts';
 import { Incomputable } from '../schema/incomputable.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
 import { fromBytes } from '../schema/keys/byte-string.ts';
@@ -169,7 +169,7 @@ function attempt(invocation: Invocation, work: () => void): OperatorFailure | un
   } catch (error) {
     if (error instanceof EvertError || isLevelFailure(error)) throw error;
     const subject = invocation.step ? `step ${invocation.step.name}` : 'its steps';
-    if (error instanceof Misfit)
+    if (error instanceof Mismatch)
       return new OperatorFailure(
         'its output does not fit the schema',
         `${error.path.length > 0 ? `field ${error.path.join('.')}` : 'it'} ${error.message}`,

@@ -13,7 +13,7 @@ import { scan } from '../log/scan.ts';
 export type OnRow = (key: Span, digest: number | null) => void;
 
 /** Rows that should agree with a topic. */
-export interface Copy {
+export interface RowSet {
   readonly topic: string;
   /**
    * The topic is downstream of `source` rows and of `recomputed` ones. It is upstream of a `table`, which goes by
@@ -57,7 +57,7 @@ const ROWS_PER_PAGE = 20_000;
 /** If the copy cannot be read, it returns the reason as a text. */
 export async function compare(
   log: ReadableLog,
-  copy: Copy,
+  copy: RowSet,
   keys: readonly string[] | undefined,
   signal: AbortSignal,
 ): Promise<(Comparison & { totals: Totals }) | string> {
@@ -98,7 +98,7 @@ class Tally {
 
   constructor(
     private readonly database: Database,
-    private readonly role: Copy['role'],
+    private readonly role: RowSet['role'],
     only: ReadonlySet<string> | undefined,
   ) {
     database.exec(`PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; BEGIN;

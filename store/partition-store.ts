@@ -2,7 +2,7 @@
 import type { Fetched } from '../log/log.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
-import { BYTE_STRINGS } from './table-files.ts';
+import { BYTE_STRINGS } from './level.ts';
 import { type CheckpointChange, type Reached, TopicStore, type TopicStoreOptions } from './topic-store.ts';
 
 /** This character is no byte, so it sorts after every byte. */

@@ -5,7 +5,7 @@ import { SECOND_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import { murmur2 } from '../log/partitioner.ts';
 import { reusedViews } from './buffer-views.ts';
-import { type Batch, BUFFERS, type Level } from './table-files.ts';
+import { type Batch, BUFFERS, type Level } from './level.ts';
 import { type Reached, TopicStore, type TopicStoreOptions } from './topic-store.ts';
 import { Version } from './version.ts';
 import { VersionCache } from './version-cache.ts';
@@ -127,7 +127,7 @@ export class TableStore {
   /**
    * Prefetches the cache's entries for the keys that come next. It overwrites their hashes, and returns their count.
    */
-  expect(hashes: Int32Array): number {
+  prefetch(hashes: Int32Array): number {
     this.cache.touch(hashes);
     return hashes.length;
   }

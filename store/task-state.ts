@@ -51,7 +51,7 @@ export class TaskState {
   }
 
   /** Like `get`, for a key that is read again and again. The value stays in a cache, which is emptied when full. */
-  recall(key: Bytes): Bytes | undefined {
+  getCached(key: Bytes): Bytes | undefined {
     const cached = this.cache.get(key);
     if (cached !== undefined) {
       this.reads.cached++;
@@ -92,7 +92,7 @@ export class TaskState {
   }
 
   /** Drops the changes that have not been saved, and the cache, which may hold some of them. */
-  forget(): void {
+  discardChanges(): void {
     this.changes.clear();
     this.changedBytes = 0;
     this.clearCache();

@@ -13,7 +13,7 @@ import {
   whyUnusable,
 } from './checkpoint.ts';
 import { areFilesIntact, recordChecksums } from './file-checksums.ts';
-import { type Batch, type Encoding, isDamage, isMissingFile, type Level, levelAt } from './table-files.ts';
+import { type Batch, type Encoding, isDamage, isMissingFile, type Level, levelAt } from './level.ts';
 
 const DAMAGED = 'its files are damaged';
 /** A store on an idle topic still writes this often, or it would in time be taken for one that has missed a delete. */

@@ -72,7 +72,7 @@ async function writeEvents(
   for (const { event, timeMs } of events.filter((given) => given.stream === stream)) {
     encoder.add(event, () => `event ${encoder.count + 1} of ${stream.name}`, timeMs, orderHeaders(encoder.count));
   }
-  for (const batch of encoder.outbox.take()) await log.append(batch);
+  for (const batch of encoder.builder.take()) await log.append(batch);
 }
 
 /** Writes only the tables and the streams that these stages read. */

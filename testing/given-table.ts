@@ -13,7 +13,7 @@ import { partitionFor } from '../log/partitioner.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, startFrame } from '../schema/frame.ts';
-import { jsonReader, Misfit } from '../schema/from-json.ts';
+import { jsonReader, Mismatch } from '../schema/from-json.ts';
 import { KeyReader, keyKindOf, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { subjectOf } from '../schema/registry.ts';
@@ -125,7 +125,7 @@ export async function writeGivenTable(
       keyOnly.encode(readKey(row), keyBytes);
       if (!isDelete) schema.encode(readRow(row), value);
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof Mismatch)) throw error;
       const problem = `${['a row', ...error.path].join('.').replace('a row.', 'column ')} of ${table.name} ${error.message}`;
       throw new EvertError('BAD_INPUT', problem, "Correct it, or describe the table's key and columns under tables.");
     }

@@ -65,7 +65,7 @@ export function serverProblems(server: ServerFacts, needsSlot: boolean): EvertEr
 }
 
 /** Runs a check, and adds the error that it throws to `problems`. A transient error is thrown on. */
-export async function noting<T>(problems: EvertError[], check: () => T | Promise<T>): Promise<T | undefined> {
+export async function collectProblem<T>(problems: EvertError[], check: () => T | Promise<T>): Promise<T | undefined> {
   try {
     return await check();
   } catch (error) {
@@ -84,10 +84,10 @@ export async function describeSome(
   const tables: SourceTable[] = [];
   const outboxes: SourceOutbox[] = [];
   for (const table of config.tables)
-    await noting(problems, async () => tables.push(await describeTable(database, table)));
+    await collectProblem(problems, async () => tables.push(await describeTable(database, table)));
   for (const outbox of config.outboxes)
-    await noting(problems, async () => outboxes.push(await describeOutbox(database, outbox)));
-  await noting(problems, () => assertDisjoint([...tables, ...outboxes]));
+    await collectProblem(problems, async () => outboxes.push(await describeOutbox(database, outbox)));
+  await collectProblem(problems, () => assertDisjoint([...tables, ...outboxes]));
   return { tables, outboxes };
 }
 

@@ -5,7 +5,7 @@ import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
 import { ByteWriter } from '../../base/bytes.ts';
-import { Bell } from '../../base/time.ts';
+import { Notifier } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
 import { clientConfig, databaseError, SESSION_SETTINGS } from './database.ts';
 import { formatLsn, type Lsn } from './lsn.ts';
@@ -34,7 +34,7 @@ export class Replication {
   private readonly service: Service;
   private readonly connecting: Promise<void>;
   private readonly timer: NodeJS.Timeout;
-  private readonly arrived = new Bell();
+  private readonly arrived = new Notifier();
   /** It holds the messages, each behind its length. They are copied, because pg reuses its buffers. */
   private queue = new ByteWriter(2 ** 16);
   /** Where the last commit message in the queue ends, or 0 if there is none. */
@@ -56,7 +56,7 @@ export class Replication {
     const fail = (error: unknown): void => {
       settle();
       this.failure ??= databaseError('stream changes', error);
-      this.arrived.ring();
+      this.arrived.notifyAll();
     };
     const start = async (client: pg.Client): Promise<void> => {
       settle();
@@ -107,7 +107,7 @@ export class Replication {
     this.queue.buffer.set(message, at);
     if (message[0] === TAG.commit) this.lastCommitEnd = this.queue.end;
     if (this.isFull) this.socket?.pause();
-    if (message[0] === TAG.commit || this.isFull) this.arrived.ring();
+    if (message[0] === TAG.commit || this.isFull) this.arrived.notifyAll();
   }
 
   /** Postgres sends each message by itself. A short pause lets them pile up, so one system call reads many. */

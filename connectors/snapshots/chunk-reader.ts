@@ -6,7 +6,7 @@ import { fromClause, type SourceTable } from '../catalog/source-table.ts';
 import { CopyParser } from '../protocol/copy-text.ts';
 import { type Database, databaseError, stateOf } from '../protocol/database.ts';
 
-export const KEYS_A_CHUNK = 100;
+export const KEYS_PER_CHUNK = 100;
 const FIRST_ROWS = 1000;
 const ROWS_MAX = 50_000;
 const CHUNK_BYTES = 4 * 2 ** 20;

@@ -51,7 +51,7 @@ export class Snapshotter {
 
   private async readTables(isDue: (cut: CapturedTable) => boolean, signal: AbortSignal): Promise<void> {
     const { draft } = this.dependencies;
-    signal.addEventListener('abort', () => draft.readsDue.ring());
+    signal.addEventListener('abort', () => draft.readsDue.notifyAll());
     while (!signal.aborted) {
       const table = this.tables.find((other) => !this.beingRead.has(other) && isDue(draft.table(other.topic)));
       if (table) await this.readTable(table, signal);

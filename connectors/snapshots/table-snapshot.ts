@@ -3,7 +3,7 @@
 import { Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every, Pace } from '../../base/time.ts';
+import { every, RateLimiter } from '../../base/time.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
 import type { CapturedTable } from '../capture-cut.ts';
@@ -12,7 +12,7 @@ import { beginWithLock } from '../catalog/table-lock.ts';
 import type { Database } from '../protocol/database.ts';
 import { Mirror } from '../writing/mirror.ts';
 import type { TableOutput } from '../writing/table-output.ts';
-import { type Chunk, ChunkReader, KEYS_A_CHUNK } from './chunk-reader.ts';
+import { type Chunk, ChunkReader, KEYS_PER_CHUNK } from './chunk-reader.ts';
 import type { SnapshotDependencies } from './dependencies.ts';
 import { awaitWriters } from './open-transactions.ts';
 import { refreshShape } from './refresh-shape.ts';
@@ -87,27 +87,27 @@ export class TableSnapshot {
   /** It reads the next chunk while the last is on its way through the stream. Rereads take turns with the chunks. */
   private async readChunks(reader: ChunkReader): Promise<void> {
     const { copy: snapshot } = this.cut;
-    const pace = new Pace(snapshot?.rowsPerSecond ?? this.dependencies.config.snapshotRate);
+    const limiter = new RateLimiter(snapshot?.rowsPerSecond ?? this.dependencies.config.snapshotRate);
     const isReportDue = every(PROGRESS_EVERY_MS);
     let lastKey = snapshot?.after;
     let isRead = snapshot ? snapshot.isRead : true;
     let lastWritten = Promise.resolve();
     while (this.isCurrent) {
-      const keys = this.cut.wanted?.slice(0, KEYS_A_CHUNK);
+      const keys = this.cut.wanted?.slice(0, KEYS_PER_CHUNK);
       if (keys) {
         const reread = await this.readChunk(() => reader.at(keys), keys);
         await reread?.written;
         if (isRead) continue;
       }
       if (isRead) break;
-      const next = await this.readChunk(() => reader.after(lastKey, pace.portion));
+      const next = await this.readChunk(() => reader.after(lastKey, limiter.batchSize));
       if (!next) break;
       await lastWritten;
       lastKey = next.chunk.last;
       isRead = lastKey === undefined;
       lastWritten = next.written;
       if (isRead) await lastWritten;
-      else await pace.after(next.chunk.count, this.signal);
+      else await limiter.throttle(next.chunk.count, this.signal);
       if (isReportDue()) this.report(`copying ${this.name}: ${formatCount(this.cut.copy?.rows ?? 0)} rows so far`);
     }
     await lastWritten;

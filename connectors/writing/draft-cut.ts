@@ -1,5 +1,5 @@
 // The one owner of the cut that a running connector will commit next. Each of its users gets one of the interfaces.
-import { Bell } from '../../base/time.ts';
+import { Notifier } from '../../base/time.ts';
 import { type CaptureCut, type CapturedTable, isBusy } from '../capture-cut.ts';
 import type { UnknownScope } from '../catalog/drift.ts';
 import { formatLsn, type Lsn } from '../protocol/lsn.ts';
@@ -30,7 +30,7 @@ export interface StreamProgress extends CutReader {
 /** What snapshots do to the cut. Call these only at a barrier, where the cut is at the stream's position. */
 export interface SnapshotProgress extends CutReader {
   /** Rings at each change to a table that has a snapshot or rereads to finish. */
-  readonly readsDue: Bell;
+  readonly readsDue: Notifier;
   /** Records the table as the catalog has it. With a `scope`, it opens an unknown span and begins a new snapshot. */
   adoptShape(topic: string, definition: RecordFormat & Pick<CapturedTable, 'shape'>, scope?: UnknownScope): void;
   /** Records where the topic ends before the snapshot's first row. */
@@ -54,7 +54,7 @@ export interface RequestProgress extends CutReader {
 }
 
 export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgress {
-  readonly readsDue = new Bell();
+  readonly readsDue = new Notifier();
 
   constructor(private cut: CaptureCut) {}
 
@@ -118,6 +118,6 @@ export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgre
 
   private setTable(topic: string, table: CapturedTable): void {
     this.cut = { ...this.cut, tables: { ...this.cut.tables, [topic]: table } };
-    if (isBusy(table)) this.readsDue.ring();
+    if (isBusy(table)) this.readsDue.notifyAll();
   }
 }

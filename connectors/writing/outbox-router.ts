@@ -18,7 +18,7 @@ import { Cells } from '../protocol/cells.ts';
 import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
 import type { Transaction } from '../protocol/transaction.ts';
 
-export function outboxLettersTopic(names: Names, connector: string): string {
+export function connectorDeadLettersTopic(names: Names, connector: string): string {
   return names.internal('connector-dead-letters', connector);
 }
 
@@ -37,8 +37,8 @@ export class OutboxRouter {
     readonly sources: readonly SourceOutbox[],
     private readonly encoders: ReadonlyMap<StreamConfig, EventEncoder>,
   ) {
-    this.deadLetters = new RecordBatchBuilder(outboxLettersTopic(context.names, connector), 1);
-    this.builders = [...[...encoders.values()].map(({ outbox }) => outbox), this.deadLetters];
+    this.deadLetters = new RecordBatchBuilder(connectorDeadLettersTopic(context.names, connector), 1);
+    this.builders = [...[...encoders.values()].map(({ builder }) => builder), this.deadLetters];
   }
 
   static async open(
@@ -52,7 +52,7 @@ export class OutboxRouter {
       await context.log.ensureTopic(stream.topic, topicSettingsOf(stream));
       encoders.set(stream, new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema)));
     }
-    if (sources.length > 0) await context.log.ensureTopic(outboxLettersTopic(context.names, name), keptTopic());
+    if (sources.length > 0) await context.log.ensureTopic(connectorDeadLettersTopic(context.names, name), keptTopic());
     return new OutboxRouter(context, name, sources, encoders);
   }
 

@@ -8,7 +8,7 @@ import { TableLedger } from '../../coordination/table-ledger.ts';
 import type { Fetched, ReadableLog } from '../../log/log.ts';
 import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
-import type { Definition } from '../generations/definition.ts';
+import type { Definition } from './definition.ts';
 
 /** A cut is committed with its rows, but each partition learns of the commit by itself. */
 const MARKER_WAIT_MS = 100;
@@ -29,14 +29,18 @@ export class Boundaries {
     return this.cuts === undefined;
   }
 
-  /** The newest boundary. Read the cut first and the topic's ends second, or the ends could lie within a transaction. */
+  /**
+   * The newest boundary. Read the cut first and the topic's ends second, or the ends could lie within a transaction.
+   */
   async first(log: ReadableLog): Promise<number[]> {
-    const offsets = tableAtCut(await this.cuts?.look(0), this.topic)?.offsets;
+    const offsets = tableAtCut(await this.cuts?.poll(0), this.topic)?.offsets;
     const ends = await endOffsets(log, this.topic);
     return ends.map((end, partition) => Math.min(end, offsets?.[partition] ?? end));
   }
 
-  /** The newest boundary, given what was just fetched from `offsets`. Within a long transaction it waits for the end. */
+  /**
+   * The newest boundary, given what was just fetched from `offsets`. Within a long transaction it waits for the end.
+   */
   async next(offsets: readonly number[], results: readonly Fetched[], signal: AbortSignal): Promise<number[]> {
     const { cuts, topic } = this;
     const reach = (pick: (fetched: Fetched) => number): number[] => {
@@ -49,7 +53,7 @@ export class Boundaries {
     if (results.every(({ batches }) => batches.length === 0)) return fetchedTo;
     let isSettled = false;
     for (let waitMs = 0; !signal.aborted; waitMs = MARKER_WAIT_MS) {
-      const cut: WriterCut | undefined = await (isSettled ? cuts.settled() : cuts.look(waitMs));
+      const cut: WriterCut | undefined = await (isSettled ? cuts.settled() : cuts.poll(waitMs));
       const ends = tableAtCut(cut, topic)?.offsets;
       const isWithinTransaction: boolean = cut !== undefined && isConnectorCut(cut) && cut.resume !== undefined;
       // What lies beyond a settled, whole cut was written by somebody else.

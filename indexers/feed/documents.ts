@@ -12,7 +12,7 @@ import { jsonValueReader, type ValueReader } from '../../schema/value-reader.ts'
 import type { DocumentChange } from '../backends/backend.ts';
 import { withoutNul } from '../backends/field-values.ts';
 import { SHARDS_AHEAD_MAX, shardAt, shardOf } from '../backends/time-series.ts';
-import type { Definition } from '../generations/definition.ts';
+import type { Definition } from './definition.ts';
 import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
 
 const NO_TIME = new Unreadable('it has no time to shard it by');

@@ -1,7 +1,7 @@
 // Reads the fields that an index uses from the bytes of records with one schema, and decodes nothing else.
 import type { Span } from '../../base/bytes.ts';
 import { EvertError, hasCode } from '../../base/errors.ts';
-import { clockOf, formatTimestamp } from '../../schema/instants.ts';
+import { formatTimestamp, timestampFormatOf } from '../../schema/instants.ts';
 import type { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
 import { type Json, jsonWriter } from '../../schema/to-json.ts';
@@ -11,7 +11,7 @@ import { asCondition } from '../../sql/logic.ts';
 import type { Expression } from '../../sql/tree.ts';
 import type { FieldValue, IndexField, Scalar } from '../backends/backend.ts';
 import { pluck } from '../backends/field-values.ts';
-import { canIndex, findValues } from '../generations/definition.ts';
+import { canIndex, findValues } from './definition.ts';
 
 export type FieldReader = (body: Span) => FieldValue;
 
@@ -51,7 +51,7 @@ export function fieldReader(layout: RecordLayout, { path, type: as, isMany = fal
     const problem = `its ${path} is ${found.isMany ? 'an array of' : 'of type'} ${describeType(type)}, not ${as}`;
     throw new EvertError('BAD_SCHEMA', problem, 'Rebuild the index.');
   }
-  const isPlainMs = as === 'time' && type.type === 'long' && !clockOf(type);
+  const isPlainMs = as === 'time' && type.type === 'long' && !timestampFormatOf(type);
   const fromMs = (ms: Json): Scalar =>
     /^-?\d+$/.test(String(ms)) ? formatTimestamp(BigInt(ms as string), { digits: 3, local: false }) : String(ms);
   if (!isMany) {

@@ -2,13 +2,13 @@ import assert from 'node:assert/strict';
 import { setImmediate } from 'node:timers/promises';
 import { EvertError } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { Bell, every, HOUR_MS, Pace, pause, SECOND_MS } from '../../base/time.ts';
+import { every, HOUR_MS, Notifier, pause, RateLimiter, SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import { FETCH_WAIT_MS, type Fetched, type Reader } from '../../log/log.ts';
 import { furthest, lagBehind, positionsOf, requireRanges } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
-import { fetchPatiently } from '../../log/scan.ts';
+import { longPoll } from '../../log/scan.ts';
 import type {
   Backend,
   Checkpoint,
@@ -19,8 +19,8 @@ import type {
 } from '../backends/backend.ts';
 import type { FollowerDependencies } from '../backends/backends.ts';
 import { firstShardKept } from '../backends/time-series.ts';
-import type { Definition } from '../generations/definition.ts';
 import { Boundaries } from './boundaries.ts';
+import type { Definition } from './definition.ts';
 import { DocumentSource } from './documents.ts';
 
 const WRITE_BYTES_MAX = 4 * 2 ** 20;
@@ -63,10 +63,10 @@ export class Follower {
   /** Whether it has reached a boundary since it was last started. */
   isCaughtUp = false;
   /** Limits the documents a second until the generation is ready. */
-  pace = new Pace();
+  limiter = new RateLimiter();
 
   private readonly source: DocumentSource;
-  private readonly released = new Bell();
+  private readonly released = new Notifier();
   private readonly isRejectLogDue = every(PROGRESS_EVERY_MS, { first: true });
   /** The boundary at which `holdAt` keeps it. */
   private heldAt: readonly number[] | undefined;
@@ -90,7 +90,7 @@ export class Follower {
   /** Makes the follower read up to exactly this boundary and stay there. Undefined lets it go on. */
   holdAt(boundary: readonly number[] | undefined): void {
     this.heldAt = boundary;
-    this.released.ring();
+    this.released.notifyAll();
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -154,7 +154,7 @@ export class Follower {
       // A long poll would leave the count of documents out of date until it returns.
       results = await (this.uncountedSinceMs
         ? reader.fetch(positions, FETCH_WAIT_MS)
-        : fetchPatiently(reader, positions, signal));
+        : longPoll(reader, positions, signal));
       boundary = await boundaries.next(this.offsets, results, signal);
     }
   }
@@ -172,7 +172,7 @@ export class Follower {
       for (const { partition, next } of results) reached[partition] = next;
       const behind = positionsOf(topic, reached).filter(({ partition, offset }) => offset < this.goal[partition]!);
       // The broker works on the next fetch while we work on this one.
-      const fetching = behind.length > 0 ? fetchPatiently(reader, behind, signal) : undefined;
+      const fetching = behind.length > 0 ? longPoll(reader, behind, signal) : undefined;
       fetching?.catch(() => undefined);
       for (const fetched of results) await this.consume(fetched, mayStopAnywhere, signal);
       if (!fetching) return;
@@ -187,7 +187,7 @@ export class Follower {
     if (fetched.expired)
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
     this.source.firstShard = firstShardKept(this.generation.timeSeries, Date.now());
-    const countMax = Math.min(tuning.documentsPerWrite, this.checkpoint.ready ? Infinity : this.pace.portion);
+    const countMax = Math.min(tuning.documentsPerWrite, this.checkpoint.ready ? Infinity : this.limiter.batchSize);
     for (const record = new RecordCursor(fetched); record.next() && record.offset < until; ) {
       const outcome = this.source.read(record);
       if (outcome === 'needs-schema') {
@@ -215,7 +215,7 @@ export class Follower {
     const mayCommit = !ready || (mayStopAnywhere && !this.heldAt);
     if (mayCommit && Date.now() - this.committedAtMs > tuning.buildCommitEveryMs)
       await this.writeDocumentsThenCheckpoint(false);
-    if (!ready) await this.pace.after(count, signal);
+    if (!ready) await this.limiter.throttle(count, signal);
     // The process's other parts and its server share this thread.
     await setImmediate();
   }

@@ -1,6 +1,6 @@
 import { compare } from '../../store/compare.ts';
 import type { FollowerDependencies } from '../backends/backends.ts';
-import { generationCopy } from './generation-copy.ts';
+import { generationRows } from './generation-rows.ts';
 import type { Generation } from './generations.ts';
 import type { ContentCheck } from './verification.ts';
 
@@ -15,7 +15,7 @@ export async function checkContent(
   generation: Generation,
   signal: AbortSignal,
 ): Promise<ContentCheck> {
-  const copy = generationCopy(dependencies, generation, signal);
+  const copy = generationRows(dependencies, generation, signal);
   const found = await compare(dependencies.source, copy, undefined, signal);
   if (typeof found === 'string') throw new Error(found);
   const { position, held, logged, changedSince } = found.totals;

@@ -1,7 +1,7 @@
 // Decides what each `evert index` command may do to an index in a given state.
 import { isDeepStrictEqual } from 'node:util';
 import { EvertError } from '../../base/errors.ts';
-import type { Definition } from './definition.ts';
+import type { Definition } from '../feed/definition.ts';
 import type { Generation, IndexState, Intent } from './generations.ts';
 
 /** Each generation follows the log and keeps a whole copy, so their cost adds up. */
@@ -40,7 +40,7 @@ export function rebuildUnderWay(
 }
 
 /** Gives the generation with this number, or the newest if no number is given. */
-export function chosen(index: string, state: IndexState, number: number | undefined): Generation {
+export function chooseGeneration(index: string, state: IndexState, number: number | undefined): Generation {
   if (number !== undefined) return numbered(index, state, number);
   return state.generations.at(-1) ?? refuse(`index ${index} has no generation yet`, 'Run `evert run` first.');
 }
@@ -52,7 +52,7 @@ export function isMet({ live, trial }: IndexState, { id, percent }: Intent): boo
 }
 
 /** Whether the intent should be recorded. It is false if the same one is under way, and refuses if another is. */
-export function mayIntend(index: string, state: IndexState, { id, percent }: Intent): boolean {
+export function shouldRecordIntent(index: string, state: IndexState, { id, percent }: Intent): boolean {
   const { intent, generations } = state;
   if (!generations.some((generation) => generation.id === id))
     refuse(`the generation of ${index} was dropped meanwhile`, 'Rebuild.');

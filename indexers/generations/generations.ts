@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { hostname } from 'node:os';
 import type { PartContext } from '../../coordination/context.ts';
 import { Ledger } from '../../coordination/ledger.ts';
+import type { Definition } from '../feed/definition.ts';
 import type { FollowedGeneration } from '../feed/follower.ts';
-import type { Definition } from './definition.ts';
 import type { Verification } from './verification.ts';
 
 /** A request to send queries to a generation. The index's owner then carries it out or abandons it. */

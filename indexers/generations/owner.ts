@@ -4,7 +4,7 @@ import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
-import { Bell, every, SECOND_MS } from '../../base/time.ts';
+import { every, Notifier, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
@@ -24,7 +24,7 @@ export class Owner {
   private readonly tablesRead = new Set<string>();
   private readonly supervisors = new Map<string, { readonly supervisor: Supervisor; stop(): Promise<void> }>();
   /** Wakes the loops below when the ledger grows, its entries have been carried out, or the owner stops. */
-  private readonly changed = new Bell();
+  private readonly changed = new Notifier();
   /** The ledger's revision up to which moves and drops have been carried out. */
   private revision = -1;
   private problem: string | undefined;
@@ -40,8 +40,8 @@ export class Owner {
 
   run(): Promise<void> {
     const { generations, tasks, changed, supervisors, dependencies } = this;
-    tasks.signal.addEventListener('abort', () => changed.ring());
-    tasks.start((signal) => generations.ledger.follow(signal, () => changed.ring()));
+    tasks.signal.addEventListener('abort', () => changed.notifyAll());
+    tasks.start((signal) => generations.ledger.follow(signal, () => changed.notifyAll()));
     // The folder may hold files from another log, or of generations that were dropped on another machine.
     dependencies.backends.sqlite.sweep(
       this.index,
@@ -86,7 +86,7 @@ export class Owner {
         if (hasNewEntries) await this.recordColumns();
         reconciledAtMs = (await this.reconcile()) ? Date.now() : 0;
         this.revision = revision;
-        if (hasNewEntries) changed.ring();
+        if (hasNewEntries) changed.notifyAll();
       }
       const waitMs = Math.max(TICK_MS, reconciledAtMs + ALIAS_CHECK_EVERY_MS - Date.now());
       if (revision === generations.revision && !this.tasks.signal.aborted) await changed.wait(waitMs);

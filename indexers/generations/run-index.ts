@@ -4,7 +4,7 @@ import type { IndexCut } from '../../coordination/cuts.ts';
 import { Lease } from '../../coordination/lease.ts';
 import { missingTopic } from '../../log/offsets.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
-import type { Definition } from './definition.ts';
+import type { Definition } from '../feed/definition.ts';
 import { Generations } from './generations.ts';
 import { Owner } from './owner.ts';
 import type { OwnerDependencies } from './verify.ts';
@@ -13,7 +13,7 @@ import type { OwnerDependencies } from './verify.ts';
 export type Define = (lease: Lease<IndexCut>) => Promise<Definition>;
 
 /** Gives the identity of the definition's topic, which changes when the topic is re-created or gains partitions. */
-export async function sourceOf({ context }: IndexDependencies, { topic }: Definition): Promise<string> {
+export async function topicIdentityOf({ context }: IndexDependencies, { topic }: Definition): Promise<string> {
   const source = await context.log.identity(topic);
   if (source === undefined) throw missingTopic(topic);
   return source;
@@ -31,7 +31,7 @@ export function runIndex(
     const generations = new Generations(context, index);
     if (!(await generations.read()).live) {
       const definition = await define(lease);
-      const source = await sourceOf(dependencies, definition);
+      const source = await topicIdentityOf(dependencies, definition);
       await generations.record(({ live }) =>
         live ? undefined : { action: 'create', id: randomUUID(), definition, source },
       );

@@ -2,7 +2,7 @@ import { explain, isTransient } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import type { Reading } from '../../base/metrics.ts';
 import { keepTrying } from '../../base/retry.ts';
-import { formatSeconds, Pace, SECOND_MS } from '../../base/time.ts';
+import { formatSeconds, RateLimiter, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut } from '../../coordination/cuts.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import type { FollowerDependencies } from '../backends/backends.ts';
@@ -60,7 +60,7 @@ export class Supervisor {
     const { follower, generation, problem, hasStopped } = this;
     if (generation.rate !== this.rate) {
       this.rate = generation.rate;
-      follower.pace = new Pace(generation.rate);
+      follower.limiter = new RateLimiter(generation.rate);
     }
     if (follower.isCaughtUp) this.failure = undefined;
     const { offsets, rejected, ready } = follower.checkpoint;

@@ -64,7 +64,9 @@ export class Joiner implements RecordHandler {
   private readonly selected = new ByteWriter(1024);
   private readonly selectedBody = new Span();
   private readonly startMs: number;
-  /** The present record's misses and marks. They are counted only at its end, since a record that waits is tried again. */
+  /**
+   * The present record's misses and marks. They are counted only at its end, since a record that waits is tried again.
+   */
   private readonly misses: MissReason[] = [];
   private missCount = 0;
   private markCount = 0;
@@ -102,7 +104,7 @@ export class Joiner implements RecordHandler {
     const store = isKeyedForLookup ? this.lookups[0]!.tables[record.source.partition]?.store : undefined;
     for (let expected = 0; record.next(); expected--) {
       // Touching the cache slots of the next records together lets the processor load them in parallel.
-      if (store && expected <= 0) expected = store.expect(record.hashKeysAhead());
+      if (store && expected <= 0) expected = store.prefetch(record.hashKeysAhead());
       const first = eventReader.read(input, record, nowMs);
       if (first === 'needs-schema') {
         record.putBack();

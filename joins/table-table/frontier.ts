@@ -43,7 +43,7 @@ export class UpstreamTable {
 
   async poll(): Promise<void> {
     const { topic, schemaId } = this.upstream;
-    const table = tableAtCut(await this.cuts.look(0), topic);
+    const table = tableAtCut(await this.cuts.poll(0), topic);
     this.hasNewSchema = table?.schemaId !== schemaId;
     if (table?.isLoaded) this.tracker.offer({ value: table, ends: { [topic]: table.offsets } });
   }
@@ -84,7 +84,7 @@ export class MailInFlight {
   async poll(): Promise<void> {
     const [first] = this.sendings;
     if (!first) return;
-    const others = this.own.length < first.ends.length ? (await this.cuts.look(0))?.inputs[this.topic] : undefined;
+    const others = this.own.length < first.ends.length ? (await this.cuts.poll(0))?.inputs[this.topic] : undefined;
     const read = [...(others ?? [])];
     for (const { partition, doneOffset } of this.own) read[partition] = doneOffset;
     this.sendings = this.sendings.filter(({ ends }) => lagBehind(read, ends) > 0);

@@ -29,8 +29,8 @@ interface Row {
   readonly isInOutput: boolean;
   readonly values: Values;
   /**
-   * While it waits for an answer, its output stays as it was. The watermark must then stay below every change which that
-   * lacks: the earliest so far is `sinceMs`, and the values that the output was made from are followed for more.
+   * While it waits for an answer, its output stays as it was. The watermark must then stay below every change which
+   * that lacks: the earliest so far is `sinceMs`, and the values that the output was made from are followed for more.
    */
   readonly waiting?: { readonly sinceMs: number; readonly values: Values };
 }
@@ -159,7 +159,7 @@ export class Home {
   private count(key: Bytes, lookup: number, value: Bytes, step: 1 | -1, timeMs: number): void {
     const { state } = this;
     const countKey = keyOf(KEY.askerCount, lookup, value);
-    const before = Number(state.recall(countKey) ?? 0);
+    const before = Number(state.getCached(countKey) ?? 0);
     if (!this.plan.lookups[lookup]!.lookup.global && before + Math.min(0, step) === 0) {
       state.set(keyOf(KEY.answer, lookup, value), step > 0 ? AWAITED + timeMs : undefined);
       this.tell(step > 0 ? MAIL.follow : MAIL.unfollow, lookup, value, timeMs);
@@ -171,7 +171,7 @@ export class Home {
   private find(lookup: number, value: Bytes, timeMs: number): Bytes | undefined {
     if (this.plan.lookups[lookup]!.isAtHome) return this.state.get(keyOf(KEY.found, lookup, value)) ?? NOTHING;
     const key = keyOf(KEY.answer, lookup, value);
-    const found = this.state.recall(key) ?? NOTHING;
+    const found = this.state.getCached(key) ?? NOTHING;
     if (found[0] !== AWAITED) return found;
     // The watermark stays below a time only while mail or a chore carries it.
     if (timeMs < Number(found.slice(1))) {

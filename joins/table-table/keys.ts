@@ -8,7 +8,10 @@ import type { Bytes } from '../../schema/keys/byte-string.ts';
 export const KEY = {
   /** At home, which is the task of a base row's partition: the row, by its key. */
   row: 'r',
-  /** At home: for a value and a row's key, that the row looks the value up. Its chores come before those that add to them. */
+  /**
+   * At home: for a value and a row's key, that the row looks the value up. Its chores come before those that add to
+   * them.
+   */
   asker: 'b',
   /** At home: how many rows look the value up. */
   askerCount: 'n',

@@ -33,7 +33,10 @@ interface Options extends Pick<TableJoinerParts, 'plan' | 'schemaId' | 'registry
 
 export class TableJoinProcessor implements Processor {
   readonly outputs: Outputs;
-  /** Base rows are held until the looked-up tables have been read, so a limit on bytes could keep those from being fetched. */
+  /**
+   * Base rows are held until the looked-up tables have been read, so a limit on bytes could keep those from being
+   * fetched.
+   */
   readonly readAhead = { fetchesPerInput: 1, bytesMax: Infinity };
   readonly initial: Processor['initial'];
   private readonly taskOutputs: TaskOutputs;

@@ -10,7 +10,9 @@ import type { Outputs } from '../../runtime/outputs.ts';
 import type { Outside } from './table-joiner.ts';
 import type { TablePlan } from './table-plan.ts';
 
-/** Gives the tasks of a join of tables their way into the worker's outputs, and tells them when to pause for a commit. */
+/**
+ * Gives the tasks of a join of tables their way into the worker's outputs, and tells them when to pause for a commit.
+ */
 export class TaskOutputs implements Outside {
   readonly homes: number;
   /** The earliest time of the mail that has not been committed. */

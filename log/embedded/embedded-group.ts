@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { tuning } from '../../base/tuning.ts';
-import { assignTasks } from '../assignment.ts';
+import type { Assignor } from '../group-protocol.ts';
 import { type Assignment, MEMBER_HEARTBEAT_MS, type Subscription, taskCountOf } from '../group-protocol.ts';
 import type { Epoch, Group, Writer } from '../log.ts';
 import type { Storage } from './storage.ts';
@@ -30,6 +30,7 @@ export class EmbeddedGroup implements Group {
     private readonly storage: Storage,
     private readonly name: string,
     private readonly member: string,
+    private readonly assign: Assignor,
     private readonly openWriter: (isAllowed: () => boolean) => Writer,
   ) {}
 
@@ -109,7 +110,7 @@ export class EmbeddedGroup implements Group {
     const subscriptions = new Map(this.rows().map((row) => [row.id, subscriptionOf(row)]));
     if (subscriptions.size === 0) return;
     const epochId = randomUUID();
-    for (const [id, assignment] of assignTasks(subscriptions)) {
+    for (const [id, assignment] of this.assign(subscriptions)) {
       storage
         .sql('UPDATE members SET deal = ?, share = ? WHERE group_name = ? AND id = ?')
         .run(epochId, JSON.stringify(assignment), name, id);

@@ -4,11 +4,12 @@ import { setImmediate } from 'node:timers/promises';
 import { readInt64, writeInt64 } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { toBuffer } from '../../base/sqlite.ts';
-import { Bell } from '../../base/time.ts';
+import { Notifier } from '../../base/time.ts';
 import * as format from '../batch-format.ts';
+import type { Assignor } from '../group-protocol.ts';
 import {
   type Batch,
-  type Closing,
+  type ClosingBatch,
   FETCH_BYTES_MAX,
   type Fetched,
   type Group,
@@ -32,7 +33,7 @@ const POLL_MS = 20;
 /** A log in one SQLite file, shared by the processes of one machine. A transaction is one short SQLite write. */
 export class EmbeddedLog implements Log {
   private readonly storage: Storage;
-  private readonly written = new Bell();
+  private readonly written = new Notifier();
   private readonly poller: NodeJS.Timeout;
 
   constructor(directory: string) {
@@ -40,7 +41,7 @@ export class EmbeddedLog implements Log {
     let seen = this.storage.foreignVersion();
     this.poller = setInterval(() => {
       const version = this.storage.foreignVersion();
-      if (version !== seen) this.written.ring();
+      if (version !== seen) this.written.notifyAll();
       seen = version;
     }, POLL_MS).unref();
   }
@@ -94,8 +95,8 @@ export class EmbeddedLog implements Log {
     return this.openWriter(id, () => true);
   }
 
-  group(name: string, member: string): Group {
-    return new EmbeddedGroup(this.storage, name, member, (isAllowed) => this.openWriter(member, isAllowed));
+  group(name: string, member: string, assign: Assignor): Group {
+    return new EmbeddedGroup(this.storage, name, member, assign, (isAllowed) => this.openWriter(member, isAllowed));
   }
 
   async deleteTopic(topic: string): Promise<void> {
@@ -112,7 +113,7 @@ export class EmbeddedLog implements Log {
     const { storage } = this;
     const token = randomUUID();
     storage.sql('INSERT OR REPLACE INTO writers VALUES (?, ?)').run(id, token);
-    const commit = async (batches: readonly Batch[], closing?: Closing): Promise<void> => {
+    const commit = async (batches: readonly Batch[], closing?: ClosingBatch): Promise<void> => {
       storage.write(() => {
         if (!isAllowed() || !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
           throw new EvertError('FENCED', `writer ${id} is fenced`, 'Another process has taken over.');
@@ -120,7 +121,7 @@ export class EmbeddedLog implements Log {
         const ends = new Map(batches.map((batch) => [`${batch.topic}/${batch.partition}`, this.insert(batch)]));
         if (closing) this.insert({ ...closing, bytes: closing.build([...ends.values()]) });
       });
-      this.written.ring();
+      this.written.notifyAll();
     };
     const close = (): void => {
       if (storage.isOpen) storage.sql('DELETE FROM writers WHERE id = ? AND token = ?').run(id, token);
@@ -130,7 +131,7 @@ export class EmbeddedLog implements Log {
 
   async append(batch: Batch): Promise<void> {
     this.storage.write(() => this.insert(batch));
-    this.written.ring();
+    this.written.notifyAll();
   }
 
   async trim(topic: string, offsets: readonly number[]): Promise<void> {
@@ -148,7 +149,7 @@ export class EmbeddedLog implements Log {
   close(): void {
     clearInterval(this.poller);
     this.storage.close();
-    this.written.ring();
+    this.written.notifyAll();
   }
 
   private insert(batch: Batch): Position {

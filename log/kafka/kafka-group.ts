@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import kafkajs from 'kafkajs';
 import { EvertError } from '../../base/errors.ts';
 import { MINUTE_MS, pause } from '../../base/time.ts';
-import { assignTasks } from '../assignment.ts';
+import type { Assignor } from '../group-protocol.ts';
 import { type Assignment, MEMBER_HEARTBEAT_MS, type Subscription, taskCountOf } from '../group-protocol.ts';
 import type { Epoch, Group } from '../log.ts';
 import { type Cluster, CODE, throwIfFailed } from './cluster.ts';
@@ -22,12 +22,15 @@ function jsonBytes(value: unknown): Buffer {
 }
 
 /** The group's leader runs this. Evert reads only the user data; the partitions are there for Kafka's own tools. */
-function encodeAssignments(members: requests.Joined['members']): [memberId: string, assignment: Buffer][] {
+function encodeAssignments(
+  members: requests.Joined['members'],
+  assign: Assignor,
+): [memberId: string, assignment: Buffer][] {
   const subscriptions = new Map<string, Subscription>();
   for (const { instanceId, metadata } of members) {
     subscriptions.set(instanceId, JSON.parse(MemberMetadata.decode(metadata)!.userData.toString()));
   }
-  const assignments = assignTasks(subscriptions);
+  const assignments = assign(subscriptions);
   return members.map(({ memberId, instanceId }) => {
     const assignment = assignments.get(instanceId)!;
     const topics = Object.entries(subscriptions.get(instanceId)!.topics);
@@ -51,6 +54,7 @@ export class KafkaGroup implements Group {
     private readonly newCluster: () => Cluster,
     groupId: string,
     instanceId: string,
+    private readonly assign: Assignor,
   ) {
     this.cluster = newCluster();
     this.coordinator = new Coordinator(this.cluster, 'group', groupId);
@@ -96,7 +100,7 @@ export class KafkaGroup implements Group {
     if (errorCode !== 0) return undefined;
     this.member = { ...this.member, memberId, generation };
     const isLeader = members.length > 0;
-    const assignments = isLeader ? encodeAssignments(members) : [];
+    const assignments = isLeader ? encodeAssignments(members, this.assign) : [];
     const synced = await this.send('sync', requests.syncRequest(this.member, assignments));
     if (synced.errorCode !== 0 || synced.assignment.length === 0) return undefined;
     return JSON.parse(MemberAssignment.decode(synced.assignment)!.userData.toString());

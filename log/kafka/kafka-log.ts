@@ -1,4 +1,5 @@
 import { seal } from '../batch-format.ts';
+import type { Assignor } from '../group-protocol.ts';
 import type { Batch, Group, Log, PartitionRange, Reader, TopicDescription, TopicSettings, Writer } from '../log.ts';
 import { positionsOf } from '../offsets.ts';
 import { Cluster } from './cluster.ts';
@@ -74,8 +75,8 @@ export class KafkaLog implements Log {
     return KafkaWriter.open(this.newCluster(), id);
   }
 
-  group(name: string, member: string): Group {
-    return new KafkaGroup(() => this.newCluster(), name, member);
+  group(name: string, member: string, assign: Assignor): Group {
+    return new KafkaGroup(() => this.newCluster(), name, member, assign);
   }
 
   deleteTopic(topic: string): Promise<void> {

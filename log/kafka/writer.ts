@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { EvertError, hasCode } from '../../base/errors.ts';
 import { SECOND_MS } from '../../base/time.ts';
 import * as format from '../batch-format.ts';
-import type { Batch, Closing, Partition, Position, Writer } from '../log.ts';
+import type { Batch, ClosingBatch, Partition, Position, Writer } from '../log.ts';
 import { type Cluster, throwIfFailed } from './cluster.ts';
 import type { Producer } from './connection.ts';
 import { Coordinator } from './coordinator.ts';
@@ -43,7 +43,7 @@ export class KafkaWriter implements Writer {
     }
   }
 
-  async commit(batches: readonly Batch[], closing?: Closing): Promise<void> {
+  async commit(batches: readonly Batch[], closing?: ClosingBatch): Promise<void> {
     if (this.isOutcomeUnknown)
       throw new EvertError('FENCED', 'an earlier commit of this writer failed', 'Open a new writer.');
     const partitions: Partition[] = closing ? [...batches, closing] : [...batches];
@@ -85,7 +85,7 @@ export class KafkaWriter implements Writer {
     this.sequences.clear();
   }
 
-  private async writeContents(batches: readonly Batch[], closing?: Closing): Promise<void> {
+  private async writeContents(batches: readonly Batch[], closing?: ClosingBatch): Promise<void> {
     const ends = await this.send(batches);
     if (closing) await this.send([{ topic: closing.topic, partition: closing.partition, bytes: closing.build(ends) }]);
     const { membership, producer } = this;

@@ -8,7 +8,7 @@ import { describeTable } from '../../connectors/catalog/source-table.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { keyRequests, type Request } from '../../connectors/requests.ts';
 import type { ConnectorCut } from '../../coordination/cuts.ts';
-import { generationCopy } from '../../indexers/generations/generation-copy.ts';
+import { generationRows } from '../../indexers/generations/generation-rows.ts';
 import { Generations } from '../../indexers/generations/generations.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
 import { CatchUp } from '../../pipeline/catch-up.ts';
@@ -16,7 +16,7 @@ import { requestSnapshots } from '../../pipeline/connector-requests.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
 import { awaitConnector } from '../../pipeline/kinds/connector.ts';
 import { shapesInLog } from '../../pipeline/kinds.ts';
-import type { Comparison, Copy } from '../../store/compare.ts';
+import type { Comparison, RowSet } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
 import { type Confirmed, compareTwice } from './compare-twice.ts';
@@ -155,11 +155,11 @@ export class Audit {
     for (const generation of (await new Generations(context, index.name).read()).generations) {
       const { topic } = generation.definition;
       const subject: Subject = { layer: 'index', name: `${index.name}.${generation.number}`, against: topic };
-      if (this.isWanted(topic)) await this.check(subject, [generationCopy(this.deployment, generation, this.signal)]);
+      if (this.isWanted(topic)) await this.check(subject, [generationRows(this.deployment, generation, this.signal)]);
     }
   }
 
-  private async check(subject: Subject, rowSets: readonly Copy[]): Promise<void> {
+  private async check(subject: Subject, rowSets: readonly RowSet[]): Promise<void> {
     const found = await compareTwice(this.deployment.log, rowSets, this.signal);
     if (typeof found === 'string') this.skip(subject, found);
     else if (found.differing === 0) this.checks.push({ ...subject, ...found, status: 'equal' });
@@ -167,7 +167,7 @@ export class Audit {
   }
 
   /** Only a captured table can be repaired, by having its connector read the rows again. */
-  private async handleDifferences(subject: Subject, rowSets: readonly Copy[], found: Confirmed): Promise<AuditCheck> {
+  private async handleDifferences(subject: Subject, rowSets: readonly RowSet[], found: Confirmed): Promise<AuditCheck> {
     const { config, log } = this.deployment;
     const { topic } = rowSets[0]!;
     const connector = config.connectors.usable().find(({ tables }) => tables.some((table) => table.topic === topic));

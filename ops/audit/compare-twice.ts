@@ -1,6 +1,6 @@
 import { formatCount } from '../../base/format.ts';
 import type { Log } from '../../log/log.ts';
-import { type Comparison, type Copy, compare, type Difference, LISTED_MAX } from '../../store/compare.ts';
+import { type Comparison, compare, type Difference, LISTED_MAX, type RowSet } from '../../store/compare.ts';
 
 /** The note says which of the row sets could not be read. */
 export type Confirmed = Comparison & { readonly note?: string };
@@ -11,7 +11,7 @@ export type Confirmed = Comparison & { readonly note?: string };
  */
 export async function compareTwice(
   log: Log,
-  rowSets: readonly Copy[],
+  rowSets: readonly RowSet[],
   signal: AbortSignal,
 ): Promise<Confirmed | string> {
   const differences: Difference[] = [];

@@ -8,12 +8,12 @@ import { crc32c } from '@node-rs/crc32';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every, Pace, pollUntil } from '../../base/time.ts';
+import { every, pollUntil, RateLimiter } from '../../base/time.ts';
 import type { ConnectorConfig, TableJoinConfig } from '../../config/config.ts';
 import type { SourceTable } from '../../connectors/catalog/source-table.ts';
 import { beginWithLock } from '../../connectors/catalog/table-lock.ts';
 import { Database } from '../../connectors/protocol/database.ts';
-import { type Chunk, ChunkReader, KEYS_A_CHUNK } from '../../connectors/snapshots/chunk-reader.ts';
+import { type Chunk, ChunkReader, KEYS_PER_CHUNK } from '../../connectors/snapshots/chunk-reader.ts';
 import { awaitWriters } from '../../connectors/snapshots/open-transactions.ts';
 import { type StageCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Output } from '../../joins/table-table/home.ts';
@@ -34,7 +34,7 @@ import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, Unreadable } from '../../schema/registry.ts';
 import type { Schema } from '../../schema/schema.ts';
-import type { Copy } from '../../store/compare.ts';
+import type { RowSet } from '../../store/compare.ts';
 import { copyTableFiles } from '../../store/frozen-copy.ts';
 import type { TableSource } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
@@ -46,11 +46,11 @@ const UNDECODABLE = -1;
  * Digests each record's row as the target schema encodes it. A join would not find a record that lies in the wrong
  * partition, so such a record gets a key of its own, and shows up as a difference.
  */
-function expectRows(registry: Registry, target: Schema, partitions?: number): Copy['expect'] {
+function expectRows(registry: Registry, target: Schema, partitions?: number): RowSet['expect'] {
   const projections = new BySchema(registry, (writer) => projection(writer, target));
   const row = new ByteWriter();
   const body = new Span();
-  const expect: Copy['expect'] = (record, onRow) => {
+  const expect: RowSet['expect'] = (record, onRow) => {
     const { key, value, source } = record;
     if (!key) return undefined;
     const isMisplaced = partitions !== undefined && partitionFor(key, partitions) !== source.partition;
@@ -79,29 +79,29 @@ export function rowsInPostgres(
   connector: ConnectorConfig,
   table: SourceTable,
   { catchUp, rate, signal }: ReadOptions,
-): Copy {
+): RowSet {
   const { topic, name, partitions } = table.config;
   const logProgress = (note: string): void => context.logger('audit', note);
   async function* chunksAt(database: Database, keys: readonly string[]): AsyncGenerator<Chunk> {
     const reader = new ChunkReader(database, table);
     await awaitWriters(database, table, signal, logProgress);
-    for (let start = 0; start < keys.length; start += KEYS_A_CHUNK) {
+    for (let start = 0; start < keys.length; start += KEYS_PER_CHUNK) {
       await beginWithLock(database, table);
-      yield await reader.at(keys.slice(start, start + KEYS_A_CHUNK));
+      yield await reader.at(keys.slice(start, start + KEYS_PER_CHUNK));
       await database.query(`read ${name}`, 'COMMIT');
     }
   }
   async function* allChunks(database: Database): AsyncGenerator<Chunk> {
     const reader = new ChunkReader(database, table);
-    const pace = new Pace(rate);
+    const limiter = new RateLimiter(rate);
     let chunk: Chunk | undefined;
     do {
-      chunk = await reader.after(chunk?.last, pace.portion);
+      chunk = await reader.after(chunk?.last, limiter.batchSize);
       yield chunk;
-      await pace.after(chunk.count, signal);
+      await limiter.throttle(chunk.count, signal);
     } while (chunk.last !== undefined);
   }
-  const read: Copy['read'] = async (onRow, keys) => {
+  const read: RowSet['read'] = async (onRow, keys) => {
     const from = await endOffsets(context.log, topic);
     const body = new Span();
     const isReportDue = every(PROGRESS_EVERY_MS);
@@ -119,9 +119,9 @@ export function rowsInPostgres(
   return { topic, role: 'source', read, expect: expectRows(registry, table.encoder.schema, partitions) };
 }
 
-export function rowsInLevelDb({ log }: Deployment, directory: string, plan: LookupPlan, source: TableSource): Copy {
+export function rowsInLevelDb({ log }: Deployment, directory: string, plan: LookupPlan, source: TableSource): RowSet {
   const { topic } = plan.lookup.table;
-  const read: Copy['read'] = async (onRow) => {
+  const read: RowSet['read'] = async (onRow) => {
     const temporary = mkdtempSync(join(tmpdir(), 'evert-audit-'));
     try {
       if (!(await copyTableFiles(directory, temporary))) return 'its files kept changing';
@@ -148,7 +148,7 @@ export async function recomputedRows(
   deployment: Deployment,
   join: TableJoinConfig,
   signal: AbortSignal,
-): Promise<Copy> {
+): Promise<RowSet> {
   const { context, log, registry } = deployment;
   const plan = await planOfTableJoin(join, shapesInLog(deployment));
   /** Waits for a running join to catch up. It gives false for a join that is behind, and is stopped or blocked. */
@@ -162,7 +162,7 @@ export async function recomputedRows(
     };
     return pollUntil(poll, signal);
   };
-  const read: Copy['read'] = async (onRow) => {
+  const read: RowSet['read'] = async (onRow) => {
     const isBehind = 'it is behind its tables, and is not at work';
     const sources = await findTables(context, registry, tablesRead(join));
     if (!plan || !(sources instanceof Map) || !(await catchUp())) return isBehind;

@@ -1,6 +1,6 @@
-import { type ArchiveCut, assertOwnPlace, assertSameTopic } from '../../archive/archive-cut.ts';
-import { withObjectStore } from '../../archive/object-store.ts';
-import { askToFlush, FLUSHES_SETTINGS, flushesTopic, runArchive } from '../../archive/run-archive.ts';
+import { type ArchiveCut, assertOwnStore, assertSameTopic } from '../../archive/archive-cut.ts';
+import { withObjectStore } from '../../archive/open-store.ts';
+import { FLUSHES_SETTINGS, flushesTopic, runArchive, sendFlushRequest } from '../../archive/run-archive.ts';
 import { formatCount } from '../../base/format.ts';
 import { pollUntil } from '../../base/time.ts';
 import type { ArchiveConfig } from '../../config/config.ts';
@@ -26,7 +26,7 @@ export const archiveKind: PartKind<ArchiveConfig, ArchiveConfig | Withheld<'arch
     await withObjectStore(archive, undefined, async (store) => {
       await store.assertWritable();
       // Ask twice, since an owner's first commit may come between the read of the cut and that of the store.
-      await assertOwnPlace(store, archive, cut).catch(async () => assertOwnPlace(store, archive, await readCut()));
+      await assertOwnStore(store, archive, cut).catch(async () => assertOwnStore(store, archive, await readCut()));
     });
     if (from.retentionMs < 2 * everyMs) {
       warnings.push(`events of ${from.name} may expire before their files are due: lower every`);
@@ -53,7 +53,7 @@ export const archiveKind: PartKind<ArchiveConfig, ArchiveConfig | Withheld<'arch
     // The owner holds events back until their files are due, so it is asked to write them now.
     const requestFlush = async (): Promise<void> => {
       ends = (await log.ranges(archive.from.topic))?.map(({ end }) => end);
-      if (ends) await askToFlush(context, archive);
+      if (ends) await sendFlushRequest(context, archive);
     };
     await requestFlush();
     await catchUp.until<ArchiveCut>(archive, async ({ offsets, staged }) => {

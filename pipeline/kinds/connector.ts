@@ -4,7 +4,7 @@ import { loadConfig } from '../../config/load.ts';
 import type { CaptureCut } from '../../connectors/capture-cut.ts';
 import { coversPresent, inspectConnector, slotReport } from '../../connectors/inspect.ts';
 import { requestsTopic } from '../../connectors/requests.ts';
-import { outboxLettersTopic } from '../../connectors/writing/outbox-router.ts';
+import { connectorDeadLettersTopic } from '../../connectors/writing/outbox-router.ts';
 import { keptTopic } from '../../log/log.ts';
 import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
@@ -21,8 +21,8 @@ export async function awaitConnector(
 }
 
 /**
- * Adds the tables that `evert snapshot` has asked for from the config file. Nothing else is taken from it, since an edit
- * that has not been deployed must not take effect at a reconnection.
+ * Adds the tables that `evert snapshot` has asked for from the config file. Nothing else is taken from it, since an
+ * edit that has not been deployed must not take effect at a reconnection.
  */
 function withAddedTables(
   { config, context }: Deployment,
@@ -47,7 +47,7 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
   inputs: () => ({ lookups: [] }),
   logsOwnWarnings: true,
   deadLetters: ({ name, outboxes }, names) => ({
-    topic: outboxLettersTopic(names, name),
+    topic: connectorDeadLettersTopic(names, name),
     isInUse: outboxes.length > 0,
   }),
 
@@ -56,7 +56,7 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
     const hasOutboxes = 'outboxes' in connector && connector.outboxes.length > 0;
     const kept = [
       requestsTopic(names, connector.name),
-      ...(hasOutboxes ? [outboxLettersTopic(names, connector.name)] : []),
+      ...(hasOutboxes ? [connectorDeadLettersTopic(names, connector.name)] : []),
     ];
     return { topics: [...topics, ...kept.map((name) => ({ name, settings: keptTopic() }))], transactionalIds };
   },

@@ -6,7 +6,7 @@ import type { IndexConfig } from '../../config/config.ts';
 import { tablesBehind } from '../../config/graph.ts';
 import type { IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
-import type { Definition } from '../../indexers/generations/definition.ts';
+import type { Definition } from '../../indexers/feed/definition.ts';
 import { type Generation, Generations } from '../../indexers/generations/generations.ts';
 import { runIndex } from '../../indexers/generations/run-index.ts';
 import { keptTopic } from '../../log/log.ts';

@@ -2,7 +2,7 @@
 // difference between two whole results, so none can be missed or doubled, whichever generation gave them.
 import { hasCode, isTransient } from '../../base/errors.ts';
 import type { Semaphore } from '../../base/semaphore.ts';
-import { Bell, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
+import { MINUTE_MS, Notifier, pause, SECOND_MS } from '../../base/time.ts';
 import { misuse } from '../search.ts';
 import type { Searcher } from '../searcher.ts';
 import type { Select } from '../select/select.ts';
@@ -33,7 +33,7 @@ export class LiveQuery {
   length = 0;
   private rows: readonly string[] | undefined;
   private isStale = true;
-  private readonly changed = new Bell();
+  private readonly changed = new Notifier();
   private readonly ending = new AbortController();
 
   constructor(
@@ -49,7 +49,7 @@ export class LiveQuery {
 
   stop(): void {
     this.ending.abort();
-    this.changed.ring();
+    this.changed.notifyAll();
   }
 
   /** Runs until it is stopped or fails. `reserve` is called with each change in the result's length, and may throw. */
@@ -57,7 +57,7 @@ export class LiveQuery {
     const { signal } = this.ending;
     const unlisten = watcher.listen(() => {
       this.isStale = true;
-      this.changed.ring();
+      this.changed.notifyAll();
     });
     try {
       let failingSinceMs = 0;

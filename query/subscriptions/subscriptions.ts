@@ -1,7 +1,7 @@
 import { EvertError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { Semaphore } from '../../base/semaphore.ts';
-import { Bell, MINUTE_MS } from '../../base/time.ts';
+import { MINUTE_MS, Notifier } from '../../base/time.ts';
 import type { Searcher } from '../searcher.ts';
 import { type Parameter, textOf } from '../select/constants.ts';
 import type { QueryResult, Select } from '../select/select.ts';
@@ -46,13 +46,13 @@ export class Subscriptions {
 
   /** A slow reader misses the results in between, so nothing piles up. */
   async *results(select: Select, signal: AbortSignal | undefined): AsyncIterable<QueryResult> {
-    const changed = new Bell();
+    const changed = new Notifier();
     const latest: { rows?: readonly string[]; failure?: { readonly error: unknown } } = {};
     const update = (more: typeof latest): void => {
       Object.assign(latest, more);
-      changed.ring();
+      changed.notifyAll();
     };
-    const wake = (): void => changed.ring();
+    const wake = (): void => changed.notifyAll();
     const end = this.add(select, {
       onResult: (rows) => update({ rows }),
       onChange: (_, rows) => update({ rows }),

@@ -1,6 +1,6 @@
 // A table that is looked up by a unique column. A value can pass from one row to another, and their changes come
-// from different partitions in any order. So each pair of a value and a row has its own versions, and each value a list of
-// the rows that have had it.
+// from different partitions in any order. So each pair of a value and a row has its own versions, and each value a list
+// of the rows that have had it.
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { murmur2 } from '../../log/partitioner.ts';
@@ -8,7 +8,7 @@ import type { RecordCursor } from '../../log/record-cursor.ts';
 import type { TableStore } from '../../store/table-store.ts';
 import type { Version } from '../../store/version.ts';
 
-export type RowSink = Pick<TableStore, 'change' | 'newest' | 'expect'>;
+export type RowSink = Pick<TableStore, 'change' | 'newest' | 'prefetch'>;
 
 // No key in UTF-8 has these bytes.
 const VALUE_OF_ROW = 0xff;

@@ -36,7 +36,7 @@ function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
   const body = new Span();
   return async (record, into) => {
     for (let expected = 0; record.next(); expected--) {
-      if (expected <= 0) expected = into.expect(record.hashKeysAhead());
+      if (expected <= 0) expected = into.prefetch(record.hashKeysAhead());
       const { key, value } = record;
       if (!key) throw unreadableRow(record, 'it has no key', fix);
       if (value) {
@@ -102,7 +102,7 @@ function rowsByColumns(source: TableSource, { row: taken, matched }: LookupPlan)
       if (isPresent) project(body, row.clear().byte(PRESENT));
       index.change(key, timeMs, isPresent ? values.read(body) : null, row);
     };
-    return loadWhole(records, { change, newest: (key) => into.newest(key), expect: (hashes) => hashes.length });
+    return loadWhole(records, { change, newest: (key) => into.newest(key), prefetch: (hashes) => hashes.length });
   };
 }
 

@@ -10,7 +10,9 @@ import type { LoggedSchemas } from '../input-schemas.ts';
 import type { EventPlan } from '../plan.ts';
 import type { TablePartition } from './table-partition.ts';
 import { TableReplica } from './table-replica.ts';
-/** One worker's local tables, with the cuts of the parts that write its tables and its stream. They outlast an epoch. */
+/**
+ * One worker's local tables, with the cuts of the parts that write its tables and its stream. They outlast an epoch.
+ */
 export class TableReplicas {
   /** There is one for each of the plan's lookups, in their order. */
   replicas: readonly TableReplica[] = [];
@@ -81,7 +83,10 @@ export class TableReplicas {
     return this.latestCutOf(this.schemas?.eventWriter?.part);
   }
 
-  /** Where to fetch from, once `unaccepted` has been accepted. Two lookups on one table share a fetch, from the lower offset. */
+  /**
+   * Where to fetch from, once `unaccepted` has been accepted. Two lookups on one table share a fetch, from the lower
+   * offset.
+   */
   positions(unaccepted: readonly Fetched[]): Position[] {
     const keyOf = ({ topic, partition }: Partition): string => `${topic}/${partition}`;
     const lowestLast = this.partitions.flatMap((one) => one.positions()).sort((a, b) => b.offset - a.offset);

@@ -21,7 +21,9 @@ export interface Group {
 
 export const LATE = new Unreadable('it is late: its window has closed');
 
-/** A reason whose `detail` goes into the dead letter and not into the log, because a user's message may quote the event. */
+/**
+ * A reason whose `detail` goes into the dead letter and not into the log, because a user's message may quote the event.
+ */
 export class OperatorFailure extends Unreadable {
   constructor(
     reason: string,

@@ -11,7 +11,10 @@ const TIME_DIGITS = 14;
 const timerKey = (dueMs: number, name: Bytes): Bytes => dueMs.toString(16).padStart(TIME_DIGITS, '0') + name;
 
 export class Task {
-  /** No timer is earlier than this. Reads start here, so they skip the fired timers that LevelDB has yet to compact away. */
+  /**
+   * No timer is earlier than this. Reads start here, so they skip the fired timers that LevelDB has yet to compact
+   * away.
+   */
   earliestMs = 0;
   /** The size of the value that `read` gave last. */
   readBytes = 0;

@@ -4,7 +4,7 @@
 import { ByteWriter, EXACT_VARINT_BYTES, type Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { KeyKind } from '../../coordination/cuts.ts';
-import { clockOf, formatDate, formatTimestamp, isDate } from '../instants.ts';
+import { formatDate, formatTimestamp, isDate, timestampFormatOf } from '../instants.ts';
 import { type FieldFinder, narrowToBytes, type RecordLayout } from '../layout.ts';
 import { type AvroType, describeType, type FieldPath } from '../types.ts';
 import { keyOfParts } from './key-parts.ts';
@@ -48,7 +48,7 @@ const STRING_WRITERS: Record<KeyKind, KeyWriter> = {
 
 /** `kind` is the kind of the key that the text must match, so that the string "007" finds the integer key 7. */
 export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type)): KeyWriter {
-  const clock = clockOf(type);
+  const clock = timestampFormatOf(type);
   // Every time is written in microseconds, so that a time in milliseconds matches the same time in microseconds.
   if (clock && clock.digits <= 6) {
     const scale = 10n ** BigInt(6 - clock.digits);

@@ -15,9 +15,9 @@ import { S3_BUCKET, s3Client, startSeaweedFs } from '../../dev/seaweedfs.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { HeaderWriter } from '../../log/headers.ts';
 import { endOffsets } from '../../log/offsets.ts';
-import { Overviewer } from '../../ops/overview.ts';
-import { Pipeline } from '../../ops/pipeline.ts';
+import { OverviewReader } from '../../ops/overview.ts';
 import { replay } from '../../ops/replay.ts';
+import { Services } from '../../ops/services.ts';
 import { bucketPlace, folderPlace } from '../support/archives.ts';
 import { range, scratchFolder, silent } from '../support/basics.ts';
 import { batchesOf, readAll, stockClient } from '../support/logs.ts';
@@ -48,9 +48,9 @@ async function archiving(kind, place, parts = {}, archive = {}) {
 
 async function pipelineOf(project) {
   const logger = (part, line) => project.lines.push(`${part}: ${line}`);
-  const pipeline = await Pipeline.open(loadConfig(project.configFile, project.env), { logger });
-  onTestFinished(() => pipeline.close());
-  return pipeline;
+  const services = await Services.open(loadConfig(project.configFile, project.env), { logger });
+  onTestFinished(() => services.close());
+  return services;
 }
 
 const replayIn = async (project, options, name) => replay(await pipelineOf(project), name, options);
@@ -216,7 +216,7 @@ test('the output of steps is archived, an aggregate is refused, and the overview
   await project.produce(events(0, 6));
   await project.catchUp();
   expect(numbers(await place.read())).toEqual([0, 2, 4]);
-  const { nodes } = await new Overviewer(await pipelineOf(project)).read();
+  const { nodes } = await new OverviewReader(await pipelineOf(project)).read();
   expect(nodes.map(({ status }) => status?.kind).sort()).toEqual(['aggregate', 'archive', 'steps', undefined]);
   expect((await project.use((evert) => evert.audit())).ok).toBe(true);
   project.setArchive({ from: 'totals' });
@@ -306,8 +306,8 @@ describe.each([
   test('an owner that freezes at any step, and wakes after its successor has gone on, doubles and loses nothing', async () => {
     const place = newPlace();
     const project = await archiving(kind, place);
-    const pipeline = await pipelineOf(project);
-    const { context, registry, config, log } = pipeline.deployment;
+    const services = await pipelineOf(project);
+    const { context, registry, config, log } = services.deployment;
     const archive = config.archives.get('kept');
     let count = 0;
     let trap: object | undefined;
@@ -331,7 +331,7 @@ describe.each([
     };
     // Two dates make two files.
     const produce = () =>
-      pipeline.producer.events(
+      services.producer.events(
         'events',
         [0, DAY_MS].map((ms) => ({ n: count++, at: START_MS + ms })),
       );
@@ -374,11 +374,11 @@ describe.each([
   test('kills under load leave each event once, and a running archive writes when it is asked to', async () => {
     const place = newPlace();
     const project = await archiving(kind, place, {}, { every: '100ms' });
-    const pipeline = await pipelineOf(project);
-    const archivedCount = async () => (await pipeline.status()).parts[0].archived?.events ?? 0;
+    const services = await pipelineOf(project);
+    const archivedCount = async () => (await services.status()).parts[0].archived?.events ?? 0;
     let count = 0;
     const produce = async () => {
-      count += await pipeline.producer.events('events', events(count, count + 50));
+      count += await services.producer.events('events', events(count, count + 50));
     };
     for (const _ of range(2)) {
       const process = project.spawn(['run', 'kept']);
@@ -395,7 +395,7 @@ describe.each([
     expect(numbers(await place.read())).toEqual(range(count));
     const metrics = await (await fetch(`${url}/metrics`)).text();
     expect(metrics).toContain(`evert_archive_records_total{archive="kept",outcome="event"} ${count}\n`);
-    const { nodes } = await new Overviewer(pipeline).read();
+    const { nodes } = await new OverviewReader(services).read();
     expect(nodes.at(-1)).toMatchObject({ id: 'archive kept', inputs: ['source events'], status: { state: 'running' } });
   });
 

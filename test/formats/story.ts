@@ -1,4 +1,5 @@
-// The deployment whose stored data is kept as a sample. `node --import tsx test/formats/make-sample.ts N` writes a new one.
+// The deployment whose stored data is kept as a sample. `node --import tsx test/formats/make-sample.ts N` writes a new
+// one.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { expect, test } from 'vitest';
 import { BadEntry } from '../../ingest/entries.ts';
 import { readEvents } from '../../ingest/read-events.ts';
-import { MISFITS_MAX, misfitFinder } from '../../schema/from-json.ts';
+import { MISMATCHES_MAX, mismatchFinder } from '../../schema/from-json.ts';
 import { parseType } from '../../schema/types.ts';
 import { range } from '../support/basics.ts';
 
@@ -94,7 +94,7 @@ test.each(['json', 'csv'])('empty %s holds no event', async (format) => {
 
 test('each misfit of an event is found, at any depth and up to a limit', () => {
   const outer = { type: 'record', name: 'Outer', fields: [{ name: 'inner', type: { type: 'array', items: TYPE } }] };
-  const pathsIn = (json) => misfitFinder(outer)(json).map(({ path }) => path.join('.'));
+  const pathsIn = (json) => mismatchFinder(outer)(json).map(({ path }) => path.join('.'));
   const inner = [{ n: 'x', note: '', tags: [1, 'a', 2] }, EVENTS[0], { N: 1.5, isNew: 0 }];
   expect(pathsIn({ inner })).toEqual([
     'inner.0.n',
@@ -104,6 +104,6 @@ test('each misfit of an event is found, at any depth and up to a limit', () => {
     'inner.2.isNew',
     'inner.2',
   ]);
-  expect(pathsIn({ inner: [{ n: 1, note: '', tags: range(100_000) }, {}] })).toHaveLength(MISFITS_MAX + 1);
+  expect(pathsIn({ inner: [{ n: 1, note: '', tags: range(100_000) }, {}] })).toHaveLength(MISMATCHES_MAX + 1);
   expect(pathsIn({ inner: EVENTS })).toEqual([]);
 });

@@ -6,7 +6,7 @@ import { loadConfig } from '../../config/load.ts';
 import { PartContext } from '../../coordination/context.ts';
 import { Names } from '../../coordination/names.ts';
 import { IdempotentWriter } from '../../ingest/idempotent-writer.ts';
-import { Pipeline } from '../../ops/pipeline.ts';
+import { Services } from '../../ops/services.ts';
 import { range, scratchFolder, silent, unique } from '../support/basics.ts';
 import { batchesOf, LOG_KINDS, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
 import { event, lines, numbersIn, post, streamsOnly } from './posting.ts';
@@ -81,7 +81,7 @@ test('past 64 MiB of waiting bodies a batch gets 429, and there is room again on
 test('a server ends at its start the transactions that a kill left open', async () => {
   const project = await streamsOnly('kafka');
   await project.produce([event(0)]);
-  const killed = await Pipeline.open(loadConfig(project.configFile, project.env), { logger: silent });
+  const killed = await Services.open(loadConfig(project.configFile, project.env), { logger: silent });
   const opened = vi.spyOn(killed.deployment.log, 'writer');
   await killed.ingest.open();
   killed.close();

@@ -1,4 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { assignTasks } from '../../coordination/assignment.ts';
 import { scratchFolder, unique } from '../support/basics.ts';
 import { batchesOf, newTopic, openTestLog, valuesIn } from '../support/logs.ts';
 import { tune } from '../support/tuning.ts';
@@ -12,7 +13,7 @@ export function describeGroup(kind) {
       const log = await openTestLog(kind, { folder: scratchFolder() });
       const topic = await newTopic(log, { partitions: 4 });
       const name = unique('group');
-      const [first, second] = ['a', 'b'].map((member) => log.group(name, `${name}.${member}`));
+      const [first, second] = ['a', 'b'].map((member) => log.group(name, `${name}.${member}`, assignTasks));
       onTestFinished(() => first.leave());
       const subscription = { ...NOTHING, topics: { [topic]: 4 } };
       const commit = (writer, value) =>

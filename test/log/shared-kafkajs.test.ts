@@ -1,9 +1,11 @@
 // Evert is imported only within the test, because a module could change kafkajs as it loads.
+
 import { createRequire } from 'node:module';
 import { dirname, relative } from 'node:path';
 import { types } from 'node:util';
 import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
+import { assignTasks } from '../../coordination/assignment.ts';
 
 const require = createRequire(import.meta.url);
 const KAFKAJS = dirname(require.resolve('kafkajs'));
@@ -45,7 +47,7 @@ test("a host program's kafkajs is the same after Evert has used Kafka", async ()
   const { batchesOf, newTopic, openTestLog, valuesIn } = await import('../support/logs.ts');
   const log = await openTestLog('kafka', { compression: 'lz4' });
   const topic = await newTopic(log);
-  const group = log.group(unique('group'), unique('member'));
+  const group = log.group(unique('group'), unique('member'), assignTasks);
   const { writer } = await group.next({ topics: { [topic]: 1 }, standbys: 0, active: [], standby: [], stored: [] });
   const value = 'long enough to be compressed '.repeat(100);
   await writer.commit([], {

@@ -17,9 +17,9 @@ export const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const TODAY = beside('../..');
 
 /** Returns the first truthy result of `look`. */
-export async function waitFor(what, look) {
+export async function waitFor(what, poll) {
   for (const deadlineMs = Date.now() + WAIT_MS_MAX; Date.now() < deadlineMs; await sleep(50)) {
-    const found = await look();
+    const found = await poll();
     if (found) return found;
   }
   throw new Error(`gave up waiting for ${what}`);

@@ -1,4 +1,5 @@
-// The watermark of a join of tables promises that its output has every earlier change, also where it reads another join.
+// The watermark of a join of tables promises that its output has every earlier change, also where it reads another
+// join.
 import { show } from './difference.ts';
 import { versionsSince } from './recompute.ts';
 

@@ -1,5 +1,5 @@
 // A consumer group with static members, by Kafka's rules. The tasks are assigned by the product's own function.
-import { assignTasks } from '../../log/group.ts';
+import { assignTasks } from '../../coordination/assignment.ts';
 import { fenced } from './broker.ts';
 
 export class Coordinator {

@@ -143,7 +143,9 @@ const TEAMS_OVER_STAFF = {
   healsAtMs: 6000,
 };
 
-/** `teams` stalls at its next poll, and then reads all that `staff` wrote meanwhile, together with a later watermark. */
+/**
+ * `teams` stalls at its next poll, and then reads all that `staff` wrote meanwhile, together with a later watermark.
+ */
 const STALLED_TEAMS = { steps: '^fetch .*progress.join.staff', kinds: ['stall'], share: 1, forMs: [4500, 5000] };
 
 /** Companies are renamed, and their people change while the refreshes of their rows are still waiting their turn. */

@@ -134,7 +134,9 @@ export class Oracle {
     if (problem) this.world.fail(problem);
   }
 
-  /** Each change comes once. Changes before the table is loaded may lack old values, so only later ones are compared. */
+  /**
+   * Each change comes once. Changes before the table is loaded may lack old values, so only later ones are compared.
+   */
   private editsProblem() {
     const header = ({ headers }, name) => headers.find(([other]) => other === name)[1];
     const ids = this.records.edits.map((record) => header(record, 'evert.id'));

@@ -1,4 +1,5 @@
-// Each rule's regression seed: a seed of its focused scenario that fails with the rule broken, and passes with it whole.
+// Each rule's regression seed: a seed of its focused scenario that fails with the rule broken, and passes with it
+// whole.
 import { readFileSync, writeFileSync } from 'node:fs';
 
 const SEEDS_FILE = new URL('regression-seeds.json', import.meta.url);

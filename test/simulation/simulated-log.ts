@@ -1,7 +1,7 @@
 // One process's client of the simulated broker. A commit takes the requests that Kafka's does, in the same order.
 import { EvertError, hasCode } from '../../base/errors.ts';
 import { BATCH_BYTES_MAX } from '../../log/batch-format.ts';
-import { MEMBER_HEARTBEAT_MS } from '../../log/group.ts';
+import { MEMBER_HEARTBEAT_MS } from '../../log/group-protocol.ts';
 import { fenced } from './broker.ts';
 import { Coordinator } from './coordinator.ts';
 import { chance } from './random.ts';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { expect, onTestFinished } from 'vitest';
 import WebSocket from 'ws';
 import { loadConfig } from '../../config/load.ts';
-import { Pipeline } from '../../ops/pipeline.ts';
+import { Services } from '../../ops/services.ts';
 import { runAndServe } from '../../server/serve.ts';
 import { openSearchBackend } from './indexes.ts';
 import { NO_DATABASE, newProject } from './project.ts';
@@ -20,9 +20,9 @@ export async function newQueried(parts, { backends, ...options } = {}) {
 export async function serveHere(project, address) {
   const lines = [];
   const logger = (_, line) => lines.push(line);
-  const pipeline = await Pipeline.open(loadConfig(project.configFile, project.env), { logger });
+  const services = await Services.open(loadConfig(project.configFile, project.env), { logger });
   const stopping = new AbortController();
-  const running = runAndServe(pipeline, { signal: stopping.signal, listen: address }).finally(() => pipeline.close());
+  const running = runAndServe(services, { signal: stopping.signal, listen: address }).finally(() => services.close());
   const stop = () => {
     stopping.abort();
     return running;
@@ -41,7 +41,7 @@ export async function serveHere(project, address) {
     if (error) throw new Error(`${error.message}: ${sql} ${JSON.stringify(params)}`);
     return rows;
   };
-  return { pipeline, url, lines, post, rows, stop };
+  return { services, url, lines, post, rows, stop };
 }
 
 /** A client of /v1/subscribe. `results` has, by id, every result that its messages have added up to. */

@@ -26,6 +26,8 @@ export const kafkaBrokers = async () => (await addressOf('Kafka', 'kafka')).spli
 
 export const openSearchUrl = () => addressOf('OpenSearch', 'opensearch');
 
-/** Each worker has its own Postgres, since one worker's long transaction or log volume would show in another's slots. */
+/**
+ * Each worker has its own Postgres, since one worker's long transaction or log volume would show in another's slots.
+ */
 export const postgresUrl = (release = 'usual') =>
   addressOf('Postgres', `postgres/${release}/${process.env.VITEST_POOL_ID}`);

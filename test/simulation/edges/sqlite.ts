@@ -1,4 +1,5 @@
-// Stands in for the SQLite driver, with the real one on databases in memory. A file's database outlives its connections.
+// Stands in for the SQLite driver, with the real one on databases in memory. A file's database outlives its
+// connections.
 import { DatabaseSync as Real } from '@photostructure/sqlite';
 import { ownDisk, untilDeath, world } from './current-world.ts';
 

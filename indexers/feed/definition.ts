@@ -3,7 +3,7 @@ import { EvertError } from '../../base/errors.ts';
 import type { IndexConfig } from '../../config/config.ts';
 import type { FieldType } from '../../config/file-format.ts';
 import { holdsRows } from '../../config/graph.ts';
-import { clockOf, isDate } from '../../schema/instants.ts';
+import { isDate, timestampFormatOf } from '../../schema/instants.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import type { JsonObject } from '../../schema/to-json.ts';
 import {
@@ -42,7 +42,7 @@ export interface Definition {
 }
 
 export function canIndex(source: AvroType, as: FieldType): boolean {
-  const isTime = clockOf(source) !== undefined || isDate(source);
+  const isTime = timestampFormatOf(source) !== undefined || isDate(source);
   switch (as) {
     case 'text':
     case 'keyword':

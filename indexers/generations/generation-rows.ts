@@ -2,7 +2,7 @@ import { crc32c } from '@node-rs/crc32';
 import { Span } from '../../base/bytes.ts';
 import { HOUR_MS } from '../../base/time.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
-import type { Copy } from '../../store/compare.ts';
+import type { RowSet } from '../../store/compare.ts';
 import type { DocumentChange, StoredDocument } from '../backends/backend.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
 import { firstShardKept, shardOf } from '../backends/time-series.ts';
@@ -14,11 +14,11 @@ function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number
 }
 
 /** Presents a generation to `compare`, which checks it against its topic for verification and for audits. */
-export function generationCopy(
+export function generationRows(
   { context, registry, backends }: IndexDependencies,
   generation: Generation,
   signal: AbortSignal,
-): Copy {
+): RowSet {
   const { definition } = generation;
   const documents = new DocumentSource(registry, definition);
   const { timeSeries } = definition;
@@ -27,7 +27,7 @@ export function generationCopy(
   documents.firstShard = firstShardKept(timeSeries, Date.now() + marginMs);
   const isCompared = (document: StoredDocument): boolean =>
     !timeSeries || shardOf(definition, document) >= documents.firstShard;
-  const read: Copy['read'] = async (onRow) => {
+  const read: RowSet['read'] = async (onRow) => {
     if ((await context.log.identity(definition.topic)) !== generation.source) return 'its topic has been re-created';
     const backend = await backends.get(definition.backend);
     // Read the checkpoint before the documents. One that changes meanwhile then has a record beyond the checkpoint,
@@ -44,7 +44,7 @@ export function generationCopy(
     }
     return checkpoint.offsets;
   };
-  const expect: Copy['expect'] = (record, onRow) => {
+  const expect: RowSet['expect'] = (record, onRow) => {
     const outcome = documents.read(record);
     if (outcome === 'needs-schema') return documents.loadSchema(record).then(() => expect(record, onRow));
     if (outcome.document) onRow(Span.of(outcome.document.id), digestOf(outcome.document));

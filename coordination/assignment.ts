@@ -1,6 +1,6 @@
 // Decides which worker of a group runs which task. The assignment is even, and as sticky as that allows.
 import assert from 'node:assert/strict';
-import { type Assignment, type Subscription, taskCountOf } from './group-protocol.ts';
+import { type Assignment, type Subscription, taskCountOf } from '../log/group-protocol.ts';
 
 /** Ranks how much a worker would have to read before it could run a task. */
 const RESTORE_COST = { active: 0, standby: 1, stored: 2, nothingOnDisk: 3 } as const;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { assignTasks } from '../../log/assignment.ts';
+import { assignTasks } from '../../coordination/assignment.ts';
 import { range, seeded } from '../support/basics.ts';
 
 const NOTHING = { standbys: 0, active: [], standby: [], stored: [] };

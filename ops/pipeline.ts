@@ -1,1 +1,0 @@
-export { Services as Pipeline } from './services.ts';

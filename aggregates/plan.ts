@@ -9,7 +9,7 @@ import type { InputSchemas } from '../runtime/plan.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
 import type { AvroType, Field, RecordType } from '../schema/types.ts';
-import { avroName } from '../schema/types.ts';
+import { avroName, formatType } from '../schema/types.ts';
 import { assertNames } from '../sql/columns.ts';
 import { badSql } from '../sql/tree.ts';
 import type { Measure } from './measures.ts';
@@ -55,7 +55,7 @@ function planOutput(aggregate: AggregateConfig, layout: RecordLayout, group: Rec
   return {
     output,
     tableKey: keyNames.map((keyName) => keyPartOf(output.type, keyName, name)),
-    identity: [window, retentionMs, compiled.map(({ identity }) => identity), output.text],
+    identity: [window, retentionMs, compiled.map(({ identity }) => identity), formatType(output.type)],
   };
 }
 

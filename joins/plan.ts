@@ -87,7 +87,8 @@ export function planJoin<Join extends JoinConfig>(names: Names, join: Join, give
   const key = join.place
     .at('key')
     .check(() => keyPaths?.map((path) => keySource(findField(output.type, path, join.name))));
-  const isJoinedItself = columns.every(({ isVerbatim }) => isVerbatim) && output.text === formatType(record);
+  const isJoinedItself =
+    columns.every(({ isVerbatim }) => isVerbatim) && formatType(output.type) === formatType(record);
   const plan = {
     stage: join,
     event: inputs.event,

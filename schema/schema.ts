@@ -1,7 +1,7 @@
 import avro from 'avsc';
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
-import { type AvroType, formatType, parseType, type RecordType } from './types.ts';
+import { type AvroType, formatSchema, parseType, type RecordType } from './types.ts';
 
 const SCHEMA_BYTES_MAX = 2 ** 19;
 
@@ -53,7 +53,7 @@ export class Schema {
   }
 
   static of(type: AvroType): Schema {
-    return new Schema(formatType(type));
+    return new Schema(formatSchema(type));
   }
 
   /** Makes the function that reads records of `writer` as values of this schema. Throws if the two are incompatible. */

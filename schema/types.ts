@@ -1,15 +1,20 @@
 // An Avro schema as a tree, with names resolved and logical types kept, which avsc's own tree drops.
+
 import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
+import type { PostgresType } from './postgres-type.ts';
 
 const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
 const DEPTH_MAX = 32;
 const NODES_MAX = 20_000;
+const TYPE_ATTRIBUTE = 'evert.type';
+const COLUMN_ATTRIBUTE = 'evert.column';
 
 interface Logical {
   readonly logicalType?: string;
   readonly precision?: number;
   readonly scale?: number;
+  readonly postgres?: PostgresType;
 }
 
 export interface Field {
@@ -17,6 +22,8 @@ export interface Field {
   readonly type: AvroType;
   readonly default?: unknown;
   readonly aliases?: readonly string[];
+  /** The column's name in Postgres, where Avro does not allow it as the field's. */
+  readonly column?: string;
 }
 
 export interface RecordType {
@@ -59,9 +66,10 @@ export function parseType(root: unknown): AvroType {
     }
     if (json?.type === undefined) throw new Error('a type is missing');
     const { logicalType, precision, scale } = json;
-    const logical = logicalType === undefined ? {} : { logicalType, precision, scale };
-    if (json.type === 'array') return { type: 'array', items: inner(json.items) };
-    if (json.type === 'map') return { type: 'map', values: inner(json.values) };
+    const postgres = json[TYPE_ATTRIBUTE] === undefined ? {} : { postgres: json[TYPE_ATTRIBUTE] };
+    const logical = logicalType === undefined ? postgres : { logicalType, precision, scale, ...postgres };
+    if (json.type === 'array') return { type: 'array', items: inner(json.items), ...postgres };
+    if (json.type === 'map') return { type: 'map', values: inner(json.values), ...postgres };
     if (!['record', 'enum', 'fixed'].includes(json.type)) return { ...inner(json.type), ...logical };
 
     if (typeof json.name !== 'string') throw new Error(`a type "${json.type}" has no name`);
@@ -76,24 +84,46 @@ export function parseType(root: unknown): AvroType {
       type: inner(field?.type, name.split('.').slice(0, -1).join('.')),
       default: field.default,
       aliases: field.aliases,
+      ...(field[COLUMN_ATTRIBUTE] !== undefined && { column: field[COLUMN_ATTRIBUTE] }),
     }));
     return { type: 'record', name, fields };
   };
   return parse(root, '', 0);
 }
 
-/** Writes the tree as a schema in JSON, in which each named type is defined once. */
+/** Writes the tree as a schema in JSON, with the Postgres types and the columns' names that it carries. */
+export function formatSchema(root: AvroType): string {
+  return formatWith(root, { keepsAttributes: true });
+}
+
+/**
+ * Writes only what decides how values are encoded. Fingerprints and stored state go by this, so that they stay the same
+ * when a schema gains Postgres types, or an enum gains a label.
+ */
 export function formatType(root: AvroType): string {
+  return formatWith(root, { keepsAttributes: false });
+}
+
+function formatWith(root: AvroType, { keepsAttributes }: { keepsAttributes: boolean }): string {
   const defined = new Set<string>();
-  const format = (node: AvroType): unknown => {
+  const attribute = (name: string, value: unknown): object =>
+    keepsAttributes && value !== undefined ? { [name]: value } : {};
+  const format = ({ postgres, ...node }: AvroType): unknown => {
     if (node.type === 'union') return node.branches.map(format);
-    if (node.type === 'array') return { ...node, items: format(node.items) };
-    if (node.type === 'map') return { ...node, values: format(node.values) };
-    if (!('name' in node)) return node.logicalType === undefined ? node.type : node;
+    const written = { ...node, ...attribute(TYPE_ATTRIBUTE, postgres) };
+    if (node.type === 'array') return { ...written, items: format(node.items) };
+    if (node.type === 'map') return { ...written, values: format(node.values) };
+    if (!('name' in node)) return node.logicalType === undefined && !(TYPE_ATTRIBUTE in written) ? node.type : written;
+    // A named type is defined once, and named wherever it comes again.
     if (defined.has(node.name)) return node.name;
     defined.add(node.name);
-    if (node.type !== 'record') return node;
-    return { ...node, fields: node.fields.map((field) => ({ ...field, type: format(field.type) })) };
+    if (node.type !== 'record') return written;
+    const fields = node.fields.map(({ column, ...field }) => ({
+      ...field,
+      type: format(field.type),
+      ...attribute(COLUMN_ATTRIBUTE, column),
+    }));
+    return { ...written, fields };
   };
   return JSON.stringify(format(root));
 }

@@ -6,6 +6,7 @@ import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { TableAtCut } from '../../coordination/table-cut.ts';
 import type { Log } from '../../log/log.ts';
 import { endOffsets } from '../../log/offsets.ts';
+import { formatType } from '../../schema/types.ts';
 import type { TableSource } from '../../store/table-source.ts';
 import { hasHistory } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
@@ -19,7 +20,7 @@ const FOREIGN_TOMBSTONE_MS = DAY_MS;
 
 /** Stands for the log and the fields that a store's rows come from. Stores on users' disks are recognised by it. */
 export function rowSourceOf({ lookup, row }: LookupPlan, { cut, key, foreign, partitions }: TableSource): string {
-  return digest([cut?.captureId, lookup.table.topic, row.text, key, foreign, partitions, lookup.by]);
+  return digest([cut?.captureId, lookup.table.topic, formatType(row.type), key, foreign, partitions, lookup.by]);
 }
 
 export interface ReplicaOptions {

@@ -1,7 +1,7 @@
 // An Avro schema as a tree, with names resolved and logical types kept, which avsc's own tree drops.
 
 import { EvertError } from '../base/errors.ts';
-import { matchName, suggest } from '../base/nearest.ts';
+import { suggest } from '../base/nearest.ts';
 import type { PostgresType } from './postgres-type.ts';
 
 const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
@@ -159,21 +159,44 @@ export interface FieldPath {
   readonly type: AvroType;
 }
 
-/** Finds a field by a dotted name, in any letter case where only one matches. */
+/** Finds a field by its name or its column's, in any letter case where only one field matches. */
+export function matchField({ fields }: RecordType, given: string): Field | undefined {
+  const exact = fields.find(({ name }) => name === given) ?? fields.find(({ column }) => column === given);
+  if (exact) return exact;
+  // One keyboard types an accent as a character of its own, and another as part of its letter.
+  const fold = (name: string): string => name.normalize('NFC').toLowerCase();
+  const alike = fields.filter(({ name, column = name }) => [name, column].map(fold).includes(fold(given)));
+  return alike.length === 1 ? alike[0] : undefined;
+}
+
+/** Finds the field that a path starts with, and how many of its steps name it: a column's name may have dots. */
+function firstField(record: RecordType, steps: readonly string[]): { field: Field; stepCount: number } | undefined {
+  const matches = steps.flatMap((_, index) => {
+    const field = matchField(record, steps.slice(0, index + 1).join('.'));
+    return field ? [{ field, stepCount: index + 1 }] : [];
+  });
+  return matches.find(({ field }) => withoutNull(field.type).type === 'record') ?? matches.at(-1);
+}
+
+/** Finds a field by a dotted name. Each step is matched as `matchField` does it. */
 export function findField(record: RecordType, path: string, owner: string): FieldPath {
   const names: string[] = [];
+  const steps = path.split('.');
   let type: AvroType = record;
-  for (const given of path.split('.')) {
+  while (steps.length > 0) {
+    const given = steps[0]!;
     const within = [owner, ...names].join('.');
     if (type.type !== 'record') {
       throw new EvertError('BAD_SCHEMA', `${within} has no fields, so no "${given}"`, `Write "${names.join('.')}".`);
     }
-    const valid = type.fields.map((field) => field.name);
-    const name = matchName(given, valid);
-    if (name === undefined)
+    const found = firstField(type, steps);
+    if (!found) {
+      const valid = type.fields.map(({ name, column }) => column ?? name);
       throw new EvertError('BAD_SCHEMA', `${within} has no field "${given}"`, suggest(given, valid));
-    type = withoutNull(type.fields[valid.indexOf(name)]!.type);
-    names.push(name);
+    }
+    type = withoutNull(found.field.type);
+    names.push(found.field.name);
+    steps.splice(0, found.stepCount);
   }
   return { names, type };
 }

@@ -86,7 +86,7 @@ export class RateLimiter {
   }
 }
 
-/** A condition variable: `ring` wakes all who are in `wait`, and is not remembered for those who come later. */
+/** A condition variable: `notifyAll` wakes all who are in `wait`, and is not remembered for those who come later. */
 export class Notifier {
   private readonly sleepers = new Set<() => void>();
 

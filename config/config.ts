@@ -17,6 +17,7 @@ import type { Declared } from './declared.ts';
 import type { FieldType, Right } from './file-format.ts';
 import type { Place } from './place.ts';
 
+/** A source whose topic Evert may create, and so can give broker settings. */
 interface Written {
   readonly topicSettings?: BrokerSettings;
 }

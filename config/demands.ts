@@ -24,6 +24,7 @@ function eventPathTo(source: SourceConfig): StageConfig[] {
   return isStage(source) ? [source, ...eventPathTo(source.input)] : [];
 }
 
+/** Windows and timers need event time from every stage upstream. Any aggregate needs a clock for its own watermark. */
 function stagesThatMustTrackTimeFor(stage: StageConfig): StageConfig[] {
   if (stage.kind === 'aggregate') return stage.window ? eventPathTo(stage) : [stage];
   return stage.kind === 'steps' && stage.by ? eventPathTo(stage) : [];

@@ -45,11 +45,13 @@ export const MISS_REASONS = ['null-key', 'no-row', 'deleted', 'beyond-history'] 
 export type MissReason = (typeof MISS_REASONS)[number];
 
 export interface StageCounts {
+  /** Records that a join has written, or events that an aggregate or steps have taken. */
   joined: number;
   /** Events that a required lookup did not match. */
   dropped: number;
   /** Events that `where` left out. */
   filtered: number;
+  /** The `evert.mark` headers that have been added. */
   marked: number;
   deadLetters: number;
   /** Those of the dead letters that came after their window had closed. */
@@ -61,7 +63,7 @@ export interface StageCounts {
 export interface PlanSignature {
   /** Stands for all that decides which events come out, and under which keys. */
   readonly fingerprint: string;
-  /** There is one for each thing that the output holds. A later plan may have more, and no fewer. */
+  /** They stand for the contents of the output. A later plan may add to them, but must still give each. */
   readonly traits: readonly string[];
 }
 

@@ -1,5 +1,5 @@
-// The one table of the kinds of part. A new kind is a variant of `PartConfig`, a description in kinds/, and an entry
-// here.
+// The one table of the kinds of part.
+// "Adding a kind of part" in docs/architecture.md lists what else a new kind needs.
 
 import type { PartConfig, StageConfig } from '../config/config.ts';
 import type { Names } from '../coordination/names.ts';

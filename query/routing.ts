@@ -5,7 +5,9 @@ import { isLocked } from '../coordination/local-lock.ts';
 import { type Generation, Generations } from '../indexers/generations/generations.ts';
 import { ROUTING_AGE_MS_MAX } from '../indexers/generations/switching.ts';
 
-/** No cutover can happen while the log does not answer, so after this long the last known routing is used. */
+/**
+ * After this long without an answer from the log, the last known routing is used, so that queries outlive an outage.
+ */
 const LOG_WAIT_MS = SECOND_MS;
 
 /** Decides which generation a caller's queries go to. */

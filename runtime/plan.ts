@@ -10,7 +10,10 @@ import type { Schema } from '../schema/schema.ts';
 import type { RecordType } from '../schema/types.ts';
 import type { TableShape } from '../store/table-source.ts';
 
-/** An input's number: a repartition topic has that of the lookup which it leads to, and these two are the others. */
+/**
+ * A stage knows each input topic by a number. A repartition topic has the index of the lookup that it leads to, so the
+ * stream and the retried dead letters have negative numbers.
+ */
 export const STREAM = -1;
 export const RETRIES = -2;
 

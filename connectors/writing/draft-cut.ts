@@ -29,7 +29,7 @@ export interface StreamProgress extends CutReader {
 
 /** What snapshots do to the cut. Call these only at a barrier, where the cut is at the stream's position. */
 export interface SnapshotProgress extends CutReader {
-  /** Rings at each change to a table that has a snapshot or rereads to finish. */
+  /** It is notified of each change to a table that has a snapshot or rereads to finish. */
   readonly readsDue: Notifier;
   /** Records the table as the catalog has it. With a `scope`, it opens an unknown span and begins a new snapshot. */
   adoptShape(topic: string, definition: RecordFormat & Pick<CapturedTable, 'shape'>, scope?: UnknownScope): void;

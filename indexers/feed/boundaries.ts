@@ -10,7 +10,7 @@ import { endOffsets, furthest, lagBehind } from '../../log/offsets.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import type { Definition } from './definition.ts';
 
-/** A cut is committed with its rows, but each partition learns of the commit by itself. */
+/** A cut is committed with its rows, but the commit's marker can reach the rows' partition before the cut's. */
 const MARKER_WAIT_MS = 100;
 
 export class Boundaries {
@@ -56,7 +56,7 @@ export class Boundaries {
       const cut: WriterCut | undefined = await (isSettled ? cuts.settled() : cuts.poll(waitMs));
       const ends = tableAtCut(cut, topic)?.offsets;
       const isWithinTransaction: boolean = cut !== undefined && isConnectorCut(cut) && cut.resume !== undefined;
-      // What lies beyond a settled, whole cut was written by somebody else.
+      // With no transaction open in the log or in Postgres, what lies beyond the cut is from another writer.
       if (!ends || (isSettled && !isWithinTransaction)) return furthest(fetchedTo, ends ?? []);
       const isBeyond = (fetched: Fetched): boolean =>
         fetched.next > ends[fetched.partition]! &&

@@ -103,7 +103,7 @@ export class Joiner implements RecordHandler {
     const isKeyedForLookup = input === STREAM && this.options.plan.lookups[0]?.repartition?.isNeeded === false;
     const store = isKeyedForLookup ? this.lookups[0]!.tables[record.source.partition]?.store : undefined;
     for (let expected = 0; record.next(); expected--) {
-      // Touching the cache slots of the next records together lets the processor load them in parallel.
+      // Touching the cache slots of the next records together lets the CPU load them in parallel.
       if (store && expected <= 0) expected = store.prefetch(record.hashKeysAhead());
       const first = eventReader.read(input, record, nowMs);
       if (first === 'needs-schema') {

@@ -9,9 +9,12 @@ import { KEY } from './keys.ts';
 
 interface Chore {
   readonly timeMs: number;
-  /** Where it has got to. */
+  /** The last key that its scan has handled. */
   readonly after?: Bytes;
-  /** The time of a change that came while it was under way. It then starts once more, and never over. */
+  /**
+   * The time of a change that came while the chore was under way. The chore then ends its scan and makes a second one,
+   * because starting over at each change could keep it from ever ending.
+   */
   readonly againMs?: number;
 }
 
@@ -21,6 +24,7 @@ export type Slice = (name: Bytes, after: Bytes | undefined, timeMs: number) => P
 export class Chores {
   /** No chore has an earlier time. Infinity when there is none. */
   pendingMs: number;
+  /** The earliest time of the chores stored during this pass over them. It becomes `pendingMs` when the pass ends. */
   private roundMs = Infinity;
   private turnAfter: Bytes | undefined;
 
@@ -42,7 +46,7 @@ export class Chores {
     this.pendingMs = Math.min(this.pendingMs, timeMs);
   }
 
-  /** Call it right after a save, since walks see only what is on the disk. */
+  /** Call it right after a save, since a scan of the state sees only what is on the disk. */
   async takeTurn(slice: Slice, isFull: () => boolean): Promise<void> {
     if (this.pendingMs === Infinity) return;
     if (this.turnAfter === undefined) this.roundMs = Infinity;

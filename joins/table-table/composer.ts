@@ -22,7 +22,7 @@ export const TOO_LARGE = '!';
 export type Find = (lookup: number, value: Bytes | undefined) => Bytes | undefined;
 
 export class Composer {
-  /** Of the last row. */
+  /** The headers of the row that `compose` gave last. */
   readonly headers = new HeaderWriter();
   private readonly layout: RecordLayout;
   private readonly keys: readonly KeyReader[];
@@ -79,7 +79,7 @@ export class Composer {
         if (lookup.required) counts.dropped++;
         if (lookup.required) return 'left-out';
         if (!lookup.many) headers.add(HEADER.miss, this.labels[number]![miss]);
-        // It is also the count that ends an array.
+        // The byte of a null is also that of an empty array, which a lookup with `many` gives.
         joined.byte(NULL_BRANCH);
       } else joined.latin1(found.slice(1));
       if (found[0] === TRUNCATED) {

@@ -18,6 +18,7 @@ export interface Upstream {
   readonly schemaId: number;
 }
 
+/** Beyond this many commits with unread mail, the newest two are merged, and keep the earlier of their times. */
 const SENDINGS_MAX = 64;
 
 /** The time up to which the worker has read one table. */

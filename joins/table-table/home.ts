@@ -21,7 +21,7 @@ export interface Output {
   isFull(): boolean;
 }
 
-/** By lookup. */
+/** For each lookup, the value that a row looks up, if it looks one up. */
 type Values = readonly (Bytes | undefined)[];
 
 interface Row {
@@ -29,8 +29,9 @@ interface Row {
   readonly isInOutput: boolean;
   readonly values: Values;
   /**
-   * While it waits for an answer, its output stays as it was. The watermark must then stay below every change which
-   * that lacks: the earliest so far is `sinceMs`, and the values that the output was made from are followed for more.
+   * While the row waits for an answer, its output stays as it was, so the watermark must stay below every change that
+   * the output lacks. `sinceMs` is the earliest of those. `values` are those that the output was made from, and they
+   * are still followed, since a change to one of them is also such a change.
    */
   readonly waiting?: { readonly sinceMs: number; readonly values: Values };
 }

@@ -9,8 +9,8 @@ export const KEY = {
   /** At home, which is the task of a base row's partition: the row, by its key. */
   row: 'r',
   /**
-   * At home: for a value and a row's key, that the row looks the value up. Its chores come before those that add to
-   * them.
+   * At home: for a value and a row's key, that the row looks the value up. The letter sorts before that of `member`, so
+   * the askers' chores are done before the members' chores, which add to them.
    */
   asker: 'b',
   /** At home: how many rows look the value up. */
@@ -40,7 +40,7 @@ export function lookupIn(key: Bytes): number {
 export const WHOLE = '=';
 export const TRUNCATED = '+';
 export const NOTHING = '-';
-/** In place of an answer. A time follows. */
+/** It stands in for an answer that has not come yet, and is followed by the time of the change that asked. */
 export const AWAITED = '?';
 
 /** How a task reaches the others, and the output. A time is that of the change which is the cause. */

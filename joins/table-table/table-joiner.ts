@@ -54,7 +54,7 @@ interface Task {
   readonly holder: Holder;
 }
 
-/** One of the things that a table's rows are read for. */
+/** One role of a table in the join: the base table, or the table of one lookup. A table may have several. */
 interface Use {
   readonly projections: BySchema<Projection>;
   take(task: Task, key: Bytes, row: Span | undefined, timeMs: number): void;
@@ -71,7 +71,7 @@ export class TableJoiner implements RecordHandler {
   constructor(private readonly parts: TableJoinerParts) {
     const { plan, outside, states } = parts;
     const composer = new Composer(plan, parts.schemaId, parts.counts);
-    // Mail to itself is the only kind that can skip the log without overtaking any.
+    // Only a task's mail to itself skips the log. Other mail could overtake what was sent before a rebalance.
     const send: Post['send'] = (from, to, key, value, timeMs) =>
       from === to ? this.deliver(to, key, value, timeMs) : outside.mail(to, key, value, timeMs);
     const post = { ...outside, send };

@@ -32,7 +32,7 @@ export interface TablePlan extends JoinPlan<TableJoinConfig> {
   readonly tableKey: readonly KeyPart[];
   readonly lookups: readonly TableStep[];
   readonly base: TableShape;
-  /** Of the base table and then of each step, with their topics. */
+  /** The topic and the needed columns of the base table, and then of each lookup's table. */
   readonly needs: readonly (readonly [string, Columns])[];
   readonly tasks: number;
 }
@@ -127,14 +127,14 @@ function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) 
   };
 }
 
-/** `frozen` is undefined until the version has first run. */
+/** `frozen` holds the tables' schemas as they were when the version first ran, and is undefined until then. */
 export function planTableJoin(
   names: Names,
   join: TableJoinConfig,
   shapeOf: (table: AnyTable) => TableShape,
   frozen: StageVersion['frozen'],
 ): TablePlan {
-  // Also against the present columns, so that one which is named and has gone is noticed.
+  // Plan against the present columns even for a frozen version, to notice a column that the join names and has lost.
   const present = planOn(names, join, shapeOf);
   if (!frozen) return present;
   assertFormat(`the state of join ${join.name}`, frozen.format, STATE_FORMAT);

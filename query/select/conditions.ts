@@ -1,5 +1,5 @@
 // Turns WHERE and HAVING into conditions that are true or false, and never NULL. NOT is pushed down by asking where
-// a subexpression is true or where it is false, and nasWanted answer includes the rows for which it is NULL.
+// a subexpression is true or where it is false, and neither answer includes the rows for which it is NULL.
 
 import type { FilterValue, IndexField } from '../../indexers/backends/backend.ts';
 import { isFilterable, isSearched, withinTimes } from '../../indexers/backends/field-values.ts';

@@ -25,7 +25,7 @@ import type { OperatorPlan } from './operator-plan.ts';
 import type { Task } from './task.ts';
 
 const COMMIT_BYTES = 4 * 2 ** 20;
-/** It is larger, because a window that is flushed before its next event is written and read again whole. */
+/** What an operator may hold in memory. The limit is high, because each flush writes every changed window whole. */
 const HELD_BYTES = 32 * 2 ** 20;
 const TOO_LARGE = new Unreadable('it is too large to be repartitioned');
 

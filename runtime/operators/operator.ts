@@ -65,7 +65,7 @@ export interface Operator {
 
 /** What an operator is made from, for one epoch. */
 export interface OperatorContext {
-  /** It has located the fields of the event that the operator is given. */
+  /** During `take`, this says where each field lies in the body of the event. */
   readonly layout: RecordLayout;
   readonly outputs: Outputs;
   readonly counts: StageCounts;

@@ -5,6 +5,7 @@ import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { fromBytes, toBytes } from '../../schema/keys/byte-string.ts';
 import type { TaskState } from '../../store/task-state.ts';
 
+/** The timers share the state's keys with the operator, so no key of an operator's may start with this. */
 const TIMER_PREFIX = 't';
 const TIME_DIGITS = 14;
 
@@ -35,7 +36,7 @@ export class Task {
     return bytes === undefined ? undefined : JSON.parse(fromBytes(bytes));
   }
 
-  /** An undefined value deletes the key. */
+  /** An undefined value deletes the key. Only a stage with `by` has state to write to. */
   write(key: Bytes, value: unknown): void {
     this.writeJson(key, JSON.stringify(value));
   }

@@ -1,7 +1,8 @@
 // Encodes the text of a Postgres array as an Avro array.
 import { ByteWriter } from '../../base/bytes.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import { nullable } from '../../schema/types.ts';
-import { type ColumnType, type Encode, TEXT } from './column-types.ts';
+import { type ColumnType, type Encode, TEXT, textOf } from './column-types.ts';
 
 const OPEN = 0x7b;
 const QUOTE = 0x22;
@@ -14,7 +15,7 @@ const BRANCH = { null: 0, second: 2, third: 4 } as const;
  * Postgres lets any array column hold several dimensions, or start at another index than 1.
  * An Avro array cannot say so, and such a value is given as its text.
  */
-export function arrayOf(element: ColumnType, delimiter: string): ColumnType {
+export function arrayOf(postgres: PostgresType, element: ColumnType, delimiter: string): ColumnType {
   const items = new ByteWriter();
   const unquoted = new ByteWriter();
   const separator = delimiter.charCodeAt(0);
@@ -44,6 +45,6 @@ export function arrayOf(element: ColumnType, delimiter: string): ColumnType {
     if (count > 0) out.varint(count).span(items);
     out.byte(0);
   };
-  const array = { type: 'array', items: nullable(element.avro) } as const;
-  return { avro: { type: 'union', branches: [{ type: 'null' }, array, TEXT.avro] }, encode };
+  const array = { type: 'array', items: nullable(element.avro), postgres } as const;
+  return { avro: { type: 'union', branches: [{ type: 'null' }, array, textOf(postgres).avro] }, encode };
 }

@@ -1,11 +1,14 @@
 import type { TableConfig } from '../../config/config.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { Database } from '../protocol/database.ts';
+import type { Relation, TypeName } from '../protocol/pgoutput.ts';
 import { type Drift, findDrift } from './drift.ts';
 import type { CatalogFacts, Shape } from './shape.ts';
-import { describeTable, partitionTree, type SourceTable } from './source-table.ts';
-import { TypeCatalog } from './type-catalog.ts';
+import { describeTable, listColumns, partitionTree, type SourceTable } from './source-table.ts';
+import { TypeCatalog, type TypeUse } from './type-catalog.ts';
 
+// Processes of different releases compare these fingerprints. So a fact that few tables have is left out where it is null.
 const FACTS = `
   SELECT md5(facts::text) AS fingerprint, CASE WHEN $3 THEN facts END AS facts
   FROM unnest($1::text[]) WITH ORDINALITY AS given (name, position), LATERAL (
@@ -14,7 +17,10 @@ const FACTS = `
     types (oid) AS (
       SELECT atttypid FROM columns WHERE atttypid >= 16384
       UNION SELECT unnest(ARRAY[typbasetype, typelem] || array(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid))
-      FROM types JOIN pg_type USING (oid))
+      FROM types JOIN pg_type USING (oid)),
+    bounds (oid) AS (
+      SELECT rngsubtype FROM types JOIN pg_range ON types.oid IN (rngtypid, rngmultitypid)
+      UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM bounds JOIN pg_type USING (oid))
     SELECT jsonb_build_object(
       'origin', to_regclass(name)::oid::int8,
       'key', (SELECT indkey::text FROM pg_index WHERE indrelid = to_regclass(name) AND indisprimary),
@@ -28,26 +34,50 @@ const FACTS = `
         SELECT jsonb_build_array(e.oid::int8, enumlabel) FROM types JOIN pg_enum e ON enumtypid = types.oid
         UNION ALL SELECT jsonb_build_array(0, concat(attrelid, '.', attnum))
         FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid AND NOT attisdropped ORDER BY 1)
-    ) AS facts) found
+    ) || jsonb_strip_nulls(jsonb_build_object(
+      'boundLabels', (SELECT jsonb_agg(enumlabel ORDER BY e.oid) FROM bounds JOIN pg_enum e ON enumtypid = bounds.oid)
+    )) AS facts) found
   ORDER BY position`;
 
 type TableNames = readonly { readonly from: string }[];
 
 /** What a connector asks Postgres about its tables, over one connection. It changes nothing. */
 export class Catalog {
-  /** It keeps the types that it has loaded. */
-  readonly types: TypeCatalog;
+  private readonly announced = new Map<number, TypeName>();
 
   constructor(
     private readonly database: Database,
     private readonly publication: string,
-  ) {
-    this.types = new TypeCatalog(database);
-  }
+  ) {}
 
   /** Gives the table's columns and key as they are at present, or throws why it cannot be captured. */
   describe(table: TableConfig): Promise<SourceTable> {
     return describeTable(this.database, table);
+  }
+
+  /** Loads the types of a relation message's columns. The message lacks their collations, so the table gives those. */
+  async typesOf(
+    tableOid: number,
+    columns: Relation['columns'],
+  ): Promise<{ types: TypeCatalog; uses: (TypeUse & { name: string })[] }> {
+    const present = await listColumns(this.database, tableOid);
+    const uses = columns.map((column) => {
+      const same = present.find(({ name, typeOid }) => name === column.name && typeOid === column.typeOid);
+      return { ...column, collation: same?.collation };
+    });
+    return { types: await TypeCatalog.load(this.database, uses), uses };
+  }
+
+  /** Takes a type message of the stream. */
+  announce(type: TypeName): void {
+    this.announced.set(type.oid, type);
+  }
+
+  /** Gives what the stream has said of a type, which is all that is left of one that has been dropped. */
+  announcedType(oid: number): PostgresType {
+    const { schema, name = 'unknown' } = this.announced.get(oid) ?? {};
+    const named = (plain: string): PostgresType => (schema === '' ? { name: plain } : { name: plain, kind: 'other' });
+    return name.startsWith('_') ? { name, kind: 'array', element: named(name.slice(1)) } : named(name);
   }
 
   /** Gives the facts of each table, in order, even of one that is missing. It takes no lock on the tables. */

@@ -2,6 +2,7 @@
 import { type ByteWriter, Span } from '../../base/bytes.ts';
 import { DAY_MS } from '../../base/time.ts';
 import { daysOf, INT_MAX, INT_MIN, LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { AvroType } from '../../schema/types.ts';
 
 /** Throws a RangeError for a value that Avro cannot hold. */
@@ -105,6 +106,10 @@ function instantType(type: 'int' | 'long', logicalType: string, encode: Encode):
 const boolean: Encode = ({ buffer: text }, start, _, out) => out.byte(text[start] === 0x74 ? 1 : 0);
 const INT: ColumnType = { avro: { type: 'int' }, encode: integer };
 export const TEXT: ColumnType = { avro: { type: 'string' }, encode: string };
+
+export function textOf(postgres: PostgresType): ColumnType {
+  return { avro: { type: 'string', postgres }, encode: string };
+}
 
 /** The types that do not stay text, by their names in pg_catalog. */
 export const BUILT_IN_TYPES: ReadonlyMap<string, ColumnType> = new Map<string, ColumnType>([

@@ -1,6 +1,7 @@
 // Decides whether a migration has made the rows in a table's topic differ from those in the table.
-import { avroName, formatType, type RecordType } from '../../schema/types.ts';
+import { type AvroType, avroName, formatType, type RecordType } from '../../schema/types.ts';
 import type { Database } from '../protocol/database.ts';
+import { postgresTypeOf } from './encodings.ts';
 import { type CatalogFacts, haveChanged, type Shape } from './shape.ts';
 import type { SourceTable } from './source-table.ts';
 
@@ -37,13 +38,20 @@ export async function findDrift(
     const [number = 0, , , hasOldValue] = facts.columns.find((column) => avroName(column[1]) === name) ?? [];
     // An added column is null in the older rows, unless it replaces another, has a default, or came with a rewrite.
     if (number > lastKnownColumn) return old !== undefined || hasOldValue || haveLeavesChanged;
-    return !old || formatType(old.type) !== formatType(type);
+    return !old || formatType(old.type) !== formatType(type) || !printAlike(old.type, type);
   });
   const unknown = altered.map(({ name }) => name);
   if (unknown.length > 0) return { reason: `has new values in ${unknown.join(', ')}`, unknown };
   // No field is unknown here. The snapshot replaces every record, so that compaction removes the lost column's values.
   const lost = record.fields.find(({ name }) => !fields.some((field) => field.name === name));
   return lost && { reason: `has lost the column ${lost.name}`, unknown: [] };
+}
+
+/** Postgres turns a `cidr` into an `inet`, or an `oid` into a `regclass`, with no rewrite, and yet prints it otherwise. */
+function printAlike(earlier: AvroType, later: AvroType): boolean {
+  const before = postgresTypeOf(earlier);
+  if (!before || before.kind || !/^(cidr|oid|reg\w+)$/.test(before.name)) return true;
+  return before.name === postgresTypeOf(later)?.name;
 }
 
 /** Most new partitions start empty, and those need no snapshot. */

@@ -4,6 +4,7 @@ import { EvertError } from '../../base/errors.ts';
 import type { TableConfig } from '../../config/config.ts';
 import type { Place } from '../../config/place.ts';
 import { FixableError } from '../protocol/database.ts';
+import type { TypeUse } from './type-catalog.ts';
 
 export interface TableFacts {
   oid: number;
@@ -20,10 +21,8 @@ export interface TableFacts {
   version: number;
 }
 
-export interface ColumnFacts {
+export interface ColumnFacts extends TypeUse {
   name: string;
-  typeOid: number;
-  modifier: number;
   typeName: string;
   isGenerated: boolean;
   isReadable: boolean;

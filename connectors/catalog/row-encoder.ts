@@ -9,7 +9,7 @@ import { Schema } from '../../schema/schema.ts';
 import { avroName, type Field, nullable } from '../../schema/types.ts';
 import { type Cells, NULL_CELL, UNCHANGED_CELL } from '../protocol/cells.ts';
 import type { ColumnType, Encode } from './column-types.ts';
-import { withoutArrays } from './type-catalog.ts';
+import { withoutArrays } from './encodings.ts';
 
 export interface Column {
   readonly name: string;
@@ -46,8 +46,10 @@ export class RowEncoder {
     // Any other column may lose its NOT NULL, or be dropped, so it is nullable from the start.
     const fields = types.map(({ avro }, index): Field => {
       const name = names[index]!;
-      if (isKey[index]) return { name, type: avro };
-      return { name, type: this.needsBranch[index] ? nullable(avro) : avro, default: null };
+      const { name: column } = columns[index]!;
+      const named = column === name ? { name } : { name, column };
+      if (isKey[index]) return { ...named, type: avro };
+      return { ...named, type: this.needsBranch[index] ? nullable(avro) : avro, default: null };
     });
     this.schema = Schema.of({ type: 'record', name: `evert.tables.${avroName(table)}`, fields });
     this.layout = new RecordLayout(this.schema.type);

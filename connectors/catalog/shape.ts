@@ -20,6 +20,8 @@ export interface CatalogFacts {
   readonly columns: readonly (readonly [number: number, name: string, revision: string, hasOldValue: boolean])[];
   /** The labels of the columns' enums. The fields of their composite types are listed too, with the OID 0. */
   readonly labels: readonly (readonly [oid: number, label: string])[];
+  /** The labels of the enums that are the bounds of the columns' ranges. */
+  readonly boundLabels?: readonly string[];
 }
 
 /** The number of a list's last entry, and a digest of the entries up to it. So an addition counts as no change. */
@@ -40,7 +42,8 @@ function summarize(entries: NumberedEntries, last = entries.at(-1)?.[0] ?? 0): S
   return [last, digest(covered, 8)];
 }
 
-export function shapeOf({ leaves, columns, labels, ...identity }: CatalogFacts, schemaId: number): Shape {
+export function shapeOf(facts: CatalogFacts, schemaId: number): Shape {
+  const { leaves, columns, labels, boundLabels: _, ...identity } = facts;
   return { ...identity, schemaId, leaves: summarize(leaves), columns: summarize(columns), labels: summarize(labels) };
 }
 

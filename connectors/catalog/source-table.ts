@@ -4,9 +4,12 @@ import { matchName, suggest } from '../../base/nearest.ts';
 import type { OutboxConfig, TableConfig } from '../../config/config.ts';
 import type { Place } from '../../config/place.ts';
 import { type Database, FixableError, stateOf } from '../protocol/database.ts';
+import { collationFacts } from './collations.ts';
+import { encodingOf } from './encodings.ts';
 import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts } from './refusals.ts';
+import { restartError } from './restart-error.ts';
 import { RowEncoder } from './row-encoder.ts';
-import { TypeCatalog } from './type-catalog.ts';
+import { hasOneText, TypeCatalog } from './type-catalog.ts';
 
 export interface Published {
   readonly config: TableConfig | OutboxConfig;
@@ -58,7 +61,7 @@ const TABLE_FACTS = `
 const COLUMN_FACTS = `
   SELECT a.attname AS name, a.atttypid AS "typeOid", a.atttypmod AS modifier,
     format_type(a.atttypid, a.atttypmod) AS "typeName", a.attgenerated <> '' AS "isGenerated",
-    has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable",
+    has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable", ${collationFacts('a.attcollation')} AS collation,
     array_position(i.indkey[0:i.indnkeyatts - 1], a.attnum) AS "keyPosition"
   FROM pg_attribute a LEFT JOIN pg_index i ON i.indrelid = a.attrelid AND i.indisprimary
   WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`;
@@ -74,6 +77,10 @@ const BAD_NAME = /^(42602|42601|0A000)$/;
 
 export function listTables(database: Database): Promise<{ sqlName: string; name: string; schema: string }[]> {
   return database.query('list the tables', TABLE_NAMES);
+}
+
+export function listColumns(database: Database, tableOid: number): Promise<ColumnFacts[]> {
+  return database.query("describe a table's columns", COLUMN_FACTS, [tableOid]);
 }
 
 /** The table's own facts come first, and then its partitions'. */
@@ -96,7 +103,7 @@ async function findTree(database: Database, { from, place }: Published['config']
 async function describe(database: Database, config: Published['config']) {
   const tree = await findTree(database, config);
   const { oid, sqlName, kind } = tree[0]!;
-  const all = await database.query<ColumnFacts>(`describe table ${sqlName}`, COLUMN_FACTS, [oid]);
+  const all = await listColumns(database, oid);
   const key = all.filter(({ keyPosition }) => keyPosition !== null).sort((a, b) => a.keyPosition! - b.keyPosition!);
   assertPublishable(config.place, tree, all, key);
   const names = all.map(({ name }) => name);
@@ -123,10 +130,13 @@ export async function describeTable(database: Database, config: TableConfig): Pr
     ({ name, isGenerated }) =>
       keyNames.includes(name) || (!isGenerated && (wanted?.includes(name) ?? !unwanted.includes(name))),
   );
-  const types = await new TypeCatalog(database).load(chosen.map(({ typeOid }) => typeOid));
-  const inexact = key.find(({ typeOid, modifier }) => !types.hasOneText(typeOid, modifier));
+  const types = await TypeCatalog.load(database, chosen);
+  if (!chosen.every((use) => types.has(use))) throw restartError(`${table.sqlName} has just been altered`);
+  const inexact = key.find((use) => !hasOneText(types.describe(use)));
   assertReadable(config, table, chosen, inexact);
-  const columns = chosen.map(({ name, typeOid }, cell) => ({ name, type: types.typeOf(typeOid), cell }));
+  const columns = chosen.map((use, cell) => {
+    return { name: use.name, type: encodingOf(types.describe(use), types.delimiterOf(use)), cell };
+  });
   const textColumns = chosen.flatMap(({ name, typeName }) =>
     /^(text|citext|character[\w ]*(\(\d+\))?)$/.test(typeName) ? name : [],
   );

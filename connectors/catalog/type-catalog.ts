@@ -1,68 +1,103 @@
-// Maps a Postgres type to its encoding, through the base of a domain and the element of an array.
+// Describes columns' types from Postgres's catalog, through the base of a domain and the element of an array or a range.
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { Database } from '../protocol/database.ts';
-import { arrayOf } from './array-type.ts';
-import { BUILT_IN_TYPES, type ColumnType, TEXT } from './column-types.ts';
+import { type CollationFacts, collationFacts, collationOf } from './collations.ts';
+
+/** A type as a column has it. */
+export interface TypeUse {
+  readonly typeOid: number;
+  readonly modifier: number;
+  /** Without it, the type's own collation holds. */
+  readonly collation?: CollationFacts | null;
+}
 
 interface TypeFacts {
   oid: number;
-  /** It is null unless the type is built into Postgres. */
-  name: string | null;
+  name: string;
+  kind: PostgresType['kind'] | null;
   base: number;
   modifier: number;
+  /** The element of an array, or the bounds of a range or a multirange. */
   element: number;
   delimiter: string;
+  labels: string[];
+  collation: CollationFacts | null;
 }
 
+const ELEMENT = `CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem
+  ELSE coalesce((SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)), 0) END`;
+const COLLATION =
+  'coalesce((SELECT rngcollation FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)), t.typcollation)';
+
 const TYPE_FACTS = `
-  WITH RECURSIVE types AS (
-    SELECT oid, typbasetype, typelem FROM pg_type WHERE oid = ANY($1)
-    UNION SELECT t.oid, t.typbasetype, t.typelem FROM pg_type t JOIN types ON t.oid IN (types.typbasetype, types.typelem))
-  SELECT oid, CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END AS name, t.typbasetype AS base,
-    typtypmod AS modifier, CASE WHEN typinput = 'array_in'::regproc THEN t.typelem ELSE 0 END AS element,
-    typdelim AS delimiter
+  WITH RECURSIVE types (oid) AS (
+    SELECT unnest($1::oid[])
+    UNION SELECT unnest(ARRAY[t.typbasetype, ${ELEMENT}]) FROM types JOIN pg_type t USING (oid))
+  SELECT t.oid, typname AS name, typbasetype AS base, typtypmod AS modifier, ${ELEMENT} AS element, typdelim AS delimiter,
+    CASE WHEN typinput = 'array_in'::regproc THEN 'array' WHEN typtype = 'e' THEN 'enum' WHEN typtype = 'c' THEN 'composite'
+      WHEN typtype = 'r' THEN 'range' WHEN typtype = 'm' THEN 'multirange'
+      WHEN typnamespace = 'pg_catalog'::regnamespace AND t.oid < 16384 THEN NULL
+      WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')
+        THEN 'extension' ELSE 'other' END AS kind,
+    array(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
+    ${collationFacts(COLLATION)} AS collation
   FROM types JOIN pg_type t USING (oid)`;
 
 const NO_MODIFIER = -1;
+/** Postgres adds the size of a value's header to the modifiers of `numeric`, `char` and `varchar`. */
+const HEADER_BYTES = 4;
 
+/** Some types, as the catalog had them at one moment. */
 export class TypeCatalog {
-  private readonly facts = new Map<number, TypeFacts>();
-  private readonly announced = new Map<number, ColumnType>();
+  private constructor(private readonly facts: ReadonlyMap<number, TypeFacts>) {}
 
-  constructor(private readonly database: Database) {}
-
-  /** Looks up the types that are not known yet. Call it before `typeOf` and `hasOneText`. */
-  async load(oids: readonly number[]): Promise<this> {
-    const unknown = oids.filter((oid) => !this.facts.has(oid));
-    const found =
-      unknown.length > 0 ? await this.database.query<TypeFacts>('look up types', TYPE_FACTS, [unknown]) : [];
-    for (const facts of found) this.facts.set(facts.oid, facts);
-    return this;
+  static async load(database: Database, uses: readonly TypeUse[]): Promise<TypeCatalog> {
+    const oids = uses.map(({ typeOid }) => typeOid);
+    const found = await database.query<TypeFacts>('look up types', TYPE_FACTS, [oids]);
+    return new TypeCatalog(new Map(found.map((facts) => [facts.oid, facts])));
   }
 
-  /** Takes a type message of the stream. It is used for a type that has been dropped from the catalog since. */
-  announce({ oid, schema, name }: { oid: number; schema: string; name: string }): void {
-    const named = (plain: string): ColumnType => (schema === '' && BUILT_IN_TYPES.get(plain)) || TEXT;
-    this.announced.set(oid, name.startsWith('_') ? arrayOf(named(name.slice(1)), ',') : named(name));
+  /** It is false for a type that has been dropped. The other methods take only types that exist. */
+  has({ typeOid }: TypeUse): boolean {
+    return this.facts.has(typeOid);
   }
 
-  typeOf(oid: number): ColumnType {
-    const facts = this.facts.get(oid);
-    if (!facts) return this.announced.get(oid) ?? TEXT;
-    if (facts.base !== 0) return this.typeOf(facts.base);
-    if (facts.element === 0) return BUILT_IN_TYPES.get(facts.name ?? '') ?? TEXT;
-    return arrayOf(withoutArrays(this.typeOf(facts.element)), this.facts.get(facts.element)!.delimiter);
+  describe({ typeOid, modifier, collation: given }: TypeUse): PostgresType {
+    const facts = this.facts.get(typeOid)!;
+    const { name, kind, labels } = facts;
+    const collation = given ?? facts.collation;
+    if (facts.base !== 0) return this.describe({ typeOid: facts.base, modifier: facts.modifier, collation });
+    if (kind === 'enum') return { name, kind, labels };
+    if (kind && facts.element !== 0) {
+      const element = this.describe({ typeOid: facts.element, modifier, collation });
+      return { name: kind === 'array' ? `_${element.name}` : name, kind, element };
+    }
+    const collated = collation ? collationOf(collation) : undefined;
+    // An extension's type keeps any collation, because `citext` folds other letters under `C.UTF-8` than under `C`.
+    if (kind) return { name, kind, ...(collated && { collation: collated }) };
+    return { name, ...limitsOf(name, modifier), ...(collated?.ordersByCodePoint === false && { collation: collated }) };
   }
 
-  /** Whether equal values are always printed alike. */
-  hasOneText(oid: number, modifier: number): boolean {
-    const facts = this.facts.get(oid)!;
-    if (facts.base !== 0) return this.hasOneText(facts.base, facts.modifier);
-    if (facts.element !== 0) return this.hasOneText(facts.element, modifier);
-    return facts.name === 'numeric' ? modifier !== NO_MODIFIER : !/^(float\d|interval)$/.test(facts.name ?? '');
+  /** Gives the character between the elements of an array of this type, or of this array. */
+  delimiterOf({ typeOid }: Pick<TypeUse, 'typeOid'>): string {
+    const { base, kind, element, delimiter } = this.facts.get(typeOid)!;
+    if (base !== 0) return this.delimiterOf({ typeOid: base });
+    return kind === 'array' ? this.facts.get(element)!.delimiter : delimiter;
   }
 }
 
-/** An array within an array or a key stays text. */
-export function withoutArrays(type: ColumnType): ColumnType {
-  return type.avro.type === 'union' ? TEXT : type;
+function limitsOf(name: string, modifier: number): Pick<PostgresType, 'precision' | 'scale' | 'length'> {
+  if (modifier === NO_MODIFIER) return {};
+  if (name === 'bit' || name === 'varbit') return { length: modifier };
+  const limit = modifier - HEADER_BYTES;
+  if (name === 'bpchar' || name === 'varchar') return { length: limit };
+  // The scale is a signed number in the lowest 11 bits.
+  return name === 'numeric' ? { precision: limit >> 16, scale: (limit << 21) >> 21 } : {};
+}
+
+/** Whether equal values are always printed alike. */
+export function hasOneText({ name, kind, scale, element }: PostgresType): boolean {
+  if (kind === 'array') return hasOneText(element!);
+  if (kind) return true;
+  return name === 'numeric' ? scale !== undefined : !/^(float\d|interval)$/.test(name);
 }

@@ -30,9 +30,16 @@ const COMMIT_BYTES = 26;
 const POSTGRES_EPOCH_MS = Date.UTC(2000, 0, 1);
 
 export interface Relation {
-  readonly columns: readonly { readonly name: string; readonly typeOid: number }[];
+  readonly columns: readonly { readonly name: string; readonly typeOid: number; readonly modifier: number }[];
   /** The columns that an update or a delete identifies its row by. */
   readonly identity: readonly string[];
+}
+
+/** A domain goes by the name of its base type. The schema is empty for pg_catalog. */
+export interface TypeName {
+  readonly oid: number;
+  readonly schema: string;
+  readonly name: string;
 }
 
 // In each reader, `at` is where the message starts. Its length is in the four bytes before, and other messages follow.
@@ -107,8 +114,7 @@ export function readMessage(buffer: Buffer, at: number): { prefix: string; conte
   return fields.finish({ prefix: fields.name(), content: fields.sizedBytes() });
 }
 
-/** A domain goes by the name of its base type. The schema is empty for pg_catalog. */
-export function readType(buffer: Buffer, at: number): { oid: number; schema: string; name: string } {
+export function readType(buffer: Buffer, at: number): TypeName {
   const fields = new Fields(buffer, at);
   return fields.finish({ oid: fields.number(4), schema: fields.name(), name: fields.name() });
 }
@@ -136,8 +142,7 @@ export function readRelation(buffer: Buffer, at: number): Relation {
     const flags = fields.number(1);
     const name = fields.name();
     if (flags & 1) identity.push(name);
-    columns.push({ name, typeOid: fields.number(4) });
-    fields.skip(4); // Skips the type's modifier.
+    columns.push({ name, typeOid: fields.number(4), modifier: buffer.readInt32BE(fields.skip(4)) });
   }
   return fields.finish({ columns, identity });
 }

@@ -8,6 +8,7 @@ import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
 import type { CapturedTable } from '../capture-cut.ts';
 import { Catalog } from '../catalog/catalog.ts';
+import { hasLabels } from '../catalog/labels.ts';
 import { beginWithLock } from '../catalog/table-lock.ts';
 import type { Database } from '../protocol/database.ts';
 import { Mirror } from '../writing/mirror.ts';
@@ -122,23 +123,30 @@ export class TableSnapshot {
     const { source } = this.table;
     const what = `copy ${source.sqlName}`;
     await beginWithLock(database, source);
-    const [fingerprint] = await this.catalog.fingerprints([source.config]);
-    this.isAbandoned ||= fingerprint !== this.fingerprint;
-    if (this.isAbandoned) {
-      await database.query(what, 'ROLLBACK');
-      return undefined;
-    }
+    if (await this.abandonIfAltered()) return undefined;
     // Take the visibility before the rows. A change that the chunk has may then count as unseen, which does no harm.
     const { snapshot } = await database.row<{ snapshot: string }>(
       what,
       'SELECT pg_current_snapshot()::text AS snapshot',
     );
     const chunk = await query();
+    // The lock does not keep an enum from gaining a label, which the chunk may have and its schema not.
+    if (hasLabels(source.encoder.schema.type) && (await this.abandonIfAltered())) return undefined;
     const { done } = await this.dependencies.barriers.insert(database, this.signal, async () =>
       this.writeChunk(chunk, new Visibility(snapshot), rereadKeys),
     );
     await database.query(what, 'COMMIT');
     return { chunk, written: done };
+  }
+
+  /** If the table is not as the attempt found it, this ends the open transaction and gives true. */
+  private async abandonIfAltered(): Promise<boolean> {
+    const { config, sqlName } = this.table.source;
+    const [fingerprint] = await this.catalog.fingerprints([config]);
+    this.isAbandoned ||= fingerprint !== this.fingerprint;
+    if (!this.isAbandoned) return false;
+    await this.database.query(`copy ${sqlName}`, 'ROLLBACK');
+    return true;
   }
 
   /** It runs at a barrier. A key of `rereadKeys` that the chunk lacks has gone from the table, and gets a tombstone. */

@@ -103,7 +103,7 @@ export class ChangeStream {
     } else if (tag === TAG.begin) this.beginTransaction(buffer, at);
     else if (tag === TAG.commit) return this.endTransaction(buffer, at);
     else if (tag === TAG.message) this.applyMessage(buffer, at);
-    else if (tag === TAG.type) this.dependencies.catalog.types.announce(pgoutput.readType(buffer, at));
+    else if (tag === TAG.type) this.dependencies.catalog.announce(pgoutput.readType(buffer, at));
     else if (tag === TAG.relation) this.applyRelation(buffer, at);
     return undefined;
   }

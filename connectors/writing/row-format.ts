@@ -5,26 +5,37 @@ import { type Projection, projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, requireSchema, Unreadable } from '../../schema/registry.ts';
 import { avroName } from '../../schema/types.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { labelsOf } from '../catalog/labels.ts';
 import { RowEncoder } from '../catalog/row-encoder.ts';
 import type { Shape } from '../catalog/shape.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
-import type { Relation } from '../protocol/pgoutput.ts';
+import type { Cells } from '../protocol/cells.ts';
+import { LabelCheck } from './label-check.ts';
+import { type Seen, type StreamedColumn, streamedColumns } from './streamed-columns.ts';
 import { registerSchemas, type SchemaIds } from './table-schemas.ts';
 
 interface Dependencies {
-  readonly catalog: Pick<Catalog, 'types' | 'describe'>;
+  readonly catalog: Pick<Catalog, 'typesOf' | 'announcedType' | 'describe'>;
   readonly registry: Registry;
 }
 
 export class RowFormat {
+  /** Whether rows may have a label that has been renamed since, which only a snapshot takes out of the topic. */
+  readonly hasFormerLabels: boolean;
+  private readonly labelChecks: readonly LabelCheck[];
   private readonly projections: BySchema<Projection>;
   private readonly projected = new ByteWriter();
 
   private constructor(
     readonly encoder: RowEncoder,
     readonly ids: SchemaIds,
+    columns: readonly StreamedColumn[],
     registry: Registry,
   ) {
+    this.hasFormerLabels = columns.some(({ hasFormerLabels }) => hasFormerLabels);
+    this.labelChecks = columns.flatMap(({ name, cell, postgres }) =>
+      labelsOf(postgres) ? new LabelCheck(name, cell, postgres) : [],
+    );
     this.projections = new BySchema(registry, (writer) => projection(writer, encoder.schema));
   }
 
@@ -33,19 +44,27 @@ export class RowFormat {
     dependencies: Dependencies,
     source: SourceTable,
     shape: Shape,
-    { columns, identity }: Relation,
+    seen: Seen,
   ): Promise<RowFormat | undefined> {
     const { registry, catalog } = dependencies;
     const { config, keyNames } = source;
+    const { columns, identity } = seen.relation;
     const isKeyOrRow = identity.length === keyNames.length || identity.length === columns.length;
     if (!isKeyOrRow || !keyNames.every((name) => identity.includes(name))) return undefined;
     const isCaptured = await columnFilter(dependencies, source, shape);
-    await catalog.types.load(columns.map(({ typeOid }) => typeOid));
-    const captured = columns.flatMap(({ name, typeOid }, cell) =>
-      isCaptured(name) ? { name, type: catalog.types.typeOf(typeOid), cell } : [],
-    );
+    const captured = (await streamedColumns(catalog, source.oid, seen)).filter(({ name }) => isCaptured(name));
     const encoder = new RowEncoder(config.name, captured, keyNames);
-    return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), registry);
+    return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), captured, registry);
+  }
+
+  /** Whether the schema has every enum label that the row has. */
+  hasLabelsOf(row: Cells): boolean {
+    for (const check of this.labelChecks) if (!check.passes(row)) return false;
+    return true;
+  }
+
+  missingLabels(rows: readonly Cells[]): Seen['labels'] {
+    return new Map(this.labelChecks.map((check) => [check.column, rows.flatMap((row) => check.missingLabels(row))]));
   }
 
   /** Gives the body of a stored record in this format's schema. The result is valid until the next call. */

@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KeyPart } from '../../coordination/cuts.ts';
 import { beyondEnd, positionsOf } from '../../log/offsets.ts';
-import type { Registry } from '../../schema/registry.ts';
+import { type Registry, requireSchema } from '../../schema/registry.ts';
+import { formatSchema, formatType } from '../../schema/types.ts';
 import type { CaptureCut, CapturedTable } from '../capture-cut.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { type CatalogFacts, isSameTable, shapeOf } from '../catalog/shape.ts';
@@ -39,7 +40,8 @@ export async function startingTableCut(
     // A migration lies somewhere in the slot's backlog. So the unknown span starts at the last cut, and the new shape
     // is adopted only when the stream has reached the present.
     const drift = await catalog.findDrift(registry, known.shape, facts, source);
-    return drift ? withUnknownSpan(known, drift.unknown, last.timeMs) : known;
+    if (drift) return withUnknownSpan(known, drift.unknown, last.timeMs);
+    return known.shape.fingerprint === facts.fingerprint ? withPresentTypes(registry, known, source) : known;
   }
   if (known) logger(`${source.sqlName} is copied again`);
   const ids = await registerSchemas(registry, source.config, schema);
@@ -48,6 +50,16 @@ export async function startingTableCut(
   const shape = shapeOf(facts, ids.schemaId);
   const table = { ...ids, key, historyMs, offsets: ends, isLoaded, unknown, shape, fromLsn };
   return withUnknownSpan(table, 'rows', known ? last.timeMs : 0);
+}
+
+/** The stored schema of an unaltered table may say less about its types, as those of the first release do. */
+async function withPresentTypes(registry: Registry, table: CapturedTable, source: SourceTable): Promise<CapturedTable> {
+  const { config, encoder } = source;
+  const { type: stored } = await requireSchema(registry, table.schemaId, config.topic);
+  const { type: present } = encoder.schema;
+  if (formatType(stored) !== formatType(present) || formatSchema(stored) === formatSchema(present)) return table;
+  const ids = await registerSchemas(registry, config, encoder.schema);
+  return { ...table, ...ids, shape: { ...table.shape, schemaId: ids.schemaId } };
 }
 
 function haveSameFields(a: readonly KeyPart[], b: readonly KeyPart[]): boolean {

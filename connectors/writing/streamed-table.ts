@@ -3,8 +3,9 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
 import { HEADER } from '../../log/headers.ts';
 import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
-import type { Registry } from '../../schema/registry.ts';
+import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import type { SourceTable } from '../catalog/source-table.ts';
 import type { Cells } from '../protocol/cells.ts';
 import { type Lsn, parseLsn } from '../protocol/lsn.ts';
 import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
@@ -15,13 +16,14 @@ import type { StreamProgress } from './draft-cut.ts';
 import type { Mirror } from './mirror.ts';
 import type { MirrorFolder } from './mirror-folder.ts';
 import { RowFormat } from './row-format.ts';
+import type { Seen } from './streamed-columns.ts';
 import type { KeyChange, Reapply } from './table-output.ts';
 import type { TableWriter } from './table-writer.ts';
 
 const INCOMPLETE = Span.of('incomplete');
 
 export interface StreamDependencies {
-  readonly catalog: Pick<Catalog, 'types' | 'describe'>;
+  readonly catalog: Pick<Catalog, 'typesOf' | 'announce' | 'announcedType' | 'describe'>;
   readonly registry: Registry;
   readonly draft: StreamProgress;
   readonly committer: Pick<Committer, 'isFull' | 'commit' | 'commitWithinTransaction'>;
@@ -48,6 +50,8 @@ export class StreamedTable {
   private relation: Relation | undefined;
   /** It is made from `relation` at the first row that needs it. */
   private format: RowFormat | 'unusable' | undefined;
+  /** The description of the table that `format` has been compared with. */
+  private source: SourceTable | undefined;
   private readonly oldKey = new ByteWriter();
   private readonly newKey = new ByteWriter();
   private readonly oldRow = new ByteWriter();
@@ -69,13 +73,18 @@ export class StreamedTable {
 
   /** Writes an insert, an update or a delete. It returns a promise only if it needs the registry or the mirror. */
   apply(buffer: Buffer, at: number): Promise<void> | undefined {
-    const { format, writer } = this;
+    const { writer } = this;
+    const format = this.currentFormat();
     const { transaction, before, after } = this.position;
     if (transaction.commitLsn < this.fromLsn || format === 'unusable') return undefined;
     if (!format) return this.adoptRelation().then(() => this.apply(buffer, at));
     const { encoder } = format;
     const operation = operationOf(buffer[at]!);
     const old = readChange(buffer, at, before, after);
+    if ((operation !== 'delete' && !format.hasLabelsOf(after)) || (old !== 'nothing' && !format.hasLabelsOf(before))) {
+      const rows = [operation === 'delete' ? [] : after, old === 'nothing' ? [] : before].flat();
+      return this.adoptRelation(format.missingLabels(rows)).then(() => this.apply(buffer, at));
+    }
     const key = encoder.writeKey(operation === 'delete' ? before : after, this.newKey);
     const oldKey = old !== 'nothing' && operation === 'update' ? encoder.writeKey(before, this.oldKey) : key;
     const isPartial = operation !== 'delete' && after.hasUnchanged && encoder.lacksValues(after);
@@ -97,7 +106,7 @@ export class StreamedTable {
     const { transaction } = position;
     const { committer, logger } = this.dependencies;
     if (transaction.commitLsn < this.fromLsn) return;
-    const format = writer.hasChangeEvents && (this.format ?? (await this.adoptRelation()));
+    const format = writer.hasChangeEvents && (this.currentFormat() ?? (await this.adoptRelation()));
     const mirror = await this.mirror();
     let count = 0;
     for (const key of mirror.drain()) {
@@ -172,15 +181,28 @@ export class StreamedTable {
     return writer.mirror ?? mirrors.open(writer);
   }
 
-  private async adoptRelation(): Promise<RowFormat | 'unusable'> {
-    const { draft, logger } = this.dependencies;
+  /** A new collation or label leaves the relation message as it was, and shows only in the table's description. */
+  private currentFormat(): RowFormat | 'unusable' | undefined {
+    const { source } = this.writer;
+    if (source === this.source) return this.format;
+    this.source = source;
+    if (this.format instanceof RowFormat && this.format.encoder.schema.text !== source.encoder.schema.text)
+      this.format = undefined;
+    return this.format;
+  }
+
+  private async adoptRelation(labels: Seen['labels'] = new Map()): Promise<RowFormat | 'unusable'> {
+    const { registry, draft, logger } = this.dependencies;
     const { source, topic } = this.writer;
-    const format = await RowFormat.of(this.dependencies, source, draft.table(topic).shape, this.relation!);
+    const { type: record } = await requireSchema(registry, draft.table(topic).schemaId, topic);
+    const seen = { relation: this.relation!, record, labels };
+    const format = await RowFormat.of(this.dependencies, source, draft.table(topic).shape, seen);
     if (format) {
       const { schemaId } = format.ids;
       if (schemaId !== draft.table(topic).schemaId)
         logger(`the columns of ${source.sqlName} have changed, and its rows now have schema ${schemaId}`);
       draft.adoptFormat(topic, { ...format.ids, key: format.encoder.key });
+      if (format.hasFormerLabels) draft.markRowsUnknown(topic);
     } else {
       logger(`${source.sqlName} has had changes that do not name their rows by its key, and is copied again`);
       draft.markRowsUnknown(topic);

@@ -20,7 +20,10 @@ export interface ValueForm {
 }
 
 const PARSERS: Partial<Record<SqlType, ValueForm['parse']>> = {
-  numeric: (text) => new Decimal(BigInt(text.replace('.', '')), text.split('.')[1]?.length),
+  numeric: (text) =>
+    /\d/.test(text)
+      ? new Decimal(BigInt(text.replace('.', '')), text.split('.')[1]?.length)
+      : Decimal.ofNonFinite(Number(text)),
   'double precision': Number,
   boolean: (text) => text === 'true',
   text: String,

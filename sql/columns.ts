@@ -5,7 +5,7 @@ import type { RecordLayout } from '../schema/layout.ts';
 import { type Field, findField, nullable } from '../schema/types.ts';
 import { compile } from './compile.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
-import { TO_AVRO } from './values.ts';
+import { typeOf } from './types/catalog.ts';
 
 /** Avro starts a union of null and a value with one of these bytes: the index of the branch as a zigzag varint. */
 export const PRESENT = 2;
@@ -64,9 +64,14 @@ export function columnWriter({ name, expression, isVerbatim }: Column, layout: R
 }
 
 function computed(name: string, expression: Expression, layout: RecordLayout): ColumnWriter {
-  const { type, evaluate } = compile(expression, layout);
-  const [avro, write] = TO_AVRO[type] ?? [];
-  if (!avro || !write) throw unsupported(`an output of type ${type}`, 'Take extract(epoch from …) of it.');
+  const compiled = compile(expression, layout);
+  const { evaluate } = compiled;
+  const { avro, write, name: type, sql } = typeOf(compiled);
+  if (!avro || !write)
+    throw unsupported(
+      `an output of type ${type}`,
+      sql === 'interval' ? 'Take extract(epoch from …) of it.' : 'Cast it to text.',
+    );
   return {
     field: { name, type: nullable(avro), default: null },
     write: (body, out) => {

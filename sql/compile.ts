@@ -3,39 +3,53 @@ import { suggest } from '../base/nearest.ts';
 import { Decimal } from '../schema/decimal.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import { findField } from '../schema/types.ts';
-import { cast, constant, typeNamed, widensTo } from './casts.ts';
+import { cast, constant, typeNamed, widensTo, withModifiers } from './casts.ts';
 import { FUNCTIONS, UNITS } from './functions.ts';
 import { LOGIC } from './logic.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
-import { type Compiled, evaluateWithoutRecord, fromAvro, type Value } from './values.ts';
+import { REAL, SMALLINT } from './types/basic.ts';
+import { typeOf, typeOfAvro } from './types/catalog.ts';
+import { isString } from './types/common.ts';
+import { type Compiled, evaluateWithoutRecord, type SqlType, type Value } from './values.ts';
+import { asCapturedText, buildWithWarnings, type Warn } from './warnings.ts';
 
 const VOLATILE_FUNCTIONS = ['now', 'random', 'clock_timestamp', 'gen_random_uuid'];
 const AGGREGATES = ['count', 'sum', 'avg', 'min', 'max'];
+const ARITHMETIC = ['+', '-', '*', '/', '%', 'abs'];
+/** Postgres gives || another meaning for these types, and for arrays. */
+const OWN_CONCATENATION = ['jsonb', 'hstore', 'ltree', 'tsvector', 'tsquery', 'bit', 'varbit', 'bytea'];
 
-export function compile(expression: Expression, layout: RecordLayout): Compiled {
+export function compile(expression: Expression, layout: RecordLayout, warn?: Warn): Compiled {
   switch (expression.kind) {
     case 'field':
       return field(expression.path, layout);
     case 'literal':
       if (expression.type === 'number') return number(expression.text!);
       return cast(constant('unknown', expression.text), expression.type);
-    case 'cast':
-      return cast(compile(expression.operand, layout), typeNamed(expression.type));
+    case 'cast': {
+      const type = typeNamed(expression.type);
+      const operands = [compile(expression.operand, layout, warn)];
+      const result = buildWithWarnings(`the cast to ${type.name}`, operands, ([operand]) => cast(operand!, type), warn);
+      return expression.modifiers ? withModifiers(result, expression.modifiers) : result;
+    }
     case 'call': {
-      const args = expression.args.map((arg) => compile(arg, layout));
-      return LOGIC.get(expression.name)?.(args, expression.name) ?? call(expression.name, args);
+      const { name } = expression;
+      const args = expression.args.map((arg) => compile(arg, layout, warn));
+      return buildWithWarnings(name, args, (given) => LOGIC.get(name)?.(given, name) ?? call(name, given), warn);
     }
   }
 }
 
 function field(path: readonly string[], layout: RecordLayout): Compiled {
   const found = findField(layout.record, path.join('.'), 'the record');
-  if (found.type.type === 'union')
-    throw unsupported(`computing with ${found.names.join('.')}, which has several types,`);
-  const [type, read] = fromAvro(found.type);
+  const dataType = typeOfAvro(found.type);
+  if (!dataType) throw unsupported(`computing with ${found.names.join('.')}, which has several types,`);
+  const { read } = dataType;
   const find = layout.finder(found);
   return {
-    type,
+    type: dataType.sql,
+    dataType,
+    isCapturedAsText: found.type.type === 'string' && found.type.postgres !== undefined && dataType.sql !== 'uuid',
     evaluate: (body) => {
       const at = find(body);
       return at && read(at);
@@ -60,30 +74,52 @@ function refuseFunction(name: string): never {
 }
 
 function assertUnit(name: string, [unit, operand]: readonly Compiled[]): void {
-  const units = operand?.type === 'interval' && name === 'extract' ? ['epoch'] : UNITS.get(name);
+  const units = operand && typeOf(operand).name === 'interval' && name === 'extract' ? ['epoch'] : UNITS.get(name);
   const given = unit?.isConstant ? String(evaluateWithoutRecord(unit)).toLowerCase() : 'a computed unit';
   if (units && !units.includes(given)) throw unsupported(`${name} of ${given}`, suggest(given, units));
 }
 
-function call(name: string, given: readonly Compiled[]): Compiled {
-  const overloads = FUNCTIONS.get(name) ?? refuseFunction(name);
-  assertUnit(name, given);
+/** Being held as text does not make an enum or a `jsonb` fit an argument of type text. */
+function fits(arg: Compiled, wanted: SqlType): boolean {
+  const type = typeOf(arg);
+  if (type.sql !== 'text' || isString(type)) return widensTo(type.sql, wanted);
+  return type.name === 'interval' && wanted === 'interval';
+}
+
+/** Makes the casts that Postgres makes for this function alone. */
+function prepared(name: string, args: readonly Compiled[]): readonly Compiled[] {
+  const types = args.map(typeOf);
+  const hasOwnMeaning = types.some((type) => type.element || OWN_CONCATENATION.includes(type.name));
   // As in Postgres, || casts one side to text if the other side is text.
-  const joinsText = name === '||' && given.some(({ type }) => widensTo(type, 'text'));
-  const args = joinsText ? given.map((arg) => cast(arg, 'text')) : given;
+  if (name === '||' && types.some(isString) && !hasOwnMeaning) return args.map((arg) => cast(arg, 'text'));
+  // A pattern is matched against a char with its padding.
+  if ((name === 'like' || name === 'ilike') && types[0]?.name === 'char')
+    return [asCapturedText({ ...args[0]!, isCapturedAsText: true }), ...args.slice(1)];
+  return args;
+}
+
+function call(name: string, given: readonly Compiled[]): Compiled {
+  const names = given.map((arg) => typeOf(arg).name);
+  const ignoresCase = name === 'like' && names[0] === 'citext';
+  const overloads = FUNCTIONS.get(ignoresCase ? 'ilike' : name) ?? refuseFunction(name);
+  assertUnit(name, given);
+  const args = prepared(name, given);
   const overload = overloads.find(
-    ({ takes }) => takes.length === args.length && args.every(({ type }, at) => widensTo(type, takes[at]!)),
+    ({ takes }) => takes.length === args.length && args.every((arg, at) => fits(arg, takes[at]!)),
   );
   if (!overload) {
     const takes = overloads.map(({ takes }) => `(${takes.join(', ')})`).join(', ');
-    throw badSql(`${name} cannot take (${args.map(({ type }) => type).join(', ')})`, `It takes ${takes}. Add a cast.`);
+    throw badSql(`${name} cannot take (${names.join(', ')})`, `It takes ${takes}. Add a cast.`);
   }
   const operands = args.map((arg, at) => cast(arg, overload.takes[at]!).evaluate);
-  return {
+  const result: Compiled = {
     type: overload.gives,
     evaluate: (body) => {
       const values: Value[] = operands.map((operand) => operand(body));
       return values.includes(null) ? null : overload.apply(...values);
     },
   };
+  // Arithmetic on smallints alone, or on reals alone, stays within that type.
+  const narrow = [SMALLINT, REAL].find((type) => names.every((each) => each === type.name));
+  return narrow && ARITHMETIC.includes(name) ? cast(result, narrow) : result;
 }

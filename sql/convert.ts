@@ -5,6 +5,12 @@ import { badSql, call, type Expression, NULL, type SelectItem, type SortItem, un
 const NODES_MAX = 5000;
 const DEPTH_MAX = 100;
 
+const MODIFIER_LIMITS: ReadonlyMap<string, readonly number[]> = new Map([
+  ['numeric', [1000, 1000]],
+  ['varchar', [10_485_760]],
+  ['bpchar', [10_485_760]],
+]);
+
 const REFUSED_NODES: Readonly<Record<string, string>> = {
   SubLink: 'a subquery',
   A_ArrayExpr: 'ARRAY',
@@ -44,6 +50,14 @@ function literal({ ival, fval, sval, boolval, bsval }: A_Const): Expression {
   if (ival || fval) return { kind: 'literal', type: 'number', text: fval?.fval ?? String(ival?.ival ?? 0) };
   if (boolval) return { kind: 'literal', type: 'boolean', text: String(boolval.boolval ?? false) };
   return sval ? { kind: 'literal', type: 'unknown', text: sval.sval ?? '' } : NULL;
+}
+
+function modifiersOf(type: string, nodes: readonly Node[]): number[] {
+  const limits = MODIFIER_LIMITS.get(type);
+  if (!limits) throw unsupported(`a cast to ${type} with a size or a unit`, 'Leave that out.');
+  const numbers = nodes.map((node) => ('A_Const' in node && node.A_Const.ival ? (node.A_Const.ival.ival ?? 0) : NaN));
+  if (numbers[0]! >= 1 && numbers.every((number, at) => Math.abs(number) <= (limits[at] ?? -1))) return numbers;
+  throw badSql(`the size of ${type} is not valid`, `Write a whole number from 1 to ${limits[0]}.`);
 }
 
 /** It limits the number of nodes that it converts, so each SQL text needs a converter of its own. */
@@ -154,9 +168,9 @@ export class Converter {
 
   private cast({ arg, typeName }: TypeCast): Expression {
     const type = lastName(typeName?.names);
-    if (typeName?.typmods || typeName?.arrayBounds)
-      throw unsupported(`a cast to ${type} with a size or a unit`, 'Leave that out.');
-    return { kind: 'cast', type, operand: this.expression(arg) };
+    if (typeName?.arrayBounds) throw unsupported(`a cast to an array of ${type}`, 'A quoted value needs no cast.');
+    const cast = { kind: 'cast', type, operand: this.expression(arg) } as const;
+    return typeName?.typmods ? { ...cast, modifiers: modifiersOf(type, typeName.typmods) } : cast;
   }
 
   private functionCall(node: FuncCall): Expression {

@@ -3,10 +3,11 @@
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
-import { roundDouble } from './casts.ts';
 import { truncateInUtc } from './date-trunc.ts';
 import * as text from './text.ts';
 import { TIME_UNITS, type TimeUnit } from './time-units.ts';
+import { roundDouble } from './types/convert.ts';
+import { finiteDate, finiteTime, isInfiniteDate, isInfiniteTime } from './types/times.ts';
 import { inRange, type SqlType, type Value, type Values } from './values.ts';
 
 export interface Overload {
@@ -18,7 +19,7 @@ export interface Overload {
 function overload<const Takes extends readonly SqlType[], Gives extends SqlType>(
   takes: Takes,
   gives: Gives,
-  apply: (...args: { -readonly [At in keyof Takes]: Values[Takes[At]] }) => Values[Gives],
+  apply: (...args: { -readonly [At in keyof Takes]: Values[Takes[At]] }) => Values[Gives] | null,
 ): Overload {
   return { takes, gives, apply: apply as unknown as Overload['apply'] };
 }
@@ -81,7 +82,8 @@ function dateOf(micros: bigint): Date {
 }
 
 const DATE_FIELDS: Readonly<Record<string, (date: Date) => number>> = {
-  year: (date) => date.getUTCFullYear(),
+  // Postgres has no year 0: the year before 1 is -1.
+  year: (date) => date.getUTCFullYear() - (date.getUTCFullYear() > 0 ? 0 : 1),
   month: (date) => date.getUTCMonth() + 1,
   day: (date) => date.getUTCDate(),
   dow: (date) => date.getUTCDay(),
@@ -89,7 +91,17 @@ const DATE_FIELDS: Readonly<Record<string, (date: Date) => number>> = {
   minute: (date) => date.getUTCMinutes(),
 };
 
-function extract(unit: string, micros: bigint): Decimal {
+const addDays = (date: bigint, days: bigint): bigint => (isInfiniteDate(date) ? date : finiteDate(date + days));
+const addMicros = (time: bigint, micros: bigint): bigint => (isInfiniteTime(time) ? time : finiteTime(time + micros));
+
+function difference(isInfinite: (value: bigint) => boolean): (a: bigint, b: bigint) => bigint {
+  return (a, b) => (isInfinite(a) || isInfinite(b) ? fail('an infinite date or time cannot be subtracted') : a - b);
+}
+
+function extract(unit: string, micros: bigint): Decimal | null {
+  // As in Postgres, the fields that only grow are infinite too, and those that repeat are null.
+  if (isInfiniteTime(micros))
+    return unit === 'epoch' || unit === 'year' ? Decimal.ofNonFinite(micros > 0n ? Infinity : -Infinity) : null;
   return unit === 'epoch' ? new Decimal(micros, 6) : new Decimal(BigInt(DATE_FIELDS[unit]!(dateOf(micros))));
 }
 
@@ -122,10 +134,10 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
         (a, b) => a + b,
       ),
       ...signed(() => true),
-      overload(['date', 'integer'], 'date', (a, b) => inRange('integer', a + b)),
+      overload(['date', 'integer'], 'date', addDays),
       ...TIMES.flatMap((type) => [
-        overload([type, 'interval'], type, (a, b) => a + b),
-        overload(['interval', type], type, (a, b) => a + b),
+        overload([type, 'interval'], type, addMicros),
+        overload(['interval', type], type, (a, b) => addMicros(b, a)),
       ]),
     ],
     '-': [
@@ -135,11 +147,11 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
         (a, b) => a - b,
       ),
       ...signed(() => false),
-      overload(['date', 'date'], 'integer', (a, b) => inRange('integer', a - b)),
-      overload(['date', 'integer'], 'date', (a, b) => inRange('integer', a - b)),
+      overload(['date', 'date'], 'integer', difference(isInfiniteDate)),
+      overload(['date', 'integer'], 'date', (a, b) => addDays(a, -b)),
       ...TIMES.flatMap((type) => [
-        overload([type, type], 'interval', (a, b) => a - b),
-        overload([type, 'interval'], type, (a, b) => a - b),
+        overload([type, type], 'interval', difference(isInfiniteTime)),
+        overload([type, 'interval'], type, (a, b) => addMicros(a, -b)),
       ]),
     ],
     '*': arithmetic(
@@ -149,12 +161,12 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
     ),
     '/': arithmetic(
       (a, b) => a / nonZero(b),
-      (a, b) => a.over(nonZero(b)),
+      (a, b) => (Number.isNaN(a.nonFinite) ? a : a.over(nonZero(b))),
       (a, b) => (Number.isNaN(a) ? a : a / nonZero(b)),
     ),
     '%': arithmetic(
       (a, b) => a % nonZero(b),
-      (a, b) => a.remainder(nonZero(b)),
+      (a, b) => (Number.isNaN(a.nonFinite) ? a : a.remainder(nonZero(b))),
     ),
     '||': [overload(['text', 'text'], 'text', (a, b) => a + b)],
     not: [overload(['boolean'], 'boolean', (a) => !a)],
@@ -185,7 +197,9 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
     split_part: [overload(['text', 'text', 'integer'], 'text', text.splitPart)],
     starts_with: [overload(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
     date_trunc: TIMES.map((type) =>
-      overload(['text', type], type, (unit, micros) => truncateInUtc(micros, unit.toLowerCase() as TimeUnit)),
+      overload(['text', type], type, (unit, micros) =>
+        isInfiniteTime(micros) ? micros : truncateInUtc(micros, unit.toLowerCase() as TimeUnit),
+      ),
     ),
     extract: (['timestamptz', 'interval'] as const).map((type) =>
       overload(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),

@@ -1,23 +1,32 @@
 // The operators that have rules of their own for NULL or for their arguments' types: comparisons, AND, OR and CASE.
 import type { Span } from '../base/bytes.ts';
 import { cast, unify } from './casts.ts';
-import { type Compare, comparerOf } from './compare.ts';
+import type { Compare } from './compare.ts';
 import { badSql } from './tree.ts';
-import type { Compiled, SqlType, Value } from './values.ts';
+import { BASIC_TYPES } from './types/basic.ts';
+import { orderOf, typeOf } from './types/catalog.ts';
+import type { Compiled, Value } from './values.ts';
 
 type Build = (args: readonly Compiled[], name: string) => Compiled;
 
 export function asCondition(what: string, operand: Compiled): Compiled {
   if (operand.type === 'boolean' || operand.type === 'unknown') return cast(operand, 'boolean');
-  throw badSql(`${what} needs true or false, and is given ${operand.type}`, 'Compare it with something.');
+  throw badSql(`${what} needs true or false, and is given ${typeOf(operand).name}`, 'Compare it with something.');
 }
 
+const ORDERINGS = ['<', '<=', '>', '>='];
+
 /** `decide` is given both values, and a way to compare them if neither is null. */
-function pairwise(decide: (a: Value, b: Value, compare: Compare) => Value, gives?: SqlType): Build {
+function pairwise(decide: (a: Value, b: Value, compare: Compare) => Value, gives?: 'boolean'): Build {
   return (args, name) => {
-    const [a, b] = unify(name.toUpperCase(), args) as [Compiled, Compiled];
-    const compare = comparerOf(a.type);
-    return { type: gives ?? a.type, evaluate: (body) => decide(a.evaluate(body), b.evaluate(body), compare) };
+    const [a, b] = unify(name.toUpperCase(), args, 'comparing') as [Compiled, Compiled];
+    const type = typeOf(a);
+    const order = orderOf(type, 'comparing');
+    // Equality needs no place in the order, so it also holds for a label that an enum gained after its schema was made.
+    const compare: Compare =
+      type.postgres?.labels && !ORDERINGS.includes(name) ? (x, y) => Number(x !== y) : order.compare;
+    const evaluate = (body: Span): Value => decide(a.evaluate(body), b.evaluate(body), compare);
+    return gives ? { type: gives, evaluate } : { type: a.type, dataType: type, evaluate };
   };
 }
 
@@ -52,23 +61,23 @@ function truthTest(wanted: boolean | null): Build {
 /** Makes GREATEST for a sign of 1 and LEAST for -1. Both skip NULLs. */
 function extreme(sign: number): Build {
   return (args, name) => {
-    const operands = unify(name, args);
-    const { type } = operands[0]!;
-    const compare = comparerOf(type);
+    const operands = unify(name, args, 'choosing');
+    const { type, dataType } = operands[0]!;
+    const { compare } = orderOf(dataType!, 'comparing');
     const better = (best: Value, next: Value): Value =>
       best === null || (next !== null && compare(next, best) * sign > 0) ? next : best;
-    return { type, evaluate: (body) => operands.map((operand) => operand.evaluate(body)).reduce(better) };
+    return { type, dataType, evaluate: (body) => operands.map((operand) => operand.evaluate(body)).reduce(better) };
   };
 }
 
 const coalesce: Build = (args, name) => {
-  const operands = unify(name, args);
+  const operands = unify(name, args, 'choosing');
   const evaluate = (body: Span): Value => {
     let value: Value = null;
     for (let at = 0; value === null && at < operands.length; at++) value = operands[at]!.evaluate(body);
     return value;
   };
-  return { type: operands[0]!.type, evaluate };
+  return { type: operands[0]!.type, dataType: operands[0]!.dataType, evaluate };
 };
 
 const caseExpression: Build = (args) => {
@@ -77,18 +86,23 @@ const caseExpression: Build = (args) => {
   const results = unify(
     'CASE',
     args.filter((arg, at) => !isCondition(arg, at)),
+    'choosing',
   );
   // With no match the index is -1, which is the ELSE.
   const evaluate = (body: Span): Value =>
     results.at(conditions.findIndex((when) => when.evaluate(body) === true))!.evaluate(body);
-  return { type: results[0]!.type, evaluate };
+  return { type: results[0]!.type, dataType: results[0]!.dataType, evaluate };
 };
 
 const concat: Build = (args) => {
   const textOf = (arg: Compiled): Compiled['evaluate'] => {
-    const { evaluate } = cast(arg, 'text');
-    // Postgres's concat writes a boolean as t or f, though its cast to text gives the whole word.
-    return arg.type === 'boolean' ? (body) => (evaluate(body) as string | null)?.[0] ?? null : evaluate;
+    const { print, name } = typeOf(arg);
+    if (name === BASIC_TYPES.opaque.name) throw badSql(`concat cannot take ${name}`, 'Name a field within it.');
+    // Postgres's concat prints its arguments, so a boolean is t or f, and a char keeps its padding.
+    return (body) => {
+      const value = arg.evaluate(body);
+      return value === null ? null : print(value);
+    };
   };
   const parts = args.map(textOf);
   return { type: 'text', evaluate: (body) => parts.map((part) => part(body) ?? '').join('') };

@@ -6,7 +6,13 @@ export type Expression =
   | { readonly kind: 'field'; readonly path: readonly string[] }
   /** A quoted literal and NULL take their type from where they stand. */
   | { readonly kind: 'literal'; readonly type: 'unknown' | 'number' | 'boolean'; readonly text: string | null }
-  | { readonly kind: 'cast'; readonly type: string; readonly operand: Expression }
+  /** Only a cast with a size, such as `numeric(8, 2)`, has `modifiers`. */
+  | {
+      readonly kind: 'cast';
+      readonly type: string;
+      readonly operand: Expression;
+      readonly modifiers?: readonly number[];
+    }
   /** An operator is a call too, and its name is its sign, such as `+`. */
   | { readonly kind: 'call'; readonly name: string; readonly args: readonly Expression[] };
 

@@ -2,8 +2,9 @@
 import { type ByteWriter, EXACT_VARINT_BYTES, type Span } from '../base/bytes.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
-import { floorDivide, isDate, timestampFormatOf } from '../schema/instants.ts';
+import { floorDivide, isDate, LONG_MAX, LONG_MIN, timestampFormatOf } from '../schema/instants.ts';
 import { narrowToBytes } from '../schema/layout.ts';
+import type { PostgresType } from '../schema/postgres-type.ts';
 import type { AvroType } from '../schema/types.ts';
 
 /** Times and intervals are in microseconds, and dates in days. */
@@ -21,16 +22,54 @@ export interface Values {
   interval: bigint;
   /** A quoted literal or NULL has this type until its place in the expression gives it another. */
   unknown: string;
-  /** A record, an array, a map and bytes have this type, and SQL can only test them for null. */
-  opaque: true;
+  /** A record and a map can only be tested for null. The value of bytes or of a captured array is its text. */
+  opaque: true | string;
 }
 
 export type SqlType = keyof Values;
 export type Value = Values[SqlType] | null;
 
+/** Postgres's equality and order for one type. No function here takes null. */
+export interface Order {
+  readonly compare: (a: Value, b: Value) => number;
+  /** Gives one text for all values that are equal. It is not always a text that `parse` reads. */
+  readonly key: (value: Value) => string;
+  /** Gives bytes, as Latin-1, that sort as the values do. No value's bytes are the start of another's. */
+  readonly bytes: (value: Value) => string;
+  /** This is false where equal values can be written differently, as 1.5 and 1.50 are. */
+  readonly hasOneSpelling: boolean;
+}
+
+/** All that Evert knows of one type. sql/types/catalog.ts finds it. */
+export interface DataType {
+  /** The name for messages, such as `char` or `integer[]`. */
+  readonly name: string;
+  /** Says how a value is held. An enum, a `jsonb` and many more are held as the text that Postgres prints. */
+  readonly sql: SqlType;
+  readonly postgres?: PostgresType;
+  /** The type of an array's elements. */
+  readonly element?: DataType;
+  readonly read: (at: Span) => Value;
+  /** A type whose computed values cannot be an output has neither of these. */
+  readonly avro?: AvroType;
+  readonly write?: (value: Value, out: ByteWriter) => void;
+  /** Postgres's input function, which gives undefined for a text that is not valid. */
+  readonly parse?: (text: string) => Value | undefined;
+  /** Postgres's output function. */
+  readonly print: (value: Value) => string;
+  /** The cast to text, where that differs from `print`. */
+  readonly toText?: (value: Value) => string;
+  /** A type with no order cannot be compared, sorted or grouped. */
+  readonly order?: Order;
+}
+
 /** An expression whose types have been checked. `evaluate` takes the record that its layout last located. */
 export interface Compiled {
   readonly type: SqlType;
+  /** The exact type, where `type` does not say it all. `typeOf` gives it in either case. */
+  readonly dataType?: DataType;
+  /** The value comes from an Avro string with a Postgres type, which the first release took for plain text. */
+  readonly isCapturedAsText?: boolean;
   readonly evaluate: (body: Span) => Value;
   /** A constant can be evaluated without a record. */
   readonly isConstant?: boolean;
@@ -61,7 +100,11 @@ export function fromAvro(type: AvroType): [SqlType, (at: Span) => Value] {
   const clock = timestampFormatOf(type);
   if (clock) {
     const perSecond = 10n ** BigInt(clock.digits);
-    return [clock.local ? 'timestamp' : 'timestamptz', (at) => floorDivide(takeInteger(at) * 1_000_000n, perSecond)];
+    const read = (at: Span): bigint => {
+      const ticks = takeInteger(at);
+      return ticks === LONG_MAX || ticks === LONG_MIN ? ticks : floorDivide(ticks * 1_000_000n, perSecond);
+    };
+    return [clock.local ? 'timestamp' : 'timestamptz', read];
   }
   if (isDate(type)) return ['date', takeInteger];
   if (type.logicalType === 'decimal') return ['numeric', (at) => takeDecimal(at, type)];

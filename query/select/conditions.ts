@@ -134,6 +134,8 @@ export class Conditions {
       'numeric',
       path,
     );
+    if (exact?.nonFinite !== undefined)
+      throw unsupported(`comparing ${path} with ${exact}`, 'Compare it with a finite number.');
     return exact && [exact.floor().unscaled, -exact.negated().floor().unscaled];
   }
 

@@ -23,7 +23,9 @@ function ofDouble(value: number): Bytes {
 }
 
 /** The bytes are the sign, then the position of the decimal point, and then the digits without their last zeros. */
-function ofDecimal({ unscaled, scale }: Decimal): Bytes {
+function ofDecimal({ unscaled, scale, nonFinite }: Decimal): Bytes {
+  if (Number.isNaN(nonFinite)) return '4';
+  if (nonFinite !== undefined) return nonFinite < 0 ? '/' : '3';
   if (unscaled === 0n) return '1';
   const digits = String(unscaled < 0n ? -unscaled : unscaled);
   const size = `${ofInteger(BigInt(digits.length - scale))}${digits.replace(/0+$/, '')}\0`;

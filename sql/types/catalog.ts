@@ -1,0 +1,107 @@
+// Finds the type of a field, of a Postgres type's description, or of a compiled expression.
+import type { PostgresType } from '../../schema/postgres-type.ts';
+import { type AvroType, withoutNull } from '../../schema/types.ts';
+import { unsupported } from '../tree.ts';
+import { type Compiled, type DataType, fromAvro, type Order } from '../values.ts';
+import { ADDRESS_RULES } from './addresses.ts';
+import { arrayType } from './arrays.ts';
+import { BASIC_TYPES, BYTEA, REAL, SMALLINT } from './basic.ts';
+import { heldAsText, type TextRules } from './held-as-text.ts';
+import { INTERVAL_RULES } from './interval.ts';
+import { JSON_RULES } from './jsonb.ts';
+import { NUMBER_RULES } from './numbers.ts';
+import { CITEXT_RULES, enumRules, LTREE_RULES, STRING_RULES } from './strings.ts';
+import { CLOCK_RULES } from './times.ts';
+
+const COMPUTED_TYPES: ReadonlyMap<string, DataType> = new Map([
+  ['int2', SMALLINT],
+  ['int4', BASIC_TYPES.integer],
+  ['int8', BASIC_TYPES.bigint],
+  ['numeric', BASIC_TYPES.numeric],
+  ['float4', REAL],
+  ['float8', BASIC_TYPES['double precision']],
+  ['uuid', BASIC_TYPES.uuid],
+  ['bool', BASIC_TYPES.boolean],
+  ['bytea', BYTEA],
+  ['date', BASIC_TYPES.date],
+  ['timestamp', BASIC_TYPES.timestamp],
+  ['timestamptz', BASIC_TYPES.timestamptz],
+]);
+
+const BUILT_IN_RULES: ReadonlyMap<string, TextRules> = new Map(
+  Object.entries({
+    ...STRING_RULES,
+    ...NUMBER_RULES,
+    ...CLOCK_RULES,
+    ...JSON_RULES,
+    ...ADDRESS_RULES,
+    interval: INTERVAL_RULES,
+  }),
+);
+
+const EXTENSION_RULES: ReadonlyMap<string, TextRules> = new Map([
+  ['citext', CITEXT_RULES],
+  ['ltree', LTREE_RULES],
+]);
+
+function rulesOf({ name, kind, labels }: PostgresType): TextRules | undefined {
+  if (kind === undefined) return BUILT_IN_RULES.get(name);
+  if (kind === 'enum') return labels && enumRules(labels);
+  return kind === 'extension' ? EXTENSION_RULES.get(name) : undefined;
+}
+
+/** A type that is not known here has no `parse` and no `order`, so it can only be passed on and printed. */
+export function typeOfPostgres(postgres: PostgresType): DataType {
+  const computed = postgres.kind === undefined ? COMPUTED_TYPES.get(postgres.name) : undefined;
+  if (computed) return computed;
+  // Such an array is a column that is captured as text alone.
+  if (postgres.kind === 'array' && postgres.element) {
+    const { name, parse, order, element } = arrayType(postgres, typeOfPostgres(postgres.element), []);
+    return { ...heldAsText(postgres, { name, order }), parse, element };
+  }
+  return heldAsText(postgres, rulesOf(postgres) ?? {});
+}
+
+function typeOfUnion(branches: readonly AvroType[]): DataType | undefined {
+  const array = branches.find((branch) => branch.type === 'array');
+  if (array?.type !== 'array' || array.postgres?.kind !== 'array') return undefined;
+  const element = typeOfAvro(array.items);
+  return element && arrayType(array.postgres, element, branches);
+}
+
+/**
+ * Gives undefined for a union of several types that is not a captured array. `read` starts after the branch's index of
+ * a nullable field, where `RecordLayout.finder` points.
+ */
+export function typeOfAvro(given: AvroType): DataType | undefined {
+  const type = withoutNull(given);
+  if (type.type === 'union') return typeOfUnion(type.branches);
+  const { postgres } = type;
+  const [sql, read] = fromAvro(type);
+  if (postgres && type.type === 'string' && sql === 'text') {
+    const described = typeOfPostgres(postgres);
+    return described.avro?.type === 'string' ? described : heldAsText(postgres, {});
+  }
+  if (type.type === 'bytes' && sql === 'opaque') return BYTEA;
+  if (sql === 'integer' && postgres?.name === 'int2') return SMALLINT;
+  if (type.type === 'float' || (type.type === 'double' && postgres?.name === 'float4')) return { ...REAL, read };
+  return { ...BASIC_TYPES[sql], read };
+}
+
+export function typeOf({ type, dataType }: Pick<Compiled, 'type' | 'dataType'>): DataType {
+  return dataType ?? BASIC_TYPES[type];
+}
+
+/** Gives the type that a cast names, or undefined. */
+export function typeForCast(name: string): DataType | undefined {
+  if (name === 'text' || name === 'interval') return BASIC_TYPES[name];
+  if (EXTENSION_RULES.has(name)) return typeOfPostgres({ name, kind: 'extension' });
+  return COMPUTED_TYPES.has(name) || BUILT_IN_RULES.has(name) ? typeOfPostgres({ name }) : undefined;
+}
+
+/** `doing` is a word such as "sorting", for the refusal of a type that has no order. */
+export function orderOf(type: DataType, doing: string): Order {
+  if (type.order) return type.order;
+  const fix = type.name === BASIC_TYPES.opaque.name ? 'Name a field within it.' : 'Cast it to text.';
+  throw unsupported(`${doing} ${type.name}`, fix);
+}

@@ -26,8 +26,15 @@ function eventPathTo(source: SourceConfig): StageConfig[] {
 
 /** Windows and timers need event time from every stage upstream. Any aggregate needs a clock for its own watermark. */
 function stagesThatMustTrackTimeFor(stage: StageConfig): StageConfig[] {
-  if (stage.kind === 'aggregate') return stage.window ? eventPathTo(stage) : [stage];
-  return stage.kind === 'steps' && stage.by ? eventPathTo(stage) : [];
+  switch (stage.kind) {
+    case 'aggregate':
+      return stage.window ? eventPathTo(stage) : [stage];
+    case 'steps':
+      return stage.by ? eventPathTo(stage) : [];
+    case 'stream-join':
+    case 'table-join':
+      return [];
+  }
 }
 
 export function demandsOn(config: Config, stage: StageConfig): Demands {

@@ -104,12 +104,18 @@ export function partitionsOf(source: SourceConfig): number {
 
 /** The fields that a topic's events are partitioned by, joined by commas, as far as the config tells. */
 export function partitioningOf(source: EventSourceConfig): string | undefined {
-  if (source.kind === 'stream') return source.key?.map(({ names }) => names.join('.')).join();
-  if (source.kind === 'changes') return undefined;
-  if (source.key) return source.key.join();
-  // A `select` may rename the key's fields, and steps with state move an event to the partition of its group.
-  const keepsPartitioning = source.kind === 'stream-join' ? !source.select : !source.by;
-  return keepsPartitioning ? partitioningOf(source.input) : undefined;
+  switch (source.kind) {
+    case 'stream':
+      return source.key?.map(({ names }) => names.join('.')).join();
+    case 'changes':
+      return undefined;
+    case 'stream-join':
+      // A `select` may rename the key's fields.
+      return source.key?.join() ?? (source.select ? undefined : partitioningOf(source.input));
+    case 'steps':
+      // Steps with state move an event to the partition of its group.
+      return source.key?.join() ?? (source.by ? undefined : partitioningOf(source.input));
+  }
 }
 
 /** The name under which the log knows a part. */

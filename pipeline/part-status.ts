@@ -10,8 +10,11 @@ import type { Progress } from '../coordination/progress.ts';
 import type { Deployment } from './deployment.ts';
 import type { GenerationStatus } from './index-listing.ts';
 
+/** The kinds of part as users know them. */
+export const PART_KIND_NAMES = ['connector', 'join', 'aggregate', 'steps', 'index', 'archive'] as const;
+
 export interface PartStatus {
-  readonly kind: 'connector' | 'join' | 'aggregate' | 'steps' | 'archive' | 'index';
+  readonly kind: (typeof PART_KIND_NAMES)[number];
   readonly name: string;
   readonly state: PartState;
   /** What it is busy with or waiting for, or why it failed. */

@@ -1,5 +1,7 @@
 // The schemas of the routes' JSON responses, for the OpenAPI document. Later releases may add fields.
+
 import { z } from 'zod';
+import { PART_KIND_NAMES } from '../pipeline/part-status.ts';
 
 const text = z.string();
 const count = z.number();
@@ -87,7 +89,7 @@ export const INDEX_LISTING = object({
 export const STATUS = object({
   parts: z.array(
     object({
-      kind: z.enum(['connector', 'join', 'aggregate', 'steps', 'index', 'archive']),
+      kind: z.enum(PART_KIND_NAMES),
       name: text,
       state: z.enum(['not-started', 'running', 'retrying', 'stopped', 'failed', 'dead']),
       note: text.optional(),

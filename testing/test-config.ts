@@ -1,5 +1,7 @@
 import { FOREVER_MS } from '../base/time.ts';
 import type { Config, EventStageConfig } from '../config/config.ts';
+import type { SectionEntry } from '../config/entries.ts';
+import type { Parts } from '../config/file-format.ts';
 import { loadConfig } from '../config/load.ts';
 
 /** No server is used, so the variables under these keys need not be set. */
@@ -8,6 +10,16 @@ const SERVER_KEYS = ['log', 'registry', 'server'];
 type Start = { start: EventStageConfig['start'] };
 
 const fromTheStart = ({ start }: Start): Start => ({ start: start === 'latest' ? 'earliest' : start });
+
+type SectionWithStart = {
+  [Section in keyof Parts]: SectionEntry<Section> extends Start ? Section : never;
+}[keyof Parts];
+
+const STAGES_FROM_THE_START: Record<SectionWithStart, typeof fromTheStart> = {
+  joins: fromTheStart,
+  aggregates: fromTheStart,
+  steps: fromTheStart,
+};
 
 /**
  * Loads a config as the test driver runs it. The test gives each event its time, every stage reads from the start, and
@@ -23,9 +35,7 @@ export function loadForTest(configFile: string, env: NodeJS.ProcessEnv | undefin
       streams: () => ({ external: true, maxSkew: FOREVER_MS, idle: 0 }),
       // An outbox may not write to an external stream, and no connector runs here.
       connectors: ({ tables }) => (Object.keys(tables).length > 0 ? { outboxes: {} } : null),
-      joins: fromTheStart,
-      aggregates: fromTheStart,
-      steps: fromTheStart,
+      ...STAGES_FROM_THE_START,
     },
   });
 }

@@ -36,7 +36,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
       ...viewsOf(0, 2),
       ...strays,
     ]);
-    const { url, pipeline, rows, lines, stop } = await serveHere(project);
+    const { url, services, rows, lines, stop } = await serveHere(project);
     await expect.poll(() => lines.join()).toContain('generation 1 is built');
     const client = await openSocket(url);
     client.subscribe(1, BY_DAY);
@@ -48,9 +48,9 @@ describe.each(BACKENDS)('on %s', (backend) => {
         [0, 2],
       ]),
     );
-    expect(await pipeline.index('views').verify()).toMatchObject({ ok: true, documents: { count: 2005, rejected: 2 } });
+    expect(await services.index('views').verify()).toMatchObject({ ok: true, documents: { count: 2005, rejected: 2 } });
     const options = { filter: { n: { lt: 2 } }, sort: ['at:desc'], facets: ['page'], limit: 3, offset: 1 };
-    expect(await pipeline.search('views', 'fox', options)).toMatchObject({
+    expect(await services.search('views', 'fox', options)).toMatchObject({
       total: 6,
       hits: [{ doc: { at: startOf(0) } }, { doc: { n: 1, page: 'blue fox' } }, { doc: { at: startOf(2) } }],
       facets: {
@@ -84,7 +84,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
     }
 
     aheadMs += DAY_MS;
-    await pipeline.producer.events('events', [...viewsOf(3, 1), ...viewsOf(-1, 1)]);
+    await services.producer.events('events', [...viewsOf(3, 1), ...viewsOf(-1, 1)]);
     await client.latest(1).toEqual(
       days([
         [2, 3],
@@ -93,7 +93,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
       ]),
     );
     expect(await rows('SELECT count(*) FROM views')).toEqual([{ count: 6 }]);
-    expect(await pipeline.index('views').verify()).toMatchObject({ ok: true, documents: { count: 6 } });
+    expect(await services.index('views').verify()).toMatchObject({ ok: true, documents: { count: 6 } });
 
     if (backend === 'sqlite') {
       expect(pages()).toBeLessThan(pagesBefore);
@@ -105,7 +105,7 @@ describe.each(BACKENDS)('on %s', (backend) => {
     } else {
       const indexes = async () => Object.keys(await engine('GET', `${project.topic('evert.views.1-*')}/_alias`));
       expect(await indexes()).toHaveLength(4);
-      for (const step of ['rebuild', 'cutover', 'drop']) await pipeline.index('views')[step]();
+      for (const step of ['rebuild', 'cutover', 'drop']) await services.index('views')[step]();
       expect([await indexes(), await underAlias()]).toEqual([[], 6]);
     }
     await stop();

@@ -95,7 +95,7 @@ test('what is not supported is refused by name, and both back ends count many lo
 test('slow queries leave threads for quick ones, and are stopped when their time is up', async () => {
   const project = await newQueried({ indexes: { views: VIEWS } });
   await project.produce(range(300).map((n) => ({ n, at: 0, page: 'a'.repeat(5000) })));
-  const { post, rows, pipeline } = await serveHere(project);
+  const { post, rows, services } = await serveHere(project);
   const quick = () => rows('SELECT max(n) FROM views');
   await quick();
   // This query is minutes of work.
@@ -120,7 +120,7 @@ test('slow queries leave threads for quick ones, and are stopped when their time
   held.mockRestore();
   tune({ queryTimeoutMs: 200 });
   expect(await post({ sql, params })).toMatchObject({ status: 503, error: { code: 'INDEX_UNAVAILABLE' } });
-  const { all, idle } = pipeline.deployment.backends.sqlite.readers;
+  const { all, idle } = services.deployment.backends.sqlite.readers;
   await expect.poll(() => idle.length - all.size).toBe(0);
 });
 

@@ -23,14 +23,14 @@ const view = (n, page = 'home', at = Date.now()) => ({ n, page, at });
 test('subscribers get each event once while they come in, across a cutover to OpenSearch and a rollback', async () => {
   const project = await newQueried({ indexes: { views: VIEWS } });
   project.configure({ backends: await openSearchBackend(project) });
-  const { url, pipeline } = await serveHere(project);
+  const { url, services } = await serveHere(project);
   project.configure({ indexes: { views: { ...VIEWS, backend: 'opensearch' } } });
   const random = seeded(2);
   const sent = [];
   const send = async () => {
     const views = range(3).map((at) => view(sent.length + at, `page${random(6)}`));
     sent.push(...views);
-    await pipeline.producer.events('events', views);
+    await services.producer.events('events', views);
   };
   const client = await openSocket(url);
   const ids = [];
@@ -59,7 +59,7 @@ test('subscribers get each event once while they come in, across a cutover to Op
     expect(edits.filter(({ remove }) => remove > 0)).toEqual([]);
     expect([...own[0].rows, ...edits.flatMap(({ insert }) => insert)]).toHaveLength(sent.length);
   }
-  expect(pipeline.searcher('views').counts.get(2).ok).toBeGreaterThan(0);
+  expect(services.searcher('views').counts.get(2).ok).toBeGreaterThan(0);
 
   client.send({ type: 'unsubscribe', id: 0 });
   client.subscribe('pages', 'SELECT DISTINCT page FROM views');
@@ -71,15 +71,15 @@ test('subscribers get each event once while they come in, across a cutover to Op
   // A generation without the field fails verification, and once it is forced on them, so do its subscribers.
   project.configure({ indexes: { views: { from: 'events', fields: { n: 'number' } } } });
   await project.use((evert) => evert.index('views').rebuild());
-  await expect(pipeline.index('views').cutover()).rejects.toThrow('no field "page"');
-  await pipeline.index('views').cutover({ force: true });
+  await expect(services.index('views').cutover()).rejects.toThrow('no field "page"');
+  await services.index('views').cutover({ force: true });
   await client.error('top').toMatchObject({ message: 'index views has no field "page"' });
 });
 
 test('a result moves as time passes, also in the library, and a client that does not read is cut off', async () => {
   const project = await newQueried({ indexes: { views: VIEWS } });
-  const { url, pipeline, lines } = await serveHere(project);
-  await pipeline.producer.events('events', [view(0, 'old', 0), view(1, 'x'.repeat(900_000))]);
+  const { url, services, lines } = await serveHere(project);
+  await services.producer.events('events', [view(0, 'old', 0), view(1, 'x'.repeat(900_000))]);
   const client = await openSocket(url);
   client.subscribe('all', 'SELECT count(*) FROM views');
   await client.latest('all').toEqual([{ count: 2 }]);
@@ -88,7 +88,7 @@ test('a result moves as time passes, also in the library, and a client that does
   // The old view soon leaves this window. On a busy machine that may be before the first result.
   for (let leadMs = 500; results.length < 2; leadMs *= 2) {
     results = [];
-    for await (const { rows } of pipeline.subscribe(sql, { params: [`${Date.now() + leadMs} ms`] }))
+    for await (const { rows } of services.subscribe(sql, { params: [`${Date.now() + leadMs} ms`] }))
       if (results.push(rows) && rows.length === 0) break;
   }
   expect(results).toEqual([[{ n: 0 }], []]);
@@ -105,7 +105,7 @@ test('a result moves as time passes, also in the library, and a client that does
   await client.error('large').toMatchObject({ message: expect.stringContaining('2 MB') });
   client.subscribe('wrong', 'SELECT n FROM veiws');
   await client.error('wrong').toMatchObject({ code: 'BAD_USAGE', fix: expect.stringContaining('"views"') });
-  await pipeline.producer.events('events', [view(2)]);
+  await services.producer.events('events', [view(2)]);
   await client.latest('all').toEqual([{ count: 3 }]);
   for (const id of range(100)) client.subscribe(id, 'SELECT count(*) FROM views');
   await client.error(99).toMatchObject({ message: 'a connection may have 100 subscriptions' });

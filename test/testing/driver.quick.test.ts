@@ -1,7 +1,9 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { createDriver } from '../../index.ts';
-import { range } from '../support/basics.ts';
+import { range, scratchFolder } from '../support/basics.ts';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/linkedin-wvmp/evert.yaml', import.meta.url));
 
@@ -17,4 +19,11 @@ test('the driver gives each event the row of its time, in the order of sending',
   expect(
     (await driver.drain('enriched-views')).map(({ value, headers }) => value.viewer?.title ?? headers['evert.miss']),
   ).toEqual([...range(20).map((id) => `first ${id}`), 'second', 'viewer:deleted', 'viewer:no-row']);
+});
+
+test('the driver refuses a mistake in an outbox, though it runs no connector', () => {
+  const file = join(scratchFolder(), 'evert.yaml');
+  const outboxes = { outbox: { payload: 'payload', stream: 'missing' } };
+  writeFileSync(file, JSON.stringify({ connectors: { db: { postgres: 'postgres://localhost/db', outboxes } } }));
+  expect(() => createDriver(file, { env: {} })).toThrow('there is no stream "missing"');
 });

@@ -9,6 +9,7 @@ import type { Columns } from '../coordination/table-ledger.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { RecordType } from '../schema/types.ts';
 import type { TableShape } from '../store/table-source.ts';
+import type { PlanWarning } from './warnings.ts';
 
 /**
  * A stage knows each input topic by a number. A repartition topic has the index of the lookup that it leads to, so the
@@ -31,6 +32,8 @@ export interface StagePlan extends PlanSignature {
   readonly tableKey?: readonly KeyPart[];
   /** The traits of any earlier plan whose output this one still gives. */
   readonly covers: readonly string[];
+  /** `check` and `run` show them. */
+  readonly warnings?: readonly PlanWarning[];
 }
 
 /** What a worker keeps of one table, to look rows up in it. */

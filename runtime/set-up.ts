@@ -16,6 +16,7 @@ import type { InputTopic } from './input.ts';
 import type { EventPlan, StagePlan } from './plan.ts';
 import { assertContinues, RETRIES, STREAM } from './plan.ts';
 import { deadLetterTopic, retryTopic } from './topics.ts';
+import { hasReadInput, hasTypedTables } from './typed-since.ts';
 import type { StageVersion } from './versions.ts';
 import { StageVersions } from './versions.ts';
 
@@ -47,11 +48,12 @@ export async function setUpOutput(
 ): Promise<OutputSetUp> {
   const { log, names } = context;
   const { stage } = plan;
-  assertContinues(plan, (await context.feed<StageCut>(stage.part).refresh(log))?.cut);
+  const cut = (await context.feed<StageCut>(stage.part).refresh(log))?.cut;
+  assertContinues(plan, cut);
   const schemaId = await registry.register(subjectOf(stage.topic), plan.output);
   await log.ensureTopic(stage.topic, topicSettingsOf(stage));
   const tables = [...new Set(needs.map(([topic]) => topic))];
-  const version = await recordVersion(context, stage, { ...details, tables });
+  const version = await recordVersion(context, registry, stage, cut, { ...details, tables });
   await log.ensureTopic(deadLetterTopic(names, stage.part), keptTopic());
   for (const table of tables) {
     const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
@@ -101,18 +103,27 @@ export async function setUpEventStage(
 
 async function recordVersion(
   context: PartContext,
+  registry: Registry,
   stage: StageConfig,
+  cut: StageCut | undefined,
   details: VersionDetails & Pick<StageVersion, 'tables'>,
 ): Promise<StageVersion> {
   const { name, version, topic } = stage;
   const versions = new StageVersions(context);
+  const known = await versions.find(stage);
   // The ledger is read again at the end, since another worker may have recorded the version and written in between.
-  if (!(await versions.find(stage)) && (await hasRecords(context.log, topic)) && !(await versions.find(stage))) {
+  if (!known && (await hasRecords(context.log, topic)) && !(await versions.find(stage))) {
     throw new EvertError(
       'TOPIC_MISMATCH',
       `topic ${topic} has records, and the log does not show join ${name} as their writer`,
       'Give the join a topic of its own, or its events would be doubled.',
     );
   }
-  return versions.record({ name, version, topic, createdAtMs: Date.now(), ...details });
+  const createdAtMs = known?.createdAtMs ?? Date.now();
+  const entry = { name, version, topic, createdAtMs, ...details };
+  if (known?.typedSinceMs !== undefined || !(await hasTypedTables(context, registry, stage)))
+    return versions.record(entry);
+  // A join of tables keeps the schemas that it began with, whether or not it has read a row.
+  const hasBegun = known !== undefined && (hasReadInput(cut) || stage.kind === 'table-join');
+  return versions.record({ ...entry, typedSinceMs: hasBegun ? Date.now() : createdAtMs });
 }

@@ -7,6 +7,8 @@ export interface StageVersion {
   readonly name: string;
   readonly version: number;
   readonly createdAtMs: number;
+  /** Since when it has run with Postgres's types. For a version that has always had them, this is `createdAtMs`. */
+  readonly typedSinceMs?: number;
   readonly topic: string;
   /**
    * The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on.
@@ -38,7 +40,7 @@ export class StageVersions {
     return (await this.read()).find((other) => other.name === name && other.version === version);
   }
 
-  /** The first worker to record a version fixes its start for all. Later workers can only add topics. */
+  /** The first worker to record a version fixes its start for all. Later workers can only add topics, and `typedSinceMs`. */
   async record(proposed: StageVersion): Promise<StageVersion> {
     const find = (): StageVersion | undefined =>
       this.present().find(({ name, version }) => name === proposed.name && version === proposed.version);
@@ -47,8 +49,10 @@ export class StageVersions {
       if (!known) return proposed;
       const hops = new Set([...known.hops, ...proposed.hops]);
       const tables = new Set([...known.tables, ...proposed.tables]);
-      return hops.size + tables.size > known.hops.length + known.tables.length
-        ? { ...known, hops: [...hops], tables: [...tables] }
+      const typedSinceMs = known.typedSinceMs ?? proposed.typedSinceMs;
+      const hasMoreTopics = hops.size + tables.size > known.hops.length + known.tables.length;
+      return hasMoreTopics || typedSinceMs !== known.typedSinceMs
+        ? { ...known, typedSinceMs, hops: [...hops], tables: [...tables] }
         : undefined;
     });
     return find()!;

@@ -16,6 +16,7 @@ import { groupRepartition, type OperatorConfig } from '../../runtime/operators/o
 import { assertContinues } from '../../runtime/plan.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { deadLetterTopic, groupName, retryPart, retryTopic, stateTopic } from '../../runtime/topics.ts';
+import { hasRunOnText } from '../../runtime/typed-since.ts';
 import type { StageVersion } from '../../runtime/versions.ts';
 import { subjectOf } from '../../schema/registry.ts';
 import type { Deployment } from '../deployment.ts';
@@ -33,6 +34,7 @@ import {
   type StageKind,
   UNCHECKED,
 } from './part-kind.ts';
+import { stageWarnings } from './stage-warnings.ts';
 
 /** What is particular to one kind of stage. */
 export interface StageTraits<Stage> extends Pick<StageKind<Stage>, 'plan' | 'outline' | 'lookupPolicy'> {
@@ -117,6 +119,8 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       if (!plan) return UNCHECKED;
       const cut = (await deployment.context.feed<StageCut>(stage.part).refresh(deployment.log))?.cut;
       assertContinues(plan, cut);
+      const version = await shapes.source.findVersion(stage);
+      warnings.push(...stageWarnings(deployment.config, plan, hasRunOnText(version, cut)));
       const policy = traits.lookupPolicy(stage);
       if (!cut && policy && holdsEvents(stage)) {
         const warning = await historyWarning(deployment, stage, policy.beyondHistory);

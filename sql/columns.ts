@@ -2,8 +2,9 @@
 import type { ByteWriter, Span } from '../base/bytes.ts';
 import { matchName } from '../base/nearest.ts';
 import type { RecordLayout } from '../schema/layout.ts';
-import { type Field, findField, nullable } from '../schema/types.ts';
+import { type Field, nullable } from '../schema/types.ts';
 import { compile } from './compile.ts';
+import { findPath } from './paths.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
 import { typeOf } from './types/catalog.ts';
 
@@ -36,7 +37,8 @@ export function assertNames(columns: readonly Pick<Column, 'name'>[]): void {
 
 export function columnWriter({ name, expression, isVerbatim }: Column, layout: RecordLayout): ColumnWriter {
   if (expression.kind !== 'field') return computed(name, expression, layout);
-  const found = findField(layout.record, expression.path.join('.'), 'the record');
+  const { field: found, keys } = findPath(layout.record, expression.path, 'the record');
+  if (keys.length > 0) return computed(name, expression, layout);
   const isUnion = found.type.type === 'union' || found.type.type === 'null';
   if (found.names.length === 1 && (isVerbatim || isUnion)) {
     const { starts, record } = layout;

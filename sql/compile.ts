@@ -2,15 +2,16 @@
 import { suggest } from '../base/nearest.ts';
 import { Decimal } from '../schema/decimal.ts';
 import type { RecordLayout } from '../schema/layout.ts';
-import { findField } from '../schema/types.ts';
 import { cast, constant, typeNamed, widensTo, withModifiers } from './casts.ts';
+import type { Overload } from './functions/overload.ts';
 import { FUNCTIONS, UNITS } from './functions.ts';
 import { LOGIC } from './logic.ts';
+import { compilePath, findPath } from './paths.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
 import { REAL, SMALLINT } from './types/basic.ts';
-import { typeOf, typeOfAvro } from './types/catalog.ts';
+import { typeOf } from './types/catalog.ts';
 import { isString } from './types/common.ts';
-import { type Compiled, evaluateWithoutRecord, type SqlType, type Value } from './values.ts';
+import { type Compiled, type DataType, evaluateWithoutRecord, type Value } from './values.ts';
 import { asCapturedText, buildWithWarnings, type Warn } from './warnings.ts';
 
 const VOLATILE_FUNCTIONS = ['now', 'random', 'clock_timestamp', 'gen_random_uuid'];
@@ -22,7 +23,7 @@ const OWN_CONCATENATION = ['jsonb', 'hstore', 'ltree', 'tsvector', 'tsquery', 'b
 export function compile(expression: Expression, layout: RecordLayout, warn?: Warn): Compiled {
   switch (expression.kind) {
     case 'field':
-      return field(expression.path, layout);
+      return compilePath(findPath(layout.record, expression.path, 'the record'), layout);
     case 'literal':
       if (expression.type === 'number') return number(expression.text!);
       return cast(constant('unknown', expression.text), expression.type);
@@ -38,23 +39,6 @@ export function compile(expression: Expression, layout: RecordLayout, warn?: War
       return buildWithWarnings(name, args, (given) => LOGIC.get(name)?.(given, name) ?? call(name, given), warn);
     }
   }
-}
-
-function field(path: readonly string[], layout: RecordLayout): Compiled {
-  const found = findField(layout.record, path.join('.'), 'the record');
-  const dataType = typeOfAvro(found.type);
-  if (!dataType) throw unsupported(`computing with ${found.names.join('.')}, which has several types,`);
-  const { read } = dataType;
-  const find = layout.finder(found);
-  return {
-    type: dataType.sql,
-    dataType,
-    isCapturedAsText: found.type.type === 'string' && found.type.postgres !== undefined && dataType.sql !== 'uuid',
-    evaluate: (body) => {
-      const at = find(body);
-      return at && read(at);
-    },
-  };
 }
 
 function number(text: string): Compiled {
@@ -80,10 +64,12 @@ function assertUnit(name: string, [unit, operand]: readonly Compiled[]): void {
 }
 
 /** Being held as text does not make an enum or a `jsonb` fit an argument of type text. */
-function fits(arg: Compiled, wanted: SqlType): boolean {
+function fits(arg: Compiled, wanted: DataType): boolean {
   const type = typeOf(arg);
-  if (type.sql !== 'text' || isString(type)) return widensTo(type.sql, wanted);
-  return type.name === 'interval' && wanted === 'interval';
+  if (type.sql === 'unknown' || type.name === wanted.name) return true;
+  if (wanted.element) return type.element !== undefined && isString(type.element);
+  if (wanted.sql === 'text') return wanted.name === 'text' && isString(type);
+  return widensTo(type.sql, wanted.sql);
 }
 
 /** Makes the casts that Postgres makes for this function alone. */
@@ -104,16 +90,22 @@ function call(name: string, given: readonly Compiled[]): Compiled {
   const overloads = FUNCTIONS.get(ignoresCase ? 'ilike' : name) ?? refuseFunction(name);
   assertUnit(name, given);
   const args = prepared(name, given);
-  const overload = overloads.find(
+  const fitting = overloads.filter(
     ({ takes }) => takes.length === args.length && args.every((arg, at) => fits(arg, takes[at]!)),
   );
+  const isExact = ({ takes }: Overload): boolean =>
+    args.every((arg, at) => takes[at]!.name === (arg.type === 'unknown' ? 'text' : typeOf(arg).name));
+  const overload = fitting.find(isExact) ?? fitting[0];
   if (!overload) {
-    const takes = overloads.map(({ takes }) => `(${takes.join(', ')})`).join(', ');
+    const takes = overloads.map(({ takes }) => `(${takes.map((type) => type.name).join(', ')})`).join(', ');
     throw badSql(`${name} cannot take (${names.join(', ')})`, `It takes ${takes}. Add a cast.`);
   }
-  const operands = args.map((arg, at) => cast(arg, overload.takes[at]!).evaluate);
+  const converted = args.map((arg, at) => cast(arg, overload.takes[at]!));
+  overload.check?.(converted.map((arg) => (arg.isConstant ? evaluateWithoutRecord(arg) : undefined)));
+  const operands = converted.map(({ evaluate }) => evaluate);
   const result: Compiled = {
-    type: overload.gives,
+    type: overload.gives.sql,
+    dataType: overload.gives,
     evaluate: (body) => {
       const values: Value[] = operands.map((operand) => operand(body));
       return values.includes(null) ? null : overload.apply(...values);

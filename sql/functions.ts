@@ -1,28 +1,18 @@
-// The functions and operators that give NULL for any NULL argument. The first overload that fits is used.
+// The functions and operators that give NULL for any NULL argument. The first overload that fits is used, unless a
+// later one has exactly the arguments' types.
 
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
 import { truncateInUtc } from './date-trunc.ts';
+import { JSON_FUNCTIONS } from './functions/json.ts';
+import { type Overload, type Overloads, overload } from './functions/overload.ts';
+import { ZONE_FUNCTIONS } from './functions/zones.ts';
 import * as text from './text.ts';
 import { TIME_UNITS, type TimeUnit } from './time-units.ts';
 import { roundDouble } from './types/convert.ts';
 import { finiteDate, finiteTime, isInfiniteDate, isInfiniteTime } from './types/times.ts';
-import { inRange, type SqlType, type Value, type Values } from './values.ts';
-
-export interface Overload {
-  readonly takes: readonly SqlType[];
-  readonly gives: SqlType;
-  readonly apply: (...args: Value[]) => Value;
-}
-
-function overload<const Takes extends readonly SqlType[], Gives extends SqlType>(
-  takes: Takes,
-  gives: Gives,
-  apply: (...args: { -readonly [At in keyof Takes]: Values[Takes[At]] }) => Values[Gives] | null,
-): Overload {
-  return { takes, gives, apply: apply as unknown as Overload['apply'] };
-}
+import { inRange } from './values.ts';
 
 const DOUBLE = 'double precision';
 const INTEGERS = ['integer', 'bigint'] as const;
@@ -125,89 +115,100 @@ const substring = [
 const position = [overload(['text', 'text'], 'integer', text.position)];
 const ceiling = rounding((a) => a.negated().floor().negated(), Math.ceil);
 
-export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = new Map(
-  Object.entries({
-    '+': [
-      ...arithmetic(
-        (a, b) => a + b,
-        (a, b) => a.plus(b),
-        (a, b) => a + b,
-      ),
-      ...signed(() => true),
-      overload(['date', 'integer'], 'date', addDays),
-      ...TIMES.flatMap((type) => [
-        overload([type, 'interval'], type, addMicros),
-        overload(['interval', type], type, (a, b) => addMicros(b, a)),
-      ]),
-    ],
-    '-': [
-      ...arithmetic(
-        (a, b) => a - b,
-        (a, b) => a.plus(b.negated()),
-        (a, b) => a - b,
-      ),
-      ...signed(() => false),
-      overload(['date', 'date'], 'integer', difference(isInfiniteDate)),
-      overload(['date', 'integer'], 'date', (a, b) => addDays(a, -b)),
-      ...TIMES.flatMap((type) => [
-        overload([type, type], 'interval', difference(isInfiniteTime)),
-        overload([type, 'interval'], type, (a, b) => addMicros(a, -b)),
-      ]),
-    ],
-    '*': arithmetic(
-      (a, b) => a * b,
-      (a, b) => a.times(b),
-      (a, b) => a * b,
+const BASIC_FUNCTIONS: Overloads = {
+  '+': [
+    ...arithmetic(
+      (a, b) => a + b,
+      (a, b) => a.plus(b),
+      (a, b) => a + b,
     ),
-    '/': arithmetic(
-      (a, b) => a / nonZero(b),
-      (a, b) => (Number.isNaN(a.nonFinite) ? a : a.over(nonZero(b))),
-      (a, b) => (Number.isNaN(a) ? a : a / nonZero(b)),
+    ...signed(() => true),
+    overload(['date', 'integer'], 'date', addDays),
+    ...TIMES.flatMap((type) => [
+      overload([type, 'interval'], type, addMicros),
+      overload(['interval', type], type, (a, b) => addMicros(b, a)),
+    ]),
+  ],
+  '-': [
+    ...arithmetic(
+      (a, b) => a - b,
+      (a, b) => a.plus(b.negated()),
+      (a, b) => a - b,
     ),
-    '%': arithmetic(
-      (a, b) => a % nonZero(b),
-      (a, b) => (Number.isNaN(a.nonFinite) ? a : a.remainder(nonZero(b))),
+    ...signed(() => false),
+    overload(['date', 'date'], 'integer', difference(isInfiniteDate)),
+    overload(['date', 'integer'], 'date', (a, b) => addDays(a, -b)),
+    ...TIMES.flatMap((type) => [
+      overload([type, type], 'interval', difference(isInfiniteTime)),
+      overload([type, 'interval'], type, (a, b) => addMicros(a, -b)),
+    ]),
+  ],
+  '*': arithmetic(
+    (a, b) => a * b,
+    (a, b) => a.times(b),
+    (a, b) => a * b,
+  ),
+  '/': arithmetic(
+    (a, b) => a / nonZero(b),
+    (a, b) => (Number.isNaN(a.nonFinite) ? a : a.over(nonZero(b))),
+    (a, b) => (Number.isNaN(a) ? a : a / nonZero(b)),
+  ),
+  '%': arithmetic(
+    (a, b) => a % nonZero(b),
+    (a, b) => (Number.isNaN(a.nonFinite) ? a : a.remainder(nonZero(b))),
+  ),
+  '||': [overload(['text', 'text'], 'text', (a, b) => a + b)],
+  not: [overload(['boolean'], 'boolean', (a) => !a)],
+  like: [overload(['text', 'text'], 'boolean', text.isLike)],
+  ilike: [overload(['text', 'text'], 'boolean', (a, b) => text.isLike(lower(a), lower(b)))],
+  abs: signed((isNegative) => !isNegative),
+  round: [
+    ...rounding((a) => a.rounded(), roundDouble),
+    overload(['numeric', 'integer'], 'numeric', (a, b) => a.rounded(Number(b))),
+  ],
+  floor: rounding((a) => a.floor(), Math.floor),
+  ceil: ceiling,
+  ceiling,
+  lower: [overload(['text'], 'text', lower)],
+  upper: [overload(['text'], 'text', (a) => text.changeCase(a, 'toUpperCase'))],
+  length,
+  char_length: length,
+  btrim: trimming('both'),
+  ltrim: trimming('start'),
+  rtrim: trimming('end'),
+  substring,
+  substr: substring,
+  position,
+  strpos: position,
+  left: [overload(['text', 'integer'], 'text', (a, b) => [...a].slice(0, Number(b)).join(''))],
+  right: [overload(['text', 'integer'], 'text', (a, b) => (b === 0n ? '' : [...a].slice(-Number(b)).join('')))],
+  replace: [overload(['text', 'text', 'text'], 'text', replace)],
+  split_part: [overload(['text', 'text', 'integer'], 'text', text.splitPart)],
+  starts_with: [overload(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
+  date_trunc: TIMES.map((type) =>
+    overload(['text', type], type, (unit, micros) =>
+      isInfiniteTime(micros) ? micros : truncateInUtc(micros, unit.toLowerCase() as TimeUnit),
     ),
-    '||': [overload(['text', 'text'], 'text', (a, b) => a + b)],
-    not: [overload(['boolean'], 'boolean', (a) => !a)],
-    like: [overload(['text', 'text'], 'boolean', text.isLike)],
-    ilike: [overload(['text', 'text'], 'boolean', (a, b) => text.isLike(lower(a), lower(b)))],
-    abs: signed((isNegative) => !isNegative),
-    round: [
-      ...rounding((a) => a.rounded(), roundDouble),
-      overload(['numeric', 'integer'], 'numeric', (a, b) => a.rounded(Number(b))),
-    ],
-    floor: rounding((a) => a.floor(), Math.floor),
-    ceil: ceiling,
-    ceiling,
-    lower: [overload(['text'], 'text', lower)],
-    upper: [overload(['text'], 'text', (a) => text.changeCase(a, 'toUpperCase'))],
-    length,
-    char_length: length,
-    btrim: trimming('both'),
-    ltrim: trimming('start'),
-    rtrim: trimming('end'),
-    substring,
-    substr: substring,
-    position,
-    strpos: position,
-    left: [overload(['text', 'integer'], 'text', (a, b) => [...a].slice(0, Number(b)).join(''))],
-    right: [overload(['text', 'integer'], 'text', (a, b) => (b === 0n ? '' : [...a].slice(-Number(b)).join('')))],
-    replace: [overload(['text', 'text', 'text'], 'text', replace)],
-    split_part: [overload(['text', 'text', 'integer'], 'text', text.splitPart)],
-    starts_with: [overload(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
-    date_trunc: TIMES.map((type) =>
-      overload(['text', type], type, (unit, micros) =>
-        isInfiniteTime(micros) ? micros : truncateInUtc(micros, unit.toLowerCase() as TimeUnit),
-      ),
+  ),
+  extract: (['timestamptz', 'interval'] as const).map((type) =>
+    overload(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
+  ),
+  to_timestamp: [
+    overload([DOUBLE], 'timestamptz', (a) =>
+      Math.abs(a) < 9e12 ? BigInt(roundDouble(a * 1e6)) : fail('a time is out of range'),
     ),
-    extract: (['timestamptz', 'interval'] as const).map((type) =>
-      overload(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
-    ),
-    to_timestamp: [
-      overload([DOUBLE], 'timestamptz', (a) =>
-        Math.abs(a) < 9e12 ? BigInt(roundDouble(a * 1e6)) : fail('a time is out of range'),
-      ),
-    ],
-  }),
-);
+  ],
+};
+
+function merged(families: readonly Overloads[]): Map<string, readonly Overload[]> {
+  const functions = new Map<string, readonly Overload[]>();
+  for (const [name, overloads] of families.flatMap((family) => Object.entries(family)))
+    functions.set(name, [...(functions.get(name) ?? []), ...overloads]);
+  return functions;
+}
+
+export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = merged([
+  BASIC_FUNCTIONS,
+  ZONE_FUNCTIONS,
+  JSON_FUNCTIONS,
+]);

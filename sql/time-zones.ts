@@ -2,6 +2,8 @@
 import { EvertError } from '../base/errors.ts';
 import { DAY_MS, SECOND_MS } from '../base/time.ts';
 
+const DAYS_KEPT_MAX = 20_000;
+
 interface Zone {
   readonly name: string;
   readonly format: Intl.DateTimeFormat;
@@ -41,6 +43,7 @@ export function zoneOffsets(timeZone: string): (ms: number) => number {
   const zone = zoneOf(timeZone);
   const offsetsByDay = new Map<number, number>();
   const offsetAtStartOf = (day: number): number => {
+    if (offsetsByDay.size > DAYS_KEPT_MAX) offsetsByDay.clear();
     if (!offsetsByDay.has(day)) offsetsByDay.set(day, lookUpOffsetMs(zone, day * DAY_MS));
     return offsetsByDay.get(day)!;
   };

@@ -88,6 +88,7 @@ function throughText(from: DataType, to: DataType): Convert | undefined {
 export function converter(from: DataType, to: DataType): Convert | undefined {
   if (from.sql === 'opaque' && !from.postgres && !from.avro) return undefined;
   if (from.name === to.name && from.sql === to.sql) return same;
+  if (from.element && to.element && isString(from.element) && to.element.name === 'text') return same;
   if (from.name === 'interval' && to.sql === 'interval') return (value) => fixedMicros(value as string);
   if (from.name === 'real' && to.sql === 'numeric') return (value) => toDecimal(value as number, 6);
   if (from.name === 'money' && to.sql === 'numeric')

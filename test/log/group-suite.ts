@@ -55,9 +55,9 @@ export function describeGroup(kind) {
       const lostLog = await openTestLog(kind, { folder });
       const subscription = { ...NOTHING, topics: { [await newTopic(log, { partitions: 4 })]: 4 } };
       const name = unique('group');
-      expect((await lostLog.group(name, `${name}.a`).next(subscription)).active).toEqual([0, 1, 2, 3]);
+      expect((await lostLog.group(name, `${name}.a`, assignTasks).next(subscription)).active).toEqual([0, 1, 2, 3]);
       lostLog.close();
-      const survivor = log.group(name, `${name}.b`);
+      const survivor = log.group(name, `${name}.b`, assignTasks);
       onTestFinished(() => survivor.leave());
       await expect
         .poll(async () => (await survivor.next(subscription)).active, { interval: 500 })

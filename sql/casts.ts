@@ -1,7 +1,6 @@
 // Casts of expressions, both those that are written and those that an operator needs.
 import type { Decimal } from '../schema/decimal.ts';
 import { fail, Incomputable } from '../schema/incomputable.ts';
-import { FIXED_UNITS } from './time-units.ts';
 import { badSql, unsupported } from './tree.ts';
 import { BASIC_TYPES } from './types/basic.ts';
 import { typeForCast, typeOf } from './types/catalog.ts';
@@ -21,8 +20,8 @@ export function constant(type: SqlType, value: Value): Compiled {
   return { type, evaluate: () => value, isConstant: true };
 }
 
-function fixForConstant({ sql, postgres }: DataType): string {
-  if (sql === 'interval') return `Use whole numbers of ${FIXED_UNITS.join('s, ')}s.`;
+function fixForConstant({ name, postgres }: DataType): string {
+  if (name === 'interval') return "Write numbers with units, as in '1 month 2 days 30 minutes'.";
   return postgres?.labels ? `Its labels are ${postgres.labels.join(', ')}.` : 'Correct it.';
 }
 
@@ -77,13 +76,20 @@ export function withModifiers(operand: Compiled, [size = 0, scale = 0]: readonly
 export function unify(what: string, operands: readonly Compiled[], use: 'comparing' | 'choosing'): Compiled[] {
   const types = operands.map(typeOf);
   const found = types.reduce<DataType | undefined>((a, b) => a && commonType(a, b, use), BASIC_TYPES.unknown);
-  const common = found?.sql === 'unknown' ? BASIC_TYPES.text : found;
+  let common = found?.sql === 'unknown' ? BASIC_TYPES.text : found;
+  // A value that is passed on must keep its months.
+  if (common?.sql === 'interval' && (use === 'choosing' || what === 'NULLIF')) common = typeNamed('interval');
   const hasRecord = types.some(({ name }) => name === BASIC_TYPES.opaque.name);
   if (common && !hasRecord) {
     const convert = use === 'comparing' ? comparingConverter : converter;
     return operands.map((operand) => converted(operand, common, convert(typeOf(operand), common)));
   }
   const names = new Set(types.flatMap(({ name, sql }) => (sql === 'unknown' ? [] : [name])));
-  const fix = hasRecord ? 'Name a field within it.' : 'Cast one side, as in price::numeric or id::text.';
+  const [first, last] = [types[0]!, types.at(-1)!];
+  let fix = 'Cast one side, as in price::numeric or id::text.';
+  if (hasRecord) fix = 'Name a field within it.';
+  else if (types.some(({ name }) => name === 'jsonb')) fix = 'Take a text out of JSON with ->>, or cast a number.';
+  else if (!first.element !== !last.element) fix = 'To look for a value in an array, write x = ANY(array).';
+  else if (!converter(first, last) && !converter(last, first)) fix = 'Postgres has no cast between them either.';
   throw badSql(`${what} cannot take ${[...names].join(' and ')}`, fix);
 }

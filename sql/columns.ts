@@ -6,6 +6,7 @@ import { type Field, nullable } from '../schema/types.ts';
 import { compile } from './compile.ts';
 import { findPath } from './paths.ts';
 import { badSql, type Expression, unsupported } from './tree.ts';
+import { arrayOutput } from './types/arrays.ts';
 import { typeOf } from './types/catalog.ts';
 
 /** Avro starts a union of null and a value with one of these bytes: the index of the branch as a zigzag varint. */
@@ -68,12 +69,11 @@ export function columnWriter({ name, expression, isVerbatim }: Column, layout: R
 function computed(name: string, expression: Expression, layout: RecordLayout): ColumnWriter {
   const compiled = compile(expression, layout);
   const { evaluate } = compiled;
-  const { avro, write, name: type, sql } = typeOf(compiled);
-  if (!avro || !write)
-    throw unsupported(
-      `an output of type ${type}`,
-      sql === 'interval' ? 'Take extract(epoch from …) of it.' : 'Cast it to text.',
-    );
+  const array = arrayOutput(typeOf(compiled));
+  if (array)
+    return { field: { name, type: array.avro, default: null }, write: (body, out) => array.write(evaluate(body), out) };
+  const { avro, write, name: type } = typeOf(compiled);
+  if (!avro || !write) throw unsupported(`an output of type ${type}`, 'Cast it to text.');
   return {
     field: { name, type: nullable(avro), default: null },
     write: (body, out) => {

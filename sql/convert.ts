@@ -1,7 +1,19 @@
 // Converts the tree of Postgres's parser to the one in tree.ts, and refuses by name what that one cannot hold.
-import type { A_Const, A_Expr, CaseExpr, ColumnRef, FuncCall, Node, ResTarget, SortBy, TypeCast } from 'libpg-query';
+import type {
+  A_Const,
+  A_Expr,
+  A_Indirection,
+  CaseExpr,
+  ColumnRef,
+  FuncCall,
+  Node,
+  ResTarget,
+  SortBy,
+  TypeCast,
+} from 'libpg-query';
 import { badSql, call, type Expression, NULL, type SelectItem, type SortItem, unsupported } from './tree.ts';
 
+const VARIADIC_FUNCTIONS = /^(concat$|jsonb?_)/;
 const NODES_MAX = 5000;
 const DEPTH_MAX = 100;
 
@@ -11,10 +23,19 @@ const MODIFIER_LIMITS: ReadonlyMap<string, readonly number[]> = new Map([
   ['bpchar', [10_485_760]],
 ]);
 
+/** The parser gives the unit after an interval's literal as one of these bits. */
+const INTERVAL_UNITS: ReadonlyMap<number, string> = new Map([
+  [1 << 1, 'month'],
+  [1 << 2, 'year'],
+  [1 << 3, 'day'],
+  [1 << 10, 'hour'],
+  [1 << 11, 'minute'],
+  [1 << 12, 'second'],
+]);
+
 const REFUSED_NODES: Readonly<Record<string, string>> = {
   SubLink: 'a subquery',
-  A_ArrayExpr: 'ARRAY',
-  A_Indirection: 'a subscript',
+  NamedArgExpr: 'a named argument',
   RowExpr: 'ROW',
   ParamRef: 'a parameter',
   CollateClause: 'COLLATE',
@@ -58,6 +79,26 @@ function modifiersOf(type: string, nodes: readonly Node[]): number[] {
   const numbers = nodes.map((node) => ('A_Const' in node && node.A_Const.ival ? (node.A_Const.ival.ival ?? 0) : NaN));
   if (numbers[0]! >= 1 && numbers.every((number, at) => Math.abs(number) <= (limits[at] ?? -1))) return numbers;
   throw badSql(`the size of ${type} is not valid`, `Write a whole number from 1 to ${limits[0]}.`);
+}
+
+/** As in Postgres, the cast of an ARRAY[…] goes to each of its elements. */
+function arrayCast(operand: Expression, element: string): Expression {
+  const type = `${element}[]`;
+  if (operand.kind !== 'call' || operand.name !== 'array') return { kind: 'cast', type, operand };
+  if (operand.args.length === 0)
+    return { kind: 'cast', type, operand: { kind: 'literal', type: 'unknown', text: '{}' } };
+  const castItem = (item: Expression): Expression =>
+    item.kind === 'call' && item.name === 'array'
+      ? arrayCast(item, element)
+      : { kind: 'cast', type: element, operand: item };
+  return call('array', ...operand.args.map(castItem));
+}
+
+/** Respells the literal of `interval '3' day` as '3 day'. */
+function countOfUnit(operand: Expression, [mask, precision]: readonly Node[] = []): Expression | undefined {
+  const unit = mask && 'A_Const' in mask && !precision ? INTERVAL_UNITS.get(mask.A_Const.ival?.ival ?? 0) : undefined;
+  if (!unit || operand.kind !== 'literal' || !/^[+-]?\d+$/.test(operand.text ?? '')) return undefined;
+  return { kind: 'literal', type: 'unknown', text: `${operand.text} ${unit}` };
 }
 
 /** It limits the number of nodes that it converts, so each SQL text needs a converter of its own. */
@@ -109,6 +150,8 @@ export class Converter {
     if ('MinMaxExpr' in node)
       return call(node.MinMaxExpr.op!.slice(3).toLowerCase(), ...this.all(node.MinMaxExpr.args));
     if ('TypeCast' in node) return this.cast(node.TypeCast);
+    if ('A_ArrayExpr' in node) return call('array', ...this.all(node.A_ArrayExpr.elements));
+    if ('A_Indirection' in node) return this.subscript(node.A_Indirection);
     if ('FuncCall' in node) return this.functionCall(node.FuncCall);
     if ('SQLValueFunction' in node) {
       const keyword = node.SQLValueFunction.op!.replace('SVFOP_', '');
@@ -151,6 +194,17 @@ export class Converter {
         const match = compare(kind === 'AEXPR_LIKE' ? 'like' : 'ilike', rexpr);
         return sign.startsWith('!') ? call('not', match) : match;
       }
+      case 'AEXPR_OP_ANY':
+        return compare(`${sign} any`, rexpr);
+      case 'AEXPR_OP_ALL':
+        return compare(`${sign} all`, rexpr);
+      case 'AEXPR_SIMILAR': {
+        // The parser wraps the pattern and its ESCAPE in a call.
+        const [pattern, escapeSign] = rexpr && 'FuncCall' in rexpr ? (rexpr.FuncCall.args ?? []) : [];
+        if (escapeSign) throw unsupported('ESCAPE', 'Use the backslash, which is the default.');
+        const match = compare('similar to', pattern);
+        return sign.startsWith('!') ? call('not', match) : match;
+      }
       default:
         throw unsupported(kind!.replace(/^AEXPR_(OP_)?/, '').replaceAll('_', ' '));
     }
@@ -166,10 +220,26 @@ export class Converter {
     return call('case', ...branches, this.expression(defresult));
   }
 
+  private subscript({ arg, indirection = [] }: A_Indirection): Expression {
+    const subscripts = indirection.map((step) => {
+      if (!('A_Indices' in step))
+        throw unsupported('a field after a subscript or a parenthesis', "For JSON, write ['name'] or ->'name'.");
+      if (step.A_Indices.is_slice) throw unsupported('a slice of an array');
+      return step.A_Indices.uidx!;
+    });
+    return call('[]', this.expression(arg), ...this.all(subscripts));
+  }
+
   private cast({ arg, typeName }: TypeCast): Expression {
     const type = lastName(typeName?.names);
-    if (typeName?.arrayBounds) throw unsupported(`a cast to an array of ${type}`, 'A quoted value needs no cast.');
-    const cast = { kind: 'cast', type, operand: this.expression(arg) } as const;
+    const operand = this.expression(arg);
+    if (typeName?.arrayBounds) {
+      if (typeName.typmods) throw unsupported(`a cast to an array of ${type} with a size`, 'Leave that out.');
+      return arrayCast(operand, type);
+    }
+    const counted = type === 'interval' ? countOfUnit(operand, typeName?.typmods) : undefined;
+    if (counted) return { kind: 'cast', type, operand: counted };
+    const cast = { kind: 'cast', type, operand } as const;
     return typeName?.typmods ? { ...cast, modifiers: modifiersOf(type, typeName.typmods) } : cast;
   }
 
@@ -178,6 +248,7 @@ export class Converter {
     if (node.over) throw unsupported('a window function');
     if (node.agg_star || node.agg_distinct || node.agg_filter || node.agg_order)
       throw unsupported(`the aggregate ${name}`);
+    if (node.func_variadic && VARIADIC_FUNCTIONS.test(name)) throw unsupported('VARIADIC', 'List the arguments.');
     if (name === 'like_escape') throw unsupported('ESCAPE', 'Use the backslash, which is the default.');
     return call(name, ...this.all(node.args));
   }

@@ -3,21 +3,24 @@
 
 import { Decimal } from '../schema/decimal.ts';
 import { fail } from '../schema/incomputable.ts';
-import { floorDivide } from '../schema/instants.ts';
-import { truncateInUtc } from './date-trunc.ts';
+import { LONG_MAX, LONG_MIN } from '../schema/instants.ts';
+import { INTERVAL_FUNCTIONS } from './functions/intervals.ts';
 import { JSON_FUNCTIONS } from './functions/json.ts';
 import { type Overload, type Overloads, overload } from './functions/overload.ts';
+import { REGEX_FUNCTIONS } from './functions/regex.ts';
+import { TIME_FIELD_FUNCTIONS } from './functions/time-fields.ts';
+import { TO_CHAR_FUNCTIONS } from './functions/to-char.ts';
 import { ZONE_FUNCTIONS } from './functions/zones.ts';
 import * as text from './text.ts';
-import { TIME_UNITS, type TimeUnit } from './time-units.ts';
 import { roundDouble } from './types/convert.ts';
-import { finiteDate, finiteTime, isInfiniteDate, isInfiniteTime } from './types/times.ts';
+import { addDays, finiteTime, isInfiniteDate, isInfiniteTime } from './types/times.ts';
 import { inRange } from './values.ts';
 
 const DOUBLE = 'double precision';
 const INTEGERS = ['integer', 'bigint'] as const;
 const TIMES = ['timestamp', 'timestamptz'] as const;
-const TEXT_LENGTH_MAX = 2 ** 23;
+/** Postgres counts from the year 2000, which decides how a double is rounded. */
+const SECONDS_TO_2000 = 946_684_800;
 
 function nonZero<Divisor extends bigint | number | Decimal>(divisor: Divisor): Divisor {
   return Number(divisor instanceof Decimal ? divisor.unscaled : divisor) === 0 ? fail('division by zero') : divisor;
@@ -66,44 +69,22 @@ function trimming(sides: 'start' | 'end' | 'both'): Overload[] {
   ];
 }
 
-function dateOf(micros: bigint): Date {
-  const date = new Date(Number(floorDivide(micros, 1000n)));
-  return Number.isNaN(date.getTime()) ? fail('a time is out of range') : date;
-}
-
-const DATE_FIELDS: Readonly<Record<string, (date: Date) => number>> = {
-  // Postgres has no year 0: the year before 1 is -1.
-  year: (date) => date.getUTCFullYear() - (date.getUTCFullYear() > 0 ? 0 : 1),
-  month: (date) => date.getUTCMonth() + 1,
-  day: (date) => date.getUTCDate(),
-  dow: (date) => date.getUTCDay(),
-  hour: (date) => date.getUTCHours(),
-  minute: (date) => date.getUTCMinutes(),
-};
-
-const addDays = (date: bigint, days: bigint): bigint => (isInfiniteDate(date) ? date : finiteDate(date + days));
-const addMicros = (time: bigint, micros: bigint): bigint => (isInfiniteTime(time) ? time : finiteTime(time + micros));
-
 function difference(isInfinite: (value: bigint) => boolean): (a: bigint, b: bigint) => bigint {
   return (a, b) => (isInfinite(a) || isInfinite(b) ? fail('an infinite date or time cannot be subtracted') : a - b);
 }
 
-function extract(unit: string, micros: bigint): Decimal | null {
-  // As in Postgres, the fields that only grow are infinite too, and those that repeat are null.
-  if (isInfiniteTime(micros))
-    return unit === 'epoch' || unit === 'year' ? Decimal.ofNonFinite(micros > 0n ? Infinity : -Infinity) : null;
-  return unit === 'epoch' ? new Decimal(micros, 6) : new Decimal(BigInt(DATE_FIELDS[unit]!(dateOf(micros))));
+function fromEpoch(seconds: number): bigint {
+  if (Number.isNaN(seconds)) fail('a time is out of range');
+  if (!Number.isFinite(seconds)) return seconds > 0 ? LONG_MAX : LONG_MIN;
+  const micros = roundDouble((seconds - SECONDS_TO_2000) * 1e6);
+  return Number.isFinite(micros)
+    ? finiteTime(BigInt(micros) + BigInt(SECONDS_TO_2000) * 1_000_000n)
+    : fail('a time is out of range');
 }
-
-/** The first argument of each of these functions must be a literal that names one of its units. */
-export const UNITS: ReadonlyMap<string, readonly string[]> = new Map<string, readonly string[]>([
-  ['date_trunc', TIME_UNITS],
-  ['extract', [...Object.keys(DATE_FIELDS), 'epoch']],
-]);
 
 function replace(whole: string, from: string, to: string): string {
   const parts = from === '' ? [whole] : whole.split(from);
-  return parts.length * to.length > TEXT_LENGTH_MAX ? fail('a text is too long') : parts.join(to);
+  return parts.length * to.length > text.TEXT_LENGTH_MAX ? fail('a text is too long') : parts.join(to);
 }
 
 const lower = (a: string): string => text.changeCase(a, 'toLowerCase');
@@ -124,10 +105,6 @@ const BASIC_FUNCTIONS: Overloads = {
     ),
     ...signed(() => true),
     overload(['date', 'integer'], 'date', addDays),
-    ...TIMES.flatMap((type) => [
-      overload([type, 'interval'], type, addMicros),
-      overload(['interval', type], type, (a, b) => addMicros(b, a)),
-    ]),
   ],
   '-': [
     ...arithmetic(
@@ -138,10 +115,7 @@ const BASIC_FUNCTIONS: Overloads = {
     ...signed(() => false),
     overload(['date', 'date'], 'integer', difference(isInfiniteDate)),
     overload(['date', 'integer'], 'date', (a, b) => addDays(a, -b)),
-    ...TIMES.flatMap((type) => [
-      overload([type, type], 'interval', difference(isInfiniteTime)),
-      overload([type, 'interval'], type, (a, b) => addMicros(a, -b)),
-    ]),
+    ...TIMES.map((type) => overload([type, type], 'difference', difference(isInfiniteTime))),
   ],
   '*': arithmetic(
     (a, b) => a * b,
@@ -185,19 +159,7 @@ const BASIC_FUNCTIONS: Overloads = {
   replace: [overload(['text', 'text', 'text'], 'text', replace)],
   split_part: [overload(['text', 'text', 'integer'], 'text', text.splitPart)],
   starts_with: [overload(['text', 'text'], 'boolean', (a, b) => a.startsWith(b))],
-  date_trunc: TIMES.map((type) =>
-    overload(['text', type], type, (unit, micros) =>
-      isInfiniteTime(micros) ? micros : truncateInUtc(micros, unit.toLowerCase() as TimeUnit),
-    ),
-  ),
-  extract: (['timestamptz', 'interval'] as const).map((type) =>
-    overload(['text', type], 'numeric', (unit, micros) => extract(unit.toLowerCase(), micros)),
-  ),
-  to_timestamp: [
-    overload([DOUBLE], 'timestamptz', (a) =>
-      Math.abs(a) < 9e12 ? BigInt(roundDouble(a * 1e6)) : fail('a time is out of range'),
-    ),
-  ],
+  to_timestamp: [overload([DOUBLE], 'timestamptz', fromEpoch)],
 };
 
 function merged(families: readonly Overloads[]): Map<string, readonly Overload[]> {
@@ -209,6 +171,17 @@ function merged(families: readonly Overloads[]): Map<string, readonly Overload[]
 
 export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = merged([
   BASIC_FUNCTIONS,
+  INTERVAL_FUNCTIONS,
+  TIME_FIELD_FUNCTIONS,
   ZONE_FUNCTIONS,
+  TO_CHAR_FUNCTIONS,
+  REGEX_FUNCTIONS,
   JSON_FUNCTIONS,
 ]);
+
+/** The time that these take can grow faster than the length of their arguments, so a server must not run them freely. */
+export const COSTLY_FUNCTIONS: readonly string[] = [
+  ...['like', 'ilike', '~~', '~~*', '!~~', '!~~*', 'replace', 'position', 'strpos', 'split_part'],
+  ...['@>', '<@', '?|', '?&', '#>', '#>>', 'array_to_string'],
+  ...Object.keys(REGEX_FUNCTIONS),
+];

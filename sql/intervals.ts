@@ -54,18 +54,6 @@ export function parseInterval(text: string): Interval | undefined {
   return quantities.map(({ count, unit }) => scaleInterval(intervalOf(unit), Number(count))).reduce(sumOfIntervals);
 }
 
-/** Gives a value of the SQL type `interval`, which is whole microseconds. So it refuses months and fractions. */
-export function parseIntervalMicros(text: string): bigint | undefined {
-  const quantities = quantitiesIn(text);
-  if (!quantities) return undefined;
-  let micros = 0n;
-  for (const { count, unit } of quantities) {
-    if (!isFixedUnit(unit) || count.includes('.')) return undefined;
-    micros += BigInt(count) * microsIn(unit);
-  }
-  return micros;
-}
-
 export function scaleInterval({ months, micros }: Interval, factor: number): Interval {
   return { months: months * factor, micros: micros * factor };
 }

@@ -1,6 +1,8 @@
 // Text as Postgres sees it: counted in characters, and ordered by their code points.
 import { fail } from '../schema/incomputable.ts';
 
+export const TEXT_LENGTH_MAX = 2 ** 23;
+
 export const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');
 

@@ -37,7 +37,7 @@ export function badSql(problem: string, fix: string): EvertError {
   return new EvertError('BAD_SCHEMA', problem, fix);
 }
 
-export function unsupported(what: string, fix = 'docs/joins.md lists what is.'): EvertError {
+export function unsupported(what: string, fix = 'docs/sql.md lists what is.'): EvertError {
   return badSql(`${what} is not supported`, fix);
 }
 

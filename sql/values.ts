@@ -19,6 +19,7 @@ export interface Values {
   timestamptz: bigint;
   timestamp: bigint;
   date: bigint;
+  /** This is only the difference of two timestamps. Any other interval may have months, and is held as text. */
   interval: bigint;
   /** A quoted literal or NULL has this type until its place in the expression gives it another. */
   unknown: string;

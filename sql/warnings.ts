@@ -25,7 +25,7 @@ const CHOICES = ['coalesce', 'case', 'nullif', 'greatest', 'least'];
 /** The text of these types sorts as their values do. */
 const SORTED_AS_TEXT = ['text', 'varchar', 'name', 'macaddr', 'macaddr8', 'bit', 'varbit', 'time'];
 /** Postgres has versions of these for citext that ignore case. */
-const CASELESS_FUNCTIONS = ['replace', 'split_part', 'strpos'];
+const CASELESS_FUNCTIONS = ['replace', 'split_part', 'strpos', 'regexp_replace'];
 
 function rebuildWarning(what: string, { name }: DataType): SqlWarning {
   const message = `the first release computed ${what} on the text of ${name}, so outputs that it wrote may be wrong and should be built again`;
@@ -90,6 +90,8 @@ function changesOf(name: string, operand: Compiled, args: readonly Compiled[]): 
     return args.some(isRespelled) ? [...warnings, rebuildWarning(name, type)] : warnings;
   }
   if (type.name === 'citext' && CASELESS_FUNCTIONS.includes(name)) return [onTextWarning(name, type)];
+  if (name === '||' && type.name === 'jsonb')
+    return args.every((arg) => ['jsonb', 'unknown'].includes(typeOf(arg).name)) ? [rebuildWarning(name, type)] : [];
   if (name === 'like') return type.name === 'citext' ? [rebuildWarning(name, type)] : [];
   const keepsText = ['ilike', 'concat', 'is null', 'case', 'coalesce'].includes(name);
   return type.toText && !keepsText ? [rebuildWarning(name, type)] : [];

@@ -3,7 +3,7 @@ import { EvertError } from '../../base/errors.ts';
 import { fail } from '../../schema/incomputable.ts';
 import { BASIC_TYPES } from '../types/basic.ts';
 import { typeOfPostgres } from '../types/catalog.ts';
-import type { DataType, Value, Values } from '../values.ts';
+import type { Compiled, DataType, Value, Values } from '../values.ts';
 
 const READINGS_KEPT_MAX = 200;
 
@@ -11,12 +11,19 @@ const READINGS_KEPT_MAX = 200;
 const TEXT_HELD_TYPES = {
   json: typeOfPostgres({ name: 'json' }),
   jsonb: typeOfPostgres({ name: 'jsonb' }),
+  interval: typeOfPostgres({ name: 'interval' }),
+  time: typeOfPostgres({ name: 'time' }),
   'text[]': typeOfPostgres({ name: '_text', kind: 'array', element: { name: 'text' } }),
 };
 
-type Operands = Values & Record<keyof typeof TEXT_HELD_TYPES, string>;
+/** A `difference` is the interval between two timestamps, which is kept in microseconds because that is faster. */
+type Operands = Omit<Values, 'interval'> & Record<keyof typeof TEXT_HELD_TYPES, string> & { difference: bigint };
 
-export const OPERAND_TYPES: Readonly<Record<keyof Operands, DataType>> = { ...BASIC_TYPES, ...TEXT_HELD_TYPES };
+export const OPERAND_TYPES: Readonly<Record<keyof Operands, DataType>> = {
+  ...BASIC_TYPES,
+  ...TEXT_HELD_TYPES,
+  difference: BASIC_TYPES.interval,
+};
 
 export interface Overload {
   readonly takes: readonly DataType[];
@@ -27,6 +34,16 @@ export interface Overload {
 }
 
 export type Overloads = Readonly<Record<string, readonly Overload[]>>;
+
+/** A function that takes many types or any number of arguments, and so cannot list its overloads. */
+export interface Generic {
+  /** Says what it takes, for a refusal. */
+  readonly usage: string;
+  readonly accepts: (args: readonly Compiled[]) => boolean;
+  readonly build: (args: readonly Compiled[]) => Compiled;
+}
+
+export type Generics = Readonly<Record<string, Generic>>;
 
 export function overload<const Takes extends readonly (keyof Operands)[], Gives extends keyof Operands>(
   takes: Takes,

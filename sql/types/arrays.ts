@@ -1,10 +1,10 @@
 // Arrays of any type. A value is the text that Postgres prints, whichever branch of the captured union held it.
-import type { Span } from '../../base/bytes.ts';
+import type { ByteWriter, Span } from '../../base/bytes.ts';
 import { fail } from '../../schema/incomputable.ts';
 import { orderedBytes } from '../../schema/keys/ordered-bytes.ts';
 import { narrowToBytes } from '../../schema/layout.ts';
 import type { PostgresType } from '../../schema/postgres-type.ts';
-import type { AvroType } from '../../schema/types.ts';
+import { type AvroType, nullable } from '../../schema/types.ts';
 import type { DataType, Value } from '../values.ts';
 import { orderByBytes } from './held-as-text.ts';
 
@@ -16,6 +16,8 @@ export interface ArrayValue {
   readonly lowerBounds: readonly number[];
 }
 
+export const EMPTY_ARRAY: ArrayValue = { items: [], lengths: [], lowerBounds: [] };
+
 const DIMENSIONS_MAX = 6;
 const TOKEN = /"(?:[^"\\]|\\.)*"|[{},]|(?:[^{},"\\ \t\n\r]|\\.)(?:[^{},"\\]|\\.)*|[^ \t\n\r]/gs;
 
@@ -23,7 +25,7 @@ const TOKEN = /"(?:[^"\\]|\\.)*"|[{},]|(?:[^{},"\\ \t\n\r]|\\.)(?:[^{},"\\]|\\.)
 export function parseArray(text: string, element: DataType): ArrayValue | undefined {
   const [, bounds = '', body = ''] = /^\s*(?:((?:\[-?\d+:-?\d+\])+)=)?(\{.*)$/s.exec(text) ?? [];
   const tokens: string[] = body.match(TOKEN) ?? [];
-  if (tokens.join('') === '{}') return { items: [], lengths: [], lowerBounds: [] };
+  if (tokens.join('') === '{}') return EMPTY_ARRAY;
   const dimensions = tokens.findIndex((token) => token !== '{');
   const items: Value[] = [];
   const lengths: number[] = [];
@@ -51,6 +53,11 @@ export function parseArray(text: string, element: DataType): ArrayValue | undefi
   const given = [...bounds.matchAll(/(-?\d+):/g)].map(([, lower]) => Number(lower));
   const array = { items, lengths, lowerBounds: lengths.map((_, depth) => given[depth] ?? 1) };
   return bounds === '' || bounds === boundsText(array) ? array : undefined;
+}
+
+/** Works as `parseArray` does, for the value of an array. */
+export function elementsOf(text: string, element: DataType): ArrayValue {
+  return parseArray(text, element) ?? fail('a text is not a valid array');
 }
 
 function boundsText({ lengths, lowerBounds }: ArrayValue): string {
@@ -82,7 +89,7 @@ function takeItems(at: Span, items: AvroType, element: DataType): Value[] {
     for (let left = Math.abs(count); left > 0; left--) {
       const { type } = branches[items.type === 'union' ? at.takeVarint() : 0]!;
       values.push(type === 'null' ? null : element.read(at));
-      if (type === 'string' || type === 'bytes') at.point(buffer, at.end, end);
+      if (type === 'string' || type === 'bytes' || type === 'fixed') at.point(buffer, at.end, end);
       else at.point(buffer, at.start + (FIXED_SIZES[type] ?? 0), end);
     }
   }
@@ -92,12 +99,12 @@ function takeItems(at: Span, items: AvroType, element: DataType): Value[] {
 /** Reading a value of these types does not move past it. */
 const FIXED_SIZES: Readonly<Record<string, number>> = { boolean: 1, float: 4, double: 8 };
 
-/** `branches` are those of the captured union, and `read` starts at the index of one. */
+/** `branches` are those of the captured union, and `read` starts at the index of one. A plain Avro array is given alone. */
 export function arrayType(postgres: PostgresType, element: DataType, branches: readonly AvroType[]): DataType {
   const { order } = element;
   // A null is after every element. Arrays with the same elements are ordered by their shapes.
   const bytes = (text: string): string => {
-    const { items, lengths, lowerBounds } = parseArray(text, element) ?? fail('a text is not a valid array');
+    const { items, lengths, lowerBounds } = elementsOf(text, element);
     const shape = [lengths.length, ...lengths, ...lowerBounds].map((size) => orderedBytes(BigInt(size)));
     return `${items.map((item) => (item === null ? '2' : `1${order!.bytes(item)}`)).join('')}0${shape.join('')}`;
   };
@@ -106,7 +113,7 @@ export function arrayType(postgres: PostgresType, element: DataType, branches: r
     return array && arrayText(array, element);
   };
   const read = (at: Span): Value => {
-    const branch = branches[at.takeVarint()]!;
+    const branch = branches[branches.length === 1 ? 0 : at.takeVarint()]!;
     if (branch.type === 'null') return null;
     if (branch.type !== 'array') return narrowToBytes(at).text();
     const items = takeItems(at, branch.items, element);
@@ -121,5 +128,38 @@ export function arrayType(postgres: PostgresType, element: DataType, branches: r
     parse: element.parse && parse,
     print: String,
     order: order && orderByBytes(bytes, order.hasOneSpelling),
+  };
+}
+
+export interface ArrayOutput {
+  readonly avro: AvroType;
+  readonly write: (value: Value, out: ByteWriter) => void;
+}
+
+/** A computed array is written as a captured one is, in a union that has its own null. */
+export function arrayOutput({ postgres, element }: DataType): ArrayOutput | undefined {
+  const { avro, write, parse } = element ?? {};
+  if (!element || !avro || !write || !parse) return undefined;
+  const branches: AvroType[] = [
+    { type: 'null' },
+    { type: 'array', items: nullable(avro), postgres },
+    { type: 'string', postgres },
+  ];
+  const writeArray = (text: string, out: ByteWriter): void => {
+    const { items, lengths, lowerBounds } = elementsOf(text, element);
+    if (lengths.length > 1 || lowerBounds.some((lower) => lower !== 1)) {
+      out.varint(2).varint(Buffer.byteLength(text)).utf8(text);
+      return;
+    }
+    out.varint(1).varint(items.length);
+    for (const item of items) {
+      if (item === null) out.varint(0);
+      else write(item, out.varint(1));
+    }
+    if (items.length > 0) out.varint(0);
+  };
+  return {
+    avro: { type: 'union', branches },
+    write: (value, out) => (value === null ? out.varint(0) : writeArray(value as string, out)),
   };
 }

@@ -4,10 +4,9 @@ import { fail } from '../../schema/incomputable.ts';
 import { orderedBytes } from '../../schema/keys/ordered-bytes.ts';
 import { narrowToBytes } from '../../schema/layout.ts';
 import { comparerOf } from '../compare.ts';
-import { parseIntervalMicros } from '../intervals.ts';
 import { DAY_MICROS } from '../time-units.ts';
 import { type DataType, fromAvro, type Order, type SqlType, TO_AVRO, type Value, type Values } from '../values.ts';
-import { intervalText, parseIntervalParts } from './interval.ts';
+import { comparedMicros, intervalText } from './interval.ts';
 import { doubleText, numericKey, parseFloating, parseInteger, parseNumeric, realText } from './numbers.ts';
 import { TEXT_ORDER } from './strings.ts';
 import { dateText, parseDay, parseTime, timestampText } from './times.ts';
@@ -43,9 +42,8 @@ function parseUuid(text: string): string | undefined {
     .toLowerCase();
 }
 
-function parseFixedInterval(text: string): bigint | undefined {
-  const parts = parseIntervalParts(text);
-  return parts?.months === 0n ? parts.days * DAY_MICROS + parts.micros : parseIntervalMicros(text);
+function differenceText(micros: bigint): string {
+  return intervalText({ months: 0n, days: micros / DAY_MICROS, micros: micros % DAY_MICROS });
 }
 
 function parseBytea(text: string): string | undefined {
@@ -59,6 +57,7 @@ function parseBytea(text: string): string | undefined {
   return `\\x${Buffer.from(bytes, 'latin1').toString('hex')}`;
 }
 
+const INTERVAL = { name: 'interval' };
 const NUMERIC = { name: 'numeric' };
 const text: DataType = { ...basic('text', String), order: TEXT_ORDER };
 
@@ -88,9 +87,13 @@ export const BASIC_TYPES: Readonly<Record<SqlType, DataType>> = {
     (micros) => timestampText(micros, ''),
   ),
   date: basic('date', parseDay, dateText),
-  interval: basic('interval', parseFixedInterval, (micros) =>
-    intervalText({ months: 0n, days: micros / DAY_MICROS, micros: micros % DAY_MICROS }),
-  ),
+  interval: {
+    ...basic('interval', comparedMicros, differenceText),
+    postgres: INTERVAL,
+    avro: { type: 'string', postgres: INTERVAL },
+    read: (at) => comparedMicros(narrowToBytes(at).text()) ?? fail('a text is not a valid interval'),
+    write: (micros, out) => TO_AVRO.text![1](differenceText(micros as bigint), out),
+  },
   opaque: { name: 'a record, an array or a map', sql: 'opaque', read: () => true, print: String },
 };
 

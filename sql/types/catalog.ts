@@ -76,6 +76,8 @@ function typeOfUnion(branches: readonly AvroType[]): DataType | undefined {
 export function typeOfAvro(given: AvroType): DataType | undefined {
   const type = withoutNull(given);
   if (type.type === 'union') return typeOfUnion(type.branches);
+  const element = type.type === 'array' ? typeOfAvro(type.items) : undefined;
+  if (element?.parse && !element.element) return arrayOf(element, [type]);
   const { postgres } = type;
   const [sql, read] = fromAvro(type);
   if (postgres && type.type === 'string' && sql === 'text') {
@@ -92,9 +94,22 @@ export function typeOf({ type, dataType }: Pick<Compiled, 'type' | 'dataType'>):
   return dataType ?? BASIC_TYPES[type];
 }
 
+/** `branches` are needed only to read a field. */
+export function arrayOf(given: DataType, branches: readonly AvroType[] = []): DataType {
+  if (given.element || !given.parse) throw unsupported(`an array of ${given.name}`);
+  const [name = 'text'] = [...COMPUTED_TYPES].find(([, type]) => type.name === given.name) ?? [];
+  const element = given.sql === 'interval' ? typeOfPostgres({ name: 'interval' }) : given;
+  const postgres = element.postgres ?? { name };
+  return arrayType({ name: `_${postgres.name}`, kind: 'array', element: postgres }, element, branches);
+}
+
 /** Gives the type that a cast names, or undefined. */
 export function typeForCast(name: string): DataType | undefined {
-  if (name === 'text' || name === 'interval') return BASIC_TYPES[name];
+  if (name === 'text') return BASIC_TYPES.text;
+  if (name.endsWith('[]')) {
+    const element = typeForCast(name.slice(0, -2));
+    return element && arrayOf(element);
+  }
   if (EXTENSION_RULES.has(name)) return typeOfPostgres({ name, kind: 'extension' });
   return COMPUTED_TYPES.has(name) || BUILT_IN_RULES.has(name) ? typeOfPostgres({ name }) : undefined;
 }

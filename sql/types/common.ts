@@ -42,9 +42,14 @@ export function commonType(
   if (a.sql === 'unknown') return b;
   if (b.sql === 'unknown') return a;
   if (a.name === b.name && isUsersOwn(a) === isUsersOwn(b)) {
-    // A computed interval has no months, so it fits the captured type. A newer schema of an enum has more labels.
-    const size = (type: DataType): number => (type.sql === 'interval' ? -1 : (type.postgres?.labels?.length ?? 0));
+    // The difference of two timestamps is enough to compare an interval with. A newer schema of an enum has more labels.
+    const size = (type: DataType): number =>
+      type.sql === 'interval' ? 1 : ((type.element ?? type).postgres?.labels?.length ?? 0);
     return size(b) > size(a) ? b : a;
+  }
+  if (a.element && b.element && use === 'choosing') {
+    const element = commonType(a.element, b.element, use);
+    return [a, b].find((array) => array.element!.name === element?.name);
   }
   if (isUsersOwn(a) || isUsersOwn(b)) return undefined;
   if (isString(a) && isString(b)) {

@@ -2,10 +2,13 @@
 import { Decimal } from '../../schema/decimal.ts';
 import { fail } from '../../schema/incomputable.ts';
 import { type DataType, inRange, type SqlType, type Value, type Values } from '../values.ts';
+import { arrayText, elementsOf } from './arrays.ts';
+import { BASIC_TYPES } from './basic.ts';
 import { commonType, isString } from './common.ts';
-import { fixedMicros } from './interval.ts';
+import { comparedMicros } from './interval.ts';
+import { readJsonb } from './jsonb.ts';
 import { parseFloating } from './numbers.ts';
-import { toComparableMidnight, toDay, toMidnight } from './times.ts';
+import { isInfiniteTime, timeOfDayText, toComparableMidnight, toDay, toMidnight } from './times.ts';
 
 /** The value must not be null. It throws Incomputable for one that the other type cannot hold. */
 export type Convert = (value: Value) => Value;
@@ -70,7 +73,7 @@ const CASTS: Casts = {
 /** Postgres has these casts beside those between types that it can compare. Each goes through the value's text. */
 const THROUGH_TEXT: Readonly<Record<string, readonly string[]>> = {
   json: ['jsonb'],
-  jsonb: ['json', 'boolean'],
+  jsonb: ['json'],
   integer: ['money'],
   bigint: ['money'],
   numeric: ['money'],
@@ -84,12 +87,38 @@ function throughText(from: DataType, to: DataType): Convert | undefined {
   return parse && ((value) => parse(print(value)) ?? fail(`a text is not a valid ${to.name}`));
 }
 
+const JSON_SCALARS: readonly SqlType[] = ['boolean', 'integer', 'bigint', 'numeric', 'double precision'];
+
+function jsonScalarConverter(to: DataType): Convert {
+  const fromNumber = to.sql === 'boolean' ? undefined : converter(BASIC_TYPES.numeric, to);
+  return (text) => {
+    const value = readJsonb(text as string);
+    if (fromNumber) return value instanceof Decimal ? fromNumber(value) : fail('a JSON value is not a number');
+    return typeof value === 'boolean' ? value : fail('a JSON value is not true or false');
+  };
+}
+
+function arrayConverter(from: DataType, to: DataType): Convert | undefined {
+  if (from.name === to.name) return same;
+  const convert = converter(from, to);
+  if (!convert || !from.parse) return undefined;
+  return (text) => {
+    const array = elementsOf(text as string, from);
+    return arrayText({ ...array, items: array.items.map((item) => (item === null ? null : convert(item))) }, to);
+  };
+}
+
 /** Gives undefined where there is no such cast. */
 export function converter(from: DataType, to: DataType): Convert | undefined {
   if (from.sql === 'opaque' && !from.postgres && !from.avro) return undefined;
   if (from.name === to.name && from.sql === to.sql) return same;
-  if (from.element && to.element && isString(from.element) && to.element.name === 'text') return same;
-  if (from.name === 'interval' && to.sql === 'interval') return (value) => fixedMicros(value as string);
+  if (from.element && to.element) return arrayConverter(from.element, to.element);
+  if (from.name === 'interval' && to.sql === 'interval')
+    return (value) => comparedMicros(value as string) ?? fail('a text is not a valid interval');
+  if (from.sql === 'interval' && to.name === 'interval') return (value) => from.print(value);
+  if ((from.sql === 'timestamp' || from.sql === 'timestamptz') && to.name === 'time')
+    return (value) => (isInfiniteTime(value as bigint) ? null : timeOfDayText(value as bigint));
+  if (from.name === 'jsonb' && JSON_SCALARS.includes(to.sql)) return jsonScalarConverter(to);
   if (from.name === 'real' && to.sql === 'numeric') return (value) => toDecimal(value as number, 6);
   if (from.name === 'money' && to.sql === 'numeric')
     return (value) => Decimal.parse(String(value).replace(/[$,]/g, ''))!;
@@ -97,8 +126,7 @@ export function converter(from: DataType, to: DataType): Convert | undefined {
   if (convert && to.name === 'smallint') return (value) => toSmallint(convert(value));
   if (convert && to.name === 'real') return (value) => toReal(convert(value));
   if (convert) return convert;
-  const isJsonNumber = from.name === 'jsonb' && ['integer', 'bigint', 'numeric', 'double precision'].includes(to.sql);
-  const exists = isString(from) || isString(to) || isJsonNumber || THROUGH_TEXT[from.name]?.includes(to.name);
+  const exists = isString(from) || isString(to) || THROUGH_TEXT[from.name]?.includes(to.name);
   return exists || commonType(from, to) ? throughText(from, to) : undefined;
 }
 

@@ -27,6 +27,7 @@ const UNITS: readonly (readonly [RegExp, keyof IntervalParts, bigint])[] = [
   [/^(mons?|months?)$/, 'months', 1n],
   [/^(y|yrs?|years?)$/, 'months', 12n],
   [/^decades?$/, 'months', 120n],
+  [/^(millenniums?|millennia)$/, 'months', 12_000n],
   [/^(century|centuries)$/, 'months', 1200n],
 ];
 
@@ -35,7 +36,8 @@ function asQuantities(text: string): string {
   const [, date, time = ''] = /^p([^t]*)(?:t(.*))?$/.exec(text) ?? [];
   if (date !== undefined) return `${date.replace('m', 'mon')} ${time}`;
   return text
-    .replace(/^(\d+) (?=[+-]?\d+:)/, '$1d ')
+    .replace(/^([+-]?)(\d+)-(\d|1[01])(?= |$)/, '$1$2y $1$3mon')
+    .replace(/(?<=^| )([+-]?\d+) (?=[+-]?\d+:)/, '$1d ')
     .replace(/([+-]?)\b(\d+):([0-5]?\d)(?::([0-5]?\d(?:\.\d+)?))?/, (_, sign, hours, minutes, seconds = 0) => {
       return `${sign}${hours}h ${sign}${minutes}m ${sign}${seconds}s`;
     });
@@ -61,10 +63,19 @@ export function parseIntervalParts(text: string): IntervalParts | undefined {
     if (part !== 'micros') rest = carry('days', rest, DAY_MICROS);
     parts.micros += rest.rounded().unscaled;
   }
-  const fits = (value: bigint, bits: number): boolean => value === BigInt.asIntN(bits, value);
-  return quantities.length > 0 && fits(parts.months, 32) && fits(parts.days, 32) && fits(parts.micros, 64)
-    ? parts
-    : undefined;
+  return quantities.length > 0 && isInRange(parts) ? parts : undefined;
+}
+
+export function isInRange({ months, days, micros }: IntervalParts): boolean {
+  return (
+    months === BigInt.asIntN(32, months) && days === BigInt.asIntN(32, days) && micros === BigInt.asIntN(64, micros)
+  );
+}
+
+/** Gives 0 for a finite interval. */
+export function infinitySign(text: string): bigint {
+  if (text === 'infinity') return 1n;
+  return text === '-infinity' ? -1n : 0n;
 }
 
 export function intervalText({ months, days, micros }: IntervalParts): string {
@@ -75,11 +86,11 @@ export function intervalText({ months, days, micros }: IntervalParts): string {
   return date + time === '' ? 'PT0S' : `P${date}${time && `T${time}`}`;
 }
 
-/** Gives the length of an interval that has no months. In UTC every day has 24 hours. */
-export function fixedMicros(text: string): bigint {
+/** Gives the microseconds by which an interval is compared with the difference of two timestamps. */
+export function comparedMicros(text: string): bigint | undefined {
+  if (infinitySign(text) !== 0n) return infinitySign(text) * 2n ** 100n;
   const parts = parseIntervalParts(text);
-  if (parts?.months !== 0n) return fail('an interval with months has no fixed length');
-  return parts.days * DAY_MICROS + parts.micros;
+  return parts && (parts.months * 30n + parts.days) * DAY_MICROS + parts.micros;
 }
 
 /** Postgres compares intervals as if every month had 30 days. */

@@ -45,6 +45,11 @@ export function parseJsonb(text: string): Jsonb | undefined {
   return next(0);
 }
 
+export function readJsonb(text: string): Jsonb {
+  const value = parseJsonb(text);
+  return value === undefined ? fail('a text is not valid JSON') : value;
+}
+
 export function jsonbText(value: Jsonb): string {
   if (Array.isArray(value)) return `[${value.map(jsonbText).join(', ')}]`;
   if (value instanceof Map)
@@ -64,8 +69,7 @@ function nestedBytes(value: Jsonb): string {
 }
 
 function jsonbBytes(text: string): string {
-  const value = parseJsonb(text);
-  if (value === undefined) return fail('a text is not valid JSON');
+  const value = readJsonb(text);
   // Postgres puts an empty array before everything else, but only at the top level.
   return Array.isArray(value) && value.length === 0 ? '0' : nestedBytes(value);
 }

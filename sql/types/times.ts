@@ -30,6 +30,10 @@ export function finiteDate(days: bigint): bigint {
   return days >= FINITE_DAYS.min && days <= FINITE_DAYS.max ? days : fail('a date is out of range');
 }
 
+export function addDays(date: bigint, days: bigint): bigint {
+  return isInfiniteDate(date) ? date : finiteDate(date + days);
+}
+
 export function toDay(micros: bigint): bigint {
   if (isInfiniteTime(micros)) return micros > 0n ? LAST_DATE : FIRST_DATE;
   return floorDivide(micros, DAY_MICROS);
@@ -107,6 +111,15 @@ function parseClock(text: string): Clock | undefined {
   const micros = BigInt((hours * 60 + part(2)) * 60e6 + Math.round(part(3) * 1e6));
   const secondsEast = (match[5] === '-' ? -1 : 1) * (part(6) * 3600 + part(7) * 60 + part(8));
   return micros > DAY_MICROS ? undefined : { micros, secondsEast };
+}
+
+export function clockMicros(time: string): bigint {
+  return (parseClock(time) ?? fail('a text is not a valid time')).micros;
+}
+
+/** Gives the `time` that is so long after some midnight. */
+export function timeOfDayText(micros: bigint): string {
+  return clockText(micros - floorDivide(micros, DAY_MICROS) * DAY_MICROS);
 }
 
 function clockRules(hasZone: boolean): TextRules {

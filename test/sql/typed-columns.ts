@@ -1,5 +1,6 @@
 // A column of each type with its edge values, and the Avro type that capture gives it.
 import { nullable } from '../../schema/types.ts';
+import { parseArray } from '../../sql/types/arrays.ts';
 
 const text = (name, more = {}) => ({ type: 'string', postgres: { name, ...more } });
 const extension = (name) => text(name, { kind: 'extension' });
@@ -89,3 +90,19 @@ export const TYPED_COLUMNS = {
   prices: ['numeric[]', arrayOf(text('numeric'), 'numeric'), ['{1.5,2}', '{1.50,2}', '{NaN}']],
   spot: ['point', text('point'), ['(1,2)']],
 };
+
+/** Writes a value as capture does, given its text. */
+export function writeValue({ avro, type }, text, out) {
+  const value = type.parse(text);
+  if (avro.type === 'float') {
+    const at = out.reserve(4);
+    out.buffer.writeFloatLE(value, at);
+  } else if (!type.element) type.write(value, out);
+  else if (/^\[|^\{\{/.test(value)) out.varint(2).varint(value.length).utf8(value);
+  else {
+    const { items } = parseArray(value, type.element);
+    out.varint(1).varint(items.length);
+    for (const item of items) item === null ? out.varint(0) : type.element.write(item, out.varint(1));
+    if (items.length > 0) out.varint(0);
+  }
+}

@@ -1,48 +1,26 @@
 import pg from 'pg';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { ByteWriter } from '../../base/bytes.ts';
-import { SESSION_SETTINGS } from '../../connectors/protocol/database.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { cast } from '../../sql/casts.ts';
 import { columnWriter } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { parseExpression } from '../../sql/parse.ts';
-import { parseArray } from '../../sql/types/arrays.ts';
 import { typeOfAvro } from '../../sql/types/catalog.ts';
 import { commonType } from '../../sql/types/common.ts';
 import { comparingConverter } from '../../sql/types/convert.ts';
 import { range, seeded } from '../support/basics.ts';
-import { postgresUrl } from '../support/servers.ts';
-import { TYPED_COLUMNS } from './typed-columns.ts';
+import { scratchDatabase } from './scratch-database.ts';
+import { TYPED_COLUMNS, writeValue } from './typed-columns.ts';
 
-const DATABASE = `types_${process.pid}`;
 const columns = Object.entries(TYPED_COLUMNS).map(([name, [sql, avro, texts]]) => {
   return { name, sql, avro, texts, type: typeOfAvro(avro) };
 });
 const ordered = columns.filter(({ name }) => name !== 'spot');
 const layoutOf = (some) =>
   new RecordLayout({ type: 'record', name: 'Row', fields: some.map(({ name, avro }) => ({ name, type: avro })) });
-let admin: pg.Client;
-let client: pg.Client;
-
-beforeAll(async () => {
-  const url = new URL(await postgresUrl());
-  admin = new pg.Client(url.href);
-  await admin.connect();
-  await admin.query(`CREATE DATABASE ${DATABASE} TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'`);
-  url.pathname = DATABASE;
-  client = new pg.Client({ connectionString: url.href, types: { getTypeParser: () => String } });
-  await client.connect();
-  await client.query(`${SESSION_SETTINGS}; CREATE EXTENSION citext; CREATE EXTENSION ltree;
-    CREATE TYPE level AS ENUM ('low', 'medium', 'high')`);
-});
-
-afterAll(async () => {
-  await client.end();
-  await admin.query(`DROP DATABASE ${DATABASE}`);
-  await admin.end();
-});
+const client = scratchDatabase('types');
 
 const valuesOf = ({ sql, texts }) =>
   `(VALUES ${texts.map((text, at) => `(${at}, ${pg.escapeLiteral(text)}::${sql})`).join(', ')})`;
@@ -81,21 +59,6 @@ test("order, equality keys and sort bytes are Postgres's, also between two types
   }
 });
 
-function write({ avro, type }, text, out) {
-  const value = type.parse(text);
-  if (avro.type === 'float') {
-    const at = out.reserve(4);
-    out.buffer.writeFloatLE(value, at);
-  } else if (!type.element) type.write(value, out);
-  else if (/^\[|^\{\{/.test(value)) out.varint(2).varint(value.length).utf8(value);
-  else {
-    const { items } = parseArray(value, type.element);
-    out.varint(1).varint(items.length);
-    for (const item of items) item === null ? out.varint(0) : type.element.write(item, out.varint(1));
-    if (items.length > 0) out.varint(0);
-  }
-}
-
 const EXPRESSIONS = `price > '9.99'; price + price; price * whole; price / price; price % price; round(price, 1); - price;
   price::numeric(4, 1); price::int; price::real; greatest(price, whole); price BETWEEN 1 AND 10; price IN (1.5, 100);
   small + small; small * 2; abs(small); single + single; single * 2; single::numeric; coalesce(single, price);
@@ -115,7 +78,7 @@ test("expressions over captured columns give Postgres's values", async () => {
     for (const _ of range(25)) {
       const texts = used.map(({ texts }) => texts[random(texts.length)]);
       const out = new ByteWriter();
-      for (const [at, column] of used.entries()) write(column, texts[at], out);
+      for (const [at, column] of used.entries()) writeValue(column, texts[at], out);
       const row = used.map((column, at) => `$${at + 1}::${column.sql} AS ${column.name}`);
       const expected = await client.query(`SELECT (${sql})::text FROM (SELECT ${row}) r`, texts).then(
         ({ rows }) => Object.values(rows[0])[0],

@@ -5,6 +5,7 @@ import { DAY_MICROS } from './time-units.ts';
 
 /** The calendar repeats every 400 years, which lets Date do the sums for years beyond its range. */
 const CYCLE_DAYS = 146_097;
+export const CYCLE_MICROS = BigInt(CYCLE_DAYS) * DAY_MICROS;
 
 export interface CivilTime {
   /** The year before 1 is 0 here, and 1 BC to Postgres. */

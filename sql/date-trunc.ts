@@ -1,14 +1,13 @@
 // Finds where the hour, day or month of a time begins. Joins, queries and histograms all truncate here.
 import { DAY_MS } from '../base/time.ts';
-import { fail } from '../schema/incomputable.ts';
 import { floorDivide } from '../schema/instants.ts';
-import { isFixedUnit, microsIn, type TimeUnit, UNIT_MONTHS, UNIT_MS } from './time-units.ts';
+import { CYCLE_MICROS } from './calendar.ts';
+import { isFixedUnit, type TimeUnit, UNIT_MONTHS, UNIT_MS } from './time-units.ts';
 import { zoneOffsets } from './time-zones.ts';
 
 /** Queries and histograms put a time into a bucket only within the years 0 to 9999. */
 export const CALENDAR_MICROS = { gte: -62_167_219_200_000_000n, lt: 253_402_300_800_000_000n };
 
-const WEEK_MICROS = microsIn('week');
 /** A week starts on Monday, and 1970 began on a Thursday. */
 const FIRST_MONDAY_MS = 4 * DAY_MS;
 
@@ -26,10 +25,9 @@ function truncateMs(ms: number, unit: TimeUnit): number {
 
 /** Truncates a timestamp of any year in UTC. */
 export function truncateInUtc(micros: bigint, unit: TimeUnit): bigint {
-  // A double cannot hold every timestamp. Every fixed unit divides a week, so the whole weeks are added back later.
-  const wholeWeeks = isFixedUnit(unit) ? micros - (micros % WEEK_MICROS) : 0n;
-  const startMs = truncateMs(Number(floorDivide(micros - wholeWeeks, 1000n)), unit);
-  return Number.isNaN(startMs) ? fail('a time is out of range') : wholeWeeks + BigInt(startMs) * 1000n;
+  // A Date cannot hold every timestamp. Weekdays and months repeat with the cycle, so whole cycles are added back later.
+  const wholeCycles = micros - (micros % CYCLE_MICROS);
+  return wholeCycles + BigInt(truncateMs(Number(floorDivide(micros - wholeCycles, 1000n)), unit)) * 1000n;
 }
 
 /**

@@ -1,13 +1,12 @@
 // Converts between instants and the clocks of a named zone, with Postgres's rules where the clocks change.
 import { DAY_MS } from '../base/time.ts';
 import { floorDivide } from '../schema/instants.ts';
+import { CYCLE_MICROS } from './calendar.ts';
 import { bucketStarts, truncateInUtc } from './date-trunc.ts';
 import { DAY_MICROS, isFixedUnit, microsIn, type TimeUnit } from './time-units.ts';
 import { zoneNamed, zoneOffsets } from './time-zones.ts';
 import { unsupported } from './tree.ts';
 
-/** The calendar repeats every 400 years, and so does a zone's last rule. */
-const CYCLE_MICROS = 146_097n * DAY_MICROS;
 const SHORT_ZONE_NAMES = /^(utc|uct|gmt|zulu|cuba|eire|iran)$/i;
 
 /** Every time here is finite, and in microseconds. */
@@ -28,7 +27,7 @@ export function fullZoneNamed(name: string): string {
 export function localClock(timeZone: string): LocalClock {
   const offsetMsAt = zoneOffsets(fullZoneNamed(timeZone));
   const offsetAt = (micros: bigint): bigint => {
-    // A Date cannot hold Postgres's last years.
+    // A Date cannot hold Postgres's last years, but a zone's last rule repeats as the calendar does.
     const near = micros > 3n * CYCLE_MICROS ? (micros % CYCLE_MICROS) + 2n * CYCLE_MICROS : micros;
     return BigInt(offsetMsAt(Number(floorDivide(near, 1000n)))) * 1000n;
   };

@@ -14,13 +14,15 @@ import { localPeriods } from '../../sql/local-time.ts';
 import { parseExpression } from '../../sql/parse.ts';
 import { refuseFunction } from '../../sql/refusals.ts';
 import { typeOf, typeOfAvro } from '../../sql/types/catalog.ts';
+import type { Compiled } from '../../sql/values.ts';
 import { range, seeded } from '../support/basics.ts';
 import { scratchDatabase } from './scratch-database.ts';
 import { TYPED_COLUMNS, writeValue } from './typed-columns.ts';
 
 const database = scratchDatabase('functions', 'C.UTF-8');
 const ROWS_PER_EXPRESSION = 40;
-const ZONES = ['Europe/Oslo', 'america/havana', 'America/Sao_Paulo', 'Australia/Lord_Howe', 'Pacific/Apia', 'UTC'];
+/** Node gives Oslo the history of Berlin before 1970, and Postgres may not. These zones each have their own. */
+const ZONES = ['Europe/Berlin', 'america/havana', 'America/Sao_Paulo', 'Australia/Lord_Howe', 'Pacific/Apia', 'UTC'];
 const JSONS = [
   ...TYPED_COLUMNS.attrs[2],
   ...['"b"', '2.5', '["b", "aa", 1]', '[{"b": 1, "c": [1, 2]}, [1]]', ' { "b" : { "aa" : [ 1.0, "x\\ny" , null ] } } '],
@@ -127,7 +129,7 @@ test("the operators of json and jsonb give Postgres's types, values and failures
 test('times in a named zone follow Postgres through gaps and overlaps', () =>
   expectAsPostgres(
     [
-      "valid_to AT TIME ZONE place; wall AT TIME ZONE place; born AT TIME ZONE 'Asia/Tokyo'; valid_to AT TIME ZONE word",
+      "valid_to AT TIME ZONE place; wall AT TIME ZONE place; born AT TIME ZONE 'Asia/Tokyo'; valid_to AT TIME ZONE level::text",
       "valid_to AT TIME ZONE interval '-03:30'; wall AT TIME ZONE interval '2h'; (valid_to AT TIME ZONE place)::time",
       ...['hour', 'week', 'month', 'years'].map((unit) => `date_trunc('${unit}', valid_to, place)`),
       ...ZONES.map((zone) => `wall AT TIME ZONE '${zone}'; date_trunc('day', valid_to, '${zone}')`),
@@ -153,13 +155,17 @@ test('a local day has 23 or 25 hours when the clocks change, and periods leave n
   }
 });
 
+/** Before version 17, Postgres takes an infinity in `age` for a time in the year 294277. */
+const finite = (time) => `nullif(nullif(${time}, 'infinity'), '-infinity')`;
+
 test('intervals keep months, days and time apart', () =>
   expectAsPostgres(
     [
       `valid_to + span; span + wall; wall - span; born + interval '1 month'; valid_to - '1 year 1 mon'::interval; span + pause;
       span - pause; - span; span * amount; 0.3 * span; span / n; span / 7; valid_to - wall; wall - valid_to > span; n + born;
       wall - valid_to < '2 years'; coalesce(valid_to - wall, '1 mon'); (valid_to - wall) + span; nullif(span, wall - wall);
-      greatest(span, wall - valid_to); age(valid_to, wall); age(wall, '2024-03-31 06:00'); clock + span; clock - span;
+      greatest(span, wall - valid_to); age(${finite('valid_to')}, ${finite('wall')}); age(${finite('wall')}, '2024-03-31 06:00');
+      clock + span; clock - span;
       clock - '10:00'::time; born + clock; (n || ' months')::interval; interval '3' day; interval '1-2 3 4:05'; interval '1.5 weeks';
       to_timestamp(wide); to_timestamp(amount); date_part('second', wall); date_part('epoch', span); extract(minute from clock);
       extract(day from valid_to - wall); extract(hour from valid_to - wall); extract(epoch from clock)`,
@@ -245,7 +251,7 @@ test('a generated regular expression matches as in Postgres, or is refused by na
       `regexp_replace(t, ${pattern}, '<\\&>', 'g')`,
       `regexp_replace(t, ${pattern}, '<\\1,\\2>')`,
     ]) {
-      let evaluate;
+      let evaluate: Compiled['evaluate'];
       try {
         ({ evaluate } = cast(compile(parseExpression(sql), layout), 'text'));
       } catch (error) {

@@ -27,6 +27,8 @@ export interface TableConfig extends Declared<'table'>, Written {
   readonly origin: 'captured';
   readonly connector: string;
   readonly from: string;
+  /** Whether `from` began with ONLY, which leaves out the tables that inherit from it. */
+  readonly isOnly?: boolean;
   readonly topic: string;
   readonly partitions: number;
   readonly historyMs: number;
@@ -47,6 +49,7 @@ export interface ChangesConfig extends Declared<'changes'>, Written {
 /** A table whose inserted rows hold events for declared streams. */
 export interface OutboxConfig extends Declared<'outbox'> {
   readonly from: string;
+  readonly isOnly?: boolean;
   readonly payload: string;
   /** The column whose value chooses the stream. Without it, `streams` has one entry, whose key is empty. */
   readonly route?: string;

@@ -7,6 +7,12 @@ import type { Place } from './place.ts';
 
 type Entry = Parts['connectors'][string];
 
+const ONLY = /^only\s+/i;
+
+function tableNamed(from: string): Pick<TableConfig, 'from' | 'isOnly'> {
+  return ONLY.test(from) ? { from: from.replace(ONLY, ''), isOnly: true } : { from };
+}
+
 export function addCapturedTables(
   { sources, names }: ConfigDraft,
   connector: string,
@@ -37,7 +43,7 @@ export function addCapturedTables(
       name,
       place: at,
       connector,
-      from: given.from ?? name,
+      ...tableNamed(given.from ?? name),
       topic: given.topic ?? names.topic(name),
       historyMs: given.history,
       partitions,
@@ -66,7 +72,7 @@ function outboxOf(config: Config, name: string, entry: Entry['outboxes'][string]
   const pairs: [string, StreamConfig][] = streams
     ? Object.entries(streams).map(([value, to]) => [value, find(to, place.at('streams', value))])
     : [['', find(stream!, place.at('stream'))]];
-  return { kind: 'outbox', name, place, from, payload, route, streams: new Map(pairs) };
+  return { kind: 'outbox', name, place, ...tableNamed(from), payload, route, streams: new Map(pairs) };
 }
 
 export function addConnector(config: ConfigDraft, name: string, entry: Entry, place: Place): void {

@@ -5,6 +5,8 @@ import type { PartContext } from '../coordination/context.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
+import { checkInheritance } from './catalog/inheritance.ts';
+import { moneyWarnings } from './catalog/money.ts';
 import { collectProblem, describeSome, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
 import { Slot } from './catalog/slot.ts';
 import { Database } from './protocol/database.ts';
@@ -49,7 +51,14 @@ export function inspectConnector(
     const latest = await context.feed<CaptureCut>(config).refresh(context.log);
     // A running connector moves the slot on after we have read its cut, and the slot would then seem lost.
     if (!context.hasOwner(config, latest)) await collectProblem(problems, () => slot.assertFits(latest?.cut));
-    const warnings = [state && slot.warning(state), !server.isKeptWalBounded && UNBOUNDED_SLOT_WARNING];
+    const inheritance = checkInheritance([...tables, ...outboxes], latest?.cut);
+    problems.push(...inheritance.problems);
+    const warnings = [
+      state && slot.warning(state),
+      !server.isKeptWalBounded && UNBOUNDED_SLOT_WARNING,
+      ...inheritance.warnings,
+      ...(await moneyWarnings(database, tables)),
+    ];
     return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
 }

@@ -9,6 +9,7 @@ import { endOffsets } from '../log/offsets.ts';
 import type { Registry } from '../schema/registry.ts';
 import { assertSoundCut, type CaptureCut, type CapturedTable, newCut } from './capture-cut.ts';
 import type { Catalog } from './catalog/catalog.ts';
+import { checkInheritance } from './catalog/inheritance.ts';
 import { describeAll } from './catalog/readiness.ts';
 import type { Slot, SlotState } from './catalog/slot.ts';
 import type { Database } from './protocol/database.ts';
@@ -39,11 +40,14 @@ export interface PreparedCapture {
 }
 
 export async function prepareCapture(resources: ConnectorResources): Promise<PreparedCapture> {
-  const { context, registry, config, lease, database, slot, catalog } = resources;
+  const { context, registry, config, lease, database, slot, catalog, logger } = resources;
   const planned = await describeAll(database, config).catch((error: unknown) => {
     // A migration may drop a table a moment before it creates the replacement.
     throw hasCode(error, 'NO_SUCH_TABLE') ? new EvertError('RESTART', error.message, error.fix) : error;
   });
+  const inheritance = checkInheritance([...planned.tables, ...planned.outboxes], lease.cut);
+  if (inheritance.problems[0]) throw inheritance.problems[0];
+  for (const warning of inheritance.warnings) logger(`warning: ${warning}`);
   await slot.assertFits(lease.cut);
   const last = lease.cut ?? newCut();
   assertSoundCut(last);

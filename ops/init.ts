@@ -8,6 +8,7 @@ import { packageFile } from '../base/package-file.ts';
 import type { TableConfig } from '../config/config.ts';
 import { Place } from '../config/place.ts';
 import { displayPath, whyUnreadable } from '../config/read-file.ts';
+import { inheritanceProblem } from '../connectors/catalog/inheritance.ts';
 import { collectProblem } from '../connectors/catalog/readiness.ts';
 import { describeTable, listTables, type SourceTable } from '../connectors/catalog/source-table.ts';
 import { Database } from '../connectors/protocol/database.ts';
@@ -123,7 +124,12 @@ async function findTables(database: Database, named: readonly string[] | undefin
   for (const { from, name } of candidates) {
     const config = { place, from, name: freeName(name, tables), exclude: [] } as Partial<TableConfig> as TableConfig;
     const problems: EvertError[] = [];
-    await collectProblem(problems, async () => tables.push(await describeTable(database, config)));
+    await collectProblem(problems, async () => {
+      const table = await describeTable(database, config);
+      const problem = inheritanceProblem(table);
+      if (problem) throw problem;
+      tables.push(table);
+    });
     for (const { code, message, fix } of problems) {
       const problem = message.replace(`${place}: `, '');
       if (named) throw new EvertError(code, problem, fix);
@@ -144,8 +150,13 @@ function freeName(wanted: string, taken: readonly SourceTable[]): string {
   }
 }
 
+/** A column goes by its own name, unless that has a sign, which a path or the config would take for something else. */
+function spelled(column: string): string {
+  return /^\p{L}[\p{L}\p{M}\p{N}_]*$/u.test(column) ? column : avroName(column);
+}
+
 function indexOf({ config: { name: from }, textColumns }: SourceTable): [name: string, index: object][] {
-  const searched = textColumns.map(avroName).filter((name) => !SECRET.test(name) && !name.startsWith('__'));
+  const searched = textColumns.map(spelled).filter((name) => !SECRET.test(avroName(name)) && !name.startsWith('__'));
   const fields = searched.slice(0, TEXT_FIELDS_MAX).map((name) => [name, 'text']);
   return fields.length > 0 ? [[from, { from, fields: Object.fromEntries(fields) }]] : [];
 }

@@ -5,7 +5,14 @@ import type { Database } from '../protocol/database.ts';
 import type { Relation, TypeName } from '../protocol/pgoutput.ts';
 import { type Drift, findDrift } from './drift.ts';
 import type { CatalogFacts, Shape } from './shape.ts';
-import { describeTable, listColumns, partitionTree, type SourceTable } from './source-table.ts';
+import {
+  describeTable,
+  fromChildren,
+  IS_KEY_INDEX,
+  listColumns,
+  partitionTree,
+  type SourceTable,
+} from './source-table.ts';
 import { TypeCatalog, type TypeUse } from './type-catalog.ts';
 
 // Processes of different releases compare these fingerprints. So a fact that few tables have is left out where it is null.
@@ -23,7 +30,7 @@ const FACTS = `
       UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM bounds JOIN pg_type USING (oid))
     SELECT jsonb_build_object(
       'origin', to_regclass(name)::oid::int8,
-      'key', (SELECT indkey::text FROM pg_index WHERE indrelid = to_regclass(name) AND indisprimary),
+      'key', (SELECT indkey::text FROM pg_index i WHERE indrelid = to_regclass(name) AND ${IS_KEY_INDEX}),
       'membership', (SELECT concat(r.oid, '.', p.xmin) FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid
         WHERE pubname = $2 AND prrelid = to_regclass(name)),
       'leaves', array(SELECT jsonb_build_array(oid::int8, relfilenode::int8, relreplident,
@@ -35,6 +42,7 @@ const FACTS = `
         UNION ALL SELECT jsonb_build_array(0, concat(attrelid, '.', attnum))
         FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid AND NOT attisdropped ORDER BY 1)
     ) || jsonb_strip_nulls(jsonb_build_object(
+      'children', (SELECT jsonb_agg(inhrelid::int8 ORDER BY inhrelid) ${fromChildren('to_regclass(name)')}),
       'boundLabels', (SELECT jsonb_agg(enumlabel ORDER BY e.oid) FROM bounds JOIN pg_enum e ON enumtypid = bounds.oid)
     )) AS facts) found
   ORDER BY position`;
@@ -59,11 +67,11 @@ export class Catalog {
   async typesOf(
     tableOid: number,
     columns: Relation['columns'],
-  ): Promise<{ types: TypeCatalog; uses: (TypeUse & { name: string })[] }> {
+  ): Promise<{ types: TypeCatalog; uses: (TypeUse & { name: string; isGenerated: boolean })[] }> {
     const present = await listColumns(this.database, tableOid);
     const uses = columns.map((column) => {
       const same = present.find(({ name, typeOid }) => name === column.name && typeOid === column.typeOid);
-      return { ...column, collation: same?.collation };
+      return { ...column, collation: same?.collation, isGenerated: same?.isGenerated ?? false };
     });
     return { types: await TypeCatalog.load(this.database, uses), uses };
   }

@@ -58,7 +58,8 @@ const INSTANT = /^(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:\+00
 /** Gives undefined for `infinity` and `-infinity`. */
 function parseInstant(text: string): { days: number; micros: number } | undefined {
   const match = INSTANT.exec(text);
-  if (!match) return undefined;
+  if (text === 'infinity' || text === '-infinity') return undefined;
+  if (!match) throw new RangeError('Postgres has not printed it in the ISO style and in UTC');
   const [year = 0, month = 0, day = 0, hours = 0, minutes = 0, seconds = 0] = match
     .slice(1, 7)
     .map((part) => Number(part ?? 0));

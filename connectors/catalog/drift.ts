@@ -41,10 +41,11 @@ export async function findDrift(
     return !old || formatType(old.type) !== formatType(type) || !printAlike(old.type, type);
   });
   const unknown = altered.map(({ name }) => name);
-  if (unknown.length > 0) return { reason: `has new values in ${unknown.join(', ')}`, unknown };
+  const columns = altered.map(({ name, column }) => column ?? name);
+  if (unknown.length > 0) return { reason: `has new values in ${columns.join(', ')}`, unknown };
   // No field is unknown here. The snapshot replaces every record, so that compaction removes the lost column's values.
   const lost = record.fields.find(({ name }) => !fields.some((field) => field.name === name));
-  return lost && { reason: `has lost the column ${lost.name}`, unknown: [] };
+  return lost && { reason: `has lost the column ${lost.column ?? lost.name}`, unknown: [] };
 }
 
 /** Postgres turns a `cidr` into an `inet`, or an `oid` into a `regclass`, with no rewrite, and yet prints it otherwise. */

@@ -8,7 +8,7 @@ import type { SourceOutbox } from './source-table.ts';
 
 const SLOT_CHECK_EVERY_MS = 5 * SECOND_MS;
 
-/** Throws when an outbox table has been replaced, or has left the publication. */
+/** Throws when an outbox table has been replaced, has left the publication, or has gained its first child. */
 export async function watchOutboxes(
   catalog: Pick<Catalog, 'facts'>,
   outboxes: readonly SourceOutbox[],
@@ -21,6 +21,11 @@ export async function watchOutboxes(
       throw restartError(
         `outbox ${gone.sqlName} has been replaced or unpublished, so rows inserted just now give no events`,
       );
+    const parent = outboxes.find(
+      ({ config, children }, index) => !config.isOnly && children.length === 0 && facts[index]!.children,
+    );
+    if (parent)
+      throw restartError(`outbox ${parent.sqlName} has gained a child by INHERITS, whose rows give no events`);
     await pause(tuning.catalogCheckEveryMs, signal);
   }
 }

@@ -6,17 +6,20 @@ interface PublicationState {
   oid: number;
   isOurs: boolean;
   hasOptions: boolean;
+  sendsGenerated: boolean | null;
   /** The OIDs of the tables that are published whole, with no filter on rows or columns. */
   tables: number[];
   tableCount: number;
 }
 
 const OPTIONS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = true";
+const GENERATED_OPTION = 'publish_generated_columns = stored';
 
-// Postgres 14 has no filters, so their columns are read through JSON.
+// Older versions of Postgres have no filters and send no generated columns, so those columns are read through JSON.
 const STATE = `
   SELECT p.oid, pg_has_role(pubowner, 'USAGE') AS "isOurs",
     pubinsert AND pubupdate AND pubdelete AND pubtruncate AND (pubviaroot OR NOT $2) AS "hasOptions",
+    to_jsonb(p) ->> 'pubgencols' = 's' AS "sendsGenerated",
     array(SELECT prrelid FROM pg_publication_rel r
       WHERE prpubid = p.oid AND to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL) AS tables,
     (SELECT count(*)::int FROM pg_publication_rel WHERE prpubid = p.oid) AS "tableCount"
@@ -38,6 +41,10 @@ export class Publication {
     return (await this.state([]))?.oid;
   }
 
+  async sendsGenerated(): Promise<boolean> {
+    return (await this.state([]))?.sendsGenerated ?? false;
+  }
+
   /** Gives the statements that would publish these tables. If this role may not run them, its error lists them. */
   async plan(tables: readonly Published[]): Promise<string[]> {
     const state = await this.state(tables);
@@ -46,10 +53,15 @@ export class Publication {
     const lacksTables = tables.some(({ oid }) => !state?.tables.includes(oid));
     const hasOthers = state?.isOurs && state.tableCount > tables.length;
     const statements: string[] = [];
+    const needsGenerated = tables.some(({ sendsGenerated }) => sendsGenerated);
+    const options = needsGenerated ? `${OPTIONS}, ${GENERATED_OPTION}` : OPTIONS;
     if (state) {
+      // This comes first, because a table with a generated column in its identity cannot be updated without it.
+      if (needsGenerated && !state.sendsGenerated)
+        statements.push(`ALTER PUBLICATION ${name} SET (${GENERATED_OPTION})`);
       if (lacksTables || hasOthers) statements.push(`ALTER PUBLICATION ${name} SET TABLE ${list}`);
       if (!state.hasOptions) statements.push(`ALTER PUBLICATION ${name} SET (${OPTIONS})`);
-    } else statements.push(`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${OPTIONS})`);
+    } else statements.push(`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${options})`);
     if (statements.length === 0) return statements;
     const oids = tables.map(({ oid }) => oid);
     const rights = await this.database.row<Record<'mayCreate' | 'ownsTables', boolean>>('read the rights', RIGHTS, [

@@ -6,10 +6,15 @@ import { keyOfParts, parseKey } from '../../schema/keys/key-parts.ts';
 import { type KeyWriter, keyKindOf, keyWriter } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
-import { avroName, type Field, nullable } from '../../schema/types.ts';
+import { avroName, type Field, formatSchema, nullable, type RecordType } from '../../schema/types.ts';
 import { type Cells, NULL_CELL, UNCHANGED_CELL } from '../protocol/cells.ts';
 import type { ColumnType, Encode } from './column-types.ts';
 import { withoutArrays } from './encodings.ts';
+
+/** Lists the generated columns that the rows lack, so that a reader can say why there is no such field. */
+const GENERATED_ATTRIBUTE = 'evert.generated';
+/** This leaves room under the limit on a schema's length, for the schema of the table's changes. */
+const SCHEMA_LENGTH_MAX = 500_000;
 
 export interface Column {
   readonly name: string;
@@ -36,6 +41,7 @@ export class RowEncoder {
     private readonly table: string,
     private readonly columns: readonly Column[],
     keyNames: readonly string[],
+    generatedLeftOut: readonly string[] = [],
   ) {
     const isKey = columns.map(({ name }) => keyNames.includes(name));
     const types = columns.map(({ type }, index) => (isKey[index] ? withoutArrays(type) : type));
@@ -51,7 +57,7 @@ export class RowEncoder {
       if (isKey[index]) return { ...named, type: avro };
       return { ...named, type: this.needsBranch[index] ? nullable(avro) : avro, default: null };
     });
-    this.schema = Schema.of({ type: 'record', name: `evert.tables.${avroName(table)}`, fields });
+    this.schema = rowSchema({ type: 'record', name: `evert.tables.${avroName(table)}`, fields }, generatedLeftOut);
     this.layout = new RecordLayout(this.schema.type);
     const keyIndexes = keyNames.map((name) => columns.findIndex((column) => column.name === name));
     this.key = keyIndexes.map((index) => ({ field: names[index]!, kind: keyKindOf(types[index]!.avro) }));
@@ -102,21 +108,39 @@ export class RowEncoder {
       }
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
-      const row = JSON.stringify(this.writeKey(cells, new ByteWriter()).text());
-      const problem = `${this.columns[index]!.name} of row ${row} of ${this.table} does not fit in Avro: ${error.message}`;
-      const fix = 'Leave the column out with exclude; or correct the row, and run `evert connector recover`.';
-      throw new EvertError('TABLE_UNSUPPORTED', problem, fix);
+      throw this.unfit(index, JSON.stringify(this.writeKey(cells, new ByteWriter()).text()), error);
     }
     return out;
+  }
+
+  private unfit(index: number, row: string, { message }: RangeError): EvertError {
+    const problem = `${this.columns[index]!.name} of row ${row} of ${this.table} does not fit in Avro: ${message}`;
+    const fix = this.keyColumns.some((column) => column.index === index)
+      ? 'Correct the row, and run `evert connector recover`.'
+      : 'Leave the column out with exclude; or correct the row, and run `evert connector recover`.';
+    return new EvertError('TABLE_UNSUPPORTED', problem, fix);
   }
 
   private writeKeyPart(cells: Cells, { index, write }: (typeof this.keyColumns)[number], out: ByteWriter): Span {
     const value = this.keyValue.clear();
     const cell = this.cells[index]!;
-    this.encoders[index]!(cells.text, cells.starts[cell]!, cells.ends[cell]!, value);
+    try {
+      this.encoders[index]!(cells.text, cells.starts[cell]!, cells.ends[cell]!, value);
+    } catch (error) {
+      throw error instanceof RangeError ? this.unfit(index, JSON.stringify(cells.textAt(cell)), error) : error;
+    }
     write(this.at.point(value.buffer, 0, value.end), out.clear());
     return out;
   }
+}
+
+function rowSchema(record: RecordType, generatedLeftOut: readonly string[]): Schema {
+  const json = JSON.parse(formatSchema(record));
+  if (generatedLeftOut.length > 0) json[GENERATED_ATTRIBUTE] = generatedLeftOut;
+  const text = JSON.stringify(json);
+  if (text.length <= SCHEMA_LENGTH_MAX) return new Schema(text);
+  // A table with very many labels is still captured, and its enums have no known order.
+  return new Schema(JSON.stringify(json, (key, value) => (key === 'labels' ? undefined : value)));
 }
 
 function fieldNames(table: string, columns: readonly Column[]): string[] {

@@ -7,7 +7,7 @@ export interface CatalogFacts {
   readonly fingerprint: string;
   /** The table's OID. */
   readonly origin: number;
-  /** The numbers of the primary key's columns. */
+  /** The numbers of the key's columns. */
   readonly key: string | null;
   /** Identifies the table's entry in the publication. It is null while the table is not published. */
   readonly membership: string | null;
@@ -22,6 +22,8 @@ export interface CatalogFacts {
   readonly labels: readonly (readonly [oid: number, label: string])[];
   /** The labels of the enums that are the bounds of the columns' ranges. */
   readonly boundLabels?: readonly string[];
+  /** The OIDs of the tables that inherit from it. */
+  readonly children?: readonly number[];
 }
 
 /** The number of a list's last entry, and a digest of the entries up to it. So an addition counts as no change. */
@@ -43,7 +45,8 @@ function summarize(entries: NumberedEntries, last = entries.at(-1)?.[0] ?? 0): S
 }
 
 export function shapeOf(facts: CatalogFacts, schemaId: number): Shape {
-  const { leaves, columns, labels, boundLabels: _, ...identity } = facts;
+  const { origin, key, membership, fingerprint, leaves, columns, labels } = facts;
+  const identity = { key, origin, membership, fingerprint };
   return { ...identity, schemaId, leaves: summarize(leaves), columns: summarize(columns), labels: summarize(labels) };
 }
 
@@ -54,7 +57,7 @@ export function haveChanged(kind: 'leaves' | 'columns' | 'labels', shape: Shape,
   return presentDigest !== storedDigest;
 }
 
-/** Whether it is still the same relation, with the same primary key. */
+/** Whether it is still the same relation, with the same key. */
 export function isSameTable(shape: Shape, facts: CatalogFacts): boolean {
   return shape.origin === facts.origin && shape.key === facts.key;
 }

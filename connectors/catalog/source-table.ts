@@ -6,7 +6,7 @@ import type { Place } from '../../config/place.ts';
 import { type Database, FixableError, stateOf } from '../protocol/database.ts';
 import { collationFacts } from './collations.ts';
 import { encodingOf } from './encodings.ts';
-import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts } from './refusals.ts';
+import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts, whyNotSent } from './refusals.ts';
 import { restartError } from './restart-error.ts';
 import { RowEncoder } from './row-encoder.ts';
 import { hasOneText, TypeCatalog } from './type-catalog.ts';
@@ -19,6 +19,10 @@ export interface Published {
   readonly isPartitioned: boolean;
   /** The OIDs of the table and of its partitions at every level. */
   readonly members: readonly number[];
+  /** The tables that inherit from it, unless the config asks for its own rows only. */
+  readonly children: readonly string[];
+  /** Whether it needs a publication that sends generated columns. */
+  readonly sendsGenerated?: boolean;
 }
 
 export interface SourceTable extends Published {
@@ -27,6 +31,8 @@ export interface SourceTable extends Published {
   readonly columns: readonly string[];
   readonly textColumns: readonly string[];
   readonly keyNames: readonly string[];
+  /** The generated columns that are neither captured nor excluded. */
+  readonly generatedLeftOut: readonly string[];
   readonly encoder: RowEncoder;
 }
 
@@ -48,22 +54,46 @@ export function partitionTree(oid: string): string {
     SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class p ON p.oid = inhrelid AND p.relispartition)`;
 }
 
+/**
+ * Holds for the index `i` that is a table's key: its primary key, or else the unique index that is its replica identity.
+ * A partitioned table needs a primary key, because its new partitions do not inherit the identity.
+ */
+export const IS_KEY_INDEX = `(i.indisprimary OR i.indisreplident AND i.indisvalid
+  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = i.indrelid AND indisprimary)
+  AND EXISTS (SELECT FROM pg_class WHERE oid = i.indrelid AND relkind = 'r'))`;
+
+/** Selects from the lasting tables `child` that inherit from a table and are not its partitions. */
+export function fromChildren(oid: string): string {
+  return `FROM pg_inherits JOIN pg_class child ON child.oid = inhrelid
+    WHERE inhparent = ${oid} AND NOT child.relispartition AND child.relpersistence <> 't'`;
+}
+
+const UNIQUE_INDEX = `
+  SELECT jsonb_build_object('name', quote_ident(relname), 'nullable', nullable)
+  FROM pg_index u JOIN pg_class named ON named.oid = u.indexrelid, LATERAL (SELECT array(
+    SELECT quote_ident(attname) FROM pg_attribute
+    WHERE attrelid = c.oid AND attnum = ANY(u.indkey[0:u.indnkeyatts - 1]) AND NOT attnotnull ORDER BY attnum) AS nullable) found
+  WHERE u.indrelid = c.oid AND u.indisunique AND u.indimmediate AND u.indisvalid AND u.indpred IS NULL AND u.indexprs IS NULL
+  ORDER BY cardinality(nullable), u.indnkeyatts, relname LIMIT 1`;
+
 const TABLE_FACTS = `
   WITH RECURSIVE ${partitionTree('to_regclass($1)')}
   SELECT c.oid, format('%I.%I', n.nspname, c.relname) AS "sqlName", c.relkind AS kind, c.relpersistence AS persistence,
     c.relreplident AS identity, i.indisreplident AS "isKeyIdentity", i.indimmediate AS "isKeyImmediate",
+    (${UNIQUE_INDEX}) AS "uniqueIndex",
+    array(SELECT format('%s.%I', child.relnamespace::regnamespace, child.relname) ${fromChildren('c.oid')} ORDER BY 1) AS children,
     row_security_active(c.oid) AS "hasRowSecurity", quote_ident(current_user) AS role,
     current_setting('server_version_num')::int / 10000 AS version
   FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
-    LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary
+    LEFT JOIN pg_index i ON i.indrelid = c.oid AND ${IS_KEY_INDEX}
   ORDER BY c.oid <> to_regclass($1), c.oid`;
 
 const COLUMN_FACTS = `
   SELECT a.attname AS name, a.atttypid AS "typeOid", a.atttypmod AS modifier,
-    format_type(a.atttypid, a.atttypmod) AS "typeName", a.attgenerated <> '' AS "isGenerated",
+    format_type(a.atttypid, a.atttypmod) AS "typeName", a.attgenerated <> '' AS "isGenerated", a.attgenerated = 'v' AS "isVirtual",
     has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable", ${collationFacts('a.attcollation')} AS collation,
     array_position(i.indkey[0:i.indnkeyatts - 1], a.attnum) AS "keyPosition"
-  FROM pg_attribute a LEFT JOIN pg_index i ON i.indrelid = a.attrelid AND i.indisprimary
+  FROM pg_attribute a LEFT JOIN pg_index i ON i.indrelid = a.attrelid AND ${IS_KEY_INDEX}
   WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`;
 
 const TABLE_NAMES = `
@@ -105,31 +135,43 @@ async function describe(database: Database, config: Published['config']) {
   const { oid, sqlName, kind } = tree[0]!;
   const all = await listColumns(database, oid);
   const key = all.filter(({ keyPosition }) => keyPosition !== null).sort((a, b) => a.keyPosition! - b.keyPosition!);
-  assertPublishable(config.place, tree, all, key);
+  const table = tree[0]!;
   const names = all.map(({ name }) => name);
-  const column = (name: string, place: Place, isWanted = true): string => {
-    const found = all.find((other) => other.name === matchName(name, names));
-    if (!found) throw place.error(`${sqlName} has no column "${name}"`, suggest(name, names));
-    if (found.isGenerated && isWanted)
-      throw place.error(`Postgres does not send the generated column "${name}"`, 'Compute it in a join.');
-    return found.name;
+  const find = (name: string, place: Place): ColumnFacts => {
+    // One keyboard types an accent as a character of its own, and another as part of its letter.
+    const composed = names.map((other) => other.normalize('NFC'));
+    const index = names.includes(name)
+      ? names.indexOf(name)
+      : composed.indexOf(matchName(name.normalize('NFC'), composed) ?? '');
+    if (index < 0) throw place.error(`${sqlName} has no column "${name}"`, suggest(name, names));
+    return all[index]!;
   };
-  const published = { oid, sqlName, isPartitioned: kind === 'p', members: tree.map((member) => member.oid) };
-  return { table: tree[0]!, all, key, column, published };
+  const members = tree.map((member) => member.oid);
+  const children = config.isOnly ? [] : table.children;
+  return { tree, table, all, key, find, published: { oid, sqlName, isPartitioned: kind === 'p', members, children } };
 }
 
 export async function describeTable(database: Database, config: TableConfig): Promise<SourceTable> {
-  const { table, all, key, column, published } = await describe(database, config);
+  const { tree, table, all, key, find, published } = await describe(database, config);
   const { place } = config;
-  const wanted = config.columns?.map((name, index) => column(name, place.at('columns', index)));
-  const unwanted = config.exclude.map((name, index) => column(name, place.at('exclude', index), false));
+  const named = config.columns?.map((name, index) => {
+    const column = find(name, place.at('columns', index));
+    const reason = whyNotSent(column, table.version);
+    if (reason) throw place.at('columns', index).error(reason, 'Compute it in a join.');
+    return column;
+  });
+  const sendsGenerated = named?.some(({ isGenerated }) => isGenerated) ?? false;
+  assertPublishable(place, tree, all, key, sendsGenerated);
+  const unwanted = config.exclude.map((name, index) => find(name, place.at('exclude', index)).name);
   const keyNames = key.map(({ name }) => name);
   const keyLeftOut = keyNames.find((name) => unwanted.includes(name));
   if (keyLeftOut) throw place.at('exclude').error(`"${keyLeftOut}" is part of the key`, 'Take it off the list.');
-  const chosen = all.filter(
-    ({ name, isGenerated }) =>
-      keyNames.includes(name) || (!isGenerated && (wanted?.includes(name) ?? !unwanted.includes(name))),
-  );
+  const isWanted = (column: ColumnFacts): boolean =>
+    named?.includes(column) ?? !(column.isGenerated || unwanted.includes(column.name));
+  const chosen = all.filter((column) => key.includes(column) || isWanted(column));
+  const generatedLeftOut = all
+    .filter((column) => column.isGenerated && !chosen.includes(column) && !unwanted.includes(column.name))
+    .map(({ name }) => name);
   const types = await TypeCatalog.load(database, chosen);
   if (!chosen.every((use) => types.has(use))) throw restartError(`${table.sqlName} has just been altered`);
   const inexact = key.find((use) => !hasOneText(types.describe(use)));
@@ -140,13 +182,29 @@ export async function describeTable(database: Database, config: TableConfig): Pr
   const textColumns = chosen.flatMap(({ name, typeName }) =>
     /^(text|citext|character[\w ]*(\(\d+\))?)$/.test(typeName) ? name : [],
   );
-  const encoder = new RowEncoder(config.name, columns, keyNames);
-  return { ...published, config, columns: chosen.map(({ name }) => name), textColumns, keyNames, encoder };
+  const encoder = new RowEncoder(config.name, columns, keyNames, generatedLeftOut);
+  return {
+    ...published,
+    config,
+    columns: chosen.map(({ name }) => name),
+    textColumns,
+    keyNames,
+    generatedLeftOut,
+    sendsGenerated,
+    encoder,
+  };
 }
 
 export async function describeOutbox(database: Database, config: OutboxConfig): Promise<SourceOutbox> {
-  const { column, published } = await describe(database, config);
+  const { tree, all, key, find, published } = await describe(database, config);
   const { place, payload, route } = config;
+  assertPublishable(place, tree, all, key, false);
+  const column = (name: string, at: Place): string => {
+    const found = find(name, at);
+    if (found.isGenerated)
+      throw at.error(`an outbox cannot use the generated column "${name}"`, 'Name a plain column.');
+    return found.name;
+  };
   return {
     ...published,
     config,

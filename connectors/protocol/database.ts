@@ -4,7 +4,8 @@ import { type ErrorCode, EvertError, messageOf } from '../../base/errors.ts';
 /** These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. */
 export const SESSION_SETTINGS = `
   SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
-  SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET row_security = off;
+  SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET quote_all_identifiers = off;
+  SET array_nulls = on; SET row_security = off;
   SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
   SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local`;
 

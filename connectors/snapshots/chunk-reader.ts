@@ -40,10 +40,18 @@ export class ChunkReader {
   private readonly key = new ByteWriter();
   private readonly keyList: string;
 
+  private readonly readsChildren: boolean;
+
+  /**
+   * A snapshot reads the rows that Postgres streams. An audit reads those that a query of the table gives, so it finds
+   * the rows of children that the topic lacks.
+   */
   constructor(
     private readonly database: Database,
     private readonly source: SourceTable,
+    rows: 'streamed' | 'queried' = 'queried',
   ) {
+    this.readsChildren = rows === 'queried' && source.children.length > 0;
     this.keyList = source.keyNames.map((name) => pg.escapeIdentifier(name)).join(', ');
   }
 
@@ -84,7 +92,11 @@ export class ChunkReader {
     const { source, key } = this;
     const { encoder, columns, sqlName } = source;
     const list = columns.map((name) => pg.escapeIdentifier(name)).join(', ');
-    const sql = `COPY (SELECT ${list} ${fromClause(source)} ${clauses}) TO STDOUT`;
+    // A parent and its children can repeat a key.
+    const rows = this.readsChildren
+      ? `DISTINCT ON (${this.keyList}) ${list} FROM ${sqlName}`
+      : `${list} ${fromClause(source)}`;
+    const sql = `COPY (SELECT ${rows} ${clauses}) TO STDOUT`;
     const parser = new CopyParser(columns.length);
     let isWhole = true;
     try {

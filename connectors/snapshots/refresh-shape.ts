@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { requireSchema } from '../../schema/registry.ts';
 import { Catalog } from '../catalog/catalog.ts';
 import type { Drift } from '../catalog/drift.ts';
+import { inheritanceProblem, warningOf } from '../catalog/inheritance.ts';
 import { hasLabels, hasLostLabels } from '../catalog/labels.ts';
+import { Publication } from '../catalog/publication.ts';
 import { restartError } from '../catalog/restart-error.ts';
 import { isSameTable, shapeOf } from '../catalog/shape.ts';
 import { beginWithLock } from '../catalog/table-lock.ts';
@@ -46,6 +48,9 @@ async function adoptAtBarrier(
     throw restartError(`${sqlName} has been replaced or unpublished`);
   const source = await catalog.describe(config);
   if (source.keyNames.join() !== keyNames.join()) throw restartError(`the key of ${sqlName} has been renamed`);
+  if (source.sendsGenerated && !(await new Publication(database, publication).sendsGenerated()))
+    throw restartError(`the generated columns of ${sqlName} have been unpublished`);
+  const inheritance = table.source.children.length === 0 && inheritanceProblem(source);
   let drift = await catalog.findDrift(registry, draft.table(table.topic).shape, facts, source);
   let isAdopted = false;
   const { done } = await barriers.insert(database, signal, async () => {
@@ -62,6 +67,7 @@ async function adoptAtBarrier(
     table.adoptSource(source);
     draft.adoptShape(table.topic, { ...ids, key: source.encoder.key, shape }, drift?.unknown);
     if (drift) logger(`${sqlName} ${drift.reason}, and is copied again`);
+    if (inheritance) logger(`warning: ${warningOf(inheritance)}`);
     isAdopted = true;
     await afterwards?.();
   });

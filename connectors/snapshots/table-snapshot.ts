@@ -57,7 +57,7 @@ export class TableSnapshot {
       (note) => this.report(note),
       (visibility) => this.window.advance(visibility),
     );
-    await this.readChunks(new ChunkReader(database, table.source));
+    await this.readChunks(new ChunkReader(database, table.source, 'streamed'));
     table.listen(undefined);
     if (this.isCurrent && this.cut.copy) await this.finish();
     if (this.snapshotId) dependencies.setNote(undefined);

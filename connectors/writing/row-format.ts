@@ -52,8 +52,12 @@ export class RowFormat {
     const isKeyOrRow = identity.length === keyNames.length || identity.length === columns.length;
     if (!isKeyOrRow || !keyNames.every((name) => identity.includes(name))) return undefined;
     const isCaptured = await columnFilter(dependencies, source, shape);
-    const captured = (await streamedColumns(catalog, source.oid, seen)).filter(({ name }) => isCaptured(name));
-    const encoder = new RowEncoder(config.name, captured, keyNames);
+    const streamed = await streamedColumns(catalog, source.oid, seen);
+    // If one table asks for a generated column, Postgres sends those of every table.
+    const captured = streamed.filter(({ name, isGenerated }) =>
+      isGenerated ? source.columns.includes(name) : isCaptured(name),
+    );
+    const encoder = new RowEncoder(config.name, captured, keyNames, source.generatedLeftOut);
     return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), captured, registry);
   }
 

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { KeyPart } from '../../coordination/cuts.ts';
 import { beyondEnd, positionsOf } from '../../log/offsets.ts';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
-import { formatSchema, formatType } from '../../schema/types.ts';
+import { formatType } from '../../schema/types.ts';
 import type { CaptureCut, CapturedTable } from '../capture-cut.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { type CatalogFacts, isSameTable, shapeOf } from '../catalog/shape.ts';
@@ -55,9 +55,8 @@ export async function startingTableCut(
 /** The stored schema of an unaltered table may say less about its types, as those of the first release do. */
 async function withPresentTypes(registry: Registry, table: CapturedTable, source: SourceTable): Promise<CapturedTable> {
   const { config, encoder } = source;
-  const { type: stored } = await requireSchema(registry, table.schemaId, config.topic);
-  const { type: present } = encoder.schema;
-  if (formatType(stored) !== formatType(present) || formatSchema(stored) === formatSchema(present)) return table;
+  const stored = await requireSchema(registry, table.schemaId, config.topic);
+  if (formatType(stored.type) !== formatType(encoder.schema.type) || stored.text === encoder.schema.text) return table;
   const ids = await registerSchemas(registry, config, encoder.schema);
   return { ...table, ...ids, shape: { ...table.shape, schemaId: ids.schemaId } };
 }

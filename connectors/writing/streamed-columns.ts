@@ -10,6 +10,7 @@ import type { Relation } from '../protocol/pgoutput.ts';
 
 export interface StreamedColumn extends Column {
   readonly postgres: PostgresType;
+  readonly isGenerated: boolean;
   /** Whether its rows can have a label that the enum lacks at present. */
   readonly hasFormerLabels: boolean;
 }
@@ -30,7 +31,7 @@ export async function streamedColumns(
 ): Promise<StreamedColumn[]> {
   const { types, uses } = await catalog.typesOf(tableOid, seen.relation.columns);
   return uses.map((use, cell) => {
-    const { name } = use;
+    const { name, isGenerated } = use;
     const former = fieldTypeOf(seen.record, avroName(name));
     const exists = types.has(use);
     let postgres = exists ? types.describe(use) : droppedType(catalog.announcedType(use.typeOid), former);
@@ -44,7 +45,7 @@ export async function streamedColumns(
       postgres = withLabels(postgres, labels);
     }
     const type = encodingOf(postgres, exists ? types.delimiterOf(use) : undefined);
-    return { name, cell, type, postgres, hasFormerLabels };
+    return { name, cell, type, postgres, isGenerated, hasFormerLabels };
   });
 }
 

@@ -149,7 +149,10 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   );
 
   test('a child with no key is not published along with its parent', async () => {
-    const project = await capture(`${BIG_TABLE}; CREATE TABLE child () INHERITS (users); INSERT INTO child VALUES (2)`);
+    const project = await capture(
+      `${BIG_TABLE}; CREATE TABLE child () INHERITS (users); INSERT INTO child VALUES (2)`,
+      { users: { from: 'ONLY users' } },
+    );
     await project.catchUp();
     await project.sql('UPDATE users SET v = 5');
     await project.catchUp();

@@ -12,6 +12,7 @@ const ODD_SETTINGS = [
   "IntervalStyle = 'sql_standard'",
   "client_encoding = 'LATIN1'",
   'standard_conforming_strings = off',
+  'quote_all_identifiers = on',
 ];
 
 /** Captures the first rows by snapshot and the others by stream, under the least convenient settings. */
@@ -70,6 +71,9 @@ const EXAMPLES = {
   boxes: ['box[]', "'{(1,1),(0,0);(2,2),(1,1)}'", ['(1,1),(0,0)', '(2,2),(1,1)']],
   during: ['tstzrange', "'[2024-01-01 02:00+02,)'", '["2024-01-01 00:00:00+00",)'],
   pair: ['pair', "(1, 'x y')", '(1,"x y")'],
+  cash: ['money', '-1234.5', '-$1,234.50'],
+  relation: ['regclass', "'pg_class'", 'pg_class'],
+  spans: ['interval[]', "ARRAY['-1 year 2 days -0.000001 seconds']::interval[]", ['P-1Y2DT-0.000001S']],
   address: ['inet', "'192.0.2.1/24'", '192.0.2.1/24'],
 };
 
@@ -95,7 +99,7 @@ function generatedTypes(random) {
     `-${two(12, 1)}-${two(28, 1)}`;
   const era = (text) => (Number.parseInt(text, 10) < 4700 && !random(4) ? `${text} BC` : text);
   const instant = (zone) =>
-    orEdge(['infinity', '-infinity', '1970-01-01', '4713-01-01 BC', '294246-12-31'], () =>
+    orEdge(['infinity', '-infinity', '1970-01-01', '4714-11-24 BC', '294247-01-10 04:00:54.775806'], () =>
       era(`${day(294_000)} ${two(24)}:${two(60)}:${two(60)}.${random(10 ** random(7))}${zone()}`),
     );
   const readInstant = (sent) => {
@@ -147,7 +151,7 @@ function generatedTypes(random) {
           .join(''),
       (sent) => sent.toString(),
     ],
-    date: [orEdge(['infinity', '-infinity', '5874897-12-31'], () => era(day(5_000_000))), readDate],
+    date: [orEdge(['infinity', '-infinity', '4714-11-24 BC', '5874897-12-31'], () => era(day(5_000_000))), readDate],
     timestamp: [instant(() => ''), readInstant],
     timestamptz: [instant(() => `${pick('+-')}${two(14)}:${two(60)}`), readInstant],
   };

@@ -45,7 +45,14 @@ const QUERIES = [
     'describe a table',
     '"isKeyIdentity"',
     (_, { values: [from] }) => [
-      { ...TABLES[nameIn(from)], sqlName: `public.${nameIn(from)}`, kind: 'r', persistence: 'p', identity: 'd' },
+      {
+        ...TABLES[nameIn(from)],
+        sqlName: `public.${nameIn(from)}`,
+        kind: 'r',
+        persistence: 'p',
+        identity: 'd',
+        children: [],
+      },
     ],
   ],
   [

@@ -66,7 +66,7 @@ test('a parent of INHERITS children is refused by name, or warned of if it is ca
   await expect.poll(() => project.lines).toContainEqual(warning);
   stop.abort();
   await running;
-  expect(await project.json('check')).toMatchObject({ ok: true, warnings: expect.arrayContaining([warning]) });
+  expect(await project.json('check')).toMatchObject({ ok: true, findings: [{ warning }] });
   expect(await project.use((evert) => evert.audit())).toMatchObject({ ok: false, checks: [{ differing: 2 }] });
 
   project.configure({ connectors: connector({ users: { partitions: 4, from: 'ONLY users' } }) });
@@ -121,7 +121,8 @@ test('columns in any script go by their own names in init, exclude and messages'
   rmSync(project.configFile);
   await project.json('init');
   expect(readFileSync(project.configFile, 'utf8')).toContain('имя: text');
-  expect(await project.json('check')).toMatchObject({ ok: true });
+  await project.catchUp();
+  expect(await project.json('search', 'users', 'ада')).toMatchObject({ hits: [{ id: '1' }] });
 });
 
 test('a key that is too late for Avro is named', async () => {

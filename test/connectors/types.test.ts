@@ -32,7 +32,7 @@ const CHANGES = { partitions: 1, changes: 'edits' };
 const level = (...labels) => ({ name: 'level', kind: 'enum', labels });
 const LEVEL = level('low', 'mid', 'high');
 const ICU = { name: 'en-x-icu', ordersByCodePoint: false, isDeterministic: true };
-const TYPES = `CREATE TYPE level AS ENUM ('low', 'high'); ALTER TYPE level ADD VALUE 'mid' BEFORE 'high';
+const TYPES = `BEGIN; CREATE TYPE level AS ENUM ('low', 'high'); ALTER TYPE level ADD VALUE 'mid' BEFORE 'high'; COMMIT;
   CREATE TYPE levels AS RANGE (subtype = level); CREATE EXTENSION citext; CREATE TYPE pair AS (a int, b int);
   CREATE DOMAIN price AS numeric(8,2); CREATE DOMAIN cost AS price; CREATE DOMAIN word AS varchar(9) COLLATE "en-x-icu";
   CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`;
@@ -118,6 +118,13 @@ describe('when a type changes while the connector is behind', () => {
     expect([types, changeTypes(), ...written]).toMatchObject([expected, expected, { n: PRICE }, expected]);
     expect(newSpans).toEqual([]);
     expect(await project.read('users')).toHaveLength(3);
+  });
+
+  test('a stored schema that says less than the catalog is replaced at the start, with no snapshot', async () => {
+    // The name of a type is no part of the table's fingerprint.
+    const { project, types, changeTypes, newSpans } = await after(['ALTER TYPE level RENAME TO grade']);
+    expect([types.l.name, changeTypes().l.name, newSpans]).toEqual(['grade', 'grade', []]);
+    expect(await project.read('users')).toHaveLength(1);
   });
 
   test('a renamed label keeps its rank in the events that have it, and leaves the topic', async () => {

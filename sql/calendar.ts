@@ -7,6 +7,9 @@ import { DAY_MICROS } from './time-units.ts';
 const CYCLE_DAYS = 146_097;
 export const CYCLE_MICROS = BigInt(CYCLE_DAYS) * DAY_MICROS;
 
+export const MONTH_NAMES =
+  'January February March April May June July August September October November December'.split(' ');
+
 export interface CivilTime {
   /** The year before 1 is 0 here, and 1 BC to Postgres. */
   readonly year: number;

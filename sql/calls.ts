@@ -29,6 +29,13 @@ const LIKE_SIGNS: ReadonlyMap<string, string> = new Map([
   ['~~*', 'ilike'],
 ]);
 
+const COSTLY_CALLS = /^(!?~|regexp_|similar to$|@>$|<@$|\?[|&]$|#>>?$|array_to_string$)/;
+
+/** Whether the time of a call can grow faster than the length of its arguments. */
+export function isCostly(name: string, args: readonly Compiled[]): boolean {
+  return COSTLY_CALLS.test(name) || (name === 'substring' && args.length === 2 && isString(typeOf(args[1]!)));
+}
+
 export function functionNames(): string[] {
   return [...new Set([...FUNCTIONS.keys(), ...LOGIC.keys(), ...GENERICS.map(([name]) => name)])];
 }

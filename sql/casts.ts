@@ -1,6 +1,7 @@
 // Casts of expressions, both those that are written and those that an operator needs.
 import type { Decimal } from '../schema/decimal.ts';
 import { fail, Incomputable } from '../schema/incomputable.ts';
+import type { RecordType } from '../schema/types.ts';
 import { badSql, unsupported } from './tree.ts';
 import { BASIC_TYPES } from './types/basic.ts';
 import { typeForCast, typeOf } from './types/catalog.ts';
@@ -10,8 +11,8 @@ import { type Compiled, type DataType, evaluateWithoutRecord, type SqlType, type
 
 export { widensTo } from './types/common.ts';
 
-export function typeNamed(name: string): DataType {
-  const type = typeForCast(name);
+export function typeNamed(name: string, record?: RecordType): DataType {
+  const type = typeForCast(name, record);
   if (type) return type;
   throw unsupported(`a cast to the type ${name}`, 'A quoted value needs no cast. docs/types.md lists the types.');
 }

@@ -178,10 +178,3 @@ export const FUNCTIONS: ReadonlyMap<string, readonly Overload[]> = merged([
   REGEX_FUNCTIONS,
   JSON_FUNCTIONS,
 ]);
-
-/** The time that these take can grow faster than the length of their arguments, so a server must not run them freely. */
-export const COSTLY_FUNCTIONS: readonly string[] = [
-  ...['like', 'ilike', '~~', '~~*', '!~~', '!~~*', 'replace', 'position', 'strpos', 'split_part'],
-  ...['@>', '<@', '?|', '?&', '#>', '#>>', 'array_to_string'],
-  ...Object.keys(REGEX_FUNCTIONS),
-];

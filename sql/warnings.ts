@@ -27,8 +27,13 @@ const SORTED_AS_TEXT = ['text', 'varchar', 'name', 'macaddr', 'macaddr8', 'bit',
 /** Postgres has versions of these for citext that ignore case. */
 const CASELESS_FUNCTIONS = ['replace', 'split_part', 'strpos', 'regexp_replace'];
 
+/** These accept text, but the first release did not have them, so it wrote no output with them. */
+const LATER_FUNCTIONS = /^!?~|^(regexp_|jsonb?_)|^(similar to|array|to_jsonb|to_char|timezone)$| (any|all)$/;
+const SHOWING_DIGITS = ['||', 'concat', 'the cast to text', 'the cast to numeric'];
+const BUILD_AGAIN = 'so outputs that it wrote may be wrong and should be built again';
+
 function rebuildWarning(what: string, { name }: DataType): SqlWarning {
-  const message = `the first release computed ${what} on the text of ${name}, so outputs that it wrote may be wrong and should be built again`;
+  const message = `the first release computed ${what} on the text of ${name}, ${BUILD_AGAIN}`;
   return { kind: 'rebuild', message };
 }
 
@@ -93,8 +98,22 @@ function changesOf(name: string, operand: Compiled, args: readonly Compiled[]): 
   if (name === '||' && type.name === 'jsonb')
     return args.every((arg) => ['jsonb', 'unknown'].includes(typeOf(arg).name)) ? [rebuildWarning(name, type)] : [];
   if (name === 'like') return type.name === 'citext' ? [rebuildWarning(name, type)] : [];
-  const keepsText = ['ilike', 'concat', 'is null', 'case', 'coalesce'].includes(name);
+  const isChosenAsText = CHOICES.includes(name) && args.some((arg) => typeOf(arg).name === 'text');
+  const keepsText = !isChosenAsText && ['ilike', 'concat', 'is null', 'case', 'coalesce'].includes(name);
   return type.toText && !keepsText ? [rebuildWarning(name, type)] : [];
+}
+
+/** Gives the warnings for results that have nothing to do with the text of a captured value. */
+function otherChanges(name: string, args: readonly Compiled[]): SqlWarning[] {
+  const types = args.map((arg) => typeOf(arg).name);
+  const changed = (how: string): SqlWarning[] => [
+    { kind: 'rebuild', message: `the first release ${how}, ${BUILD_AGAIN}` },
+  ];
+  const staysReal = ['+', '-', '*', '/'].includes(name) && types.join() === 'real,real';
+  if (staysReal || (types.includes('real') && SHOWING_DIGITS.includes(name)))
+    return changed(`computed ${name} of a real in double precision`);
+  const start = name === 'substring' && types.length === 2 && types[1] === 'unknown' && evaluateWithoutRecord(args[1]!);
+  return /^\s*[+-]?\d+\s*$/.test(String(start)) ? changed('took the quoted pattern of substring for a position') : [];
 }
 
 /** Builds a call or a cast by the types of its arguments, or else by their text if only that is accepted. */
@@ -105,6 +124,7 @@ export function buildWithWarnings(
   warn: Warn | undefined,
 ): Compiled {
   const captured = args.filter((arg) => arg.isCapturedAsText);
+  for (const warning of otherChanges(name, args)) warn?.(warning);
   if (captured.length === 0) return build(args);
   const typed = attempt(() => build(args));
   const onText = attempt(() => build(args.map(asCapturedText)));
@@ -115,7 +135,7 @@ export function buildWithWarnings(
     return onText;
   }
   const warnings = captured.flatMap((operand) => changesOf(name, operand, args));
-  const wasAccepted = !(onText instanceof EvertError);
+  const wasAccepted = !(onText instanceof EvertError) && !LATER_FUNCTIONS.test(name);
   for (const warning of new Map(warnings.map((each) => [each.message, each])).values())
     if (wasAccepted || warning.kind !== 'rebuild') warn?.(warning);
   return wasAccepted && onText.type === 'text' && CHOICES.includes(name) ? { ...typed, isCapturedAsText: true } : typed;

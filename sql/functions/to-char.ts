@@ -1,7 +1,7 @@
 // `to_char` for times and for numbers, in English and with the separators of the locale C.
 import type { Decimal } from '../../schema/decimal.ts';
 import { fail } from '../../schema/incomputable.ts';
-import { type CivilTime, civilTime, dayOfYear, isoWeek, isoWeekday } from '../calendar.ts';
+import { type CivilTime, civilTime, dayOfYear, isoWeek, isoWeekday, MONTH_NAMES } from '../calendar.ts';
 import { unsupported } from '../tree.ts';
 import { isInfiniteTime } from '../types/times.ts';
 import { argumentReader, type Overloads, overload } from './overload.ts';
@@ -10,7 +10,6 @@ interface Shown extends CivilTime {
   readonly zone: 'UTC' | '';
 }
 
-const MONTHS = 'January February March April May June July August September October November December'.split(' ');
 const WEEKDAYS = 'Monday Tuesday Wednesday Thursday Friday Saturday Sunday'.split(' ');
 const NAME_WIDTH = 9;
 
@@ -55,8 +54,8 @@ const era = ({ year }: Shown): string => (year > 0 ? 'AD' : 'BC');
 
 /** These are printed in the letter case of their pattern. */
 const WORDS: Readonly<Record<string, (time: Shown, isTrimmed: boolean) => string>> = {
-  MONTH: ({ month }, isTrimmed) => MONTHS[month - 1]!.padEnd(isTrimmed ? 0 : NAME_WIDTH),
-  MON: ({ month }) => MONTHS[month - 1]!.slice(0, 3),
+  MONTH: ({ month }, isTrimmed) => MONTH_NAMES[month - 1]!.padEnd(isTrimmed ? 0 : NAME_WIDTH),
+  MON: ({ month }) => MONTH_NAMES[month - 1]!.slice(0, 3),
   DAY: (time, isTrimmed) => WEEKDAYS[isoWeekday(time) - 1]!.padEnd(isTrimmed ? 0 : NAME_WIDTH),
   DY: (time) => WEEKDAYS[isoWeekday(time) - 1]!.slice(0, 3),
   AM: half,

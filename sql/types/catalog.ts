@@ -10,6 +10,7 @@ import { heldAsText, type TextRules } from './held-as-text.ts';
 import { INTERVAL_RULES } from './interval.ts';
 import { JSON_RULES } from './jsonb.ts';
 import { NUMBER_RULES } from './numbers.ts';
+import { RANGE_ELEMENTS, rangeRules } from './ranges.ts';
 import { CITEXT_RULES, enumRules, LTREE_RULES, STRING_RULES } from './strings.ts';
 import { CLOCK_RULES } from './times.ts';
 
@@ -44,9 +45,10 @@ const EXTENSION_RULES: ReadonlyMap<string, TextRules> = new Map([
   ['ltree', LTREE_RULES],
 ]);
 
-function rulesOf({ name, kind, labels }: PostgresType): TextRules | undefined {
+function rulesOf({ name, kind, labels, element }: PostgresType): TextRules | undefined {
   if (kind === undefined) return BUILT_IN_RULES.get(name);
   if (kind === 'enum') return labels && enumRules(labels);
+  if (kind === 'range' || kind === 'multirange') return element && rangeRules(name, kind, typeOfPostgres(element));
   return kind === 'extension' ? EXTENSION_RULES.get(name) : undefined;
 }
 
@@ -103,15 +105,29 @@ export function arrayOf(given: DataType, branches: readonly AvroType[] = []): Da
   return arrayType({ name: `_${postgres.name}`, kind: 'array', element: postgres }, element, branches);
 }
 
-/** Gives the type that a cast names, or undefined. */
-export function typeForCast(name: string): DataType | undefined {
+/** Finds an enum, or a range of the user's own, that a field of the type has or holds. */
+function ownTypeIn(type: AvroType, name: string): PostgresType | undefined {
+  const own = [type.postgres, type.postgres?.element].find((each) => each?.name === name && each.kind !== undefined);
+  if (own && rulesOf(own)) return own;
+  const parts = type.type === 'record' ? type.fields.map((field) => field.type) : [];
+  if (type.type === 'union') parts.push(...type.branches);
+  return parts.map((part) => ownTypeIn(part, name)).find(Boolean);
+}
+
+/** Gives the type that a cast names, or undefined. A user's own type is known only from a field of the `record`. */
+export function typeForCast(name: string, record?: AvroType): DataType | undefined {
   if (name === 'text') return BASIC_TYPES.text;
   if (name.endsWith('[]')) {
-    const element = typeForCast(name.slice(0, -2));
+    const element = typeForCast(name.slice(0, -2), record);
     return element && arrayOf(element);
   }
   if (EXTENSION_RULES.has(name)) return typeOfPostgres({ name, kind: 'extension' });
-  return COMPUTED_TYPES.has(name) || BUILT_IN_RULES.has(name) ? typeOfPostgres({ name }) : undefined;
+  if (COMPUTED_TYPES.has(name) || BUILT_IN_RULES.has(name)) return typeOfPostgres({ name });
+  const [, prefix = '', multi] = /^(\w+?)(multi)?range$/.exec(name) ?? [];
+  const element = RANGE_ELEMENTS.get(prefix);
+  if (element) return typeOfPostgres({ name, kind: multi ? 'multirange' : 'range', element: { name: element } });
+  const own = record && ownTypeIn(record, name);
+  return own && typeOfPostgres(own);
 }
 
 /** `doing` is a word such as "sorting", for the refusal of a type that has no order. */

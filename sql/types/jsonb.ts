@@ -79,7 +79,9 @@ export const JSON_RULES: Readonly<Record<string, TextRules>> = {
   jsonb: {
     parse: (text) => {
       const value = parseJsonb(text);
-      return value === undefined ? undefined : jsonbText(value);
+      const printed = value === undefined ? undefined : jsonbText(value);
+      // A jsonb cannot hold a NUL, or half of a surrogate pair. JSON.stringify writes both as escapes.
+      return /\\u(0000|d[89a-f])/.test(printed?.replaceAll('\\\\', '') ?? '') ? undefined : printed;
     },
     order: orderByBytes(jsonbBytes, false),
   },

@@ -1,4 +1,5 @@
 // Dates, timestamps and times of day, as Postgres reads and prints them in a session whose time zone is UTC.
+import { EvertError } from '../../base/errors.ts';
 import { fail } from '../../schema/incomputable.ts';
 import {
   floorDivide,
@@ -11,6 +12,8 @@ import {
   parseTimestamp,
 } from '../../schema/instants.ts';
 import { orderedBytes } from '../../schema/keys/ordered-bytes.ts';
+import { MONTH_NAMES } from '../calendar.ts';
+import { type LocalClock, localClock } from '../local-time.ts';
 import { DAY_MICROS } from '../time-units.ts';
 import { orderByBytes, type TextRules } from './held-as-text.ts';
 
@@ -70,9 +73,33 @@ export function timestampText(micros: bigint, zone: '' | '+00'): string {
   return isInfiniteTime(micros) ? dateText(days) : dateText(days, ` ${clockText(micros - days * DAY_MICROS)}${zone}`);
 }
 
+/** Respells a date that starts as "March 1, 2026" or "1 Mar 2026" does. */
+function withMonthAsNumber(text: string): string {
+  const [whole, before, name = '', after, year] =
+    /^(?:(\d\d?)[ -])?([a-z]{3,9})[ -](?:(\d\d?),? )?(\d{4})\b/i.exec(text) ?? [];
+  const month = MONTH_NAMES.findIndex((each) =>
+    [each, each.slice(0, 3)].some((form) => form.toLowerCase() === name.toLowerCase()),
+  );
+  return whole && month >= 0 && !before !== !after
+    ? `${year}-${month + 1}-${before ?? after}${text.slice(whole.length)}`
+    : text;
+}
+
+const clocks = new Map<string, LocalClock>();
+
+function clockIfAny(zone: string): LocalClock | undefined {
+  const key = zone.toLowerCase();
+  try {
+    if (!clocks.has(key)) clocks.set(key, localClock(zone));
+  } catch (error) {
+    if (!(error instanceof EvertError)) throw error;
+  }
+  return clocks.get(key);
+}
+
 /** Respells what Postgres reads and ISO 8601 does not have. */
 function asIso(text: string): string {
-  const trimmed = text.trim();
+  const trimmed = withMonthAsNumber(text.trim());
   if (/^epoch$/i.test(trimmed)) return '1970-01-01';
   const [, year, rest] = /^(\d{4})(-.*?) ?BC$/i.exec(trimmed) ?? [];
   if (year === undefined) return trimmed;
@@ -81,6 +108,12 @@ function asIso(text: string): string {
 
 /** As in Postgres, a type with no zone ignores the zone of a text. */
 export function parseTime(text: string, hasZone: boolean): bigint | undefined {
+  const [, local, zone] = (text.includes('/') && /^([^/]*\d) ([a-z]+\/[\w/+-]+)$/i.exec(text.trim())) || [];
+  if (local && zone) {
+    const clock = clockIfAny(zone);
+    const micros = clock && parseTime(local, false);
+    return hasZone && micros !== undefined ? clock!.toInstant(micros) : micros;
+  }
   const iso = hasZone ? asIso(text) : asIso(text).replace(/(:\d\d(?:\.\d+)?) ?[+-]\d\d:?(\d\d)?$/, '$1');
   const readings = [true, false].map((local) => parseTimestamp(iso, { digits: 6, local }));
   const micros = readings.find((reading) => typeof reading === 'bigint');

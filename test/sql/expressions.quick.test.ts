@@ -52,6 +52,10 @@ test.each(['lower(t, t)', 'born * born', 'upper(ARRAY[t])'])('%s is refused with
   expect(text).not.toContain('cast');
 });
 
+test.each(["'a' ~ 'a'", "substring('a' from 'a')", "'[]'::jsonb @> '[]'"])("a query's constant cannot be %s", (sql) => {
+  expect(errorTextOf(() => compile(parseExpression(sql), undefined))).toContain('of values alone is not supported');
+});
+
 test('a pattern that takes a backtracking engine for ever is matched', () => {
   const { evaluate } = compile(parseExpression(`'${'a'.repeat(5000)}!' ~ '^(a+)+$'`), layout);
   expect(evaluate(undefined)).toBe(false);

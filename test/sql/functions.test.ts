@@ -122,7 +122,7 @@ test("the operators of json and jsonb give Postgres's types, values and failures
     attrs - '{}'::text[]; attrs['b']['aa'][1]; attrs[0]; attrs[word]; jsonb_typeof(attrs); json_typeof(raw); jsonb_array_length(attrs);
     json_array_length(raw); jsonb_extract_path(attrs, '0', word); jsonb_extract_path_text(attrs, 'b');
     json_extract_path_text(raw, 'b', 'aa'); attrs::int; attrs::smallint; attrs::numeric; attrs::float8; attrs::boolean; raw::jsonb;
-    (attrs ->> 'b')::numeric; word::jsonb; to_jsonb(price); to_jsonb(wide); to_jsonb(single); to_jsonb(valid_to); to_jsonb(wall);
+    (attrs ->> 'b')::numeric; word::jsonb; ('"\\u000' || abs(n) || '"')::jsonb; to_jsonb(price); to_jsonb(wide); to_jsonb(single); to_jsonb(valid_to); to_jsonb(wall);
     to_jsonb(born); to_jsonb(span); to_jsonb(sku); to_jsonb(flag); to_jsonb(counts); to_jsonb(tags); to_jsonb(raw); to_jsonb(blob);
     to_jsonb(cash); to_jsonb(level); jsonb_build_object('bb', n, word, attrs); jsonb_build_array(n, 'x', NULL, prices)`));
 

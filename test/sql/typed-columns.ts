@@ -4,6 +4,7 @@ import { parseArray } from '../../sql/types/arrays.ts';
 
 const text = (name, more = {}) => ({ type: 'string', postgres: { name, ...more } });
 const extension = (name) => text(name, { kind: 'extension' });
+const rangeOf = (name, element, kind = 'range') => text(name, { kind, element: { name: element } });
 const instant = (type, logicalType) => ({ type, logicalType });
 
 function arrayOf(items, element) {
@@ -19,6 +20,7 @@ function arrayOf(items, element) {
 const WORDS = ['', 'AB12', 'AB12 ', 'ab12', 'AB12\t', 'Ann@X.org', 'ann@x.org', 'a\x01', '\uffee', '😀'];
 const FLOATS = ['0', '-0', '0.1', '1.5', '-2', '1e6', '123456', '16777216', '1e-5', 'NaN', 'inf', '-Infinity'];
 const TIMES = ['infinity', '-infinity', 'epoch', '2026-03-01', '2026-03-01 00:00:00.25+02', '0044-03-15 12:00 BC'];
+const SPELLED_TIMES = ['March 1, 2026', '1 mar 2026 09:30', '01-Mar-2026', '2026-03-29 02:30 Europe/Oslo'];
 const CLOCKS = ['0:00', '24:00:00', '9:30 pm', '12:00:00.5', '12:00+02', '10:00+00', '10:00-03:30'];
 
 /** Each entry has the type in SQL, the type in Avro, and texts for Postgres's input function. */
@@ -43,7 +45,7 @@ export const TYPED_COLUMNS = {
   blob: ['bytea', { type: 'bytes' }, ['', '\\x00', '\\x00FF', 'a\\\\b\\001', 'é']],
   born: ['date', instant('int', 'date'), [...TIMES, '0001-01-01 BC', '5874897-12-31', '4714-11-24 BC']],
   wall: ['timestamp', instant('long', 'local-timestamp-micros'), [...TIMES, '294246-01-01 10:00']],
-  valid_to: ['timestamptz', instant('long', 'timestamp-micros'), TIMES],
+  valid_to: ['timestamptz', instant('long', 'timestamp-micros'), [...TIMES, ...SPELLED_TIMES]],
   clock: ['time', text('time'), CLOCKS],
   zoned: ['timetz', text('timetz'), CLOCKS],
   span: [
@@ -88,6 +90,27 @@ export const TYPED_COLUMNS = {
   ],
   tags: ['text[]', arrayOf(text('text'), 'text'), ['{""}', '{a b ,"NULL",null}', '{"a\\"b","{",c}']],
   prices: ['numeric[]', arrayOf(text('numeric'), 'numeric'), ['{1.5,2}', '{1.50,2}', '{NaN}']],
+  seats: [
+    'int4range',
+    rangeOf('int4range', 'int4'),
+    ['empty', '(1,2)', '[1,9]', '(0,10)', '[1,)', '(,5]', '[,]', '[10,11)'],
+  ],
+  band: [
+    'numrange',
+    rangeOf('numrange', 'numeric'),
+    ['[1,1]', '[1,1)', '[1.0,2)', '["1",2.00)', '(1,2]', '[1,2]', '(1,NaN)'],
+  ],
+  stay: ['daterange', rangeOf('daterange', 'date'), ['[2026-03-01,infinity]', '(2026-02-28,)', '(-infinity,epoch]']],
+  during: [
+    'tstzrange',
+    rangeOf('tstzrange', 'timestamptz'),
+    ['[2026-03-01 01:00+01,)', '["2026-03-01",infinity)', ' EMPTY '],
+  ],
+  bands: [
+    'nummultirange',
+    rangeOf('nummultirange', 'numeric', 'multirange'),
+    ['{}', '{empty}', '{[2,3), [1,2)}', '{[1,3)}', '{(2,3),[1,2)}', '{[1,2)}', '{[1,9],[2,3],(,0)}'],
+  ],
   spot: ['point', text('point'), ['(1,2)']],
 };
 

@@ -67,7 +67,8 @@ const EXPRESSIONS = `price > '9.99'; price + price; price * whole; price / price
   plain::char(3) = varying::varchar(3); email = 'ANN@x.org'; email LIKE 'ANN%'; nullif(email, 'AB12'); email = varying;
   valid_to::date; valid_to > born; born::timestamp; born - born; valid_to + interval '1 day'; date_trunc('day', wall);
   extract(year from valid_to); extract(dow from valid_to); span > '25 hours'; span = interval '1 day'; clock < '10:00';
-  attrs = '{"b": 1.00}'; host::text; cash::numeric; object = 5; counts > '{9}'; counts; tags; prices = '{1.5,2}'; blob`;
+  attrs = '{"b": 1.00}'; host::text; cash::numeric; object = 5; counts > '{9}'; counts; tags; prices = '{1.5,2}'; blob;
+  level > 'low'::level; (level::text || plain)::level; level = ANY('{low}'::level[]); seats = '[1,10)'; band < '[1,2]'::numrange; plain::int4range`;
 
 test("expressions over captured columns give Postgres's values", async () => {
   const random = seeded(16);
@@ -112,6 +113,13 @@ test('what the first release computed on the text still compiles, with a warning
     "price > '9.99'": ['rebuild'],
     "level <= 'medium'": ['rebuild'],
     "sku = 'AB12'": ['rebuild'],
+    "attrs || '{}'": ['rebuild'],
+    'coalesce(sku, plain)': ['rebuild'],
+    'single * single': ['rebuild'],
+    'single::text': ['rebuild'],
+    "substring(plain, '2')": ['rebuild'],
+    "sku ~ 'a'": [],
+    "attrs ->> 'a' = 'b'": [],
     "city < 'M'": ['collation'],
     "city = 'M'": [],
     "level = 'low'": [],

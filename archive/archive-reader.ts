@@ -3,7 +3,7 @@ import { assertFormat, EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { ArchiveConfig } from '../config/config.ts';
 import { Schema } from '../schema/schema.ts';
-import { readContainer } from './container.ts';
+import { readContainer } from '../schema/container.ts';
 import { envelopeReader, eventSchemaIn, type StoredEnvelope } from './envelope.ts';
 import {
   ARCHIVE_FORMAT,

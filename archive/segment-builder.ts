@@ -12,7 +12,7 @@ import { RecordLayout } from '../schema/layout.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
 import { jsonValueReader, type ValueReader, valueReader } from '../schema/value-reader.ts';
-import { ContainerWriter } from './container.ts';
+import { ContainerWriter } from '../schema/container.ts';
 import { envelopeSchema, writeEnvelope } from './envelope.ts';
 import { ARCHIVE_FORMAT, type FileEntry, numberText } from './manifests.ts';
 import { mapConcurrently } from './object-store.ts';

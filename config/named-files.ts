@@ -1,10 +1,11 @@
 // The files that a config names.
 
 import { resolve } from 'node:path';
-import { Schema } from '../schema/schema.ts';
+import type { Schema } from '../schema/schema.ts';
 import type { Pems } from './config.ts';
 import type { Place } from './place.ts';
 import { displayPath, readText, whyUnreadable } from './read-file.ts';
+import { parseSchemaFile } from './schema-file.ts';
 
 function readNamedFile(file: string, place: Place): string {
   const path = resolve(place.file.directory, file);
@@ -16,7 +17,7 @@ function readNamedFile(file: string, place: Place): string {
 }
 
 export function readSchema(file: string, place: Place): Schema {
-  return place.check(() => new Schema(readNamedFile(file, place)));
+  return parseSchemaFile(readNamedFile(file, place), displayPath(resolve(place.file.directory, file)));
 }
 
 export function readPems(files: Pems, place: Place): Pems {

@@ -20,7 +20,7 @@ function replayText({ stream, events, unreadable, gaps }: ReplayOutcome): string
 export function addRecordCommands(root: Command): void {
   root
     .command('produce')
-    .description('append JSON, JSON Lines or CSV to a stream')
+    .description('append JSON, JSON Lines, CSV or an Avro file to a stream')
     .argument('<stream>')
     .argument('[file]', 'standard input if left out', '-')
     .option('--csv', 'read CSV, whatever the name of the file')

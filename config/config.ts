@@ -7,8 +7,10 @@ import type { BrokerSettings } from '../log/log.ts';
 import type { StampRules } from '../schema/event-stamp.ts';
 import type { RegistryOptions } from '../schema/outside-registry.ts';
 import type { Schema } from '../schema/schema.ts';
+import type { DateOrder } from '../schema/spelled-times.ts';
 import type { Json, JsonObject } from '../schema/to-json.ts';
 import type { FieldPath } from '../schema/types.ts';
+import type { UnknownFields } from '../schema/unknown-fields.ts';
 import type { Format } from '../schema/value-reader.ts';
 import type { AggregateCall } from '../sql/aggregate-call.ts';
 import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
@@ -85,6 +87,13 @@ export interface ConnectorConfig extends Declared<'connector'> {
   readonly outboxes: readonly OutboxConfig[];
 }
 
+/** Decides how to read the dates and numbers of a stream's events that could be read in several ways. */
+export interface Locale {
+  readonly dateOrder?: DateOrder;
+  readonly decimalMark?: 'point' | 'comma';
+  readonly timeZone?: string;
+}
+
 export interface StreamConfig extends Declared<'stream'>, StampRules, Written {
   readonly format: Format;
   readonly topic: string;
@@ -95,6 +104,9 @@ export interface StreamConfig extends Declared<'stream'>, StampRules, Written {
   readonly key?: readonly FieldPath[];
   /** A partition with no event for this long holds no window open. */
   readonly idleMs: number;
+  readonly locale?: Locale;
+  /** Without a choice, JSON and CSV reject them, and an Avro file's are skipped, as Avro's rules say. */
+  readonly unknownFields?: UnknownFields;
 }
 
 export interface LookupConfig {

@@ -84,7 +84,7 @@ export class Ingest {
   async post({ stream, format, body, idempotencyKey }: PostedBatch): Promise<IngestOutcome> {
     const encoder = await this.producer.encoderFor(stream);
     const problems: Problem[] = [];
-    for await (const entries of readEvents(slicesOf(body), format, stream.schema.type)) {
+    for await (const entries of readEvents(slicesOf(body), format, stream)) {
       for (const entry of entries) {
         try {
           encodeEntry(encoder, entry, 'line ');

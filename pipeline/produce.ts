@@ -23,6 +23,11 @@ interface EventInput {
   readonly format: EventFormat;
 }
 
+function formatOfFile(path: string): EventFormat {
+  if (/\.avro(\.gz)?$/i.test(path)) return 'avro';
+  return /\.[ct]sv(\.gz)?$/i.test(path) ? 'csv' : 'json';
+}
+
 /** Appends events to streams. */
 export class Producer {
   private readonly appender: Appender;
@@ -40,11 +45,11 @@ export class Producer {
     return encoder.count;
   }
 
-  /** Checks the whole file first, so that a bad line stores nothing. The file's extension selects CSV and gzip. */
+  /** Checks the whole file first, so that a bad line stores nothing. The file's extension selects its format and gzip. */
   async file(name: string, path: string, signal?: AbortSignal, chosen?: EventFormat): Promise<number> {
     const stream = this.streamNamed(name);
     const source = displayPath(path);
-    const format = chosen ?? (/\.[ct]sv(\.gz)?$/i.test(path) ? 'csv' : 'json');
+    const format = chosen ?? formatOfFile(path);
     const open = (): EventInput => {
       const file = createReadStream(path, { highWaterMark: 2 ** 20, signal });
       // The last stream of a pipeline fails with the error of any.
@@ -113,7 +118,7 @@ export class Producer {
     afterChunk: () => Promise<void> | undefined,
   ): Promise<void> {
     const isReportDue = every(PROGRESS_EVERY_MS);
-    for await (const entries of readEvents(input, format, encoder.stream.schema.type)) {
+    for await (const entries of readEvents(input, format, encoder.stream)) {
       for (const entry of entries) encodeEntry(encoder, entry, `${source}:`);
       await afterChunk();
       if (isReportDue()) this.deployment.context.logger(source, `${formatCount(encoder.count)} events ${verb} so far`);

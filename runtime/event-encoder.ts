@@ -4,12 +4,16 @@ import type { StreamConfig } from '../config/config.ts';
 import type { Headers } from '../log/headers.ts';
 import { partitionFor } from '../log/partitioner.ts';
 import { RecordBatchBuilder } from '../log/record-batch-builder.ts';
-import { bodyOf, EVENT_BYTES_MAX, startFrame } from '../schema/frame.ts';
-import { jsonReader, MISMATCHES_MAX, Mismatch, mismatchFinder } from '../schema/from-json.ts';
+import { bodyOf, EVENT_BYTES_MAX, FRAME_BYTES, startFrame } from '../schema/frame.ts';
+import { eventReader, MISMATCHES_MAX, Mismatch, mismatchFinder } from '../schema/from-json.ts';
 import { timestampFormatOf } from '../schema/instants.ts';
 import { KeyReader, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
+import { UnknownField } from '../schema/mismatch.ts';
+import type { TimeLocale } from '../schema/spelled-times.ts';
 import { jsonWriter } from '../schema/to-json.ts';
+import { UNKNOWN_FIELDS_FIX, unknownFieldsHandler } from '../schema/unknown-fields.ts';
+import { zoneOffsets } from '../sql/time-zones.ts';
 
 type TimeFiller = (event: Record<string, unknown>, timeMs: number) => void;
 
@@ -23,12 +27,30 @@ function timeFiller({ schema, time }: StreamConfig): TimeFiller | undefined {
   };
 }
 
+function tooLarge(): Mismatch {
+  return new Mismatch(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
+}
+
+/** Names all the mismatches that were found, or else the one that stopped the event. */
+function refusal(found: readonly Mismatch[], first: Mismatch, place: string): EvertError {
+  const named = found.length > 0 ? found.slice(0, MISMATCHES_MAX) : [first];
+  const problems = named.map(
+    ({ path, message }) => `${path.length > 0 ? `field ${path.join('.')}` : 'the event'} ${message}`,
+  );
+  const more = found.length > MISMATCHES_MAX ? '; and more' : '';
+  const fixes = new Set(named.map(({ fix }) => fix));
+  if (named.some((one) => one instanceof UnknownField)) fixes.add(UNKNOWN_FIELDS_FIX);
+  return new EvertError('BAD_INPUT', `${place}: ${problems.join('; ')}${more}`, [...fixes].join(' '));
+}
+
 /** Checks events in JSON against a stream's schema, and gathers them as its records. */
 export class EventEncoder {
   readonly builder: RecordBatchBuilder;
   count = 0;
+  private readonly locale: TimeLocale;
+  private readonly handleUnknown: (json: unknown) => unknown;
   private readonly read: (json: unknown) => unknown;
-  private findMisfits: ((json: unknown) => Mismatch[]) | undefined;
+  private findMismatches: ((json: unknown) => Mismatch[]) | undefined;
   private readonly fillTime: TimeFiller | undefined;
   private readonly layout: RecordLayout;
   private readonly key: KeyReader | undefined;
@@ -42,9 +64,14 @@ export class EventEncoder {
     readonly stream: StreamConfig,
     private readonly schemaId: number,
   ) {
-    const { topic, partitions, schema, key } = stream;
+    const { topic, partitions, schema, key, locale, unknownFields } = stream;
     this.builder = new RecordBatchBuilder(topic, partitions);
-    this.read = jsonReader(schema.type);
+    this.locale = {
+      dateOrder: locale?.dateOrder,
+      offsetAt: locale?.timeZone ? zoneOffsets(locale.timeZone) : undefined,
+    };
+    this.handleUnknown = unknownFieldsHandler(schema.type, unknownFields);
+    this.read = eventReader(schema.type, this.locale);
     this.fillTime = timeFiller(stream);
     this.layout = new RecordLayout(schema.type);
     this.key =
@@ -57,18 +84,27 @@ export class EventEncoder {
   }
 
   add(json: unknown, place: () => string, timeMs = Date.now(), headers?: Headers): void {
-    const { value } = this;
+    let known: unknown;
     try {
-      const event = this.read(json) as Record<string, unknown>;
-      this.fillTime?.(event, timeMs);
-      this.stream.schema.encode(event, startFrame(value, this.schemaId));
-      if (value.length > EVENT_BYTES_MAX)
-        throw new Mismatch(`is larger than ${EVENT_BYTES_MAX} bytes`, 'Make it smaller.');
+      known = this.handleUnknown(json);
+      this.encode(this.read(known) as Record<string, unknown>, timeMs);
     } catch (error) {
       if (!(error instanceof Mismatch)) throw error;
-      throw this.refusal(json, error, place());
+      throw refusal(known === undefined ? [] : this.mismatchesOf(known), error, place());
     }
     this.send(timeMs, headers, null, null);
+  }
+
+  /** Adds a new event that is already Avro of the stream's schema, and has passed a `RecordLayout`. */
+  addAvro(body: Span, place: () => string): void {
+    const timeMs = Date.now();
+    if (FRAME_BYTES + body.length > EVENT_BYTES_MAX) throw refusal([], tooLarge(), place());
+    if (this.fillTime) {
+      const event = this.stream.schema.decode(body);
+      this.fillTime(event, timeMs);
+      this.stream.schema.encode(event, startFrame(this.value, this.schemaId));
+    } else startFrame(this.value, this.schemaId).span(body);
+    this.send(timeMs, undefined, null, null);
   }
 
   /**
@@ -79,17 +115,16 @@ export class EventEncoder {
     this.send(timeMs, headers, oldKey, json);
   }
 
+  private encode(event: Record<string, unknown>, timeMs: number): void {
+    this.fillTime?.(event, timeMs);
+    this.stream.schema.encode(event, startFrame(this.value, this.schemaId));
+    if (this.value.length > EVENT_BYTES_MAX) throw tooLarge();
+  }
+
   /** Reads the event again, so that a good one pays nothing for a bad one's whole list. */
-  private refusal(json: unknown, first: Mismatch, place: string): EvertError {
-    this.findMisfits ??= mismatchFinder(this.stream.schema.type);
-    const found = this.findMisfits(json);
-    const named = found.length > 0 ? found.slice(0, MISMATCHES_MAX) : [first];
-    const problems = named.map(
-      ({ path, message }) => `${path.length > 0 ? `field ${path.join('.')}` : 'the event'} ${message}`,
-    );
-    const more = found.length > MISMATCHES_MAX ? '; and more' : '';
-    const fixes = new Set(named.map(({ fix }) => fix));
-    return new EvertError('BAD_INPUT', `${place}: ${problems.join('; ')}${more}`, [...fixes].join(' '));
+  private mismatchesOf(json: unknown): Mismatch[] {
+    this.findMismatches ??= mismatchFinder(this.stream.schema.type, this.locale);
+    return this.findMismatches(json);
   }
 
   private send(timeMs: number, headers: Headers | undefined, oldKey: Span | null, json: Span | null): void {

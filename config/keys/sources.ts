@@ -1,6 +1,7 @@
 // The keys of the entries of connectors, shared tables and streams in the config file.
 
 import { z } from 'zod';
+import { DATE_ORDERS } from '../../schema/spelled-times.ts';
 import { FORMATS } from '../../schema/value-reader.ts';
 import { duration, flag, list, matching, named, oneOf, section, size } from '../values.ts';
 import {
@@ -59,6 +60,17 @@ export const connectorSection = section({
   outboxes: named(outbox, NAME, NAME_RULE).default({}),
 });
 
+const locale = section({
+  dateOrder: oneOf('order of dates', DATE_ORDERS).optional(),
+  decimalMark: oneOf('decimal mark', ['point', 'comma']).optional(),
+  timeZone: text.optional(),
+});
+
+const unknownFields = z.preprocess(
+  (value) => (typeof value === 'object' ? value : { action: value }),
+  section({ action: oneOf('action', ['reject', 'ignore', 'gather']).default('gather'), into: text.optional() }),
+);
+
 export const streamSection = section({
   schema: text,
   format,
@@ -72,4 +84,6 @@ export const streamSection = section({
   retention,
   maxSkew: duration('0s', '30m').prefault('5s'),
   idle: duration('100ms', 'forever').prefault('10s'),
+  locale: locale.optional(),
+  unknownFields: unknownFields.optional(),
 });

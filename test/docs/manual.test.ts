@@ -16,6 +16,7 @@ import { freePort } from '../../dev/server-process.ts';
 import { newShapes } from '../../pipeline/kinds.ts';
 import { loadSteps } from '../../steps/load-steps.ts';
 import { runTestFiles } from '../../testing/test-files.ts';
+import { EXTRA, record } from '../ingest/reading.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { example } from '../support/load.ts';
 import { newProject } from '../support/project.ts';
@@ -67,6 +68,7 @@ const MORE_TABLES = `ALTER TABLE profiles ADD "companyId" bigint, ADD password_h
 test('every config sample plans against the example, and every sample of a test passes', async () => {
   const project = await newProject('embedded', {}, { tables: `${example('schema.sql')}; ${MORE_TABLES}` });
   for (const name of ['page-view.avsc', 'plan.avsc']) project.write(name, example('page-view.avsc'));
+  project.write('click.avsc', record([{ name: 'page', type: 'string' }, EXTRA]));
   project.write('ca.pem', '');
   project.write('steps.ts', blocks('docs/streams.md').find(({ body }) => body.startsWith('// steps.ts')).body);
   const { connectors, streams, joins } = parse(example('evert.yaml'));

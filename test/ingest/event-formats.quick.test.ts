@@ -20,7 +20,7 @@ const TYPE = parseType({
 async function inChunks(bytes, size, format) {
   const chunks = range(Math.ceil(bytes.length / size)).map((at) => bytes.subarray(at * size, (at + 1) * size));
   const found = [];
-  for await (const entries of readEvents(Readable.from(chunks), format, TYPE))
+  for await (const entries of readEvents(Readable.from(chunks), format, { schema: { type: TYPE } }))
     for (const { line, event } of entries) found.push([line, event instanceof BadEntry ? event.problem : { ...event }]);
   return found;
 }

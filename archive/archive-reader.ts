@@ -2,8 +2,8 @@ import { crc32c } from '@node-rs/crc32';
 import { assertFormat, EvertError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { ArchiveConfig } from '../config/config.ts';
-import { Schema } from '../schema/schema.ts';
 import { readContainer } from '../schema/container.ts';
+import { Schema } from '../schema/schema.ts';
 import { envelopeReader, eventSchemaIn, type StoredEnvelope } from './envelope.ts';
 import {
   ARCHIVE_FORMAT,

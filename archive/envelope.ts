@@ -2,9 +2,9 @@
 import { isUtf8 } from 'node:buffer';
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { HEADER, type Headers, type HeaderWriter, NO_HEADERS } from '../log/headers.ts';
+import { takeSized } from '../schema/container.ts';
 import { REPLAY_HEADER } from '../schema/event-stamp.ts';
 import type { Schema } from '../schema/schema.ts';
-import { takeSized } from '../schema/container.ts';
 import { measurer } from './text-check.ts';
 
 export interface Envelope {

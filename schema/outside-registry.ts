@@ -1,6 +1,7 @@
 import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
 import type { SchemaRegistryAPIClient } from '@kafkajs/confluent-schema-registry/dist/api/index.js';
 import { EvertError, messageOf } from '../base/errors.ts';
+import { type Referring, withReferences } from './references.ts';
 import type { Registry } from './registry.ts';
 import { Schema } from './schema.ts';
 
@@ -69,14 +70,19 @@ export class OutsideRegistry implements Registry {
   }
 
   private async fetch(what: string, response: Promise<{ data(): unknown }>): Promise<Schema | undefined> {
-    let text: string;
+    const found = await this.entryIn(what, response);
+    const findEntry = (subject: string, version: number): Promise<Referring | undefined> =>
+      this.entryIn(what, this.api.Subject.version({ subject, version, timeout: TIMEOUT_MS }));
+    return found && new Schema(await withReferences(found, findEntry));
+  }
+
+  private async entryIn(what: string, response: Promise<{ data(): unknown }>): Promise<Referring | undefined> {
     try {
-      text = ((await response).data() as { schema: string }).schema;
+      return (await response).data() as Referring;
     } catch (error) {
       if (statusOf(error) === 404) return undefined;
       throw this.translate(what, error);
     }
-    return new Schema(text);
   }
 
   private translate(what: string, cause: unknown): EvertError {

@@ -2,25 +2,33 @@
 import { z } from 'zod';
 import { explain, hasCode } from '../base/errors.ts';
 import { type BuiltInRegistry, compactSchema, type SubjectVersion } from '../schema/built-in-registry.ts';
+import { withReferences } from '../schema/references.ts';
 import { Schema } from '../schema/schema.ts';
 import { HttpError } from './http-error.ts';
 import type { Request, Route } from './routes.ts';
 
 const SUBJECT_LENGTH_MAX = 255;
 const SCHEMA_BODY = z.looseObject({ schema: z.string() });
+const REFERENCES = z.array(z.object({ subject: z.string(), version: z.number() })).nullish();
 
 /** Confluent's codes start with their HTTP status. */
 function refuse(code: number, message: string): never {
   throw new HttpError(Number(String(code).slice(0, 3)), { error_code: code, message });
 }
 
-async function schemaIn(request: Request): Promise<Schema> {
-  const { schema, schemaType = 'AVRO' } = ((await request.body()) ?? {}) as Record<string, unknown>;
+/** The registry keeps a schema with its references written out, so that it stands alone. */
+async function schemaIn(request: Request, registry: BuiltInRegistry): Promise<Schema> {
+  const { schema, schemaType = 'AVRO', references } = ((await request.body()) ?? {}) as Record<string, unknown>;
   if (schemaType !== 'AVRO' || typeof schema !== 'string')
     refuse(42201, 'The body must hold an Avro schema, as a string.');
+  const listed = REFERENCES.safeParse(references);
+  if (!listed.success) refuse(42201, 'Each reference must have a subject and a version.');
+  const find = async (subject: string, version: number): Promise<SubjectVersion | undefined> =>
+    (await registry.versions()).findLast((entry) => entry.subject === subject && [entry.version, -1].includes(version));
   try {
-    return new Schema(schema);
+    return new Schema(await withReferences({ schema, references: listed.data ?? [] }, find));
   } catch (error) {
+    if (!hasCode(error, 'BAD_SCHEMA')) throw error;
     return refuse(42201, explain(error));
   }
 }
@@ -50,7 +58,7 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
   };
   const compatibilityLevel = async (): Promise<object> => ({ compatibilityLevel: 'BACKWARD' });
   const fits = async (request: Request): Promise<object> =>
-    registry.assertFits(request.params.subject!, await schemaIn(request)).then(
+    registry.assertFits(request.params.subject!, await schemaIn(request, registry)).then(
       () => ({ is_compatible: true }),
       ifRefused((message) => ({ is_compatible: false, messages: [message] })),
     );
@@ -58,7 +66,9 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
     const subject = request.params.subject!;
     if (subject.length > SUBJECT_LENGTH_MAX) refuse(42208, `A subject may have ${SUBJECT_LENGTH_MAX} characters.`);
     return {
-      id: await registry.register(subject, await schemaIn(request)).catch(ifRefused((message) => refuse(409, message))),
+      id: await registry
+        .register(subject, await schemaIn(request, registry))
+        .catch(ifRefused((message) => refuse(409, message))),
     };
   };
   return [
@@ -82,7 +92,7 @@ export function registryRoutes(registry: BuiltInRegistry): Route[] {
       return found ?? refuse(40402, 'Version not found.');
     }),
     route('POST', '/subjects/:subject', "find a schema among a subject's", async (request) => {
-      const text = compactSchema(await schemaIn(request));
+      const text = compactSchema(await schemaIn(request, registry));
       return (await versionsOf(request)).find(({ schema }) => schema === text) ?? refuse(40403, 'Schema not found.');
     }),
     { ...route('POST', '/subjects/:subject/versions', 'register a schema', register), needs: 'ingest' },

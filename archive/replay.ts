@@ -157,7 +157,10 @@ class Replay {
       const { id, timeMs, partition, offset, key, raw, event } = envelope;
       const isStored = partition === start.partition ? offset <= start.offset : partition < start.partition;
       if (number === start.number && isStored) continue;
-      this.projectionFrom(origin.schema!)(event!, body.clear());
+      if (!this.projectionFrom(origin.schema!)(event!, body.clear())) {
+        const problem = `the event from offset ${offset} of partition ${partition} has a value that ${encoder.stream.name} cannot hold`;
+        throw new EvertError('BAD_SCHEMA', problem, "Give the stream's decimals and times the archive's precision.");
+      }
       addReplayStamp(restoreHeaders(envelope, headers), timeMs, id).add(REPLAY_HEADER.archive, archiveId);
       // JSON goes back as it came, with any fields that the schema lacks.
       encoder.addRecord(body, timeMs, headers, key, encoder.stream === archive.from ? raw : null);

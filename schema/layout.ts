@@ -77,7 +77,7 @@ function skipAll(skips: readonly Skip[]): Skip {
   };
 }
 
-function skipperOf(type: AvroType): Skip {
+export function skipperOf(type: AvroType): Skip {
   switch (type.type) {
     case 'null':
       return skipFixed(0);

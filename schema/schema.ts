@@ -1,6 +1,7 @@
 import avro from 'avsc';
 import { type ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
+import { withConnectType } from './debezium/connect-types.ts';
 import { type AvroType, formatSchema, parseType, type RecordType } from './types.ts';
 
 const SCHEMA_BYTES_MAX = 2 ** 19;
@@ -19,9 +20,31 @@ const exactLong = avro.types.LongType.__with({
   compare: (a: bigint, b: bigint) => Number(a > b) - Number(a < b),
 });
 
+/** The value of avsc's option `wrap` when it copies a field's default. */
+const WRAP_DEFAULT = 2;
+
+/** avsc wants a union's default to fit the first branch, where the specification takes the first branch that fits. */
+class Union extends avro.types.WrappedUnionType {
+  _copy(value: unknown, options?: { wrap?: number }): unknown {
+    const copy = (type: avro.Type, on = type): unknown =>
+      (type as unknown as Union)._copy.call(on as Union, value, options);
+    if (options?.wrap !== WRAP_DEFAULT) return copy(avro.types.WrappedUnionType.prototype, this);
+    for (const branch of this.types) {
+      try {
+        return branch.wrap(copy(branch));
+      } catch {
+        // The next branch may fit.
+      }
+    }
+    throw new Error('it fits no branch of the union');
+  }
+}
+
 function compile(json: unknown): avro.Type {
-  const typeHook = (schema: avro.Schema): avro.Type | undefined =>
-    schema === 'long' || (schema as { type?: unknown }).type === 'long' ? exactLong : undefined;
+  const typeHook = (schema: avro.Schema, options: unknown): avro.Type | undefined => {
+    if (Array.isArray(schema)) return new Union(schema, options);
+    return schema === 'long' || (schema as { type?: unknown }).type === 'long' ? exactLong : undefined;
+  };
   return avro.Type.forSchema(json as avro.Schema, { typeHook, wrapUnions: true });
 }
 
@@ -35,7 +58,7 @@ export class Schema {
     try {
       if (text.length > SCHEMA_BYTES_MAX) throw new Error(`it is longer than ${SCHEMA_BYTES_MAX} characters`);
       const json: unknown = JSON.parse(text);
-      const type = parseType(json);
+      const type = parseType(json, withConnectType);
       if (type.type !== 'record') throw new Error(`it describes a ${type.type}, not a record`);
       this.type = type;
       this.codec = compile(json);
@@ -61,7 +84,7 @@ export class Schema {
     const resolve = (fields: RecordType['fields']): ((body: Span) => unknown) => {
       // Names are not compared: a topic holds one kind of record, whatever each writer calls it.
       const reader = Schema.of({ ...this.type, name: writer.type.name, fields }).codec;
-      const resolver = reader.createResolver(writer.codec);
+      const resolver = reader.createResolver(writer.codec, { ignoreNamespaces: true });
       return (body) => reader.decode(body.buffer, body.start, resolver).value;
     };
     try {

@@ -15,6 +15,10 @@ interface Logical {
   readonly precision?: number;
   readonly scale?: number;
   readonly postgres?: PostgresType;
+  /** The name that Kafka Connect gives the type, such as `io.debezium.time.Date`. It is read, and never written. */
+  readonly connectName?: string;
+  /** The aliases of a named type. They too are never written. */
+  readonly formerNames?: readonly string[];
 }
 
 export interface Field {
@@ -46,7 +50,10 @@ export type AvroType = Logical &
 // biome-ignore lint/suspicious/noExplicitAny: schema JSON, whose shape avsc checks before the tree is used
 type SchemaJson = any;
 
-export function parseType(root: unknown): AvroType {
+/** Adds to a type what the other attributes in its JSON say about it. */
+export type Refine = (type: AvroType, json: Readonly<Record<string, unknown>>) => AvroType;
+
+export function parseType(root: unknown, refine: Refine = (type) => type): AvroType {
   const named = new Map<string, SchemaJson>();
   let nodes = 0;
 
@@ -70,14 +77,15 @@ export function parseType(root: unknown): AvroType {
     const logical = logicalType === undefined ? postgres : { logicalType, precision, scale, ...postgres };
     if (json.type === 'array') return { type: 'array', items: inner(json.items), ...postgres };
     if (json.type === 'map') return { type: 'map', values: inner(json.values), ...postgres };
-    if (!['record', 'enum', 'fixed'].includes(json.type)) return { ...inner(json.type), ...logical };
+    if (!['record', 'enum', 'fixed'].includes(json.type)) return refine({ ...inner(json.type), ...logical }, json);
 
     if (typeof json.name !== 'string') throw new Error(`a type "${json.type}" has no name`);
     const prefix = json.namespace ?? namespace;
     const name: string = json.name.includes('.') || !prefix ? json.name : `${prefix}.${json.name}`;
     named.set(name, { ...json, name, namespace: '' });
-    if (json.type === 'fixed') return { type: 'fixed', name, size: json.size, ...logical };
-    if (json.type === 'enum') return { type: 'enum', name, symbols: json.symbols, default: json.default };
+    const former = Array.isArray(json.aliases) ? { formerNames: json.aliases.map(String) } : {};
+    if (json.type === 'fixed') return { type: 'fixed', name, size: json.size, ...logical, ...former };
+    if (json.type === 'enum') return { type: 'enum', name, symbols: json.symbols, default: json.default, ...former };
     if (!Array.isArray(json.fields)) throw new Error(`record ${name} has no list of fields`);
     const fields = json.fields.map((field: SchemaJson) => ({
       name: field?.name,
@@ -86,7 +94,7 @@ export function parseType(root: unknown): AvroType {
       aliases: field.aliases,
       ...(field[COLUMN_ATTRIBUTE] !== undefined && { column: field[COLUMN_ATTRIBUTE] }),
     }));
-    return { type: 'record', name, fields };
+    return { type: 'record', name, fields, ...former };
   };
   return parse(root, '', 0);
 }
@@ -108,7 +116,7 @@ function formatWith(root: AvroType, { keepsAttributes }: { keepsAttributes: bool
   const defined = new Set<string>();
   const attribute = (name: string, value: unknown): object =>
     keepsAttributes && value !== undefined ? { [name]: value } : {};
-  const format = ({ postgres, ...node }: AvroType): unknown => {
+  const format = ({ postgres, connectName: _, formerNames: __, ...node }: AvroType): unknown => {
     if (node.type === 'union') return node.branches.map(format);
     const written = { ...node, ...attribute(TYPE_ATTRIBUTE, postgres) };
     if (node.type === 'array') return { ...written, items: format(node.items) };
@@ -146,6 +154,14 @@ export function nullable(type: AvroType): AvroType {
 export function withoutNull(type: AvroType): AvroType {
   const others = type.type === 'union' ? type.branches.filter((branch) => branch.type !== 'null') : [];
   return others.length === 1 ? others[0]! : type;
+}
+
+/** Gives the types that lie directly within this one. */
+export function childrenOf(type: AvroType): readonly AvroType[] {
+  if (type.type === 'union') return type.branches;
+  if (type.type === 'record') return type.fields.map((field) => field.type);
+  if (type.type === 'array') return [type.items];
+  return type.type === 'map' ? [type.values] : [];
 }
 
 export function describeType(type: AvroType): string {

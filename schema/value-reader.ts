@@ -1,18 +1,19 @@
-// Reads a topic's values, in Avro or JSON and with or without Debezium's envelope, as the Avro bytes of one schema.
+// Reads a stream's values, in Avro or JSON, as the Avro bytes of one schema.
 import { type ByteWriter, Span } from '../base/bytes.ts';
+import { connectJsonWriter, parseConnectJson } from './debezium/connect-json.ts';
 import { bodyOf, schemaIdOf } from './frame.ts';
-import { jsonReader, Mismatch, parseJsonExactly } from './from-json.ts';
-import { RecordLayout } from './layout.ts';
-import { hasSameFields, type Projection, projection } from './projection.ts';
-import { BySchema, MALFORMED, type Registry, Unreadable } from './registry.ts';
-import { Schema } from './schema.ts';
-import { findField, type RecordType } from './types.ts';
+import { timestampFormatOf } from './instants.ts';
+import { type Conversion, conversion, hasSameFields } from './projection.ts';
+import { BySchema, type Registry, Unreadable } from './registry.ts';
+import type { Schema } from './schema.ts';
+import { type AvroType, childrenOf, type FieldPath, type RecordType } from './types.ts';
+
+export { NOT_JSON } from './debezium/connect-json.ts';
 
 export const FORMATS = ['avro', 'json'] as const;
 export type Format = (typeof FORMATS)[number];
 
-/** `deleted` means that the value is a Debezium envelope with no row in `after`. */
-export type ReadOutcome = 'read' | 'deleted' | 'needs-schema' | Unreadable;
+export type ReadOutcome = 'read' | 'needs-schema' | Unreadable;
 
 export interface ValueReader {
   /** Appends the record. One that needs no change is copied unchecked, so the caller must `locate` the result. */
@@ -26,42 +27,40 @@ export interface Encoding {
   readonly envelope?: 'debezium';
 }
 
-export const NOT_JSON = new Unreadable('it is not JSON in UTF-8');
-
-/** Gives the schema of the row within Debezium's envelope, or undefined if the record is no such envelope. */
-export function debeziumRow(record: RecordType): Schema | undefined {
-  const names = record.fields.map(({ name }) => name);
-  if (!['before', 'after', 'op'].every((name) => names.includes(name))) return undefined;
-  return Schema.of(findField(record, 'after', record.name).type);
+interface StreamEncoding {
+  readonly format: Format;
+  readonly time?: FieldPath;
 }
 
-function compileAvro(
-  writer: Schema,
-  target: Schema,
-  { envelope }: Encoding,
-): (body: Span, out: ByteWriter) => ReadOutcome {
-  const checked = (project: Projection) => (body: Span, out: ByteWriter) => (project(body, out) ? 'read' : MALFORMED);
-  const row = envelope && debeziumRow(writer.type);
-  if (envelope && !row) return () => new Unreadable("it is not in Debezium's envelope");
-  if (!row && !hasSameFields(writer, target)) return checked(projection(writer, target));
-  if (!row) {
-    return (body, out) => {
-      out.span(body);
-      return 'read';
-    };
-  }
-  const layout = new RecordLayout(writer.type);
-  const findAfter = layout.slicer(findField(writer.type, 'after', ''));
-  const project = checked(projection(row, target));
+function withMillisAt(type: AvroType, names: readonly string[]): AvroType {
+  if (type.type === 'union') return { ...type, branches: type.branches.map((branch) => withMillisAt(branch, names)) };
+  if (type.type !== 'record') return type.type === 'long' ? { ...type, logicalType: 'timestamp-millis' } : type;
+  const fields = type.fields.map((field) =>
+    field.name === names[0] ? { ...field, type: withMillisAt(field.type, names.slice(1)) } : field,
+  );
+  return { ...type, fields };
+}
+
+/** A stream's time that is a plain long counts milliseconds, so a writer's time in another unit must be converted. */
+function meantType({ type }: Schema, time: FieldPath | undefined): RecordType {
+  return time && time.type.logicalType === undefined ? (withMillisAt(type, time.names) as RecordType) : type;
+}
+
+function hasFinerTimes(type: AvroType): boolean {
+  return (timestampFormatOf(type)?.digits ?? 0) > 3 || childrenOf(type).some(hasFinerTimes);
+}
+
+function compileAvro(writer: Schema, target: Schema, time: FieldPath | undefined): Conversion {
+  if (!hasSameFields(writer, target))
+    return conversion(writer.type, hasFinerTimes(writer.type) ? meantType(target, time) : target.type);
   return (body, out) => {
-    if (!layout.locate(body)) return MALFORMED;
-    const after = findAfter(body);
-    return after ? project(after, out) : 'deleted';
+    out.span(body);
+    return 'read';
   };
 }
 
-function avroReader(registry: Registry, target: Schema, encoding: Encoding): ValueReader {
-  const readers = new BySchema(registry, (writer) => compileAvro(writer, target, encoding));
+function avroReader(registry: Registry, target: Schema, time: FieldPath | undefined): ValueReader {
+  const readers = new BySchema(registry, (writer) => compileAvro(writer, target, time));
   const body = new Span();
   return {
     read(value, out) {
@@ -73,41 +72,18 @@ function avroReader(registry: Registry, target: Schema, encoding: Encoding): Val
   };
 }
 
-/** Kafka Connect puts a payload beside its schema, unless `schemas.enable` is false. */
-function payloadOf(json: unknown): unknown {
-  const keys = Object.keys(json ?? {});
-  return keys.length === 2 && keys.includes('schema') && keys.includes('payload')
-    ? (json as { payload: unknown }).payload
-    : json;
-}
-
-export function jsonValueReader(target: Schema, envelope?: Encoding['envelope']): ValueReader {
-  const decoder = new TextDecoder('utf-8', { fatal: true });
-  const check = jsonReader(target.type, 'ignore');
+export function jsonValueReader(target: Schema, time?: FieldPath): ValueReader {
+  const write = connectJsonWriter(target, { meant: meantType(target, time) });
+  const fieldNames = target.type.fields.map(({ name }) => name);
   const read: ValueReader['read'] = (value, out) => {
-    let json: unknown;
-    try {
-      json = payloadOf(parseJsonExactly(decoder.decode(value?.view())));
-    } catch {
-      return NOT_JSON;
-    }
-    if (envelope) json = json === null ? null : (json as { after?: unknown }).after;
-    if (envelope && json === null) return 'deleted';
-    try {
-      target.encode(check(json), out);
-      return 'read';
-    } catch (error) {
-      if (!(error instanceof Mismatch)) throw error;
-      return new Unreadable(`${error.path.length > 0 ? `its field ${error.path.join('.')}` : 'it'} ${error.message}`);
-    }
+    const json = parseConnectJson(value, fieldNames);
+    return json instanceof Unreadable ? json : write(json, out);
   };
   return { read, load: async () => undefined };
 }
 
-export function valueReader(registry: Registry, target: Schema, encoding: Encoding = { format: 'avro' }): ValueReader {
-  return encoding.format === 'json'
-    ? jsonValueReader(target, encoding.envelope)
-    : avroReader(registry, target, encoding);
+export function valueReader(registry: Registry, target: Schema, stream?: StreamEncoding): ValueReader {
+  return stream?.format === 'json' ? jsonValueReader(target, stream.time) : avroReader(registry, target, stream?.time);
 }
 
 /** Reads a value and fetches its schema if need be. It awaits for each record, so it is not for a hot loop. */

@@ -8,11 +8,13 @@ import type { PartName } from '../coordination/progress.ts';
 import type { TableAtCut, WriterCut } from '../coordination/table-cut.ts';
 import { tableAtCut } from '../coordination/table-cut.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
+import { debeziumRow } from '../schema/debezium/changes.ts';
 import { keyKindOf } from '../schema/keys/key-text.ts';
 import { type Registry, requireSchema, subjectOf } from '../schema/registry.ts';
 import type { Schema } from '../schema/schema.ts';
 import { findField } from '../schema/types.ts';
-import { debeziumRow, type Encoding } from '../schema/value-reader.ts';
+import type { Encoding } from '../schema/value-reader.ts';
+import { foreignSchema } from './foreign-schema.ts';
 
 export interface TableShape {
   readonly schema: Schema;
@@ -61,7 +63,8 @@ async function findForeign(
   if (!ranges) throw place.error(`topic ${topic} does not exist`, 'Correct topic, or start what writes it.');
   const registered = format === 'avro' ? await registry.latest(subjectOf(topic)) : undefined;
   const row = registered && debeziumRow(registered.type);
-  const schema = table.schema ?? row ?? registered;
+  const schema =
+    table.schema ?? (registered && (await foreignSchema(context, registry, topic, row ?? registered.type)));
   if (!schema)
     throw place.error(`the schema of ${table.name} is not known`, 'Give it a schema: the Avro schema of one row.');
   const columns = table.key ?? (await registry.latest(`${topic}-key`))?.type.fields.map(({ name }) => name);

@@ -22,6 +22,7 @@ const NEWEST_PREFIX = 0x6e;
 const OLDER_PREFIX = 0x6f;
 const SEQUENCE_BYTES = 4;
 const VERSIONS_PER_PRUNE = 2000;
+const REMOVALS_PER_WRITE = 10_000;
 /** After a restore, the rows wait this long to be written, so that the events which have waited for it go first. */
 const HEAD_START_MS = SECOND_MS;
 
@@ -163,6 +164,25 @@ export class TableStore {
     for await (const [key, stored] of entries) {
       this.version.decode(stored);
       if (this.version.row.length > 0) onRow(Span.of(key.subarray(1)), this.version.row);
+    }
+  }
+
+  /**
+   * Removes rows from a store that keeps no history. It writes all changes so far without their offsets, so they must
+   * be safe to apply again after a crash.
+   */
+  async removeWhere(isRemoved: (key: Span, row: Span) => boolean): Promise<void> {
+    await this.saveRows(Infinity);
+    const found = new Version();
+    const noRow = new Span();
+    let removals = 0;
+    const entries = this.level.iterator({ gte: Buffer.of(NEWEST_PREFIX), lt: Buffer.of(NEWEST_PREFIX + 1) });
+    for await (const [storedKey, stored] of entries) {
+      const key = Span.of(storedKey.subarray(1));
+      found.decode(stored);
+      if (!isRemoved(key, found.row)) continue;
+      this.change(key, 0, noRow);
+      if (++removals % REMOVALS_PER_WRITE === 0) await this.saveRows(Infinity);
     }
   }
 

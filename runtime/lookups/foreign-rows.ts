@@ -1,54 +1,137 @@
 // Takes the records of a table that another program writes into its store.
 
+import assert from 'node:assert/strict';
 import { ByteWriter, Span } from '../../base/bytes.ts';
+import type { EvertError } from '../../base/errors.ts';
+import type { Fetched } from '../../log/log.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
+import { type Change, changeReader, type RowWriter, TOMBSTONE } from '../../schema/debezium/changes.ts';
+import { PLACEHOLDER, Placeholders } from '../../schema/debezium/placeholders.ts';
 import { KeyReader, keySource } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
-import { projection } from '../../schema/projection.ts';
+import { type Projection, projection } from '../../schema/projection.ts';
 import { MALFORMED, Unreadable } from '../../schema/registry.ts';
 import type { Schema } from '../../schema/schema.ts';
 import { findField } from '../../schema/types.ts';
-import { readValue, valueReader } from '../../schema/value-reader.ts';
 import { PRESENT } from '../../sql/columns.ts';
 import type { TableSource } from '../../store/table-source.ts';
+import { TableStore } from '../../store/table-store.ts';
 import type { RowSink } from './by-columns.ts';
+import { ForeignTable, type IncompleteRow } from './foreign-table.ts';
 import { unreadableRow } from './unreadable-row.ts';
 
+const CORRECT_THE_CONFIG = "Correct the table's schema, format, envelope or key in the config.";
+const INCOMPLETE_ROWS_MAX = 1000;
 const NO_ROW = new Span();
-/** No key in UTF-8 starts with this byte. */
-const ALIAS_PREFIX = 0xff;
 
-/** The key is read from the row. A tombstone has only the record's key, so that is stored as an alias of the row's. */
+function incompleteRow({ field, place }: IncompleteRow): EvertError {
+  return unreadableRow(
+    { place: () => place },
+    `its field ${field} holds ${PLACEHOLDER}, and the topic has no earlier value`,
+    'Set REPLICA IDENTITY FULL on the table and update the row, or leave the field out of the lookup.',
+  );
+}
+
+/** The body of a stored row, which has a byte in front. */
+function bodyIn(row: Span): Span {
+  return new Span().point(row.buffer, row.start + 1, row.end);
+}
+
+/** Applies changes to a table. The key is read from the row, since the records' own keys may have any form. */
+class ChangeWriter {
+  private readonly layout: RecordLayout;
+  private readonly project: Projection;
+  private readonly keyReader: KeyReader;
+  private readonly placeholders: Placeholders;
+  private readonly whole = new ByteWriter();
+  private readonly row = new ByteWriter();
+  private readonly filled = new ByteWriter();
+  private readonly oldKey = new ByteWriter();
+
+  constructor({ schema, key }: TableSource, taken: Schema) {
+    this.layout = new RecordLayout(schema.type);
+    this.project = projection(schema, taken);
+    this.keyReader = new KeyReader(
+      this.layout,
+      key.map(({ field }) => keySource(findField(schema.type, field, ''))),
+    );
+    this.placeholders = new Placeholders(taken.type);
+  }
+
+  /** Applies a write or a delete. `incomplete` is by the rows' keys, and is kept up to date. */
+  apply(record: RecordCursor, change: Change, table: ForeignTable, incomplete: Map<string, IncompleteRow>): void {
+    const oldKey = this.oldKey.clear();
+    // The records of a table without a primary key have no key.
+    if (record.key) oldKey.span(table.aliased(record.key));
+    else if (change.before) oldKey.span(this.readKey(record, change.before) ?? NO_ROW);
+    const key = change.after ? this.readKey(record, change.after) : NO_ROW;
+    if (!key) throw unreadableRow(record, 'its key column is null', CORRECT_THE_CONFIG);
+    const row = change.after && this.takeRow(change, table, oldKey.length > 0 ? oldKey : key);
+    if (incomplete.size > 0) for (const done of [oldKey, key]) incomplete.delete(done.text('latin1'));
+    if (oldKey.length > 0 && !oldKey.equals(key)) table.remove(oldKey);
+    if (record.key) table.setAlias(record.key, key);
+    if (row === undefined) return;
+    table.put(key, row instanceof Span ? row : NO_ROW, change.position);
+    if (row instanceof Span) return;
+    incomplete.set(key.text('latin1'), { key: key.text('latin1'), field: row.missing, place: record.place() });
+  }
+
+  /** Leaves the row in `whole`. */
+  private readKey(record: RecordCursor, write: RowWriter): Span | null {
+    const reading = write(this.whole.clear());
+    if (reading instanceof Unreadable) throw unreadableRow(record, reading.reason, CORRECT_THE_CONFIG);
+    if (!this.layout.locate(this.whole)) throw unreadableRow(record, MALFORMED.reason, CORRECT_THE_CONFIG);
+    return this.keyReader.read(this.whole);
+  }
+
+  /** Gives what the lookup takes of the row in `whole`, with the earlier value in place of each placeholder. */
+  private takeRow({ operation }: Change, table: ForeignTable, earlierKey: Span): Span | { missing: string } {
+    const { row, filled, placeholders } = this;
+    const fits = this.project(this.whole, row.clear().byte(PRESENT));
+    assert(fits, "a lookup's fields must be those of its table");
+    const missing = operation === 'snapshot' ? undefined : placeholders.firstIn(bodyIn(row));
+    if (missing === undefined) return row;
+    const earlier = table.row(earlierKey);
+    if (earlier.length === 0) return { missing };
+    placeholders.fill(bodyIn(row), bodyIn(earlier), filled.clear().byte(PRESENT));
+    return filled;
+  }
+}
+
+/** A change with no time of its own is ordered by its record's. */
+function withTime(change: Change, { timeMs }: RecordCursor): Change {
+  const { position } = change;
+  return position && Number.isNaN(position.timeMs) ? { ...change, position: { ...position, timeMs } } : change;
+}
+
 export function foreignRows(
-  { registry, schema, key, foreign }: TableSource,
+  source: TableSource,
   taken: Schema,
 ): (records: RecordCursor, into: RowSink) => Promise<void> {
-  const reader = valueReader(registry, schema, foreign);
-  const layout = new RecordLayout(schema.type);
-  const project = projection(schema, taken);
-  const keyReader = new KeyReader(
-    layout,
-    key.map(({ field }) => keySource(findField(schema.type, field, ''))),
-  );
-  const fix = "Correct the table's schema, format, envelope or key in the config.";
-  const whole = new ByteWriter();
-  const row = new ByteWriter();
-  const alias = new ByteWriter();
-  const aliased = new ByteWriter();
+  const reader = changeReader(source.registry, source.schema, source.foreign!);
+  const writer = new ChangeWriter(source, taken);
   return async (record, into) => {
-    while (record.next()) {
-      let reading = record.value ? reader.read(record.value, whole.clear()) : 'deleted';
-      if (reading === 'needs-schema') reading = await readValue(reader, record.value, whole.clear());
-      if (reading === 'read' && !layout.locate(whole)) reading = MALFORMED;
-      if (reading instanceof Unreadable) throw unreadableRow(record, reading.reason, fix);
-      const rowKey = reading === 'read' ? keyReader.read(whole) : NO_ROW;
-      if (!rowKey) throw unreadableRow(record, 'its key column is null', fix);
-      if (record.key) {
-        aliased.clear().span(into.newest(alias.clear().byte(ALIAS_PREFIX).span(record.key)).row);
-        if (aliased.length > 0 && !aliased.equals(rowKey)) into.change(aliased, record.timeMs, NO_ROW);
-        into.change(alias, record.timeMs, rowKey);
+    assert(into instanceof TableStore, 'a truncate needs the whole store');
+    const table = new ForeignTable(into);
+    const { partition, next, readableEnd } = record.source as Fetched;
+    const incomplete = new Map(table.incompleteRows(partition).map((row) => [row.key, row]));
+    while (record.next() && incomplete.size <= INCOMPLETE_ROWS_MAX) {
+      let reading = record.value ? reader.read(record.value) : TOMBSTONE;
+      while (reading === 'needs-schema') {
+        await reader.load(record.value!);
+        reading = reader.read(record.value!);
       }
-      if (reading === 'read' && project(whole, row.clear().byte(PRESENT))) into.change(rowKey, record.timeMs, row);
+      if (reading instanceof Unreadable) throw unreadableRow(record, reading.reason, CORRECT_THE_CONFIG);
+      const change = withTime(reading, record);
+      if (change.operation === 'truncate') await table.truncate(change.position!);
+      else if (change.operation !== 'message' && !table.isTruncated(change.position))
+        writer.apply(record, change, table, incomplete);
     }
+    // A later record may complete a row, so an incomplete one fails the lookup only at the partition's end.
+    const [oldest] = incomplete.values();
+    if (oldest && incomplete.size > INCOMPLETE_ROWS_MAX) throw incompleteRow(oldest);
+    table.setIncompleteRows(partition, [...incomplete.values()]);
+    const [lasting] = next >= readableEnd ? table.incompleteRows(partition) : [];
+    if (lasting) throw incompleteRow(lasting);
   };
 }

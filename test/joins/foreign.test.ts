@@ -160,10 +160,12 @@ describe("Debezium's changes", () => {
   test('a truncate removes the rows that came before it in the source, in whatever order the partitions are read', async () => {
     const { write, ask } = await tableOf(JSON_TABLE);
     const insert = (lsn, id) => change('c', lsn, { id, name: `at ${lsn}` });
-    await write('users', [insert(10, 0), insert(11, 1), insert(30, 4)]);
+    const many = range(4000).map((n) => insert(5, 100 + n));
+    await write('users', [...many, insert(10, 0), insert(11, 1), insert(30, 4)]);
     expect((await ask(0, 1, 4)).map((row) => row?.name)).toEqual(['at 10', 'at 11', 'at 30']);
     await write('users', [change('t', 20, undefined, 0), change('m', 21, undefined, 0), insert(31, 3)]);
     expect((await ask(0, 1, 3, 4)).map((row) => row?.name)).toEqual([undefined, undefined, 'at 31', 'at 30']);
+    expect(await ask(100, 2000, 4099)).toEqual([null, null, null]);
     await write('users', [insert(12, 2), insert(32, 5)]);
     expect((await ask(2, 5)).map((row) => row?.name)).toEqual([undefined, 'at 32']);
   });
@@ -255,7 +257,7 @@ describe("Debezium's changes", () => {
   });
 
   test("SQL compares Debezium's decimals and times by their values", async () => {
-    const conditions = [`user.total > '9.99'`, `user.paid = '2026-03-14 02:02:03+01'`, `user.wakes < '9:00'`];
+    const conditions = [`"user".total > '9.99'`, `"user".paid = '2026-03-14 02:02:03+01'`, `"user".wakes < '9:00'`];
     const ask = asker(await typedTable(), ['total'], conditions.join(' AND '));
     expect(await ask(1)).toEqual([{ total: '19.99' }]);
   });

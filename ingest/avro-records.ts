@@ -4,12 +4,12 @@ import { EvertError } from '../base/errors.ts';
 import { type Block, ContainerReader } from '../schema/container.ts';
 import { jsonReader } from '../schema/from-json.ts';
 import { RecordLayout } from '../schema/layout.ts';
-import { Mismatch } from '../schema/mismatch.ts';
+import { Mismatch, UNKNOWN_FIELDS_FIX } from '../schema/mismatch.ts';
 import { projection } from '../schema/projection.ts';
 import { Schema } from '../schema/schema.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 import type { Field } from '../schema/types.ts';
-import { UNKNOWN_FIELDS_FIX, withGathered } from '../schema/unknown-fields.ts';
+import { withGathered } from '../schema/unknown-fields.ts';
 import { BadEntry, type Entry, type EventRules } from './entries.ts';
 
 const DAMAGED = new BadEntry("the record does not follow the file's schema", 'Write the file again.');

@@ -34,6 +34,10 @@ export function holdsText({ type }: Field): boolean {
   return branchesOf(type).some((branch) => branch.type === 'string' && branch.logicalType !== 'uuid');
 }
 
+export function isRequired({ type, default: preset }: Field): boolean {
+  return preset === undefined && !branchesOf(type).some((branch) => branch.type === 'null');
+}
+
 function readBoolean(text: string): boolean | string {
   if (/^(t|true|y|yes|1)$/i.test(text)) return true;
   return /^(f|false|n|no|0)$/i.test(text) ? false : text;
@@ -78,10 +82,15 @@ export function cellReader(field: Field, style: NumberStyle): CellReader {
   // A word for null could be an enum's symbol, or base64.
   const mayHoldWords = (type: AvroType): boolean => ['enum', 'bytes', 'fixed'].includes(type.type) && !isNumber(type);
   const takesNullWord = branches.some(({ type }) => type === 'null') && !branches.some(mayHoldWords);
+  // A map may be the one that unknown fields fill.
+  const mustHaveValue = isRequired(field) && field.type.type !== 'map';
   const read = valueReader(field.type, style);
   return (text) => {
     const trimmed = text.trim();
-    if (trimmed === '') return undefined;
+    if (trimmed === '')
+      return mustHaveValue
+        ? refuse('is empty', 'Fill it in, or make the field nullable or give it a default.')
+        : undefined;
     return takesNullWord && NULL_WORD.test(trimmed) ? null : read(trimmed);
   };
 }

@@ -1,9 +1,10 @@
 // Finds the header of a CSV file: the first row that names the schema's fields.
 import { parse } from 'csv-parse/sync';
-import { matchName, suggest } from '../base/nearest.ts';
+import { matchName } from '../base/nearest.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
+import { suggestField, UNKNOWN_FIELDS_FIX } from '../schema/mismatch.ts';
 import type { Field } from '../schema/types.ts';
-import { UNKNOWN_FIELDS_FIX } from '../schema/unknown-fields.ts';
+import { isRequired } from './csv-cells.ts';
 import { BadEntry, decodeText, type EventRules, NOT_UTF8, tooLong } from './entries.ts';
 
 export const TITLE_ROWS_MAX = 20;
@@ -68,10 +69,6 @@ function fold(name: string): string {
     .normalize('NFKD')
     .replace(/[\p{M}\p{Pd}\s_./:()[\]]/gu, '')
     .toLowerCase();
-}
-
-function isRequired({ type, default: preset }: Field): boolean {
-  return preset === undefined && !(type.type === 'union' && type.branches.some((branch) => branch.type === 'null'));
 }
 
 function countFields({ columns }: Header): number {
@@ -190,7 +187,7 @@ export class HeaderFinder {
       if (isUnknown(column) && choice === 'reject')
         return new BadEntry(
           `${place} names no field`,
-          `${suggest(name, this.names)} A field's aliases in the schema name it too. ${UNKNOWN_FIELDS_FIX}`,
+          `${suggestField(name, this.names)} A field's aliases in the schema name it too. ${UNKNOWN_FIELDS_FIX}`,
         );
       if (seen.has(field ?? name))
         return new BadEntry(`${place} names ${field?.name ?? 'an unknown field'} again`, 'Keep one of them.');

@@ -9,10 +9,10 @@ import { eventReader, MISMATCHES_MAX, Mismatch, mismatchFinder } from '../schema
 import { timestampFormatOf } from '../schema/instants.ts';
 import { KeyReader, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
-import { UnknownField } from '../schema/mismatch.ts';
+import { UNKNOWN_FIELDS_FIX, UnknownField } from '../schema/mismatch.ts';
 import type { TimeLocale } from '../schema/spelled-times.ts';
 import { jsonWriter } from '../schema/to-json.ts';
-import { UNKNOWN_FIELDS_FIX, unknownFieldsHandler } from '../schema/unknown-fields.ts';
+import { unknownFieldsHandler } from '../schema/unknown-fields.ts';
 import { zoneOffsets } from '../sql/time-zones.ts';
 
 type TimeFiller = (event: Record<string, unknown>, timeMs: number) => void;

@@ -8,8 +8,6 @@ import { type AvroType, findField, type RecordType, withoutNull } from './types.
 export type UnknownFields =
   { readonly kind: 'reject' } | { readonly kind: 'ignore' } | { readonly kind: 'gather'; readonly into: string };
 
-export const UNKNOWN_FIELDS_FIX = "To ignore or gather such fields, set the stream's unknownFields.";
-
 /** An unknown field's dotted path within the event, and its value. */
 type Found = [path: string, value: unknown];
 /** Gives a copy of the value that has no unknown fields, and adds those to `found`. */

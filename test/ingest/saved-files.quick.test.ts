@@ -41,7 +41,7 @@ describe('the header of a CSV file', () => {
     [`${'Title\n'.repeat(21)}${CLEAN}`, /^file:1: no row at the top names a field.*at most 20 rows/],
     [`3,2026-03-16,1,\n${CLEAN}`, /^file:1: the row is above the header, and looks like an event/],
     [`,${CLEAN.replace(/\n(?=.)/g, '\n0,')}`, /^file:2: column 1 has a value, and no name/],
-    [`${CLEAN}Total,,1227.5,`, /^file:4: field order_id is not a whole number/],
+    [`${CLEAN}Total,,1227.5,`, /^file:4: field placedOn is empty/],
   ])('is no excuse to skip a row (%#)', async (text, message) => {
     expect(await stored(streamOf(ORDER), 'csv', text)).toMatch(message);
   });
@@ -121,6 +121,8 @@ test.each([
   ['double', '10²', {}, 'is not a number'],
   ['double', '12%', {}, 'is not a number'],
   ['int', '1.234', {}, 'is not a whole number'],
+  ['int', ' ', {}, 'is empty'],
+  [MONEY, '#DIV/0!', {}, 'is not a decimal number'],
   ['int', 'NULL', {}, 'is not a whole number'],
   ['long', '1.23457E+15', {}, 'has an exponent in place of its last digits'],
   [DATE, '13/02/2026', { dateOrder: 'MDY' }, 'is not a day of the calendar in the order MDY'],
@@ -195,7 +197,9 @@ describe('unknown fields', () => {
 
   test('are rejected by default, with the key that decides it', async () => {
     expect(await stored(streamOf(fields), 'json', JSON_LINE)).toMatch(/unknown field "size".*unknownFields/);
-    expect(await stored(streamOf(fields), 'csv', CSV)).toMatch(/^file:2: column 1 .* names no field.*unknownFields/);
+    expect(await stored(streamOf(fields), 'csv', CSV)).toMatch(
+      /^file:2: column 1 .* names no field. The schema has n, items, extra.*unknownFields/,
+    );
   });
 
   test('can be ignored', async () => {

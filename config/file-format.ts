@@ -18,7 +18,7 @@ import { connectorSection, sharedTableSection, streamSection } from './keys/sour
 import { aggregateSection, joinSection, stepsSection } from './keys/stages.ts';
 import { duration, flag, list, matching, named, oneOf, scalar, section, wholeNumber } from './values.ts';
 
-const FIELD_TYPES = ['text', 'keyword', 'number', 'boolean', 'time'] as const;
+const FIELD_TYPES = ['text', 'keyword', 'number', 'decimal', 'boolean', 'time'] as const;
 export type FieldType = (typeof FIELD_TYPES)[number];
 
 const boost = scalar('a number from 0.01 to 1000', 'Write it in digits.', (value) =>

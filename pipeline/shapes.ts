@@ -74,7 +74,7 @@ export class Shapes {
     return plan && { schema: plan.output, key: plan.tableKey!, partitions: stage.partitions };
   }
 
-  private async schemaOf(source: SourceConfig): Promise<Schema | undefined> {
+  async schemaOf(source: SourceConfig): Promise<Schema | undefined> {
     if (source.kind === 'stream') return source.schema;
     if (isStage(source)) return (await this.plan(source))?.output;
     const row = (await this.table(source.kind === 'table' ? source : source.table))?.schema;

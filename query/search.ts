@@ -18,8 +18,10 @@ import { filterValue, isFilterable, isSearched, toObject } from '../indexers/bac
 import { HISTOGRAM_BUCKETS_MAX, RESULT_WINDOW_MAX, tooManyBuckets } from '../indexers/backends/limits.ts';
 import { sizeGuard, sizeOf } from '../indexers/backends/result-size.ts';
 import { queryTokens } from '../indexers/backends/tokens.ts';
+import { dataTypeOf, labelsWithin, respelled } from '../indexers/backends/typed-values.ts';
 import type { JsonObject } from '../schema/to-json.ts';
 import { zoneNamed } from '../sql/time-zones.ts';
+import { fieldNamed, shownName } from './field-names.ts';
 
 const BOUNDS = ['gt', 'gte', 'lt', 'lte'] as const;
 export type Range = Partial<Readonly<Record<(typeof BOUNDS)[number], Scalar>>>;
@@ -75,14 +77,13 @@ function listOf<Item>(what: keyof typeof LISTED_MAX, items: Item | readonly Item
 }
 
 function numberOf({ index, fields }: GenerationSpec, name: string, use: string, fits = isFilterable): number {
-  const valid = fields.filter(fits).map(({ path }) => path);
-  const path = matchName(String(name), valid);
-  if (path !== undefined) return fields.findIndex((field) => field.path === path);
-  const allPaths = fields.map((field) => field.path);
-  const isText = fits === isFilterable && matchName(String(name), allPaths) !== undefined;
+  const fitting = fields.filter(fits);
+  const found = fieldNamed(fitting, String(name));
+  if (found !== undefined) return fields.indexOf(fitting[found]!);
+  const isText = fits === isFilterable && fieldNamed(fields, String(name)) !== undefined;
   throw misuse(
     `index ${index} has no field "${name}" to ${use}`,
-    isText ? 'Declare it as { type: text, facet: true }, and rebuild.' : suggest(String(name), valid),
+    isText ? 'Declare it as { type: text, facet: true }, and rebuild.' : suggest(String(name), fitting.map(shownName)),
   );
 }
 
@@ -92,11 +93,18 @@ function filterOf(
   given: NonNullable<SearchOptions['filter']>[string],
 ): Filter {
   const field = numberOf(generation, name, 'filter on');
-  const { path, type } = generation.fields[field]!;
+  const described = generation.fields[field]!;
+  const { path, type } = described;
   const checked = (scalar: Scalar): FilterValue => {
-    const value = typeof scalar === 'object' ? undefined : filterValue(generation.fields[field]!, scalar);
-    if (value === undefined) throw misuse(`the filter on ${path} is not a ${type}`, 'Correct the value.');
-    return value;
+    const value = typeof scalar === 'object' ? undefined : filterValue(described, scalar);
+    const typed = typeof value === 'string' ? respelled(described, value) : value;
+    if (typed !== undefined) return typed;
+    const labels = described.postgres?.labels;
+    const kind = type !== 'decimal' && dataTypeOf(described) ? `valid ${dataTypeOf(described)!.name}` : type;
+    throw misuse(
+      `the filter on ${path} is not a ${kind}`,
+      labels ? `Its labels are ${labels.join(', ')}.` : 'Correct the value.',
+    );
   };
   if (typeof given !== 'object' || given === null || Array.isArray(given)) {
     const values = listOf('values of a filter', given as Scalar | null);
@@ -115,7 +123,9 @@ function filterOf(
       `the filter on ${path} is not a range`,
       'Give one of gt and gte, or one of lt and lte, or one of each.',
     );
-  return { field, ...Object.fromEntries(bounds.map(([bound, value]) => [bound, checked(value as Scalar)])) };
+  const range = Object.fromEntries(bounds.map(([bound, value]) => [bound, checked(value as Scalar)]));
+  const labels = bounds.length > 0 ? labelsWithin(described, range) : undefined;
+  return labels ? { field, anyOf: labels } : { field, ...range };
 }
 
 function histogramOf(

@@ -5,6 +5,7 @@ import type { IndexDependencies } from '../indexers/backends/backends.ts';
 import type { Definition } from '../indexers/feed/definition.ts';
 import type { Generation } from '../indexers/generations/generations.ts';
 import { lagBehind } from '../log/offsets.ts';
+import { EnumLabels } from './enum-labels.ts';
 import { executeSearch, executeSql } from './execute.ts';
 import { QuerySample } from './query-sample.ts';
 import { Routing } from './routing.ts';
@@ -26,6 +27,7 @@ type ReadOptions = Pick<SearchOptions, 'after' | 'caller'>;
 export class Searcher {
   private readonly routing: Routing;
   private readonly sample: QuerySample;
+  private readonly labels: EnumLabels;
   /** The outcomes and the total time of the queries, by the number of the generation that got them. */
   readonly counts = new Map<number, { ok: number; error: number; seconds: number }>();
 
@@ -36,6 +38,7 @@ export class Searcher {
   ) {
     this.routing = new Routing(dependencies.context, index);
     this.sample = new QuerySample(dependencies.context, index);
+    this.labels = new EnumLabels(dependencies.registry);
   }
 
   async isReady(): Promise<boolean> {
@@ -124,7 +127,7 @@ export class Searcher {
     this.counts.set(generation.number, counts);
     const startMs = performance.now();
     try {
-      const result = await execute(generation);
+      const result = await execute(await this.labels.applyTo(generation, after !== undefined));
       if (result) counts.ok++;
       return result;
     } catch (error) {

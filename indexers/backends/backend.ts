@@ -1,9 +1,10 @@
 // What a store must do to hold generations. Users implement it too, so it only ever gains optional members.
 import type { FieldConfig } from '../../config/config.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { JsonObject } from '../../schema/to-json.ts';
 
 export type Scalar = string | number | boolean;
-/** A value has the form that it has in a record's JSON, so a long or a time is a string. */
+/** A value has the form that it has in a record's JSON, so a long, a decimal or a time is a string. */
 export type FieldValue = Scalar | readonly Scalar[] | null;
 
 export interface IndexField extends FieldConfig {
@@ -11,6 +12,16 @@ export interface IndexField extends FieldConfig {
   readonly isMany?: boolean;
   /** Whether it is a number that is always whole, and so may need all 64 bits. */
   readonly isWhole?: boolean;
+  /** The type of its source, where that decides how a value is compared, rounded or split into words. */
+  readonly postgres?: PostgresType;
+  /** The path as Postgres names its columns, or as the config writes it, where that differs from `path`. */
+  readonly column?: string;
+  /** Whether its path leads into JSON or a map. */
+  readonly isInner?: boolean;
+  /** Whether it lies within JSON, where one document can have a single value and another an array. */
+  readonly mayBeMany?: boolean;
+  /** Whether a record whose value does not fit is rejected. In generations of the first release, that value is null. */
+  readonly isChecked?: boolean;
 }
 
 export interface GenerationSpec {
@@ -85,7 +96,7 @@ export interface GenerationWriter {
   close(): Promise<void>;
 }
 
-/** A whole number, and a time in microseconds since 1970, is a bigint. */
+/** A whole number, and a time in microseconds since 1970, is a bigint. A decimal is its text. */
 export type FilterValue = Scalar | bigint;
 
 /** A document passes if one value of the field meets every bound and list that is given. */

@@ -1,5 +1,6 @@
 // Converts between the forms of a field's value. Documents and queries both use it, so that equal values compare equal.
 import { LONG_MAX, parseTimestamp } from '../../schema/instants.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { Json, JsonObject } from '../../schema/to-json.ts';
 import type { FieldValue, FilterValue, IndexField, Scalar } from './backend.ts';
 
@@ -42,6 +43,11 @@ export function filterValues(field: IndexField, value: FieldValue): FilterValue[
   return scalarsOf(value).flatMap((scalar) => filterValue(field, scalar) ?? []);
 }
 
+/** Whether the field can have several values in one document. */
+export function holdsArrays({ isMany, mayBeMany }: IndexField): boolean {
+  return isMany === true || mayBeMany === true;
+}
+
 export function isFilterable({ type, facet }: IndexField): boolean {
   return type !== 'text' || facet === true;
 }
@@ -51,6 +57,17 @@ export function fieldNumbers(fields: readonly IndexField[], isWanted: (field: In
 }
 
 export const isSearched = ({ type }: IndexField): boolean => type === 'text';
+
+/** Gives the text that a value's words are taken from. In JSON, an escape such as `\n` would join the word after it. */
+export function searchedText({ postgres }: IndexField, value: FieldValue): string {
+  const text = typeof value === 'string' ? value : scalarsOf(value).join(' ');
+  if (!isJson(postgres)) return text;
+  return text.replace(/\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g, (escaped) => JSON.parse(`"${escaped}"`));
+}
+
+export function isJson(type: PostgresType | undefined): boolean {
+  return type !== undefined && type.kind === undefined && (type.name === 'json' || type.name === 'jsonb');
+}
 
 /** The SQLite driver ends a string at its first NUL. */
 export function withoutNul(text: string): string {
@@ -72,16 +89,22 @@ export function toObject(fields: readonly IndexField[], values: readonly FieldVa
   return document;
 }
 
+export function ownValue(object: JsonObject, key: string): Json | undefined {
+  return Object.hasOwn(object, key) ? object[key] : undefined;
+}
+
 /** Gives the scalars at a path, through any arrays on the way. */
 export function pluck(json: Json | undefined, names: readonly string[]): Scalar[] {
   if (Array.isArray(json)) return json.flatMap((item) => pluck(item, names));
   if (json === null || json === undefined) return [];
-  return typeof json === 'object' ? pluck(json[names[0]!], names.slice(1)) : [json];
+  return typeof json === 'object' ? pluck(ownValue(json, names[0]!), names.slice(1)) : [json];
 }
 
 export function fromObject(fields: readonly IndexField[], document: JsonObject): FieldValue[] {
-  return fields.map(({ path, isMany }) => {
-    const scalars = pluck(document, path.split('.'));
-    return isMany ? scalars : (scalars[0] ?? null);
+  return fields.map(({ path, isMany, mayBeMany }) => {
+    const names = path.split('.');
+    const scalars = pluck(document, names);
+    const isArray = mayBeMany && Array.isArray(names.reduce((at, name) => at?.[name] as JsonObject, document));
+    return isMany || isArray ? scalars : (scalars[0] ?? null);
   });
 }

@@ -17,6 +17,8 @@ export type Condition =
   | { readonly kind: 'all' | 'any'; readonly parts: readonly Condition[] }
   | { readonly kind: 'not'; readonly part: Condition }
   | { readonly kind: 'present'; readonly field: number }
+  /** A field within JSON has an array in this document. */
+  | { readonly kind: 'array'; readonly field: number }
   | { readonly kind: 'in'; readonly field: number; readonly values: readonly FilterValue[] }
   | { readonly kind: 'range'; readonly field: number; readonly bounds: Bounds }
   | { readonly kind: 'like'; readonly field: number; readonly pattern: Pattern }
@@ -76,6 +78,15 @@ export interface Grouping extends Selection {
   readonly keys: readonly Key[];
   readonly measures: readonly Measure[];
   readonly having: Condition;
+}
+
+/** Describes a key's or a measure's values as if they were a field's. For a sum or a count, `path` serves only in errors. */
+export function typeOfTerm(fields: readonly IndexField[], term: Key | Measure): IndexField {
+  const field = fieldAt(fields, term.field ?? ID_FIELD);
+  if (!('name' in term)) return field;
+  if (term.name === 'min' || term.name === 'max') return { ...field, mayBeMany: undefined };
+  if (term.name !== 'sum' && term.name !== 'avg') return { path: 'count', type: 'number', isWhole: true };
+  return { path: term.name, type: field.type, isWhole: term.name === 'sum' && field.isWhole };
 }
 
 /** A group holds the values of its keys, followed by those of its measures. */

@@ -1,23 +1,22 @@
 // Checks an index's config against the schema of its source, and makes a generation's definition from the two.
-import { EvertError } from '../../base/errors.ts';
-import type { IndexConfig } from '../../config/config.ts';
+import type { FieldConfig, IndexConfig } from '../../config/config.ts';
 import type { FieldType } from '../../config/file-format.ts';
 import { holdsRows } from '../../config/graph.ts';
 import { isDate, timestampFormatOf } from '../../schema/instants.ts';
 import { RecordLayout } from '../../schema/layout.ts';
+import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { JsonObject } from '../../schema/to-json.ts';
-import {
-  type AvroType,
-  describeType,
-  type FieldPath,
-  findField,
-  type RecordType,
-  withoutNull,
-} from '../../schema/types.ts';
+import { type AvroType, describeType, type RecordType } from '../../schema/types.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
+import { findPath } from '../../sql/paths.ts';
 import { type Expression, mapFields } from '../../sql/tree.ts';
+import { typeOfPostgres } from '../../sql/types/catalog.ts';
 import type { IndexField, TimeSeries } from '../backends/backend.ts';
+import { isFilterable, isJson, isSearched } from '../backends/field-values.ts';
+import { hasKey } from '../backends/typed-values.ts';
+import { type FoundValues, findValues } from './field-paths.ts';
+import { type WhereTypes, whereTypesOf } from './where-types.ts';
 
 /** Everything that decides what a generation holds. It is stored in the ledger, and never changes afterwards. */
 export interface Definition {
@@ -35,13 +34,29 @@ export interface Definition {
   /** The paths here and in `where` are spelled as in the schema. */
   readonly fields: readonly IndexField[];
   readonly where?: Expression;
+  /** The Postgres types of the fields in `where`. A definition of the first release has none. */
+  readonly whereTypes?: WhereTypes;
   /** Only the back end's name in the config is stored, never its address or secret. No name means SQLite. */
   readonly backend?: string;
   readonly settings?: JsonObject;
   readonly timeSeries?: TimeSeries;
 }
 
-export function canIndex(source: AvroType, as: FieldType): boolean {
+/** A field cannot be both a value and an object, so beside the field `attrs`, `attrs.color` has the path `attrs->color`. */
+const ARROW = '->';
+const PLAIN_TEXTS = ['text', 'varchar', 'name'];
+
+export function sourcePathOf({ path }: IndexField): string {
+  return path.replaceAll(ARROW, '.');
+}
+
+export function isNumeric({ logicalType, postgres }: AvroType): boolean {
+  return logicalType === 'decimal' || (postgres?.name === 'numeric' && postgres.kind === undefined);
+}
+
+export function canIndex({ type: source, isInner }: FoundValues, as: FieldType): boolean {
+  // JSON can hold any type, and the texts in a map are read as the field's type.
+  if (isInner && source.type === 'string') return true;
   const isTime = timestampFormatOf(source) !== undefined || isDate(source);
   switch (as) {
     case 'text':
@@ -52,6 +67,7 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
     case 'time':
       return isTime || (source.type === 'long' && !source.logicalType);
     case 'number':
+    case 'decimal':
       // Postgres's numeric arrives as a string.
       return (
         source.logicalType === 'decimal' ||
@@ -60,28 +76,75 @@ export function canIndex(source: AvroType, as: FieldType): boolean {
   }
 }
 
-/** Gives the type of an array's innermost items. A captured Postgres array is a union of an array and its text. */
-function itemsOf(type: AvroType): AvroType | undefined {
-  const array = (type.type === 'union' ? type.branches : [type]).find((branch) => branch.type === 'array');
-  return array && (itemsOf(array.items) ?? withoutNull(array.items));
+function withoutSizes({ name, kind, labels, element }: PostgresType): PostgresType {
+  return { name, kind, labels, element: element && withoutSizes(element) };
 }
 
-/** Works like `findField`, but a path may lead through arrays. */
-export function findValues(record: RecordType, path: string, owner: string): FieldPath & { isMany: boolean } {
-  let found = { names: [] as string[], type: record as AvroType, isMany: false };
-  for (const name of path.split('.')) {
-    const within = [owner, ...found.names].join('.');
-    if (found.type.type !== 'record')
-      throw new EvertError(
-        'BAD_SCHEMA',
-        `${within} has no fields, so no "${name}"`,
-        `Write "${found.names.join('.')}".`,
-      );
-    const { names, type } = findField(found.type, name, within);
-    const items = itemsOf(type);
-    found = { names: [...found.names, ...names], type: items ?? type, isMany: found.isMany || items !== undefined };
+/** Gives the source's type if it changes what the field does. */
+function postgresOf(field: FieldConfig, { type, jsonKeys }: FoundValues, isOfRows: boolean): PostgresType | undefined {
+  const { postgres } = type;
+  if (field.type === 'number') return isNumeric(type) ? { name: 'numeric' } : undefined;
+  if (field.type !== 'keyword' && field.type !== 'text') return undefined;
+  // Postgres prints a uuid in lower case, and an event can spell one in any.
+  if (type.logicalType === 'uuid') return isOfRows && isFilterable(field) ? { name: 'uuid' } : undefined;
+  if (!postgres || type.type !== 'string' || jsonKeys.length > 0) return undefined;
+  if (postgres.kind === undefined && PLAIN_TEXTS.includes(postgres.name)) return undefined;
+  const { parse, order } = typeOfPostgres(postgres);
+  const matters = (isSearched(field) && isJson(postgres)) || (isFilterable(field) && parse && order);
+  return matters ? withoutSizes(postgres) : undefined;
+}
+
+/** Whether the source can have a value that the field cannot hold as it is. */
+function needsCheck(field: IndexField, { type, isInner, mayBeArrayText }: FoundValues): boolean {
+  if (isInner || mayBeArrayText || hasKey(field)) return true;
+  if (field.type === 'time') return (timestampFormatOf(type)?.digits ?? 0) < 6;
+  return field.type === 'number' && !field.isWhole;
+}
+
+function resolveField(field: FieldConfig, { from, place }: IndexConfig, record: RecordType): IndexField {
+  const { path, type } = field;
+  const at = place.at('fields', path);
+  const found = at.check(() => findValues(record, path, from.name));
+  if (!canIndex(found, type)) {
+    const part = { record: 'field', map: 'key' }[found.type.type as string];
+    const fix = part ? `Name one of its ${part}s, as ${path}.${part.toUpperCase()}.` : 'Choose another type.';
+    throw at.error(`${path} is of type ${describeType(found.type)}, which cannot be indexed as ${type}`, fix);
   }
-  return found;
+  const names = [...found.names, ...found.jsonKeys];
+  const badKey = names.find((name) => name.trim() === '' || name === '__proto__' || /->|\*/.test(name));
+  if (badKey !== undefined)
+    throw at.error(
+      `an index cannot have the key "${badKey}"`,
+      'Give the value another name in a join, and index that.',
+    );
+  const spelled = names.join('.');
+  const column = found.columns.join('.');
+  const resolved: IndexField = {
+    ...field,
+    path: spelled,
+    isMany: found.isMany || undefined,
+    isWhole: (type === 'number' && ['int', 'long'].includes(found.type.type)) || undefined,
+    postgres: postgresOf(field, found, holdsRows(from)),
+    column: column === spelled ? undefined : column,
+    isInner: found.isInner || undefined,
+    // Histograms and shards need one time for each document.
+    mayBeMany: (found.jsonKeys.length > 0 && !found.isMany && type !== 'time') || undefined,
+  };
+  return { ...resolved, isChecked: needsCheck(resolved, found) || undefined };
+}
+
+function resolveFields(config: IndexConfig, record: RecordType): IndexField[] {
+  const fields = config.fields.map((field) => resolveField(field, config, record));
+  return fields.map((field, number) => {
+    const { path, column = path } = field;
+    if (fields.findIndex((other) => other.path === path) < number)
+      throw config.place.at('fields', config.fields[number]!.path).error(`${path} is given twice`, 'Keep one of them.');
+    const outerLength = Math.min(
+      ...fields.map((other) => (path.startsWith(`${other.path}.`) ? other.path.length : Infinity)),
+    );
+    if (outerLength === Infinity) return field;
+    return { ...field, path: path.slice(0, outerLength) + path.slice(outerLength).replaceAll('.', ARROW), column };
+  });
 }
 
 function timeSeriesOf(
@@ -101,25 +164,10 @@ function kindOf(from: IndexConfig['from']): Definition['kind'] {
 }
 
 export function defineIndex(config: IndexConfig, record: RecordType, namespace?: string): Definition {
-  const { from, fields, place, backend, settings } = config;
-  const paths = new Set<string>();
-  const resolved = fields.map((field): IndexField => {
-    const { path, type } = field;
-    const at = place.at('fields', path);
-    const found = at.check(() => findValues(record, path, from.name));
-    if (!canIndex(found.type, type)) {
-      const fix = found.type.type === 'record' ? `Name one of its fields, as ${path}.FIELD.` : 'Choose another type.';
-      throw at.error(`${path} is of type ${describeType(found.type)}, which cannot be indexed as ${type}`, fix);
-    }
-    const spelled = found.names.join('.');
-    if (paths.has(spelled)) throw at.error(`${spelled} is given twice`, 'Keep one of them.');
-    paths.add(spelled);
-    const isWhole = type === 'number' && ['int', 'long'].includes(found.type.type);
-    return { ...field, path: spelled, isMany: found.isMany || undefined, isWhole: isWhole || undefined };
-  });
+  const { from, place, backend, settings } = config;
+  const resolved = resolveFields(config, record);
   const where = place.at('where').check(() => {
-    const spelled =
-      config.where && mapFields(config.where, (path) => findField(record, path.join('.'), from.name).names);
+    const spelled = config.where && mapFields(config.where, (path) => findPath(record, path, from.name).names);
     if (spelled) asCondition('WHERE', compile(spelled, new RecordLayout(record)));
     return spelled;
   });
@@ -131,6 +179,7 @@ export function defineIndex(config: IndexConfig, record: RecordType, namespace?:
     namespace,
     fields: resolved,
     where,
+    whereTypes: where && whereTypesOf(record, where),
     backend,
     settings,
     timeSeries: timeSeriesOf(config, resolved),

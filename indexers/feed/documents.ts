@@ -9,11 +9,12 @@ import { BySchema, MALFORMED, type Registry, Unreadable } from '../../schema/reg
 import { Schema } from '../../schema/schema.ts';
 import { findField } from '../../schema/types.ts';
 import { jsonValueReader, type ValueReader } from '../../schema/value-reader.ts';
-import type { DocumentChange } from '../backends/backend.ts';
+import type { DocumentChange, FieldValue } from '../backends/backend.ts';
 import { withoutNul } from '../backends/field-values.ts';
 import { SHARDS_AHEAD_MAX, shardAt, shardOf } from '../backends/time-series.ts';
 import type { Definition } from './definition.ts';
 import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
+import { withWhereTypes } from './where-types.ts';
 
 const NO_TIME = new Unreadable('it has no time to shard it by');
 const STRAY_TIME = new Unreadable(
@@ -38,9 +39,9 @@ class DocumentReader {
     private readonly definition: Definition,
     writer: Schema,
   ) {
-    const { topic, idField, fields, where } = definition;
+    const { topic, idField, fields, where, whereTypes } = definition;
     this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
-    this.layout = new RecordLayout(writer.type);
+    this.layout = new RecordLayout(where ? withWhereTypes(writer.type, whereTypes) : writer.type);
     this.readers = fields.map((field) => fieldReader(this.layout, field));
     this.matches = where && conditionReader(this.layout, where);
     const id = idField ? ifPresent(() => findField(writer.type, idField, topic)) : undefined;
@@ -58,11 +59,14 @@ class DocumentReader {
       if (error instanceof Incomputable) return new Unreadable(`its where cannot be computed: ${error.message}`);
       throw error;
     }
-    return documentOf(
-      record,
-      this.idOf(record, body),
-      this.readers.map((read) => read(body)),
-    );
+    const values: FieldValue[] = [];
+    try {
+      for (const read of this.readers) values.push(read(body));
+    } catch (error) {
+      if (!(error instanceof Incomputable)) throw error;
+      return new Unreadable(`its ${this.definition.fields[values.length]!.path} ${error.message}`);
+    }
+    return documentOf(record, this.idOf(record, body), values);
   }
 
   private idOf(record: RecordCursor, body: Span): string {

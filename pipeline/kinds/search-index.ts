@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { ArchivedLog } from '../../archive/archived-log.ts';
 import { EvertError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/time.ts';
@@ -7,6 +6,7 @@ import { tablesBehind } from '../../config/graph.ts';
 import type { IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import type { Definition } from '../../indexers/feed/definition.ts';
+import { indexWarnings, isSameConfig } from '../../indexers/feed/warnings.ts';
 import { type Generation, Generations } from '../../indexers/generations/generations.ts';
 import { runIndex } from '../../indexers/generations/run-index.ts';
 import { keptTopic } from '../../log/log.ts';
@@ -78,14 +78,17 @@ export const indexKind: PartKind<IndexConfig> = {
     };
   },
 
-  async check(index, { deployment: { backends, context }, shapes }) {
+  async check(index, { deployment: { backends, config, context }, shapes, warnings }) {
     const definition = await shapes.definition(index);
     const spec = { namespace: context.names.namespace, index: index.name, fields: definition?.fields ?? index.fields };
     await (await backends.get(index.backend)).check?.({ ...spec, settings: index.settings });
     if (!definition) return UNCHECKED;
     const { live } = await new Generations(context, index.name).read();
+    const record = (await shapes.schemaOf(index.from))!.type;
+    const isCustom = index.backend !== undefined && 'module' in config.backends.get(index.backend);
+    warnings.push(...indexWarnings(index, record, definition, { live, isCustom }));
     if (!live) return 'its first generation will be built';
-    if (isDeepStrictEqual(live.definition, definition)) return `generation ${live.number} is live`;
+    if (isSameConfig(live.definition, definition)) return `generation ${live.number} is live`;
     return `generation ${live.number} is live, and the config has changed since: rebuild and cut over to apply it`;
   },
 

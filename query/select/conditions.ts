@@ -2,15 +2,16 @@
 // a subexpression is true or where it is false, and neither answer includes the rows for which it is NULL.
 
 import type { FilterValue, IndexField } from '../../indexers/backends/backend.ts';
-import { isFilterable, isSearched, withinTimes } from '../../indexers/backends/field-values.ts';
+import { holdsArrays, isFilterable, isSearched, withinTimes } from '../../indexers/backends/field-values.ts';
 import { all, any, type Bounds, type Condition, not, type Pattern } from '../../indexers/backends/selection.ts';
+import { dataTypeOf, labelsWithin } from '../../indexers/backends/typed-values.ts';
 import type { Decimal } from '../../schema/decimal.ts';
 import { LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
 import { ANY_RUN, changeCase, likeTokens } from '../../sql/text.ts';
 import { badSql, call, type Expression, unsupported } from '../../sql/tree.ts';
 import { wordsOf } from '../search.ts';
 import { isConstant } from './constants.ts';
-import { describe, type Term, type Terms } from './terms.ts';
+import { describe, namesField, type Term, type Terms } from './terms.ts';
 
 const BOUND_OF: Readonly<Record<string, keyof Bounds>> = { '>': 'gt', '>=': 'gte', '<': 'lt', '<=': 'lte' };
 const MIRRORED: Readonly<Record<string, string>> = { '>': '<', '>=': '<=', '<': '>', '<=': '>=' };
@@ -37,6 +38,10 @@ function wordsTest(field: number | undefined, words: readonly string[] | undefin
   return words.length === 0 ? all() : { kind: 'match', field, words };
 }
 
+function arraysOfText({ path }: IndexField): Error {
+  return badSql(`${path} holds arrays of text`, 'Use match, or declare it as { type: text, facet: true }.');
+}
+
 export class Conditions {
   /** `placeOf` gives the number by which the condition names a term, or refuses the term. */
   constructor(
@@ -49,7 +54,7 @@ export class Conditions {
   when(expression: Expression, wanted = true): Condition {
     const { terms, clause } = this;
     if (isConstant(expression)) return terms.constants.value(expression, 'boolean', clause) === wanted ? all() : any();
-    if (expression.kind !== 'call') return this.booleanField(expression, wanted);
+    if (expression.kind !== 'call' || namesField(expression)) return this.booleanField(expression, wanted);
     const { name, args } = expression;
     const [left, right] = args as [Expression, Expression];
     const asWanted = (condition: Condition): Condition => (wanted ? condition : not(condition));
@@ -89,8 +94,7 @@ export class Conditions {
     const term = terms.of(expression, clause);
     const type = terms.typeOf(term);
     if (!mayBeMany) terms.assertSingle(term, 'a comparison');
-    if (type.isMany && !isFilterable(type))
-      throw badSql(`${type.path} holds arrays of text`, 'Use match, or declare it as { type: text, facet: true }.');
+    if (type.isMany && !isFilterable(type)) throw arraysOfText(type);
     return { ...type, field: this.placeOf(term) };
   }
 
@@ -99,9 +103,15 @@ export class Conditions {
     return wanted ? test : all({ kind: 'present', field }, not(test));
   }
 
+  /** An array within JSON is not equal to any of its items, and only ANY looks into it. */
+  private ofSingle({ field, mayBeMany }: Operand, test: Condition): Condition {
+    return mayBeMany && this.clause === 'WHERE' ? all(test, not({ kind: 'array', field })) : test;
+  }
+
   private booleanField(expression: Expression, wanted: boolean): Condition {
-    const { field, type } = this.operand(expression);
-    if (type === 'boolean') return { kind: 'in', field, values: [wanted] };
+    const operand = this.operand(expression);
+    const { field, type } = operand;
+    if (type === 'boolean') return this.ofSingle(operand, { kind: 'in', field, values: [wanted] });
     throw badSql(`${this.clause} needs true or false, and ${describe(expression)} is a ${type}`, 'Compare it.');
   }
 
@@ -109,12 +119,15 @@ export class Conditions {
    * Gives the nearest values at or below and at or above a constant that the operand can hold, or null for NULL.
    * They differ only where a field of whole numbers is compared with a fraction.
    */
-  private neighbours({ path, type, isWhole }: Operand, expression: Expression): [FilterValue, FilterValue] | null {
+  private neighbours(operand: Operand, expression: Expression): [FilterValue, FilterValue] | null {
+    const { path, type, isWhole } = operand;
     const { constants } = this.terms;
     if (!isConstant(expression))
       throw unsupported(`comparing ${path} with ${describe(expression)}`, 'Compare it with a value or a parameter.');
     const twice = (value: FilterValue | null): [FilterValue, FilterValue] | null =>
       value === null ? null : [value, value];
+    const dataType = dataTypeOf(operand);
+    if (dataType) return twice(constants.printedAs(expression, dataType, path));
     if (type === 'boolean') return twice(constants.value(expression, 'boolean', path));
     if (type === 'time') {
       const micros = constants.value(expression, 'timestamptz', path);
@@ -126,7 +139,10 @@ export class Conditions {
     if (!isWhole) {
       const value = constants.value(expression, 'double precision', path);
       if (value === null || Number.isFinite(value)) return twice(value);
-      throw unsupported(`comparing ${path} with ${value}`, 'An index holds NaN and the infinities as null.');
+      throw unsupported(
+        `comparing ${path} with ${value}`,
+        'A number field holds only finite values. Index it as decimal.',
+      );
     }
     const isDouble = constants.typeOf(expression) === 'double precision';
     const exact: Decimal | null = constants.value(
@@ -155,12 +171,13 @@ export class Conditions {
     if (isConstant(left)) return this.when(call('or', ...items.map((item) => call('=', left, item))), wanted);
     const operand = this.operand(left);
     const { test, hasNull } = this.valuesOf(operand, items);
-    return hasNull && !wanted ? any() : this.whenTest(operand, test, wanted);
+    return hasNull && !wanted ? any() : this.whenTest(operand, this.ofSingle(operand, test), wanted);
   }
 
   private arrayContains(array: Expression, item: Expression, wanted: boolean): Condition {
     const operand = this.operand(array, true);
-    if (!operand.isMany) throw badSql(`${operand.path} does not hold arrays`, 'Compare it with = alone.');
+    if (!holdsArrays(operand)) throw badSql(`${operand.path} does not hold arrays`, 'Compare it with = alone.');
+    if (!isFilterable(operand)) throw arraysOfText(operand);
     const { test, hasNull } = this.valuesOf(operand, [item]);
     return wanted ? test : not(hasNull ? { kind: 'present', field: operand.field } : test);
   }
@@ -173,16 +190,21 @@ export class Conditions {
     const { field, path, type } = operand;
     if (!bound) {
       const { test, hasNull } = this.valuesOf(operand, [right]);
-      const isSame = hasNull ? not({ kind: 'present', field }) : test;
+      const isSame = hasNull ? not({ kind: 'present', field }) : this.ofSingle(operand, test);
       return wanted ? not(isSame) : isSame;
     }
     if (type === 'boolean') throw unsupported(`${sign} on the boolean ${path}`, 'Use =.');
     const value = this.neighbours(operand, right)?.[bound === 'gt' || bound === 'lte' ? 0 : 1];
     if (value === undefined) return any();
     // This refuses a number as the bound of a text field, because as text 10 is less than 9.
-    if (typeof value === 'string') this.terms.constants.value(right, 'text', `${sign} on the ${type} ${path}`);
-    if (!this.exceedsLong(value))
-      return this.whenTest(operand, { kind: 'range', field, bounds: { [bound]: value } }, wanted);
+    if (typeof value === 'string' && !dataTypeOf(operand))
+      this.terms.constants.value(right, 'text', `${sign} on the ${type} ${path}`);
+    if (!this.exceedsLong(value)) {
+      const bounds = { [bound]: value };
+      const labels = labelsWithin(operand, bounds);
+      const test: Condition = labels ? { kind: 'in', field, values: labels } : { kind: 'range', field, bounds };
+      return this.whenTest(operand, this.ofSingle(operand, test), wanted);
+    }
     // The bound lies beyond every value of the field, so the comparison has the same result for all of them.
     const isAlwaysTrue = (value as bigint) > 0n ? bound.startsWith('l') : bound.startsWith('g');
     return isAlwaysTrue === wanted ? { kind: 'present', field } : any();
@@ -196,7 +218,8 @@ export class Conditions {
       throw badSql(`LIKE cannot take ${path}, which is a ${type}`, 'Give it a keyword or a text field.');
     const text = this.terms.constants.value(right, 'text', 'LIKE');
     if (text === null) return any();
-    return this.whenTest(operand, { kind: 'like', field, pattern: patternOf(text, ignoresCase) }, wanted);
+    const pattern = patternOf(text, ignoresCase || dataTypeOf(operand)?.name === 'citext');
+    return this.whenTest(operand, this.ofSingle(operand, { kind: 'like', field, pattern }), wanted);
   }
 
   private match(args: readonly Expression[], wanted: boolean): Condition {

@@ -4,13 +4,15 @@ import type { Scalar } from '../../indexers/backends/backend.ts';
 import { BUCKET_UNITS, type BucketUnit } from '../../indexers/backends/calendar.ts';
 import type { Key } from '../../indexers/backends/selection.ts';
 import { formatTimestamp } from '../../schema/instants.ts';
-import { cast, widensTo } from '../../sql/casts.ts';
+import { cast, constant, widensTo } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
 import { truncatorInZone } from '../../sql/date-trunc.ts';
 import { addInterval, type Interval, parseInterval, scaleInterval, sumOfIntervals } from '../../sql/intervals.ts';
 import { zoneNamed } from '../../sql/time-zones.ts';
 import { badSql, call, type Expression, NULL, unsupported } from '../../sql/tree.ts';
-import { type Compiled, evaluateWithoutRecord, type SqlType, type Values } from '../../sql/values.ts';
+import { typeOf } from '../../sql/types/catalog.ts';
+import { commonType, isString } from '../../sql/types/common.ts';
+import { type Compiled, type DataType, evaluateWithoutRecord, type SqlType, type Values } from '../../sql/values.ts';
 
 type Single = Scalar | bigint | Date | null;
 /** A list is for `= ANY($1)`. */
@@ -22,6 +24,7 @@ export function textOf(holder: unknown): string {
 }
 
 export const AGGREGATES = ['count', 'count distinct', 'sum', 'avg', 'min', 'max'];
+const NUMBERS = ['integer', 'bigint', 'numeric', 'double precision'];
 /** Constants are evaluated on the thread that serves HTTP, where no time limit can stop the work. */
 const STEPS_PER_VALUE_MAX = 200;
 const VALUES_MAX = 10_000;
@@ -76,6 +79,23 @@ export class Constants {
     if (!widensTo(compiled.type, type))
       throw badSql(`${what} needs ${type}, and is given ${compiled.type}`, 'Correct the value, or cast it.');
     return evaluateWithoutRecord(cast(compiled, type)) as Values[Type] | null;
+  }
+
+  /** Gives a value that is compared with a column of the type, as that type prints it. */
+  printedAs(expression: Expression, type: DataType, what: string): string | null {
+    const compiled = this.compile(expression);
+    const given = typeOf(compiled);
+    // Postgres gives a quoted value the column's type, and a program often sends a number for such a value.
+    const isUntyped = NUMBERS.includes(given.sql) && (isString(type) || type.sql === 'numeric');
+    const isPadded = type.name === 'char' && isString(given);
+    if (!isUntyped && !isPadded && commonType(type, given)?.name !== type.name)
+      throw badSql(
+        `${what} needs ${type.name}, and is given ${given.name}`,
+        'Give it a quoted value or a parameter, with no cast.',
+      );
+    const value = evaluateWithoutRecord(compiled);
+    if (value === null) return null;
+    return type.print(evaluateWithoutRecord(cast(constant('unknown', given.print(value)), type)));
   }
 
   /** Gives the items of a parameter that is a list, as literals. */

@@ -50,9 +50,14 @@ function bounded(condition: Condition): Condition {
   return condition;
 }
 
-function nameOf(term: Term, { path }: IndexField): string {
+function nameOf(term: Term, { path, column }: IndexField, expression: Expression): string {
   if (isMeasure(term)) return term.name === 'rows' || term.name === 'distinct' ? 'count' : term.name;
-  return term.bucket ? 'date_trunc' : path.split('.').at(-1)!;
+  if (term.bucket) return 'date_trunc';
+  const name = path.split(/\.|->/).at(-1)!;
+  const own = column?.split('.').at(-1);
+  // A column that is selected by its own name keeps it.
+  const given = expression.kind === 'field' ? expression.path.at(-1)!.toLowerCase() : name.toLowerCase();
+  return own === undefined || given === name.toLowerCase() ? name : own;
 }
 
 class Planner {
@@ -126,7 +131,7 @@ class Planner {
       if ('star' in item) return this.starred(item.of);
       const term = terms.of(item.expression, 'SELECT');
       const type = terms.typeOf(term);
-      return [{ name: item.name ?? nameOf(term, type), term, type }];
+      return [{ name: item.name ?? nameOf(term, type, item.expression), term, type }];
     });
     assertCount('columns', columns.length);
     return columns;

@@ -10,11 +10,12 @@ import type {
 } from '../../indexers/backends/backend.ts';
 import { filterValues, MICROS_MAX } from '../../indexers/backends/field-values.ts';
 import { sizeGuard, sizeOf } from '../../indexers/backends/result-size.ts';
-import { type Group, ID_FIELD, type Key, type SqlBackend } from '../../indexers/backends/selection.ts';
+import { all, type Group, ID_FIELD, type Key, type SqlBackend } from '../../indexers/backends/selection.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
 import { formatTimestamp } from '../../schema/instants.ts';
 import { truncatorInZone } from '../../sql/date-trunc.ts';
 import { parseQuery, type QueryStatement } from '../../sql/parse-query.ts';
+import { shownName } from '../field-names.ts';
 import { LIMIT_MAX, misuse, plain } from '../search.ts';
 import type { Parameter } from './constants.ts';
 import { type Column, type Plan, planQuery } from './plan.ts';
@@ -61,14 +62,37 @@ function toScalar({ type }: IndexField, value: FilterValue): Scalar {
 function cellReader({ term, type }: Column): (document: StoredDocument) => Cell {
   const { field, bucket } = term as Key;
   if (field === ID_FIELD) return ({ id }) => id;
-  if (type.isMany) return ({ values }) => filterValues(type, values[field]!).map((value) => toScalar(type, value));
   const truncate = bucket && truncatorInZone(bucket.unit, bucket.timeZone);
   return ({ values }) => {
-    const [value] = filterValues(type, values[field]!);
+    const held = filterValues(type, values[field]!);
+    if (type.isMany || Array.isArray(values[field])) return held.map((item) => toScalar(type, item));
+    const [value] = held;
     if (value === undefined) return null;
     const cell = truncate ? truncate(value as bigint) : value;
     return cell === null ? null : toScalar(type, cell);
   };
+}
+
+/** A field within JSON can be sorted by, grouped by and aggregated only if none of the rows has an array there. */
+async function refuseArrays(
+  backend: SqlBackend,
+  generation: GenerationSpec,
+  plan: Plan,
+  signal: AbortSignal,
+): Promise<void> {
+  const selection = 'selection' in plan ? plan.selection : plan.grouping;
+  const used = 'selection' in plan ? plan.selection.order : [...plan.grouping.keys, ...plan.grouping.measures];
+  for (const [field, described] of generation.fields.entries()) {
+    if (!described.mayBeMany || !used.some((term) => term.field === field)) continue;
+    const where = all(selection.where, { kind: 'array', field });
+    const probe = { where, fields: [], order: [], limit: 1, offset: 0, session: selection.session };
+    if (!(await backend.selectRows(generation, probe, signal))?.length) continue;
+    const name = shownName(described);
+    throw misuse(
+      `${name} has an array in some of the rows, so it cannot be sorted by, grouped by or aggregated`,
+      `Test it with 'VALUE' = ANY(${name}), or count by it with a search's facet.`,
+    );
+  }
 }
 
 async function cellsOf(
@@ -130,6 +154,7 @@ export class Select {
     caller?: string,
   ): Promise<Table | undefined> {
     const plan = asMisuse(() => planQuery(generation, this.statement, this.params, caller));
+    await refuseArrays(backend, generation, plan, signal);
     const cells = await cellsOf(backend, generation, plan, signal);
     if (!cells) return undefined;
     if (cells.length > LIMIT_MAX)

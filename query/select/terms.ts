@@ -1,9 +1,10 @@
 // What a query can select, group and sort by: a field, a bucket of a time, or an aggregate.
-import { matchName, suggest } from '../../base/nearest.ts';
+import { suggest } from '../../base/nearest.ts';
 import type { GenerationSpec, IndexField } from '../../indexers/backends/backend.ts';
-import { fieldAt, ID_FIELD, type Key, type Measure } from '../../indexers/backends/selection.ts';
+import { fieldAt, ID_FIELD, type Key, type Measure, typeOfTerm } from '../../indexers/backends/selection.ts';
 import type { Relation } from '../../sql/parse.ts';
 import { badSql, type Expression, unsupported } from '../../sql/tree.ts';
+import { fieldNamed, shownName } from '../field-names.ts';
 import { AGGREGATES, type Constants, isConstant } from './constants.ts';
 
 export type Term = Key | Measure;
@@ -19,6 +20,31 @@ export function describe(expression: Expression): string {
   return /^\w/.test(expression.name) ? expression.name.toUpperCase() : `the operator ${expression.name}`;
 }
 
+/** For each type of field, the casts that leave its values as they are. */
+const OWN_CASTS: Readonly<Record<IndexField['type'], readonly string[]>> = {
+  text: ['text'],
+  keyword: ['text'],
+  number: ['numeric', 'float8'],
+  decimal: ['numeric'],
+  boolean: ['bool'],
+  time: ['timestamptz'],
+};
+
+/** Gives the path that a field names, or that `attrs->'size'->>'width'` does. */
+function pathOf(expression: Expression): readonly string[] | undefined {
+  if (expression.kind === 'field') return expression.path;
+  if (expression.kind !== 'call' || (expression.name !== '->' && expression.name !== '->>')) return undefined;
+  const [outer, key] = expression.args;
+  const path = pathOf(outer!);
+  return path && key?.kind === 'literal' && key.text !== null ? [...path, key.text] : undefined;
+}
+
+/** Whether the expression can only stand for a field, as `attrs->>'color'` and `(attrs->>'size')::numeric` do. */
+export function namesField(expression: Expression): boolean {
+  if (expression.kind !== 'cast') return pathOf(expression) !== undefined;
+  return expression.operand.kind === 'call' && pathOf(expression.operand) !== undefined;
+}
+
 export class Terms {
   constructor(
     readonly generation: GenerationSpec,
@@ -32,10 +58,9 @@ export class Terms {
 
   /** Gives the number of the field at a path, which may start with the index's name. */
   find(path: readonly string[]): number | undefined {
-    const paths = this.generation.fields.map((field) => field.path);
     for (const names of this.isOwnName(path[0]!) ? [path, path.slice(1)] : [path]) {
-      const found = matchName(names.join('.'), paths);
-      if (found !== undefined) return paths.indexOf(found);
+      const found = fieldNamed(this.generation.fields, names.join('.'));
+      if (found !== undefined) return found;
       if (names.join('.') === fieldAt([], ID_FIELD).path) return ID_FIELD;
     }
     return undefined;
@@ -43,7 +68,7 @@ export class Terms {
 
   /** `place` names the clause that the expression stands in, for errors. */
   of(expression: Expression, place: string): Term {
-    if (expression.kind === 'field') return { field: this.field(expression, place) };
+    if (namesField(expression)) return { field: this.field(expression, place) };
     if (expression.kind === 'call' && AGGREGATES.includes(expression.name))
       return this.measure(expression.name, expression.args);
     if (expression.kind === 'call' && expression.name === 'date_trunc') {
@@ -54,21 +79,25 @@ export class Terms {
   }
 
   field(expression: Expression, place: string): number {
-    if (expression.kind !== 'field') throw unsupported(`${describe(expression)} in ${place}`, 'Name a field there.');
-    const number = this.find(expression.path);
+    if (!namesField(expression)) throw unsupported(`${describe(expression)} in ${place}`, 'Name a field there.');
+    if (expression.kind === 'cast') {
+      const field = this.field(expression.operand, place);
+      const described = this.typeOf({ field });
+      if (OWN_CASTS[described.type].includes(expression.type) && !expression.modifiers) return field;
+      const problem = `${describe(expression)} of the ${described.type} ${shownName(described)}`;
+      throw unsupported(problem, 'Leave the cast out: the field has the type that the index gives it.');
+    }
+    const path = pathOf(expression)!;
+    const number = this.find(path);
     if (number !== undefined) return number;
     const { index, fields } = this.generation;
-    const name = expression.path.join('.');
-    const valid = [...fields, fieldAt([], ID_FIELD)].map(({ path }) => path);
+    const name = path.join('.');
+    const valid = [...fields, fieldAt([], ID_FIELD)].map(shownName);
     throw badSql(`index ${index} has no field "${name}"`, suggest(name, valid));
   }
 
-  /** Describes a term's values as if they were a field's. For an aggregate, `path` serves only in error messages. */
   typeOf(term: Term): IndexField {
-    const field = fieldAt(this.generation.fields, term.field ?? ID_FIELD);
-    if (!isMeasure(term) || term.name === 'min' || term.name === 'max') return field;
-    const isWhole = term.name === 'sum' ? field.isWhole : term.name !== 'avg';
-    return { path: term.name === 'sum' || term.name === 'avg' ? term.name : 'count', type: 'number', isWhole };
+    return typeOfTerm(this.generation.fields, term);
   }
 
   assertSingle(term: Term, place: string): void {
@@ -93,9 +122,9 @@ export class Terms {
     const isOfRows = !argument || (argument.kind === 'literal' && argument.text !== null);
     if (name === 'count' && isOfRows && !extra) return { name: 'rows' };
     if (!argument || extra || isConstant(argument)) throw badSql(`${name} takes one field`, 'Name one.');
-    if (name === 'sum' || name === 'avg') return { name, field: this.single(argument, name, ['number']) };
+    if (name === 'sum' || name === 'avg') return { name, field: this.single(argument, name, ['number', 'decimal']) };
     if (name === 'min' || name === 'max')
-      return { name, field: this.single(argument, name, ['number', 'time', 'keyword', 'text']) };
+      return { name, field: this.single(argument, name, ['number', 'decimal', 'time', 'keyword', 'text']) };
     return { name: name === 'count' ? name : 'distinct', field: this.single(argument, 'count') };
   }
 }

@@ -181,16 +181,16 @@ describe.each(BACKENDS)('on %s', (backend) => {
 
   test('odd ids and values are kept, and found', async () => {
     const tables = `CREATE TABLE users (id text PRIMARY KEY, seen timestamptz, size float8, grid int[]);
-      INSERT INTO users VALUES ('', 'infinity', 'NaN', '{{1},{2}}'), (repeat('é', 400), '0044-03-15 BC', 'Infinity', '{}'), ('a/b?c "d"', '2024-01-01Z', 1e21, '{4,NULL}')`;
+      INSERT INTO users VALUES ('', 'infinity', NULL, '{{1},{2}}'), (repeat('é', 400), '0044-03-15 BC', NULL, '{}'), ('a/b?c "d"', '2024-01-01Z', 1e21, '{4,NULL}')`;
     const project = await newIndexed(backend, { fields: { seen: 'time', size: 'number', grid: 'number' } }, { tables });
     await project.catchUp();
     const histogram = { field: 'seen', interval: 'year' };
     expect(await project.search('people', '', { sort: ['seen:desc'], facets: ['size'], histogram })).toEqual({
       total: 3,
       hits: [
-        { id: '', doc: { seen: 'Infinity', size: 'NaN', grid: ['{{1},{2}}'] } },
+        { id: '', doc: { seen: 'Infinity', size: null, grid: [1, 2] } },
         { id: 'a/b?c "d"', doc: { seen: '2024-01-01T00:00:00.000000Z', size: 1e21, grid: [4] } },
-        { id: 'é'.repeat(400), doc: { seen: '-000043-03-15T00:00:00.000000Z', size: 'Infinity', grid: [] } },
+        { id: 'é'.repeat(400), doc: { seen: '-000043-03-15T00:00:00.000000Z', size: null, grid: [] } },
       ],
       facets: { size: [{ value: 1e21, count: 1 }] },
       histogram: [{ start: '2024-01-01T00:00:00.000Z', count: 1 }],

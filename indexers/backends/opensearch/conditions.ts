@@ -1,8 +1,9 @@
 // Writes a condition as the engine's JSON. Users' text is only ever a value in it, or escaped.
 import type { GenerationSpec, IndexField } from '../backend.ts';
-import type { Condition, Pattern } from '../selection.ts';
+import { type Condition, fieldAt, type Pattern } from '../selection.ts';
 import { periodOf } from '../time-series.ts';
-import { ALL_WORDS, exactAt, wordsOf } from './mapping.ts';
+import { storedBounds, storedValue } from '../typed-values.ts';
+import { ALL_WORDS, arrayMarkOf, exactAt, spelledAt, wordsOf } from './mapping.ts';
 
 /** The last millisecond of the year 9999, which is the latest time that a date field holds. */
 const DATE_MS_MAX = 253_402_300_799_999;
@@ -27,12 +28,20 @@ function clauseOf(fields: readonly IndexField[], condition: Condition): object {
       return { bool: { must_not: each([condition.part]) } };
     case 'present':
       return { exists: { field: exactAt(fields, condition.field) } };
-    case 'in':
-      return { terms: { [exactAt(fields, condition.field)]: condition.values } };
-    case 'range':
-      return { range: { [exactAt(fields, condition.field)]: condition.bounds } };
+    case 'array':
+      return { exists: { field: arrayMarkOf(condition.field) } };
+    case 'in': {
+      const values = condition.values.map((value) => storedValue(fieldAt(fields, condition.field), value));
+      return { terms: { [exactAt(fields, condition.field)]: values } };
+    }
+    case 'range': {
+      const bounds = storedBounds(fieldAt(fields, condition.field), condition.bounds);
+      return { range: { [exactAt(fields, condition.field)]: Object.fromEntries(bounds) } };
+    }
     case 'like':
-      return { regexp: { [exactAt(fields, condition.field)]: { value: regexpOf(condition.pattern), flags: 'NONE' } } };
+      return {
+        regexp: { [spelledAt(fields, condition.field)]: { value: regexpOf(condition.pattern), flags: 'NONE' } },
+      };
     case 'match': {
       const field = condition.field === undefined ? ALL_WORDS : wordsOf(condition.field);
       return { bool: { filter: condition.words.map((word) => ({ term: { [field]: word } })) } };

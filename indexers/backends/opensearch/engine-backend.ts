@@ -1,6 +1,6 @@
 // The back end for OpenSearch and Elasticsearch. Each generation is an index there, and our index's name is an alias.
 import { isDeepStrictEqual } from 'node:util';
-import { assertFormat, EvertError, hasCode } from '../../../base/errors.ts';
+import { EvertError, hasCode } from '../../../base/errors.ts';
 import type { EngineConfig } from '../../../config/config.ts';
 import type {
   BackendAnswer,
@@ -12,6 +12,7 @@ import type {
   StoredDocument,
 } from '../backend.ts';
 import { assertWellFormed } from '../checkpoint.ts';
+import { assertFormatFits, formatOf } from '../format.ts';
 import { tooManyBuckets } from '../limits.ts';
 import { readPage } from '../result-size.ts';
 import type { Group, Grouping, Selection, SqlBackend } from '../selection.ts';
@@ -22,7 +23,6 @@ import {
   aliasOf,
   allOf,
   CHECKPOINT_ID,
-  ENGINE_FORMAT,
   ID,
   NOT_DELETED,
   namesOf,
@@ -45,6 +45,8 @@ export class EngineBackend implements SqlBackend {
   private readonly client: EngineClient;
   /** For each generation's id, the last checkpoint whose documents a refresh has made searchable. */
   private readonly refreshed = new Map<string, Checkpoint>();
+  /** The ids of the generations whose format has been seen to fit their fields. */
+  private readonly fitting = new Set<string>();
 
   constructor(config: EngineConfig) {
     this.client = new EngineClient(config);
@@ -56,7 +58,7 @@ export class EngineBackend implements SqlBackend {
     const found = await call('look at an index', { method: 'GET', path: `/${index}/_mapping`, expected: [404] });
     if (found.status === 404)
       await this.client.createIndex(index, { ...templateOf(generation), aliases: { [writes]: {} } }, signal);
-    else assertFormat(`index ${index}`, found.body[index].mappings._meta?.evertFormat, ENGINE_FORMAT);
+    else assertFormatFits(`index ${index}`, found.body[index].mappings._meta?.evertFormat, generation.fields);
 
     const bulk = new BulkWriter(this.client, generation, signal);
     const checkpoint = await this.stored(index, signal);
@@ -195,6 +197,7 @@ export class EngineBackend implements SqlBackend {
     await shards.drop();
     for (const shard of await shards.list()) await shards.drop(shard);
     this.refreshed.delete(generation.id);
+    this.fitting.delete(generation.id);
   }
 
   async check(generation: Pick<GenerationSpec, 'namespace' | 'index'>): Promise<void> {
@@ -243,10 +246,30 @@ export class EngineBackend implements SqlBackend {
         ? new EvertError('BAD_USAGE', `the engine refused the query: ${reason}`, 'Check its values.')
         : this.client.failure('search', status, reason);
     };
-    return read(send).catch((error: unknown) => {
+    try {
+      await this.assertReadable(generation, signal);
+      return await read(send);
+    } catch (error) {
       if (error !== NOT_READY) throw error;
       return undefined;
+    }
+  }
+
+  /** A filter on a key that the index lacks would find nothing, and give no error. */
+  private async assertReadable(generation: GenerationSpec, signal: AbortSignal): Promise<void> {
+    const { id, fields } = generation;
+    if (formatOf(fields) === 1 || this.fitting.has(id)) return;
+    const { index } = namesOf(generation);
+    const path = `/${index}/_mapping`;
+    const { status, body } = await this.client.call('look at an index', {
+      method: 'GET',
+      path,
+      expected: [404],
+      signal,
     });
+    if (status === 404) throw NOT_READY;
+    assertFormatFits(`index ${index}`, body[index].mappings._meta?.evertFormat, fields);
+    this.fitting.add(id);
   }
 
   private async holdersOf(alias: string): Promise<string[]> {

@@ -4,14 +4,17 @@
 
 import { EvertError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
+import { Decimal } from '../../../schema/decimal.ts';
 import { bucketStarts } from '../../../sql/date-trunc.ts';
+import { parseNumeric } from '../../../sql/types/numbers.ts';
 import type { FilterValue, IndexField } from '../backend.ts';
 import { slotMsOf } from '../calendar.ts';
-import { compareValues, sumOrAverage } from '../groups.ts';
+import { sumOrAverage } from '../groups.ts';
 import { RESULT_SIZE_MAX, sizeGuard } from '../result-size.ts';
 import { fieldAt, type Group, type Grouping, type Key, type Measure } from '../selection.ts';
+import { type Comparer, comparerOf, compareValues, hasKey, storedValue } from '../typed-values.ts';
 import type { Body } from './client.ts';
-import { exactAt } from './mapping.ts';
+import { spelledAt } from './mapping.ts';
 
 /** Engines allow 65,535 buckets in one answer. */
 const BUCKETS_PER_PAGE = 20_000;
@@ -24,7 +27,8 @@ export const withLongKeysAsText = (json: string): string => json.replace(/([{,]"
 export type Aggregate = (aggs: object) => Promise<Body>;
 
 /** Text and booleans have no sum, and are returned as they are. */
-function multiply(value: FilterValue, count: number): FilterValue {
+function multiply({ type }: IndexField, value: FilterValue, count: number): FilterValue | Decimal {
+  if (type === 'decimal') return parseNumeric(value as string)!.times(new Decimal(BigInt(count)));
   if (typeof value === 'bigint') return value * BigInt(count);
   return typeof value === 'number' ? value * count : value;
 }
@@ -32,28 +36,42 @@ function multiply(value: FilterValue, count: number): FilterValue {
 /** The running totals of one field in one group. */
 class Tally {
   count = 0;
-  sum: bigint | number = 0;
+  sum: bigint | number | Decimal = 0;
   min: FilterValue | null = null;
   max: FilterValue | null = null;
   values: Set<FilterValue> | undefined;
 
-  add(count: number, sum: FilterValue, min: FilterValue, max: FilterValue): void {
+  constructor(
+    private readonly field: IndexField,
+    private readonly compare: Comparer,
+  ) {}
+
+  add(count: number, sum: FilterValue | Decimal, min: FilterValue, max: FilterValue): void {
     this.count += count;
-    if (typeof sum === 'bigint') this.sum = BigInt(this.sum) + sum;
+    if (this.sum instanceof Decimal) this.sum = this.sum.plus(sum as Decimal);
+    else if (sum instanceof Decimal) this.sum = sum;
+    else if (typeof sum === 'bigint') this.sum = BigInt(this.sum) + sum;
     else if (typeof sum === 'number') this.sum = Number(this.sum) + sum;
-    if (this.min === null || compareValues(min, this.min) < 0) this.min = min;
-    if (this.max === null || compareValues(max, this.max) > 0) this.max = max;
+    if (this.min === null || this.compare(min, this.min) < 0) this.min = min;
+    if (this.max === null || this.compare(max, this.max) > 0) this.max = max;
   }
 
   addValue(value: FilterValue, count: number): void {
-    this.add(count, multiply(value, count), value, value);
+    this.add(count, multiply(this.field, value, count), value, value);
     this.values ??= new Set();
-    this.values.add(value);
+    this.values.add(storedValue(this.field, value));
   }
 }
 
+/** Equal values are told apart by their spellings, so that an extreme does not depend on the order of the buckets. */
+function totalOrderOf(field: IndexField): Comparer {
+  const compare = comparerOf(field);
+  return (a, b) => compare(a, b) || compareValues(a, b);
+}
+
 interface Gathered {
-  readonly keys: Group;
+  /** Of the spellings that a key has in the group, this holds the least. */
+  readonly keys: (FilterValue | null)[];
   rows: number;
   readonly tallies: Tally[];
 }
@@ -65,6 +83,7 @@ export class EngineGroups {
   private readonly groups = new Map<string, Gathered>();
   /** The fields that are measured. */
   private readonly measured: readonly number[];
+  private readonly comparers: readonly Comparer[];
   private readonly starts: readonly (((ms: number) => number) | undefined)[];
   /** The measured fields that are read value by value, because the engine's summary of them would not be exact. */
   private readonly byValue = new Set<number>();
@@ -75,6 +94,7 @@ export class EngineGroups {
   ) {
     const { keys, measures } = grouping;
     this.measured = [...new Set(measures.flatMap(({ field }) => field ?? []))];
+    this.comparers = this.measured.map((field) => totalOrderOf(fieldAt(fields, field)));
     this.starts = keys.map(({ bucket }) => bucket && bucketStarts(bucket.unit, bucket.timeZone, 'last'));
     for (const { name, field } of measures)
       if (name === 'distinct' || (name !== 'rows' && name !== 'count' && !isNumeric(fieldAt(fields, field))))
@@ -134,12 +154,12 @@ export class EngineGroups {
 
   private summaryOf(field: number): object {
     return {
-      [isNumeric(fieldAt(this.fields, field)) ? 'stats' : 'value_count']: { field: exactAt(this.fields, field) },
+      [isNumeric(fieldAt(this.fields, field)) ? 'stats' : 'value_count']: { field: spelledAt(this.fields, field) },
     };
   }
 
   private sourceOf({ field, bucket }: Key): object {
-    if (!bucket) return { terms: { field: exactAt(this.fields, field), missing_bucket: true } };
+    if (!bucket) return { terms: { field: spelledAt(this.fields, field), missing_bucket: true } };
     const slot = `${slotMsOf(bucket.unit, bucket.timeZone)}ms`;
     return { date_histogram: { field: this.fields[field]!.path, fixed_interval: slot, missing_bucket: true } };
   }
@@ -154,9 +174,7 @@ export class EngineGroups {
       const startOf = this.starts[at];
       return startOf && key !== null ? BigInt(startOf(key)) * 1000n : this.valueOf(field, key);
     });
-    const name = JSON.stringify(keys.map((key) => (key === null ? null : String(key))));
-    if (!this.groups.has(name)) this.groups.set(name, { keys, rows: 0, tallies: this.measured.map(() => new Tally()) });
-    const group = this.groups.get(name)!;
+    const group = this.groupOf(keys);
     if (field === undefined) {
       group.rows += bucket.doc_count;
       for (const one of summed) this.addSummary(this.tallyOf(group, one), one, bucket[`f${one}`]);
@@ -164,6 +182,20 @@ export class EngineGroups {
     }
     const value = this.valueOf(field, bucket.key[`k${keys.length}`]);
     if (value !== null) this.tallyOf(group, field).addValue(value, bucket.doc_count);
+  }
+
+  /** The engine groups by spellings, and those of equal values are merged here. */
+  private groupOf(keys: Gathered['keys']): Gathered {
+    const types = this.grouping.keys.map(({ field }) => fieldAt(this.fields, field));
+    const name = JSON.stringify(keys.map((key, at) => (key === null ? null : String(storedValue(types[at]!, key)))));
+    if (!this.groups.has(name)) {
+      const tallies = this.measured.map((field, at) => new Tally(fieldAt(this.fields, field), this.comparers[at]!));
+      this.groups.set(name, { keys, rows: 0, tallies });
+    }
+    const group = this.groups.get(name)!;
+    for (const [at, key] of keys.entries())
+      if (key !== null && hasKey(types[at]!) && compareValues(key, group.keys[at]!) < 0) group.keys[at] = key;
+    return group;
   }
 
   private addSummary(tally: Tally, field: number, { value, count, sum, min, max }: Body): void {

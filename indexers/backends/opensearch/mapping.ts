@@ -3,12 +3,13 @@
 import { createHash } from 'node:crypto';
 import { Names } from '../../../coordination/names.ts';
 import type { DocumentChange, GenerationSpec, IndexField } from '../backend.ts';
-import { fieldNumbers, filterValues, isSearched, scalarsOf, toObject } from '../field-values.ts';
+import { fieldNumbers, filterValues, isSearched, searchedText, toObject } from '../field-values.ts';
+import { formatOf } from '../format.ts';
 import { RESULT_WINDOW_MAX } from '../limits.ts';
-import { ID_FIELD } from '../selection.ts';
+import { fieldAt, ID_FIELD } from '../selection.ts';
 import { documentTokens } from '../tokens.ts';
+import { hasKey, storedValue } from '../typed-values.ts';
 
-export const ENGINE_FORMAT = 1;
 /** The checkpoint is stored as a document. Its id cannot clash, because NUL is replaced in every other id. */
 export const CHECKPOINT_ID = '\0checkpoint';
 export const ID = '_evert.id';
@@ -19,6 +20,8 @@ export const NOT_DELETED = { bool: { must_not: { term: { '_evert.deleted': true 
 const ID_BYTES_MAX = 512;
 /** This is longer than any query's text, and short enough for a term in Lucene. */
 export const TOKEN_LENGTH_MAX = 8000;
+/** The most bytes of a term in Lucene. */
+const KEY_LENGTH_MAX = 32_766;
 
 export function aliasOf({ namespace, index }: Pick<GenerationSpec, 'namespace' | 'index'>): string {
   return new Names(namespace).topic(index).toLowerCase();
@@ -52,8 +55,15 @@ export function allOf(generation: GenerationSpec, kind: 'index' | 'reads'): stri
 
 export const wordsOf = (field: number): string => `_evert.f${field}`;
 
-/** Names the field to filter, sort and count by. A time is also kept as a long, since dates lack microseconds. */
+export const arrayMarkOf = (field: number): string => `_evert.f${field}array`;
+
+/** Names the field to filter, sort and count by. */
 export function exactAt(fields: readonly IndexField[], number: number): string {
+  return hasKey(fieldAt(fields, number)) ? `_evert.f${number}key` : spelledAt(fields, number);
+}
+
+/** Names the field that has the whole values. A time is also kept as a long, since dates lack microseconds. */
+export function spelledAt(fields: readonly IndexField[], number: number): string {
   if (number === ID_FIELD) return ID;
   const { path, type } = fields[number]!;
   if (type === 'text') return `${path}.keyword`;
@@ -63,22 +73,28 @@ export function exactAt(fields: readonly IndexField[], number: number): string {
 function ownMapping({ type, isWhole, analyzer }: IndexField): object {
   if (type === 'text')
     return { type, analyzer, fields: { keyword: { type: 'keyword', ignore_above: TOKEN_LENGTH_MAX } } };
+  if (type === 'decimal') return { type: 'keyword' };
   if (type === 'number') return { type: isWhole ? 'long' : 'double', ignore_malformed: true };
   return type === 'time' ? { type: 'date', format: 'strict_date_optional_time', ignore_malformed: true } : { type };
 }
 
 export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fields' | 'settings'>): object {
   const tokens = { type: 'text', analyzer: 'evert', index_options: 'freqs' };
-  const hidden = fields.flatMap((field, number) => {
-    if (field.type === 'time') return [[`f${number}`, { type: 'long' }]];
-    return isSearched(field) ? [[`f${number}`, { ...tokens, copy_to: ALL_WORDS }]] : [];
-  });
+  const hidden: Record<string, object> = {};
+  for (const [number, field] of fields.entries()) {
+    if (field.type === 'time') hidden[`f${number}`] = { type: 'long' };
+    if (isSearched(field)) hidden[`f${number}`] = { ...tokens, copy_to: ALL_WORDS };
+    if (field.mayBeMany) hidden[`f${number}array`] = { type: 'boolean' };
+    // A long text can still be searched. Any other value whose key is too long is refused, and counts as rejected.
+    if (hasKey(field))
+      hidden[`f${number}key`] = { type: 'keyword', ignore_above: isSearched(field) ? KEY_LENGTH_MAX : undefined };
+  }
   const ours = {
     id: { type: 'keyword' },
     deleted: { type: 'boolean' },
     checkpoint: { type: 'object', enabled: false },
     words: { ...tokens, index_options: 'docs', norms: false },
-    ...Object.fromEntries(hidden),
+    ...hidden,
   };
   return {
     settings: {
@@ -89,7 +105,7 @@ export function templateOf({ fields, settings = {} }: Pick<GenerationSpec, 'fiel
     },
     mappings: {
       dynamic: 'strict',
-      _meta: { evertFormat: ENGINE_FORMAT },
+      _meta: { evertFormat: formatOf(fields) },
       _source: { excludes: [ID, '_evert.f*'] },
       properties: {
         ...Object.fromEntries(fields.map((field) => [field.path, ownMapping(field)])),
@@ -109,11 +125,19 @@ export function sourceWriter(
 ): (document: Pick<DocumentChange, 'id' | 'values'>) => string {
   const searched = fieldNumbers(fields, isSearched);
   const times = fieldNumbers(fields, ({ type }) => type === 'time');
+  const keyed = fieldNumbers(fields, hasKey);
+  const open = fieldNumbers(fields, ({ mayBeMany }) => mayBeMany === true);
   return ({ id, values }) => {
     if (!values) return '{"_evert":{"deleted":true}}';
     const ours: Record<string, unknown> = { id };
-    for (const field of searched) ours[`f${field}`] = documentTokens(scalarsOf(values[field]!).join(' ')).join(' ');
+    for (const field of searched)
+      ours[`f${field}`] = documentTokens(searchedText(fields[field]!, values[field]!)).join(' ');
     for (const field of times) ours[`f${field}`] = filterValues(fields[field]!, values[field]!).map(String);
+    for (const field of keyed)
+      ours[`f${field}key`] = filterValues(fields[field]!, values[field]!).map((one) =>
+        storedValue(fields[field]!, one),
+      );
+    for (const field of open) if (Array.isArray(values[field])) ours[`f${field}array`] = true;
     return JSON.stringify({ ...toObject(fields, values), _evert: ours });
   };
 }

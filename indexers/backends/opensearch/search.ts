@@ -1,12 +1,21 @@
 // Writes a search as the engine's JSON, and reads the answer. Users' text is only ever a value in the JSON.
 
 import { CALENDAR_MICROS } from '../../../sql/date-trunc.ts';
-import type { BackendAnswer, BackendSearch, GenerationSpec, IndexField, StoredDocument } from '../backend.ts';
-import { fieldNumbers, filterValue, fromObject, isSearched } from '../field-values.ts';
+import type {
+  BackendAnswer,
+  BackendSearch,
+  FilterValue,
+  GenerationSpec,
+  IndexField,
+  StoredDocument,
+} from '../backend.ts';
+import { fieldNumbers, filterValue, fromObject, isSearched, scalarsOf } from '../field-values.ts';
 import { conditionOf } from '../selection.ts';
+import { hasKey, spellingIn } from '../typed-values.ts';
 import type { Body } from './client.ts';
 import { filtersOf } from './conditions.ts';
 import { ALL_WORDS, exactAt, ID, wordsOf } from './mapping.ts';
+import { sortKeyOf } from './sort.ts';
 
 /** Lucene allows 1,024 clauses, and the words and filters need some. */
 const RANKING_CLAUSES_MAX = 600;
@@ -38,6 +47,7 @@ export function searchBody(generation: GenerationSpec, query: BackendSearch): ob
     const format = field.isWhole ? '0' : undefined;
     aggs[`facet${at}`] = {
       terms: { field: exactAt(fields, number), size: facetLimit, shard_size: 10 * facetLimit + 100, format },
+      aggs: hasKey(field) ? { first: { top_hits: { size: 1, sort: [ID], _source: [field.path] } } } : undefined,
     };
   }
   if (histogram) {
@@ -52,9 +62,7 @@ export function searchBody(generation: GenerationSpec, query: BackendSearch): ob
     };
     aggs.histogram = { filter: { range: { [exactAt(fields, field)]: CALENDAR_MICROS } }, aggs: { buckets } };
   }
-  const keys = sort.map(({ field, isDescending }) => ({
-    [exactAt(fields, field)]: isDescending ? 'desc' : 'asc',
-  }));
+  const keys = sort.map((key) => sortKeyOf(fields, { ...key, hasNullsFirst: false }));
   return {
     query: {
       bool: {
@@ -75,6 +83,12 @@ export function documentsIn(fields: readonly IndexField[], { hits }: Body): Stor
   return hits.hits.map(({ sort, _source }: Body) => ({ id: sort.at(-1), values: fromObject(fields, _source) }));
 }
 
+/** A key is spelled as in the first document that has it. */
+function facetValueOf(field: IndexField, { key, key_as_string: text = key, first }: Body): FilterValue {
+  if (!first) return filterValue(field, text)!;
+  return spellingIn(field, scalarsOf(fromObject([field], first.hits.hits[0]._source)[0]!), key);
+}
+
 export function answerIn(
   fields: readonly IndexField[],
   { facets, histogram }: BackendSearch,
@@ -85,10 +99,7 @@ export function answerIn(
     total: body.hits.total.value,
     hits: documentsIn(fields, body),
     facets: facets.map((field, at) =>
-      buckets(`facet${at}`).map(({ key, key_as_string: text = key, doc_count: count }) => ({
-        value: filterValue(fields[field]!, text)!,
-        count,
-      })),
+      buckets(`facet${at}`).map((bucket) => ({ value: facetValueOf(fields[field]!, bucket), count: bucket.doc_count })),
     ),
     histogram:
       histogram &&

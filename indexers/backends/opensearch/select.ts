@@ -8,8 +8,9 @@ import { type Group, type Grouping, type Selection, testsIn } from '../selection
 import type { Body, Call } from './client.ts';
 import { filtersOf } from './conditions.ts';
 import { EngineGroups, withLongKeysAsText } from './groups.ts';
-import { exactAt, ID, TOKEN_LENGTH_MAX } from './mapping.ts';
+import { exactAt, ID, spelledAt, TOKEN_LENGTH_MAX } from './mapping.ts';
 import { documentsIn } from './search.ts';
+import { sortKeyOf } from './sort.ts';
 
 /** Sends a search to the generation, and gives the answer. */
 export type Send = (body: object, amend?: Call['amend']) => Promise<Body>;
@@ -21,10 +22,11 @@ async function refuseLongTexts(
   { where }: Selection,
   used: readonly { readonly field?: number }[],
 ): Promise<void> {
-  const compared = [...testsIn(where).filter(({ kind }) => kind !== 'match'), ...used];
+  const compared = [...testsIn(where).filter(({ kind }) => kind !== 'match' && kind !== 'array'), ...used];
   for (const [number, { path, type }] of fields.entries()) {
     if (type !== 'text' || !compared.some(({ field }) => field === number)) continue;
-    const bool = { filter: { exists: { field: path } }, must_not: { exists: { field: exactAt(fields, number) } } };
+    const whole = [exactAt(fields, number), spelledAt(fields, number)].map((field) => ({ exists: { field } }));
+    const bool = { filter: { exists: { field: path } }, must_not: { bool: { filter: whole } } };
     if ((await send({ query: { bool }, size: 0, track_total_hits: 1 })).hits.total.value === 0) continue;
     throw new EvertError(
       'BAD_USAGE',
@@ -41,12 +43,7 @@ export async function selectRows(
 ): Promise<StoredDocument[]> {
   const { fields, where, order, limit, offset } = selection;
   await refuseLongTexts(send, generation, selection, order);
-  const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
-    [exactAt(generation.fields, field)]: {
-      order: isDescending ? 'desc' : 'asc',
-      missing: hasNullsFirst ? '_first' : '_last',
-    },
-  }));
+  const keys = order.map((key) => sortKeyOf(generation.fields, key));
   const sort = [...keys, { [ID]: 'asc' }];
   const query = { bool: { filter: filtersOf(generation, where) } };
   // The id is always listed, because an empty list would ask for every field.
@@ -63,5 +60,5 @@ export async function selectGroups(send: Send, generation: GenerationSpec, group
   const groups = await new EngineGroups(generation.fields, grouping).read(
     async (aggs) => (await send({ query, aggs, size: 0, track_total_hits: false }, withLongKeysAsText)).aggregations,
   );
-  return chooseGroups(grouping, groups);
+  return chooseGroups(generation.fields, grouping, groups);
 }

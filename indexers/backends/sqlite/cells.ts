@@ -1,8 +1,9 @@
 // Turns documents into the values that SQLite is given. The main thread does it, because the writing thread is busier.
-import type { DocumentChange, FieldValue, IndexField, Scalar } from '../backend.ts';
-import { fieldNumbers, filterValue, filterValues, isSearched, scalarsOf } from '../field-values.ts';
+import type { DocumentChange, FieldValue, IndexField } from '../backend.ts';
+import { fieldNumbers, filterValue, filterValues, isSearched, searchedText } from '../field-values.ts';
 import { byShard } from '../time-series.ts';
 import { documentTokens } from '../tokens.ts';
+import { storedValue } from '../typed-values.ts';
 import { bound, hasColumn, hasItems, type Layout, type Shard } from './tables.ts';
 
 export type Cell = ReturnType<typeof bound>;
@@ -17,9 +18,17 @@ export interface Cells {
 }
 
 /** FTS5's own tokenizer splits plain ASCII just as ours does, and is faster. */
-function wordsOf(value: FieldValue): string {
-  const text = typeof value === 'string' ? value : scalarsOf(value).join(' ');
+function wordsOf(text: string): string {
   return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
+}
+
+function cellOf(field: IndexField, value: FieldValue): Cell {
+  const single = typeof value === 'object' ? undefined : filterValue(field, value);
+  return single === undefined ? null : bound(storedValue(field, single));
+}
+
+function itemCellsOf(field: IndexField, value: FieldValue): Cell[] {
+  return filterValues(field, value).map((item) => bound(storedValue(field, item)));
 }
 
 export function cellsByShard(layout: Layout, documents: readonly DocumentChange[]): Map<Shard, Cells> {
@@ -36,12 +45,9 @@ function cellsOf(fields: readonly IndexField[], documents: readonly DocumentChan
   const items: Cell[][] = [];
   for (const { id, values } of documents) {
     rows.push(id, values && JSON.stringify(values));
-    for (const field of filtered) {
-      const value = (values?.[field] ?? null) as Scalar | null;
-      rows.push(value === null ? null : bound(filterValue(fields[field]!, value)));
-    }
-    for (const field of searched) words.push(wordsOf(values?.[field] ?? null));
-    for (const field of listed) items.push(filterValues(fields[field]!, values?.[field] ?? null).map(bound));
+    for (const field of filtered) rows.push(cellOf(fields[field]!, values?.[field] ?? null));
+    for (const field of searched) words.push(wordsOf(searchedText(fields[field]!, values?.[field] ?? null)));
+    for (const field of listed) items.push(itemCellsOf(fields[field]!, values?.[field] ?? null));
   }
   return { count: documents.length, rows, words, items };
 }

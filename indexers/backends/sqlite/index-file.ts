@@ -1,14 +1,20 @@
 import { assertFormat } from '../../../base/errors.ts';
 import { type Database, inTransaction, openDatabase, type Statement, storedFormat } from '../../../base/sqlite.ts';
+import { parseNumeric } from '../../../sql/types/numbers.ts';
+import { NEWEST_FORMAT } from '../format.ts';
 import type { Cell } from './cells.ts';
-import { INDEX_FORMAT } from './tables.ts';
 
 /** Statements are cached, because subscriptions repeat their queries, and SQL over many shards is slow to prepare. */
 const CACHED_SQL_LENGTH_MAX = 2 ** 18;
 
+function addDecimals(sum: string | null, text: string | null): string | null {
+  return sum === null || text === null ? (sum ?? text) : String(parseNumeric(sum)!.plus(parseNumeric(text)!));
+}
+
 /** A generation's file, open for reading. */
 export class IndexFile {
   readonly database: Database;
+  readonly format: number;
   /** What the SQL function `bucket(KEY, MS)` gives, for the query that is running. */
   buckets: readonly (((ms: number) => number) | undefined)[] = [];
   private readonly statements = new Map<string, Statement>();
@@ -17,7 +23,9 @@ export class IndexFile {
 
   constructor(path: string) {
     this.database = openDatabase(path, { readOnly: true });
-    assertFormat(`the index file ${path}`, storedFormat(this.database), INDEX_FORMAT);
+    this.format = storedFormat(this.database);
+    if (this.format !== 1) assertFormat(`the index file ${path}`, this.format, NEWEST_FORMAT);
+    this.database.aggregate('decimal_sum', { start: null, step: addDecimals });
     this.database.function('bucket', { deterministic: true }, (key: number, ms: number | null) =>
       ms === null ? null : this.buckets[key]!(ms),
     );

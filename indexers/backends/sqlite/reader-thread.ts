@@ -3,6 +3,7 @@
 import { statSync } from 'node:fs';
 import { answerCalls } from '../../../base/thread.ts';
 import type { BackendSearch, Checkpoint, StoredDocument } from '../backend.ts';
+import { assertFormatFits } from '../format.ts';
 import { ID_FIELD, type Selection } from '../selection.ts';
 import { IndexFile } from './index-file.ts';
 import { Search } from './search.ts';
@@ -28,6 +29,7 @@ function current(path: string): IndexFile | undefined {
 function reading<Request, Result>(read: (file: IndexFile, layout: Layout, request: Request) => Result) {
   return (path: string, layout: Layout, request: Request, stop?: Int32Array): Result | undefined => {
     const file = current(path);
+    if (file) assertFormatFits(`the index file ${path}`, file.format, layout.fields);
     return file?.read(stop, () => read(file, layout, request));
   };
 }

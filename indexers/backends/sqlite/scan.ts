@@ -1,12 +1,13 @@
 // Finds the documents that meet a condition, in the shards that can hold any.
-// Users' values are always bound as parameters: only our own numbers go into the SQL's text.
+// Users' values are always bound as parameters: only our own numbers, and labels in hex, go into the SQL's text.
 import type { FieldValue, FilterValue, StoredDocument } from '../backend.ts';
 import { sizeGuard } from '../result-size.ts';
-import { type Condition, ID_FIELD, type Pattern, type Selection } from '../selection.ts';
+import { type Condition, fieldAt, ID_FIELD, type Pattern, type Selection } from '../selection.ts';
 import { periodOf, shardAt } from '../time-series.ts';
+import { hasKey, labelsOf, storedBounds, storedValue } from '../typed-values.ts';
 import type { Cell } from './cells.ts';
 import type { IndexFile } from './index-file.ts';
-import { bound, columnOf, hasColumn, inShard, itemsOf, type Layout, type Shard } from './tables.ts';
+import { bound, columnOf, hasColumn, hasItems, inShard, itemsOf, type Layout, type Shard } from './tables.ts';
 
 const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
 const WILDCARDS = { run: '*', one: '?' } as const;
@@ -14,6 +15,7 @@ const WILDCARDS = { run: '*', one: '?' } as const;
 const UNION_SELECTS_MAX = 400;
 /** A scan checks its stop flag at one row in this many. It is prime, so that evenly spaced rows do not all miss it. */
 const ROWS_PER_STOP_CHECK = 61;
+const PLACE_DIGITS = 9;
 
 const checkAt = (number: string): string => `(${number} % ${ROWS_PER_STOP_CHECK} OR may_go_on())`;
 
@@ -68,6 +70,20 @@ export class Scan {
     if (field === ID_FIELD) return 'documents.id';
     if (hasColumn(this.layout.fields[field]!)) return `documents.${columnOf(field)}`;
     return `iif(json_type(json, '$[${field}]') IN ('text', 'null'), json ->> ${field}, json -> ${field})`;
+  }
+
+  /** Gives SQL for a field's value as it is spelled, where `valueOf` may give its key. */
+  spellingOf(field: number): string {
+    return hasKey(fieldAt(this.layout.fields, field)) ? `(json ->> ${field})` : this.valueOf(field);
+  }
+
+  /** Gives SQL that sorts as the field's stored `value` does. */
+  orderOf(field: number, value = this.valueOf(field)): string {
+    const labels = labelsOf(fieldAt(this.layout.fields, field));
+    if (!labels?.length) return value;
+    const placeOf = (place: number): string => `'${String(place).padStart(PLACE_DIGITS, '0')}'`;
+    const cases = labels.map((label, place) => `WHEN x'${Buffer.from(label).toString('hex')}' THEN ${placeOf(place)}`);
+    return `CASE CAST(${value} AS BLOB) ${cases.join(' ')} ELSE iif(${value} IS NULL, NULL, ${placeOf(labels.length)}) END`;
   }
 
   /** `outer` is given the rows of all the shards, as a table. `rest` follows the WHERE in each. */
@@ -128,7 +144,7 @@ export class Scan {
         return `(${condition.parts.map((part) => this.test(part)).join(' OR ') || 0})`;
       case 'not': {
         const { part } = condition;
-        const isOfColumn = part.kind === 'present' && !this.layout.fields[part.field]?.isMany;
+        const isOfColumn = part.kind === 'present' && !hasItems(fieldAt(this.layout.fields, part.field));
         return isOfColumn ? `${this.valueOf(part.field)} IS NULL` : `(${this.test(part)}) IS NOT TRUE`;
       }
       case 'match': {
@@ -136,9 +152,12 @@ export class Scan {
         const query = field === undefined ? phrasesOf(words) : `${columnOf(field)} : (${phrasesOf(words)})`;
         return `documents.number IN (SELECT rowid FROM words# WHERE words# MATCH ${this.bind(query)} AND ${checkAt('words#.rowid')})`;
       }
+      case 'array':
+        return `json_type(json, '$[${condition.field}]') = 'array'`;
       default: {
         const { field } = condition;
-        if (!this.layout.fields[field]?.isMany) return this.valueTest(this.valueOf(field), condition);
+        if (!hasItems(fieldAt(this.layout.fields, field)))
+          return this.valueTest(condition.kind === 'like' ? this.spellingOf(field) : this.valueOf(field), condition);
         const holders = `SELECT number FROM ${itemsOf(field)}`;
         if (condition.kind === 'present') return `EXISTS (${holders} WHERE number = documents.number)`;
         return `documents.number IN (${holders} WHERE ${checkAt('number')} AND ${this.valueTest('value', condition)})`;
@@ -146,12 +165,14 @@ export class Scan {
     }
   }
 
-  private valueTest(value: string, condition: Condition): string {
-    if (condition.kind === 'in') return `${value} IN (${condition.values.map((one) => this.bind(one)).join()})`;
+  private valueTest(value: string, condition: Condition & { readonly field: number }): string {
+    const field = fieldAt(this.layout.fields, condition.field);
+    if (condition.kind === 'in')
+      return `${value} IN (${condition.values.map((one) => this.bind(storedValue(field, one))).join()})`;
     // Matching one long text can take a while, so the stop flag is checked for every row.
     if (condition.kind === 'like') return `(may_go_on() AND ${value} GLOB ${this.bind(globOf(condition.pattern))})`;
     if (condition.kind !== 'range') return `${value} NOT NULL`;
-    const bounds = Object.entries(condition.bounds) as [keyof typeof SIGNS, FilterValue][];
+    const bounds = storedBounds(field, condition.bounds) as [keyof typeof SIGNS, FilterValue][];
     return `(${bounds.map(([name, other]) => `${value} ${SIGNS[name]} ${this.bind(other)}`).join(' AND ')})`;
   }
 }

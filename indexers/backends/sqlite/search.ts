@@ -3,12 +3,13 @@
 import { bucketStarts, CALENDAR_MICROS } from '../../../sql/date-trunc.ts';
 import type { BackendAnswer, BackendSearch, FilterValue } from '../backend.ts';
 import { slotMsOf } from '../calendar.ts';
-import { isSearched } from '../field-values.ts';
+import { isSearched, scalarsOf } from '../field-values.ts';
 import { sizeGuard } from '../result-size.ts';
 import { conditionOf } from '../selection.ts';
+import { hasKey, spellingIn } from '../typed-values.ts';
 import type { IndexFile } from './index-file.ts';
 import { phrasesOf, Scan } from './scan.ts';
-import { itemsOf, type Layout, readCheckpoint } from './tables.ts';
+import { hasItems, itemsOf, type Layout, readCheckpoint } from './tables.ts';
 
 /** Gives SQL for the start of a time's slot, in milliseconds. It is null for a time outside the calendar. */
 export function slotSql(micros: string, slotMs: number): string {
@@ -56,8 +57,8 @@ export class Search {
     const { fields } = this.layout;
     if (limit === 0) return [];
     const keys = sort.map(({ field, isDescending }) => {
-      const extreme = `(SELECT ${isDescending ? 'max' : 'min'}(value) FROM ${itemsOf(field)} WHERE number = documents.number)`;
-      const sql = fields[field]!.isMany ? extreme : this.scan.valueOf(field);
+      const extreme = `(SELECT ${isDescending ? 'max' : 'min'}(${this.scan.orderOf(field, 'value')}) FROM ${itemsOf(field)} WHERE number = documents.number)`;
+      const sql = hasItems(fields[field]!) ? extreme : this.scan.orderOf(field);
       return { sql, direction: `${isDescending ? 'DESC' : 'ASC'} NULLS LAST` };
     });
     const weights = fields.filter(isSearched).map(({ boost = 1 }) => boost);
@@ -67,17 +68,22 @@ export class Search {
 
   private facet(field: number): NonNullable<BackendAnswer['facets']>[number] {
     const { scan, layout, query } = this;
-    const { isMany, type } = layout.fields[field]!;
+    const described = layout.fields[field]!;
+    const isMany = hasItems(described);
+    // Beside min(), SQLite takes a bare column from the same row, which gives a key the spelling of its first document.
+    const [inShard, overAll] = hasKey(described)
+      ? [`, min(id) AS first, json -> ${field} AS held`, ', held, min(first)']
+      : ['', ''];
     const items = isMany ? ` JOIN ${itemsOf(field)} items ON items.number = documents.number` : '';
-    const rows = scan.rows<[FilterValue, bigint]>(
-      `${isMany ? 'items.value' : scan.valueOf(field)} AS item, count(*) AS count`,
-      (all) => `SELECT item, sum(count) FROM ${all} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
+    const rows = scan.rows<[FilterValue, bigint, string?]>(
+      `${isMany ? 'items.value' : scan.valueOf(field)} AS item, count(*) AS count${inShard}`,
+      (all) => `SELECT item, sum(count)${overAll} FROM ${all} GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${query.facetLimit}`,
       { tables: scan.tables + items, rest: 'AND item NOT NULL GROUP BY 1' },
     );
-    return Array.from(rows, ([item, count]) => ({
-      value: type === 'boolean' ? item === 1n : this.guard(item),
-      count: Number(count),
-    }));
+    return Array.from(rows, ([item, count, held]) => {
+      const value = held === undefined ? item : spellingIn(described, scalarsOf(JSON.parse(held)), item as string);
+      return { value: described.type === 'boolean' ? item === 1n : this.guard(value), count: Number(count) };
+    });
   }
 
   /** SQLite knows no time zones, so it counts by slots of fixed length, which are added up into buckets here. */

@@ -1,6 +1,7 @@
 // Selects a query's rows or groups with SQL over a generation's tables.
 
 import { bucketStarts } from '../../../sql/date-trunc.ts';
+import { parseNumeric } from '../../../sql/types/numbers.ts';
 import type { FilterValue, IndexField, StoredDocument } from '../backend.ts';
 import { slotMsOf } from '../calendar.ts';
 import { chooseGroups, sumOrAverage } from '../groups.ts';
@@ -14,6 +15,7 @@ import {
   type Measure,
   type Selection,
 } from '../selection.ts';
+import { hasKey, labelsOf } from '../typed-values.ts';
 import type { Cell } from './cells.ts';
 import type { IndexFile } from './index-file.ts';
 import { Scan } from './scan.ts';
@@ -34,6 +36,18 @@ interface Output {
   read(cells: readonly Cell[]): FilterValue | null;
 }
 
+/** The SQL for one field: what is stored, what sorts as its values do, and how a value is spelled. */
+interface Input {
+  readonly field: IndexField;
+  readonly value: string;
+  readonly order: string;
+  readonly spelling: string;
+}
+
+function aggregated(name: string, input: string): Column {
+  return { inShard: `${name}(${input})`, overAll: (column) => `${name}(${column})` };
+}
+
 const added = (inShard: string): Column => ({ inShard, overAll: (column) => `sum(${column})` });
 
 /** SQLite gives every whole number as a bigint, also where it stands for a boolean or a double. */
@@ -47,19 +61,36 @@ function asIs(column: Column, field: IndexField): Output {
   return { columns: [column], read: ([cell = null]) => (cell === null ? null : typed(cell)) };
 }
 
-function keyed({ bucket }: Key, number: number, value: string, field: IndexField): Output {
-  if (!bucket) return asIs({ inShard: value, isKey: true, overAll: String }, field);
+function keyed({ bucket }: Key, number: number, { field, value, spelling }: Input): Output {
+  const key: Column = { inShard: value, isKey: true, overAll: String };
+  if (hasKey(field)) return { columns: [key, aggregated('min', spelling)], read: ([, least = null]) => least };
+  if (!bucket) return asIs(key, field);
   const inShard = slotSql(value, slotMsOf(bucket.unit, bucket.timeZone));
   return asIs({ inShard, isKey: true, overAll: (slot) => `CAST(bucket(${number}, ${slot}) AS INTEGER) * 1000` }, field);
 }
 
-function measured({ name }: Measure, value: string, field: IndexField): Output {
-  if (name === 'min' || name === 'max')
-    return asIs({ inShard: `${name}(${value})`, overAll: (column) => `${name}(${column})` }, field);
+function extreme(name: 'min' | 'max', { field, value, order, spelling }: Input): Output {
+  if (!hasKey(field) && !labelsOf(field)) return asIs(aggregated(name, value), field);
+  // What orders the values has no space in it, and carries the spelling after one.
+  return {
+    columns: [aggregated(name, `${order} || ' ' || ${spelling}`)],
+    read: ([cell]) => (typeof cell === 'string' ? cell.slice(cell.indexOf(' ') + 1) : null),
+  };
+}
+
+function measured({ name }: Measure, input: Input): Output {
+  if (name === 'min' || name === 'max') return extreme(name, input);
+  const { field, value, spelling } = input;
   const count = added(`count(${value})`);
   if (name !== 'sum' && name !== 'avg') {
     const distinct: Column = { inShard: value, isKey: true, overAll: (column) => `count(DISTINCT ${column})` };
     return { columns: [name === 'distinct' ? distinct : count], read: ([cell]) => cell ?? 0n };
+  }
+  if (field.type === 'decimal') {
+    return {
+      columns: [count, aggregated('decimal_sum', spelling)],
+      read: ([count, sum]) => sumOrAverage(name, parseNumeric(String(sum ?? 0))!, Number(count)),
+    };
   }
   // The high and low halves are summed apart, because a sum of longs can overflow a long.
   const sums = field.isWhole ? [`sum(${value} >> 32)`, `sum(${value} & 0xffffffff)`] : [`total(${value})`];
@@ -80,7 +111,7 @@ function groupBy(columns: readonly Column[]): string {
 export function selectRows(file: IndexFile, layout: Layout, { where, order, ...page }: Selection): StoredDocument[] {
   const scan = new Scan(file, layout, where);
   const keys = order.map(({ field, isDescending, hasNullsFirst }) => ({
-    sql: scan.valueOf(field),
+    sql: scan.orderOf(field),
     direction: `${isDescending ? 'DESC' : 'ASC'} NULLS ${hasNullsFirst ? 'FIRST' : 'LAST'}`,
   }));
   return scan.documents(keys, page);
@@ -89,27 +120,31 @@ export function selectRows(file: IndexFile, layout: Layout, { where, order, ...p
 export function selectGroups(file: IndexFile, layout: Layout, grouping: Grouping): Group[] {
   const { where, keys, measures } = grouping;
   if (keys.length === 0 && measures.every(({ name }) => name === 'rows' && isAlways(where)))
-    return chooseGroups(grouping, [measures.map(() => BigInt(readCheckpoint(file.database).documents))]);
+    return chooseGroups(layout.fields, grouping, [measures.map(() => BigInt(readCheckpoint(file.database).documents))]);
   const scan = new Scan(file, layout, where);
-  // The plus keeps SQLite from reading a whole index for its order, when another would find the few rows that count.
-  const inputOf = (field: number): string => `${isAlways(where) ? '' : '+'}${scan.valueOf(field)}`;
+  const inputOf = (field: number): Input => ({
+    field: fieldAt(layout.fields, field),
+    // The plus keeps SQLite from reading a whole index for its order, when another would find the few rows that count.
+    value: `${isAlways(where) ? '' : '+'}${scan.valueOf(field)}`,
+    order: scan.orderOf(field),
+    spelling: scan.spellingOf(field),
+  });
   file.buckets = keys.map(({ bucket }) => bucket && bucketStarts(bucket.unit, bucket.timeZone, 'last'));
+  const keyOutputs = keys.map((key, at) => keyed(key, at, inputOf(key.field)));
+  const rowsInput = { ...inputOf(ID_FIELD), value: '*' };
   const outputs = [
-    ...keys.map((key, at) => keyed(key, at, inputOf(key.field), fieldAt(layout.fields, key.field))),
-    ...measures.map((measure) => {
-      const { field } = measure;
-      return measured(measure, field === undefined ? '*' : inputOf(field), fieldAt(layout.fields, field ?? ID_FIELD));
-    }),
+    ...keyOutputs,
+    ...measures.map((measure) => measured(measure, measure.field === undefined ? rowsInput : inputOf(measure.field))),
   ];
   const columns = outputs.flatMap((output) => output.columns);
   const overAll = columns.map((column, at) => column.overAll(`c${at}`)).join();
   const rows = scan.rows<Cell[]>(
     columns.map(({ inShard }, at) => `${inShard} AS c${at}`).join(),
-    (all) => `SELECT ${overAll} FROM ${all} ${groupBy(columns.slice(0, keys.length))}`,
+    (all) => `SELECT ${overAll} FROM ${all} ${groupBy(keyOutputs.flatMap((output) => output.columns))}`,
     { rest: groupBy(columns) },
   );
   function* groups(): Iterable<Group> {
     for (const cells of rows) yield outputs.map(({ columns, read }) => read(cells.splice(0, columns.length)));
   }
-  return chooseGroups(grouping, groups());
+  return chooseGroups(layout.fields, grouping, groups());
 }

@@ -2,9 +2,8 @@
 // Their SQL is written once, with a # where the shard's suffix goes. It never holds a user's text.
 import type { Database } from '../../../base/sqlite.ts';
 import type { Checkpoint, FilterValue, GenerationSpec, IndexField } from '../backend.ts';
-import { fieldNumbers, isFilterable, isSearched, withoutNul } from '../field-values.ts';
+import { fieldNumbers, holdsArrays, isFilterable, isSearched, withoutNul } from '../field-values.ts';
 
-export const INDEX_FORMAT = 1;
 /** FTS5 gathers this much before it writes a segment. With fewer segments it has less to merge. */
 const PENDING_WORD_BYTES = 2 ** 24;
 
@@ -18,8 +17,9 @@ export const inShard = (sql: string, shard: Shard): string =>
 export const columnOf = (field: number): string => `f${field}`;
 /** A field that holds arrays has a table of its own, with a row for each value. */
 export const itemsOf = (field: number): string => `items${field}#`;
+/** A field within JSON has both a column, which is null for an array, and a table of items. */
 export const hasColumn = (field: IndexField): boolean => isFilterable(field) && !field.isMany;
-export const hasItems = (field: IndexField): boolean => isFilterable(field) && field.isMany === true;
+export const hasItems = (field: IndexField): boolean => isFilterable(field) && holdsArrays(field);
 
 export function fileTablesOf({ fields, timeSeries }: Layout): string {
   return [
@@ -53,7 +53,7 @@ export function dropsOf(fields: readonly IndexField[]): string {
 export function indexesOf({ fields, timeSeries }: Layout): string {
   const indexed = fieldNumbers(fields, (field) => isFilterable(field) && field.type !== 'boolean');
   const target = (field: number): string =>
-    fields[field]!.isMany
+    hasItems(fields[field]!)
       ? `${itemsOf(field)} (value)`
       : `documents# (${[...new Set([field, timeSeries?.field ?? field])].map(columnOf).join()})`;
   return indexed.map((field) => `CREATE INDEX IF NOT EXISTS by${field}# ON ${target(field)}`).join(';');

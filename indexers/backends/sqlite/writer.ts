@@ -1,16 +1,16 @@
 import assert from 'node:assert/strict';
 import { existsSync, renameSync } from 'node:fs';
 import { EvertError } from '../../../base/errors.ts';
-import { type Database, ensureFormat, openDatabase, useWriteAheadLog } from '../../../base/sqlite.ts';
+import { type Database, ensureFormat, openDatabase, storedFormat, useWriteAheadLog } from '../../../base/sqlite.ts';
 import type { Checkpoint } from '../backend.ts';
 import { assertWellFormed } from '../checkpoint.ts';
+import { assertFormatFits, formatOf } from '../format.ts';
 import { firstShardKept, SHARDS_MAX } from '../time-series.ts';
 import type { Cells } from './cells.ts';
 import { ShardWriter } from './shard-writer.ts';
 import {
   dropsOf,
   fileTablesOf,
-  INDEX_FORMAT,
   indexesOf,
   inShard,
   type Layout,
@@ -32,7 +32,9 @@ function connect(path: string, layout: Layout, isDraft: boolean): Database {
   // A power cut may undo the last transactions, offsets and all, and the log then gives them again.
   database.exec(`PRAGMA synchronous = NORMAL; PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = ${2 ** 27}`);
-  ensureFormat(database, `the index file ${path}`, INDEX_FORMAT, fileTablesOf(layout));
+  const what = `the index file ${path}`;
+  if (storedFormat(database) !== 0) assertFormatFits(what, storedFormat(database), layout.fields);
+  ensureFormat(database, what, formatOf(layout.fields), fileTablesOf(layout));
   return database;
 }
 

@@ -39,7 +39,7 @@ const anyMapping = z.record(z.string(), z.json());
 
 const index = section({
   from: text,
-  fields: named(indexField, /^(?!__proto__|_evert\b)[\p{L}_][\p{L}\p{M}\p{N}_.]*$/iu, FIELD_RULE, 200).refine(
+  fields: named(indexField, /^(?!__proto__|_evert\b)[\p{L}_][\p{L}\p{M}\p{N}_.$@-]*$/iu, FIELD_RULE, 200).refine(
     (fields) => Object.keys(fields).length > 0,
     'there is no field',
   ),

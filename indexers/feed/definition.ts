@@ -111,7 +111,7 @@ function resolveField(field: FieldConfig, { from, place }: IndexConfig, record: 
     throw at.error(`${path} is of type ${describeType(found.type)}, which cannot be indexed as ${type}`, fix);
   }
   const names = [...found.names, ...found.jsonKeys];
-  const badKey = names.find((name) => name.trim() === '' || name === '__proto__' || /->|\*/.test(name));
+  const badKey = names.find((name) => name === '' || name === '__proto__');
   if (badKey !== undefined)
     throw at.error(
       `an index cannot have the key "${badKey}"`,

@@ -64,7 +64,8 @@ class DocumentReader {
       for (const read of this.readers) values.push(read(body));
     } catch (error) {
       if (!(error instanceof Incomputable)) throw error;
-      return new Unreadable(`its ${this.definition.fields[values.length]!.path} ${error.message}`);
+      const { path, column = path } = this.definition.fields[values.length]!;
+      return new Unreadable(`its ${column} ${error.message}`);
     }
     return documentOf(record, this.idOf(record, body), values);
   }

@@ -1,4 +1,5 @@
 // The process that holds an index's lease: it carries out what the ledger says, and reports each generation's progress.
+
 import { isDeepStrictEqual } from 'node:util';
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
@@ -9,6 +10,7 @@ import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
 import type { Lease } from '../../coordination/lease.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
 import { fieldsIn } from '../../sql/tree.ts';
+import { sourcePathOf } from '../feed/definition.ts';
 import type { Generation, Generations, Intent } from './generations.ts';
 import { describeBuild, Supervisor } from './supervisor.ts';
 import { whileAligned } from './switching.ts';
@@ -192,7 +194,7 @@ export class Owner {
       const paths = definitions
         .filter((definition) => definition.topic === topic)
         .flatMap(({ fields, where }) => [
-          ...fields.map(({ path }) => path.split('.')),
+          ...fields.map((field) => sourcePathOf(field).split('.')),
           ...(where ? fieldsIn(where) : []),
         ]);
       const columns = paths.length > 0 ? Object.fromEntries(paths.map(([column]) => [column, null])) : null;

@@ -3,13 +3,15 @@ import { matchName, suggest } from '../../base/nearest.ts';
 import type { Scalar } from '../../indexers/backends/backend.ts';
 import { BUCKET_UNITS, type BucketUnit } from '../../indexers/backends/calendar.ts';
 import type { Key } from '../../indexers/backends/selection.ts';
-import { formatTimestamp } from '../../schema/instants.ts';
+import { LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
 import { cast, constant, widensTo } from '../../sql/casts.ts';
 import { compile } from '../../sql/compile.ts';
 import { truncatorInZone } from '../../sql/date-trunc.ts';
 import { addInterval, type Interval, parseInterval, scaleInterval, sumOfIntervals } from '../../sql/intervals.ts';
 import { zoneNamed } from '../../sql/time-zones.ts';
 import { badSql, call, type Expression, NULL, unsupported } from '../../sql/tree.ts';
+import { parseArray } from '../../sql/types/arrays.ts';
+import { BASIC_TYPES } from '../../sql/types/basic.ts';
 import { typeOf } from '../../sql/types/catalog.ts';
 import { commonType, isString } from '../../sql/types/common.ts';
 import { type Compiled, type DataType, evaluateWithoutRecord, type SqlType, type Values } from '../../sql/values.ts';
@@ -30,7 +32,12 @@ const STEPS_PER_VALUE_MAX = 200;
 const VALUES_MAX = 10_000;
 const TEXT_LENGTH_MAX = 2 ** 18;
 /** The time that these functions take can grow faster than the length of their arguments. */
-const COSTLY_FUNCTIONS = ['like', 'ilike', 'replace', 'position', 'strpos', 'split_part'];
+const COSTLY_FUNCTIONS = [
+  ...['like', 'ilike', 'replace', 'position', 'strpos', 'split_part', 'array_to_string'],
+  ...['~', '~*', '!~', '!~*', 'similar to', 'regexp_like', 'regexp_replace'],
+  ...['@>', '<@', '&&', '?|', '?&'],
+];
+const TIMES = ['timestamptz', 'timestamp', 'date', 'unknown'];
 
 export function isConstant(expression: Expression): boolean {
   if (expression.kind === 'cast') return isConstant(expression.operand);
@@ -39,9 +46,16 @@ export function isConstant(expression: Expression): boolean {
 }
 
 function timeLiteral(micros: bigint): Expression {
-  const text = formatTimestamp(micros, { digits: 6, local: false });
+  const text = BASIC_TYPES.timestamptz.print(micros);
   return { kind: 'cast', type: 'timestamptz', operand: { kind: 'literal', type: 'unknown', text } };
 }
+
+/** A time with no zone is computed as one in UTC, and must get its type back, or AT TIME ZONE would shift it the wrong way. */
+function withoutZone(time: Expression): Expression {
+  return { kind: 'cast', type: 'timestamp', operand: time };
+}
+
+const isInfinite = (micros: bigint): boolean => micros === LONG_MAX || micros === LONG_MIN;
 
 function literalOf(value: unknown, name: string): Expression {
   if (value === null) return NULL;
@@ -98,14 +112,20 @@ export class Constants {
     return type.print(evaluateWithoutRecord(cast(constant('unknown', given.print(value)), type)));
   }
 
-  /** Gives the items of a parameter that is a list, as literals. */
+  /** Gives the items of an array, or of a parameter that is a list. */
   list(expression: Expression): Expression[] {
+    if (expression.kind === 'call' && expression.name === 'array') return [...expression.args];
+    if (expression.kind === 'cast' && expression.type.endsWith('[]')) {
+      const type = expression.type.slice(0, -2);
+      return this.list(expression.operand).map((operand) => ({ kind: 'cast', type, operand }));
+    }
     const number = expression.kind === 'call' && expression.name === '$' ? this.numberOf(expression.args) : 0;
-    const items = this.parameters[number - 1];
+    const isText = expression.kind === 'literal' && expression.text !== null;
+    const items = isText ? parseArray(expression.text!, BASIC_TYPES.text)?.items : this.parameters[number - 1];
     this.listItemCount += Array.isArray(items) ? items.length : 0;
     if (this.listItemCount > VALUES_MAX) throw badSql(`the query has more than ${VALUES_MAX} values`, 'Give fewer.');
     if (Array.isArray(items)) return items.map((item) => literalOf(item, `an item of $${number}`));
-    throw unsupported('ANY of this', 'Give it a field that holds arrays, or a parameter that is a list.');
+    throw unsupported('ANY of this', 'Give it a field that holds arrays, an ARRAY[…], or a parameter that is a list.');
   }
 
   /** Reads the unit and the time zone from the arguments of date_trunc. */
@@ -146,7 +166,9 @@ export class Constants {
     if (name === '= any') return this.resolve(call('in', expression.args[0]!, ...this.list(expression.args[1]!)));
     const [first, ...rest] = expression.args;
     if (name === 'in') return this.resolve(call('or', ...rest.map((item) => call('=', first!, item))));
-    if (COSTLY_FUNCTIONS.includes(name))
+    // With two arguments, substring can take a regular expression.
+    const isPattern = name === 'substring' && rest.length === 1 && this.typeOf(rest[0]!) !== 'integer';
+    if (isPattern || COSTLY_FUNCTIONS.includes(name) || /like (any|all)$|~\*? (any|all)$/.test(name))
       throw unsupported(`${name} of values alone`, 'Give its result as a parameter.');
     const args = expression.args.map((arg) => this.resolve(arg));
     if (name === 'date_trunc') return this.truncated(args);
@@ -166,8 +188,10 @@ export class Constants {
   private truncated(args: readonly Expression[]): Expression {
     const { unit, timeZone } = this.bucket(args);
     const micros = this.value(args[1]!, 'timestamptz', 'date_trunc');
-    const start = micros === null ? null : truncatorInZone(unit, timeZone)(micros);
-    return start === null ? NULL : timeLiteral(start);
+    if (micros === null) return NULL;
+    const start = truncatorInZone(unit, timeZone)(micros);
+    const isLocal = args.length === 2 && this.typeOf(args[1]!) === 'timestamp';
+    return start === null || isLocal ? call('date_trunc', ...args) : timeLiteral(start);
   }
 
   /** Computes a time plus or minus an interval, and gives undefined for any other operation. */
@@ -180,9 +204,13 @@ export class Constants {
     return undefined;
   }
 
-  private timePlus(time: Expression, interval: Interval): Expression {
+  private timePlus(time: Expression, interval: Interval): Expression | undefined {
+    const type = this.typeOf(time);
+    if (!TIMES.includes(type)) return undefined;
     const micros = this.value(time, 'timestamptz', 'an interval');
-    return micros === null ? NULL : timeLiteral(addInterval(micros, interval));
+    if (micros === null) return NULL;
+    const sum = timeLiteral(isInfinite(micros) ? micros : addInterval(micros, interval));
+    return type === 'timestamp' || type === 'date' ? withoutZone(sum) : sum;
   }
 
   /** Gives undefined unless the expression is an interval, a sum or difference of intervals, or a multiple of one. */

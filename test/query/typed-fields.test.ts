@@ -77,6 +77,13 @@ describe.each(BACKENDS)('on %s', (backend) => {
       await same(`SELECT id FROM users WHERE attrs->>'tags' = 'a' ORDER BY id`);
       await same(`SELECT id FROM users WHERE NOT (attrs->>'ok')::boolean ORDER BY id`);
       await same(`SELECT id FROM users WHERE (attrs->>'at')::timestamptz = '2026-03-01 10:00Z'`);
+      const midnight = `date_trunc('day', timestamptz '2026-03-01 23:30Z' AT TIME ZONE 'Asia/Tokyo') - interval '5 hours'`;
+      await same(`SELECT id FROM users WHERE (attrs->>'at')::timestamptz = (${midnight}) AT TIME ZONE 'Asia/Tokyo'`);
+      await same(`SELECT id FROM users WHERE (attrs->>'at')::timestamptz < timestamptz 'infinity' - interval '1 day'`);
+      await same(`SELECT id FROM users WHERE attrs->>'color' = ANY(ARRAY['blue']) OR id = ANY('{4,9}') ORDER BY id`);
+      await expect(rows(`SELECT id FROM users_index WHERE attrs.color ~ 'r'`)).rejects.toThrow(
+        'the operator ~ in WHERE',
+      );
       await same(`SELECT sum((attrs->>'exact')::numeric) FROM users`);
       await same(`SELECT "Город", count(*) FROM users WHERE "Город" = 'Омск' GROUP BY 1`);
       expect(await rows(`SELECT attrs.tags FROM users_index WHERE 'a' = ANY(attrs.tags)`)).toEqual([
@@ -120,12 +127,14 @@ describe.each(BACKENDS)('on %s', (backend) => {
         warning: undefined,
       });
 
+      expect((await evert.check()).ok).toBe(true);
+
       const [users, grids] = [await evert.index('users_index').verify(), await evert.index('grids_index').verify()];
       expect(reasonsOf(users)).toEqual([
-        'its attrs->at is not a time with the year first',
-        'its attrs->color is a JSON object: name a key within it',
-        'its attrs->size->w has more than 15 digits, which a number field cannot hold: make it a decimal',
-        'its attrs->size->w is a JSON string, and the field is a number',
+        'its attrs.at is not a time with the year first',
+        'its attrs.color is a JSON object: name a key within it',
+        'its attrs.size.w has more than 15 digits, which a number field cannot hold: make it a decimal',
+        'its attrs.size.w is a JSON string, and the field is a number',
       ]);
       expect(reasonsOf(grids)).toEqual([
         'its day is more than 292,000 years from 1970',

@@ -117,10 +117,14 @@ async function readStage(folder, log, name) {
   };
 }
 
+/** A definition may have these besides what the first release wrote, which ignores them. */
+const OPTIONAL_ADDITIONS = ['isChecked'];
+
 /** The parts of a definition are texts, since the order of a SQL tree's keys is stored too. */
 async function readIndex(log, name) {
   const [{ definition }] = await log.ledger(`plans._evert.generations.${name}`);
-  return Object.fromEntries(Object.entries(definition).map(([key, value]) => [key, JSON.stringify(value)]));
+  const released = (key, value) => (OPTIONAL_ADDITIONS.includes(key) ? undefined : value);
+  return Object.fromEntries(Object.entries(definition).map(([key, value]) => [key, JSON.stringify(value, released)]));
 }
 
 /** By the name of each join, aggregate, steps and index, what the build stores when it starts from the seed. */

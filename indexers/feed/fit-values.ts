@@ -53,7 +53,7 @@ export function fitValue(field: IndexField, value: Scalar): Scalar {
 
 /** A plain whole number is a time in milliseconds since 1970. */
 export function timeOfMs(ms: Scalar): Scalar {
-  return /^-?\d+$/.test(String(ms)) ? formatTimestamp(BigInt(ms), { digits: 3, local: false }) : String(ms);
+  return /^-?\d{1,19}$/.test(String(ms)) ? formatTimestamp(BigInt(ms), { digits: 3, local: false }) : String(ms);
 }
 
 /** A keyword or a text takes any JSON scalar, as `->>` prints it. Every other field takes only its own JSON type. */

@@ -20,12 +20,12 @@ export function describe(expression: Expression): string {
   return /^\w/.test(expression.name) ? expression.name.toUpperCase() : `the operator ${expression.name}`;
 }
 
-/** For each type of field, the casts that leave its values as they are. */
+/** For each type of field, the casts that leave its values as they are wherever Postgres accepts them. */
 const OWN_CASTS: Readonly<Record<IndexField['type'], readonly string[]>> = {
   text: ['text'],
   keyword: ['text'],
-  number: ['numeric', 'float8'],
-  decimal: ['numeric'],
+  number: ['int4', 'int8', 'numeric', 'float8'],
+  decimal: ['int4', 'int8', 'numeric'],
   boolean: ['bool'],
   time: ['timestamptz'],
 };

@@ -9,6 +9,8 @@ export type Present = NonNullable<Value>;
 /** One aggregate function's state, for one window of one group. Its size is bounded. */
 export interface Accumulator {
   add(value: Present, event: Event): void;
+  /** Whether adding this double would turn a finite result into an infinity, which is an error in Postgres. */
+  wouldOverflow?(value: Present): boolean;
   /**
    * Adds what another accumulator of the same function has saved. This loads a window, and also merges two sessions.
    */

@@ -1,20 +1,24 @@
 // The operator of an aggregate. It adds each event to its group's windows, and closes and expires them by timers.
 import type { Span } from '../base/bytes.ts';
-import { DAY_MS, FOREVER_MS, WEEK_MS } from '../base/time.ts';
+import { FOREVER_MS } from '../base/time.ts';
 import type { AggregateConfig } from '../config/config.ts';
 import { clockBefore } from '../runtime/event-clock.ts';
 import { type Event, type Group, LATE, type Operator } from '../runtime/operators/operator.ts';
 import type { Task } from '../runtime/operators/task.ts';
 import type { Outputs } from '../runtime/outputs.ts';
+import { isBefore1970 } from '../schema/event-stamp.ts';
 import { formatTimestamp } from '../schema/instants.ts';
-import type { Bytes } from '../schema/keys/byte-string.ts';
-import { keyOfParts, partsOfKey } from '../schema/keys/key-parts.ts';
+import { type Bytes, toBytes } from '../schema/keys/byte-string.ts';
+import { partsOfGroup, rowKeyOfGroup } from '../schema/keys/group-key.ts';
+import { keyOfParts } from '../schema/keys/key-parts.ts';
 import type { RecordLayout } from '../schema/layout.ts';
-import type { Unreadable } from '../schema/registry.ts';
+import { Unreadable } from '../schema/registry.ts';
 import type { Value } from '../sql/values.ts';
-import { type Measure, measureOf, sketchesIn } from './measures.ts';
+import { isPreferredSpelling } from './exact.ts';
+import { type Measure, sketchesIn } from './measures.ts';
 import type { AggregatePlan } from './plan.ts';
 import { Sessions } from './sessions.ts';
+import { type Bounds, WindowGrid } from './window-grid.ts';
 import { nameOf, parseName, type Window, Windows } from './windows.ts';
 
 /** A timer's name starts with what it does to its window. */
@@ -22,8 +26,11 @@ const CLOSE = 'c';
 const EXPIRE = 'x';
 /** The key in a task's state under which `closedMs` is stored. */
 const CLOSED_KEY = 'l';
-/** 1970 began on a Thursday, and weeks begin on Mondays. */
-const FIRST_MONDAY_MS = 4 * DAY_MS;
+/** No smaller double can take a finite sum past the greatest double. */
+const HUGE = 1e291;
+const ALL_TIME: readonly Bounds[] = [[0, FOREVER_MS]];
+const TOO_EARLY = new Unreadable('its time is before 1970, where there are no windows');
+const OVERFLOW = new Unreadable('it cannot be computed: a sum of doubles is out of range');
 /** A sketch grows by about so much with each event, until it is full. */
 const SKETCH = { growthBytes: 50, fullAfterEvents: 2048 };
 
@@ -37,12 +44,19 @@ interface TaskWindows {
   closedMs: number;
 }
 
+const isHuge = (value: Value): boolean => typeof value === 'number' && Math.abs(value) > HUGE;
+
+function respell(window: Window, by: Bytes): void {
+  if (isPreferredSpelling(by, window.by)) window.by = by;
+}
+
 export class Aggregator implements Operator {
   readonly needsOrder = false;
   readonly graceMs: number;
   readonly eventsPerSizeCheck = 64;
   heldBytes = 0;
   private readonly window: AggregateConfig['window'];
+  private readonly grid: WindowGrid | undefined;
   private readonly measures: readonly Measure[];
   private readonly growthBytes: number;
   private readonly byTask = new Map<Task, TaskWindows>();
@@ -52,29 +66,31 @@ export class Aggregator implements Operator {
     layout: RecordLayout,
     private readonly outputs: Outputs,
   ) {
-    const { window, graceMs, measures } = plan.stage;
+    const { window, graceMs } = plan.stage;
     this.window = window;
     this.graceMs = graceMs;
-    this.measures = measures.map((measure) => measureOf(measure, layout));
+    this.measures = plan.measuresFor(layout);
+    this.grid = window && 'sizeMs' in window ? new WindowGrid(window) : undefined;
     this.growthBytes = SKETCH.growthBytes * sketchesIn(this.measures);
   }
 
-  refusal({ timeMs, headers }: Event): Unreadable | undefined {
-    return this.window && this.firstEndMs(timeMs) + this.graceMs <= clockBefore(headers) ? LATE : undefined;
+  refusal(event: Event): Unreadable | undefined {
+    if (!this.window) return undefined;
+    if (isBefore1970(event)) return TOO_EARLY;
+    return this.firstEndMs(event.timeMs) + this.graceMs <= clockBefore(event.headers) ? LATE : undefined;
   }
 
   take(task: Task, group: Group, event: Event): Unreadable | undefined {
     const { window: shape } = this;
     const { timeMs } = event;
-    const firstEndMs = this.firstEndMs(timeMs);
-    if (firstEndMs <= this.windowsOf(task).closedMs) return LATE;
+    if (this.firstEndMs(timeMs) <= this.windowsOf(task).closedMs) return LATE;
     // Read every operand before any window changes, so that an event whose SQL fails counts nowhere.
     const values = this.measures.map(({ read }) => read(event.body));
-    if (!shape) this.add(this.findOrOpen(task, group, 0, FOREVER_MS), values, event);
-    else if ('gapMs' in shape) this.add(this.extendSession(task, group, timeMs, shape.gapMs), values, event);
+    if (values.some(isHuge) && this.wouldOverflow(task, group, timeMs, values)) return OVERFLOW;
+    if (shape && 'gapMs' in shape) this.add(this.extendSession(task, group, timeMs, shape.gapMs), values, event);
     else {
-      for (let endMs = firstEndMs; endMs - shape.sizeMs <= timeMs; endMs += shape.everyMs)
-        this.add(this.findOrOpen(task, group, endMs - shape.sizeMs, endMs), values, event);
+      for (const [startMs, endMs] of this.grid?.windowsAt(timeMs) ?? ALL_TIME)
+        this.add(this.findOrOpen(task, group, startMs, endMs), values, event);
     }
     return undefined;
   }
@@ -110,12 +126,22 @@ export class Aggregator implements Operator {
 
   /** The end of the first window that an event of this time can be in. It goes into all of its windows, or none. */
   private firstEndMs(timeMs: number): number {
-    const { window } = this;
-    if (!window) return FOREVER_MS;
-    if ('gapMs' in window) return timeMs + 1;
-    const { sizeMs, everyMs } = window;
-    const originMs = (everyMs % WEEK_MS === 0 ? FIRST_MONDAY_MS : 0) + sizeMs;
-    return originMs + (Math.floor((timeMs - originMs) / everyMs) + 1) * everyMs;
+    if (this.grid) return this.grid.firstEndMs(timeMs);
+    return this.window ? timeMs + 1 : FOREVER_MS;
+  }
+
+  private wouldOverflow(task: Task, { key }: Group, timeMs: number, values: readonly Value[]): boolean {
+    const { window: shape } = this;
+    const { windows, sessions } = this.windowsOf(task);
+    const reached =
+      shape && 'gapMs' in shape
+        ? sessions.touchedBy(key, timeMs, shape.gapMs)
+        : (this.grid?.windowsAt(timeMs) ?? ALL_TIME);
+    return reached.some(([startMs]) =>
+      windows
+        .find(nameOf(startMs, key))
+        ?.accumulators.some((one, at) => values[at] !== null && one.wouldOverflow?.(values[at]!)),
+    );
   }
 
   private windowsOf(task: Task): TaskWindows {
@@ -133,6 +159,7 @@ export class Aggregator implements Operator {
     const name = nameOf(startMs, key);
     const known = windows.find(name);
     if (!known && this.window) task.setTimer(endMs, CLOSE + name);
+    if (known && this.plan.group!.hasSpellings) respell(known, record.text('latin1'));
     return known ?? windows.create(name, record.text('latin1'), endMs);
   }
 
@@ -144,8 +171,9 @@ export class Aggregator implements Operator {
     for (const [startMs] of absorbed) {
       if (startMs === session[0]) continue;
       const name = nameOf(startMs, group.key);
-      for (const [at, other] of windows.find(name)!.accumulators.entries())
-        window.accumulators[at]!.merge(other.save() as never);
+      const { by, accumulators } = windows.find(name)!;
+      respell(window, by);
+      for (const [at, other] of accumulators.entries()) window.accumulators[at]!.merge(other.save() as never);
       windows.remove(name);
     }
     return window;
@@ -164,7 +192,7 @@ export class Aggregator implements Operator {
 
   private emit(name: Bytes, window: Window | null, nowMs: number): void {
     const { startMs, group } = parseName(name);
-    const key = this.window ? this.keyWithStart(group, startMs) : group;
+    const key = this.window ? this.keyWithStart(group, startMs) : rowKeyOfGroup(group);
     this.outputs.addRow(key, window && this.rowOf(window, startMs), nowMs);
   }
 
@@ -175,9 +203,8 @@ export class Aggregator implements Operator {
     return out;
   }
 
-  /** The group's key need not be decoded from UTF-8 first, because JSON leaves the characters above 127 alone. */
   private keyWithStart(group: Bytes, startMs: number): Bytes {
     const start = formatTimestamp(BigInt(startMs) * 1000n, { digits: 6, local: false });
-    return keyOfParts([...partsOfKey(group, this.plan.group!.columns.length), start]);
+    return toBytes(keyOfParts([...partsOfGroup(group, this.plan.group!.columns.length), start]));
   }
 }

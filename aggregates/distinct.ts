@@ -31,11 +31,9 @@ export class Distinct implements Accumulator {
   private readonly hashes = new Set<number>();
   private registers: Buffer | undefined;
 
-  /** `textOf` gives equal values the same text. */
-  constructor(private readonly textOf: (value: never) => string) {}
-
+  /** Equal values must come as the same text. */
   add(value: unknown): void {
-    this.addHash(Number.parseInt(hash('sha256', this.textOf(value as never)).slice(0, 2 * HASH_BYTES), 16));
+    this.addHash(Number.parseInt(hash('sha256', String(value)).slice(0, 2 * HASH_BYTES), 16));
   }
 
   merge(saved: Saved): void {

@@ -5,7 +5,7 @@ import type { Event } from '../runtime/operators/operator.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { NULL_BRANCH, PRESENT } from '../sql/columns.ts';
 import type { Accumulator, Present } from './accumulator.ts';
-import type { ValueForm } from './value-form.ts';
+import { savedText, type ValueForm } from './value-form.ts';
 
 const ID_LENGTH_MAX = 512;
 
@@ -59,6 +59,11 @@ export class Total implements Accumulator {
     this.count++;
   }
 
+  wouldOverflow(value: Present): boolean {
+    const { sum } = this;
+    return Number.isFinite(sum) && Number.isFinite(value) && !Number.isFinite((sum as number) + (value as number));
+  }
+
   merge(saved: [sum: string, count: number] | null): void {
     if (!saved) return;
     this.add(this.operand.parse(saved[0]));
@@ -66,13 +71,18 @@ export class Total implements Accumulator {
   }
 
   save(): [string, number] | null {
-    return this.sum === undefined ? null : [String(this.sum), this.count];
+    return this.sum === undefined ? null : [savedText(this.sum), this.count];
   }
 
   write(out: ByteWriter): void {
     const { sum } = this;
     writeNullable(this.result, sum !== undefined && this.isAverage ? mean(sum, this.count) : sum, out);
   }
+}
+
+/** Chooses among the spellings of one value, so that the order of arrival does not. */
+export function isPreferredSpelling(text: string, other: string): boolean {
+  return text.length === other.length ? text < other : text.length < other.length;
 }
 
 /** Keeps the greatest value, or the least if `sign` is -1. */
@@ -85,7 +95,9 @@ export class Extreme implements Accumulator {
   ) {}
 
   add(value: Present): void {
-    if (this.best === undefined || this.form.compare(value, this.best) * this.sign > 0) this.best = value;
+    const { best } = this;
+    const lead = best === undefined ? 1 : this.form.compare(value, best) * this.sign;
+    if (lead > 0 || (lead === 0 && isPreferredSpelling(savedText(value), savedText(best!)))) this.best = value;
   }
 
   merge(saved: string | null): void {
@@ -93,7 +105,7 @@ export class Extreme implements Accumulator {
   }
 
   save(): string | null {
-    return this.best === undefined ? null : String(this.best);
+    return this.best === undefined ? null : savedText(this.best);
   }
 
   write(out: ByteWriter): void {
@@ -117,7 +129,7 @@ export class Last implements Accumulator {
   }
 
   save(): [string, number, string] | null {
-    return this.latest ? [String(this.latest.value), this.latest.timeMs, this.latest.id] : null;
+    return this.latest ? [savedText(this.latest.value), this.latest.timeMs, this.latest.id] : null;
   }
 
   write(out: ByteWriter): void {

@@ -2,13 +2,20 @@
 import type { Span } from '../base/bytes.ts';
 import { suggest } from '../base/nearest.ts';
 import type { AggregateConfig } from '../config/config.ts';
+import type { Place } from '../config/place.ts';
+import type { StateTypes } from '../runtime/operators/state-types.ts';
+import { warnAt } from '../runtime/warnings.ts';
 import { fail } from '../schema/incomputable.ts';
 import type { RecordLayout } from '../schema/layout.ts';
-import { type AvroType, type Field, findField, nullable } from '../schema/types.ts';
+import { type AvroType, type Field, nullable } from '../schema/types.ts';
 import { cast, constant, widensTo } from '../sql/casts.ts';
 import { compile } from '../sql/compile.ts';
+import { findPath } from '../sql/paths.ts';
 import { badSql, type Expression, mapFields, unsupported } from '../sql/tree.ts';
+import { BASIC_TYPES } from '../sql/types/basic.ts';
+import { typeOf } from '../sql/types/catalog.ts';
 import { type Compiled, inRange, type SqlType, type Value } from '../sql/values.ts';
+import { asCapturedText, type Use } from '../sql/warnings.ts';
 import type { Accumulator } from './accumulator.ts';
 import { Distinct } from './distinct.ts';
 import { Count, Extreme, Last, Total } from './exact.ts';
@@ -31,6 +38,12 @@ export interface Measure {
   start(): Accumulator;
 }
 
+export interface MeasureContext {
+  readonly layout: RecordLayout;
+  readonly types: StateTypes;
+  readonly place: Place;
+}
+
 interface Built extends Pick<Measure, 'start'> {
   readonly type: AvroType;
   readonly operand?: Compiled;
@@ -39,6 +52,8 @@ interface Built extends Pick<Measure, 'start'> {
 interface Signature {
   readonly usage: string;
   readonly sketches?: number;
+  /** How it compares the values that it keeps. A function of numbers has none, and never takes a value for its text. */
+  readonly uses?: readonly Use[];
   /** Checks the constant that follows the operand. A function that takes none has no check. */
   readonly accepts?: (parameter: number) => boolean;
   build(operand: Compiled, parameter: number, name: string): Built;
@@ -48,52 +63,65 @@ const LONG: AvroType = { type: 'long' };
 
 /** A value that could not be stored or written must fail as it is read, while its event can still be dead-lettered. */
 function bounded(operand: Compiled, bytesMax: number): Compiled {
+  const { order, postgres } = typeOf(operand);
+  // Finding a value's place in its order shows whether the text is valid, as another program's may not be.
+  const validate = postgres ? order?.bytes : undefined;
   const evaluate = (body: Span): Value => {
     const value = operand.evaluate(body);
     if (typeof value === 'bigint') return inRange('bigint', value);
-    const isTooLong = typeof value === 'string' && value.length > bytesMax / 8 && savedBytes(value) > bytesMax;
-    return isTooLong ? fail(`a text is longer than ${bytesMax} bytes`) : value;
+    if (typeof value !== 'string') return value;
+    if (value.length > bytesMax / 8 && savedBytes(value) > bytesMax) fail(`a text is longer than ${bytesMax} bytes`);
+    validate?.(value);
+    return value;
   };
-  return { type: operand.type, evaluate };
+  return { ...operand, evaluate };
 }
 
-function assertNumber({ type }: Compiled): void {
-  if (type === 'unknown' || !widensTo(type, 'double precision'))
-    throw badSql(`this is of type ${type}, which is not a number`, 'Add a cast, such as ::numeric.');
+function assertNumber(operand: Compiled): void {
+  const { sql, name } = typeOf(operand);
+  if (sql !== 'unknown' && widensTo(sql, 'double precision')) return;
+  const fix = name === 'interval' ? 'Take extract(epoch from …) of it.' : 'Add a cast, such as ::numeric.';
+  throw badSql(`this is of type ${name}, which is not a number`, fix);
 }
 
 function total(usage: string, resultOf: Partial<Record<SqlType, SqlType>>, isAverage: boolean): Signature {
   const build = (operand: Compiled): Built => {
     assertNumber(operand);
-    const operandForm = valueForm(operand.type);
-    const resultForm = valueForm(resultOf[operand.type] ?? operand.type);
+    const operandForm = valueForm(typeOf(operand));
+    const resultForm = valueForm(BASIC_TYPES[resultOf[operand.type] ?? operand.type]);
     return { type: nullable(resultForm.avro), start: () => new Total(operandForm, resultForm, isAverage) };
   };
   return { usage, build };
 }
 
-function keepingOne(usage: string, start: (form: ValueForm) => Accumulator): Signature {
+function keepingOne(usage: string, uses: readonly Use[], start: (form: ValueForm) => Accumulator): Signature {
   const build = (operand: Compiled): Built => {
-    const form = valueForm(operand.type);
+    const form = valueForm(typeOf(operand));
     return { type: nullable(form.avro), operand: bounded(operand, TEXT_BYTES_MAX.one), start: () => start(form) };
   };
-  return { usage, build };
+  return { usage, uses, build };
 }
 
 const FUNCTIONS = new Map<string, Signature>(
   Object.entries({
-    count: { usage: 'count(*) or count(VALUE)', build: () => ({ type: LONG, start: () => new Count() }) },
+    count: { usage: 'count(*) or count(VALUE)', uses: [], build: () => ({ type: LONG, start: () => new Count() }) },
     sum: total('sum(NUMBER)', { integer: 'bigint', bigint: 'numeric' }, false),
     avg: total('avg(NUMBER)', { integer: 'numeric', bigint: 'numeric' }, true),
-    min: keepingOne('min(VALUE)', (form) => new Extreme(form, -1)),
-    max: keepingOne('max(VALUE)', (form) => new Extreme(form, 1)),
-    last: keepingOne('last(VALUE)', (form) => new Last(form)),
+    min: keepingOne('min(VALUE)', ['order'], (form) => new Extreme(form, -1)),
+    max: keepingOne('max(VALUE)', ['order'], (form) => new Extreme(form, 1)),
+    last: keepingOne('last(VALUE)', [], (form) => new Last(form)),
     approx_count_distinct: {
       usage: 'approx_count_distinct(VALUE)',
       sketches: 1,
-      build({ type }) {
-        const { textOf } = valueForm(type);
-        return { type: LONG, start: () => new Distinct(textOf) };
+      uses: ['equality'],
+      build(operand) {
+        const { key } = typeOf(operand).order!;
+        // The key is taken as the value is read, since that can fail.
+        const evaluate = (body: Span): Value => {
+          const value = operand.evaluate(body);
+          return value === null ? null : key(value);
+        };
+        return { type: LONG, operand: { type: 'text', evaluate }, start: () => new Distinct() };
       },
     },
     approx_percentile: {
@@ -109,9 +137,10 @@ const FUNCTIONS = new Map<string, Signature>(
     top: {
       usage: `top(VALUE, N), with N from 1 to ${TOP_MAX}`,
       sketches: 5,
+      uses: ['equality', 'order'],
       accepts: (limit) => Number.isInteger(limit) && limit >= 1 && limit <= TOP_MAX,
       build(operand, limit, name) {
-        const form = valueForm(operand.type);
+        const form = valueForm(typeOf(operand));
         const fields: Field[] = [
           { name: 'value', type: form.avro },
           { name: 'count', type: LONG },
@@ -128,17 +157,31 @@ function numberIn(expression: Expression | undefined): number {
   return expression?.kind === 'literal' && expression.type === 'number' ? Number(expression.text) : Number.NaN;
 }
 
-export function measureOf({ name, call }: AggregateConfig['measures'][number], layout: RecordLayout): Measure {
+/** Where it makes no difference, a captured value is kept as its text, and only the result has its type. */
+function operandOf(
+  expression: Expression,
+  name: string,
+  { uses }: Signature,
+  { layout, types, place }: MeasureContext,
+): Compiled {
+  if (!uses) return compile(expression, layout, warnAt(place, types.warnings));
+  const { operand, goesBy } = types.compile(expression, layout, uses, name, place);
+  if (goesBy === 'type') return operand;
+  const text = asCapturedText(operand);
+  return goesBy === 'text' ? text : { ...text, dataType: { ...BASIC_TYPES.text, avro: typeOf(operand).avro } };
+}
+
+export function measureOf({ name, call }: AggregateConfig['measures'][number], context: MeasureContext): Measure {
   const signature = FUNCTIONS.get(call.name);
   if (!signature) throw unsupported(`the aggregate ${call.name}`, suggest(call.name, FUNCTIONS.keys()));
   const args = call.args.map((arg) =>
-    mapFields(arg, (path) => findField(layout.record, path.join('.'), 'the event').names),
+    mapFields(arg, (path) => findPath(context.layout.record, path, 'the event').names),
   );
   const { accepts, usage, sketches = 0 } = signature;
   const isStar = call.name === 'count' && args.length === 0;
   if (!isStar && (args.length !== (accepts ? 2 : 1) || accepts?.(numberIn(args[1])) === false))
     throw badSql(`${call.name} cannot take these arguments`, `Write ${usage}.`);
-  const given = isStar ? constant('boolean', true) : compile(args[0]!, layout);
+  const given = isStar ? constant('boolean', true) : operandOf(args[0]!, call.name, signature, context);
   const { type, start, operand = given } = signature.build(given, numberIn(args[1]), name);
   return { field: { name, type }, identity: [call.name, args, given.type], read: operand.evaluate, sketches, start };
 }

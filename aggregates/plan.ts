@@ -3,12 +3,15 @@
 import type { AggregateConfig } from '../config/config.ts';
 import type { Names } from '../coordination/names.ts';
 import { keyPartOf } from '../runtime/key-part.ts';
+import type { Grouping } from '../runtime/operators/grouping.ts';
 import type { OperatorOutput, OperatorPlan } from '../runtime/operators/operator-plan.ts';
 import { planOperator } from '../runtime/operators/operator-plan.ts';
+import { StateTypes } from '../runtime/operators/state-types.ts';
 import type { InputSchemas } from '../runtime/plan.ts';
+import type { StageVersion } from '../runtime/versions.ts';
 import type { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
-import type { AvroType, Field, RecordType } from '../schema/types.ts';
+import type { AvroType, Field } from '../schema/types.ts';
 import { avroName, formatType } from '../schema/types.ts';
 import { assertNames } from '../sql/columns.ts';
 import { badSql } from '../sql/tree.ts';
@@ -26,7 +29,17 @@ const WINDOW_FIELDS: readonly Field[] = [
   { name: 'windowClosed', type: { type: 'boolean' } },
 ];
 
-export type AggregatePlan = OperatorPlan<AggregateConfig>;
+export interface AggregatePlan extends OperatorPlan<AggregateConfig> {
+  /** Compiles the measures for the layout that will locate the events. */
+  measuresFor(layout: RecordLayout): Measure[];
+}
+
+function compileMeasures({ place, measures }: AggregateConfig, layout: RecordLayout, types: StateTypes): Measure[] {
+  return measures.map((measure) => {
+    const at = place.at('select', measure.name);
+    return at.check(() => measureOf(measure, { layout, types, place: at }));
+  });
+}
 
 function assertWithinLimits({ window, measures }: AggregateConfig, compiled: readonly Measure[]): void {
   if (measures.filter(({ call }) => call.name === 'top').length > TOPS_MAX) {
@@ -42,23 +55,29 @@ function assertWithinLimits({ window, measures }: AggregateConfig, compiled: rea
   }
 }
 
-function planOutput(aggregate: AggregateConfig, layout: RecordLayout, group: RecordType): OperatorOutput {
-  const { name, place, retentionMs, window, measures } = aggregate;
-  const compiled = measures.map((measure) => place.at('select', measure.name).check(() => measureOf(measure, layout)));
-  const fields = [...group.fields, ...(window ? WINDOW_FIELDS : []), ...compiled.map(({ field }) => field)];
+function planOutput(aggregate: AggregateConfig, compiled: readonly Measure[], group: Grouping): OperatorOutput {
+  const { name, place, retentionMs, window } = aggregate;
+  const fields = [...group.record.fields, ...(window ? WINDOW_FIELDS : []), ...compiled.map(({ field }) => field)];
   const output = place.at('select').check(() => {
     assertNames(fields);
     assertWithinLimits(aggregate, compiled);
     return Schema.of({ type: 'record', name: `evert.aggregates.${avroName(name)}`, fields });
   });
-  const keyNames = [...group.fields, ...(window ? [WINDOW_START] : [])].map((field) => field.name);
   return {
     output,
-    tableKey: keyNames.map((keyName) => keyPartOf(output.type, keyName, name)),
+    tableKey: [...group.keyParts, ...(window ? [keyPartOf(output.type, WINDOW_START.name, name)] : [])],
     identity: [window, retentionMs, compiled.map(({ identity }) => identity), formatType(output.type)],
   };
 }
 
-export function planAggregate(names: Names, aggregate: AggregateConfig, schemas: InputSchemas): AggregatePlan {
-  return planOperator(names, aggregate, schemas, (layout, group) => planOutput(aggregate, layout, group!.record));
+export function planAggregate(
+  names: Names,
+  aggregate: AggregateConfig,
+  schemas: InputSchemas,
+  version: StageVersion | undefined,
+): AggregatePlan {
+  const plan = planOperator(names, aggregate, schemas, version, (layout, group, types) =>
+    planOutput(aggregate, compileMeasures(aggregate, layout, types), group!),
+  );
+  return { ...plan, measuresFor: (layout) => compileMeasures(aggregate, layout, new StateTypes(version)) };
 }

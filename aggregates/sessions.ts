@@ -38,6 +38,11 @@ export class Sessions {
     return { session, absorbed };
   }
 
+  /** Gives the sessions that `extend` would replace. */
+  touchedBy(group: Bytes, timeMs: number, gapMs: number): Session[] {
+    return this.of(group).filter(([startMs, endMs]) => startMs < timeMs + gapMs && endMs > timeMs);
+  }
+
   close(group: Bytes, startMs: number): void {
     const sessions = this.of(group);
     const at = sessions.findIndex((session) => session[0] === startMs);

@@ -21,7 +21,7 @@ export function parseName(name: Bytes): { startMs: number; group: Bytes } {
 
 export interface Window {
   /** The fields of `by`, as Avro. */
-  readonly by: Bytes;
+  by: Bytes;
   endMs: number;
   readonly accumulators: readonly Accumulator[];
   isClosed: boolean;

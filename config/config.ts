@@ -175,7 +175,9 @@ export interface TableJoinConfig extends Stage<'table-join'>, JoinQuery {
 export interface AggregateConfig extends Stage<'aggregate'>, ReadsEvents {
   readonly by: readonly SelectItem[];
   /** Without a window, each group has one row for all time. */
-  readonly window?: { readonly sizeMs: number; readonly everyMs: number } | { readonly gapMs: number };
+  readonly window?:
+    | { readonly sizeMs: number; readonly everyMs: number; readonly timeZone?: string }
+    | { readonly gapMs: number };
   readonly graceMs: number;
   readonly measures: readonly { readonly name: string; readonly call: AggregateCall }[];
 }

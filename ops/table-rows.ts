@@ -6,13 +6,18 @@ import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import type { StageConfig } from '../config/config.ts';
 import { foldsEvents, stagesOf, tableOf } from '../config/graph.ts';
+import type { KeyPart } from '../coordination/cuts.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
+import { canonicalText, hasCanonicalText } from '../runtime/operators/canonical-text.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
+import { Incomputable } from '../schema/incomputable.ts';
 import { fromBytes, toBytes } from '../schema/keys/byte-string.ts';
 import { keyOfParts, keyPrefix } from '../schema/keys/key-parts.ts';
 import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { BySchema, Unreadable } from '../schema/registry.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
+import { findField, type RecordType } from '../schema/types.ts';
+import { typeOfAvro } from '../sql/types/catalog.ts';
 import { RowCopy } from '../store/row-copy.ts';
 import { findTable, type TableSource } from '../store/table-source.ts';
 
@@ -33,6 +38,22 @@ export interface RowsResult {
 }
 
 type Opened = { readonly source: TableSource; readonly replica: RowCopy };
+
+/** Respells a value as the key of its group. What cannot be a value of the field stays as it is, and matches no row. */
+function groupKeyPart(row: RecordType, part: KeyPart, typed: string): string {
+  const avro = findField(row, part.field, row.name).type;
+  const type = typeOfAvro(avro);
+  const isText = avro.type === 'string' && !avro.logicalType;
+  if (!type || !hasCanonicalText(type) || (!isText && type.order!.hasOneSpelling))
+    return typedKeyPart(row, part, typed);
+  try {
+    const value = type.parse?.(typed);
+    return value === undefined ? typed : canonicalText(type, avro.postgres)(value);
+  } catch (error) {
+    if (error instanceof Incomputable) return typed;
+    throw error;
+  }
+}
 
 export class TableRows {
   private readonly replicas = new Map<StageConfig, Promise<Opened>>();
@@ -71,7 +92,9 @@ export class TableRows {
         'Give at most one key for each of these.',
       );
     }
-    const parts = key.map((part, at) => typedKeyPart(source.schema.type, source.key[at]!, String(part)));
+    const parts = key.map((part, at) => groupKeyPart(source.schema.type, source.key[at]!, String(part)));
+    // UTF-8 has no lone surrogate, and would turn one into U+FFFD, which may be the key of another row.
+    if (parts.some((part) => /\p{Surrogate}/u.test(part))) return { rows: [], next: null };
     await replica.catchUp();
     const { entries, isAll } =
       parts.length === source.key.length

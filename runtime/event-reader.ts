@@ -4,7 +4,7 @@ import { ByteWriter, Span } from '../base/bytes.ts';
 import { HEADER, type Headers, HeaderWriter, headerValues, keepHeaders } from '../log/headers.ts';
 import { RECORD_BYTES_MAX, type RecordBatchBuilder } from '../log/record-batch-builder.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
-import { EventStamp, SKEWED } from '../schema/event-stamp.ts';
+import { BEFORE_1970, EventStamp, SKEWED } from '../schema/event-stamp.ts';
 import { bodyOf, schemaIdOf, startFrame } from '../schema/frame.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { MALFORMED, type Registry, Unreadable } from '../schema/registry.ts';
@@ -127,6 +127,7 @@ export class EventReader {
     stamp.fixTime(stamped, this.body, nowMs);
     this.headers.add(HEADER.id, stamp.fixId(origin, this.body));
     if (stamp.skewed) this.headers.add(HEADER.mark, SKEWED);
+    if (stamp.isBefore1970) this.headers.add(HEADER.mark, BEFORE_1970);
     this.timeMs = stamp.timeMs;
     this.isSkewed = stamp.skewed;
   }

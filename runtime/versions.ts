@@ -19,7 +19,12 @@ export interface StageVersion {
   /** The offsets at which it began to read its stream, if that was not the stream's start. */
   readonly from?: readonly number[];
   /** The format version of its state. A join of tables also fixes the schema of each table's rows, by topic. */
-  readonly frozen?: { readonly format: number; readonly schemas: Readonly<Record<string, string>> };
+  readonly frozen?: {
+    readonly format: number;
+    readonly schemas: Readonly<Record<string, string>>;
+    /** An operator's state began by the types of values that are captured as text, and not by that text. */
+    readonly hasTypedState?: true;
+  };
 }
 
 type Entry = StageVersion & { readonly isDropped?: boolean };

@@ -1,7 +1,7 @@
 // Gives each event its event time and its id, from its fields or else from its record.
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
-import { findHeader, type Headers, type HeaderWriter } from '../log/headers.ts';
+import { findHeader, HEADER, type Headers, type HeaderWriter, headerValues } from '../log/headers.ts';
 import type { RecordCursor } from '../log/record-cursor.ts';
 import { floorDivide, timestampFormatOf } from './instants.ts';
 import { keyWriter } from './keys/key-text.ts';
@@ -23,6 +23,13 @@ export const REPLAY_HEADER = {
 
 /** This marks an event whose own time was too far ahead, and which was given its time of arrival instead. */
 export const SKEWED = Span.of('skewed');
+
+/** This marks an event whose own time is before 1970. A record's time cannot be negative, so it has the time 0. */
+export const BEFORE_1970 = Span.of('before-1970');
+
+export function isBefore1970({ timeMs, headers }: { timeMs: number; headers: Headers }): boolean {
+  return timeMs === 0 && headerValues(headers, HEADER.mark).includes(BEFORE_1970.text());
+}
 
 export function addReplayStamp(headers: HeaderWriter, timeMs: number, id: Span): HeaderWriter {
   return headers.add(REPLAY_HEADER.time, Span.of(String(timeMs))).add(REPLAY_HEADER.id, id);
@@ -54,6 +61,7 @@ export class EventStamp {
   timeMs = 0;
   /** The event's own time was too far past its arrival, so `timeMs` is the time of arrival instead. */
   skewed = false;
+  isBefore1970 = false;
 
   private readonly id = new ByteWriter();
   /** An event with no id gets TOPIC/PARTITION/OFFSET. The prefix is kept between records of the same partition. */
@@ -89,10 +97,13 @@ export class EventStamp {
 
   /** The layout must have located `body`. Where the log has not stamped the arrival, `nowMs` stands in for it. */
   fixTime(record: Pick<RecordCursor, 'timeMs' | 'stampedOnArrival'> & WithHeaders, body: Span, nowMs: number): void {
-    const eventMs = replayedTime(record.headers) ?? this.readTime(body) ?? record.timeMs;
+    const replayedMs = replayedTime(record.headers);
+    // An archive holds the time 0 for an event from before 1970, so there the event's own field tells.
+    const eventMs =
+      replayedMs === 0 ? Math.min(0, this.readTime(body) ?? 0) : (replayedMs ?? this.readTime(body) ?? record.timeMs);
+    this.isBefore1970 = eventMs < 0;
     const arrivalMs = record.stampedOnArrival ? record.timeMs : nowMs;
     this.skewed = eventMs > arrivalMs + this.rules.maxSkewMs;
-    // A record's time cannot be negative.
     this.timeMs = this.skewed ? arrivalMs : Math.max(0, eventMs);
   }
 

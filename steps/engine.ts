@@ -6,9 +6,9 @@ import { planSteps } from './plan.ts';
 import { Stepper } from './stepper.ts';
 
 export function stepsEngine(worker: WorkerContext, config: StepsConfig): Engine {
-  return operatorEngine(worker, config, async (schemas) => {
+  return operatorEngine(worker, config, async (schemas, version) => {
     const steps = await loadSteps(config);
-    const plan = planSteps(worker.context.names, config, schemas);
+    const plan = planSteps(worker.context.names, config, schemas, version);
     return { plan, create: (context) => new Stepper(plan, steps, context) };
   });
 }

@@ -32,6 +32,10 @@ function checkedName(name: unknown): string {
   return isUsable ? name : fail(`a key or a timer's name is not a string of up to ${KEY_LENGTH_MAX} characters`);
 }
 
+function refuseNonFinite(_key: string, value: unknown): unknown {
+  return typeof value === 'number' && !Number.isFinite(value) ? fail('a stored value has NaN or an infinity') : value;
+}
+
 export class GroupState {
   /** The values are kept as JSON, so that a step which goes on to alter the value does not alter the state. */
   private readonly changes = new Map<Bytes, string | undefined>();
@@ -103,6 +107,8 @@ export class GroupState {
 
   private write(key: Bytes, value: unknown): void {
     const json: string | undefined = JSON.stringify(value);
+    // JSON writes NaN and the infinities as null. Looking for them is slow, so it is done only where they can be.
+    if (json?.includes('null')) JSON.stringify(value, refuseNonFinite);
     if (json && json.length > VALUE_LENGTH_MAX) fail(`a value is longer than ${VALUE_LENGTH_MAX} characters as JSON`);
     if (this.changes.has(key)) this.changesLength -= this.changes.get(key)?.length ?? 0;
     else this.changesLength += key.length;

@@ -8,6 +8,7 @@ import { fail } from '../schema/incomputable.ts';
 import { KeyReader } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { jsonWriter } from '../schema/to-json.ts';
+import { formatType } from '../schema/types.ts';
 import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
 
@@ -20,7 +21,9 @@ export interface Encoded {
 /** Converts a value to JSON. Dates and undefined go as in `JSON.stringify`, and a bigint becomes its digits. */
 function plain(value: unknown, leftOut: readonly string[] = []): unknown {
   if (typeof value !== 'object' || value === null) return typeof value === 'bigint' ? String(value) : value;
-  if (value instanceof Date) return value.toJSON();
+  if (value instanceof Date) return value.toJSON() ?? fail('the output has an invalid Date');
+  if (value instanceof Map || value instanceof Set)
+    fail('the output has a Map or a Set, and not an object or an array');
   if (Array.isArray(value)) return value.map((item) => plain(item ?? null));
   const fields: Fields = Object.create(null);
   for (const [name, inner] of Object.entries(value))
@@ -45,7 +48,7 @@ export class OutputEncoder {
     const { output, event, key } = plan;
     this.fromJson = jsonReader(output.type);
     this.toJson = jsonWriter(output.type);
-    this.schemaDigest = digest(output.text, 8);
+    this.schemaDigest = digest(formatType(output.type), 8);
     this.layout = new RecordLayout(output.type);
     this.key = key && new KeyReader(this.layout, key);
     const kept = output.type.fields.map(({ name }) => name.toLowerCase());

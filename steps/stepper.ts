@@ -12,8 +12,7 @@ import type { Outputs } from '../runtime/outputs.ts';
 import { Mismatch } from '../schema/from-json.ts';
 import { Incomputable } from '../schema/incomputable.ts';
 import type { Bytes } from '../schema/keys/byte-string.ts';
-import { fromBytes } from '../schema/keys/byte-string.ts';
-import { partsOfKey } from '../schema/keys/key-parts.ts';
+import { partsOfGroup, rowKeyOfGroup } from '../schema/keys/group-key.ts';
 import { jsonOfKeyPart } from '../schema/keys/typed-key.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 import { GroupState, groupOfTimer } from './group-state.ts';
@@ -59,7 +58,8 @@ export class Stepper implements Operator {
       stateOwners: new Map(),
     };
     this.toJson = jsonWriter(event.type);
-    this.isInputPartitionedByGroup = stage.input.kind === 'stream' && repartitions[0]?.isNeeded === false;
+    this.isInputPartitionedByGroup =
+      stage.input.kind === 'stream' && repartitions[0]?.isNeeded === false && !plan.group?.hasSpellings;
   }
 
   awaited(timeMs: number): TablePartition | undefined {
@@ -121,7 +121,7 @@ export class Stepper implements Operator {
   private triggerOf(task: Task, group: Bytes, id: string, timeMs: number, isTimer: boolean): Trigger {
     const keyFields = (): Fields => {
       const { tableKey, output } = this.plan;
-      const parts = partsOfKey(fromBytes(group), tableKey!.length);
+      const parts = partsOfGroup(group, tableKey!.length);
       return Object.fromEntries(
         tableKey!.map(({ field }, at) => [field, jsonOfKeyPart(output.type, field, parts[at]!)]),
       );
@@ -140,7 +140,7 @@ export class Stepper implements Operator {
     const { outputs, headers } = this;
     trigger.state?.commit();
     if (row !== undefined) {
-      this.rows.set(group, row?.body ?? null);
+      this.rows.set(rowKeyOfGroup(group), row?.body ?? null);
       this.heldBytes += group.length + (row?.body.length ?? 0);
     }
     for (const event of events) {

@@ -85,7 +85,7 @@ export const joinSection = section(
 const span = duration('1ms', '3660d').optional();
 const window = z.preprocess(
   (value) => (typeof value === 'object' ? value : { size: value }),
-  section({ size: span, every: span, gap: span }),
+  section({ size: span, every: span, gap: span, timeZone: text.optional() }),
 );
 
 export const aggregateSection = section({

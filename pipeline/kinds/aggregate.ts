@@ -10,7 +10,7 @@ export const aggregateKind = stageKind<AggregateConfig>({
 
   async plan(aggregate, shapes) {
     const schemas = await shapes.inputsOf(aggregate);
-    return schemas && planAggregate(shapes.names, aggregate, schemas);
+    return schemas && planAggregate(shapes.names, aggregate, schemas, await shapes.source.findVersion(aggregate));
   },
 
   async outline(aggregate, shapes) {

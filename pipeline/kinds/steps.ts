@@ -11,7 +11,7 @@ export const stepsKind = stageKind<StepsConfig>({
 
   async plan(steps, shapes) {
     const schemas = await shapes.inputsOf(steps);
-    return schemas && planSteps(shapes.names, steps, schemas);
+    return schemas && planSteps(shapes.names, steps, schemas, await shapes.source.findVersion(steps));
   },
 
   async check(steps) {

@@ -48,6 +48,7 @@ export class Dispatcher implements RecordHandler {
   private readonly where: Compiled | undefined;
   private readonly columns: readonly ColumnWriter[];
   private readonly groupRecord = new ByteWriter();
+  private readonly keyBytes = new ByteWriter();
   private readonly groupLayout: RecordLayout | undefined;
   private readonly groupKey: GroupKey | undefined;
   private readonly startMs: number;
@@ -115,9 +116,8 @@ export class Dispatcher implements RecordHandler {
       groupRecord.clear();
       for (const column of this.columns) column.write(body, groupRecord);
       this.groupLayout!.locate(groupRecord);
-      const key = this.groupKey.read(groupRecord);
-      taskNumber = partitionFor(key, plan.stage.partitions);
-      group = key.text('latin1');
+      group = this.groupKey.read(groupRecord);
+      taskNumber = partitionFor(this.keyBytes.clear().latin1(group), plan.stage.partitions);
     }
     const task = tasks.get(taskNumber);
     // Where order matters, an event takes the repartition topic even to a task of this worker's. Otherwise it could

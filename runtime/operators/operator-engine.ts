@@ -7,6 +7,7 @@ import { TableReplicas } from '../lookups/table-replicas.ts';
 import type { InputSchemas } from '../plan.ts';
 import { setUpEventStage } from '../set-up.ts';
 import { TaskStates } from '../task-states.ts';
+import { type StageVersion, StageVersions } from '../versions.ts';
 import { WorkerStores } from '../worker-stores.ts';
 import type { Operator, OperatorContext } from './operator.ts';
 import type { OperatorConfig, OperatorPlan } from './operator-plan.ts';
@@ -22,7 +23,7 @@ export interface PlannedOperator {
 export function operatorEngine(
   worker: WorkerContext,
   stage: OperatorConfig,
-  planWith: (schemas: InputSchemas) => Promise<PlannedOperator>,
+  planWith: (schemas: InputSchemas, version: StageVersion | undefined) => Promise<PlannedOperator>,
 ): Engine {
   const { context, registry, directory } = worker;
   const tables = new TableReplicas(context, directory);
@@ -33,12 +34,15 @@ export function operatorEngine(
   const prepare: Engine['prepare'] = async () => {
     const schemas = await readInputSchemas(context, registry, stage);
     if (!('event' in schemas)) return schemas;
-    const { plan, create } = await planWith(schemas);
+    const known = await new StageVersions(context).find(stage);
+    const { plan, create } = await planWith(schemas, known);
     const setUp = await setUpEventStage(context, registry, plan, {
       hops: [...changelogs, ...(writesTable ? [tableLedgerTopic(stage.topic)] : [])],
-      frozen: { format: OPERATOR_STATE_FORMAT, schemas: {} },
+      frozen: { format: OPERATOR_STATE_FORMAT, schemas: {}, ...(plan.hasTypedState && { hasTypedState: true }) },
     });
     assertFormat(`the state of ${stage.name}`, setUp.version.frozen?.format, OPERATOR_STATE_FORMAT);
+    // Another worker has begun the version on text meanwhile, so the plan is made again.
+    if (plan.hasTypedState && !setUp.version.frozen?.hasTypedState) return {};
     if (states) await context.log.ensureTopic(states.topic, tableTopic({ partitions: stage.partitions }));
     if (writesTable) await new TableLedger(context, stage.topic).recordWriter(stage.part);
     await tables.adopt(schemas, plan);

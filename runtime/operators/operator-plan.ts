@@ -6,31 +6,22 @@ import { lookupsOf, partitioningOf, partitionsOf } from '../../config/graph.ts';
 import type { Names } from '../../coordination/names.ts';
 import { versionedName } from '../../coordination/progress.ts';
 import type { KeySource } from '../../schema/keys/key-text.ts';
-import { keySource } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
-import type { RecordType } from '../../schema/types.ts';
-import { findField } from '../../schema/types.ts';
-import type { Column } from '../../sql/columns.ts';
-import { assertNames, columnWriter } from '../../sql/columns.ts';
 import { compile } from '../../sql/compile.ts';
 import { asCondition } from '../../sql/logic.ts';
+import { findPath } from '../../sql/paths.ts';
 import type { Expression, SelectItem } from '../../sql/tree.ts';
-import { badSql, mapFields } from '../../sql/tree.ts';
+import { mapFields } from '../../sql/tree.ts';
 import type { EventPlan, InputSchemas, LookupPlan, Repartition } from '../plan.ts';
 import { inputIdentity, startTimeOf } from '../plan.ts';
-import { withoutLastZeros } from './decimal-text.ts';
+import type { StageVersion } from '../versions.ts';
+import { warnAt } from '../warnings.ts';
+import { type Grouping, groupingOf } from './grouping.ts';
+import { StateTypes } from './state-types.ts';
 
 export const OPERATOR_STATE_FORMAT = 1;
 
 export type OperatorConfig = AggregateConfig | StepsConfig;
-
-/** What events are grouped by. */
-export interface Grouping {
-  readonly columns: readonly Column[];
-  /** A record of just those columns, and how to read the group's key from it. */
-  readonly record: RecordType;
-  readonly key: readonly KeySource[];
-}
 
 export interface OperatorPlan<Stage extends OperatorConfig = OperatorConfig> extends EventPlan {
   readonly stage: Stage;
@@ -39,6 +30,8 @@ export interface OperatorPlan<Stage extends OperatorConfig = OperatorConfig> ext
   readonly group?: Grouping;
   /** The output's key, where the stage names one. */
   readonly key?: readonly KeySource[];
+  /** Whether the state goes by the type of a value that is captured as text. */
+  readonly hasTypedState: boolean;
 }
 
 /** What a kind of operator adds to the plan. */
@@ -53,36 +46,6 @@ export function groupItemsOf(stage: OperatorConfig): readonly SelectItem[] | und
   return stage.by?.map((path) => ({ expression: { kind: 'field', path: [path] } }));
 }
 
-/** 1.5 and 1.50 are one group. */
-const writeDecimalKey: KeySource['write'] = (at, out) => {
-  const length = at.takeVarint();
-  out.utf8(withoutLastZeros(at.buffer.toString('latin1', at.start, at.start + length)));
-};
-
-function groupingOf(
-  stage: OperatorConfig,
-  layout: RecordLayout,
-  resolve: (expression: Expression) => Expression,
-): Grouping | undefined {
-  const columns = groupItemsOf(stage)?.map((item): Column => {
-    if ('star' in item) throw badSql('* cannot be grouped by', 'Name the fields.');
-    const expression = resolve(item.expression);
-    const name = item.name ?? (expression.kind === 'field' ? expression.path.at(-1) : undefined);
-    if (name === undefined) throw badSql('a computed field has no name', 'Write NAME: EXPRESSION.');
-    return { name, expression, isVerbatim: true };
-  });
-  if (!columns) return undefined;
-  assertNames(columns);
-  const fields = columns.map((column) => columnWriter(column, layout).field);
-  const record: RecordType = { type: 'record', name: 'Group', fields };
-  const key = columns.map(({ name, expression }) => {
-    const source = keySource(findField(record, name, stage.name));
-    const isDecimal = expression.kind !== 'field' && compile(expression, layout).type === 'numeric';
-    return isDecimal ? { ...source, write: writeDecimalKey } : source;
-  });
-  return { columns, record, key };
-}
-
 /** The topic that takes an event to the task of its group. */
 export function groupRepartition(names: Names, stage: OperatorConfig): Repartition | undefined {
   const { input, partitions } = stage;
@@ -95,23 +58,28 @@ export function groupRepartition(names: Names, stage: OperatorConfig): Repartiti
   return { topic: names.internal('repartition', versionedName(stage), `by.${partitions}`), partitions, isNeeded };
 }
 
+/** `version` is the ledger's entry, which is undefined until the stage has run. */
 export function planOperator<Stage extends OperatorConfig>(
   names: Names,
   stage: Stage,
   { event, shapeOf }: InputSchemas,
-  planOutput: (layout: RecordLayout, group: Grouping | undefined) => OperatorOutput,
+  version: StageVersion | undefined,
+  planOutput: (layout: RecordLayout, group: Grouping | undefined, types: StateTypes) => OperatorOutput,
 ): OperatorPlan<Stage> {
   const { place, input } = stage;
   const layout = new RecordLayout(event.type);
+  const types = new StateTypes(version);
   const resolve = (expression: Expression): Expression =>
-    mapFields(expression, (path) => findField(event.type, path.join('.'), input.name).names);
+    mapFields(expression, (path) => findPath(event.type, path.length === 1 ? path[0]! : path, input.name).names);
   const where = place.at('where').check(() => {
     const spelled = stage.where && resolve(stage.where);
-    if (spelled) asCondition('WHERE', compile(spelled, layout));
+    if (spelled) asCondition('WHERE', compile(spelled, layout, warnAt(place.at('where'), types.warnings)));
     return spelled;
   });
-  const group = place.at('by').check(() => groupingOf(stage, layout, resolve));
-  const { identity, ...output } = planOutput(layout, group);
+  const items = groupItemsOf(stage);
+  const group = items && place.at('by').check(() => groupingOf(items, layout, resolve, types, place.at('by')));
+  const { identity, ...output } = planOutput(layout, group, types);
+  const hasTypedState = types.typedUses.length > 0;
   const repartition = groupRepartition(names, stage);
   const lookups = lookupsOf(stage).map((lookup): LookupPlan => {
     const { schema, key } = shapeOf(lookup);
@@ -126,6 +94,7 @@ export function planOperator<Stage extends OperatorConfig>(
     group: group?.columns,
     output: stage.topic,
     essence: identity,
+    ...(hasTypedState && { types: types.typedUses }),
   });
   return {
     stage,
@@ -139,5 +108,7 @@ export function planOperator<Stage extends OperatorConfig>(
     fingerprint,
     traits: [],
     covers: [],
+    warnings: types.warnings,
+    hasTypedState,
   };
 }

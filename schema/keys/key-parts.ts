@@ -4,14 +4,14 @@
 /** This is the key whose one part is null. No row's key can equal it, because Postgres allows no NUL in a text. */
 export const NULL_KEY = '\0';
 
-export function keyOfParts(parts: readonly (string | null)[]): string {
-  return parts.length === 1 ? (parts[0] ?? NULL_KEY) : JSON.stringify(parts);
-}
+/**
+ * An event's text may hold a NUL, which in a key of one part is written as this. Joins of tables end a key at a NUL.
+ * U+FDD0 is a noncharacter, which Unicode sets aside for a program's own use, and U+2400 is the symbol for NUL.
+ */
+export const ESCAPED_NUL = '\ufdd0\u2400';
 
-/** `key` must have been made by `keyOfParts` from `count` parts. */
-export function partsOfKey(key: string, count: number): (string | null)[] {
-  if (count !== 1) return JSON.parse(key);
-  return [key === NULL_KEY ? null : key];
+export function keyOfParts(parts: readonly (string | null)[]): string {
+  return parts.length === 1 ? (parts[0]?.replaceAll('\0', ESCAPED_NUL) ?? NULL_KEY) : JSON.stringify(parts);
 }
 
 /** Splits a key that another program may have written. It gives undefined unless there are `count` parts, none null. */

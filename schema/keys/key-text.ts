@@ -76,6 +76,11 @@ export function keySource(field: FieldPath, kind?: KeyKind): KeySource {
   return { field, write: keyWriter(field.type, field.names.join('.'), kind) };
 }
 
+function hasNul({ buffer, start, end }: Span): boolean {
+  for (let at = start; at < end; at++) if (buffer[at] === 0) return true;
+  return false;
+}
+
 /** Gives a key's text from the record that the layout last located. */
 export class KeyReader {
   private readonly text = new ByteWriter();
@@ -87,7 +92,12 @@ export class KeyReader {
 
   /** Gives null if any part of the key is null. The next call overwrites the result. */
   read(body: Span): Span | null {
-    if (this.parts.length === 1) return this.readPart(0, body);
+    if (this.parts.length === 1) {
+      const only = this.readPart(0, body);
+      if (only === null || !hasNul(only)) return only;
+      const key = keyOfParts([only.text()]);
+      return this.text.clear().utf8(key);
+    }
     const texts = this.parts.map((_, index) => this.readPart(index, body)?.text() ?? null);
     return texts.includes(null) ? null : this.text.clear().utf8(keyOfParts(texts));
   }

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { Aggregator } from '../../aggregates/aggregator.ts';
 import { measureOf } from '../../aggregates/measures.ts';
 import { ByteWriter, Span } from '../../base/bytes.ts';
+import { StateTypes } from '../../runtime/operators/state-types.ts';
 import { Task } from '../../runtime/operators/task.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
@@ -10,10 +11,11 @@ import { parseAggregateCall } from '../../sql/aggregate-call.ts';
 import { range, seeded } from '../support/basics.ts';
 
 const LAYOUT = new RecordLayout({ type: 'record', name: 'E', fields: [{ name: 'x', type: { type: 'double' } }] });
+const CONTEXT = { layout: LAYOUT, types: new StateTypes() };
 
 /** Feeds the values in parts, each saved and merged as when sessions become one. */
 function compute(call, values, parts = 1) {
-  const { field, start } = measureOf({ name: 'result', call: parseAggregateCall(call) }, LAYOUT);
+  const { field, start } = measureOf({ name: 'result', call: parseAggregateCall(call) }, CONTEXT);
   const whole = start();
   const out = new ByteWriter();
   for (const part of range(parts)) {
@@ -79,7 +81,8 @@ test.each([1, 5])(
 test('what sketches grow by within one transaction counts towards the 32 MB that end it', () => {
   const measures = [{ name: 'median', call: parseAggregateCall('approx_percentile(x, 0.5)') }];
   const stage = { window: { sizeMs: 50, everyMs: 1 }, graceMs: 0, measures };
-  const aggregator = new Aggregator({ stage, group: { columns: [] } }, LAYOUT, {
+  const measuresFor = () => measures.map((measure) => measureOf(measure, CONTEXT));
+  const aggregator = new Aggregator({ stage, group: { columns: [] }, measuresFor }, LAYOUT, {
     startValue: () => new ByteWriter(),
     addRow() {},
   });

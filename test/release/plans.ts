@@ -96,6 +96,16 @@ async function sourcesIn(folder, versionedName, isSeeded) {
   return sources;
 }
 
+/** An output's schema may carry Postgres types, which the first release ignores. They do not change the encoding. */
+function withoutPostgresTypes(schema) {
+  if (!schema.includes('"evert.type"')) return schema;
+  return JSON.stringify(JSON.parse(schema), (_, value) => {
+    if (!value?.['evert.type']) return value;
+    const { 'evert.type': _type, ...rest } = value;
+    return Object.keys(rest).length === 1 ? rest.type : rest;
+  });
+}
+
 async function readStage(folder, log, name) {
   const schemas = await log.ledger('plans._evert.schemas');
   const schemaOf = (topic) => schemas.findLast(({ subject }) => subject === `${topic}-value`)?.schema;
@@ -109,7 +119,7 @@ async function readStage(folder, log, name) {
     traits: cut.traits.join(' '),
     inputs: Object.keys(cut.inputs),
     output: topic,
-    outputSchema: schemaOf(topic),
+    outputSchema: withoutPostgresTypes(schemaOf(topic)),
     tableKey: cut.table ? JSON.stringify(cut.table.key) : 'none',
     ownTopics: Object.fromEntries(hops.map((own) => [own, schemaOf(own) ?? 'no schema'])),
     stateFormat: frozen?.format ?? 'none',

@@ -258,8 +258,8 @@ describe("Debezium's changes", () => {
 
   test("SQL compares Debezium's decimals and times by their values", async () => {
     const conditions = [`"user".total > '9.99'`, `"user".paid = '2026-03-14 02:02:03+01'`, `"user".wakes < '9:00'`];
-    const ask = asker(await typedTable(), ['total'], conditions.join(' AND '));
-    expect(await ask(1)).toEqual([{ total: '19.99' }]);
+    const ask = asker(await typedTable(), ['total', 'paid', 'wakes'], conditions.join(' AND '));
+    expect(await ask(1)).toMatchObject([{ total: '19.99' }]);
   });
 
   test("a column keeps Debezium's form while a join writes it so", async () => {

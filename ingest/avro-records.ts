@@ -5,7 +5,8 @@ import { type Block, ContainerReader } from '../schema/container.ts';
 import { jsonReader } from '../schema/from-json.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { Mismatch, UNKNOWN_FIELDS_FIX } from '../schema/mismatch.ts';
-import { projection } from '../schema/projection.ts';
+import { conversion } from '../schema/projection.ts';
+import { MALFORMED } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 import type { Field } from '../schema/types.ts';
@@ -13,10 +14,6 @@ import { withGathered } from '../schema/unknown-fields.ts';
 import { BadEntry, type Entry, type EventRules } from './entries.ts';
 
 const DAMAGED = new BadEntry("the record does not follow the file's schema", 'Write the file again.');
-const UNFIT = new BadEntry(
-  "the record is damaged, or has a value that does not fit the stream's schema",
-  'Compare the two schemas, and write the file again.',
-);
 
 /** Turns a record of the file into the bytes of the stream's schema. */
 type Resolve = (record: Span) => Span | BadEntry;
@@ -54,9 +51,15 @@ function resolver(writer: Schema, { schema, unknownFields }: EventRules): Resolv
       `the file's schema has an unknown field "${unknown[0].name}"`,
       UNKNOWN_FIELDS_FIX,
     );
-  const project = projection(writer, schema);
+  const convert = conversion(writer.type, schema.type);
   const out = new ByteWriter();
-  const resolve: Resolve = (record) => (project(record, out.clear()) ? out : UNFIT);
+  const resolve: Resolve = (record) => {
+    const outcome = convert(record, out.clear());
+    if (outcome === 'read') return out;
+    return outcome === MALFORMED
+      ? DAMAGED
+      : new BadEntry(outcome.reason, "Correct the record, or change the stream's schema.");
+  };
   const gathers = unknown.length > 0 && unknownFields?.kind === 'gather';
   return gathers ? gathering(resolve, writer, schema, unknown, unknownFields.into) : resolve;
 }

@@ -53,6 +53,14 @@ test("a file's unknown fields are gathered or rejected if the stream says so", a
   expect(await stored(streamOf(FIELDS, { unknownFields: 'reject' }), 'avro', file)).toContain('unknown field "plan"');
 });
 
+test("a value that the stream's schema lacks is refused by record and field", async () => {
+  const sizes = (symbols) => [{ name: 'size', type: { type: 'enum', name: 'Size', symbols } }];
+  const encoder = new avro.streams.BlockEncoder(record(sizes(['S', 'XL'])));
+  encoder.write({ size: 'S' });
+  const file = await buffer(encoder.end({ size: 'XL' }));
+  expect(await stored(streamOf(sizes(['S'])), 'avro', file)).toMatch(/^file, event 2: .*field size/);
+});
+
 test('a record with no time gets that of its arrival', async () => {
   const stream = streamOf([...FIELDS, { name: 'at', type: ['null', MILLIS], default: null }], { time: 'at' });
   const startMs = Date.now();

@@ -2,21 +2,26 @@
 
 import { matchName } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
+import { isExternalTable } from '../config/graph.ts';
 import type { Place } from '../config/place.ts';
 import type { Names } from '../coordination/names.ts';
 import { keyPartOf } from '../runtime/key-part.ts';
+import { type KeyColumn, keyColumnsOf } from '../runtime/lookups/key-column.ts';
 import type { InputSchemas, LookupPlan, RepartitionPlan, StagePlan } from '../runtime/plan.ts';
-import { type KeySource, keyKindOf, keySource } from '../schema/keys/key-text.ts';
+import { type PlanWarning, warnAt } from '../runtime/warnings.ts';
+import { type KeySource, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { Schema } from '../schema/schema.ts';
-import { avroName, describeType, findField, formatType, nullable, type RecordType } from '../schema/types.ts';
+import { avroName, findField, formatType, nullable, type RecordType } from '../schema/types.ts';
 import { assertNames, type Column, columnWriter } from '../sql/columns.ts';
 import { compile } from '../sql/compile.ts';
 import { asCondition } from '../sql/logic.ts';
+import { findPath } from '../sql/paths.ts';
 import { badSql, conjuncts, type Expression, fieldsIn, mapFields, type SelectItem } from '../sql/tree.ts';
 import type { TableShape } from '../store/table-source.ts';
+import { matchAsWritten, matchKey } from './match-key.ts';
 import type { RoutedLookup } from './route.ts';
-import { route } from './route.ts';
+import { route, withSpellings } from './route.ts';
 import { Scope } from './scope.ts';
 import { signature } from './signature.ts';
 
@@ -25,6 +30,12 @@ export interface LookupStep extends RoutedLookup, LookupPlan {
   /** The event, and the results of the lookups before this one. */
   readonly input: Schema;
   readonly key: readonly KeySource[];
+  /** The columns of the table that the key is compared with. */
+  readonly keyColumns: readonly KeyColumn[];
+  /** It is empty where the key is the text of the fields as they are. */
+  readonly spelling: string;
+  /** Whether any of those columns is folded. */
+  readonly isFolded: boolean;
 }
 
 export interface JoinPlan<Join extends JoinConfig = JoinConfig> extends StagePlan {
@@ -41,9 +52,19 @@ export interface JoinPlan<Join extends JoinConfig = JoinConfig> extends StagePla
   /** The output's key, where the join names one. */
   readonly key?: readonly KeySource[];
   readonly repartitions: readonly RepartitionPlan[];
+  readonly warnings: readonly PlanWarning[];
 }
 
-export function planJoin<Join extends JoinConfig>(names: Names, join: Join, given: InputSchemas): JoinPlan<Join> {
+/** It is 'as-written' for stored state that the first release began, whose keys must not be respelled. */
+export type KeyForm = 'typed' | 'as-written';
+
+export function planJoin<Join extends JoinConfig>(
+  names: Names,
+  join: Join,
+  given: InputSchemas,
+  keys: KeyForm = 'typed',
+): JoinPlan<Join> {
+  const warnings: PlanWarning[] = [];
   const inputs: InputSchemas = { event: given.event, shapeOf: (lookup) => asLookedUp(lookup, given.shapeOf(lookup)) };
   const at = (key: string): Place => join.place.at(join.isStatement ? 'sql' : key);
   const scope = new Scope(join, inputs);
@@ -55,7 +76,7 @@ export function planJoin<Join extends JoinConfig>(names: Names, join: Join, give
 
   const name = `evert.joins.${avroName(join.name)}`;
   let record: RecordType = { type: 'record', name, fields: inputs.event.type.fields };
-  const lookups = route(names, join, unordered).map((routed): LookupStep => {
+  const steps = route(names, join, unordered).map((routed): LookupStep => {
     const { lookup } = routed;
     const input = Schema.of(record);
     const row = Schema.of({ type: 'record', name: `${name}.${lookup.name}Row`, fields: scope.rowFields(lookup) });
@@ -64,23 +85,40 @@ export function planJoin<Join extends JoinConfig>(names: Names, join: Join, give
       : { type: nullable(row.type), default: null };
     record = { ...record, fields: [...record.fields, { name: lookup.name, ...result }] };
     const shape = inputs.shapeOf(lookup);
-    const keyColumns = shape.schema.type.fields.filter((field) => shape.key.some((part) => part.field === field.name));
+    const keyFields = shape.schema.type.fields.filter((field) => shape.key.some((part) => part.field === field.name));
     const needs = Object.fromEntries(
-      [...keyColumns, ...scope.neededFields(lookup)].map((field) => [field.name, formatType(field.type)]),
+      [...keyFields, ...scope.neededFields(lookup)].map((field) => [field.name, formatType(field.type)]),
     );
-    return { ...routed, input, row, needs, matched: shape.key, key: lookupKey(routed, input.type, shape) };
+    // A join of tables finds a row in the task of its record's key, and only `by` gives it a copy.
+    const canFold = keys === 'typed' && (join.kind === 'stream-join' || lookup.by !== undefined);
+    const keyColumns = keyColumnsOf({ lookup, matched: shape.key }, shape.schema.type, canFold);
+    const place = lookup.place.at('on');
+    const key = keyColumns.map((column, index) =>
+      place.check(() => {
+        const path = findPath(input.type, routed.on[index]!, 'the record');
+        if (keys === 'as-written') return matchAsWritten(path.field, column);
+        warnings.push(...warningsOfColumn(column, place));
+        return matchKey(input.type, path, column, warnAt(place, warnings));
+      }),
+    );
+    const spelling = key.some((part) => part.spelling !== '') ? key.map((part) => part.spelling).join() : '';
+    const isFolded = keyColumns.some((column) => column.isFolded);
+    return { ...routed, input, row, needs, matched: shape.key, key, keyColumns, spelling, isFolded };
   });
+  const lookups = withSpellings(names, join, steps);
 
   const layout = new RecordLayout(record);
   const filters = [...lookups, 'end'].map((): Expression[] => []);
   for (const part of conjuncts(where)) {
-    at('where').check(() => asCondition('WHERE', compile(part, layout)));
+    at('where').check(() => asCondition('WHERE', compile(part, layout, warnAt(at('where'), warnings))));
     const uses = ({ lookup }: LookupStep): boolean => fieldsIn(part).some(([first]) => first === lookup.name);
     filters[lookups.findLastIndex(uses) + 1]!.push(part);
   }
   const columns = items.flatMap((item) => columnsOf(item, join, inputs.event.type, scope));
   const output = at('select').check(() => {
     assertNames(columns);
+    for (const { expression } of columns)
+      if (expression.kind !== 'field') compile(expression, layout, warnAt(at('select'), warnings));
     return Schema.of({ type: 'record', name, fields: columns.map((column) => columnWriter(column, layout).field) });
   });
   const keyPaths = join.kind === 'stream-join' ? join.key : undefined;
@@ -101,6 +139,7 @@ export function planJoin<Join extends JoinConfig>(names: Names, join: Join, give
     columns: isJoinedItself ? undefined : columns,
     output,
     key,
+    warnings,
   };
   return { ...plan, ...signature({ join, lookups, key, scope, where, items, columns }) };
 }
@@ -172,19 +211,11 @@ function resolveLookup(
   };
 }
 
-function lookupKey(
-  { lookup: { table, place }, on }: RoutedLookup,
-  input: RecordType,
-  { key }: TableShape,
-): KeySource[] {
-  return key.map(({ field: column, kind }, index) =>
-    place.at('on').check(() => {
-      const field = findField(input, on[index]!, 'the record');
-      if (field.type.type !== 'string' && kind !== 'text' && keyKindOf(field.type) !== kind) {
-        const problem = `${on[index]} is of type ${describeType(field.type)}, and can never equal the ${kind} ${table.name}.${column}`;
-        throw badSql(problem, "Name the field that holds the table's key.");
-      }
-      return keySource(field, kind);
-    }),
-  );
+function warningsOfColumn(column: KeyColumn, place: Place): PlanWarning[] {
+  const warnings: PlanWarning[] = column.warnings.map((warning) => ({ ...warning, place }));
+  if (!column.needsFolding || column.isFolded) return warnings;
+  const { label, type, lookup, field } = column;
+  const fix = isExternalTable(lookup.table) ? '' : `; add by: ${field.names.join('.')} to the lookup, in a new version`;
+  const message = `${label} is of type ${type.name}, and this lookup misses a row whose key is equal but spelled in another way${fix}`;
+  return [...warnings, { kind: 'limit', message, place }];
 }

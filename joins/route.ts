@@ -58,6 +58,40 @@ export function route(names: Names, join: JoinConfig, lookups: readonly RoutedLo
   return ordered;
 }
 
+/** A lookup whose key's types are known. */
+interface SpelledLookup extends RoutedLookup {
+  /** It is empty where the fields' own texts are the key. Otherwise the same fields can lead to another task. */
+  readonly spelling: string;
+  readonly isFolded: boolean;
+}
+
+/**
+ * Fits a route to its keys' types. It takes no topic away, because a running join has each among its traits, and events
+ * may be waiting in it. So a table with a folded key, which every worker holds whole, keeps a topic that gets no more.
+ */
+export function withSpellings<Lookup extends SpelledLookup>(
+  names: Names,
+  join: JoinConfig,
+  route: readonly Lookup[],
+): readonly Lookup[] {
+  if (join.kind === 'table-join') return route;
+  let placedBy: string | undefined;
+  return route.map((step) => {
+    const { lookup, partitions, repartition, spelling } = step;
+    if (partitions === undefined) return step;
+    if (step.isFolded) {
+      if (repartition) placedBy = undefined;
+      return { ...step, partitions: undefined, repartition: repartition && { ...repartition, isNeeded: false } };
+    }
+    const isInPlace = spelling === placedBy;
+    placedBy = spelling;
+    if (repartition) return spelling === '' ? step : { ...step, repartition: { ...repartition, isNeeded: true } };
+    if (isInPlace) return step;
+    const topic = names.internal('repartition', versionedName(join), `to.${digest(lookup.name, 8)}.${partitions}`);
+    return { ...step, repartition: { topic, partitions, isNeeded: true } };
+  });
+}
+
 /** The route as far as the config alone tells, for when the tables' columns are not known. */
 export function guessRoute(names: Names, join: JoinConfig): readonly RoutedLookup[] {
   const lookups = join.lookups.map((lookup): RoutedLookup => {

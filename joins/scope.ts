@@ -3,10 +3,12 @@
 import { matchName, suggest } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import type { InputSchemas } from '../runtime/plan.ts';
-import { type Field, findField, type RecordType } from '../schema/types.ts';
+import { type Field, findField, matchField, type RecordType } from '../schema/types.ts';
+import { findPath } from '../sql/paths.ts';
 import { badSql } from '../sql/tree.ts';
 
 const namesOf = ({ fields }: RecordType): string[] => fields.map(({ name }) => name);
+const hasField = (record: RecordType, name: string): boolean => matchField(record, name) !== undefined;
 
 export class Scope {
   /** The columns that each lookup takes from its rows. For a SQL statement, they grow as its names are resolved. */
@@ -48,16 +50,16 @@ export class Scope {
     const { event } = this.inputs;
     const [first = '', ...rest] = path;
     const inEvent = (names: readonly string[]): string[] => [
-      ...findField(event.type, names.join('.'), this.join.input.name).names,
+      ...findPath(event.type, names, this.join.input.name).names,
     ];
     const lookup = this.lookupNamed(first, visible);
     if (lookup) return [lookup.name, ...this.take(lookup, rest)];
-    const isEventField = matchName(first, namesOf(event.type)) !== undefined;
+    const isEventField = hasField(event.type, first);
     if (rest.length > 0 && this.isStream(first) && (this.join.isStatement || !isEventField)) return inEvent(rest);
     if (this.lookupNamed(first))
       throw badSql(`lookup ${first} has not been made at this point`, 'Put it before the one that uses it.');
     const owners = this.join.isStatement
-      ? visible.filter((one) => matchName(first, namesOf(this.inputs.shapeOf(one).schema.type)))
+      ? visible.filter((one) => hasField(this.inputs.shapeOf(one).schema.type, first))
       : [];
     if (owners.length + Number(isEventField) > 1)
       throw badSql(`"${first}" could mean several fields`, `Write ${owners[0]!.name}.${first}, or another alias.`);
@@ -100,7 +102,7 @@ export class Scope {
         `${lookup.name} is an array, so it has no one ${path[0]}`,
         'Select it whole, or join its rows first in a join of their own.',
       );
-    const names = this.column(lookup, path);
+    const { names } = findPath(this.inputs.shapeOf(lookup).schema.type, path, lookup.table.name);
     const taken = this.taken.get(lookup)!;
     if (!this.join.isStatement && !this.takesAll.has(lookup) && !taken.has(names[0]!)) {
       throw badSql(`lookup ${lookup.name} does not take ${names[0]}`, 'Add it to its fields.');

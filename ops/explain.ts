@@ -9,21 +9,19 @@ import { matchName, suggest } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { LookupConfig, LookupPolicy, StageConfig } from '../config/config.ts';
 import { lookupsOf } from '../config/graph.ts';
-import type { KeyPart } from '../coordination/cuts.ts';
 import { tableAtCut, type WriterCut } from '../coordination/table-cut.ts';
 import { endOffsets } from '../log/offsets.ts';
 import { murmur2, partitionFor } from '../log/partitioner.ts';
 import { scan } from '../log/scan.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { shapesInLog, stageKindOf } from '../pipeline/kinds.ts';
+import { isKeptByValue, type KeyColumn, keyColumnsOf } from '../runtime/lookups/key-column.ts';
 import { Lookup, type Outcome } from '../runtime/lookups/lookup.ts';
 import { type RowLoader, rowLoader } from '../runtime/lookups/row-loader.ts';
 import { TablePartition } from '../runtime/lookups/table-partition.ts';
 import type { LookupPlan } from '../runtime/plan.ts';
 import { keyOfParts } from '../schema/keys/key-parts.ts';
-import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { type JsonObject, jsonWriter } from '../schema/to-json.ts';
-import type { RecordType } from '../schema/types.ts';
 import { findTable, hasHistory, type TableSource } from '../store/table-source.ts';
 import { TableStore } from '../store/table-store.ts';
 
@@ -66,15 +64,15 @@ function chooseLookup(stage: StageConfig, given: string | undefined): LookupConf
   return lookups[names.indexOf(chosen)]!;
 }
 
-function keyText(texts: readonly string[], row: RecordType, parts: readonly KeyPart[]): Span {
-  if (texts.length !== parts.length) {
+function keyText(texts: readonly string[], columns: readonly KeyColumn[]): Span {
+  if (texts.length !== columns.length) {
     throw new EvertError(
       'BAD_USAGE',
-      `the table's key is (${parts.map(({ field }) => field).join(', ')})`,
+      `the table's key is (${columns.map(({ field }) => field.names.join('.')).join(', ')})`,
       'Give --key once for each column.',
     );
   }
-  return Span.of(keyOfParts(parts.map((part, index) => typedKeyPart(row, part, texts[index]!))));
+  return Span.of(keyOfParts(columns.map((column, index) => column.keyOfText(texts[index]!))));
 }
 
 /** Loads only this key's versions into the store. Where the topic is keyed in another way, it loads the whole table. */
@@ -89,7 +87,7 @@ async function loadKey(
   const { topic } = plan.lookup.table;
   const cut = source.writer && (await context.feed<WriterCut>(source.writer).refresh(log))?.cut;
   const ends = await endOffsets(log, topic);
-  const isKeyed = !source.foreign && !plan.lookup.by;
+  const isKeyed = !source.foreign && !isKeptByValue(plan, source.schema.type);
   const partitions = isKeyed ? [partitionFor(key, ends.length)] : [...ends.keys()];
   const loadAll = rowLoader(source, plan);
   const loadOne: RowLoader = (records, into) =>
@@ -98,7 +96,7 @@ async function loadKey(
       newest: (other) => into.newest(other),
       change: (other, ...rest) => other.equals(key) && into.change(other, ...rest),
     });
-  const table = new TablePartition(plan, partitions, store, isKeyed ? loadOne : loadAll, source.writer);
+  const table = new TablePartition(plan, partitions, store, isKeyed ? loadOne : loadAll, source);
   const until = ends.map((end, partition) => (partitions.includes(partition) ? end : 0));
   for await (const fetched of scan(log, topic, { from: ends.map(() => 0), until, signal }))
     await table.apply([fetched]);
@@ -135,7 +133,8 @@ export async function explainLookup(
       `the tables of ${stage.name} are not in the log yet`,
       'Run their connectors first.',
     );
-  const key = keyText(asked.key, source.schema.type, plan.matched);
+  const columns = keyColumnsOf(plan, source.schema.type);
+  const key = keyText(asked.key, columns);
   const directory = mkdtempSync(joinPath(tmpdir(), 'evert-'));
   const options = {
     directory,
@@ -156,7 +155,8 @@ export async function explainLookup(
     return {
       lookup: config.name,
       table: config.table.name,
-      key: key.text(),
+      // A folded key is not always a text that people can read.
+      key: columns.some(({ isFolded }) => isFolded) ? keyOfParts(asked.key) : key.text(),
       time: new Date(timeMs).toISOString(),
       outcome: outcome === 'must-wait' ? 'waiting' : outcome,
       mark,

@@ -22,7 +22,7 @@ export interface StageVersion {
   readonly frozen?: {
     readonly format: number;
     readonly schemas: Readonly<Record<string, string>>;
-    /** An operator's state began by the types of values that are captured as text, and not by that text. */
+    /** The state began by the types of values that are captured as text, and not by that text. */
     readonly hasTypedState?: true;
   };
 }

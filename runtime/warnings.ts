@@ -3,7 +3,10 @@
 import type { Place } from '../config/place.ts';
 import type { SqlWarning, Warn } from '../sql/warnings.ts';
 
-export interface PlanWarning extends SqlWarning {
+export interface PlanWarning {
+  /** `limit` is for what this kind of stage cannot do as Postgres does. */
+  readonly kind: SqlWarning['kind'] | 'limit';
+  readonly message: string;
   readonly place: Place;
 }
 

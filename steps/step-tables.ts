@@ -6,10 +6,10 @@ import { FOREVER_MS } from '../base/time.ts';
 import type { LookupPolicy } from '../config/config.ts';
 import type { StageCounts } from '../coordination/cuts.ts';
 import { murmur2 } from '../log/partitioner.ts';
+import { type KeyColumn, keyColumnsOf } from '../runtime/lookups/key-column.ts';
 import { Lookup } from '../runtime/lookups/lookup.ts';
 import type { TablePartition } from '../runtime/lookups/table-partition.ts';
 import { keyOfParts } from '../schema/keys/key-parts.ts';
-import { typedKeyPart } from '../schema/keys/typed-key.ts';
 import { jsonWriter } from '../schema/to-json.ts';
 import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
@@ -19,7 +19,11 @@ const POLICY: LookupPolicy = { beyondHistory: 'nearest', maxWaitMs: FOREVER_MS }
 
 export class StepTables {
   private readonly names: readonly string[];
-  private readonly readers: readonly { readonly lookup: Lookup; toJson(row: unknown): unknown }[];
+  private readonly readers: readonly {
+    readonly lookup: Lookup;
+    readonly columns: readonly KeyColumn[];
+    toJson(row: unknown): unknown;
+  }[];
 
   constructor(
     private readonly plan: StepsPlan,
@@ -28,8 +32,9 @@ export class StepTables {
     private readonly counts: StageCounts,
   ) {
     this.names = plan.lookups.map(({ lookup }) => lookup.name);
-    this.readers = plan.lookups.map(({ lookup, row }) => ({
+    this.readers = plan.lookups.map(({ lookup, matched, row }) => ({
       lookup: new Lookup(plan.stage.name, lookup, POLICY),
+      columns: keyColumnsOf({ lookup, matched }, row.type),
       toJson: jsonWriter(row.type),
     }));
   }
@@ -51,14 +56,14 @@ export class StepTables {
         names.length > 0 ? suggest(table, names) : 'List it in tables.',
       );
     const { matched, row } = plan.lookups[number]!;
-    const { lookup, toJson } = this.readers[number]!;
+    const { lookup, columns, toJson } = this.readers[number]!;
     if (key.length !== matched.length)
       throw at.error(
         `the key of ${names[number]} is (${matched.map(({ field }) => field).join(', ')})`,
         'Give lookup a value for each.',
       );
     const parts = key.map((part, index) =>
-      part === null || part === undefined ? null : typedKeyPart(row.type, matched[index]!, String(part)),
+      part === null || part === undefined ? null : columns[index]!.keyOfText(String(part)),
     );
     const text = Span.of(keyOfParts(parts));
     const outcome = parts.includes(null)

@@ -2,20 +2,32 @@
 
 import type { Span } from '../../base/bytes.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
-import { inverted } from '../../schema/keys/ordered-bytes.ts';
+import { inverted, orderedBytes } from '../../schema/keys/ordered-bytes.ts';
 import type { RecordLayout } from '../../schema/layout.ts';
 import { compile } from '../../sql/compile.ts';
 import type { SortItem } from '../../sql/tree.ts';
 import { orderOf, typeOf } from '../../sql/types/catalog.ts';
-import { asCapturedText } from '../../sql/warnings.ts';
+import type { Order } from '../../sql/values.ts';
+import { asCapturedText, type Warn, warningsForUse } from '../../sql/warnings.ts';
+import type { KeyForm } from '../plan.ts';
 
 /** The function works on the body that the layout last located. */
-export function sortKeyWriter(items: readonly SortItem[], layout: RecordLayout): (body: Span) => Bytes {
+export function sortKeyWriter(
+  items: readonly SortItem[],
+  layout: RecordLayout,
+  keys: KeyForm,
+  warn?: Warn,
+): (body: Span) => Bytes {
   const parts = items.map(({ expression, isDescending, hasNullsFirst }) => {
-    const compiled = compile(expression, layout);
+    const compiled = compile(expression, layout, warn);
+    for (const warning of warningsForUse(compiled, 'order', 'orderBy')) warn?.(warning);
     const operand = typeOf(compiled).order ? compiled : asCapturedText(compiled);
     const { evaluate } = operand;
-    const { bytes } = orderOf(typeOf(operand), 'ordering by');
+    const type = typeOf(operand);
+    const order = orderOf(type, 'ordering by');
+    // The first release escaped no character of a text.
+    const bytes: Order['bytes'] =
+      keys === 'as-written' && type.name === 'text' ? (value) => orderedBytes(value!) : order.bytes;
     return (body: Span): Bytes => {
       const value = evaluate(body);
       if (value === null) return hasNullsFirst ? '0' : '2';

@@ -35,7 +35,11 @@ export function tableJoinEngine(worker: WorkerContext, join: TableJoinConfig): E
     if (!(sources instanceof Map)) return sources;
     const sourceOf = (table: AnyTable): TableSource => sources.get(table)!;
     const schemas = Object.fromEntries(tables.map((table) => [table.topic, sourceOf(table).schema.text]));
-    const frozen = (await new StageVersions(context).find(join))?.frozen ?? { format: STATE_FORMAT, schemas };
+    const frozen = (await new StageVersions(context).find(join))?.frozen ?? {
+      format: STATE_FORMAT,
+      schemas,
+      hasTypedState: true,
+    };
     const plan = planTableJoin(names, join, sourceOf, frozen);
     const hops = [mail, states.topic, tableLedgerTopic(join.topic)];
     const { schemaId, version } = await setUpOutput(context, registry, plan, plan.needs, { hops, frozen });

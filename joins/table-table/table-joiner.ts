@@ -13,12 +13,11 @@ import { unreadableRow } from '../../runtime/lookups/unreadable-row.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { Incomputable } from '../../schema/incomputable.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
-import { KeyReader, keySource } from '../../schema/keys/key-text.ts';
+import { KeyReader } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { type Projection, projection } from '../../schema/projection.ts';
 import { BySchema, MALFORMED, type Registry, Unreadable } from '../../schema/registry.ts';
 import { Schema } from '../../schema/schema.ts';
-import { findField } from '../../schema/types.ts';
 import type { TaskState } from '../../store/task-state.ts';
 import { Chores } from './chores.ts';
 import { Composer } from './composer.ts';
@@ -160,7 +159,7 @@ export class TableJoiner implements RecordHandler {
     return { projections: new BySchema(this.parts.registryOf(table), (writer) => projection(writer, wanted)), take };
   }
 
-  private lookupUse({ lookup, row: taken, shape, order, matched, needs }: TableStep, number: number): Use {
+  private lookupUse({ lookup, row: taken, shape, order, matched, keyColumns, needs }: TableStep, number: number): Use {
     if (!lookup.by)
       return this.use(lookup.table, taken, ({ holder }, key, row, timeMs) =>
         holder.change(number, key, row?.text('latin1'), timeMs),
@@ -178,9 +177,9 @@ export class TableJoiner implements RecordHandler {
     const projected = new ByteWriter();
     const values = new KeyReader(
       layout,
-      matched.map(({ field }) => keySource(findField(read.type, field, ''))),
+      keyColumns.map((column) => column.source),
     );
-    const sortKeyOf = sortKeyWriter(order, layout);
+    const sortKeyOf = sortKeyWriter(order, layout, this.parts.plan.keys);
     const placeOf = (key: Bytes, row: Span, timeMs: number): Place | undefined => {
       const value = layout.locate(row) && project(row, projected) ? values.read(row)?.text('latin1') : undefined;
       try {

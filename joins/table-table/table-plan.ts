@@ -8,12 +8,15 @@ import type { KeyPart } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import type { Columns } from '../../coordination/table-ledger.ts';
 import type { StageVersion } from '../../runtime/versions.ts';
+import { type PlanWarning, warnAt } from '../../runtime/warnings.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { Schema } from '../../schema/schema.ts';
-import { findField, formatType } from '../../schema/types.ts';
+import { formatType, type RecordType } from '../../schema/types.ts';
+import { findPath } from '../../sql/paths.ts';
 import { fieldsIn, mapFields, type SortItem } from '../../sql/tree.ts';
 import type { TableShape } from '../../store/table-source.ts';
-import { type JoinPlan, type LookupStep, planJoin } from '../plan.ts';
+import { type JoinPlan, type KeyForm, type LookupStep, planJoin } from '../plan.ts';
+import { withPresentLabels, withPresentTypes } from './present-types.ts';
 import { sortKeyWriter } from './sort-key.ts';
 
 export const STATE_FORMAT = 1;
@@ -35,6 +38,7 @@ export interface TablePlan extends JoinPlan<TableJoinConfig> {
   /** The topic and the needed columns of the base table, and then of each lookup's table. */
   readonly needs: readonly (readonly [string, Columns])[];
   readonly tasks: number;
+  readonly keys: KeyForm;
 }
 
 export function tablesRead({ input, lookups }: TableJoinConfig): AnyTable[] {
@@ -47,12 +51,15 @@ function columnsNamed({ type }: Schema, names: readonly (string | undefined)[]):
   );
 }
 
-function orderOf({ lookup: { many, by, table, place } }: LookupStep, { schema, key }: TableShape): SortItem[] {
+function orderOf(
+  { lookup: { many, by, table, place } }: LookupStep,
+  { schema, key }: TableShape,
+  warnings: PlanWarning[],
+): SortItem[] {
   const order = place.at('orderBy').check(() => {
-    const spell = (path: readonly string[]): readonly string[] =>
-      findField(schema.type, path.join('.'), table.name).names;
+    const spell = (path: readonly string[]): readonly string[] => findPath(schema.type, path, table.name).names;
     const items = (many?.orderBy ?? []).map((item) => ({ ...item, expression: mapFields(item.expression, spell) }));
-    sortKeyWriter(items, new RecordLayout(schema.type));
+    sortKeyWriter(items, new RecordLayout(schema.type), 'typed', warnAt(place.at('orderBy'), warnings));
     return items;
   });
   const isSortable = ({ field, kind }: (typeof key)[number]): boolean =>
@@ -71,10 +78,15 @@ function orderOf({ lookup: { many, by, table, place } }: LookupStep, { schema, k
   ];
 }
 
-function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) => TableShape): TablePlan {
+function planOn(
+  names: Names,
+  join: TableJoinConfig,
+  shapeOf: (table: AnyTable) => TableShape,
+  keys: KeyForm,
+): TablePlan {
   const base = shapeOf(join.input);
   const planFor = (event: Schema): JoinPlan<TableJoinConfig> =>
-    planJoin(names, join, { event, shapeOf: ({ table }) => shapeOf(table) });
+    planJoin(names, join, { event, shapeOf: ({ table }) => shapeOf(table) }, keys);
   const whole = planFor(base.schema);
   const used = [...(whole.columns ?? []).map(({ expression }) => expression), ...whole.filters.flat()]
     .flatMap(fieldsIn)
@@ -83,13 +95,14 @@ function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) 
   // A change to any other column then leaves the stored row as it is, and so writes nothing.
   const fields = base.schema.type.fields.filter(({ name }) => !whole.columns || used.includes(name));
   const plan = planFor(Schema.of({ ...base.schema.type, fields }));
+  const warnings = [...plan.warnings];
   const lookups = plan.lookups.map((step): TableStep => {
-    const { lookup, on, kinds } = step;
+    const { lookup, on, kinds, spelling } = step;
     const shape = shapeOf(lookup.table);
     const spread = lookup.by ? base.partitions : shape.partitions;
     const isOwnKey =
       on.join() === base.key.map(({ field }) => field).join() && kinds === base.key.map(({ kind }) => kind).join();
-    const order = orderOf(step, shape);
+    const order = orderOf(step, shape, warnings);
     const sorted = columnsNamed(
       shape.schema,
       order.flatMap(({ expression }) => fieldsIn(expression)).map(([first]) => first),
@@ -100,7 +113,7 @@ function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) 
       shape,
       order,
       spread,
-      isAtHome: isOwnKey && spread === base.partitions,
+      isAtHome: isOwnKey && spelling === '' && spread === base.partitions,
     };
   });
   const needs = [
@@ -121,10 +134,25 @@ function planOn(names: Names, join: TableJoinConfig, shapeOf: (table: AnyTable) 
     fingerprint,
     lookups,
     base,
+    keys,
+    warnings,
     tableKey: base.key,
     needs,
     tasks: Math.max(base.partitions, ...lookups.map(({ shape }) => shape.partitions)),
   };
+}
+
+/** A stored sort key has a label's place, which a label that is added before it changes. */
+function movedLabelWarnings({ lookup, order, shape }: TableStep, frozenSchema: string): PlanWarning[] {
+  const frozen = new Schema(frozenSchema).type;
+  const paths = order.flatMap(({ expression }) => fieldsIn(expression));
+  return paths.flatMap((path): PlanWarning[] => {
+    const labelsIn = (row: RecordType): readonly string[] => findPath(row, path, '').field.type.postgres?.labels ?? [];
+    const present = labelsIn(shape.schema.type);
+    if (labelsIn(frozen).every((label, place) => present[place] === label)) return [];
+    const message = `the labels of ${lookup.table.name}.${path.join('.')} have changed places since this version began, so its arrays may be out of order until you raise version`;
+    return [{ kind: 'limit', message, place: lookup.place.at('orderBy') }];
+  });
 }
 
 /** `frozen` holds the tables' schemas as they were when the version first ran, and is undefined until then. */
@@ -135,7 +163,7 @@ export function planTableJoin(
   frozen: StageVersion['frozen'],
 ): TablePlan {
   // Plan against the present columns even for a frozen version, to notice a column that the join names and has lost.
-  const present = planOn(names, join, shapeOf);
+  const present = planOn(names, join, shapeOf, 'typed');
   if (!frozen) return present;
   assertFormat(`the state of join ${join.name}`, frozen.format, STATE_FORMAT);
   const changed = (problem: string): EvertError =>
@@ -146,12 +174,13 @@ export function planTableJoin(
     );
   const asItWas = (table: AnyTable): TableShape => {
     if (!frozen.schemas[table.topic]) throw changed(`it did not read ${table.name} before`);
-    return { ...shapeOf(table), schema: new Schema(frozen.schemas[table.topic]!) };
+    const shape = shapeOf(table);
+    return { ...shape, schema: withPresentLabels(new Schema(frozen.schemas[table.topic]!), shape.schema) };
   };
   for (const table of tablesRead(join)) asItWas(table);
   let plan: TablePlan;
   try {
-    plan = planOn(names, join, asItWas);
+    plan = planOn(names, join, asItWas, frozen.hasTypedState ? 'typed' : 'as-written');
   } catch (error) {
     throw hasCode(error, 'BAD_CONFIG')
       ? changed('it names a column that was not there when this version began')
@@ -171,5 +200,6 @@ export function planTableJoin(
       ) ?? [];
     if (altered) throw changed(`column ${altered} of ${table.name} has another type than when this version began`);
   }
-  return plan;
+  const moved = plan.lookups.flatMap((step) => movedLabelWarnings(step, frozen.schemas[step.lookup.table.topic]!));
+  return { ...plan, output: withPresentTypes(plan.output, present.output), warnings: [...present.warnings, ...moved] };
 }

@@ -16,7 +16,7 @@ import { groupRepartition, type OperatorConfig } from '../../runtime/operators/o
 import { assertContinues } from '../../runtime/plan.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { deadLetterTopic, groupName, retryPart, retryTopic, stateTopic } from '../../runtime/topics.ts';
-import { hasRunOnText } from '../../runtime/typed-since.ts';
+import { awaitTypes, hasRunOnText } from '../../runtime/typed-since.ts';
 import type { StageVersion } from '../../runtime/versions.ts';
 import { subjectOf } from '../../schema/registry.ts';
 import type { Deployment } from '../deployment.ts';
@@ -133,6 +133,7 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
     async run(stage, { deployment, stop }) {
       const { context, registry, config } = deployment;
       if (stage.input.kind === 'stream') await deployment.ensureStream(stage.input);
+      await awaitTypes(context, registry, stage, stop);
       const demands = demandsOn(config, stage);
       return runStage(
         context,

@@ -1,6 +1,6 @@
-// A table that is looked up by a unique column. A value can pass from one row to another, and their changes come
-// from different partitions in any order. So each pair of a value and a row has its own versions, and each value a list
-// of the rows that have had it.
+// A table that is looked up by other columns than its key, or by its folded key. A value can pass from one row to
+// another, and their changes come from different partitions in any order. So each pair of a value and a row has its own
+// versions, and each value a list of the rows that have had it.
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { murmur2 } from '../../log/partitioner.ts';
@@ -15,6 +15,9 @@ const VALUE_OF_ROW = 0xff;
 const HOLDERS_OF_VALUE = 0xfe;
 const PAIR = 0xfd;
 const HOLDERS_MAX = 1000;
+/** These rank before any time at which a row will get the value. */
+const HAS_VALUE = -2;
+const HAS_LOST_VALUE = -1;
 const NO_ROW = new Span();
 
 function pairKey(out: ByteWriter, value: Span, key: string): Span {
@@ -67,26 +70,60 @@ export class ByColumnsWriter {
   }
 }
 
-export class ByColumns {
+/** What a lookup reads. Under a record's own key there is one row at most, so a store needs only `find`. */
+export interface Rows extends Pick<TableStore, 'find'> {
+  /** Whether several rows had the value that `find` was last asked for. */
+  readonly isAmbiguous?: boolean;
+  /** Gives the earliest time after this one at which a row gains or loses the value, or else Infinity. */
+  nextChangeMs?(value: Span, timeMs: number): number;
+}
+
+/** For whole numbers that are not negative, this is the order of their values. */
+const shortestFirst = (a: string, b: string): number => a.length - b.length || (a < b ? -1 : 1);
+
+export class ByColumns implements Rows {
+  isAmbiguous = false;
   private readonly name = new ByteWriter();
 
   constructor(private readonly store: Pick<TableStore, 'find'>) {}
 
-  /** Prefers the row that had the value at that time, then one that had lost it, and then the first to get it later. */
+  /**
+   * Prefers the row that had the value at that time, then one that had lost it, and then the first to get it later.
+   * The rows' keys break a tie, because the order in which their changes arrive differs from one replay to the next.
+   */
   find(value: Span, _hash: number, timeMs: number): Version {
-    const find = (key: Span): Version => this.store.find(key, murmur2(key), timeMs);
-    const holders = holdersIn(find(this.name.clear().byte(HOLDERS_OF_VALUE).span(value)));
+    const holders = this.holdersOf(value, timeMs);
+    this.isAmbiguous = false;
+    if (holders.length === 1) return this.versionOf(value, holders[0]!, timeMs);
     let best = '';
     let bestRank = Infinity;
-    for (const holder of holders) {
-      const version = find(pairKey(this.name, value, holder));
-      if (timeMs >= version.fromMs && version.row.length > 0) return version;
-      const rank = timeMs >= version.fromMs ? 0 : version.fromMs;
+    for (const holder of holders.sort(shortestFirst)) {
+      const { fromMs, row } = this.versionOf(value, holder, timeMs);
+      const rank = timeMs < fromMs ? fromMs : row.length > 0 ? HAS_VALUE : HAS_LOST_VALUE;
       if (rank < bestRank) {
         best = holder;
         bestRank = rank;
-      }
+        this.isAmbiguous = false;
+      } else if (rank === bestRank && row.length > 0) this.isAmbiguous = true;
     }
-    return find(pairKey(this.name, value, best));
+    return this.versionOf(value, best, timeMs);
+  }
+
+  nextChangeMs(value: Span, timeMs: number): number {
+    const times = this.holdersOf(value, timeMs).map((holder) => {
+      const { fromMs, untilMs } = this.versionOf(value, holder, timeMs);
+      return timeMs < fromMs ? fromMs : untilMs;
+    });
+    return Math.min(...times);
+  }
+
+  private holdersOf(value: Span, timeMs: number): string[] {
+    const key = this.name.clear().byte(HOLDERS_OF_VALUE).span(value);
+    return holdersIn(this.store.find(key, murmur2(key), timeMs));
+  }
+
+  private versionOf(value: Span, holder: string, timeMs: number): Version {
+    const key = pairKey(this.name, value, holder);
+    return this.store.find(key, murmur2(key), timeMs);
   }
 }

@@ -9,7 +9,7 @@ import { NULL_BRANCH } from '../../sql/columns.ts';
 import type { Version } from '../../store/version.ts';
 import type { TablePartition } from './table-partition.ts';
 
-const MARKS = ['before-history', 'unknown', 'lookahead', 'stale'] as const;
+const MARKS = ['before-history', 'unknown', 'lookahead', 'stale', 'ambiguous'] as const;
 type Mark = (typeof MARKS)[number];
 
 export type Outcome = 'found' | MissReason | 'must-wait';
@@ -43,6 +43,7 @@ export class Lookup {
     const version = table.rows.find(key, hash, timeMs);
     this.version = version;
     const gap = gapAt(table, timeMs);
+    if (table.rows.isAmbiguous && timeMs >= version.fromMs) this.mark ??= 'ambiguous';
     if (gap) {
       this.mark = gap;
       if (this.policy.beyondHistory === 'fail') throw this.beyondHistory(timeMs);
@@ -73,9 +74,15 @@ export class Lookup {
   /** Takes a row that appears within `lookahead` after the event, as when an event is sent before its row commits. */
   private lookAhead(table: History, key: Span, hash: number, timeMs: number, nowMs: number, miss: MissReason): Outcome {
     const limitMs = timeMs + this.config.lookaheadMs;
+    const { rows } = table;
     let version = this.version!;
-    while (version.row.length === 0 && version.untilMs <= limitMs)
-      version = table.rows.find(key, hash, version.untilMs);
+    for (let atMs = timeMs; version.row.length === 0; ) {
+      const nextMs = rows.nextChangeMs?.(key, atMs) ?? version.untilMs;
+      if (nextMs <= limitMs) atMs = nextMs;
+      // `nextChangeMs` has overwritten the version, so it is read again even where there is no later one.
+      version = rows.find(key, hash, atMs);
+      if (nextMs > limitMs) break;
+    }
     const isFound = version.row.length > 0 && version.fromMs <= limitMs;
     const decidedAtMs = isFound ? version.fromMs : limitMs;
     if (decidedAtMs >= table.watermarkMs && !this.givesUp(table, decidedAtMs, nowMs)) return 'must-wait';

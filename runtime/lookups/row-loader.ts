@@ -3,18 +3,18 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
-import { KeyReader, keySource } from '../../schema/keys/key-text.ts';
+import { KeyReader } from '../../schema/keys/key-text.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, MALFORMED, Unreadable } from '../../schema/registry.ts';
 import type { Schema } from '../../schema/schema.ts';
-import { findField } from '../../schema/types.ts';
 import { PRESENT } from '../../sql/columns.ts';
 import type { TableSource } from '../../store/table-source.ts';
 import type { LookupPlan } from '../plan.ts';
 import type { RowSink } from './by-columns.ts';
 import { ByColumnsWriter } from './by-columns.ts';
 import { foreignRows } from './foreign-rows.ts';
+import { isKeptByValue, keyColumnsOf } from './key-column.ts';
 import { unreadableRow } from './unreadable-row.ts';
 
 export type RowLoader = (records: RecordCursor, into: RowSink) => Promise<void>;
@@ -46,14 +46,14 @@ function capturedRows({ registry }: TableSource, taken: Schema): RowLoader {
 }
 
 /** Each row is taken whole first, since the columns of `by` need not be among those that the join keeps. */
-function rowsByColumns(source: TableSource, { row: taken, matched }: LookupPlan): RowLoader {
+function rowsByColumns(source: TableSource, plan: LookupPlan): RowLoader {
   const { schema } = source;
   const loadWhole = capturedRows(source, schema);
   const layout = new RecordLayout(schema.type);
-  const project = projection(schema, taken);
+  const project = projection(schema, plan.row);
   const values = new KeyReader(
     layout,
-    matched.map(({ field }) => keySource(findField(schema.type, field, ''))),
+    keyColumnsOf(plan, schema.type).map((column) => column.source),
   );
   const row = new ByteWriter();
   const body = new Span();
@@ -69,6 +69,6 @@ function rowsByColumns(source: TableSource, { row: taken, matched }: LookupPlan)
 }
 
 export function rowLoader(source: TableSource, plan: LookupPlan): RowLoader {
-  if (plan.lookup.by) return rowsByColumns(source, plan);
+  if (isKeptByValue(plan, source.schema.type)) return rowsByColumns(source, plan);
   return source.foreign ? foreignRows(source, plan.row) : capturedRows(source, plan.row);
 }

@@ -5,11 +5,13 @@ import type { TableAtCut } from '../../coordination/table-cut.ts';
 import { mayBeCompacted } from '../../coordination/table-cut.ts';
 import type { Fetched, Position } from '../../log/log.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
+import type { TableSource } from '../../store/table-source.ts';
 import type { TableStore } from '../../store/table-store.ts';
 import type { LookupPlan } from '../plan.ts';
 import type { ReadProgress } from '../watermark.ts';
 import { WatermarkTracker } from '../watermark.ts';
-import { ByColumns } from './by-columns.ts';
+import { ByColumns, type Rows } from './by-columns.ts';
+import { isKeptByValue } from './key-column.ts';
 import type { RowLoader } from './row-loader.ts';
 
 /** Old versions take up at most this much more room than the history needs. */
@@ -37,7 +39,9 @@ class StoredProgress implements ReadProgress {
 
 /** One partition of a lookup's table, or all of them in one store, and the times for which it can answer. */
 export class TablePartition {
-  readonly rows: Pick<TableStore, 'find'>;
+  readonly rows: Rows;
+  /** A topic that another program writes has none, and so no cuts. */
+  readonly writer: PartName | undefined;
   /** The store has every change earlier than this. */
   watermarkMs = -Infinity;
   /** Versions from before this may have been pruned. */
@@ -55,11 +59,11 @@ export class TablePartition {
     partitions: readonly number[],
     readonly store: TableStore,
     private readonly load: RowLoader,
-    /** A topic that another program writes has none, and so no cuts. */
-    readonly writer: PartName | undefined,
+    { writer, schema }: Pick<TableSource, 'writer' | 'schema'>,
   ) {
+    this.writer = writer;
     this.topic = plan.lookup.table.topic;
-    this.rows = plan.lookup.by ? new ByColumns(store) : store;
+    this.rows = isKeptByValue(plan, schema.type) ? new ByColumns(store) : store;
     this.progress = partitions.map((partition) => new StoredProgress(this.topic, partition, store));
     // In a captured table, compaction reaches only versions before the horizon, and those lookups are marked anyway.
     this.tracker = new WatermarkTracker<TableAtCut>(

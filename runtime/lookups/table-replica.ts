@@ -11,6 +11,7 @@ import type { TableSource } from '../../store/table-source.ts';
 import { hasHistory } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
 import type { LookupPlan } from '../plan.ts';
+import { keyColumnsOf } from './key-column.ts';
 import type { RowLoader } from './row-loader.ts';
 import { rowLoader } from './row-loader.ts';
 import { TablePartition } from './table-partition.ts';
@@ -19,8 +20,21 @@ import { TablePartition } from './table-partition.ts';
 const FOREIGN_TOMBSTONE_MS = DAY_MS;
 
 /** Stands for the log and the fields that a store's rows come from. Stores on users' disks are recognised by it. */
-export function rowSourceOf({ lookup, row }: LookupPlan, { cut, key, foreign, partitions }: TableSource): string {
-  return digest([cut?.captureId, lookup.table.topic, formatType(row.type), key, foreign, partitions, lookup.by]);
+export function rowSourceOf(plan: LookupPlan, { cut, key, foreign, partitions, schema }: TableSource): string {
+  const { lookup, row } = plan;
+  const folded = keyColumnsOf(plan, schema.type).flatMap(({ isFolded, label, type }) =>
+    isFolded ? [[label, type.name]] : [],
+  );
+  return digest([
+    cut?.captureId,
+    lookup.table.topic,
+    formatType(row.type),
+    key,
+    foreign,
+    partitions,
+    lookup.by,
+    ...folded,
+  ]);
 }
 
 export interface ReplicaOptions {
@@ -110,7 +124,7 @@ export class TableReplica {
       cacheBytes: Math.floor(options.cacheBytes / (plan.partitions ?? 1)),
       onDiscard: (reason) => options.log(`restoring ${what}: ${reason}`),
     });
-    return new TablePartition(plan, isWhole ? [...this.ends.keys()] : [task], store, this.load, source.writer);
+    return new TablePartition(plan, isWhole ? [...this.ends.keys()] : [task], store, this.load, source);
   }
 
   private directoryOf(task: number): string {

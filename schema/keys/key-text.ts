@@ -70,6 +70,8 @@ export function keyWriter(type: AvroType, field: string, kind = keyKindOf(type))
 export interface KeySource {
   readonly field: FieldPath;
   readonly write: KeyWriter;
+  /** It finds the value in place of `field`, where the value is no field of the record. */
+  readonly finder?: (layout: RecordLayout) => FieldFinder;
 }
 
 export function keySource(field: FieldPath, kind?: KeyKind): KeySource {
@@ -87,7 +89,7 @@ export class KeyReader {
   private readonly parts: readonly { readonly find: FieldFinder; readonly write: KeyWriter }[];
 
   constructor(layout: RecordLayout, sources: readonly KeySource[]) {
-    this.parts = sources.map(({ field, write }) => ({ find: layout.finder(field), write }));
+    this.parts = sources.map(({ field, write, finder }) => ({ find: finder?.(layout) ?? layout.finder(field), write }));
   }
 
   /** Gives null if any part of the key is null. The next call overwrites the result. */

@@ -92,9 +92,7 @@ function matchField(field: FieldPath, column: KeyColumn, warn: Warn): KeyMatch {
   const given = typeOfAvro(field.type) ?? BASIC_TYPES.opaque;
   const { type, label, spelling } = column;
   const name = field.names.join('.');
-  // A string with no type may be of any, unless a stage has computed it.
-  const isUnknown = column.field.type.type === 'string' && column.kind === 'text' && !column.field.type.postgres;
-  if (isUnknown && column.lookup.table.origin !== 'derived') return matchAsWritten(field, column);
+  if (column.mayHaveAnyType) return matchAsWritten(field, column);
   if (!type.order || isSpelledAlike(field, given, column)) return matchAsWritten(field, column);
   const keyOf = keyMaker(given, column);
   if (keyOf) {

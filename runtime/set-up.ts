@@ -16,7 +16,7 @@ import type { InputTopic } from './input.ts';
 import type { EventPlan, StagePlan } from './plan.ts';
 import { assertContinues, RETRIES, STREAM } from './plan.ts';
 import { deadLetterTopic, retryTopic } from './topics.ts';
-import { hasReadInput, untypedWriters } from './typed-since.ts';
+import { hasReadInput, untypedTables } from './typed-since.ts';
 import type { StageVersion } from './versions.ts';
 import { StageVersions } from './versions.ts';
 
@@ -120,10 +120,9 @@ async function recordVersion(
     );
   }
   const createdAtMs = known?.createdAtMs ?? Date.now();
-  const entry = { name, version, topic, createdAtMs, ...details };
-  if (known?.typedSinceMs !== undefined || (await untypedWriters(context, registry, stage)).length > 0)
-    return versions.record(entry);
+  const untyped = known ? undefined : (await untypedTables(context, registry, stage)).map((table) => table.topic);
   // A join of tables keeps the schemas that it began with, whether or not it has read a row.
   const hasBegun = known !== undefined && (hasReadInput(cut) || stage.kind === 'table-join');
-  return versions.record({ ...entry, typedSinceMs: hasBegun ? Date.now() : createdAtMs });
+  const typedSinceMs = hasBegun ? Date.now() : createdAtMs;
+  return versions.record({ name, version, topic, createdAtMs, typedSinceMs, untyped, ...details });
 }

@@ -1,44 +1,40 @@
 // The first release took every value that is captured as a string for text. So does this one, for as long as a table's
-// schema comes from a connector of that release. The ledger's entry for a version says when that ended.
+// schema comes from a connector of that release. The ledger's entry for a version says how it began.
 
+import { isDeepStrictEqual } from 'node:util';
 import { pause } from '../base/time.ts';
-import type { StageConfig } from '../config/config.ts';
+import type { AnyTable, StageConfig } from '../config/config.ts';
 import { isExternalTable, tablesBehind } from '../config/graph.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { StageCut } from '../coordination/cuts.ts';
-import type { PartName } from '../coordination/progress.ts';
 import type { Registry } from '../schema/registry.ts';
-import type { Schema } from '../schema/schema.ts';
-import { withoutNull } from '../schema/types.ts';
-import { findTable } from '../store/table-source.ts';
+import { formatSchema, formatType, type RecordType, withoutNull } from '../schema/types.ts';
+import { findTable, type TableShape } from '../store/table-source.ts';
 import { type StageVersion, StageVersions } from './versions.ts';
 
-const TYPES_POLL_MS = 250;
-const TYPES_WAIT_MS_MAX = 10_000;
+const CONNECTOR_POLL_MS = 25;
+const CONNECTOR_WAIT_MS_MAX = 10_000;
 
-/** A connector that knows types gives one to every column that it captures as a plain string. */
-export function lacksTypes({ type }: Schema): boolean {
-  return type.fields
-    .map((field) => withoutNull(field.type))
-    .some((column) => column.type === 'string' && !column.logicalType && !column.postgres);
+/** A column of type `text` has no attribute, so a schema with none at all may be the first release's, or complete. */
+export function mayLackTypes(row: RecordType): boolean {
+  return formatSchema(row) === formatType(row) && row.fields.some(({ type }) => withoutNull(type).type === 'string');
 }
 
-/** The connectors whose tables the stage depends on, and which have not written those tables' types. */
-export async function untypedWriters(
-  context: PartContext,
-  registry: Registry,
-  stage: StageConfig,
-): Promise<PartName[]> {
-  const writers: PartName[] = [];
+/** The captured tables that the stage depends on, and whose schemas in the log may lack their types. */
+export async function untypedTables(context: PartContext, registry: Registry, stage: StageConfig): Promise<AnyTable[]> {
+  const tables: AnyTable[] = [];
   for (const table of new Set(tablesBehind(stage))) {
     if (table.origin === 'derived' || isExternalTable(table)) continue;
     const source = await findTable(context, registry, table);
-    if (source?.writer?.kind === 'connector' && lacksTypes(source.schema)) writers.push(source.writer);
+    if (source && mayLackTypes(source.schema.type)) tables.push(table);
   }
-  return writers;
+  return tables;
 }
 
-/** A new version that starts together with its upgraded connectors would begin before they have written the types. */
+/**
+ * A new version that starts together with its upgraded connectors would begin before they have written the types. So it
+ * waits for the next cut of each that runs.
+ */
 export async function awaitTypes(
   context: PartContext,
   registry: Registry,
@@ -46,11 +42,17 @@ export async function awaitTypes(
   stop: AbortSignal,
 ): Promise<void> {
   if (await new StageVersions(context).find(stage)) return;
-  for (let waitedMs = 0; waitedMs < TYPES_WAIT_MS_MAX && !stop.aborted; waitedMs += TYPES_POLL_MS) {
-    const [writer] = await untypedWriters(context, registry, stage);
-    if (!writer) return;
-    await pause(TYPES_POLL_MS, stop);
-    if (context.stateOf(writer, await context.feed(writer).refresh(context.log)) !== 'running') return;
+  const untilMs = Date.now() + CONNECTOR_WAIT_MS_MAX;
+  const tables = await untypedTables(context, registry, stage);
+  for (const name of new Set(tables.flatMap((table) => (table.origin === 'captured' ? table.connector : [])))) {
+    const connector = { kind: 'connector', name } as const;
+    const feed = context.feed(connector);
+    const cut = feed.latest?.cut;
+    while (!stop.aborted && Date.now() < untilMs) {
+      await pause(CONNECTOR_POLL_MS, stop);
+      const latest = await feed.refresh(context.log);
+      if (!context.hasOwner(connector, latest) || !isDeepStrictEqual(latest?.cut, cut)) break;
+    }
   }
 }
 
@@ -59,6 +61,17 @@ export function hasReadInput(cut: StageCut | undefined): boolean {
 }
 
 /** Whether some of the version's output was computed without types. */
-export function hasRunOnText(version: StageVersion | undefined, cut: StageCut | undefined): boolean {
-  return version !== undefined && hasReadInput(cut) && version.typedSinceMs !== version.createdAtMs;
+export async function hasRunOnText(
+  stage: StageConfig,
+  version: StageVersion | undefined,
+  cut: StageCut | undefined,
+  shapeOf: (table: AnyTable) => Promise<TableShape | undefined>,
+): Promise<boolean> {
+  if (!version || !hasReadInput(cut)) return false;
+  if (version.typedSinceMs !== version.createdAtMs) return true;
+  for (const table of tablesBehind(stage).filter(({ topic }) => version.untyped?.includes(topic))) {
+    const shape = await shapeOf(table);
+    if (shape && !mayLackTypes(shape.schema.type)) return true;
+  }
+  return false;
 }

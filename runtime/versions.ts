@@ -9,6 +9,8 @@ export interface StageVersion {
   readonly createdAtMs: number;
   /** Since when it has run with Postgres's types. For a version that has always had them, this is `createdAtMs`. */
   readonly typedSinceMs?: number;
+  /** The topics of the tables that showed no types as it began. If one shows some later, it has run without them. */
+  readonly untyped?: readonly string[];
   readonly topic: string;
   /**
    * The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on.

@@ -2,7 +2,7 @@
 
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { EvertError } from '../base/errors.ts';
-import { matchName, suggest } from '../base/nearest.ts';
+import { matchName } from '../base/nearest.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { AnyTable } from '../config/config.ts';
 import { changesSchema, encodeChange } from '../connectors/writing/change-event.ts';
@@ -18,8 +18,8 @@ import { KeyReader, keyKindOf, keySource } from '../schema/keys/key-text.ts';
 import { RecordLayout } from '../schema/layout.ts';
 import { subjectOf } from '../schema/registry.ts';
 import { Schema } from '../schema/schema.ts';
-import { type AvroType, avroName, findField, nullable } from '../schema/types.ts';
-import { TO_AVRO } from '../sql/values.ts';
+import { avroName, findField, matchField, nullable } from '../schema/types.ts';
+import { asCaptured, columnType } from './column-types.ts';
 import { orderHeaders } from './order.ts';
 
 export interface TableDescription {
@@ -36,7 +36,6 @@ export interface GivenChange {
 }
 
 const SHARED_PARTITIONS = 4;
-const TYPES = new Map(Object.entries(TO_AVRO).flatMap(([name, [type]]) => (name === 'unknown' ? [] : [[name, type]])));
 
 function typeOfValues(values: readonly unknown[], isKey: boolean): string {
   if (values.length === 0) return isKey ? 'bigint' : 'text';
@@ -64,21 +63,23 @@ function schemaOf(
   const fields = names.map((name) => {
     const isKey = matchName(name, key) !== undefined;
     const typeName =
-      columns[name]?.toLowerCase() ??
+      columns[name] ??
       typeOfValues(
         rows.map((row) => row[name]).filter((value) => value != null),
         isKey,
       );
-    const type: AvroType | undefined = TYPES.get(typeName);
-    if (!type)
-      throw new EvertError(
-        'BAD_INPUT',
-        `column ${name} of ${table.name} has the unknown type "${typeName}"`,
-        suggest(typeName, TYPES.keys()),
-      );
+    const type = columnType(typeName, `column ${name} of ${table.name}`);
     return isKey ? { name, type } : { name, type: nullable(type), default: null };
   });
   return Schema.of({ type: 'record', name: `evert.tables.${avroName(table.name)}`, fields });
+}
+
+function capturedRow(table: AnyTable, { type }: Schema, row: GivenChange['row']): GivenChange['row'] {
+  const entries = Object.entries(row).map(([name, value]) => {
+    const field = matchField(type, name);
+    return [name, field ? asCaptured(field.type, value, `column ${name} of ${table.name}`) : value];
+  });
+  return Object.fromEntries(entries);
 }
 
 /**
@@ -118,7 +119,8 @@ export async function writeGivenTable(
   const changesSchemaId =
     stream && (await registry.register(subjectOf(stream.topic), changesSchema(stream.name, schema)));
   const newest = new Map<string, Span | undefined>();
-  for (const [number, { row, isDelete, timeMs }] of changes.toSorted((a, b) => a.timeMs - b.timeMs).entries()) {
+  for (const [number, { row: given, isDelete, timeMs }] of changes.toSorted((a, b) => a.timeMs - b.timeMs).entries()) {
+    const row = capturedRow(table, schema, given);
     const keyBytes = startFrame(new ByteWriter(), 0);
     const value = startFrame(new ByteWriter(), schemaId);
     try {

@@ -120,7 +120,8 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       const cut = (await deployment.context.feed<StageCut>(stage.part).refresh(deployment.log))?.cut;
       assertContinues(plan, cut);
       const version = await shapes.source.findVersion(stage);
-      warnings.push(...stageWarnings(deployment.config, plan, hasRunOnText(version, cut)));
+      const isSuspect = await hasRunOnText(stage, version, cut, (table) => shapes.table(table));
+      warnings.push(...stageWarnings(deployment.config, plan, isSuspect));
       const policy = traits.lookupPolicy(stage);
       if (!cut && policy && holdsEvents(stage)) {
         const warning = await historyWarning(deployment, stage, policy.beyondHistory);

@@ -15,6 +15,7 @@ import { typeOfAvro } from '../../sql/types/catalog.ts';
 import { withoutPadding } from '../../sql/types/strings.ts';
 import type { DataType, Value } from '../../sql/values.ts';
 import { type SqlWarning, warningsForUse } from '../../sql/warnings.ts';
+import { mayLackTypes } from '../typed-since.ts';
 
 /** It stands for a value that no value of the column equals. No key of a type that needs it starts with a NUL. */
 export const NO_MATCH = '\0none';
@@ -49,6 +50,11 @@ export class KeyColumn {
     const isGroupKey = !by && table.origin === 'derived' && foldsEvents(table.stage);
     this.needsFolding = this.type.order?.hasOneSpelling === false && (isGroupKey || !hasFixedSize(this.field));
     this.isFolded = this.needsFolding && canFold && !isExternalTable(table);
+  }
+
+  /** Another deployment's connector may be of the first release, and other programs say nothing of Postgres's types. */
+  get mayHaveAnyType(): boolean {
+    return this.lookup.table.origin === 'shared' && this.type.name === 'text' && mayLackTypes(this.row);
   }
 
   /** Two columns with the same spelling give a value the same text. */

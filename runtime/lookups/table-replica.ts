@@ -11,7 +11,7 @@ import type { TableSource } from '../../store/table-source.ts';
 import { hasHistory } from '../../store/table-source.ts';
 import { TableStore } from '../../store/table-store.ts';
 import type { LookupPlan } from '../plan.ts';
-import { keyColumnsOf } from './key-column.ts';
+import { isKeptByValue, keyColumnsOf } from './key-column.ts';
 import type { RowLoader } from './row-loader.ts';
 import { rowLoader } from './row-loader.ts';
 import { TablePartition } from './table-partition.ts';
@@ -129,6 +129,8 @@ export class TableReplica {
 
   private directoryOf(task: number): string {
     const { lookup, partitions } = this.plan;
-    return joinPath(this.options.directory, lookup.name, partitions === undefined ? 'whole' : String(task));
+    const isFolded = !lookup.by && isKeptByValue(this.plan, this.source.schema.type);
+    const whole = isFolded ? 'folded' : 'whole';
+    return joinPath(this.options.directory, lookup.name, partitions === undefined ? whole : String(task));
   }
 }

@@ -37,6 +37,9 @@ const TEXTS = {
   interval: ['interval', ['P1D', '720 hours', '2 days']],
 };
 
+/** Capture refuses these in a table's key, so only `by` can name them. */
+const NO_KEYS = ['numeric', 'interval'];
+
 const tableOf = (type) => `k${Object.keys(KEYS).indexOf(type)}`;
 const byNumber = (a, b) => a.n - b.n;
 
@@ -49,7 +52,10 @@ test("a lookup by a key or with by finds the row that Postgres's join finds, als
   const groups = [all.slice(0, 10), all.slice(10, 20), all.slice(20)];
   const lookups = (group, more = {}) =>
     Object.fromEntries(
-      group.map(({ column, table }) => [`to_${column}`, { table, on: `after.${column}`, fields: ['n'], ...more }]),
+      group.map(({ column, table, key }) => [
+        `to_${column}`,
+        { table, on: `after.${column}`, fields: ['n'], ...(NO_KEYS.includes(key) ? { by: 'k' } : more) },
+      ]),
     );
   const joins = Object.fromEntries(
     groups.flatMap((group, index) => [
@@ -67,7 +73,9 @@ test("a lookup by a key or with by finds the row that Postgres's join finds, als
     },
   );
   for (const [type, [values]] of Object.entries(KEYS)) {
-    await project.sql(`CREATE TABLE ${tableOf(type)} (k ${type} PRIMARY KEY, n serial)`);
+    await project.sql(
+      `CREATE TABLE ${tableOf(type)} (k ${type}, n serial, PRIMARY KEY (${NO_KEYS.includes(type) ? 'n' : 'k'}))`,
+    );
     for (const value of values) await project.sql(`INSERT INTO ${tableOf(type)} VALUES ($1)`, [value]);
   }
   await project.catchUp('db');
@@ -169,10 +177,12 @@ test('where, orderBy, paths into jsonb and padded keys give what Postgres gives,
   );
   expect(project.lines.filter((line) => line.includes('restoring'))).toEqual([]);
 
+  const explain = (lookup, key) => project.json('explain', 'sold', '--lookup', lookup, '--key', key);
+  expect(await Promise.all([explain('person', 'ANN@EXAMPLE.ORG'), explain('short', 'CD34')])).toMatchObject([
+    { row: { name: 'Ann' } },
+    { row: { n: 2 } },
+  ]);
   await project.use(async (evert) => {
-    const explained = await evert.explain('sold', { lookup: 'person', key: ['ANN@EXAMPLE.ORG'] });
-    expect(explained).toMatchObject({ outcome: 'found', row: { name: 'Ann' } });
-    expect(await evert.explain('sold', { lookup: 'short', key: ['CD34'] })).toMatchObject({ row: { n: 2 } });
     const warnings = (await evert.check()).findings.filter(({ kind, warning }) => kind === 'join' && warning);
     expect(warnings).toMatchObject([
       { name: 'listed', warning: expect.stringMatching(/people.email is of type citext.*add by: email/) },

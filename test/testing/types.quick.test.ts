@@ -33,10 +33,10 @@ test('of several rows with one value of by, an event gets the lowest key whichev
   driver.send('events', { email: 'bo' }, { at: 10 });
   driver.send('events', { email: 'ann' }, { at: 20 });
   expect(await usersAndMarks(driver)).toEqual([
-    [30, undefined],
-    [9, 'user:ambiguous'],
-    [1009, 'user:ambiguous'],
-    [10, 'user:ambiguous'],
+    ['30', undefined],
+    ['9', 'user:ambiguous'],
+    ['1009', 'user:ambiguous'],
+    ['10', 'user:ambiguous'],
   ]);
 });
 

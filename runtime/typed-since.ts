@@ -33,12 +33,13 @@ export async function untypedTables(context: PartContext, registry: Registry, st
 
 /**
  * A new version that starts together with its upgraded connectors would begin before they have written the types. So it
- * waits for the next cut of each that runs.
+ * waits for the next cut of each that runs, or that is among those `starting`.
  */
 export async function awaitTypes(
   context: PartContext,
   registry: Registry,
   stage: StageConfig,
+  starting: readonly string[],
   stop: AbortSignal,
 ): Promise<void> {
   if (await new StageVersions(context).find(stage)) return;
@@ -47,11 +48,12 @@ export async function awaitTypes(
   for (const name of new Set(tables.flatMap((table) => (table.origin === 'captured' ? table.connector : [])))) {
     const connector = { kind: 'connector', name } as const;
     const feed = context.feed(connector);
-    const cut = feed.latest?.cut;
+    const cut = (await feed.refresh(context.log))?.cut;
     while (!stop.aborted && Date.now() < untilMs) {
       await pause(CONNECTOR_POLL_MS, stop);
       const latest = await feed.refresh(context.log);
-      if (!context.hasOwner(connector, latest) || !isDeepStrictEqual(latest?.cut, cut)) break;
+      const isAtWork = starting.includes(name) || context.hasOwner(connector, latest);
+      if (!isAtWork || !isDeepStrictEqual(latest?.cut, cut)) break;
     }
   }
 }

@@ -45,6 +45,9 @@ export interface StageTraits<Stage> extends Pick<StageKind<Stage>, 'plan' | 'out
   check?(stage: Stage, checking: Checking): Promise<void>;
 }
 
+/** A run checks just the parts that it starts, so these connectors start with the stages, and may have no lease yet. */
+const checkedConnectors = new WeakMap<Deployment, readonly string[]>();
+
 export function trimmedTopic({ topic, partitions }: { topic: string; partitions: number }): OwnTopic {
   return { name: topic, settings: keptTopic(partitions), isTrimmed: true };
 }
@@ -113,6 +116,10 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
 
     async check(stage, checking) {
       const { deployment, shapes, warnings } = checking;
+      checkedConnectors.set(
+        deployment,
+        [...checking.captured.keys()].map(({ name }) => name),
+      );
       const line = await checkTopic(stage, checking);
       await traits.check?.(stage, checking);
       const plan = await shapes.plan(stage);
@@ -134,7 +141,7 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
     async run(stage, { deployment, stop }) {
       const { context, registry, config } = deployment;
       if (stage.input.kind === 'stream') await deployment.ensureStream(stage.input);
-      await awaitTypes(context, registry, stage, stop);
+      await awaitTypes(context, registry, stage, checkedConnectors.get(deployment) ?? [], stop);
       const demands = demandsOn(config, stage);
       return runStage(
         context,

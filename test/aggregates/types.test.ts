@@ -94,8 +94,9 @@ test('groups, extremes, distinct counts and sums of captured types are those of 
     expect(whole).toMatchObject(expected);
     const [ann] = await project.sql(`SELECT count(*)::text AS n FROM items WHERE email = 'ANN@example.org'`);
     expect(whole.often).toMatchObject([{ value: 'ann@example.org', count: ann.n }]);
+    // The event with the code "a" spells this group in the fewest bytes.
     expect(await rowsOf(evert, 'groups', items[0])).toMatchObject([
-      { price: '9.5', cost: '9.50', sku: 'AB12    ', code: 'a', email: 'Ann@Example.org', span: 'P1M' },
+      { price: '9.50', cost: '9.50', sku: 'AB12    ', code: 'a', email: 'Ann@Example.org', span: 'P1M' },
     ]);
   });
   expect(await warningsOf(project)).not.toMatch(/began that way|built again/);

@@ -192,3 +192,28 @@ test('a generation of the first release keeps its meaning, and check says to reb
   expect(await project.ids('', { filter: { sku: 'AB12' } })).toEqual(expected.map(({ id }) => id));
   expect((await project.use((evert) => findingOf(evert, 'people'))).warning).toBeUndefined();
 });
+
+test('records from before their schema had the types are indexed by those types', async () => {
+  const fields = { price: 'decimal', 'attrs.color': 'keyword' };
+  const streams = { events: { schema: 'sale.avsc', id: 'price', partitions: 1 } };
+  const indexes = { sales: { from: 'events', where: `price > '9.99' AND attrs->>'color' <> 'blue'`, fields } };
+  const project = await newQueried({ streams });
+  const define = (typeOf) => {
+    const columns = [
+      { name: 'price', type: typeOf('numeric') },
+      { name: 'attrs', type: typeOf('jsonb') },
+    ];
+    project.write('sale.avsc', { type: 'record', name: 'Sale', fields: columns });
+  };
+  const sale = (price, color) => ({ price, attrs: JSON.stringify({ color }) });
+  define(() => 'string');
+  await project.produce([sale('100.00', 'red'), sale('9.50', 'red'), sale('11', 'blue')]);
+  define((name) => ({ type: 'string', 'evert.type': { name } }));
+  await project.produce([sale('20', 'green')]);
+  project.configure({ indexes });
+  await project.catchUp();
+  expect((await project.search('sales', '', { sort: ['price'] })).hits.map(({ doc }) => doc)).toEqual([
+    { price: '20', attrs: { color: 'green' } },
+    { price: '100.00', attrs: { color: 'red' } },
+  ]);
+});

@@ -7,9 +7,16 @@ import { foldsEvents, isExternalTable } from '../../config/graph.ts';
 import type { KeyKind, KeyPart } from '../../coordination/cuts.ts';
 import type { Decimal } from '../../schema/decimal.ts';
 import { formatDate, formatTimestamp } from '../../schema/instants.ts';
-import { type KeySource, keySource } from '../../schema/keys/key-text.ts';
+import { type KeySource, keyKindOf, keySource } from '../../schema/keys/key-text.ts';
 import { typedKeyPart } from '../../schema/keys/typed-key.ts';
-import { type FieldPath, findField, type RecordType } from '../../schema/types.ts';
+import {
+  type AvroType,
+  type FieldPath,
+  findField,
+  matchField,
+  type RecordType,
+  withoutNull,
+} from '../../schema/types.ts';
 import { BASIC_TYPES } from '../../sql/types/basic.ts';
 import { typeOfAvro } from '../../sql/types/catalog.ts';
 import { withoutPadding } from '../../sql/types/strings.ts';
@@ -25,6 +32,18 @@ function hasFixedSize({ type: { postgres } }: FieldPath): boolean {
   return postgres?.name === 'bpchar' ? postgres.length !== undefined : postgres?.scale !== undefined;
 }
 
+const TYPE_OF_KIND: Readonly<Record<KeyKind, AvroType>> = {
+  integer: { type: 'long' },
+  uuid: { type: 'string', logicalType: 'uuid' },
+  text: { type: 'string' },
+};
+
+/** A join of tables need not select its key, and may give the name to another value. */
+function showsKey(row: RecordType, { field, kind }: KeyPart): boolean {
+  const found = matchField(row, field);
+  return found ? keyKindOf(withoutNull(found.type)) === kind : field.includes('.');
+}
+
 export class KeyColumn {
   readonly field: FieldPath;
   readonly kind: KeyKind;
@@ -34,15 +53,20 @@ export class KeyColumn {
   /** Whether the table's records can spell one value in several ways. */
   readonly needsFolding: boolean;
   readonly isFolded: boolean;
+  /** Where the rows do not show the column, this is a record of just that column, as far as its kind tells. */
+  private readonly row: RecordType;
+  private readonly isShown: boolean;
 
   constructor(
-    private readonly row: RecordType,
+    row: RecordType,
     private readonly part: KeyPart,
     readonly lookup: LookupConfig,
     canFold: boolean,
   ) {
     const { table, by } = lookup;
-    this.field = findField(row, part.field, table.name);
+    this.isShown = showsKey(row, part);
+    this.row = this.isShown ? row : { ...row, fields: [{ name: part.field, type: TYPE_OF_KIND[part.kind] }] };
+    this.field = findField(this.row, part.field, table.name);
     this.kind = part.kind;
     this.type = typeOfAvro(this.field.type) ?? BASIC_TYPES.opaque;
     this.label = `${table.name}.${part.field}`;
@@ -54,6 +78,7 @@ export class KeyColumn {
 
   /** Another deployment's connector may be of the first release, and other programs say nothing of Postgres's types. */
   get mayHaveAnyType(): boolean {
+    if (!this.isShown) return this.kind === 'text';
     return this.lookup.table.origin === 'shared' && this.type.name === 'text' && mayLackTypes(this.row);
   }
 

@@ -92,6 +92,7 @@ export function parseTimestamp(text: string, { digits, local }: TimestampFormat)
   if (!local && !match[8]) return 'has no time zone, so it could mean several times: add Z or an offset such as +01:00';
   const fraction = (match[7] ?? '').replace(/0+$/, '');
   if (fraction.length > digits) return `has more than the ${digits} digits after the second that the field holds`;
+  if (part(10) > 23 || part(11) > 59) return 'has an offset that no time zone has';
   const zoneSeconds = (match[9] === '-' ? -60 : 60) * (part(10) * 60 + part(11));
   const seconds = BigInt(days) * SECONDS_PER_DAY + BigInt(part(4) * 3600 + part(5) * 60 + part(6) - zoneSeconds);
   return seconds * 10n ** BigInt(digits) + BigInt(fraction.padEnd(digits, '0'));

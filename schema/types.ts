@@ -1,7 +1,7 @@
 // An Avro schema as a tree, with names resolved and logical types kept, which avsc's own tree drops.
 
 import { EvertError } from '../base/errors.ts';
-import { suggest } from '../base/nearest.ts';
+import { matchName, suggest } from '../base/nearest.ts';
 import type { PostgresType } from './postgres-type.ts';
 
 const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
@@ -9,6 +9,7 @@ const DEPTH_MAX = 32;
 const NODES_MAX = 20_000;
 const TYPE_ATTRIBUTE = 'evert.type';
 const COLUMN_ATTRIBUTE = 'evert.column';
+const GENERATED_ATTRIBUTE = 'evert.generated';
 
 interface Logical {
   readonly logicalType?: string;
@@ -34,6 +35,8 @@ export interface RecordType {
   readonly type: 'record';
   readonly name: string;
   readonly fields: readonly Field[];
+  /** The generated columns that a captured table's rows lack, so that a reader can say why there is no such field. */
+  readonly generated?: readonly string[];
 }
 
 export type AvroType = Logical &
@@ -94,7 +97,8 @@ export function parseType(root: unknown, refine: Refine = (type) => type): AvroT
       aliases: field.aliases,
       ...(field[COLUMN_ATTRIBUTE] !== undefined && { column: field[COLUMN_ATTRIBUTE] }),
     }));
-    return { type: 'record', name, fields, ...former };
+    const generated = Array.isArray(json[GENERATED_ATTRIBUTE]) && { generated: json[GENERATED_ATTRIBUTE].map(String) };
+    return { type: 'record', name, fields, ...former, ...generated };
   };
   return parse(root, '', 0);
 }
@@ -131,7 +135,8 @@ function formatWith(root: AvroType, { keepsAttributes }: { keepsAttributes: bool
       type: format(field.type),
       ...attribute(COLUMN_ATTRIBUTE, column),
     }));
-    return { ...written, fields };
+    const { generated, ...record } = { ...node, ...attribute(TYPE_ATTRIBUTE, postgres) };
+    return { ...record, fields, ...attribute(GENERATED_ATTRIBUTE, generated) };
   };
   return JSON.stringify(format(root));
 }
@@ -194,6 +199,14 @@ function firstField(record: RecordType, steps: readonly string[]): { field: Fiel
   return matches.find(({ field }) => withoutNull(field.type).type === 'record') ?? matches.at(-1);
 }
 
+function uncapturedGenerated(owner: string, column: string): EvertError {
+  return new EvertError(
+    'BAD_SCHEMA',
+    `"${column}" of ${owner} is a generated column, which is not captured`,
+    "From Postgres 18 on, name a stored one in the table's columns. Otherwise compute it in a join's select.",
+  );
+}
+
 /** Finds a field by a dotted name. Each step is matched as `matchField` does it. */
 export function findField(record: RecordType, path: string, owner: string): FieldPath {
   const names: string[] = [];
@@ -207,6 +220,8 @@ export function findField(record: RecordType, path: string, owner: string): Fiel
     }
     const found = firstField(type, steps);
     if (!found) {
+      const generated = matchName(given, type.generated ?? []);
+      if (generated !== undefined) throw uncapturedGenerated(within, generated);
       const valid = type.fields.map(({ name, column }) => column ?? name);
       throw new EvertError('BAD_SCHEMA', `${within} has no field "${given}"`, suggest(given, valid));
     }

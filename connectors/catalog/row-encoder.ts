@@ -11,8 +11,6 @@ import { type Cells, NULL_CELL, UNCHANGED_CELL } from '../protocol/cells.ts';
 import type { ColumnType, Encode } from './column-types.ts';
 import { withoutArrays } from './encodings.ts';
 
-/** Lists the generated columns that the rows lack, so that a reader can say why there is no such field. */
-const GENERATED_ATTRIBUTE = 'evert.generated';
 /** This leaves room under the limit on a schema's length, for the schema of the table's changes. */
 const SCHEMA_LENGTH_MAX = 500_000;
 
@@ -135,12 +133,10 @@ export class RowEncoder {
 }
 
 function rowSchema(record: RecordType, generatedLeftOut: readonly string[]): Schema {
-  const json = JSON.parse(formatSchema(record));
-  if (generatedLeftOut.length > 0) json[GENERATED_ATTRIBUTE] = generatedLeftOut;
-  const text = JSON.stringify(json);
+  const text = formatSchema(generatedLeftOut.length > 0 ? { ...record, generated: generatedLeftOut } : record);
   if (text.length <= SCHEMA_LENGTH_MAX) return new Schema(text);
   // A table with very many labels is still captured, and its enums have no known order.
-  return new Schema(JSON.stringify(json, (key, value) => (key === 'labels' ? undefined : value)));
+  return new Schema(JSON.stringify(JSON.parse(text), (key, value) => (key === 'labels' ? undefined : value)));
 }
 
 function fieldNames(table: string, columns: readonly Column[]): string[] {

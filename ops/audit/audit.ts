@@ -1,9 +1,12 @@
 // Compares each layer with the one that it follows, while writes go on.
 
 import { globSync } from 'tinyglobby';
+import type { EvertError } from '../../base/errors.ts';
+import { explain } from '../../base/errors.ts';
 import type { ConnectorConfig, IndexConfig, PartConfig, StageConfig, TableJoinConfig } from '../../config/config.ts';
 import { sourceOfKind } from '../../config/find-source.ts';
 import { tablesBehind } from '../../config/graph.ts';
+import { inheritanceProblem } from '../../connectors/catalog/inheritance.ts';
 import { describeTable } from '../../connectors/catalog/source-table.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { keyRequests, type Request } from '../../connectors/requests.ts';
@@ -111,7 +114,11 @@ export class Audit {
         await awaitConnector(catchUp, connector, [config]);
         const table = await Database.use(connector.url, { signal }, (database) => describeTable(database, config));
         const rows = rowsInPostgres(deployment, connector, table, { catchUp, rate: this.options.rate, signal });
-        await this.check({ layer: 'topic', name: config.name, against: table.sqlName }, [rows]);
+        await this.check(
+          { layer: 'topic', name: config.name, against: table.sqlName },
+          [rows],
+          inheritanceProblem(table),
+        );
       }
     });
   }
@@ -159,10 +166,12 @@ export class Audit {
     }
   }
 
-  private async check(subject: Subject, rowSets: readonly RowSet[]): Promise<void> {
+  /** `knownCause` explains differences that no repair could fix. */
+  private async check(subject: Subject, rowSets: readonly RowSet[], knownCause?: EvertError): Promise<void> {
     const found = await compareTwice(this.deployment.log, rowSets, this.signal);
     if (typeof found === 'string') this.skip(subject, found);
     else if (found.differing === 0) this.checks.push({ ...subject, ...found, status: 'equal' });
+    else if (knownCause) this.checks.push({ ...subject, ...found, status: 'different', note: explain(knownCause) });
     else this.checks.push(await this.handleDifferences(subject, rowSets, found));
   }
 

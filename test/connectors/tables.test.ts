@@ -67,7 +67,10 @@ test('a parent of INHERITS children is refused by name, or warned of if it is ca
   stop.abort();
   await running;
   expect(await project.json('check')).toMatchObject({ ok: true, findings: [{ warning }] });
-  expect(await project.use((evert) => evert.audit())).toMatchObject({ ok: false, checks: [{ differing: 2 }] });
+  expect(await project.use((evert) => evert.audit())).toMatchObject({
+    ok: false,
+    checks: [{ differing: 2, note: warning }],
+  });
 
   project.configure({ connectors: connector({ users: { partitions: 4, from: 'ONLY users' } }) });
   project.lines.length = 0;
@@ -104,6 +107,14 @@ describe('a generated column', () => {
   test('gets the reason on an older Postgres', async () => {
     const project = await newCapture(table('users'), { users: { columns: ['twice'] } });
     expect((await failureOf(project)).message).toContain('generated column "twice" before version 18');
+  });
+
+  test('that is not captured gets the reason where an index names it', async () => {
+    const project = await newCapture(table('users'));
+    project.configure({ indexes: { found: { from: 'users', fields: { twice: 'number' } } } });
+    expect((await failureOf(project)).message).toContain(
+      '"twice" of users is a generated column, which is not captured',
+    );
   });
 });
 

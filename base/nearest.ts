@@ -14,7 +14,8 @@ export function nearestName(word: string, valid: Iterable<string>): string | und
     const hasSameLetters = [...typed].sort().join() === [...lower].sort().join();
     const isMisspelt = edits <= Math.max(1, Math.floor(shorter / 3)) || (hasSameLetters && edits <= 2);
     const isPart = shorter >= 3 && (lower.includes(typed) || typed.includes(lower));
-    return isMisspelt || isPart ? { name, edits } : [];
+    const isMisspeltStart = typed.length >= 4 && distance(typed, lower.slice(0, typed.length)) <= 1;
+    return isMisspelt || isPart || isMisspeltStart ? { name, edits } : [];
   });
   return near.sort((a, b) => a.edits - b.edits)[0]?.name;
 }

@@ -1,8 +1,9 @@
 // Finds the header of a CSV file: the first row that names the schema's fields.
+
 import { parse } from 'csv-parse/sync';
-import { matchName } from '../base/nearest.ts';
+import { matchName, suggest } from '../base/nearest.ts';
 import { EVENT_BYTES_MAX } from '../schema/frame.ts';
-import { suggestField, UNKNOWN_FIELDS_FIX } from '../schema/mismatch.ts';
+import { UNKNOWN_FIELDS_FIX } from '../schema/mismatch.ts';
 import type { Field } from '../schema/types.ts';
 import { isRequired } from './csv-cells.ts';
 import { BadEntry, decodeText, type EventRules, NOT_UTF8, tooLong } from './entries.ts';
@@ -187,7 +188,7 @@ export class HeaderFinder {
       if (isUnknown(column) && choice === 'reject')
         return new BadEntry(
           `${place} names no field`,
-          `${suggestField(name, this.names)} A field's aliases in the schema name it too. ${UNKNOWN_FIELDS_FIX}`,
+          `${suggest(name, this.names)} A field's aliases in the schema name it too. ${UNKNOWN_FIELDS_FIX}`,
         );
       if (seen.has(field ?? name))
         return new BadEntry(`${place} names ${field?.name ?? 'an unknown field'} again`, 'Keep one of them.');

@@ -3,7 +3,7 @@
 import { isMapping } from '../base/mapping.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import { INT_MAX, INT_MIN, isDate, parseDate, parseTimestamp, timestampFormatOf } from './instants.ts';
-import { Mismatch, refuse, suggestField, UnknownField, unlessProblem } from './mismatch.ts';
+import { Mismatch, refuse, UnknownField, unlessProblem } from './mismatch.ts';
 import { decimalReader, floatReader } from './number-readers.ts';
 import { readSpelledDate, readSpelledTimestamp, type TimeLocale } from './spelled-times.ts';
 import { branchName } from './to-json.ts';
@@ -180,7 +180,7 @@ function recordReader({ fields }: RecordType, rules: Rules): Read {
       if (name === undefined && mode === 'ignore') continue;
       try {
         if (name === undefined)
-          throw new UnknownField(`has an unknown field "${key.slice(0, 100)}"`, suggestField(key, names));
+          throw new UnknownField(`has an unknown field "${key.slice(0, 100)}"`, suggest(key, names));
         if (name in record) refuse(`has field ${name} twice, in different letter case`, 'Keep one of them.');
         record[name] = within(name, readers.get(name)!, json[key]);
       } catch (error) {

@@ -19,6 +19,7 @@ import { requestSnapshots } from '../../pipeline/connector-requests.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
 import { awaitConnector } from '../../pipeline/kinds/connector.ts';
 import { shapesInLog } from '../../pipeline/kinds.ts';
+import { isKeptByValue } from '../../runtime/lookups/key-column.ts';
 import type { Comparison, RowSet } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
@@ -136,6 +137,8 @@ export class Audit {
       const directories = globSync(pattern, { cwd, onlyDirectories: true, expandDirectories: false, absolute: true });
       if (source.foreign) this.skip(subject, 'another program writes its topic');
       else if (plan.lookup.by) this.skip(subject, 'it is kept by other columns than its key');
+      else if (isKeptByValue(plan, source.schema.type))
+        this.skip(subject, 'it is kept by the folded values of its key');
       else if (directories.length === 0) this.skip(subject, 'it is not on this machine');
       else
         await this.check(

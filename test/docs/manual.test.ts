@@ -63,12 +63,14 @@ test("the tutorial's commands run, print what it says, and leave nothing in the 
 /** The samples use these columns and tables besides the example's. */
 const MORE_TABLES = `ALTER TABLE profiles ADD "companyId" bigint, ADD password_hash text, ADD deleted_at timestamptz,
   ADD skills text[], ADD joined_at timestamptz, ADD about text;
+  ALTER TABLE companies ADD name_in_lower_case text;
   CREATE TABLE outbox (id bigint PRIMARY KEY, type text, payload jsonb)`;
 
 test('every config sample plans against the example, and every sample of a test passes', async () => {
   const project = await newProject('embedded', {}, { tables: `${example('schema.sql')}; ${MORE_TABLES}` });
   for (const name of ['page-view.avsc', 'plan.avsc']) project.write(name, example('page-view.avsc'));
   project.write('click.avsc', record([{ name: 'page', type: 'string' }, EXTRA]));
+  project.write('order.avsc', record([{ name: 'placedAt', type: { type: 'long', logicalType: 'timestamp-millis' } }]));
   project.write('ca.pem', '');
   project.write('steps.ts', blocks('docs/streams.md').find(({ body }) => body.startsWith('// steps.ts')).body);
   const { connectors, streams, joins } = parse(example('evert.yaml'));

@@ -198,7 +198,7 @@ describe('unknown fields', () => {
   test('are rejected by default, with the key that decides it', async () => {
     expect(await stored(streamOf(fields), 'json', JSON_LINE)).toMatch(/unknown field "size".*unknownFields/);
     expect(await stored(streamOf(fields), 'csv', CSV)).toMatch(
-      /^file:2: column 1 .* names no field. The schema has n, items, extra.*unknownFields/,
+      /^file:2: column 1 .* names no field. Valid here: n, items, extra.*unknownFields/,
     );
   });
 

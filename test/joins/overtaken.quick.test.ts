@@ -25,7 +25,8 @@ const READERS = {
     const options = { source: '', ends: [], tombstoneMs: FOREVER_MS, cacheBytes: 2 ** 20, keepsHistory: false };
     const store = await TableStore.open({ ...options, directory: scratchFolder(), onDiscard() {} });
     onTestFinished(() => store.close());
-    const task = new TablePartition({ lookup: { table: { topic: TOPIC } } }, [0], store, undefined, WRITER);
+    const plan = { lookup: { table: { topic: TOPIC } }, matched: [] };
+    const task = new TablePartition(plan, [0], store, undefined, { writer: WRITER, schema: { type: { fields: [] } } });
     return async (fetched) => {
       await task.apply([fetched]);
       task.advance(tableAtCut(cut, TOPIC), Date.now());

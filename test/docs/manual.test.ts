@@ -64,6 +64,8 @@ test("the tutorial's commands run, print what it says, and leave nothing in the 
 const MORE_TABLES = `ALTER TABLE profiles ADD "companyId" bigint, ADD password_hash text, ADD deleted_at timestamptz,
   ADD skills text[], ADD joined_at timestamptz, ADD about text;
   ALTER TABLE companies ADD name_in_lower_case text;
+  CREATE TYPE level AS ENUM ('low', 'medium', 'high');
+  CREATE TABLE products (sku char(8) PRIMARY KEY, level level, price numeric, attrs jsonb);
   CREATE TABLE outbox (id bigint PRIMARY KEY, type text, payload jsonb)`;
 
 test('every config sample plans against the example, and every sample of a test passes', async () => {

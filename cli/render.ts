@@ -77,7 +77,8 @@ function detailsOf({ kind, note, slot, snapshots, counts, archived, generations 
     archived && `${formatCount(archived.events)} events in ${formatCount(archived.files)} files`,
     ...problemCounts.map(([name, count]) => count && `${formatCount(count)} ${name}`),
     ...generations.map(
-      ({ generation, state, documents }) => `generation ${generation} ${state} (${formatCount(documents)} documents)`,
+      ({ generation, state, documents, rejected }) =>
+        `generation ${generation} ${state} (${formatCount(documents)} documents${rejected > 0 ? `, ${formatCount(rejected)} rejected` : ''})`,
     ),
   ];
   return details.filter(Boolean).join('; ');

@@ -131,7 +131,8 @@ export function buildWithWarnings(
   if (typed instanceof EvertError) {
     if (onText instanceof EvertError) throw typed;
     const operand = captured.find((arg) => !isString(typeOf(arg))) ?? captured[0]!;
-    warn?.(onTextWarning(name, typeOf(operand)));
+    const { kind, message } = onTextWarning(name, typeOf(operand));
+    warn?.({ kind, message: `${message}: ${typed.message}` });
     return onText;
   }
   const warnings = captured.flatMap((operand) => changesOf(name, operand, args));

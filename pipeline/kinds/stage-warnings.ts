@@ -16,11 +16,11 @@ function howToRebuild(config: Config, stage: StageConfig): string {
   const versions = stagesOf(config)
     .filter((other) => dependsOn(other, stage))
     .map(({ name, version }) => `version: ${version + 1} on ${name}`);
-  const commands = config.indexes
-    .usable()
-    .filter(({ from }) => dependsOn(from, stage))
-    .map(({ name }) => `\`evert index rebuild ${name}\``);
-  const then = commands.length > 0 ? `, and then run ${commands.join(' and ')}` : '';
+  const indexes = config.indexes.usable().filter(({ from }) => dependsOn(from, stage));
+  const commands = indexes.flatMap(({ name }) => [`evert index rebuild ${name}`, `evert index cutover ${name}`]);
+  // A rebuild is refused until the new version has written its topic.
+  const steps = ['evert run --until-caught-up', ...commands].map((command) => `\`${command}\``);
+  const then = `, and then run ${steps.join(', ')}`;
   return `to build version ${stage.version} of ${stage.name} again, with all that reads it, set ${versions.join(' and ')}${then}`;
 }
 

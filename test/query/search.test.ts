@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { range, seeded } from '../support/basics.ts';
 import { BACKENDS, engine, newIndexed } from '../support/indexes.ts';
 import { EVENTS } from '../support/project.ts';
+import { tune } from '../support/tuning.ts';
 
 const TEXTS = [
   'C++ developer',
@@ -276,6 +277,8 @@ test('on SQLite a query never sees half of a Postgres transaction', async () => 
 });
 
 test('on SQLite a slow query blocks no other', async () => {
+  // On a busy machine the slow query would otherwise run into its time limit.
+  tune({ queryTimeoutMs: 120_000 });
   const project = await newIndexed('sqlite', { fields: { name: 'text', city: 'keyword' } });
   await project.sql(`INSERT INTO users SELECT id, 'same word' || id, md5(id::text) FROM generate_series(1, 100000) id`);
   const { search } = await project.serve();

@@ -25,7 +25,7 @@ const joinsAt = (version) => ({
 });
 
 async function storedByFirstRelease() {
-  const indexes = { sales: { from: 'sold', fields: { n: 'number' } } };
+  const indexes = { sales: { from: 'sold', fields: { n: 'number', name: 'keyword' } } };
   const config = { connectors: connector({ products: {}, people: {} }), joins: joinsAt(1), indexes };
   const project = await newProject('embedded', config, { tables: TABLES });
   const release = commandOf(buildRelease(RELEASES[0]), project.folder, project.env);
@@ -63,6 +63,15 @@ test('a join goes on from the cut of the first release with typed keys, and chec
   expect(await sold(project)).toMatchObject([...SKUS.map(() => ({ name: null })), ...(await soldInPostgres(project))]);
   expect(await warningsOf(project)).toEqual(warnings);
   expect((await project.use((evert) => evert.audit())).ok).toBe(true);
+
+  const { sold: advice } = await warningsOf(project);
+  project.configure({ joins: joinsAt(2) });
+  for (const [, command] of advice.matchAll(/`evert ([^`]+)`/g)) {
+    expect(await project.cli(...command.split(' ')), command).toMatchObject({ code: 0 });
+  }
+  const { rows } = await project.use((evert) => evert.query('SELECT name FROM sales WHERE n < 10 ORDER BY n'));
+  expect(rows).toEqual((await soldInPostgres(project)).map(({ name }) => ({ name })));
+  expect(await warningsOf(project)).toEqual({});
 });
 
 test('versions that are raised together with the upgrade have the types from their first record', async () => {

@@ -22,6 +22,8 @@ export interface PostgresType {
   /** The labels of an enum, in their order. */
   readonly labels?: readonly string[];
   readonly collation?: Collation;
+  /** A `citext` ignores case as its database does, and under `LC_CTYPE` `C` only A to Z have another case. */
+  readonly foldsOnlyAscii?: true;
   /** The type of an array's elements, or of the bounds of a range or a multirange. */
   readonly element?: PostgresType;
 }

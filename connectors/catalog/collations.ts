@@ -23,6 +23,11 @@ export function collationFacts(oid: string): string {
     FROM pg_collation WHERE pg_collation.oid = ${oid})`;
 }
 
+/** Selects whether `lower` changes no letter but A to Z under the database's default collation. */
+export const FOLDS_ONLY_ASCII = `(SELECT CASE coalesce(d ->> 'datlocprovider', 'c')
+    WHEN 'c' THEN d ->> 'datctype' IN ('C', 'POSIX') WHEN 'b' THEN d ->> 'datlocale' = 'C' ELSE false END
+  FROM pg_database, to_jsonb(pg_database) d WHERE datname = current_database())`;
+
 const BYTEWISE_LOCALE = /^(C|POSIX|C\.UTF-?8)$/i;
 /** In these encodings, the order of the bytes is that of the code points. */
 const ORDERED_ENCODINGS = ['UTF8', 'LATIN1', 'SQL_ASCII'];

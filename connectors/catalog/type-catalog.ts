@@ -1,7 +1,7 @@
 // Describes columns' types from Postgres's catalog, through the base of a domain and the element of an array or a range.
 import type { PostgresType } from '../../schema/postgres-type.ts';
 import type { Database } from '../protocol/database.ts';
-import { type CollationFacts, collationFacts, collationOf } from './collations.ts';
+import { type CollationFacts, collationFacts, collationOf, FOLDS_ONLY_ASCII } from './collations.ts';
 
 /** A type as a column has it. */
 export interface TypeUse {
@@ -22,6 +22,7 @@ interface TypeFacts {
   delimiter: string;
   labels: string[];
   collation: CollationFacts | null;
+  foldsOnlyAscii: boolean;
 }
 
 const ELEMENT = `CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem
@@ -40,7 +41,7 @@ const TYPE_FACTS = `
       WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')
         THEN 'extension' ELSE 'other' END AS kind,
     array(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-    ${collationFacts(COLLATION)} AS collation
+    ${collationFacts(COLLATION)} AS collation, typname = 'citext' AND ${FOLDS_ONLY_ASCII} AS "foldsOnlyAscii"
   FROM types JOIN pg_type t USING (oid)`;
 
 const NO_MODIFIER = -1;
@@ -73,8 +74,8 @@ export class TypeCatalog {
       return { name: kind === 'array' ? `_${element.name}` : name, kind, element };
     }
     const collated = collation ? collationOf(collation) : undefined;
-    // An extension's type keeps any collation, because `citext` folds other letters under `C.UTF-8` than under `C`.
-    if (kind) return { name, kind, ...(collated && { collation: collated }) };
+    const folding = facts.foldsOnlyAscii && { foldsOnlyAscii: true as const };
+    if (kind) return { name, kind, ...(collated && { collation: collated }), ...folding };
     return { name, ...limitsOf(name, modifier), ...(collated?.ordersByCodePoint === false && { collation: collated }) };
   }
 

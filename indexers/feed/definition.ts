@@ -76,8 +76,8 @@ export function canIndex({ type: source, isInner }: FoundValues, as: FieldType):
   }
 }
 
-function withoutSizes({ name, kind, labels, element }: PostgresType): PostgresType {
-  return { name, kind, labels, element: element && withoutSizes(element) };
+function withoutSizes({ name, kind, labels, foldsOnlyAscii, element }: PostgresType): PostgresType {
+  return { name, kind, labels, foldsOnlyAscii, element: element && withoutSizes(element) };
 }
 
 /** Gives the source's type if it changes what the field does. */

@@ -11,7 +11,7 @@ import { INTERVAL_RULES } from './interval.ts';
 import { JSON_RULES } from './jsonb.ts';
 import { NUMBER_RULES } from './numbers.ts';
 import { RANGE_ELEMENTS, rangeRules } from './ranges.ts';
-import { CITEXT_RULES, enumRules, LTREE_RULES, STRING_RULES } from './strings.ts';
+import { ASCII_CITEXT_RULES, CITEXT_RULES, enumRules, LTREE_RULES, STRING_RULES } from './strings.ts';
 import { CLOCK_RULES } from './times.ts';
 
 const COMPUTED_TYPES: ReadonlyMap<string, DataType> = new Map([
@@ -45,7 +45,8 @@ const EXTENSION_RULES: ReadonlyMap<string, TextRules> = new Map([
   ['ltree', LTREE_RULES],
 ]);
 
-function rulesOf({ name, kind, labels, element }: PostgresType): TextRules | undefined {
+function rulesOf({ name, kind, labels, element, foldsOnlyAscii }: PostgresType): TextRules | undefined {
+  if (foldsOnlyAscii) return ASCII_CITEXT_RULES;
   if (kind === undefined) return BUILT_IN_RULES.get(name);
   if (kind === 'enum') return labels && enumRules(labels);
   if (kind === 'range' || kind === 'multirange') return element && rangeRules(name, kind, typeOfPostgres(element));

@@ -45,7 +45,8 @@ export function commonType(
     // The difference of two timestamps is enough to compare an interval with. A newer schema of an enum has more labels.
     const size = (type: DataType): number =>
       type.sql === 'interval' ? 1 : ((type.element ?? type).postgres?.labels?.length ?? 0);
-    return size(b) > size(a) ? b : a;
+    // A cast to citext does not know the database's rules of case, and a column does.
+    return size(b) > size(a) || b.postgres?.foldsOnlyAscii ? b : a;
   }
   if (a.element && b.element && use === 'choosing') {
     const element = commonType(a.element, b.element, use);

@@ -58,6 +58,11 @@ export const CITEXT_RULES: TextRules = {
   order: orderByFolded((text) => changeCase(text, 'toLowerCase')),
 };
 
+export const ASCII_CITEXT_RULES: TextRules = {
+  parse: String,
+  order: orderByFolded((text) => text.replace(/[A-Z]+/g, (run) => run.toLowerCase())),
+};
+
 export const LTREE_RULES: TextRules = {
   parse: (text) => (/^([\p{L}\p{N}_-]+(\.[\p{L}\p{N}_-]+)*)?$/u.test(text) ? text : undefined),
   order: orderByBytes((text) => orderedBytes(text.replaceAll('.', '\x01')), true),

@@ -54,7 +54,7 @@ const CARRIED = [
   ['word', { name: 'varchar', length: 9, collation: ICU }],
   ['word[]', { name: '_varchar', kind: 'array', element: { name: 'varchar', length: 9, collation: ICU } }],
   ['text COLLATE folding', { name: 'text', collation: { ...ICU, name: 'folding', isDeterministic: false } }],
-  ['citext COLLATE "en-x-icu"', { name: 'citext', kind: 'extension', collation: ICU }],
+  ['citext COLLATE "en-x-icu"', { name: 'citext', kind: 'extension', collation: ICU, foldsOnlyAscii: true }],
   ['level', LEVEL],
   ['levels', { name: 'levels', kind: 'range', element: LEVEL }],
   ['int4multirange', { name: 'int4multirange', kind: 'multirange', element: { name: 'int4' } }],

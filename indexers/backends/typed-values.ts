@@ -3,7 +3,7 @@
 import { Incomputable } from '../../schema/incomputable.ts';
 import { compareNatively } from '../../sql/compare.ts';
 import { compareText } from '../../sql/text.ts';
-import { BASIC_TYPES } from '../../sql/types/basic.ts';
+import { BASIC_TYPES, BYTEA } from '../../sql/types/basic.ts';
 import { typeOfPostgres } from '../../sql/types/catalog.ts';
 import type { DataType } from '../../sql/values.ts';
 import type { FilterValue, IndexField, Scalar } from './backend.ts';
@@ -14,6 +14,17 @@ import type { Bounds } from './selection.ts';
 const SORTED_AS_TEXT = ['uuid', 'macaddr', 'macaddr8', 'bit', 'varbit', 'time'];
 const dataTypes = new WeakMap<IndexField, DataType>();
 
+/** A document shows bytes in base64, and a query may also give them in hex, as Postgres prints them. */
+const BYTES_IN_BASE64: DataType = {
+  ...BYTEA,
+  parse(text) {
+    if (text.startsWith('\\x')) return BYTEA.parse!(text);
+    const bytes = Buffer.from(text, 'base64');
+    return bytes.toString('base64') === text ? `\\x${bytes.toString('hex')}` : undefined;
+  },
+  print: (value) => Buffer.from((value as string).slice(2), 'hex').toString('base64'),
+};
+
 export type Comparer = (a: FilterValue, b: FilterValue) => number;
 
 /** Gives undefined for a field whose values are compared as they are. */
@@ -22,6 +33,7 @@ export function dataTypeOf(field: IndexField): DataType | undefined {
   if (!field.postgres || field.type === 'number' || !isFilterable(field)) return undefined;
   if (!dataTypes.has(field)) dataTypes.set(field, typeOfPostgres(field.postgres));
   const type = dataTypes.get(field)!;
+  if (type === BYTEA) return BYTES_IN_BASE64;
   return type.order && type;
 }
 

@@ -83,10 +83,14 @@ function withoutSizes({ name, kind, labels, foldsOnlyAscii, element }: PostgresT
 /** Gives the source's type if it changes what the field does. */
 function postgresOf(field: FieldConfig, { type, jsonKeys }: FoundValues, isOfRows: boolean): PostgresType | undefined {
   const { postgres } = type;
+  const isNumber = field.type === 'number' || field.type === 'decimal';
+  if (isNumber && (type.type === 'float' || postgres?.name === 'float4')) return { name: 'float4' };
+  if (field.type === 'decimal' && type.type === 'double') return { name: 'float8' };
   if (field.type === 'number') return isNumeric(type) ? { name: 'numeric' } : undefined;
   if (field.type !== 'keyword' && field.type !== 'text') return undefined;
   // Postgres prints a uuid in lower case, and an event can spell one in any.
   if (type.logicalType === 'uuid') return isOfRows && isFilterable(field) ? { name: 'uuid' } : undefined;
+  if (type.type === 'bytes' && !type.logicalType) return isFilterable(field) ? { name: 'bytea' } : undefined;
   if (!postgres || type.type !== 'string' || jsonKeys.length > 0) return undefined;
   if (postgres.kind === undefined && PLAIN_TEXTS.includes(postgres.name)) return undefined;
   const { parse, order } = typeOfPostgres(postgres);

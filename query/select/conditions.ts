@@ -4,11 +4,12 @@
 import type { FilterValue, IndexField } from '../../indexers/backends/backend.ts';
 import { holdsArrays, isFilterable, isSearched, withinTimes } from '../../indexers/backends/field-values.ts';
 import { all, any, type Bounds, type Condition, not, type Pattern } from '../../indexers/backends/selection.ts';
-import { dataTypeOf, labelsWithin } from '../../indexers/backends/typed-values.ts';
+import { compareValues, dataTypeOf, isWithin, labelsWithin } from '../../indexers/backends/typed-values.ts';
 import type { Decimal } from '../../schema/decimal.ts';
 import { LONG_MAX, LONG_MIN } from '../../schema/instants.ts';
 import { ANY_RUN, changeCase, likeTokens } from '../../sql/text.ts';
 import { badSql, call, type Expression, unsupported } from '../../sql/tree.ts';
+import { typeOfPostgres } from '../../sql/types/catalog.ts';
 import { wordsOf } from '../search.ts';
 import { isConstant } from './constants.ts';
 import { describe, namesField, type Term, type Terms } from './terms.ts';
@@ -115,15 +116,24 @@ export class Conditions {
     throw badSql(`${this.clause} needs true or false, and ${describe(expression)} is a ${type}`, 'Compare it.');
   }
 
+  /** Postgres reads a quoted value in the column's type, so for a real '16777217' is 16777216. */
+  private roundedAsSource({ postgres, path }: Operand, expression: Expression): Expression {
+    const { constants } = this.terms;
+    const source = postgres && typeOfPostgres(postgres);
+    if (source?.sql !== 'double precision' || constants.typeOf(expression) !== 'unknown') return expression;
+    return { kind: 'literal', type: 'unknown', text: constants.printedAs(expression, source, path) };
+  }
+
   /**
    * Gives the nearest values at or below and at or above a constant that the operand can hold, or null for NULL.
    * They differ only where a field of whole numbers is compared with a fraction.
    */
-  private neighbours(operand: Operand, expression: Expression): [FilterValue, FilterValue] | null {
+  private neighbours(operand: Operand, given: Expression): [FilterValue, FilterValue] | null {
     const { path, type, isWhole } = operand;
     const { constants } = this.terms;
-    if (!isConstant(expression))
-      throw unsupported(`comparing ${path} with ${describe(expression)}`, 'Compare it with a value or a parameter.');
+    if (!isConstant(given))
+      throw unsupported(`comparing ${path} with ${describe(given)}`, 'Compare it with a value or a parameter.');
+    const expression = this.roundedAsSource(operand, given);
     const twice = (value: FilterValue | null): [FilterValue, FilterValue] | null =>
       value === null ? null : [value, value];
     const dataType = dataTypeOf(operand);
@@ -193,7 +203,6 @@ export class Conditions {
       const isSame = hasNull ? not({ kind: 'present', field }) : this.ofSingle(operand, test);
       return wanted ? not(isSame) : isSame;
     }
-    if (type === 'boolean') throw unsupported(`${sign} on the boolean ${path}`, 'Use =.');
     const value = this.neighbours(operand, right)?.[bound === 'gt' || bound === 'lte' ? 0 : 1];
     if (value === undefined) return any();
     // This refuses a number as the bound of a text field, because as text 10 is less than 9.
@@ -201,8 +210,9 @@ export class Conditions {
       this.terms.constants.value(right, 'text', `${sign} on the ${type} ${path}`);
     if (!this.exceedsLong(value)) {
       const bounds = { [bound]: value };
-      const labels = labelsWithin(operand, bounds);
-      const test: Condition = labels ? { kind: 'in', field, values: labels } : { kind: 'range', field, bounds };
+      const isInBounds = (each: boolean): boolean => isWithin(each, bounds, compareValues);
+      const values = type === 'boolean' ? [false, true].filter(isInBounds) : labelsWithin(operand, bounds);
+      const test: Condition = values ? { kind: 'in', field, values } : { kind: 'range', field, bounds };
       return this.whenTest(operand, this.ofSingle(operand, test), wanted);
     }
     // The bound lies beyond every value of the field, so the comparison has the same result for all of them.

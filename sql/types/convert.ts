@@ -122,6 +122,7 @@ export function converter(from: DataType, to: DataType): Convert | undefined {
   if (from.name === 'real' && to.sql === 'numeric') return (value) => toDecimal(value as number, 6);
   if (from.name === 'money' && to.sql === 'numeric')
     return (value) => Decimal.parse(String(value).replace(/[$,]/g, ''))!;
+  if (from.name === 'oid' && to.name === 'integer') return (value) => BigInt.asIntN(32, BigInt(value as string));
   const convert = CASTS[from.sql]?.[to.sql] as Convert | undefined;
   if (convert && to.name === 'smallint') return (value) => toSmallint(convert(value));
   if (convert && to.name === 'real') return (value) => toReal(convert(value));

@@ -1,10 +1,10 @@
 // Turns documents into the values that SQLite is given. The main thread does it, because the writing thread is busier.
-import type { DocumentChange, FieldValue, IndexField } from '../backend.ts';
+import type { DocumentChange, FieldValue, FilterValue, IndexField } from '../backend.ts';
 import { fieldNumbers, filterValue, filterValues, isSearched, searchedText } from '../field-values.ts';
 import { byShard } from '../time-series.ts';
 import { documentTokens } from '../tokens.ts';
 import { storedValue } from '../typed-values.ts';
-import { bound, hasColumn, hasItems, type Layout, type Shard } from './tables.ts';
+import { bound, hasColumn, hasItems, isLostInBinding, type Layout, type Shard } from './tables.ts';
 
 export type Cell = ReturnType<typeof bound>;
 
@@ -22,13 +22,17 @@ function wordsOf(text: string): string {
   return /[^ -~]|['+#]/.test(text) ? documentTokens(text).join(' ') : text;
 }
 
+function storedCell(field: IndexField, value: FilterValue): Cell {
+  return isLostInBinding(value) ? String(value) : bound(storedValue(field, value));
+}
+
 function cellOf(field: IndexField, value: FieldValue): Cell {
   const single = typeof value === 'object' ? undefined : filterValue(field, value);
-  return single === undefined ? null : bound(storedValue(field, single));
+  return single === undefined ? null : storedCell(field, single);
 }
 
 function itemCellsOf(field: IndexField, value: FieldValue): Cell[] {
-  return filterValues(field, value).map((item) => bound(storedValue(field, item)));
+  return filterValues(field, value).map((item) => storedCell(field, item));
 }
 
 export function cellsByShard(layout: Layout, documents: readonly DocumentChange[]): Map<Shard, Cells> {

@@ -7,7 +7,17 @@ import { periodOf, shardAt } from '../time-series.ts';
 import { hasKey, labelsOf, storedBounds, storedValue } from '../typed-values.ts';
 import type { Cell } from './cells.ts';
 import type { IndexFile } from './index-file.ts';
-import { bound, columnOf, hasColumn, hasItems, inShard, itemsOf, type Layout, type Shard } from './tables.ts';
+import {
+  bound,
+  columnOf,
+  hasColumn,
+  hasItems,
+  inShard,
+  isLostInBinding,
+  itemsOf,
+  type Layout,
+  type Shard,
+} from './tables.ts';
 
 const SIGNS = { gt: '>', gte: '>=', lt: '<', lte: '<=' } as const;
 const WILDCARDS = { run: '*', one: '?' } as const;
@@ -133,6 +143,7 @@ export class Scan {
 
   /** Binds the value, and gives its placeholder. */
   private bind(value: FilterValue): string {
+    if (isLostInBinding(value)) return `(-?${this.values.push(-value)})`;
     return `?${this.values.push(bound(value))}`;
   }
 

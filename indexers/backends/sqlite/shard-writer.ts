@@ -6,6 +6,13 @@ import { columnOf, hasColumn, hasItems, inShard, itemsOf, type Shard } from './t
 
 type Pair = Readonly<Record<'insert' | 'remove', Statement>>;
 
+/** A number that the driver cannot bind comes as its text, which the writer's function `to_double` reads. */
+function cellParameter({ type, isWhole }: IndexField, position: number): string {
+  const parameter = `?${position}`;
+  if (type !== 'number' || isWhole) return parameter;
+  return `CASE typeof(${parameter}) WHEN 'text' THEN to_double(${parameter}) ELSE ${parameter} END`;
+}
+
 /** Writes the tables of one shard, or those of an index that has no shards. */
 export class ShardWriter {
   private readonly rows: Pair & { readonly update: Statement };
@@ -20,14 +27,14 @@ export class ShardWriter {
       numbers.map((_, index) => `, ?${from + index}`).join('');
     const columns = (numbers: readonly number[]): string => numbers.map((number) => `, ${columnOf(number)}`).join('');
     const names = `json${columns(filtered)}`;
-    const values = `?2${placeholders(filtered, 3)}`;
+    const values = ['?2', ...filtered.map((field, index) => cellParameter(fields[field]!, 3 + index))].join(', ');
     this.rows = {
       insert: prepare(`INSERT OR IGNORE INTO documents# (id, ${names}) VALUES (?1, ${values})`),
       update: prepare(`UPDATE documents# SET (${names}) = (${values}) WHERE id = ?1 AND json <> ?2 RETURNING number`),
       remove: prepare('DELETE FROM documents# WHERE id = ? RETURNING number'),
     };
     this.items = fieldNumbers(fields, hasItems).map((field) => ({
-      insert: prepare(`INSERT OR IGNORE INTO ${itemsOf(field)} VALUES (?, ?)`),
+      insert: prepare(`INSERT OR IGNORE INTO ${itemsOf(field)} VALUES (?1, ${cellParameter(fields[field]!, 2)})`),
       remove: prepare(`DELETE FROM ${itemsOf(field)} WHERE number = ?`),
     }));
     if (searched.length === 0) return;

@@ -69,3 +69,8 @@ export function bound(value: FilterValue | undefined): string | number | bigint 
   if (typeof value === 'string') return withoutNul(value);
   return typeof value === 'boolean' ? Number(value) : (value ?? null);
 }
+
+/** The driver binds a positive number below the machine's epsilon as 0, so such a number must travel in another form. */
+export function isLostInBinding(value: FilterValue): value is number {
+  return typeof value === 'number' && value > 0 && value < Number.EPSILON;
+}

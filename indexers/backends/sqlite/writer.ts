@@ -35,6 +35,7 @@ function connect(path: string, layout: Layout, isDraft: boolean): Database {
   const what = `the index file ${path}`;
   if (storedFormat(database) !== 0) assertFormatFits(what, storedFormat(database), layout.fields);
   ensureFormat(database, what, formatOf(layout.fields), fileTablesOf(layout));
+  database.function('to_double', { deterministic: true }, (text: string) => Number(text));
   return database;
 }
 

@@ -83,7 +83,8 @@ export interface Grouping extends Selection {
 /** Describes a key's or a measure's values as if they were a field's. For a sum or a count, `path` serves only in errors. */
 export function typeOfTerm(fields: readonly IndexField[], term: Key | Measure): IndexField {
   const field = fieldAt(fields, term.field ?? ID_FIELD);
-  if (!('name' in term)) return field;
+  // A bucket is an instant, whatever the type of its column.
+  if (!('name' in term)) return term.bucket ? { ...field, postgres: undefined } : field;
   if (term.name === 'min' || term.name === 'max') return { ...field, mayBeMany: undefined };
   if (term.name !== 'sum' && term.name !== 'avg') return { path: 'count', type: 'number', isWhole: true };
   return { path: term.name, type: field.type, isWhole: term.name === 'sum' && field.isWhole };

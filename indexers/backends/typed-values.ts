@@ -11,7 +11,7 @@ import { isFilterable } from './field-values.ts';
 import type { Bounds } from './selection.ts';
 
 /** Each value of these types has one spelling, which sorts as the value does. The list is part of the stored format. */
-const SORTED_AS_TEXT = ['uuid', 'macaddr', 'macaddr8', 'bit', 'varbit', 'time'];
+const SORTED_AS_TEXT = ['name', 'uuid', 'macaddr', 'macaddr8', 'bit', 'varbit', 'time'];
 const dataTypes = new WeakMap<IndexField, DataType>();
 
 /** A document shows bytes in base64, and a query may also give them in hex, as Postgres prints them. */
@@ -30,7 +30,7 @@ export type Comparer = (a: FilterValue, b: FilterValue) => number;
 /** Gives undefined for a field whose values are compared as they are. */
 export function dataTypeOf(field: IndexField): DataType | undefined {
   if (field.type === 'decimal') return BASIC_TYPES.numeric;
-  if (!field.postgres || field.type === 'number' || !isFilterable(field)) return undefined;
+  if (!field.postgres || field.type === 'number' || field.type === 'time' || !isFilterable(field)) return undefined;
   if (!dataTypes.has(field)) dataTypes.set(field, typeOfPostgres(field.postgres));
   const type = dataTypes.get(field)!;
   if (type === BYTEA) return BYTES_IN_BASE64;

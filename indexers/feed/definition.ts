@@ -44,7 +44,7 @@ export interface Definition {
 
 /** A field cannot be both a value and an object, so beside the field `attrs`, `attrs.color` has the path `attrs->color`. */
 const ARROW = '->';
-const PLAIN_TEXTS = ['text', 'varchar', 'name'];
+const PLAIN_TEXTS = ['text', 'varchar'];
 
 export function sourcePathOf({ path }: IndexField): string {
   return path.replaceAll(ARROW, '.');
@@ -87,6 +87,8 @@ function postgresOf(field: FieldConfig, { type, jsonKeys }: FoundValues, isOfRow
   if (isNumber && (type.type === 'float' || postgres?.name === 'float4')) return { name: 'float4' };
   if (field.type === 'decimal' && type.type === 'double') return { name: 'float8' };
   if (field.type === 'number') return isNumeric(type) ? { name: 'numeric' } : undefined;
+  if (field.type === 'time' && isDate(type)) return { name: 'date' };
+  if (field.type === 'time' && timestampFormatOf(type)?.local) return { name: 'timestamp' };
   if (field.type !== 'keyword' && field.type !== 'text') return undefined;
   // Postgres prints a uuid in lower case, and an event can spell one in any.
   if (type.logicalType === 'uuid') return isOfRows && isFilterable(field) ? { name: 'uuid' } : undefined;

@@ -17,6 +17,8 @@ import { describe, namesField, type Term, type Terms } from './terms.ts';
 const BOUND_OF: Readonly<Record<string, keyof Bounds>> = { '>': 'gt', '>=': 'gte', '<': 'lt', '<=': 'lte' };
 const MIRRORED: Readonly<Record<string, string>> = { '>': '<', '>=': '<=', '<': '>', '<=': '>=' };
 const PATTERN_LENGTH_MAX = 200;
+/** A field of an index holds more than a column of these types does. */
+const NARROWER_THAN_FIELD = ['double precision', 'date', 'timestamp'];
 
 interface Operand extends IndexField {
   readonly field: number;
@@ -116,11 +118,12 @@ export class Conditions {
     throw badSql(`${this.clause} needs true or false, and ${describe(expression)} is a ${type}`, 'Compare it.');
   }
 
-  /** Postgres reads a quoted value in the column's type, so for a real '16777217' is 16777216. */
-  private roundedAsSource({ postgres, path }: Operand, expression: Expression): Expression {
+  /** Postgres reads a quoted value in the column's type, so a real rounds it, and a timestamp ignores its zone. */
+  private readAsSource({ postgres, path }: Operand, expression: Expression): Expression {
     const { constants } = this.terms;
     const source = postgres && typeOfPostgres(postgres);
-    if (source?.sql !== 'double precision' || constants.typeOf(expression) !== 'unknown') return expression;
+    if (!source || !NARROWER_THAN_FIELD.includes(source.sql) || constants.typeOf(expression) !== 'unknown')
+      return expression;
     return { kind: 'literal', type: 'unknown', text: constants.printedAs(expression, source, path) };
   }
 
@@ -133,7 +136,7 @@ export class Conditions {
     const { constants } = this.terms;
     if (!isConstant(given))
       throw unsupported(`comparing ${path} with ${describe(given)}`, 'Compare it with a value or a parameter.');
-    const expression = this.roundedAsSource(operand, given);
+    const expression = this.readAsSource(operand, given);
     const twice = (value: FilterValue | null): [FilterValue, FilterValue] | null =>
       value === null ? null : [value, value];
     const dataType = dataTypeOf(operand);

@@ -101,8 +101,8 @@ export class Constants {
     const given = typeOf(compiled);
     // Postgres gives a quoted value the column's type, and a program often sends a number for such a value.
     const isUntyped = NUMBERS.includes(given.sql) && (isString(type) || type.sql === 'numeric');
-    const isPadded = type.name === 'char' && isString(given);
-    if (!isUntyped && !isPadded && commonType(type, given)?.name !== type.name)
+    const isText = ['char', 'name'].includes(type.name) && isString(given);
+    if (!isUntyped && !isText && commonType(type, given)?.name !== type.name)
       throw badSql(
         `${what} needs ${type.name}, and is given ${given.name}`,
         'Give it a quoted value or a parameter, with no cast.',

@@ -3,7 +3,7 @@
 
 import { ByteWriter, Span } from '../base/bytes.ts';
 import { hasCode } from '../base/errors.ts';
-import { type KeyColumn, NO_MATCH } from '../runtime/lookups/key-column.ts';
+import { type KeyColumn, NO_MATCH, typedKeySource } from '../runtime/lookups/key-column.ts';
 import { Decimal } from '../schema/decimal.ts';
 import { Incomputable } from '../schema/incomputable.ts';
 import { type KeySource, keyKindOf, keySource } from '../schema/keys/key-text.ts';
@@ -19,6 +19,11 @@ import { parseNumeric } from '../sql/types/numbers.ts';
 import { withoutPadding } from '../sql/types/strings.ts';
 import type { DataType, Value } from '../sql/values.ts';
 import type { Warn } from '../sql/warnings.ts';
+
+/** A double tells all decimals of this many digits apart. */
+const DOUBLE_DIGITS = 15;
+/** These types pad a text, or cut it short. */
+const RESPELLED_STRINGS = ['char', 'name', '"char"'];
 
 export interface KeyMatch extends KeySource {
   /** It is empty where the value's own text is the key, and otherwise tells how the value is respelled. */
@@ -49,7 +54,7 @@ function isSpelledAlike(field: FieldPath, given: DataType, column: KeyColumn): b
   const { type, kind } = column;
   if (column.isFolded || !hasKeyText(field)) return false;
   if (isString(given) && given.name !== 'char') {
-    const takesAnyText = (isString(type) && type.name !== 'char') || type.postgres?.kind === 'enum';
+    const takesAnyText = (isString(type) && !RESPELLED_STRINGS.includes(type.name)) || type.postgres?.kind === 'enum';
     return kind !== 'text' || takesAnyText;
   }
   if (kind === 'integer') return keyKindOf(field.type) === 'integer';
@@ -88,6 +93,11 @@ function keyMaker(given: DataType, column: KeyColumn): ((value: Value) => string
   };
 }
 
+function hasMoreDigitsThanDouble({ type, field }: KeyColumn): boolean {
+  const { precision = Infinity } = field.type.postgres ?? field.type;
+  return type.sql === 'bigint' || (type.sql === 'numeric' && precision > DOUBLE_DIGITS);
+}
+
 function matchField(field: FieldPath, column: KeyColumn, warn: Warn): KeyMatch {
   const given = typeOfAvro(field.type) ?? BASIC_TYPES.opaque;
   const { type, label, spelling } = column;
@@ -98,7 +108,11 @@ function matchField(field: FieldPath, column: KeyColumn, warn: Warn): KeyMatch {
   if (keyOf) {
     const message = `the first release looked ${name} up by its text, and not as the ${type.name} ${label}, so it may have missed rows`;
     warn({ kind: 'rebuild', message });
-    return { field, spelling, write: (at, out) => out.utf8(keyOf(given.read(at))) };
+    if (given.sql === 'double precision' && hasMoreDigitsThanDouble(column)) {
+      const missed = `${name} is of type ${given.name}, and misses a row whose ${type.name} ${label} equals it only when rounded to a double`;
+      warn({ kind: 'limit', message: missed });
+    }
+    return { ...typedKeySource(field, given, keyOf), spelling };
   }
   const pair = `${name} is of type ${given.name}, which a lookup cannot compare with the ${type.name} ${label}`;
   if (!hasKeyText(field)) throw badSql(pair, 'Cast it in a stage before this one.');

@@ -4,9 +4,10 @@ import { matchName } from '../base/nearest.ts';
 import type { JoinConfig, LookupConfig } from '../config/config.ts';
 import { isExternalTable } from '../config/graph.ts';
 import type { Place } from '../config/place.ts';
+import type { KeyPart } from '../coordination/cuts.ts';
 import type { Names } from '../coordination/names.ts';
 import { keyPartOf } from '../runtime/key-part.ts';
-import { type KeyColumn, keyColumnsOf } from '../runtime/lookups/key-column.ts';
+import { isOnlyFolded, type KeyColumn, keyColumnsOf } from '../runtime/lookups/key-column.ts';
 import type { InputSchemas, LookupPlan, RepartitionPlan, StagePlan } from '../runtime/plan.ts';
 import { type PlanWarning, warnAt } from '../runtime/warnings.ts';
 import { type KeySource, keySource } from '../schema/keys/key-text.ts';
@@ -146,7 +147,12 @@ export function planJoin<Join extends JoinConfig>(
 
 /** With `by`, those columns stand for the table's key. */
 function asLookedUp({ by, table, place }: LookupConfig, shape: TableShape): TableShape {
-  const key = by?.map((column) => place.at('by').check(() => keyPartOf(shape.schema.type, column, table.name)));
+  const partOf = (column: string): KeyPart => {
+    const field = findField(shape.schema.type, column, table.name);
+    if (isOnlyFolded(field)) return { field: field.names.join('.'), kind: 'text' };
+    return keyPartOf(shape.schema.type, column, table.name);
+  };
+  const key = by?.map((column) => place.at('by').check(() => partOf(column)));
   if (key && shape.foreign)
     throw place.at('by').error(`${table.name} is not captured by Evert`, 'Give the table these columns as its key.');
   return key ? { ...shape, key } : shape;

@@ -3,10 +3,7 @@
 import type { Place } from '../config/place.ts';
 import type { SqlWarning, Warn } from '../sql/warnings.ts';
 
-export interface PlanWarning {
-  /** `limit` is for what this kind of stage cannot do as Postgres does. */
-  readonly kind: SqlWarning['kind'] | 'limit';
-  readonly message: string;
+export interface PlanWarning extends SqlWarning {
   readonly place: Place;
 }
 

@@ -8,9 +8,10 @@ import { type Compiled, type DataType, evaluateWithoutRecord } from './values.ts
 export interface SqlWarning {
   /**
    * `on-text`: it is computed on the text, and Postgres would differ or refuse. `rebuild`: outputs that the first
-   * release wrote may be wrong. `collation`: the column's collation could give another result.
+   * release wrote may be wrong. `collation`: the column's collation could give another result. `limit`: this kind of
+   * stage cannot do it as Postgres does.
    */
-  readonly kind: 'on-text' | 'rebuild' | 'collation';
+  readonly kind: 'on-text' | 'rebuild' | 'collation' | 'limit';
   readonly message: string;
 }
 

@@ -32,6 +32,26 @@ function hasFixedSize({ type: { postgres } }: FieldPath): boolean {
   return postgres?.name === 'bpchar' ? postgres.length !== undefined : postgres?.scale !== undefined;
 }
 
+/** A float or an array has no text as a record's key, so `by` finds it only through its folded value. */
+export function isOnlyFolded({ type }: FieldPath): boolean {
+  return ['float', 'double', 'union'].includes(type.type) && typeOfAvro(type)?.order !== undefined;
+}
+
+/** Reads a field as a value of its type, and writes the key that `keyOf` gives for it. */
+export function typedKeySource(field: FieldPath, type: DataType, keyOf: (value: Value) => string): KeySource {
+  const write: KeySource['write'] = (at, out) => out.utf8(keyOf(type.read(at)));
+  if (field.type.type !== 'union') return { field, write };
+  // A captured array has its null among three branches, so a layout's finder does not take it for null.
+  const finder: KeySource['finder'] = (layout) => {
+    const find = layout.finder(field);
+    return (body) => {
+      const at = find(body);
+      return at === null || type.read(at) === null ? null : find(body);
+    };
+  };
+  return { field, write, finder };
+}
+
 const TYPE_OF_KIND: Readonly<Record<KeyKind, AvroType>> = {
   integer: { type: 'long' },
   uuid: { type: 'string', logicalType: 'uuid' },
@@ -72,7 +92,8 @@ export class KeyColumn {
     this.label = `${table.name}.${part.field}`;
     // The key of a group is not always the text of the value that its row shows.
     const isGroupKey = !by && table.origin === 'derived' && foldsEvents(table.stage);
-    this.needsFolding = this.type.order?.hasOneSpelling === false && (isGroupKey || !hasFixedSize(this.field));
+    const hasSpellings = this.type.order?.hasOneSpelling === false && (isGroupKey || !hasFixedSize(this.field));
+    this.needsFolding = hasSpellings || isOnlyFolded(this.field);
     this.isFolded = this.needsFolding && canFold && !isExternalTable(table);
   }
 
@@ -91,7 +112,7 @@ export class KeyColumn {
   /** Reads the column from a row of its table. */
   get source(): KeySource {
     const { field, type } = this;
-    return this.isFolded ? { field, write: (at, out) => out.utf8(this.keyOf(type.read(at))) } : keySource(field);
+    return this.isFolded ? typedKeySource(field, type, (value) => this.keyOf(value)) : keySource(field);
   }
 
   /** Where a lookup by this column can differ from Postgres, whatever is looked up. */

@@ -55,7 +55,7 @@ export function groupingOf(
     const { operand, goesBy } = types.compile(column.expression, layout, ['equality'], 'by', place);
     const { field } = columnWriter(column, layout);
     if (operand.type === 'opaque' && typeOf(operand).element)
-      throw unsupported('grouping by an array', 'Cast it to text.');
+      throw unsupported(`grouping by ${typeOf(operand).name}`, 'Cast it to text.');
     // Those who read the rows must not take for equal what is kept apart here.
     return goesBy === 'text' ? { ...field, type: withPostgresType(field.type, undefined) } : field;
   });

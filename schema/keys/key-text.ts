@@ -30,6 +30,13 @@ function isPlainInteger({ buffer, start, end }: Span): boolean {
   return buffer[start] !== 0x30;
 }
 
+const UUID_GROUPS = /^\{?(\w{8})-?(\w{4})-?(\w{4})-?(\w{4})-?(\w{12})\}?$/;
+
+/** Postgres takes a hyphen after any group of four digits. */
+function withoutHyphensOfUuid(text: string): string {
+  return /^\{?([\da-f]{4}-?){7}[\da-f]{4}\}?$/i.test(text) ? text.replaceAll('-', '') : text;
+}
+
 // Text that is no integer or no UUID stays as it is, and so matches no row.
 const STRING_WRITERS: Record<KeyKind, KeyWriter> = {
   text: (at, out) => out.span(narrowToBytes(at)),
@@ -40,7 +47,7 @@ const STRING_WRITERS: Record<KeyKind, KeyWriter> = {
   },
   uuid: (at, out) => {
     const text = narrowToBytes(at);
-    const groups = /^\{?(\w{8})-?(\w{4})-?(\w{4})-?(\w{4})-?(\w{12})\}?$/.exec(text.text());
+    const groups = UUID_GROUPS.exec(text.text()) ?? UUID_GROUPS.exec(withoutHyphensOfUuid(text.text()));
     if (groups) out.utf8(groups.slice(1).join('-').toLowerCase());
     else out.span(text);
   },

@@ -99,9 +99,9 @@ test("a lookup by a key or with by finds the row that Postgres's join finds, als
       expect(found.sort(byNumber), name).toEqual(expected);
     }
   }
-  expect(
-    (await project.use((evert) => evert.check())).findings.filter(({ warning }) => /evert\.yaml/.test(warning)),
-  ).toEqual([]);
+  const { findings } = await project.use((evert) => evert.check());
+  const warnings = findings.flatMap(({ warning = '' }) => warning.split('\n'));
+  expect(warnings.filter((line) => /evert\.yaml/.test(line) && !/when rounded to a double$/.test(line))).toEqual([]);
 });
 
 const SHOP = `${EXTENSIONS}

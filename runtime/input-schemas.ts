@@ -10,19 +10,13 @@ import type { Registry } from '../schema/registry.ts';
 import { requireSchema } from '../schema/registry.ts';
 import type { TableSource } from '../store/table-source.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
+import type { PlannedInput } from './label-guard.ts';
 import type { InputSchemas } from './plan.ts';
-
-/** The connector or the stage that writes the events which a stage reads. */
-export interface EventWriter {
-  readonly part: PartName;
-  /** Whether this cut of the writer's names another schema than the one that the plan was made with. */
-  hasNewSchema(cut: WriterCut | undefined): boolean;
-}
 
 export interface LoggedSchemas extends InputSchemas {
   shapeOf(lookup: LookupConfig): TableSource;
-  /** A declared stream has none. */
-  readonly eventWriter?: EventWriter;
+  /** The connector or the stage that writes the events. A declared stream has none. */
+  readonly eventWriter?: PlannedInput;
 }
 
 /** Why a stage cannot be planned yet. It is shown by `evert status`. */
@@ -48,6 +42,13 @@ export async function findTables(
   return sources;
 }
 
+/** Gives undefined for a topic that another program writes. */
+export function plannedTable(topic: string, { writer, schema, cut }: TableSource): PlannedInput | undefined {
+  const hasNewSchema = (latest: WriterCut | undefined): boolean =>
+    tableAtCut(latest, topic)?.schemaId !== cut?.schemaId;
+  return writer && { topic, part: writer, type: schema.type, hasNewSchema };
+}
+
 export async function readInputSchemas(
   context: PartContext,
   registry: Registry,
@@ -67,6 +68,7 @@ export async function readInputSchemas(
   };
   const schemaId = schemaIdIn((await context.feed<WriterCut>(part).refresh(context.log))?.cut);
   if (schemaId === undefined) return { waitsFor: part };
-  const eventWriter: EventWriter = { part, hasNewSchema: (cut) => schemaIdIn(cut) !== schemaId };
-  return { event: await requireSchema(registry, schemaId, input.topic), shapeOf, eventWriter };
+  const event = await requireSchema(registry, schemaId, input.topic);
+  const hasNewSchema = (cut: WriterCut | undefined): boolean => schemaIdIn(cut) !== schemaId;
+  return { event, shapeOf, eventWriter: { topic: input.topic, part, type: event.type, hasNewSchema } };
 }

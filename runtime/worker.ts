@@ -15,6 +15,8 @@ import { advance, lagBehind } from '../log/offsets.ts';
 import { longPoll } from '../log/scan.ts';
 import type { InputTopic } from './input.ts';
 import { acceptAll, doneOffsets, inputsWithRoom } from './input.ts';
+import type { PlannedInput } from './label-guard.ts';
+import { LabelGuard } from './label-guard.ts';
 import type { AssignedTasks, Committed, Processor, TimeProgress } from './processor.ts';
 import type { WorkerStores } from './worker-stores.ts';
 
@@ -29,19 +31,27 @@ export interface WorkerOptions {
   readonly stores: WorkerStores;
   readonly tasks: AssignedTasks;
   readonly topics: readonly InputTopic[];
-  readonly processor: Processor;
+  /** A processor that reads tables as its inputs lists them. Otherwise the stores know what the plan was made with. */
+  readonly processor: Processor & { readonly plannedInputs?: readonly PlannedInput[] };
 }
 
 /** Runs a worker's tasks for one epoch. */
 export class Worker {
   private readonly firstCut: StageCut;
   private readonly reader: Reader;
+  private readonly labelGuard: LabelGuard | undefined;
   /** The offsets and times of the last commit, as JSON. */
   private lastCommitted = '';
 
   constructor(private readonly options: WorkerOptions) {
-    this.firstCut = options.lease.cut!;
-    this.reader = options.context.log.reader();
+    const { context, lease, stores, topics, processor } = options;
+    this.firstCut = lease.cut!;
+    this.reader = context.log.reader();
+    this.labelGuard = LabelGuard.ifNeeded(
+      context,
+      processor.plannedInputs ?? stores.tables?.plannedInputs ?? [],
+      topics.filter(({ isInternal }) => isInternal).map(({ topic }) => topic),
+    );
   }
 
   /** Returns when the lease or the epoch ends, or when the stage must be planned again. */
@@ -53,6 +63,7 @@ export class Worker {
       await this.loop(ending);
     } finally {
       this.reader.close();
+      this.labelGuard?.close();
       this.logDeadLetter();
     }
   }
@@ -74,6 +85,7 @@ export class Worker {
         fetching = this.fetch(0, ending, results);
         await setImmediate();
       }
+      if (this.labelGuard && !(await this.labelGuard.admits(results, ending))) return;
       if (!(await stores.accept(results))) return;
 
       const pacing = await processor.process({ fetchedAtMs, hasBacklog, commit: (progress) => this.commit(progress) });

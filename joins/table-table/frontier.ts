@@ -10,13 +10,8 @@ import type { TableAtCut, WriterCut } from '../../coordination/table-cut.ts';
 import { mayBeCompacted, tableAtCut } from '../../coordination/table-cut.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import type { Input } from '../../runtime/input.ts';
+import type { PlannedInput } from '../../runtime/label-guard.ts';
 import { WatermarkTracker } from '../../runtime/watermark.ts';
-
-export interface Upstream {
-  readonly topic: string;
-  readonly part: PartName;
-  readonly schemaId: number;
-}
 
 /** Beyond this many commits with unread mail, the newest two are merged, and keep the earlier of their times. */
 const SENDINGS_MAX = 64;
@@ -30,7 +25,7 @@ export class UpstreamTable {
 
   constructor(
     context: PartContext,
-    readonly upstream: Upstream,
+    readonly upstream: PlannedInput,
     inputs: readonly Input[],
   ) {
     this.tracker = new WatermarkTracker<TableAtCut>(inputs, mayBeCompacted);
@@ -43,9 +38,10 @@ export class UpstreamTable {
   }
 
   async poll(): Promise<void> {
-    const { topic, schemaId } = this.upstream;
-    const table = tableAtCut(await this.cuts.poll(0), topic);
-    this.hasNewSchema = table?.schemaId !== schemaId;
+    const { topic } = this.upstream;
+    const cut = await this.cuts.poll(0);
+    const table = tableAtCut(cut, topic);
+    this.hasNewSchema = this.upstream.hasNewSchema(cut);
     if (table?.isLoaded) this.tracker.offer({ value: table, ends: { [topic]: table.offsets } });
   }
 

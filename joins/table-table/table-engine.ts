@@ -10,7 +10,7 @@ import { TableLedger, tableLedgerTopic } from '../../coordination/table-ledger.t
 import { startOffsets } from '../../log/offsets.ts';
 import type { Engine, WorkerContext } from '../../runtime/engine.ts';
 import type { InputTopic } from '../../runtime/input.ts';
-import { findTables } from '../../runtime/input-schemas.ts';
+import { findTables, plannedTable } from '../../runtime/input-schemas.ts';
 import { firstTableCut } from '../../runtime/output-table.ts';
 import type { AssignedTasks, Processor } from '../../runtime/processor.ts';
 import { setUpInternalInput, setUpOutput } from '../../runtime/set-up.ts';
@@ -53,11 +53,7 @@ export function tableJoinEngine(worker: WorkerContext, join: TableJoinConfig): E
       inputs.push({ number, topic, starts: await startOffsets(log, topic), isInternal: false });
     }
     inputs.push(await setUpInternalInput(context, MAIL_INPUT, mail, plan.tasks));
-    const upstreams = tables.map((table) => ({
-      topic: table.topic,
-      part: sourceOf(table).writer!,
-      schemaId: sourceOf(table).cut!.schemaId,
-    }));
+    const upstreams = tables.map((table) => plannedTable(table.topic, sourceOf(table))!);
 
     const begin = (tasks: AssignedTasks): Processor => {
       if (tasks.previous.some(({ writtenAtMs }) => Date.now() - writtenAtMs > TOMBSTONE_MS)) {

@@ -7,11 +7,11 @@ import type { PartName } from '../../coordination/progress.ts';
 import { HEARTBEAT_EVERY_MS } from '../../coordination/progress.ts';
 import type { WorkerContext } from '../../runtime/engine.ts';
 import type { Input } from '../../runtime/input.ts';
+import type { PlannedInput } from '../../runtime/label-guard.ts';
 import { Outputs } from '../../runtime/outputs.ts';
 import type { AssignedTasks, Pacing, Processor, Round } from '../../runtime/processor.ts';
 import { mailTopic } from '../../runtime/topics.ts';
 import type { TaskState } from '../../store/task-state.ts';
-import type { Upstream } from './frontier.ts';
 import { MailInFlight, UpstreamTable } from './frontier.ts';
 import type { TableJoinerParts } from './table-joiner.ts';
 import { MAIL_INPUT, TableJoiner } from './table-joiner.ts';
@@ -25,7 +25,7 @@ const BASE_INPUT = 0;
 interface Options extends Pick<TableJoinerParts, 'plan' | 'schemaId' | 'registryOf'> {
   readonly worker: WorkerContext;
   /** Each is at the index of its number as an input. */
-  readonly upstreams: readonly Upstream[];
+  readonly upstreams: readonly PlannedInput[];
   readonly tasks: AssignedTasks;
   readonly states: ReadonlyMap<number, TaskState>;
   readonly firstCut: OutputTableCut;
@@ -72,6 +72,10 @@ export class TableJoinProcessor implements Processor {
     this.inFlight = new MailInFlight(context, plan.stage.part, this.mailTopic, inputsOf(MAIL_INPUT));
     // The mail that earlier owners have sent may be unread too.
     this.inFlight.add(pendingMs, tasks.outputEnds[this.mailTopic]!);
+  }
+
+  get plannedInputs(): readonly PlannedInput[] {
+    return this.options.upstreams;
   }
 
   get waitsFor(): PartName | undefined {

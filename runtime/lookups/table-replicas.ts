@@ -7,6 +7,8 @@ import type { Fetched, Partition, Position } from '../../log/log.ts';
 import type { TableStore } from '../../store/table-store.ts';
 import { allOrFirstFailure } from '../all-writes.ts';
 import type { LoggedSchemas } from '../input-schemas.ts';
+import { plannedTable } from '../input-schemas.ts';
+import type { PlannedInput } from '../label-guard.ts';
 import type { EventPlan } from '../plan.ts';
 import type { TablePartition } from './table-partition.ts';
 import { TableReplica } from './table-replica.ts';
@@ -16,6 +18,8 @@ import { TableReplica } from './table-replica.ts';
 export class TableReplicas {
   /** There is one for each of the plan's lookups, in their order. */
   replicas: readonly TableReplica[] = [];
+  /** The stream and the tables, where they have a writer with cuts. */
+  plannedInputs: readonly PlannedInput[] = [];
   /** The progress of those parts, by the name of its topic. */
   private readonly feeds = new Map<string, ProgressFeed<WriterCut>>();
   private schemas: LoggedSchemas | undefined;
@@ -44,11 +48,13 @@ export class TableReplicas {
     for (const replica of this.replicas) if (!kept.includes(replica)) await replica.close();
     this.replicas = kept;
     this.schemas = schemas;
+    const tables = wanted.map(({ plan, source }) => plannedTable(plan.lookup.table.topic, source));
+    this.plannedInputs = [schemas.eventWriter, ...tables].filter((input) => input !== undefined);
 
     this.feeds.clear();
-    for (const part of [schemas.eventWriter?.part, ...wanted.map(({ source }) => source.writer)]) {
-      const feed = part && context.feed<WriterCut>(part);
-      if (feed) this.feeds.set(feed.topic, feed);
+    for (const { part } of this.plannedInputs) {
+      const feed = context.feed<WriterCut>(part);
+      this.feeds.set(feed.topic, feed);
     }
     for (const feed of this.feeds.values()) await feed.refresh(context.log);
   }
@@ -121,9 +127,6 @@ export class TableReplicas {
   }
 
   private hasNewSchema(): boolean {
-    const { eventWriter, shapeOf } = this.schemas!;
-    const isAltered = (replica: TableReplica): boolean =>
-      this.cutOf(replica)?.schemaId !== shapeOf(replica.plan.lookup).cut?.schemaId;
-    return eventWriter?.hasNewSchema(this.eventWriterCut) || this.replicas.some(isAltered);
+    return this.plannedInputs.some((input) => input.hasNewSchema(this.latestCutOf(input.part)));
   }
 }

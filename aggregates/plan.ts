@@ -14,13 +14,15 @@ import { Schema } from '../schema/schema.ts';
 import type { AvroType, Field } from '../schema/types.ts';
 import { avroName, formatType } from '../schema/types.ts';
 import { assertNames } from '../sql/columns.ts';
-import { badSql } from '../sql/tree.ts';
+import { badSql, type Expression } from '../sql/tree.ts';
 import type { Measure } from './measures.ts';
 import { measureOf, sketchesIn } from './measures.ts';
 
 /** Each call of `top` may keep a megabyte, and a window's state must fit in one record. */
 const TOPS_MAX = 4;
 const SKETCHES_PER_EVENT_MAX = 1000;
+/** The state of any other function is a number, whatever the type of its operand. */
+const KEEPING_VALUES = ['min', 'max', 'last', 'top', 'approx_count_distinct'];
 const TIME: AvroType = { type: 'long', logicalType: 'timestamp-millis' };
 const WINDOW_START: Field = { name: 'windowStart', type: TIME };
 const WINDOW_FIELDS: readonly Field[] = [
@@ -79,5 +81,12 @@ export function planAggregate(
   const plan = planOperator(names, aggregate, schemas, version, (layout, group, types) =>
     planOutput(aggregate, compileMeasures(aggregate, layout, types), group!),
   );
-  return { ...plan, measuresFor: (layout) => compileMeasures(aggregate, layout, new StateTypes(version)) };
+  const operandsOf = (areKept: boolean): Expression[] =>
+    aggregate.measures.flatMap(({ call }) => (KEEPING_VALUES.includes(call.name) === areKept ? call.args : []));
+  return {
+    ...plan,
+    columns: operandsOf(false).map((expression) => ({ expression })),
+    kept: [...(plan.kept ?? []), ...operandsOf(true)],
+    measuresFor: (layout) => compileMeasures(aggregate, layout, new StateTypes(version)),
+  };
 }

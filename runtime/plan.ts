@@ -8,6 +8,7 @@ import type { KeyPart, PlanSignature } from '../coordination/cuts.ts';
 import type { Columns } from '../coordination/table-ledger.ts';
 import type { Schema } from '../schema/schema.ts';
 import type { RecordType } from '../schema/types.ts';
+import type { Expression } from '../sql/tree.ts';
 import type { TableShape } from '../store/table-source.ts';
 import type { PlanWarning } from './warnings.ts';
 
@@ -64,12 +65,20 @@ export interface RepartitionPlan extends Repartition {
   readonly schema: Schema;
 }
 
-/** The plan of a stage that reads a stream. */
-export interface EventPlan extends StagePlan {
-  readonly stage: EventStageConfig;
-  readonly event: Schema;
+/** The SQL that a stage computes on its record. */
+export interface Computation {
   /** The record that the stage works on: the event's fields, and then any that the stage appends. */
   readonly record: RecordType;
+  readonly filters?: readonly (readonly Expression[])[];
+  readonly columns?: readonly { readonly expression: Expression }[];
+  /** The expressions whose values its state holds. */
+  readonly kept?: readonly Expression[];
+}
+
+/** The plan of a stage that reads a stream. */
+export interface EventPlan extends StagePlan, Computation {
+  readonly stage: EventStageConfig;
+  readonly event: Schema;
   /** They are in the order in which an event takes them. */
   readonly repartitions: readonly RepartitionPlan[];
 }

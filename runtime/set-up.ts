@@ -12,6 +12,7 @@ import { endOffsets, startOffsets } from '../log/offsets.ts';
 import { hasRecords } from '../log/scan.ts';
 import type { Registry } from '../schema/registry.ts';
 import { subjectOf } from '../schema/registry.ts';
+import { reviewTypes } from './column-types.ts';
 import type { InputTopic } from './input.ts';
 import type { EventPlan, StagePlan } from './plan.ts';
 import { assertContinues, RETRIES, STREAM } from './plan.ts';
@@ -50,10 +51,12 @@ export async function setUpOutput(
   const { stage } = plan;
   const cut = (await context.feed<StageCut>(stage.part).refresh(log))?.cut;
   assertContinues(plan, cut);
+  const { columnTypes, warnings } = reviewTypes(plan, await new StageVersions(context).find(stage), cut);
+  for (const warning of warnings) context.logger(stage.name, warning);
   const schemaId = await registry.register(subjectOf(stage.topic), plan.output);
   await log.ensureTopic(stage.topic, topicSettingsOf(stage));
   const tables = [...new Set(needs.map(([topic]) => topic))];
-  const version = await recordVersion(context, registry, stage, cut, { ...details, tables });
+  const version = await recordVersion(context, registry, stage, cut, { ...details, tables, columnTypes });
   await log.ensureTopic(deadLetterTopic(names, stage.part), keptTopic());
   for (const table of tables) {
     const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
@@ -106,7 +109,7 @@ async function recordVersion(
   registry: Registry,
   stage: StageConfig,
   cut: StageCut | undefined,
-  details: VersionDetails & Pick<StageVersion, 'tables'>,
+  details: VersionDetails & Pick<StageVersion, 'tables' | 'columnTypes'>,
 ): Promise<StageVersion> {
   const { name, version, topic } = stage;
   const versions = new StageVersions(context);

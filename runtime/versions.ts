@@ -2,6 +2,7 @@
 
 import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
+import type { ColumnTypes } from '../schema/type-changes.ts';
 
 export interface StageVersion {
   readonly name: string;
@@ -11,6 +12,8 @@ export interface StageVersion {
   readonly typedSinceMs?: number;
   /** The topics of the tables that showed no types as it began. If one shows some later, it has run without them. */
   readonly untyped?: readonly string[];
+  /** The Postgres types of the columns that it computes with, as it first saw them, with any labels added since. */
+  readonly columnTypes?: ColumnTypes;
   readonly topic: string;
   /**
    * The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on.
@@ -47,7 +50,7 @@ export class StageVersions {
     return (await this.read()).find((other) => other.name === name && other.version === version);
   }
 
-  /** The first worker to record a version fixes its start for all. Later workers can only add topics, and `typedSinceMs`. */
+  /** The first worker to record a version fixes its start for all. Later workers can only add topics, and what they know of types. */
   async record(proposed: StageVersion): Promise<StageVersion> {
     const find = (): StageVersion | undefined =>
       this.present().find(({ name, version }) => name === proposed.name && version === proposed.version);
@@ -58,8 +61,10 @@ export class StageVersions {
       const tables = new Set([...known.tables, ...proposed.tables]);
       const typedSinceMs = known.typedSinceMs ?? proposed.typedSinceMs;
       const hasMoreTopics = hops.size + tables.size > known.hops.length + known.tables.length;
-      return hasMoreTopics || typedSinceMs !== known.typedSinceMs
-        ? { ...known, typedSinceMs, hops: [...hops], tables: [...tables] }
+      const columnTypes = proposed.columnTypes ?? known.columnTypes;
+      const hasOtherTypes = JSON.stringify(columnTypes) !== JSON.stringify(known.columnTypes);
+      return hasMoreTopics || hasOtherTypes || typedSinceMs !== known.typedSinceMs
+        ? { ...known, typedSinceMs, columnTypes, hops: [...hops], tables: [...tables] }
         : undefined;
     });
     return find()!;

@@ -1,4 +1,5 @@
 import { ByteWriter, Span } from '../../base/bytes.ts';
+import { EvertError } from '../../base/errors.ts';
 import { HEADER, headerValues } from '../../log/headers.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { EventStamp } from '../../schema/event-stamp.ts';
@@ -9,6 +10,7 @@ import { BySchema, MALFORMED, type Registry, Unreadable } from '../../schema/reg
 import { Schema } from '../../schema/schema.ts';
 import { findField } from '../../schema/types.ts';
 import { jsonValueReader, type ValueReader } from '../../schema/value-reader.ts';
+import { lostLiteral } from '../../sql/lost-literal.ts';
 import type { DocumentChange, FieldValue } from '../backends/backend.ts';
 import { withoutNul } from '../backends/field-values.ts';
 import { SHARDS_AHEAD_MAX, shardAt, shardOf } from '../backends/time-series.ts';
@@ -27,6 +29,8 @@ function documentOf(record: RecordCursor, id: string, values: DocumentChange['va
 
 /** Makes documents from the records that were written with one schema. */
 class DocumentReader {
+  /** Describes a literal of `where` that is not valid for this schema's types. */
+  readonly lostLiteral: string | undefined;
   private readonly layout: RecordLayout;
   private readonly readers: readonly FieldReader[];
   private readonly matches: ((body: Span) => boolean) | undefined;
@@ -41,7 +45,10 @@ class DocumentReader {
   ) {
     const { topic, idField, fields, where, whereTypes } = definition;
     this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
-    this.layout = new RecordLayout(where ? withWhereTypes(writer.type, whereTypes) : writer.type);
+    this.lostLiteral = where && whereTypes && lostLiteral([where], writer.type, whereTypes);
+    this.layout = new RecordLayout(
+      where ? withWhereTypes(writer.type, whereTypes, this.lostLiteral !== undefined) : writer.type,
+    );
     this.readers = fields.map((field) => fieldReader(this.layout, field));
     this.matches = where && conditionReader(this.layout, where);
     const id = idField ? ifPresent(() => findField(writer.type, idField, topic)) : undefined;
@@ -89,6 +96,8 @@ export interface Outcome {
 export class DocumentSource {
   /** The events of earlier shards have expired, and are left out without counting as rejected. */
   firstShard = 0;
+  /** Until the generation is ready, a schema that lacks a label may be from before the label, and not from after it. */
+  isReady = false;
   private readonly readers: BySchema<DocumentReader>;
   private readonly jsonReader: DocumentReader | undefined;
 
@@ -104,6 +113,10 @@ export class DocumentSource {
   read(record: RecordCursor): Outcome | 'needs-schema' {
     const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
     if (!reader) return 'needs-schema';
+    if (this.isReady && reader instanceof DocumentReader && reader.lostLiteral) {
+      const fix = 'Write a valid value in where, run `evert index rebuild`, and cut over.';
+      throw new EvertError('INDEX_REFUSED', `its where cannot be computed: ${reader.lostLiteral}`, fix);
+    }
     const read = reader instanceof Unreadable ? reader : reader.read(record);
     if (read && !(read instanceof Unreadable))
       return this.definition.timeSeries ? this.inSeries(read, record) : { document: read };

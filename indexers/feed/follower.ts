@@ -186,6 +186,7 @@ export class Follower {
     const until = this.goal[partition]!;
     if (fetched.expired)
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
+    this.source.isReady = this.checkpoint.ready;
     this.source.firstShard = firstShardKept(this.generation.timeSeries, Date.now());
     const countMax = Math.min(tuning.documentsPerWrite, this.checkpoint.ready ? Infinity : this.limiter.batchSize);
     for (const record = new RecordCursor(fetched); record.next() && record.offset < until; ) {

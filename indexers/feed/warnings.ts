@@ -1,9 +1,13 @@
 // What `check` says of an index whose config it accepts.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { IndexConfig } from '../../config/config.ts';
 import { RecordLayout } from '../../schema/layout.ts';
+import { PLAIN_TEXT, postgresTypeOf, typeChange } from '../../schema/type-changes.ts';
 import type { AvroType, RecordType } from '../../schema/types.ts';
 import { compile } from '../../sql/compile.ts';
+import { lostLiteral } from '../../sql/lost-literal.ts';
+import { findPath } from '../../sql/paths.ts';
 import { typeOfAvro } from '../../sql/types/catalog.ts';
 import { type SqlWarning, warningsForUse } from '../../sql/warnings.ts';
 import type { IndexField } from '../backends/backend.ts';
@@ -98,6 +102,14 @@ export function indexWarnings(
   );
   const lacksTypes = Object.keys(whereTypes ?? {}).some((path) => !live.definition.whereTypes?.[path]);
   if (lacksTypes && ofWhere.some(({ kind }) => kind === 'rebuild')) flaws.push('computes its where on text');
+  const recorded = live.definition.whereTypes ?? {};
+  for (const [path, was] of Object.entries(recorded)) {
+    const change = typeChange(was, postgresTypeOf(findPath(record, path, '').field.type, PLAIN_TEXT));
+    if (change && change.kind !== 'size')
+      flaws.push(`may hold the wrong rows, since ${path} in its where ${change.text}`);
+  }
+  const lost = where && lostLiteral([where], record, recorded);
+  if (lost) flaws.push(`cannot go on until its where is corrected, since ${lost}`);
   const fix = `run \`evert index rebuild ${index.name}\`, and cut over`;
   if (flaws.length > 0) lines.push(`generation ${live.number} ${flaws.join('; ')}. It should be rebuilt: ${fix}`);
   return [...new Set(lines)];

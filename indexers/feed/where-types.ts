@@ -1,7 +1,9 @@
 // A topic has records from before its schema gained Postgres's types, and from after. A generation's `where` must mean
 // the same for all of them, so it goes by the types that its definition records, and by none if it records none.
+
 import type { PostgresType } from '../../schema/postgres-type.ts';
-import { type AvroType, type RecordType, withoutNull } from '../../schema/types.ts';
+import { withColumnTypes } from '../../schema/type-changes.ts';
+import type { AvroType, RecordType } from '../../schema/types.ts';
 import { findPath } from '../../sql/paths.ts';
 import { type Expression, fieldsIn } from '../../sql/tree.ts';
 import { arrayIn } from './field-paths.ts';
@@ -31,23 +33,7 @@ function chosen(recorded: PostgresType | undefined, written: PostgresType | unde
   return written.name !== recorded.name || labelCount(written) > labelCount(recorded) ? written : recorded;
 }
 
-function withType(type: AvroType, postgres: PostgresType | undefined): AvroType {
-  if (type.type === 'union') return { ...type, branches: type.branches.map((branch) => withType(branch, postgres)) };
-  if (type.type === 'array') return { ...type, postgres, items: withType(type.items, postgres?.element) };
-  return type.type === 'string' ? { ...type, postgres } : type;
-}
-
 /** Gives the record with the same encoding, and with the types that a `where` goes by. */
-export function withWhereTypes(record: RecordType, types: WhereTypes = {}, prefix = ''): RecordType {
-  const retyped = (type: AvroType, path: string): AvroType => {
-    if (type.type === 'record') return withWhereTypes(type, types, `${path}.`);
-    if (type.type === 'union' && withoutNull(type).type === 'record')
-      return { ...type, branches: type.branches.map((branch) => retyped(branch, path)) };
-    const recorded = Object.hasOwn(types, path) ? types[path] : undefined;
-    return withType(type, chosen(recorded, capturedType(withoutNull(type))));
-  };
-  return {
-    ...record,
-    fields: record.fields.map((field) => ({ ...field, type: retyped(field.type, prefix + field.name) })),
-  };
+export function withWhereTypes(record: RecordType, types: WhereTypes = {}, hasLostLiteral = false): RecordType {
+  return withColumnTypes(record, types, hasLostLiteral ? (recorded) => recorded : chosen);
 }

@@ -1,6 +1,9 @@
 // A join of tables keeps the schemas that it began with. Some of what the present schemas say must still reach it.
 
+import type { AnyTable } from '../../config/config.ts';
+import { mayLackTypes } from '../../runtime/typed-since.ts';
 import { Schema } from '../../schema/schema.ts';
+import { PLAIN_TEXT, postgresTypeOf, typeChange } from '../../schema/type-changes.ts';
 import { type AvroType, formatType, type RecordType } from '../../schema/types.ts';
 
 type Choose = (kept: AvroType, present: AvroType) => AvroType['postgres'];
@@ -34,4 +37,20 @@ export function withPresentTypes(kept: Schema, present: Schema): Schema {
 export function withPresentLabels(kept: Schema, present: Schema): Schema {
   const hasLabels = ({ postgres }: AvroType): boolean => (postgres?.element ?? postgres)?.labels !== undefined;
   return merged(kept, present, (was, is) => (hasLabels(was) && hasLabels(is) ? is.postgres : was.postgres));
+}
+
+/** Describes the first of these columns whose type has changed. The join follows a change of labels, as rows bring it. */
+export function retypedColumn(
+  table: AnyTable,
+  kept: RecordType,
+  present: RecordType,
+  columns: readonly string[],
+): string | undefined {
+  const unmarked = table.origin === 'captured' && !mayLackTypes(kept) ? PLAIN_TEXT : undefined;
+  for (const { name, type } of present.fields.filter((field) => columns.includes(field.name))) {
+    const was = kept.fields.find((field) => field.name === name);
+    const change = was && typeChange(postgresTypeOf(was.type, unmarked), postgresTypeOf(type, PLAIN_TEXT));
+    if (change && change.kind !== 'labels') return `column ${name} of ${table.name} ${change.text}`;
+  }
+  return undefined;
 }

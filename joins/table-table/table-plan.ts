@@ -7,6 +7,7 @@ import type { AnyTable, TableJoinConfig } from '../../config/config.ts';
 import type { KeyPart } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import type { Columns } from '../../coordination/table-ledger.ts';
+import { assertLiteralsHold, columnTypesOf, expressionsOf } from '../../runtime/column-types.ts';
 import type { StageVersion } from '../../runtime/versions.ts';
 import { type PlanWarning, warnAt } from '../../runtime/warnings.ts';
 import { RecordLayout } from '../../schema/layout.ts';
@@ -16,7 +17,7 @@ import { findPath } from '../../sql/paths.ts';
 import { fieldsIn, mapFields, type SortItem } from '../../sql/tree.ts';
 import type { TableShape } from '../../store/table-source.ts';
 import { type JoinPlan, type KeyForm, type LookupStep, planJoin } from '../plan.ts';
-import { withPresentLabels, withPresentTypes } from './present-types.ts';
+import { retypedColumn, withPresentLabels, withPresentTypes } from './present-types.ts';
 import { sortKeyWriter } from './sort-key.ts';
 
 export const STATE_FORMAT = 1;
@@ -172,10 +173,14 @@ export function planTableJoin(
       `${join.place}: join ${join.name} cannot go on: ${problem}`,
       `Set version: ${join.version + 1}, which has an output topic and state of its own.`,
     );
+  const asItBegan = (table: AnyTable): TableShape => ({
+    ...shapeOf(table),
+    schema: new Schema(frozen.schemas[table.topic]!),
+  });
   const asItWas = (table: AnyTable): TableShape => {
     if (!frozen.schemas[table.topic]) throw changed(`it did not read ${table.name} before`);
     const shape = shapeOf(table);
-    return { ...shape, schema: withPresentLabels(new Schema(frozen.schemas[table.topic]!), shape.schema) };
+    return { ...shape, schema: withPresentLabels(asItBegan(table).schema, shape.schema) };
   };
   for (const table of tablesRead(join)) asItWas(table);
   let plan: TablePlan;
@@ -199,7 +204,11 @@ export function planTableJoin(
         ([name, type]) => was[name] !== type,
       ) ?? [];
     if (altered) throw changed(`column ${altered} of ${table.name} has another type than when this version began`);
+    const retyped = retypedColumn(table, asItBegan(table).schema.type, shapeOf(table).schema.type, Object.keys(was));
+    if (retyped) throw changed(`${retyped} since this version began`);
   }
+  const began = planOn(names, join, asItBegan, plan.keys);
+  assertLiteralsHold(plan, columnTypesOf(began.record, expressionsOf(began)));
   const moved = plan.lookups.flatMap((step) => movedLabelWarnings(step, frozen.schemas[step.lookup.table.topic]!));
   return { ...plan, output: withPresentTypes(plan.output, present.output), warnings: [...present.warnings, ...moved] };
 }

@@ -11,6 +11,7 @@ import { type PartName, PROGRESS_SETTINGS, progressTopic } from '../../coordinat
 import { tableLedgerTopic } from '../../coordination/table-ledger.ts';
 import { keptTopic } from '../../log/log.ts';
 import { lagOf } from '../../log/offsets.ts';
+import { reviewTypes } from '../../runtime/column-types.ts';
 import type { Engine, WorkerContext } from '../../runtime/engine.ts';
 import { groupRepartition, type OperatorConfig } from '../../runtime/operators/operator-plan.ts';
 import { assertContinues } from '../../runtime/plan.ts';
@@ -127,6 +128,7 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       const cut = (await deployment.context.feed<StageCut>(stage.part).refresh(deployment.log))?.cut;
       assertContinues(plan, cut);
       const version = await shapes.source.findVersion(stage);
+      warnings.push(...reviewTypes(plan, version, cut).warnings);
       const isSuspect = await hasRunOnText(stage, version, cut, (table) => shapes.table(table));
       warnings.push(...stageWarnings(deployment.config, plan, isSuspect));
       const policy = traits.lookupPolicy(stage);

@@ -103,6 +103,8 @@ export function planOperator<Stage extends OperatorConfig>(
     lookups,
     repartitions: repartition ? [{ ...repartition, number: 0, schema: event }] : [],
     where,
+    filters: where && [[where]],
+    kept: group?.columns.map(({ expression }) => expression),
     group,
     ...output,
     fingerprint,

@@ -114,7 +114,7 @@ export class DocumentSource {
     const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
     if (!reader) return 'needs-schema';
     if (this.isReady && reader instanceof DocumentReader && reader.lostLiteral) {
-      const fix = 'Write a valid value in where, run `evert index rebuild`, and cut over.';
+      const fix = 'Write a valid value in where, run `evert index rebuild`, cut over, and drop this generation.';
       throw new EvertError('INDEX_REFUSED', `its where cannot be computed: ${reader.lostLiteral}`, fix);
     }
     const read = reader instanceof Unreadable ? reader : reader.read(record);

@@ -13,12 +13,7 @@ const partsWith = (parts) => ({
   connectors: connector({ films: { changes: 'edits', partitions: 1 }, copies: { partitions: 1 } }),
   ...parts,
 });
-const checked = (project) =>
-  project.use(async (evert) =>
-    JSON.stringify(await evert.check(), (_, value) =>
-      value instanceof Error ? `${value.code} ${value.message}` : value,
-    ),
-  );
+const checked = (project) => project.use(async (evert) => JSON.stringify(await evert.check()));
 const rowsOf = (project, name) =>
   project.use(async (evert) => (await evert.rows(name, [], { limit: 100 })).rows.map(({ value }) => value));
 
@@ -50,8 +45,9 @@ test('an aggregate says which column has changed under its state, and what a new
   project.configure(partsWith({ aggregates: aggregatesAt(2) }));
   await project.catchUp();
   expect(await checked(project)).not.toMatch(/may be wrong/);
-  const groups = await project.sql('SELECT rate::text, count(*)::text AS n FROM films GROUP BY 1 ORDER BY 1');
-  expect((await rowsOf(project, 'rates')).sort((a, b) => a.rate - b.rate)).toEqual(groups);
+  const groups = await project.sql('SELECT rate::float8, count(*)::text AS n FROM films GROUP BY 1 ORDER BY 1');
+  const rates = (await rowsOf(project, 'rates')).map(({ rate, n }) => ({ rate: Number(rate), n }));
+  expect(rates.sort((a, b) => a.rate - b.rate)).toEqual(groups);
   expect(await rowsOf(project, 'highest')).toMatchObject(await project.sql('SELECT max(rating) AS most FROM films'));
   expect((await project.status('highest')).counts).toMatchObject({ deadLetters: 1 });
 });
@@ -61,11 +57,11 @@ test('a join of tables is refused when a column changes its type and keeps its e
   const where = `movie.cost > '9' AND movie.rating <= 'PG-13'`;
   const project = await started({ joins: { dear: { table: 'copies', lookup, where } } });
   await project.sql(RENAME);
-  expect(await checked(project)).toMatch(/JOIN_CHANGED.*'PG-13' is no longer a valid value of movie.rating/);
+  expect(await checked(project)).toMatch(/'PG-13' is no longer a valid value of movie.rating.*JOIN_CHANGED/);
   await project.sql(`ALTER TYPE rating RENAME VALUE 'Teen' TO 'PG-13'`);
   expect(await checked(project)).not.toMatch(/JOIN_CHANGED/);
   await project.sql('ALTER TABLE films ALTER cost TYPE text');
-  expect(await checked(project)).toMatch(/JOIN_CHANGED.*column cost of films has changed from numeric to text/);
+  expect(await checked(project)).toMatch(/column cost of films has changed from numeric to text.*JOIN_CHANGED/);
 });
 
 test('a renamed label stops the stage and the generation whose where names it', async () => {
@@ -82,11 +78,12 @@ test('a renamed label stops the stage and the generation whose where names it', 
 
   const ids = async () => (await project.search('grown', '')).hits.map(({ id }) => Number(id)).sort();
   const expected = (await project.sql(`SELECT id FROM films WHERE rating >= 'Teen' ORDER BY 1`)).map(({ id }) => id);
-  expect(await ids()).toEqual(expected);
+  await expect(ids()).rejects.toMatchObject({ code: 'INDEX_REFUSED', fix: expect.stringContaining("'PG-13'") });
 
   project.configure(partsWith(partsFor('Teen', 2)));
-  await project.json('index', 'rebuild', 'grown');
-  await project.json('index', 'cutover', 'grown');
+  await project.use((evert) => evert.index('grown').rebuild());
+  await project.use((evert) => evert.index('grown').cutover());
+  await project.use((evert) => evert.index('grown').drop());
   await project.catchUp();
   expect(await ids()).toEqual(expected);
   expect(await checked(project)).not.toMatch(/no longer|should be rebuilt/);

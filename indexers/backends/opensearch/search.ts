@@ -15,7 +15,7 @@ import { hasKey, spellingIn } from '../typed-values.ts';
 import type { Body } from './client.ts';
 import { filtersOf } from './conditions.ts';
 import { ALL_WORDS, exactAt, ID, wordsOf } from './mapping.ts';
-import { sortKeyOf } from './sort.ts';
+import { sortKeysOf } from './sort.ts';
 
 /** Lucene allows 1,024 clauses, and the words and filters need some. */
 const RANKING_CLAUSES_MAX = 600;
@@ -62,7 +62,7 @@ export function searchBody(generation: GenerationSpec, query: BackendSearch): ob
     };
     aggs.histogram = { filter: { range: { [exactAt(fields, field)]: CALENDAR_MICROS } }, aggs: { buckets } };
   }
-  const keys = sort.map((key) => sortKeyOf(fields, { ...key, hasNullsFirst: false }));
+  const keys = sort.flatMap((key) => sortKeysOf(fields, { ...key, hasNullsFirst: false }));
   return {
     query: {
       bool: {

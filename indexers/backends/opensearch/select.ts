@@ -10,7 +10,7 @@ import { filtersOf } from './conditions.ts';
 import { EngineGroups, withLongKeysAsText } from './groups.ts';
 import { exactAt, ID, spelledAt, TOKEN_LENGTH_MAX } from './mapping.ts';
 import { documentsIn } from './search.ts';
-import { sortKeyOf } from './sort.ts';
+import { sortKeysOf } from './sort.ts';
 
 /** Sends a search to the generation, and gives the answer. */
 export type Send = (body: object, amend?: Call['amend']) => Promise<Body>;
@@ -43,7 +43,7 @@ export async function selectRows(
 ): Promise<StoredDocument[]> {
   const { fields, where, order, limit, offset } = selection;
   await refuseLongTexts(send, generation, selection, order);
-  const keys = order.map((key) => sortKeyOf(generation.fields, key));
+  const keys = order.flatMap((key) => sortKeysOf(generation.fields, key));
   const sort = [...keys, { [ID]: 'asc' }];
   const query = { bool: { filter: filtersOf(generation, where) } };
   // The id is always listed, because an empty list would ask for every field.

@@ -13,7 +13,8 @@ const STRINGS = ['text', 'varchar', 'name', 'char', 'short_char', 'bpchar', 'cit
 const literal = pg.escapeLiteral;
 const baseOf = (type) => TYPES[type].base ?? TYPES[type].sql;
 const idOf = ({ type, other }) => `${type}__${other}`;
-const direction = (random) => `${pick(random, ['ASC', 'DESC'])} NULLS ${pick(random, ['FIRST', 'LAST'])}`;
+const direction = (random) => pick(random, DIRECTIONS);
+const DIRECTIONS = ['ASC NULLS FIRST', 'ASC NULLS LAST', 'DESC NULLS FIRST', 'DESC NULLS LAST'];
 const lookupsOf = (questions, lookupOf) =>
   Object.fromEntries(questions.map((question) => [idOf(question), { fields: ['n'], ...lookupOf(question) }]));
 const byNumber = (rows, answerOf) => Object.fromEntries(rows.map((row) => [row.n, answerOf(row)]));
@@ -234,8 +235,8 @@ async function* indexFilters(question, world) {
 }
 
 function indexSorts(question, world) {
-  const order = `a_${question.type} ${direction(world.random)}`;
-  return sameQueries([`SELECT n FROM samples ORDER BY ${order}, n`], question, world);
+  const queries = DIRECTIONS.map((order) => `SELECT n FROM samples ORDER BY a_${question.type} ${order}, n`);
+  return sameQueries(queries, question, world);
 }
 
 function indexGroups(question, world) {

@@ -1,6 +1,6 @@
 // For each type in each place, Evert gives Postgres's answer, or `check` names the type and exceptions.ts lists it.
 // TYPES_SEED sets the first seed, and TYPES_SEEDS how many are run.
-import { appendFileSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../config/load.ts';
@@ -172,17 +172,13 @@ test.for(SEEDS)(
   'every type gives the answers of Postgres in every place, or is named there, seed %i',
   { timeout: 300_000 },
   async (seed) => {
-    const t0 = Date.now();
-    const say = (x) => appendFileSync('/tmp/wt/property-live.log', `${Date.now() - t0} ${x}\n`); // DEBUG
     const random = seeded(seed);
     const world = { random, generated: generate(random) };
     const project = await newTypedProject(world);
-    say('filled'); // DEBUG
     const questions = PLACES.flatMap(questionsOf);
     const endingIn = (...outcomes) => questions.filter((one) => outcomes.includes(exceptionFor(one)?.outcome));
     const faults = [];
     const note = (title, fault) => {
-      if (fault) say(`${title}: ${fault}`); // DEBUG
       if (fault) faults.push(`seed ${seed}, ${title}: ${fault}`);
     };
     async function check(parts) {
@@ -203,7 +199,6 @@ test.for(SEEDS)(
     const parts = await check(declare(answered, ({ perPart }) => perPart, world));
     for (const { kind, name, ok, message, warning } of parts)
       if (kind !== 'connector') note(`check of ${name}`, ok ? warning : message);
-    say('checked'); // DEBUG
 
     const services = await Services.open(loadConfig(project.configFile, project.env), { logger: silent });
     onTestFinished(() => services.close());
@@ -214,12 +209,9 @@ test.for(SEEDS)(
         const asked = answered.filter((question) => question.place === place);
         const names = parts.filter(({ name, ok }) => ok && name.startsWith(prefixOf(place))).map(({ name }) => name);
         await evert.run({ names, untilCaughtUp: true }).catch((error) => note(place.name, error.stack));
-        say(`ran ${place.name}`); // DEBUG
         for (const question of asked) note(titleOf(question), await faultOfAnswers(question, world));
-        say(`compared`); // DEBUG
       }
     });
-    say('done'); // DEBUG
     expect(faults.length, `\n${faults.join('\n')}\n`).toBe(0);
   },
 );

@@ -1,5 +1,6 @@
 // What each part writes with every commit: its durable position, and what its readers may rely on.
 
+import type { Cause } from '../base/problem.ts';
 import { WEEK_MS } from '../base/time.ts';
 import type { Offsets } from '../log/log.ts';
 
@@ -24,6 +25,13 @@ export interface TableCut {
   /** It is false until the first snapshot has ended. Until then, the cut promises nothing for the table. */
   readonly isLoaded: boolean;
   readonly unknown: readonly UnknownSpan[];
+  /** The table has stopped, while the connector's other tables flow on. */
+  readonly stopped?: TableStop;
+}
+
+export interface TableStop extends Cause {
+  /** The table's own watermark, which stands still: every change earlier than this lies below its offsets. */
+  readonly timeMs: number;
 }
 
 /** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */

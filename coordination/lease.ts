@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { digest } from '../base/digest.ts';
 import { explain, isTransient } from '../base/errors.ts';
+import { type Cause, causeOf, type Problem } from '../base/problem.ts';
 import { pause } from '../base/time.ts';
 import type { Batch, Position, Writer } from '../log/log.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
@@ -62,6 +63,8 @@ export class Lease<Cut> {
   /** These two go into the next progress record, and `evert status` shows them. */
   note: string | undefined;
   waitsFor: PartName | undefined;
+  /** What is wrong while the part runs, under keys of the part's choice. Each progress record lists them. */
+  readonly problems = new Map<string, Problem>();
   /** The last cut that was committed. */
   cut: Cut | undefined;
   /** Aborts when the part is asked to stop, or a commit has failed. */
@@ -70,6 +73,7 @@ export class Lease<Cut> {
   private readonly ending = new AbortController();
   private readonly heartbeats = setInterval(() => this.sendHeartbeat(), HEARTBEAT_EVERY_MS / 4);
   private commits: Promise<void> = Promise.resolve();
+  private failure: Cause | undefined;
   private queued = 0;
   private writtenAtMs = 0;
   private readonly end = (): void => this.ending.abort();
@@ -162,6 +166,7 @@ export class Lease<Cut> {
     this.stop.removeEventListener('abort', this.end);
     this.end();
     this.note = error === undefined ? undefined : explain(error);
+    this.failure = error === undefined ? undefined : causeOf(error);
     this.waitsFor = undefined;
     const failedState = isTransient(error) ? 'retrying' : 'failed';
     if (!this.grant.worker?.staysOn(error))
@@ -185,9 +190,10 @@ export class Lease<Cut> {
       cut = cutAt(ends);
       assert(cut !== undefined || this.cut === undefined, `a record of ${topic} would hide the last cut`);
       this.writtenAtMs = Date.now();
-      const { note, waitsFor, context } = this;
-      return progressBatch(context, topic, { state, seat: worker?.slot, tasks: worker?.tasks, note, waitsFor, cut })
-        .bytes;
+      const { note, waitsFor, failure, context } = this;
+      const problems = this.problems.size > 0 ? [...this.problems.values()] : undefined;
+      const report = { state, note, waitsFor, failure, problems };
+      return progressBatch(context, topic, { ...report, seat: worker?.slot, tasks: worker?.tasks, cut }).bytes;
     };
     const consumed = worker && (() => worker.consumed(cut!));
     this.queued++;

@@ -1,4 +1,5 @@
 import { assertFormat, EvertError } from '../base/errors.ts';
+import type { Cause, Problem } from '../base/problem.ts';
 import { DAY_MS, SECOND_MS } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import { FETCH_WAIT_MS, type Fetched, type Log, type TopicSettings } from '../log/log.ts';
@@ -52,6 +53,10 @@ export interface Progress<Cut> {
   readonly note?: string;
   /** The connector or stage without which the part cannot go on. */
   readonly waitsFor?: PartName;
+  /** Why it has failed, or is trying again. */
+  readonly failure?: Cause;
+  /** What is wrong with a part that goes on running. */
+  readonly problems?: readonly Problem[];
   readonly cut?: Cut;
 }
 

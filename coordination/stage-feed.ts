@@ -121,6 +121,7 @@ export class StageFeed extends ProgressFeed<MergedStageCut> {
       ...newest,
       note: live.find(({ note }) => note)?.note,
       waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
+      problems: [...new Set(live)].flatMap(({ problems }) => problems ?? []),
       cut,
     };
   }

@@ -29,7 +29,7 @@ export function tableAtCut(cut: WriterCut | undefined, topic: string): TableAtCu
   if (!cut) return undefined;
   if (isConnectorCut(cut)) {
     const table = cut.tables[topic];
-    return table && { ...table, captureId: cut.captureId, watermarkMs: cut.timeMs };
+    return table && { ...table, captureId: cut.captureId, watermarkMs: table.stopped?.timeMs ?? cut.timeMs };
   }
   if (cut.table?.topic !== topic) return undefined;
   return {

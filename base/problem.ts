@@ -1,0 +1,35 @@
+// A problem says which output is wrong or stale, why, and what fixes it.
+import { type ErrorCode, EvertError, messageOf } from './errors.ts';
+
+/** A failure has its error's code. The other codes are for what is wrong although nothing has been thrown. */
+export type ProblemCode =
+  | ErrorCode
+  | 'UNEXPECTED'
+  | 'NOT_RUNNING'
+  | 'STALE'
+  | 'WAITING'
+  | 'FIELD_LOST'
+  | 'CONFIG_DIFFERS'
+  | 'DEAD_LETTERS'
+  | 'REJECTED';
+
+/** Like an error, it never holds a row or a secret. */
+export interface Cause {
+  readonly code: ProblemCode;
+  readonly message: string;
+  readonly fix: string;
+}
+
+export interface Problem extends Cause {
+  /** The part or the table, as the config names it. */
+  readonly name: string;
+}
+
+export function causeOf(error: unknown): Cause {
+  if (error instanceof EvertError) return { code: error.code, message: error.message, fix: error.fix };
+  return {
+    code: 'UNEXPECTED',
+    message: messageOf(error),
+    fix: 'Start it again, and it goes on from its last commit. If it fails in the same way, report that as a bug.',
+  };
+}

@@ -17,7 +17,7 @@ import type { Expression, SelectItem, SortItem } from '../sql/tree.ts';
 import type { Catalog, CatalogBuilder } from './catalog.ts';
 import type { Declared } from './declared.ts';
 import type { FieldType, Right } from './file-format.ts';
-import type { Place } from './place.ts';
+import type { Place, SourceFile } from './place.ts';
 
 /** A source whose topic Evert may create, and so can give broker settings. */
 interface Written {
@@ -276,6 +276,8 @@ export type PartConfig = ConnectorConfig | StageConfig | ArchiveConfig | IndexCo
 export interface Config {
   /** What the config was loaded from, so that a thread can load it again. */
   readonly origin: { readonly path: string; readonly env: NodeJS.ProcessEnv };
+  /** The main file and the included ones, as they were read, with no variable filled in. */
+  readonly files: readonly SourceFile[];
   readonly names: Names;
   readonly dataDirectory: string;
   readonly kafka?: KafkaOptions;

@@ -38,7 +38,8 @@ export function loadConfig(
   const main = readConfigFile(path, mainFile, env, ignored);
   const included = includedPaths(main.content, main.place).filter((other) => other !== resolve(path));
   const files = [main, ...included.map((other) => readConfigFile(other, includedFile, env))];
-  const config = emptyConfig(main.content, main.place, { path: resolve(path), env });
+  const sourceFiles = files.map(({ place }) => place.file);
+  const config = emptyConfig(main.content, main.place, { path: resolve(path), env }, sourceFiles);
   const unset = files.flatMap((file) => file.unset);
   const { connectors, archives, backends, indexes, tokens } = config;
   const catalogOf = (section: string) =>

@@ -7,18 +7,20 @@ import { CatalogBuilder } from './catalog.ts';
 import type { Config, ConfigDraft } from './config.ts';
 import type { Settings } from './file-format.ts';
 import { readPems } from './named-files.ts';
-import type { Place } from './place.ts';
+import type { Place, SourceFile } from './place.ts';
 
 /** A config that has its settings, and no parts, sources or tokens yet. */
 export function emptyConfig(
   { namespace, data, log, registry, server, audit }: Settings,
   place: Place,
   origin: Config['origin'],
+  files: readonly SourceFile[],
 ): ConfigDraft {
   const { kafka } = log;
   const { tls } = server;
   return {
     origin,
+    files,
     names: new Names(namespace),
     dataDirectory: resolve(place.file.directory, data),
     kafka: kafka && {

@@ -14,7 +14,13 @@ import {
   rollbackTarget,
   shouldRecordIntent,
 } from '../indexers/generations/decisions.ts';
-import { type Generation, Generations, type Intent, type Step } from '../indexers/generations/generations.ts';
+import {
+  type Generation,
+  Generations,
+  type IndexState,
+  type Intent,
+  type Step,
+} from '../indexers/generations/generations.ts';
 import { topicIdentityOf } from '../indexers/generations/run-index.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
 import type { CatchUp } from '../pipeline/catch-up.ts';
@@ -66,6 +72,8 @@ export class IndexControl {
     private readonly config: IndexConfig,
     private readonly signal?: AbortSignal,
     by?: string,
+    /** Throws to refuse the step. It is asked again at the ledger's append, so nothing can come in between. */
+    private readonly precondition?: (state: IndexState) => void,
   ) {
     this.name = config.name;
     this.generations = new Generations(deployment.context, config.name, by);
@@ -83,6 +91,7 @@ export class IndexControl {
     const source = await topicIdentityOf(this.deployment, definition);
     let id: string;
     await this.generations.record((state): Step | undefined => {
+      this.precondition?.(state);
       const underWay = rebuildUnderWay(this.name, state, definition, source);
       id = underWay?.id ?? randomUUID();
       if (!underWay) return { action: 'create', id, definition, source, rate };
@@ -115,6 +124,7 @@ export class IndexControl {
     if (!Number.isInteger(percent) || percent < 0 || percent > 100)
       throw new EvertError('BAD_USAGE', 'percent is not a whole number from 0 to 100', 'Correct it.');
     const state = await this.generations.read();
+    this.precondition?.(state);
     const target = this.requireBuilt(chooseGeneration(this.name, state, generation));
     if (target === state.live && percent < 100)
       refuse(`generation ${target.number} of ${this.name} is live`, 'Give a share to another one, with --generation.');
@@ -130,7 +140,9 @@ export class IndexControl {
 
   /** Undoes the last cutover, or ends a split. */
   async rollback({ force = false }: ForceOptions = {}): Promise<IndexOutcome> {
-    const target = rollbackTarget(this.name, await this.generations.read());
+    const state = await this.generations.read();
+    this.precondition?.(state);
+    const target = rollbackTarget(this.name, state);
     return this.withOwner((catchUp) =>
       this.moveQueries(catchUp, target, { action: 'rollback', id: target.id, percent: 100, force }),
     );
@@ -140,6 +152,7 @@ export class IndexControl {
   async drop({ generation }: GenerationOptions = {}): Promise<IndexOutcome> {
     let target: Generation;
     await this.generations.record((state): Step => {
+      this.precondition?.(state);
       target = dropTarget(this.name, state, generation);
       return { action: 'drop', id: target.id };
     });
@@ -175,6 +188,7 @@ export class IndexControl {
     let isMetAlready = false;
     let firstNewEntry = 0;
     await generations.record((state) => {
+      this.precondition?.(state);
       firstNewEntry = generations.revision;
       isMetAlready = isMet(state, intent) && !state.intent;
       // A forced intent is recorded even when it is met already, since that is how an operator takes over an alias.

@@ -3,7 +3,7 @@ import type { SourceConfig } from '../config/config.ts';
 import { listHeaders } from '../log/headers.ts';
 import { requireRanges } from '../log/offsets.ts';
 import { RecordCursor } from '../log/record-cursor.ts';
-import { scan } from '../log/scan.ts';
+import { type ScanRange, scan } from '../log/scan.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { bodyOf, schemaIdOf } from '../schema/frame.ts';
 import { parseJsonExactly } from '../schema/from-json.ts';
@@ -63,18 +63,26 @@ function headersOf(record: RecordCursor): Record<string, string> {
 
 /** Yields the records of one fetch at a time. */
 export async function* tail(
-  { log, registry, context }: Deployment,
+  deployment: Deployment,
   source: SourceConfig,
   options: TailOptions,
 ): AsyncGenerator<TailRecord[]> {
-  const { topic } = source;
-  const ranges = await requireRanges(log, topic);
+  const ranges = await requireRanges(deployment.log, source.topic);
   const from = ranges.map(({ start, end }) => (options.fromStart ? start : end));
   const until = options.untilCaughtUp ? ranges.map(({ end }) => end) : undefined;
+  yield* decodedRecords(deployment, source, { from, until, signal: options.signal }, options);
+}
+
+export async function* decodedRecords(
+  { log, registry, context }: Deployment,
+  source: SourceConfig,
+  range: ScanRange,
+  options: Pick<TailOptions, 'headers'> = {},
+): AsyncGenerator<TailRecord[]> {
   const writer = source.kind === 'table' ? await writerOf(context, source) : undefined;
   const decoders = new BySchema(registry.of(writer?.namespace), decoder);
   const isJson = 'format' in source && source.format === 'json';
-  for await (const fetched of scan(log, topic, { from, until, signal: options.signal })) {
+  for await (const fetched of scan(log, source.topic, range)) {
     const records: TailRecord[] = [];
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const schemaId = schemaIdOf(record.value);

@@ -87,7 +87,7 @@ export async function listen(
       server.closeAllConnections();
       destroySockets();
     }, CLOSE_GRACE_MS);
-    await once(server.close(), 'close');
+    await Promise.all([once(server.close(), 'close'), ...routes.map((route) => route.close?.())]);
     clearTimeout(timer);
   };
   const host = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;

@@ -39,6 +39,8 @@ export interface Route {
   /** A WebSocket route has this. An upgrade bypasses `needs`, so `accept` checks access and throws to refuse. */
   readonly socket?: { accept(request: IncomingMessage, stream: Duplex, head: Buffer): void; close(): void };
   handle(request: Request): Promise<unknown>;
+  /** Ends the work that has outlived its request. The server calls this when it stops. */
+  close?(): Promise<void>;
 }
 
 /** Unlike `z.int()`, this adds no bounds to the OpenAPI document. Each handler has bounds of its own. */

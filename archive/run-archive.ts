@@ -84,6 +84,8 @@ class Archiver {
   /** Once the archiver has read this far, it writes without waiting for `every`. */
   private flushTarget: readonly number[] | undefined;
   private writtenAtMs = Date.now();
+  /** When the archiver last saw that it had read the whole topic. */
+  private readAtMs: number | undefined;
   private readonly isReportDue = every(PROGRESS_EVERY_MS);
 
   constructor(
@@ -113,7 +115,10 @@ class Archiver {
     try {
       const isInspectionDue = every(INSPECT_EVERY_MS);
       while (!signal.aborted) {
+        if (lagBehind(this.offsets, this.ends) === 0) this.readAtMs = Date.now();
         await this.writeIfDue();
+        if (this.readAtMs && lagBehind(this.cut.offsets, this.offsets) === 0)
+          this.lease.health.readAtMs = this.readAtMs;
         if (isInspectionDue()) await this.inspect();
         if (lagBehind(this.offsets, this.ends) === 0) await pause(LINGER_MS, signal);
         const positions = [...positionsOf(this.cut.topic, this.offsets), flushes];

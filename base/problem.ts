@@ -7,7 +7,11 @@ export type ProblemCode =
   | 'UNEXPECTED'
   | 'NOT_RUNNING'
   | 'STALE'
+  | 'LOADING'
   | 'WAITING'
+  | 'INPUT_WRONG'
+  | 'SLOT_BEHIND'
+  | 'AUDIT_FAILED'
   | 'FIELD_LOST'
   | 'CONFIG_DIFFERS'
   | 'DEAD_LETTERS'
@@ -23,6 +27,8 @@ export interface Cause {
 export interface Problem extends Cause {
   /** The part or the table, as the config names it. */
   readonly name: string;
+  /** A problem that only follows from another has the name of that one here, and repeats its fix. */
+  readonly root?: string;
 }
 
 export function causeOf(error: unknown): Cause {

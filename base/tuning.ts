@@ -24,6 +24,8 @@ export const DEFAULT_TUNING = Object.freeze({
   queryTimeoutMs: 10 * SECOND_MS,
   /** An owner whose last heartbeat is older than this is taken to be dead. */
   leaseTimeoutMs: 10 * SECOND_MS,
+  /** An output that is further behind than this, beyond the waits that its config asks for, is stale. */
+  staleAfterMs: 20 * SECOND_MS,
   /** A worker that is silent for this long loses its tasks. */
   groupSessionMs: 10 * SECOND_MS,
   /** How long a wait for a part goes on while the connector or stage that it reads is not running. */

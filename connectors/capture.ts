@@ -11,6 +11,7 @@ import type { Reading } from '../base/metrics.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { Ledger } from '../coordination/ledger.ts';
+import type { SlotReport } from '../coordination/progress.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { watchOutboxes, watchSlot } from './catalog/monitors.ts';
 import { Barriers } from './protocol/barriers.ts';
@@ -36,7 +37,6 @@ export class Capture {
   private readonly mirrors: MirrorFolder;
   private readonly changes: ChangeStream;
   private readonly snapshotter: Snapshotter;
-  private slotRetainedBytes = 0;
 
   constructor(
     private readonly resources: ConnectorResources,
@@ -106,8 +106,8 @@ export class Capture {
         }),
       );
     };
-    const onRetainedBytes = (bytes: number): void => {
-      this.slotRetainedBytes = bytes;
+    const onSlotReport = (report: SlotReport | undefined): void => {
+      this.resources.lease.health.slot = report;
     };
     start((signal) => this.barriers.sendHeartbeats(database, config.heartbeatMs, signal));
     start((signal) => requests.follow(signal));
@@ -116,7 +116,7 @@ export class Capture {
     start((signal) => snapshotter.runRereads(signal));
     start((signal) => snapshotter.watchCatalog(catalog, signal));
     start((signal) => watchOutboxes(catalog, this.prepared.router.sources, signal));
-    start((signal) => watchSlot(slot, onRetainedBytes, logger, signal));
+    start((signal) => watchSlot(slot, onSlotReport, logger, signal));
   }
 
   private async stream(signal: AbortSignal): Promise<void> {
@@ -160,7 +160,7 @@ export class Capture {
       reading('evert_connector_changes_total', this.changes.count),
       reading('evert_connector_dead_letters_total', this.prepared.router.deadLetterCount),
       reading('evert_connector_watermark_age_seconds', (Date.now() - lease.cut!.timeMs) / SECOND_MS),
-      reading('evert_connector_slot_retained_bytes', this.slotRetainedBytes),
+      reading('evert_connector_slot_retained_bytes', lease.health.slot?.retainedBytes ?? 0),
       ...config.tables.flatMap(({ name, topic }) => {
         const { copy: snapshot } = this.draft.table(topic);
         return snapshot ? reading('evert_connector_copied_rows', snapshot.rows, { table: name }) : [];

@@ -2,6 +2,7 @@
 import type { EvertError } from '../base/errors.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
+import type { SlotReport } from '../coordination/progress.ts';
 import type { Registry } from '../schema/registry.ts';
 import { type CaptureCut, isBusy } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
@@ -17,12 +18,6 @@ export interface Inspection extends Sources {
   /** What would stop the connector from starting. */
   readonly problems: readonly EvertError[];
   readonly warnings: readonly string[];
-}
-
-export interface SlotReport {
-  readonly name: string;
-  readonly retainedBytes: number;
-  readonly warning?: string;
 }
 
 const UNBOUNDED_SLOT_WARNING =
@@ -63,8 +58,12 @@ export function inspectConnector(
   });
 }
 
-export function slotReport(context: PartContext, config: ConnectorConfig): Promise<SlotReport | undefined> {
-  return Database.use(config.url, {}, async (database) => {
+export function slotReport(
+  context: PartContext,
+  config: ConnectorConfig,
+  signal: AbortSignal,
+): Promise<SlotReport | undefined> {
+  return Database.use(config.url, { signal }, async (database) => {
     const slot = await Slot.of(database, context.names, config);
     const state = await slot.state();
     return state && { name: slot.name, retainedBytes: state.retainedBytes, warning: slot.warning(state) };

@@ -6,6 +6,7 @@ import { Capture } from './capture.ts';
 import type { CaptureCut } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { Slot } from './catalog/slot.ts';
+import { definitionDigest } from './definition.ts';
 import { Database } from './protocol/database.ts';
 import { requestsOf } from './requests.ts';
 import { prepareCapture } from './start.ts';
@@ -28,6 +29,8 @@ export function runConnector(
       await requests.refresh();
       const requestedTopics = requests.entries.slice(lease.cut?.requests).map(({ topic }) => topic);
       const config = addTables([...Object.keys(lease.cut?.tables ?? {}), ...requestedTopics]);
+      lease.health.heartbeatMs = config.heartbeatMs;
+      lease.health.definition = definitionDigest(config);
       const slot = await Slot.of(database, context.names, config);
       const catalog = new Catalog(database, slot.publication.name);
       const logger = (message: string): void => context.logger(config.name, message);

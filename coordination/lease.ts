@@ -9,6 +9,7 @@ import type { PartContext } from './context.ts';
 import { tryLock } from './local-lock.ts';
 import {
   HEARTBEAT_EVERY_MS,
+  type HealthReport,
   nameOnly,
   type PartName,
   PROGRESS_FORMAT,
@@ -42,6 +43,8 @@ export interface Grant<Cut> {
   readonly writer: Writer;
   /** The last cut that was committed. */
   readonly cut: Cut | undefined;
+  /** What the last owner has reported. */
+  readonly health?: HealthReport;
   /** A worker of a group has a lease on only some of the part's tasks. */
   readonly worker?: GroupWorker<Cut>;
 }
@@ -65,6 +68,8 @@ export class Lease<Cut> {
   waitsFor: PartName | undefined;
   /** What is wrong while the part runs, under keys of the part's choice. Each progress record lists them. */
   readonly problems = new Map<string, Problem>();
+  /** The part keeps this up to date, and each progress record has it. */
+  readonly health: HealthReport;
   /** The last cut that was committed. */
   cut: Cut | undefined;
   /** Aborts when the part is asked to stop, or a commit has failed. */
@@ -84,6 +89,7 @@ export class Lease<Cut> {
     private readonly stop: AbortSignal,
   ) {
     this.cut = grant.cut;
+    this.health = { ...grant.health };
     this.signal = this.ending.signal;
     stop.addEventListener('abort', this.end);
     if (stop.aborted) this.end();
@@ -115,7 +121,7 @@ export class Lease<Cut> {
         const latest = await feed.refresh(log, { settled: true });
         // An index's cut only describes its last owner's disk, so a new owner must not go on from it.
         const cut = part.kind === 'index' ? undefined : latest?.cut;
-        return await Lease.use(context, { topic: feed.topic, writer, cut }, stop, work);
+        return await Lease.use(context, { topic: feed.topic, writer, cut, health: latest?.health }, stop, work);
       } finally {
         writer?.close();
         lock.release();
@@ -192,7 +198,7 @@ export class Lease<Cut> {
       this.writtenAtMs = Date.now();
       const { note, waitsFor, failure, context } = this;
       const problems = this.problems.size > 0 ? [...this.problems.values()] : undefined;
-      const report = { state, note, waitsFor, failure, problems };
+      const report = { state, note, waitsFor, failure, problems, health: this.health };
       return progressBatch(context, topic, { ...report, seat: worker?.slot, tasks: worker?.tasks, cut }).bytes;
     };
     const consumed = worker && (() => worker.consumed(cut!));

@@ -39,6 +39,24 @@ export function versionedName({ name, version = 1 }: Pick<PartName, 'name' | 've
   return version > 1 ? `${name}.v${version}` : name;
 }
 
+export interface SlotReport {
+  readonly name: string;
+  readonly retainedBytes: number;
+  readonly warning?: string;
+}
+
+/** What `status` needs of a part besides its cut. Heartbeats carry it, so renewing it costs no commit. */
+export interface HealthReport {
+  /** All that was in the part's inputs at this moment has had its effect. */
+  readAtMs?: number;
+  /** An index gives that moment for each generation, by its id. */
+  generationsReadAtMs?: Readonly<Record<string, number | undefined>>;
+  /** Only a connector has these three. */
+  heartbeatMs?: number;
+  definition?: string;
+  slot?: SlotReport;
+}
+
 /** A record of a part's progress topic. */
 export interface Progress<Cut> {
   readonly version: typeof PROGRESS_FORMAT;
@@ -57,6 +75,8 @@ export interface Progress<Cut> {
   readonly failure?: Cause;
   /** What is wrong with a part that goes on running. */
   readonly problems?: readonly Problem[];
+  /** The first release wrote none. */
+  readonly health?: HealthReport;
   readonly cut?: Cut;
 }
 

@@ -3,7 +3,7 @@ import type { Offsets } from '../log/log.ts';
 import { furthest } from '../log/offsets.ts';
 import type { MergedStageCut, OutputTableCut } from './cuts.ts';
 import { type ClockCut, type EventTime, hasSettled, MISS_REASONS, type StageCounts, type StageCut } from './cuts.ts';
-import { isFresh, type Progress, ProgressFeed } from './progress.ts';
+import { type HealthReport, isFresh, type Progress, ProgressFeed } from './progress.ts';
 
 export function sumCounts(all: readonly StageCounts[]): StageCounts {
   const sum = (read: (counts: StageCounts) => number): number => all.reduce((total, counts) => total + read(counts), 0);
@@ -64,6 +64,12 @@ function isLoaded(cuts: readonly StageCut[], table: OutputTableCut, writtenAtMs:
   return loaded.length === cuts.length && hasSettled({ table }, unknownUntilMs);
 }
 
+/** A stage has read only as far as the slowest of these workers. */
+export function mergeHealth(records: readonly Progress<unknown>[]): HealthReport {
+  const times = records.map(({ health, writtenAtMs }) => (health ? (health.readAtMs ?? 0) : writtenAtMs));
+  return { readAtMs: times.length > 0 ? Math.min(...times) : 0 };
+}
+
 interface AtOffset {
   readonly progress: Progress<StageCut>;
   readonly offset: number;
@@ -122,6 +128,7 @@ export class StageFeed extends ProgressFeed<MergedStageCut> {
       note: live.find(({ note }) => note)?.note,
       waitsFor: live.find(({ waitsFor }) => waitsFor)?.waitsFor,
       problems: [...new Set(live)].flatMap(({ problems }) => problems ?? []),
+      health: mergeHealth(hasEveryTask ? records.map(({ progress }) => progress) : []),
       cut,
     };
   }

@@ -3,10 +3,9 @@ import { isoTime } from '../base/time.ts';
 import type { PartConfig } from '../config/config.ts';
 import { kindOf } from '../config/declared.ts';
 import { partNameOf, stagesOf } from '../config/graph.ts';
-import type { SlotReport } from '../connectors/inspect.ts';
 import type { PartState } from '../coordination/context.ts';
 import type { StageCounts } from '../coordination/cuts.ts';
-import type { Progress } from '../coordination/progress.ts';
+import type { Progress, SlotReport } from '../coordination/progress.ts';
 import type { Deployment } from './deployment.ts';
 import type { GenerationStatus } from './index-listing.ts';
 

@@ -10,7 +10,7 @@ import type { StageCounts, StageCut } from '../coordination/cuts.ts';
 import type { GroupWorker } from '../coordination/lease.ts';
 import { Lease } from '../coordination/lease.ts';
 import { progressTopic } from '../coordination/progress.ts';
-import { StageFeed, sumCounts } from '../coordination/stage-feed.ts';
+import { mergeHealth, StageFeed, sumCounts } from '../coordination/stage-feed.ts';
 import type { Assignment } from '../log/group-protocol.ts';
 import { taskCountOf } from '../log/group-protocol.ts';
 import type { Epoch, Group, Offsets, Position } from '../log/log.ts';
@@ -167,7 +167,7 @@ export class Member {
     this.running = tasks;
     const run = (lease: Lease<StageCut>): Promise<void> =>
       new Worker({ context, name: this.stage.name, lease, stores, tasks, topics, processor }).run(epoch.ending);
-    await Lease.use(context, { topic: feed.topic, writer, cut, worker }, stop, (lease) =>
+    await Lease.use(context, { topic: feed.topic, writer, cut, worker, health: mergeHealth(previous) }, stop, (lease) =>
       run(lease).finally(() => processor.close()),
     );
   }

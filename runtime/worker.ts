@@ -18,6 +18,7 @@ import { acceptAll, doneOffsets, inputsWithRoom } from './input.ts';
 import type { PlannedInput } from './label-guard.ts';
 import { LabelGuard } from './label-guard.ts';
 import type { AssignedTasks, Committed, Processor, TimeProgress } from './processor.ts';
+import { WatermarkTracker } from './watermark.ts';
 import type { WorkerStores } from './worker-stores.ts';
 
 /** A table that is fewer changes behind than this is following its topic, and not being restored. */
@@ -40,6 +41,8 @@ export class Worker {
   private readonly firstCut: StageCut;
   private readonly reader: Reader;
   private readonly labelGuard: LabelGuard | undefined;
+  /** Its value is a moment at which the inputs' ends were seen. */
+  private readonly readAt: WatermarkTracker<number>;
   /** The offsets and times of the last commit, as JSON. */
   private lastCommitted = '';
 
@@ -47,6 +50,7 @@ export class Worker {
     const { context, lease, stores, topics, processor } = options;
     this.firstCut = lease.cut!;
     this.reader = context.log.reader();
+    this.readAt = new WatermarkTracker(options.tasks.inputs);
     this.labelGuard = LabelGuard.ifNeeded(
       context,
       processor.plannedInputs ?? stores.tables?.plannedInputs ?? [],
@@ -91,6 +95,7 @@ export class Worker {
       const pacing = await processor.process({ fetchedAtMs, hasBacklog, commit: (progress) => this.commit(progress) });
       if (pacing.kind === 'replan') return;
       lease.waitsFor = processor.waitsFor;
+      this.renewReadTime(fetchedAtMs);
       if (isReportDue()) this.report(pacing.kind === 'busy');
       if (isTrimDue()) await this.trim();
 
@@ -99,6 +104,20 @@ export class Worker {
         await pause(pacing.lingerUntilMs - Date.now(), ending);
       fetching = this.fetch(pacing.kind === 'idle' ? Math.max(0, pacing.wakeAtMs - Date.now()) : 0, ending);
     }
+  }
+
+  private renewReadTime(fetchedAtMs: number): void {
+    const { lease, tasks } = this.options;
+    const { readAt } = this;
+    if (!readAt.isBehind) {
+      const ends: Offsets = {};
+      for (const { topic, partition, doneOffset, lag } of tasks.inputs) {
+        ends[topic] ??= [];
+        ends[topic][partition] = doneOffset + lag;
+      }
+      readAt.offer({ value: fetchedAtMs, ends });
+    }
+    lease.health.readAtMs = readAt.advance(fetchedAtMs) ?? lease.health.readAtMs;
   }
 
   /** `unaccepted` are results that the stores have yet to take in, and that must not be fetched again. */

@@ -1,6 +1,7 @@
 // Background tasks that poll Postgres for trouble that the stream does not show. Each runs until its signal aborts.
 import { every, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
+import type { SlotReport } from '../../coordination/progress.ts';
 import type { Catalog } from './catalog.ts';
 import { restartError } from './restart-error.ts';
 import type { Slot } from './slot.ts';
@@ -32,8 +33,8 @@ export async function watchOutboxes(
 
 /** Reports how much write-ahead log the slot retains, and warns once a minute while that is too much. */
 export async function watchSlot(
-  slot: Pick<Slot, 'state' | 'warning'>,
-  onRetainedBytes: (bytes: number) => void,
+  slot: Pick<Slot, 'name' | 'state' | 'warning'>,
+  onReport: (report: SlotReport | undefined) => void,
   logger: (message: string) => void,
   signal: AbortSignal,
 ): Promise<void> {
@@ -41,7 +42,7 @@ export async function watchSlot(
   while (!signal.aborted) {
     const state = await slot.state();
     const warning = state && slot.warning(state);
-    onRetainedBytes(state?.retainedBytes ?? 0);
+    onReport(state && { name: slot.name, retainedBytes: state.retainedBytes, warning });
     if (warning && isWarningDue()) logger(`warning: ${warning}`);
     await pause(SLOT_CHECK_EVERY_MS, signal);
   }

@@ -62,6 +62,8 @@ export class Follower {
   starts: readonly number[] = [];
   /** Whether it has reached a boundary since it was last started. */
   isCaughtUp = false;
+  /** All that was in the topic at this moment has been committed. */
+  readAtMs: number | undefined;
   /** Limits the documents a second until the generation is ready. */
   limiter = new RateLimiter();
 
@@ -124,6 +126,7 @@ export class Follower {
       this.writer = await backend.open(generation, signal);
     }
     this.checkpoint = this.writer.checkpoint ?? emptyCheckpoint(Date.now());
+    this.readAtMs = this.checkpoint.ready ? Math.max(this.readAtMs ?? 0, this.checkpoint.syncedAtMs) : undefined;
     this.rejects = { rejected: this.checkpoint.rejected, rejects: this.checkpoint.rejects };
     this.batch = [];
     this.batchBytes = 0;
@@ -141,11 +144,13 @@ export class Follower {
     let results: Fetched[] = [];
     const isIdleCheckDue = every(IDLE_CHECK_EVERY_MS);
     while (!signal.aborted) {
+      const goalAtMs = Date.now();
       this.goal = furthest(this.offsets, this.heldAt ?? boundary);
       await this.readToGoal(reader, results, boundaries.areEverywhere, signal);
       if (signal.aborted) return;
       await this.writeDocumentsThenCheckpoint(true);
       this.isCaughtUp = true;
+      this.readAtMs = goalAtMs;
       if (results.length > 0 && hasNoProgress(results) && isIdleCheckDue()) await this.checkWhileIdle(backend);
       await pause(LINGER_MS, signal);
       while (this.heldAt && lagBehind(this.offsets, this.heldAt) === 0 && !signal.aborted)

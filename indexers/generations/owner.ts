@@ -219,6 +219,9 @@ export class Owner {
       for (const { id, number, isBuilt, cut } of reports)
         if (cut.ready && !isBuilt) await this.recordBuilt(id, number, cut.documents);
       this.describeProgress(reports, isLogLineDue());
+      this.lease.health.generationsReadAtMs = Object.fromEntries(
+        Array.from(this.supervisors, ([id, { supervisor }]) => [id, supervisor.follower.readAtMs]),
+      );
       const cut: IndexCut = {
         revision: this.revision,
         problem: this.problem,

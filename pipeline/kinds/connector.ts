@@ -92,7 +92,13 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
     );
     const inLog = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
     try {
-      return { ...inLog, slot: 'url' in connector ? await slotReport(deployment.context, connector) : undefined };
+      return {
+        ...inLog,
+        slot:
+          'url' in connector
+            ? await slotReport(deployment.context, connector, new AbortController().signal)
+            : undefined,
+      };
     } catch (error) {
       return { ...inLog, note: inLog.note ?? explain(error) };
     }

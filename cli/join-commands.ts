@@ -1,23 +1,22 @@
 import { type Command, Option } from 'commander';
-import { formatCount } from '../base/format.ts';
 import { sourceOfKind } from '../config/find-source.ts';
 import { loadConfig } from '../config/load.ts';
-import { listDeadLetters, retryDeadLetters } from '../ops/dead-letters.ts';
 import { explainLookup } from '../ops/explain.ts';
 import { dropJoin, listJoins } from '../ops/join-control.ts';
 import { planDeployment } from '../ops/plan.ts';
 import { runTestFiles } from '../testing/test-files.ts';
 import { repeated, time, wholeNumber } from './arguments.ts';
+import { addDeadLetterCommands } from './dead-letter-commands.ts';
 import * as render from './render-joins.ts';
 import * as renderPlan from './render-plan.ts';
-import { inSession, invocation, print } from './session.ts';
+import { inSession, invocation } from './session.ts';
 
 export function addJoinCommands(root: Command): void {
   addPlan(root);
   addTest(root);
   addExplain(root);
   addVersions(root);
-  addDeadLetters(root);
+  addDeadLetterCommands(root);
 }
 
 function addPlan(root: Command): void {
@@ -88,39 +87,5 @@ function addVersions(root: Command): void {
           (dropped) => `version ${dropped.version} of ${dropped.join} is dropped`,
         ),
       ),
-    );
-}
-
-function addDeadLetters(root: Command): void {
-  const deadLetters = root
-    .command('dead-letters')
-    .description('list the records that a join could not take, or send them through again');
-  deadLetters
-    .command('list')
-    .description('show those that have not been sent through again; with --json, a line each')
-    .argument('<name>', 'a join, or a connector that has outboxes')
-    .action((name, _, command) =>
-      inSession(command, async ({ services: { deployment }, signal, isJson }) => {
-        const { config, context } = deployment;
-        const isConnector = config.connectors.has(name) && !config.sources.has(name);
-        const part = isConnector ? config.connectors.get(name) : sourceOfKind(config, ['join'], name);
-        for await (const some of listDeadLetters(context, part, signal)) {
-          await print(some.map((record) => (isJson ? JSON.stringify(record) : render.deadLetter(record))).join('\n'));
-        }
-      }),
-    );
-  deadLetters
-    .command('retry')
-    .description('send each through the join once more')
-    .argument('<join>')
-    .action((name, _, command) =>
-      inSession(command, async ({ services: { deployment }, signal, report }) => {
-        const retried = await retryDeadLetters(
-          deployment.context,
-          sourceOfKind(deployment.config, ['join'], name),
-          signal,
-        );
-        await report({ retried }, () => `sent ${formatCount(retried)} through again`);
-      }),
     );
 }

@@ -1,7 +1,6 @@
 // The results of the commands for stages, as text.
 
 import { formatCount } from '../base/format.ts';
-import type { DeadLetter } from '../ops/dead-letters.ts';
 import type { Explanation } from '../ops/explain.ts';
 import type { JoinListing } from '../ops/join-control.ts';
 import type { TestResult } from '../testing/test-files.ts';
@@ -56,8 +55,4 @@ export function versions({ joins }: { joins: readonly JoinListing[] }): string {
     ];
   });
   return table([['JOIN', 'VERSION', 'STATE', 'TOPIC', 'JOINED', 'CREATED'], ...rows]);
-}
-
-export function deadLetter({ time, position, reason }: DeadLetter): string {
-  return `${time}  ${position}  ${reason}`;
 }

@@ -44,7 +44,7 @@ export async function inSession(
 ): Promise<void> {
   const given = invocation(command);
   // These commands only read, so they must not create an embedded log where there is none.
-  const leaveNoTrace = ['check', 'status', 'list', 'explain'].includes(command.name());
+  const leaveNoTrace = ['check', 'status', 'list', 'show', 'explain'].includes(command.name());
   const services = await Services.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
   await work({ ...given, services }).finally(() => services.close());
 }

@@ -136,6 +136,8 @@ export interface GenerationCut {
   readonly documents: number;
   /** Records that could not be made into a document. */
   readonly rejected: number;
+  /** Those of them whose rows have been corrected or deleted since. */
+  readonly cleared?: number;
   /** Whether it has caught up at least once on its owner's disk. */
   readonly ready: boolean;
   /** How far the build is, in offsets of its topic. It has this only until it is ready. */

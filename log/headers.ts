@@ -12,6 +12,7 @@ export const HEADER = {
   mark: Span.of('evert.mark'),
   clock: Span.of('evert.clock'),
   error: Span.of('evert.error'),
+  cleared: Span.of('evert.cleared'),
   position: Span.of('evert.position'),
   operation: Span.of('evert.op'),
   lsn: Span.of('evert.lsn'),

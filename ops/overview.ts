@@ -138,11 +138,9 @@ export class OverviewReader {
   private async newestDeadLetters(part: PartConfig): Promise<Node['deadLetters']> {
     const { context } = this.services.deployment;
     if (!partKindOf(part).deadLetters?.(part, context.names).isInUse) return undefined;
-    // On Kafka, commit markers take up offsets too.
-    const offsets = 2 * DEAD_LETTERS_SHOWN;
     const newest: DeadLetter[] = [];
-    for await (const some of listDeadLetters(context, part, new AbortController().signal, offsets))
-      newest.push(...some);
+    for await (const some of listDeadLetters(this.services.deployment, part, new AbortController().signal))
+      if (newest.push(...some.slice(0, DEAD_LETTERS_SHOWN)) >= DEAD_LETTERS_SHOWN) break;
     return newest.slice(-DEAD_LETTERS_SHOWN).map(({ time, position, reason }) => ({ time, position, reason }));
   }
 }

@@ -1,14 +1,15 @@
 // All that a deployment uses of a Kafka cluster, and the rights that it needs there.
 
 import type { Config, SourceConfig } from '../config/config.ts';
-import { stagesOf } from '../config/graph.ts';
+import { holdsEvents, stagesOf } from '../config/graph.ts';
 import { topicSettingsOf } from '../config/topics.ts';
 import { PROGRESS_SETTINGS, progressTopic } from '../coordination/progress.ts';
 import { tableLedgerTopic } from '../coordination/table-ledger.ts';
 import { RECEIPTS_SETTINGS, receiptsTopic } from '../ingest/receipts.ts';
 import { neededSettings } from '../log/kafka/topic-settings.ts';
 import { type BrokerSettings, keptTopic } from '../log/log.ts';
-import type { OwnTopic, PartResources } from '../pipeline/kinds/part-kind.ts';
+import { closingPart } from '../pipeline/dead-letters/closings.ts';
+import { leaseResources, type OwnTopic, type PartResources } from '../pipeline/kinds/part-kind.ts';
 import { partKindOf } from '../pipeline/kinds.ts';
 import { listParts } from '../pipeline/parts.ts';
 import type { Shapes } from '../pipeline/shapes.ts';
@@ -79,6 +80,14 @@ function ingestResources({ names, sources }: Config): PartResources {
   };
 }
 
+/** A stage that can retry lists this lease itself. Any other part needs it only to discard its dead letters. */
+function closingResources(config: Config): PartResources {
+  const parts = listParts(config).filter((part) =>
+    'input' in part ? !holdsEvents(part.input) : part.kind === 'connector' || part.kind === 'index',
+  );
+  return leaseResources(config.names, ...parts.map(closingPart));
+}
+
 function acl(resource: Acl['resource'], name: string, operations: readonly string[]): Acl {
   return { resource, name: name.replace('*', ''), pattern: name.endsWith('*') ? 'prefixed' : 'literal', operations };
 }
@@ -92,6 +101,7 @@ function topicAcls(rights: readonly TopicRights[]): Acl[] {
 export async function listResources(config: Config, shapes: Shapes): Promise<Resources> {
   const needs = [ingestResources(config)];
   for (const part of listParts(config)) needs.push(await partKindOf(part).resources(part, shapes));
+  needs.push(closingResources(config));
   const sources = config.sources.all();
   const owned = [...sharedTopics(config), ...sources.flatMap(topicsOwned), ...needs.flatMap(({ topics }) => topics)];
   const groups = needs.flatMap((need) => need.groups ?? []);

@@ -39,14 +39,14 @@ export interface TailRecord {
 
 type Decode = (value: Span) => JsonObject | Unreadable;
 
-function decoder(schema: Schema): Decode {
+export function decoder(schema: Schema): Decode {
   const layout = new RecordLayout(schema.type);
   const toJson = jsonWriter(schema.type);
   const body = new Span();
   return (value) => (layout.locate(bodyOf(value, body)) ? (toJson(schema.decode(body)) as JsonObject) : MALFORMED);
 }
 
-const decodeJson: Decode = (value) => {
+export const decodeJson: Decode = (value) => {
   try {
     return parseJsonExactly(value.text()) as JsonObject;
   } catch {

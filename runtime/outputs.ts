@@ -111,6 +111,16 @@ export class Outputs {
     this.deadLetterNote ??= note;
   }
 
+  /** Ends the dead letter of a row of the base table, or of the lookup's table. */
+  clearDeadLetter({ key, timeMs, topic }: Omit<KeyedFailure, 'reason'>, lookup = ''): void {
+    // The first release lists every record of the topic, so this one has a reason and a position too.
+    const headers = new HeaderWriter()
+      .add(HEADER.error, Span.of('cleared: the row has been corrected or deleted'))
+      .add(HEADER.position, Span.of(topic))
+      .add(HEADER.cleared, Span.of(lookup));
+    this.deadLetters.add(0, timeMs, this.key.clear().latin1(key), null, headers);
+  }
+
   /**
    * The note of the first dead letter since the last call. The others are only counted, or they would flood the log.
    */

@@ -22,7 +22,7 @@ export async function runToEnd(deployment: Deployment, last: StageConfig): Promi
     await runParts(deployment, chainOf(stage), { untilCaughtUp: true });
   }
   for (const stage of stages) {
-    for await (const [deadLetter] of listDeadLetters(deployment.context, stage, new AbortController().signal)) {
+    for await (const [deadLetter] of listDeadLetters(deployment, stage, new AbortController().signal)) {
       throw new EvertError(
         'BAD_RECORD',
         `a record became a dead letter of ${stage.name}: ${deadLetter!.reason}`,

@@ -65,6 +65,8 @@ export interface Reject {
   readonly offset: number;
   /** It goes into logs, so it must hold no value of the row. */
   readonly reason: string;
+  /** How many had been rejected before it. Evert sets it, and a back end leaves it out. */
+  readonly number?: number;
 }
 
 /** How far a generation has got. It is plain JSON, which a back end stores as it is. */
@@ -77,8 +79,12 @@ export interface Checkpoint {
   readonly syncedAtMs: number;
   /** How many records have ever been rejected. */
   readonly rejected: number;
-  /** The newest of the rejected records. */
+  /** The newest of the rejected records whose rows have not changed since. */
   readonly rejects: readonly Reject[];
+  /** How many of the rejected records a later one of the same row has replaced. */
+  readonly cleared?: number;
+  /** Those that are neither listed nor cleared have numbers below this. */
+  readonly unlistedBefore?: number;
 }
 
 /**

@@ -22,13 +22,12 @@ import { firstShardKept } from '../backends/time-series.ts';
 import { Boundaries } from './boundaries.ts';
 import type { Definition } from './definition.ts';
 import { DocumentSource } from './documents.ts';
+import { Rejections } from './rejections.ts';
 
 const WRITE_BYTES_MAX = 4 * 2 ** 20;
 const COUNT_EVERY_MS = 400;
 const IDLE_CHECK_EVERY_MS = 4 * SECOND_MS;
 const LINGER_MS = 25;
-const REJECTS_KEPT = 50;
-const REJECT_ID_LENGTH_MAX = 200;
 
 const emptyCheckpoint = (syncedAtMs: number): Checkpoint => ({
   offsets: [],
@@ -77,7 +76,7 @@ export class Follower {
   private batchBytes = 0;
   /** The write that is under way while the next batch is read. */
   private writing: Promise<void> = Promise.resolve();
-  private rejects: Pick<Checkpoint, 'rejected' | 'rejects'> = { rejected: 0, rejects: [] };
+  private rejections = new Rejections(this.checkpoint);
   private committedAtMs = 0;
   /** Since when `documents` has been out of date. It is 0 while the count is current. */
   private uncountedSinceMs = 0;
@@ -127,7 +126,7 @@ export class Follower {
     }
     this.checkpoint = this.writer.checkpoint ?? emptyCheckpoint(Date.now());
     this.readAtMs = this.checkpoint.ready ? Math.max(this.readAtMs ?? 0, this.checkpoint.syncedAtMs) : undefined;
-    this.rejects = { rejected: this.checkpoint.rejected, rejects: this.checkpoint.rejects };
+    this.rejections = new Rejections(this.checkpoint);
     this.batch = [];
     this.batchBytes = 0;
     this.writing = Promise.resolve();
@@ -236,6 +235,7 @@ export class Follower {
     this.uncountedSinceMs ||= Date.now();
     this.writing = this.writer.write(batch).then((rejects) => {
       for (const reject of rejects) this.reject(reject);
+      this.rejections.supersede(batch);
     });
     this.writing.catch(() => undefined); // The next write or commit reports it.
   }
@@ -270,7 +270,7 @@ export class Follower {
       offsets.every((offset, partition) => offset >= (checkpoint.offsets[partition] ?? 0)),
       `a checkpoint would go back from the offsets ${checkpoint.offsets.join()} to ${offsets.join()}`,
     );
-    const next: Checkpoint = { offsets: [...offsets], ready, syncedAtMs, ...this.rejects };
+    const next: Checkpoint = { offsets: [...offsets], ready, syncedAtMs, ...this.rejections.stored };
     await this.writer.commit(next);
     this.checkpoint = next;
     this.committedAtMs = Date.now();
@@ -293,11 +293,7 @@ export class Follower {
   }
 
   private reject(reject: Reject): void {
-    const { rejected, rejects } = this.rejects;
-    this.rejects = {
-      rejected: rejected + 1,
-      rejects: [...rejects.slice(1 - REJECTS_KEPT), { ...reject, id: reject.id?.slice(0, REJECT_ID_LENGTH_MAX) }],
-    };
+    this.rejections.add(reject);
     if (!this.isRejectLogDue()) return;
     const { offset, partition, reason } = reject;
     this.log(

@@ -5,6 +5,7 @@ import type { Generation } from './generations.ts';
 import type { ContentCheck } from './verification.ts';
 
 const DIFFERENCES_KEPT = 20;
+const REJECTS_KEPT = 50;
 const KEY_LENGTH_MAX = 200;
 
 const hex = (digest: number): string => digest.toString(16).padStart(8, '0');
@@ -33,6 +34,8 @@ export async function checkContent(
       .slice(0, DIFFERENCES_KEPT)
       .map(({ key, kind }) => ({ key: key.slice(0, KEY_LENGTH_MAX), kind })),
     rejected,
-    rejects,
+    rejects: rejects
+      .slice(-REJECTS_KEPT)
+      .map(({ id, partition, offset, reason }) => ({ id, partition, offset, reason })),
   };
 }

@@ -63,8 +63,8 @@ export class Supervisor {
       follower.limiter = new RateLimiter(generation.rate);
     }
     if (follower.isCaughtUp) this.failure = undefined;
-    const { offsets, rejected, ready } = follower.checkpoint;
-    const cut = { offsets, documents: follower.documents, rejected, ready, problem, hasStopped };
+    const { offsets, rejected, cleared, ready } = follower.checkpoint;
+    const cut = { offsets, documents: follower.documents, rejected, cleared, ready, problem, hasStopped };
     return ready || follower.goal.length === 0 ? cut : { ...cut, build: this.measureBuild() };
   }
 

@@ -20,6 +20,8 @@ export interface Place {
 }
 
 const FOUND_BYTES_MAX = RECORD_BYTES_MAX - 2 ** 16;
+/** The stored place of a row that has a dead letter. It has the form of a place with an empty name. */
+const REJECTED = '0:';
 const ONE_ROW = String.fromCharCode(PRESENT);
 
 export class Holder {
@@ -37,14 +39,17 @@ export class Holder {
     this.hold(lookup, key, row === undefined ? NOTHING : WHOLE + ONE_ROW + row, timeMs);
   }
 
-  /** For a lookup by other columns: the row goes to the holder of their value, and leaves that of the value before. */
-  regroup(lookup: number, key: Bytes, place: Place | undefined, row: Bytes, timeMs: number): void {
+  /**
+   * For a lookup by other columns: the row goes to the holder of their value, and leaves that of the value before.
+   * Returns whether the row had been rejected, and no longer is.
+   */
+  regroup(lookup: number, key: Bytes, place: Place | 'rejected' | undefined, row: Bytes, timeMs: number): boolean {
     const { state, post, task } = this;
     const placeKey = keyOf(KEY.place, lookup, key);
-    const name = place && `${place.value}\0${place.sortKey}${key}`;
+    const name = typeof place === 'object' ? `${place.value}\0${place.sortKey}${key}` : undefined;
     const before = state.get(placeKey);
-    const after = name && `${name.length}:${name}${row}`;
-    if (before === after) return;
+    const after = place === 'rejected' ? REJECTED : name && `${name.length}:${name}${row}`;
+    if (before === after) return false;
     state.set(placeKey, after);
     const start = (before?.indexOf(':') ?? 0) + 1;
     const oldName = before?.slice(start, start + Number(before.slice(0, start - 1)));
@@ -52,8 +57,9 @@ export class Holder {
       const holder = post.taskOf(member.slice(0, member.indexOf('\0')), this.plan.lookups[lookup]!.spread);
       post.send(task, holder, keyOf(MAIL.member, lookup, member), content, timeMs);
     };
-    if (oldName !== undefined && oldName !== name) send(oldName, undefined);
+    if (oldName && oldName !== name) send(oldName, undefined);
     if (name !== undefined) send(name, row);
+    return before === REJECTED;
   }
 
   takeMember(lookup: number, name: Bytes, row: Bytes | undefined, timeMs: number): void {

@@ -18,6 +18,8 @@ export interface Output {
   /** A null value is a tombstone. */
   write(key: Bytes, value: Span | null, headers: Headers | undefined, timeMs: number): void;
   reject(key: Bytes, reason: string, timeMs: number): void;
+  /** A rejected row, of the base table or of the lookup's, has been corrected or deleted. */
+  clear(key: Bytes, timeMs: number, lookup?: string): void;
   isFull(): boolean;
 }
 
@@ -27,6 +29,8 @@ type Values = readonly (Bytes | undefined)[];
 interface Row {
   readonly base: Bytes;
   readonly isInOutput: boolean;
+  /** Whether it has a dead letter that is still to be cleared. */
+  readonly isRejected: boolean;
   readonly values: Values;
   /**
    * While the row waits for an answer, its output stays as it was, so the watermark must stay below every change that
@@ -43,9 +47,9 @@ function encodeValues(values: Values): Bytes {
 }
 
 /** The first field is the row's flag, and the time since which it has waited. */
-function encodeRow({ base, isInOutput, values, waiting }: Row): Bytes {
+function encodeRow({ base, isInOutput, isRejected, values, waiting }: Row): Bytes {
   const wait = waiting ? `${waiting.sinceMs}\0${encodeValues(waiting.values)}` : '\0';
-  return (isInOutput ? '1' : '0') + wait + encodeValues(values) + base;
+  return (isInOutput ? '1' : isRejected ? '2' : '0') + wait + encodeValues(values) + base;
 }
 
 function decodeRow(encoded: Bytes, lookups: number): Row {
@@ -60,7 +64,7 @@ function decodeRow(encoded: Bytes, lookups: number): Row {
   };
   const waiting = at > 2 ? { sinceMs: Number(encoded.slice(1, at - 1)), values: takeValues() } : undefined;
   const values = takeValues();
-  return { base: encoded.slice(at), isInOutput: encoded[0] === '1', values, waiting };
+  return { base: encoded.slice(at), isInOutput: encoded[0] === '1', isRejected: encoded[0] === '2', values, waiting };
 }
 
 function follows(row: Row | undefined, lookup: number, value: Bytes): boolean {
@@ -138,10 +142,12 @@ export class Home {
     if (row instanceof Span) out.write(key, row, composer.headers, shownMs);
     else if (row !== 'waiting' && before?.isInOutput) out.write(key, null, undefined, shownMs);
     if (row instanceof Unreadable) out.reject(key, row.reason, timeMs);
+    else if (row !== 'waiting' && before?.isRejected) out.clear(key, timeMs);
+    const isRejected = row === 'waiting' ? (before?.isRejected ?? false) : row instanceof Unreadable;
     const isInOutput = row === 'waiting' ? (before?.isInOutput ?? false) : row instanceof Span;
     const waiting =
       row === 'waiting' ? { sinceMs: timeMs, values: (before?.waiting ?? before)?.values ?? none } : undefined;
-    const after = base === undefined ? undefined : { base, isInOutput, values, waiting };
+    const after = base === undefined ? undefined : { base, isInOutput, isRejected, values, waiting };
     if (before) this.release(key, before, after, timeMs);
     const encoded = after && encodeRow(after);
     if (encoded !== stored) this.state.set(KEY.row + key, encoded);

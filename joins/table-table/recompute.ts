@@ -39,6 +39,7 @@ export async function recompute(
     write,
     mail: () => undefined,
     reject: () => undefined,
+    clear: () => undefined,
     isFull: () => state.changedBytes > UNSAVED_BYTES_MAX,
   };
   const joiner = new TableJoiner({

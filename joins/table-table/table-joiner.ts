@@ -180,23 +180,25 @@ export class TableJoiner implements RecordHandler {
       keyColumns.map((column) => column.source),
     );
     const sortKeyOf = sortKeyWriter(order, layout, this.parts.plan.keys);
-    const placeOf = (key: Bytes, row: Span, timeMs: number): Place | undefined => {
+    const placeOf = (key: Bytes, row: Span, timeMs: number): Place | 'rejected' | undefined => {
       const value = layout.locate(row) && project(row, projected) ? values.read(row)?.text('latin1') : undefined;
       try {
         return value === undefined ? undefined : { value, sortKey: sortKeyOf(row) };
       } catch (error) {
         if (!(error instanceof Incomputable)) throw error;
-        return void this.parts.outside.reject(
+        this.parts.outside.reject(
           key,
           `the orderBy of ${lookup.name} cannot be computed for this row of ${lookup.table.name}: ${error.message}`,
           timeMs,
         );
+        return 'rejected';
       }
     };
     return this.use(lookup.table, read, ({ holder }, key, row, timeMs) => {
       projected.clear();
       const place = row && placeOf(key, row, timeMs);
-      holder.regroup(number, key, place, projected.text('latin1'), timeMs);
+      const isCorrected = holder.regroup(number, key, place, projected.text('latin1'), timeMs);
+      if (isCorrected) this.parts.outside.clear(key, timeMs, lookup.name);
     });
   }
 }

@@ -51,6 +51,9 @@ export class TaskOutputs implements Outside {
     this.mailMs = Math.min(this.mailMs, timeMs);
   };
 
+  readonly clear: Outside['clear'] = (key, timeMs, lookup) =>
+    this.outputs.clearDeadLetter({ key, timeMs, topic: this.plan.stage.input.topic }, lookup);
+
   readonly reject: Outside['reject'] = (key, reason, timeMs) => {
     const { topic } = this.plan.stage.input;
     this.outputs.addDeadLetter({ key, timeMs, reason, topic }, `a row is left out, and is a dead letter: ${reason}`);

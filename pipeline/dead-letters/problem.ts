@@ -1,0 +1,41 @@
+import { formatCount } from '../../base/format.ts';
+import type { Problem } from '../../base/problem.ts';
+import type { Config, PartConfig } from '../../config/config.ts';
+import { holdsEvents, stagesOf } from '../../config/graph.ts';
+import { LATE } from '../../runtime/operators/operator.ts';
+import type { WaitingDeadLetters } from './causes.ts';
+
+const CAUSES_NAMED = 3;
+
+/** A stage keeps a name that it shares with a connector or an index, and a connector one that it shares with an index. */
+export function nameInCommands(config: Config, { kind, name }: PartConfig): string {
+  const isTaken =
+    stagesOf(config).some((stage) => stage.name === name) || (kind === 'index' && config.connectors.has(name));
+  return isTaken && (kind === 'index' || kind === 'connector') ? `${name}.${kind}` : name;
+}
+
+export function deadLetterFix(part: PartConfig, { causes }: WaitingDeadLetters, name = part.name): string {
+  const show = `\`evert dead-letters show ${name}\``;
+  const discard = `\`evert dead-letters discard ${name}\``;
+  if (part.kind === 'table-join' || (part.kind === 'index' && !holdsEvents(part.from)))
+    return `Correct or delete the rows that ${show} names, and each clears itself.`;
+  if (part.kind === 'index') return `Correct the program that sent what ${show} shows, and run ${discard}.`;
+  if (part.kind === 'connector') return `Write what ${show} shows to Postgres again, corrected, and run ${discard}.`;
+  if (causes.every(({ cause }) => cause === LATE.reason))
+    return `A window that has closed takes no more events, so run ${discard}.`;
+  return `Correct the cause that ${show} shows, and run \`evert dead-letters retry ${name}\`.`;
+}
+
+export function deadLetterProblem(part: PartConfig, waiting: WaitingDeadLetters, config?: Config): Problem | undefined {
+  const { count, causes } = waiting;
+  if (count === 0) return undefined;
+  const isIndex = part.kind === 'index';
+  const what = `${formatCount(count)} ${isIndex ? 'rejected document' : 'waiting dead letter'}${count === 1 ? '' : 's'}`;
+  const named = causes.slice(0, CAUSES_NAMED).map((one) => `${one.cause} (${formatCount(one.count)})`);
+  return {
+    name: part.name,
+    code: isIndex ? 'REJECTED' : 'DEAD_LETTERS',
+    message: `${part.name} has ${what}: ${named.join('; ')}${causes.length > CAUSES_NAMED ? '; and others' : ''}`,
+    fix: deadLetterFix(part, waiting, config && nameInCommands(config, part)),
+  };
+}

@@ -48,6 +48,8 @@ const policies = {
   ARCHIVE_REFUSED: failure,
   INTERRUPTED: failure,
   LISTEN_FAILED: failure,
+  DISK_FULL: failure,
+  TOO_MANY_FILES: failure,
 } as const satisfies Record<string, Policy>;
 
 export type ErrorCode = keyof typeof policies;
@@ -84,8 +86,39 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Any call can meet these, and Node, LevelDB and SQLite each have a message of their own for them. */
+const SHORTAGES = [
+  {
+    pattern: /no space left on device|disk is full|disk quota exceeded/i,
+    code: 'DISK_FULL',
+    message: 'the disk is full',
+    fix: 'Make room where the data folder is. Nothing that was committed is lost.',
+  },
+  {
+    pattern: /too many open files|\bE[MN]FILE\b/i,
+    code: 'TOO_MANY_FILES',
+    message: 'the process has too many open files',
+    fix: 'Raise its limit, as with `ulimit -n 65536` or `LimitNOFILE=65536` under systemd, and start it again.',
+  },
+] as const;
+const CAUSES_MAX = 5;
+
+/** Gives a full disk or a lack of file handles its own error, whatever it was reported as. Any other stays as it is. */
+export function named(error: unknown): unknown {
+  let cause = error;
+  for (let depth = 0; cause instanceof Error && depth < CAUSES_MAX; depth++, cause = cause.cause) {
+    // A server's refusal may speak of its own disk, which is not the one that the fix is about.
+    if (cause instanceof EvertError || 'severity' in cause) continue;
+    const text = messageOf(cause);
+    const shortage = SHORTAGES.find(({ pattern }) => pattern.test(text));
+    if (shortage) return new EvertError(shortage.code, shortage.message, shortage.fix);
+  }
+  return error;
+}
+
 /** The cause and the fix, as one line. */
-export function explain(error: unknown): string {
+export function explain(thrown: unknown): string {
+  const error = named(thrown);
   return error instanceof EvertError ? `${error.message}. ${error.fix}` : messageOf(error);
 }
 

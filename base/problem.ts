@@ -1,5 +1,5 @@
 // A problem says which output is wrong or stale, why, and what fixes it.
-import { type ErrorCode, EvertError, messageOf } from './errors.ts';
+import { type ErrorCode, EvertError, messageOf, named } from './errors.ts';
 
 /** A failure has its error's code. The other codes are for what is wrong although nothing has been thrown. */
 export type ProblemCode =
@@ -31,7 +31,8 @@ export interface Problem extends Cause {
   readonly root?: string;
 }
 
-export function causeOf(error: unknown): Cause {
+export function causeOf(thrown: unknown): Cause {
+  const error = named(thrown);
   if (error instanceof EvertError) return { code: error.code, message: error.message, fix: error.fix };
   return {
     code: 'UNEXPECTED',

@@ -79,7 +79,8 @@ export async function retry<Result>(
   }
 }
 
-const RESTARTS: RetryPolicy = { forMs: 10 * MINUTE_MS, firstDelayMs: 200, delayMsMax: 5 * SECOND_MS };
+export const RESTART_DELAYS = { firstDelayMs: 200, delayMsMax: 5 * SECOND_MS } as const;
+const RESTARTS: RetryPolicy = { forMs: 10 * MINUTE_MS, ...RESTART_DELAYS };
 /** No attempt takes this long to fail, so a part that has run for longer has been working. */
 const HEALTHY_AFTER_MS = 2 * MINUTE_MS;
 

@@ -32,6 +32,14 @@ export const DEFAULT_TUNING = Object.freeze({
   upstreamGraceMs: 4 * SECOND_MS,
   /** How long a request to Kafka is repeated through lost connections and moved leaders. */
   kafkaRetryForMs: 25 * SECOND_MS,
+  /** The longest wait before a part that has failed for good is tried again. */
+  failedRetryMsMax: 15 * SECOND_MS,
+  /** A part that has failed counts as well again once it has run for this long after a commit. */
+  recoveredAfterMs: 2 * SECOND_MS,
+  /** How long Postgres may be silent before it is asked why, and how long it then has to answer. */
+  postgresSilenceMs: 5 * SECOND_MS,
+  /** How long a write waits for another process to let go of the embedded log. */
+  logLockWaitMs: 30 * SECOND_MS,
   /** How long a WebSocket has to send its token. */
   socketTokenWaitMs: 5 * SECOND_MS,
 });

@@ -50,11 +50,17 @@ function addDeploymentCommands(root: Command): void {
     .option('--until-caught-up', 'exit once all that is in the inputs now has gone through every part')
     .option('--listen <address>', 'serve HTTP here, in place of server.listen')
     .option('--workers <count>', 'how many threads share the tasks of each join (default: 1)', wholeNumber)
-    .action((names, { untilCaughtUp, listen, workers }, command) =>
-      inSession(command, async ({ services, signal }) =>
-        (await import('../server/serve.ts')).runAndServe(services, { names, untilCaughtUp, workers, listen, signal }),
-      ),
-    );
+    .option('--fail-fast', 'exit at the first part that fails, which otherwise stops alone')
+    .action(async (names, { untilCaughtUp, listen, workers, failFast }, command) => {
+      const keepGoing = !failFast && !untilCaughtUp;
+      const options = { names, untilCaughtUp, workers, listen, failFast, keepGoing };
+      await inSession(
+        command,
+        async ({ services, signal }) =>
+          (await import('../server/serve.ts')).runAndServe(services, { ...options, signal }),
+        { toleratesOutage: keepGoing },
+      );
+    });
   root
     .command('status')
     .description('show the state, lag and watermark of each part, and why it waits')

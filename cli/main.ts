@@ -1,30 +1,35 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { EvertError, exitCodeOf, explain, messageOf } from '../base/errors.ts';
+import { exitCodeOf, named } from '../base/errors.ts';
 import { LOGGERS } from '../base/logger.ts';
 import { packageVersion } from '../base/package-file.ts';
+import { causeOf } from '../base/problem.ts';
 import { program } from './commands.ts';
 
 // It is no failure when a reader such as `head` closes the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
-/** Any write can find the disk full, and Node, LevelDB and SQLite each have a message of their own for that. */
-const FULL_DISK = /no space left on device|disk is full|disk quota exceeded/i;
-const FULL_DISK_FIX = 'Make room where the data folder is, and start again: it goes on from its last commit.';
-
 const root = program().addHelpText('after', '\n`evert --version` shows the release.');
 // Commander takes a root option anywhere in the line, so `--version` would otherwise hide the option of `join drop`.
 if (process.argv[2] === '--version') root.version(packageVersion());
+
+/** Prints the cause and the fix, and gives the exit code. A stack trace is shown only on request. */
+function report(thrown: unknown): number {
+  const error = named(thrown);
+  const { code, message, fix } = causeOf(error);
+  const advice = code === 'UNEXPECTED' ? `${fix} EVERT_DEBUG=1 shows where it happened.` : fix;
+  if (root.opts().logFormat === 'json') LOGGERS.json('evert', `${message}. ${advice}`);
+  else console.error(`evert: ${message}\n${advice}`);
+  if (process.env.EVERT_DEBUG) console.error(thrown);
+  return exitCodeOf(error);
+}
+
+// Node raises an unhandled rejection as this too. The process's state is then unknown, so it must end.
+process.on('uncaughtException', (error) => process.exit(report(error)));
+
 try {
   await root.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else if (!(error instanceof EvertError) && FULL_DISK.test(messageOf(error))) {
-    LOGGERS[root.opts().logFormat as keyof typeof LOGGERS]('evert', `the disk is full. ${FULL_DISK_FIX}`);
-    process.exitCode = 1;
-  } else {
-    if (root.opts().logFormat === 'json') LOGGERS.json('evert', explain(error));
-    else console.error(error instanceof EvertError ? `evert: ${error.message}\n${error.fix}` : error);
-    process.exitCode = exitCodeOf(error);
-  }
+  else process.exitCode = report(error);
 }

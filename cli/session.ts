@@ -41,10 +41,12 @@ export function invocation(command: Command): Invocation {
 export async function inSession(
   command: Command,
   work: (session: Invocation & { services: Services }) => Promise<void>,
+  { toleratesOutage = false } = {},
 ): Promise<void> {
   const given = invocation(command);
   // These commands only read, so they must not create an embedded log where there is none.
   const leaveNoTrace = ['check', 'status', 'list', 'show', 'explain'].includes(command.name());
-  const services = await Services.open(loadConfig(given.configFile), { logger: given.logger, leaveNoTrace });
+  const options = { logger: given.logger, leaveNoTrace, toleratesOutage };
+  const services = await Services.open(loadConfig(given.configFile), options);
   await work({ ...given, services }).finally(() => services.close());
 }

@@ -4,6 +4,7 @@ import { digest } from '../base/digest.ts';
 import type { Logger } from '../base/logger.ts';
 import { Metrics } from '../base/metrics.ts';
 import type { Log } from '../log/log.ts';
+import { Failures } from './failures.ts';
 import { isLocked } from './local-lock.ts';
 import type { Names } from './names.ts';
 import { isFresh, type PartName, type Progress, ProgressFeed, progressTopic, versionedName } from './progress.ts';
@@ -16,13 +17,18 @@ export class PartContext {
   /** Names this machine and its data folder as the owner in progress records. */
   readonly id: string;
   readonly metrics = new Metrics();
+  readonly failures = new Failures();
+  readonly logger: Logger;
 
   constructor(
     readonly log: Log,
     readonly names: Names,
     private readonly dataDirectory: string,
-    readonly logger: Logger,
+    logger: Logger,
   ) {
+    this.logger = (part, message) => {
+      if (!this.failures.isRepeatedLine(part, message)) logger(part, message);
+    };
     this.id = `${hostname()}/${digest(dataDirectory, 8)}`;
   }
 
@@ -53,7 +59,9 @@ export class PartContext {
   stateOf(part: PartName, latest: Progress<unknown> | undefined): PartState {
     if (latest === undefined) return 'not-started';
     if (latest.state === 'stopped' || latest.state === 'failed') return latest.state;
-    return isFresh(latest) && (latest.state === 'retrying' || this.hasOwner(part, latest)) ? latest.state : 'dead';
+    if (!isFresh(latest) || (latest.state === 'running' && !this.hasOwner(part, latest))) return 'dead';
+    // An attempt carries the last failure until it has proved to work.
+    return latest.failure ? 'retrying' : latest.state;
   }
 
   /** On this machine the lock tells at once. An owner elsewhere is known only by its heartbeats. */

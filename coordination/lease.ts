@@ -26,11 +26,13 @@ export function progressBatch<Cut>(
   content: Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>,
 ): Batch {
   const waitsFor = content.waitsFor && nameOnly(content.waitsFor);
+  const earlier = content.state === 'running' ? context.failures.get(topic) : undefined;
   const progress: Progress<Cut> = {
     version: PROGRESS_FORMAT,
     writtenAtMs: Date.now(),
     owner: context.id,
     ...content,
+    ...(earlier && { failure: earlier, note: content.note ?? `${earlier.message}. ${earlier.fix}` }),
     waitsFor,
   };
   // Compaction keeps the last record of each set of tasks, and so the last cut of each task.
@@ -107,7 +109,10 @@ export class Lease<Cut> {
     const feed = context.feed<Cut>(part);
     await log.ensureTopic(feed.topic, PROGRESS_SETTINGS);
     for (let tries = 0; !stop.aborted; tries++) {
-      const lock = context.isOwnedElsewhere(await feed.refresh(log)) ? undefined : tryLock(context.lockPath(part));
+      const last = await feed.refresh(log);
+      // An owner tries for ever to reach its server, so it gives way to a standby between its attempts.
+      const isYielded = last?.state === 'retrying' && Date.now() - last.writtenAtMs > HEARTBEAT_EVERY_MS;
+      const lock = context.isOwnedElsewhere(last) && !isYielded ? undefined : tryLock(context.lockPath(part));
       if (!lock) {
         if (tries === STANDBY_LOG_AFTER_POLLS)
           context.logger(part.name, `standing by while ${feed.latest?.owner ?? context.id} runs it`);
@@ -159,6 +164,7 @@ export class Lease<Cut> {
   async commit(batches: readonly Batch[], cutAt: (ends: readonly Position[]) => Cut): Promise<void> {
     await this.commits;
     this.enqueue('running', batches, cutAt);
+    this.context.failures.countCommit(this.grant.topic);
   }
 
   /** Waits until all commits are durable. */

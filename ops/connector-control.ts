@@ -7,8 +7,8 @@ import { requestSnapshots } from '../pipeline/connector-requests.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { awaitConnector } from '../pipeline/kinds/connector.ts';
 import { withOwner } from '../pipeline/with-owner.ts';
+import { prepare } from './prepare.ts';
 import { checkRate } from './rate.ts';
-import { prepare } from './run.ts';
 
 export interface SnapshotOptions {
   /** The most rows to read in a second. It overrides the connector's `snapshotRate`. */

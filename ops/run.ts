@@ -1,18 +1,17 @@
-// What `evert run` does besides serving HTTP: it checks the parts, runs them, and runs the background tasks.
+// What `evert run` does besides serving HTTP: it runs the parts and the background tasks.
 
-import { EvertError, explain, hasCode } from '../base/errors.ts';
+import { EvertError, explain, hasCode, isTransient } from '../base/errors.ts';
 import { TaskGroup } from '../base/tasks.ts';
 import { MINUTE_MS, pause } from '../base/time.ts';
-import type { PartConfig, StreamConfig } from '../config/config.ts';
+import type { PartConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
-import { Checker } from '../pipeline/checker.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
-import { partKindOf } from '../pipeline/kinds.ts';
+import { type Job, keepGoing } from '../pipeline/keep-going.ts';
 import { catchUpAll } from '../pipeline/parts.ts';
-import { supervise } from '../pipeline/supervise.ts';
+import { supervise, superviseForever } from '../pipeline/supervise.ts';
 import { runThread } from '../pipeline/threads.ts';
-import { subjectOf } from '../schema/registry.ts';
 import { auditOnSchedule } from './audit/schedule.ts';
+import { prepareStream, type StartFailures } from './prepare.ts';
 
 const WORKERS_MAX = 64;
 
@@ -25,30 +24,13 @@ export interface PartsOptions {
   readonly signal?: AbortSignal;
 }
 
-/** Checks every part before it starts any, so that a mistake leaves nothing half made. */
-export async function prepare(
-  deployment: Deployment,
-  parts: readonly PartConfig[],
-  streams: readonly StreamConfig[],
-): Promise<void> {
-  const fault = await deployment.log.knownFault?.();
-  if (fault) deployment.context.logger('log', `warning: ${fault}`);
-  const checker = new Checker(deployment);
-  for (const item of [...streams, ...parts]) {
-    const { problems, warnings } = await checker.check(item);
-    if (problems[0]) throw problems[0];
-    if (item.kind !== 'stream' && partKindOf(item).logsOwnWarnings) continue;
-    for (const warning of warnings) deployment.context.logger(item.name, `warning: ${warning}`);
-  }
-  for (const stream of streams) {
-    await deployment.ensureStream(stream);
-    if (!stream.external) await deployment.registry.register(subjectOf(stream.topic), stream.schema);
-  }
+export interface FailFastOption {
+  /** Not even a connector whose table has changed incompatibly stops alone. */
+  readonly failFast?: boolean;
 }
 
-/** Runs the parts until the signal aborts or one fails for good, which stops them all. */
-export function runParts(deployment: Deployment, parts: readonly PartConfig[], options: PartsOptions): Promise<void> {
-  const { workers = 1 } = options;
+/** How many threads run beside this one. */
+function threadCount(parts: readonly PartConfig[], { workers = 1 }: PartsOptions): number {
   if (!Number.isInteger(workers) || workers < 1 || workers > WORKERS_MAX) {
     throw new EvertError(
       'BAD_USAGE',
@@ -56,20 +38,32 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
       'Give at most one for each core.',
     );
   }
-  const stages = parts.filter(isStage).map(({ name }) => name);
+  return parts.some(isStage) ? workers - 1 : 0;
+}
+
+/** Runs the parts until the signal aborts or one fails for good, which stops them all. */
+export function runParts(
+  deployment: Deployment,
+  parts: readonly PartConfig[],
+  options: PartsOptions & FailFastOption,
+): Promise<void> {
+  const threads = threadCount(parts, options);
+  const stageNames = parts.filter(isStage).map(({ name }) => name);
   return TaskGroup.run(options.signal, async (tasks) => {
-    for (let more = workers - 1; more > 0 && stages.length > 0; more--)
-      tasks.start((signal) => runThread(deployment, stages, signal));
+    for (let more = threads; more > 0; more--) tasks.start((signal) => runThread(deployment, { stageNames }, signal));
     let running = parts.length;
     // A connector stops at a migration that it cannot follow. The other parts go on, so that queries are still
     // answered.
     const goOnWithout = (part: PartConfig) => (error: unknown) => {
-      if (!hasCode(error, 'TABLE_INCOMPATIBLE') || options.untilCaughtUp || --running === 0) throw error;
+      const endsAll = options.untilCaughtUp || options.failFast;
+      if (!hasCode(error, 'TABLE_INCOMPATIBLE') || endsAll || --running === 0) throw error;
       deployment.context.logger(part.name, `stopped: ${explain(error)}`);
     };
     for (const part of parts) tasks.start((signal) => supervise(deployment, part, signal).catch(goOnWithout(part)));
     if (!options.untilCaughtUp) tasks.start((signal) => auditOnSchedule(deployment, parts, signal));
-    tasks.start((signal) => maintain(deployment, signal));
+    tasks.start(async (signal) => {
+      for (; !signal.aborted; await pause(MINUTE_MS, signal)) await deployment.log.maintain(signal);
+    });
     if (!options.untilCaughtUp) return tasks.ended();
     await catchUpAll(deployment, parts, tasks.signal).catch((error: unknown) => {
       if (!options.signal?.aborted) throw error;
@@ -82,9 +76,47 @@ export function runParts(deployment: Deployment, parts: readonly PartConfig[], o
   });
 }
 
-async function maintain({ log }: Deployment, signal: AbortSignal): Promise<void> {
-  while (!signal.aborted) {
-    await log.maintain(signal);
-    await pause(MINUTE_MS, signal);
-  }
+/**
+ * Runs the parts until the signal aborts, and lets each fail alone. Unless the process is serving, it throws once every
+ * part has failed for good.
+ */
+export function runPartsForever(
+  deployment: Deployment,
+  parts: readonly PartConfig[],
+  options: PartsOptions & { readonly startFailures: StartFailures; readonly isServing: boolean },
+): Promise<void> {
+  const { context, log } = deployment;
+  const { startFailures, isServing } = options;
+  const threads = threadCount(parts, options);
+  const stageNames = parts.filter(isStage).map(({ name }) => name);
+  const unchecked = parts.filter((part) => isStage(part) && startFailures.has(part)).map(({ name }) => name);
+  return TaskGroup.run(options.signal, (tasks) => {
+    const start = (job: Job): unknown => tasks.start((signal) => keepGoing(context, job, signal));
+    for (let number = 1; number <= threads; number++) {
+      const work = { stageNames, keepGoing: { unchecked } };
+      start({ name: 'workers', key: `thread ${number}`, run: (signal) => runThread(deployment, work, signal) });
+    }
+    for (const [item, failure] of startFailures) {
+      if (item.kind !== 'stream') continue;
+      start({ name: item.name, key: item.topic, failure, run: () => prepareStream(deployment, item) });
+    }
+    start({ name: 'audit', run: (signal) => auditOnSchedule(deployment, parts, signal) });
+    tasks.start(async (signal) => {
+      const job: Job = { name: 'maintenance', run: () => log.maintain(signal) };
+      for (; !signal.aborted; await pause(MINUTE_MS, signal)) await keepGoing(context, job, signal);
+    });
+    return new Promise((resolve, reject) => {
+      const failed = new Set<PartConfig>();
+      for (const part of parts) {
+        const onChange = (failure: unknown): void => {
+          if (failure === undefined || isTransient(failure)) failed.delete(part);
+          else failed.add(part);
+          if (failed.size === parts.length && !isServing) reject(failure);
+        };
+        const supervision = { checkFailure: startFailures.get(part), onChange };
+        tasks.start((signal) => superviseForever(deployment, part, supervision, signal));
+      }
+      tasks.ended().then(resolve, reject);
+    });
+  });
 }

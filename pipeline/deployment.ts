@@ -17,15 +17,17 @@ export interface DeploymentOptions {
   readonly logger: Logger;
   /** Where there is no embedded log yet, this opens a temporary one, so that the command creates nothing. */
   readonly leaveNoTrace?: boolean;
+  /** Opens the deployment even though no broker answers yet. */
+  readonly toleratesOutage?: boolean;
   /** These two default to what the config declares. The deployment closes them in either case. */
   readonly log?: Log;
   readonly backends?: Backends;
 }
 
-async function openLog({ kafka }: Config, embeddedDirectory: string): Promise<Log> {
+async function openLog({ kafka }: Config, embeddedDirectory: string, options: DeploymentOptions): Promise<Log> {
   if (!kafka) return new EmbeddedLog(embeddedDirectory);
   const { KafkaLog } = await import('../log/kafka/kafka-log.ts');
-  return KafkaLog.open(kafka);
+  return KafkaLog.open(kafka, options);
 }
 
 /** A config, connected to its log, its registry and its back ends. */
@@ -44,7 +46,7 @@ export class Deployment {
     const directory = join(dataDirectory, 'log');
     const isLogTemporary = options.leaveNoTrace && !kafka && !existsSync(storagePath(directory));
     const temporaryDirectory = isLogTemporary ? mkdtempSync(join(tmpdir(), 'evert-')) : undefined;
-    const log = options.log ?? (await openLog(config, temporaryDirectory ?? directory));
+    const log = options.log ?? (await openLog(config, temporaryDirectory ?? directory, options));
     const schemas = registry
       ? new (await import('../schema/outside-registry.ts')).OutsideRegistry(registry)
       : new BuiltInRegistry(log, names);

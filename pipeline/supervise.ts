@@ -1,12 +1,62 @@
-import { explain } from '../base/errors.ts';
+import { explain, isTransient } from '../base/errors.ts';
+import { causeOf } from '../base/problem.ts';
 import { keepTrying } from '../base/retry.ts';
 import type { PartConfig } from '../config/config.ts';
+import { partNameOf } from '../config/graph.ts';
+import { progressTopic } from '../coordination/progress.ts';
+import { Checker } from './checker.ts';
 import type { Deployment } from './deployment.ts';
-import type { Running } from './kinds/part-kind.ts';
+import { type Job, keepGoing } from './keep-going.ts';
 import { partKindOf, shapesInLog } from './kinds.ts';
-/** Runs a part until `stop` aborts, and starts it again after failures that can pass. */
+import { keepReported } from './report-failure.ts';
+
+function runOnce(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
+  return partKindOf(part).run(part, { deployment, newShapes: () => shapesInLog(deployment), stop });
+}
+
+/** Runs a part until `stop` aborts, and starts it again after failures that can pass. It throws any other. */
 export function supervise(deployment: Deployment, part: PartConfig, stop: AbortSignal): Promise<void> {
-  const running: Running = { deployment, newShapes: () => shapesInLog(deployment), stop };
   const onRetry = (error: unknown): void => deployment.context.logger(part.name, `${explain(error)} Trying again.`);
-  return keepTrying(() => partKindOf(part).run(part, running), stop, onRetry);
+  return keepTrying(() => runOnce(deployment, part, stop), stop, onRetry);
+}
+
+export interface Supervision {
+  /** What the part's check has found at the start. The part does not run until its check passes. */
+  readonly checkFailure?: unknown;
+  /** It is told of each failure, and is given undefined as an attempt begins. */
+  readonly onChange?: (failure: unknown) => void;
+}
+
+/** Runs a part until `stop` aborts, through every failure. */
+export function superviseForever(
+  deployment: Deployment,
+  part: PartConfig,
+  { checkFailure, onChange }: Supervision,
+  stop: AbortSignal,
+): Promise<void> {
+  const { context } = deployment;
+  const name = partNameOf(part);
+  let hasPassedCheck = checkFailure === undefined;
+  const job: Job = {
+    name: part.name,
+    key: progressTopic(context.names, name),
+    failure: checkFailure,
+    run() {
+      onChange?.(undefined);
+      return runOnce(deployment, part, stop);
+    },
+    async check(failure) {
+      if (hasPassedCheck && isTransient(failure)) return;
+      const { problems } = await new Checker(deployment).check(part);
+      // While a check still finds the cause, the lease is left free for the command that mends it.
+      const problem = hasPassedCheck ? problems.find(({ code }) => code === causeOf(failure).code) : problems[0];
+      if (problem) throw problem;
+      hasPassedCheck = true;
+    },
+    whileFailed(failure, ending) {
+      onChange?.(failure);
+      return keepReported(context, name, failure, ending);
+    },
+  };
+  return keepGoing(context, job, stop);
 }

@@ -5,41 +5,64 @@ import { Worker } from 'node:worker_threads';
 import { type ErrorCode, EvertError } from '../base/errors.ts';
 import type { Reading } from '../base/metrics.ts';
 import { packageFile } from '../base/package-file.ts';
+import type { Problem } from '../base/problem.ts';
 import type { Config } from '../config/config.ts';
 import type { Deployment } from './deployment.ts';
 
-/** A thread loads the config itself, since a config cannot be cloned. */
-export interface ThreadData {
+export interface ThreadWork {
   readonly stageNames: readonly string[];
+  /** With this a stage fails alone. Those that are `unchecked` must first pass their checks. */
+  readonly keepGoing?: { readonly unchecked: readonly string[] };
+}
+
+/** A thread loads the config itself, since a config cannot be cloned. */
+export interface ThreadData extends ThreadWork {
   readonly origin: Config['origin'];
 }
 
 /** What a thread posts to the thread that started it. */
 export type ThreadMessage =
   | { readonly kind: 'log'; readonly part: string; readonly message: string }
-  | { readonly kind: 'metrics'; readonly readings: Reading[] }
+  | { readonly kind: 'metrics'; readonly readings: Reading[]; readonly failures: Problem[] }
   | { readonly kind: 'failure'; readonly code: ErrorCode; readonly message: string; readonly fix: string };
 
 /** Runs one more worker of each of these stages, until `stop` aborts. */
-export async function runThread(
-  { config, context }: Deployment,
-  stageNames: readonly string[],
-  stop: AbortSignal,
-): Promise<void> {
-  const workerData: ThreadData = { stageNames, origin: { ...config.origin, env: { ...config.origin.env } } };
+export async function runThread({ config, context }: Deployment, work: ThreadWork, stop: AbortSignal): Promise<void> {
+  const workerData: ThreadData = { ...work, origin: { ...config.origin, env: { ...config.origin.env } } };
   const thread = new Worker(packageFile('dist/pipeline/worker-thread.js'), { workerData, execArgv: [] });
   let readings: Reading[] = [];
   let failure: EvertError | undefined;
+  const { threadId } = thread;
+  let failureKeys: string[] = [];
+  const adoptFailures = (problems: readonly Problem[]): void => {
+    const before = failureKeys;
+    failureKeys = problems.map((problem) => {
+      const key = `${problem.name} in thread ${threadId}`;
+      context.failures.set(key, problem);
+      return key;
+    });
+    for (const key of before) if (!failureKeys.includes(key)) context.failures.delete(key);
+  };
   thread.on('message', (posted: ThreadMessage) => {
     if (posted.kind === 'log') context.logger(posted.part, posted.message);
-    else if (posted.kind === 'metrics') readings = posted.readings;
-    else failure = new EvertError(posted.code, posted.message, posted.fix);
+    else if (posted.kind === 'failure') failure = new EvertError(posted.code, posted.message, posted.fix);
+    else {
+      readings = posted.readings;
+      adoptFailures(posted.failures);
+    }
   });
-  stop.addEventListener('abort', () => thread.postMessage('stop'));
-  if (stop.aborted) thread.postMessage('stop');
-  await context.metrics.during(
-    () => readings,
-    () => once(thread, 'exit'),
-  );
+  const askToStop = (): void => thread.postMessage('stop');
+  stop.addEventListener('abort', askToStop);
+  if (stop.aborted) askToStop();
+  try {
+    await context.metrics.during(
+      () => readings,
+      () => once(thread, 'exit'),
+    );
+  } finally {
+    stop.removeEventListener('abort', askToStop);
+    adoptFailures([]);
+  }
   if (failure) throw failure;
+  if (!stop.aborted) throw new Error('a thread of workers has ended by itself');
 }

@@ -7,30 +7,44 @@ import { TaskGroup } from '../base/tasks.ts';
 import { SECOND_MS } from '../base/time.ts';
 import { stagesOf } from '../config/graph.ts';
 import { loadConfig } from '../config/load.ts';
+import { Checker } from './checker.ts';
 import { Deployment } from './deployment.ts';
-import { supervise } from './supervise.ts';
+import { supervise, superviseForever } from './supervise.ts';
 import type { ThreadData, ThreadMessage } from './threads.ts';
 
 function post(message: ThreadMessage): void {
   parentPort!.postMessage(message);
 }
 
-async function runWorkers({ stageNames, origin }: ThreadData): Promise<void> {
+async function runWorkers({ stageNames, keepGoing, origin }: ThreadData): Promise<void> {
   const stopping = new AbortController();
   // The only message that a thread is sent asks it to stop.
   parentPort!.once('message', () => stopping.abort()).unref();
   let deployment: Deployment | undefined;
   const metricsTimer = setInterval(
-    () => post({ kind: 'metrics', readings: deployment?.context.metrics.read() ?? [] }),
+    () =>
+      post({
+        kind: 'metrics',
+        readings: deployment?.context.metrics.read() ?? [],
+        failures: deployment?.context.failures.list() ?? [],
+      }),
     SECOND_MS,
   );
   try {
     const logger: Logger = (part, message) => post({ kind: 'log', part, message });
-    const opened = await Deployment.open(loadConfig(origin.path, origin.env), { logger });
+    const opened = await Deployment.open(loadConfig(origin.path, origin.env), {
+      logger,
+      toleratesOutage: keepGoing !== undefined,
+    });
     deployment = opened;
     await TaskGroup.run(stopping.signal, (tasks) => {
       for (const stage of stagesOf(opened.config)) {
-        if (stageNames.includes(stage.name)) tasks.start((signal) => supervise(opened, stage, signal));
+        if (!stageNames.includes(stage.name)) continue;
+        tasks.start(async (signal) => {
+          if (!keepGoing) return supervise(opened, stage, signal);
+          const checked = keepGoing.unchecked.includes(stage.name) ? await new Checker(opened).check(stage) : undefined;
+          return superviseForever(opened, stage, { checkFailure: checked?.problems[0] }, signal);
+        });
       }
       return tasks.ended();
     });

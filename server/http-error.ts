@@ -1,6 +1,6 @@
 // Errors as clients see them: a status and a JSON body.
 import type { z } from 'zod';
-import { type ErrorCode, EvertError, explain, isTransient } from '../base/errors.ts';
+import { type ErrorCode, EvertError, explain, isTransient, named } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 
 export type HttpCode =
@@ -36,10 +36,13 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   BACKEND_REFUSED: 502,
   INDEX_UNAVAILABLE: 503,
   JOIN_UNAVAILABLE: 503,
+  DISK_FULL: 503,
+  TOO_MANY_FILES: 503,
 };
 
 /** The client does not see the message of an unexpected error, which goes to the server's log instead. */
-export function toHttpError(error: unknown, logger: Logger): HttpError {
+export function toHttpError(thrown: unknown, logger: Logger): HttpError {
+  const error = named(thrown);
   if (error instanceof HttpError) return error;
   if (error instanceof EvertError)
     return HttpError.of(STATUSES[error.code] ?? (isTransient(error) ? 503 : 500), error.code, error.message, error.fix);

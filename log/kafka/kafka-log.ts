@@ -1,3 +1,4 @@
+import { isTransient } from '../../base/errors.ts';
 import { seal } from '../batch-format.ts';
 import type { Assignor } from '../group-protocol.ts';
 import type { Batch, Group, Log, PartitionRange, Reader, TopicDescription, TopicSettings, Writer } from '../log.ts';
@@ -27,13 +28,14 @@ export class KafkaLog implements Log {
   }
 
   /** Fails soon when no broker answers: at the start that is more often a wrong address than an outage. */
-  static async open(options: KafkaOptions): Promise<KafkaLog> {
+  static async open(options: KafkaOptions, { toleratesOutage = false } = {}): Promise<KafkaLog> {
     const log = new KafkaLog(options);
     try {
       const connect = (): Promise<void> => log.shared.askAny((connection) => connection.call(async () => undefined));
       await log.shared.retrying('reach a broker', connect, FIRST_CONTACT_MS);
       return log;
     } catch (error) {
+      if (toleratesOutage && isTransient(error)) return log;
       log.close();
       throw error;
     }

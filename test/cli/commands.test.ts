@@ -29,7 +29,9 @@ test('check changes nothing, and names a mistake that only the database can show
 test('a database or a broker that does not answer is named, without its password', async () => {
   const project = await newProject('embedded');
   const address = `127.0.0.1:${await freePort()}`;
-  const ended = await project.spawn(['run'], { env: { DATABASE_URL: `postgres://u:secret@${address}/d` } }).ended;
+  const ended = await project.spawn(['run', '--fail-fast'], {
+    env: { DATABASE_URL: `postgres://u:secret@${address}/d` },
+  }).ended;
   expect(ended).toMatchObject(failure(1, `could not connect on Postgres: connect ECONNREFUSED ${address}`));
   expect(ended.stderr).not.toContain('secret');
   project.configure({ log: { kafka: { brokers: [address] } } });

@@ -70,7 +70,7 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     } finally {
       await limit('RESET max_slot_wal_keep_size');
     }
-    const { code, stderr } = await project.cli('run');
+    const { code, stderr } = await project.cli('run', 'db');
     expect([code, stderr]).toEqual([1, expect.stringMatching(/has been invalidated[\s\S]*evert connector recover db/)]);
     expect(await project.json('connector', 'recover', 'db')).toEqual({ connector: 'db', status: 'recovered' });
     expect(await project.rows('users')).toEqual(await tableRows(project));

@@ -2,7 +2,8 @@
 import { explain } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
-import { prepare, runParts } from '../../ops/run.ts';
+import { prepare } from '../../ops/prepare.ts';
+import { runParts } from '../../ops/run.ts';
 import { Deployment } from '../../pipeline/deployment.ts';
 import { selectParts } from '../../pipeline/parts.ts';
 import { Broker } from './broker.ts';

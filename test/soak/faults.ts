@@ -10,10 +10,9 @@ async function fillDisk({ cramped }) {
   const { exits } = cramped;
   const logged = readFileSync(cramped.logFile).length;
   const timesSaid = () =>
-    readFileSync(cramped.logFile).subarray(logged).toString().split('the disk is full. ').length - 1;
+    readFileSync(cramped.logFile).subarray(logged).toString().split('the disk is full').length - 1;
   const endMs = Date.now() + 2 * MINUTE_MS;
-  // The second time, it has started on the full disk.
-  await cramped.disk.keepFullUntil(() => timesSaid() >= 2 || Date.now() > endMs);
+  await cramped.disk.keepFullUntil(() => timesSaid() >= 1 || Date.now() > endMs);
   if (timesSaid() === 0) throw new Error(`${cramped.name} did not say that its disk was full`);
   // A process may end for want of room, if it says so and comes back.
   await cramped.restart('SIGKILL');

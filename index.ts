@@ -1,6 +1,7 @@
 // The public API. Nothing else in the package can be imported.
 
 import { type Logger, stderrLogger } from './base/logger.ts';
+import type { Problem } from './base/problem.ts';
 import { loadConfig } from './config/load.ts';
 import type { AuditOptions } from './ops/audit/audit.ts';
 import { audit } from './ops/audit/command.ts';
@@ -17,6 +18,7 @@ import type {
 } from './ops/index-control.ts';
 import { type ReplayOptions, type ReplayOutcome, replay } from './ops/replay.ts';
 import { Services } from './ops/services.ts';
+import type { Status } from './ops/status.ts';
 import type { RowsOptions, RowsResult } from './ops/table-rows.ts';
 import { type TailOptions, type TailRecord, tail } from './ops/tail.ts';
 import type { IndexListing } from './pipeline/index-listing.ts';
@@ -50,6 +52,7 @@ export type {
   IndexOutcome,
   Logger,
   PartStatus,
+  Problem,
   QueryOptions,
   QueryResult,
   RebuildOptions,
@@ -61,6 +64,7 @@ export type {
   SearchOptions,
   SearchResult,
   SnapshotOptions,
+  Status,
   SubscribeOptions,
   TailOptions,
   TailRecord,
@@ -91,7 +95,7 @@ export interface Index {
 export interface Evert {
   check(): Promise<CheckReport>;
   run(options?: RunOptions): Promise<void>;
-  status(): Promise<{ parts: PartStatus[] }>;
+  status(): Promise<Status>;
   snapshot(table: string, options?: SnapshotOptions): Promise<{ table: string }>;
   audit(options?: AuditOptions): Promise<AuditReport>;
   /** Stores all of the events in one transaction, or none. */

@@ -1,5 +1,13 @@
+import { SECOND_MS } from './time.ts';
+
 /** Every metric, with what it means. A name that ends in `_total` is a counter. */
 export const METRICS = {
+  evert_problems: 'Problems that the status of the deployment lists.',
+  evert_problem: 'Problems by name and code. One that only follows from another has the name of that as its root.',
+  evert_part_running: 'Whether a part runs, in any process.',
+  evert_staleness_seconds: 'The age of the newest moment at which a part is known to have matched its sources.',
+  evert_index_staleness_seconds:
+    'The age of the newest moment at which a generation is known to have matched its sources.',
   evert_join_events_total: 'Events that have had their effect, by outcome.',
   evert_join_misses_total: 'Lookups that found no row, by reason.',
   evert_join_marks_total: 'Marks that were put on events.',
@@ -37,17 +45,39 @@ export interface Reading {
   readonly value: number;
 }
 
+/** These say that a part is at work, and so fall to 0 when it ends. */
+const ZERO_WHEN_ENDED: readonly Reading['name'][] = ['evert_join_ready', 'evert_join_tasks', 'evert_index_following'];
+
+/** A reading's first label names its part. */
+const partOf = ({ labels }: Reading): string => String(Object.entries(labels)[0]);
+
+function afterEnd(reading: Reading, endedAtMs: number): Reading {
+  if (ZERO_WHEN_ENDED.includes(reading.name)) return { ...reading, value: 0 };
+  const isAge = reading.name.endsWith('_age_seconds');
+  return isAge ? { ...reading, value: reading.value + (Date.now() - endedAtMs) / SECOND_MS } : reading;
+}
+
 /** Collects the readings of this process's parts only when it is asked, so that metrics cost their loops nothing. */
 export class Metrics {
   private readonly sources = new Set<() => readonly Reading[]>();
+  /** The last readings of the parts that have ended. An alert cannot fire on a series that has vanished. */
+  private readonly ended = new Map<string, { readonly readings: readonly Reading[]; readonly atMs: number }>();
 
-  /** Registers `source` for as long as `work` runs. */
+  /** Registers `source` for as long as `work` runs, and keeps its last readings until the part runs again. */
   async during<T>(source: () => readonly Reading[], work: () => Promise<T>): Promise<T> {
     this.sources.add(source);
-    return work().finally(() => this.sources.delete(source));
+    return work().finally(() => {
+      this.sources.delete(source);
+      const last = source();
+      for (const part of new Set(last.map(partOf)))
+        this.ended.set(part, { readings: last.filter((reading) => partOf(reading) === part), atMs: Date.now() });
+    });
   }
 
   read(): Reading[] {
-    return [...this.sources].flatMap((source) => source());
+    const live = [...this.sources].flatMap((source) => source());
+    for (const reading of live) this.ended.delete(partOf(reading));
+    const kept = [...this.ended.values()].flatMap(({ readings, atMs }) => readings.map((one) => afterEnd(one, atMs)));
+    return [...live, ...kept];
   }
 }

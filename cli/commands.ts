@@ -63,9 +63,14 @@ function addDeploymentCommands(root: Command): void {
     });
   root
     .command('status')
-    .description('show the state, lag and watermark of each part, and why it waits')
-    .action((_, command) =>
-      inSession(command, async ({ services, report }) => report(await services.status(), render.status)),
+    .description('show the problems with their fixes, and the state and staleness of each part')
+    .option('--check', 'exit with 1 if there is a problem')
+    .action(({ check: mustBeOk }, command) =>
+      inSession(command, async ({ services, report }) => {
+        const result = await services.status();
+        await report(result, render.status);
+        if (mustBeOk && !result.ok) process.exitCode = 1;
+      }),
     );
   root
     .command('audit')

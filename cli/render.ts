@@ -1,8 +1,11 @@
 // Results as text for people. With --json they are printed as they are.
 
 import { formatCount, formatMegabytes } from '../base/format.ts';
+import type { Problem } from '../base/problem.ts';
+import { formatSeconds } from '../base/time.ts';
 import type { AuditCheck, AuditReport } from '../ops/audit/report.ts';
 import type { CheckReport } from '../ops/check.ts';
+import type { Status } from '../ops/status.ts';
 import type { PartStatus } from '../pipeline/part-status.ts';
 
 export function table(rows: readonly (readonly string[])[]): string {
@@ -84,10 +87,26 @@ function detailsOf({ kind, note, slot, snapshots, counts, archived, generations 
   return details.filter(Boolean).join('; ');
 }
 
-export function status({ parts }: { parts: readonly PartStatus[] }): string {
-  const rows = parts.map((part) => {
-    const { kind, name, state, lag, watermark = '' } = part;
-    return [`${kind} ${name}`, state, lag === undefined ? '' : formatCount(lag), watermark, detailsOf(part)];
+const AFFECTED_SHOWN_MAX = 20;
+
+/** The outputs that a cause affects stand under it in one line, since there may be a thousand. */
+function problemLines(problems: readonly Problem[]): string[] {
+  const causes = problems.filter(({ root }) => root === undefined);
+  return causes.flatMap(({ name, code, message, fix }, position) => {
+    const isFirstOfName = causes.findIndex((other) => other.name === name) === position;
+    const names = problems.flatMap((problem) => (isFirstOfName && problem.root === name ? problem.name : []));
+    const more = names.length > AFFECTED_SHOWN_MAX ? ` and ${formatCount(names.length - AFFECTED_SHOWN_MAX)} more` : '';
+    const affects = names.length > 0 ? [`  affects: ${names.slice(0, AFFECTED_SHOWN_MAX).join(', ')}${more}`] : [];
+    return [`${name}: ${message} [${code}]`, ...affects, `  fix: ${fix}`];
   });
-  return table([['PART', 'STATE', 'LAG', 'WATERMARK', 'DETAILS'], ...rows]);
+}
+
+export function status({ ok, problems, parts }: Status): string {
+  const rows = parts.map((part) => {
+    const { kind, name, state, lag, stalenessSeconds, watermark = '' } = part;
+    const staleness = stalenessSeconds === null ? '' : formatSeconds(Math.round(stalenessSeconds));
+    return [`${kind} ${name}`, state, lag === undefined ? '' : formatCount(lag), staleness, watermark, detailsOf(part)];
+  });
+  const heading = ['PART', 'STATE', 'LAG', 'STALENESS', 'WATERMARK', 'DETAILS'];
+  return [...(ok ? ['No problems.'] : problemLines(problems)), '', table([heading, ...rows])].join('\n');
 }

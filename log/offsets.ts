@@ -62,7 +62,11 @@ export async function startOffsets(log: ReadableLog, topic: string): Promise<num
 }
 
 /** The lag of a reader at these offsets. It leaves out the offsets that retention has removed. */
-export async function lagOf(log: ReadableLog, topic: string, offsets: readonly number[] | undefined): Promise<number> {
+export async function lagOf(
+  log: Pick<ReadableLog, 'ranges'>,
+  topic: string,
+  offsets: readonly number[] | undefined,
+): Promise<number> {
   const ranges = (await log.ranges(topic)) ?? [];
   const starts = ranges.map(({ start }) => start);
   const ends = ranges.map(({ end }) => end);

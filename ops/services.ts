@@ -4,20 +4,20 @@ import { loadConfig } from '../config/load.ts';
 import { Deployment, type DeploymentOptions } from '../pipeline/deployment.ts';
 import { Ingest } from '../pipeline/ingest.ts';
 import { LsnLocator } from '../pipeline/lsn-locator.ts';
-import type { PartStatus } from '../pipeline/part-status.ts';
 import { Producer } from '../pipeline/produce.ts';
 import type { SearchOptions, SearchResult } from '../query/search.ts';
 import { Searcher } from '../query/searcher.ts';
 import { type QueryOptions, type QueryResult, Select, type Table } from '../query/select/select.ts';
 import { type SubscribeOptions, Subscriptions } from '../query/subscriptions/subscriptions.ts';
 import { IndexControl } from './index-control.ts';
-import { status } from './status.ts';
+import { type Status, StatusMonitor } from './status.ts';
 import { TableRows } from './table-rows.ts';
 
 /** A deployment, with the services that the commands, the server and the library keep open between calls. */
 export class Services {
   readonly producer: Producer;
   readonly tables: TableRows;
+  readonly monitor: StatusMonitor;
   readonly subscriptions = new Subscriptions((name) => this.searcher(name));
   private readonly lsns: LsnLocator;
   private readonly searchers = new Map<IndexConfig, Searcher>();
@@ -26,6 +26,7 @@ export class Services {
   private constructor(readonly deployment: Deployment) {
     this.producer = new Producer(deployment);
     this.tables = new TableRows(deployment);
+    this.monitor = new StatusMonitor(deployment);
     this.lsns = new LsnLocator(deployment);
   }
 
@@ -38,8 +39,8 @@ export class Services {
     return this.ingesting;
   }
 
-  status(): Promise<{ parts: PartStatus[] }> {
-    return status(this.deployment);
+  status(): Promise<Status> {
+    return this.monitor.read();
   }
 
   /** The name may be left out when there is one index. */
@@ -97,6 +98,7 @@ export class Services {
 
   close(): void {
     this.subscriptions.close();
+    this.monitor.close();
     this.tables.close();
     this.lsns.close();
     this.ingesting?.close();

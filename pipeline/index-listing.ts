@@ -7,6 +7,7 @@ import { BUILT_IN_BACKEND } from '../config/indexes.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
 import { type Entry, type Generation, Generations, type IndexState } from '../indexers/generations/generations.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
+import type { ReadableLog } from '../log/log.ts';
 import { lagOf } from '../log/offsets.ts';
 import type { Deployment } from './deployment.ts';
 
@@ -22,6 +23,8 @@ export interface GenerationStatus {
   readonly rejected: number;
   /** How many offsets of its topic it has not reached. */
   readonly lag: number;
+  /** Only `status` gives it. It is null until the generation has matched its sources once. */
+  readonly stalenessSeconds?: number | null;
   /** While it is being built, this gives its progress in offsets. */
   readonly build?: { readonly done: number; readonly total: number; readonly perSecond: number };
   /** Why it does not follow its topic. */
@@ -80,13 +83,11 @@ export function percentOf(generation: Generation, { live, trial }: IndexState): 
   return generation === trial?.generation ? trial.percent : 0;
 }
 
-export async function listIndex(
-  { context }: Deployment,
-  index: string,
+export async function listGenerations(
+  log: Pick<ReadableLog, 'ranges'>,
+  state: IndexState,
   cut: IndexCut | undefined,
-): Promise<IndexListing> {
-  const stored = new Generations(context, index);
-  const state = await stored.read();
+): Promise<GenerationStatus[]> {
   const generations: GenerationStatus[] = [];
   for (const generation of state.generations) {
     const { id, number, definition, createdAtMs, verification } = generation;
@@ -99,7 +100,7 @@ export async function listIndex(
       topic: definition.topic,
       documents,
       rejected,
-      lag: build ? build.total - build.done : await lagOf(context.log, definition.topic, offsets),
+      lag: build ? build.total - build.done : await lagOf(log, definition.topic, offsets),
       build,
       problem,
       fallback: generation === state.fallback,
@@ -109,6 +110,16 @@ export async function listIndex(
       fields: Object.fromEntries(definition.fields.map(({ path, type }) => [path, type])),
     });
   }
+  return generations;
+}
+
+export async function listIndex(
+  { context }: Deployment,
+  index: string,
+  cut: IndexCut | undefined,
+): Promise<IndexListing> {
+  const stored = new Generations(context, index);
+  const generations = await listGenerations(context.log, await stored.read(), cut);
   const history = stored.ledger.entries.slice(-HISTORY_LINES_MAX).map((entry): HistoryLine => {
     const { atMs, by, action, id } = entry;
     return { at: isoTime(atMs), by, action, generation: stored.all.get(id)!.number, detail: detailOf(entry) };

@@ -6,7 +6,7 @@ import { partNameOf, stagesOf } from '../config/graph.ts';
 import type { PartState } from '../coordination/context.ts';
 import type { StageCounts } from '../coordination/cuts.ts';
 import type { Progress, SlotReport } from '../coordination/progress.ts';
-import type { Deployment } from './deployment.ts';
+import type { LogView } from './health/log-view.ts';
 import type { GenerationStatus } from './index-listing.ts';
 
 /** The kinds of part as users know them. */
@@ -20,6 +20,8 @@ export interface PartStatus {
   readonly note?: string;
   /** How many offsets of its inputs it has not reached. */
   readonly lag?: number;
+  /** The age of the newest moment at which its output is known to have matched its sources. It is null until it has. */
+  readonly stalenessSeconds: number | null;
   /** It has every change earlier than this. */
   readonly watermark?: string;
   readonly slot?: SlotReport;
@@ -32,25 +34,22 @@ export interface PartStatus {
 
 /** What the status of every kind of part has, and the part's last cut, from which its kind takes the rest. */
 export async function readProgress<Cut>(
-  deployment: Deployment,
+  view: LogView,
   part: PartConfig | { readonly kind: 'connector' | 'archive'; readonly name: string },
 ): Promise<{ basics: PartStatus; cut: Cut | undefined }> {
-  const { context } = deployment;
+  const { context } = view.deployment;
   const name = partNameOf(part);
-  const latest = await context.feed<Cut>(name).refresh(context.log);
+  const latest = await view.progress<Cut>(name);
   const state = context.stateOf(name, latest);
-  const note =
-    state === 'dead' ? `last heard from at ${isoTime(latest!.writtenAtMs)}` : await noteOf(deployment, latest);
-  return { basics: { kind: kindOf(part), name: part.name, state, note }, cut: latest?.cut };
+  const note = state === 'dead' ? `last heard from at ${isoTime(latest!.writtenAtMs)}` : await noteOf(view, latest);
+  return { basics: { kind: kindOf(part), name: part.name, state, note, stalenessSeconds: null }, cut: latest?.cut };
 }
 
-async function noteOf(
-  { context, config }: Deployment,
-  latest: Progress<unknown> | undefined,
-): Promise<string | undefined> {
+async function noteOf(view: LogView, latest: Progress<unknown> | undefined): Promise<string | undefined> {
   if (latest?.note || !latest?.waitsFor) return latest?.note;
   const upstream = latest.waitsFor;
-  const progress = await context.feed(upstream).refresh(context.log);
+  const { context, config } = view.deployment;
+  const progress = await view.progress(upstream);
   const state = context.stateOf(upstream, progress);
   // The log calls every stage a join, and the config knows better.
   const stage = stagesOf(config).find(({ part }) => part.kind === upstream.kind && part.name === upstream.name);

@@ -1,6 +1,7 @@
 import type { PartConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
 import type { Services } from '../ops/services.ts';
+import { statusReadings } from '../ops/status-readings.ts';
 import { HttpError } from './http-error.ts';
 import { metricsRoute } from './metrics-route.ts';
 import { OK, STATUS } from './response-schemas.ts';
@@ -30,11 +31,11 @@ export function healthRoutes(services: Services, parts: readonly PartConfig[]): 
     {
       method: 'GET',
       path: '/v1/status',
-      summary: 'The state of each part',
+      summary: 'The problems, and the state of each part',
       needs: 'token',
       response: STATUS,
-      handle: () => services.status(),
+      handle: () => services.monitor.poll(),
     },
-    metricsRoute(() => services.readings()),
+    metricsRoute(async () => [...statusReadings(await services.monitor.poll()), ...services.readings()]),
   ];
 }

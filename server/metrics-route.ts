@@ -2,11 +2,11 @@ import { METRICS, type Reading } from '../base/metrics.ts';
 import type { Route } from './routes.ts';
 
 /** The parts keep their own counts, so each scrape fills a registry of its own. */
-export function metricsRoute(read: () => readonly Reading[]): Route {
+export function metricsRoute(read: () => Promise<readonly Reading[]>): Route {
   const handle = async (): Promise<string> => {
     const { Counter, Gauge, Registry } = await import('prom-client');
     const registry = new Registry();
-    const readings = read();
+    const readings = await read();
     for (const [name, help] of Object.entries(METRICS)) {
       const own = readings.filter((reading) => reading.name === name);
       const options = {
@@ -23,7 +23,7 @@ export function metricsRoute(read: () => readonly Reading[]): Route {
   return {
     method: 'GET',
     path: '/metrics',
-    summary: 'The metrics of this process',
+    summary: 'The metrics of this process, and the problems of the deployment',
     needs: 'token',
     response: 'text/plain; version=0.0.4; charset=utf-8',
     handle,

@@ -70,6 +70,7 @@ const generations = z.array(
     documents: count,
     rejected: count,
     lag: count,
+    stalenessSeconds: count.nullable().optional(),
     build: object({ done: count, total: count, perSecond: count }).optional(),
     problem: text.optional(),
     fallback: flag,
@@ -87,6 +88,8 @@ export const INDEX_LISTING = object({
 });
 
 export const STATUS = object({
+  ok: flag,
+  problems: z.array(object({ name: text, code: text, message: text, fix: text, root: text.optional() })),
   parts: z.array(
     object({
       kind: z.enum(PART_KIND_NAMES),
@@ -94,6 +97,7 @@ export const STATUS = object({
       state: z.enum(['not-started', 'running', 'retrying', 'stopped', 'failed', 'dead']),
       note: text.optional(),
       lag: count.optional(),
+      stalenessSeconds: count.nullable(),
       watermark: text.optional(),
       slot: object({ name: text, retainedBytes: count, warning: text.optional() }).optional(),
       snapshots: z.array(object({ topic: text, rows: count })).optional(),

@@ -5,7 +5,7 @@ import { formatCount } from '../../base/format.ts';
 import { pollUntil } from '../../base/time.ts';
 import type { ArchiveConfig } from '../../config/config.ts';
 import type { Lease } from '../../coordination/lease.ts';
-import { lagBehind, lagOf } from '../../log/offsets.ts';
+import { lagBehind } from '../../log/offsets.ts';
 import { readProgress } from '../part-status.ts';
 import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
 import { leaseResources, type PartKind, type Withheld } from './part-kind.ts';
@@ -62,10 +62,10 @@ export const archiveKind: PartKind<ArchiveConfig, ArchiveConfig | Withheld<'arch
     });
   },
 
-  async status(archive, deployment) {
-    const { basics, cut } = await readProgress<ArchiveCut>(deployment, archive);
+  async status(archive, view) {
+    const { basics, cut } = await readProgress<ArchiveCut>(view, archive);
     const topic = cut?.topic ?? ('from' in archive ? archive.from.topic : undefined);
-    const lag = topic === undefined ? undefined : await lagOf(deployment.log, topic, cut?.offsets);
+    const lag = topic === undefined ? undefined : await view.lagOf(topic, cut?.offsets);
     return { ...basics, lag, archived: cut?.counts };
   },
 };

@@ -2,7 +2,7 @@ import { explain } from '../../base/errors.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import { loadConfig } from '../../config/load.ts';
 import type { CaptureCut } from '../../connectors/capture-cut.ts';
-import { coversPresent, inspectConnector, slotReport } from '../../connectors/inspect.ts';
+import { coversPresent, inspectConnector } from '../../connectors/inspect.ts';
 import { requestsTopic } from '../../connectors/requests.ts';
 import { connectorDeadLettersTopic } from '../../connectors/writing/outbox-router.ts';
 import { keptTopic } from '../../log/log.ts';
@@ -84,23 +84,17 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
 
   catchUp: (connector, catchUp) => awaitConnector(catchUp, connector),
 
-  async status(connector, deployment) {
-    const { basics, cut } = await readProgress<CaptureCut>(deployment, connector);
+  async status(connector, view) {
+    const { basics, cut } = await readProgress<CaptureCut>(view, connector);
     // The stored key `copy` holds the progress of a snapshot that is under way.
     const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, { copy }]) =>
       copy ? { topic, rows: copy.rows } : [],
     );
     const inLog = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
-    try {
-      return {
-        ...inLog,
-        slot:
-          'url' in connector
-            ? await slotReport(deployment.context, connector, new AbortController().signal)
-            : undefined,
-      };
-    } catch (error) {
-      return { ...inLog, note: inLog.note ?? explain(error) };
-    }
+    const reported = (await view.progress(connector))?.health?.slot;
+    const isAtWork = basics.state === 'running' || basics.state === 'retrying';
+    if (!('url' in connector) || (isAtWork && reported)) return { ...inLog, slot: reported };
+    const { slot, note } = await view.slots.ask(connector);
+    return { ...inLog, slot, note: inLog.note ?? note };
   },
 };

@@ -10,6 +10,7 @@ import type { TopicSettings } from '../../log/log.ts';
 import type { StagePlan } from '../../runtime/plan.ts';
 import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
+import type { LogView } from '../health/log-view.ts';
 import type { PartStatus } from '../part-status.ts';
 import type { Shapes } from '../shapes.ts';
 import type { StageOutline } from './outlines.ts';
@@ -81,7 +82,7 @@ export interface PartKind<Part, Listed = Part> {
   /** Waits until all that is in the part's inputs now has gone through it, whichever process runs it. */
   catchUp(part: Part, catchUp: CatchUp): Promise<void>;
   /** Reads the part's state from the log, and asks no running process. */
-  status(part: Listed, deployment: Deployment): Promise<PartStatus>;
+  status(part: Listed, view: LogView): Promise<PartStatus>;
   /** A kind that has no dead letters leaves this out. */
   deadLetters?(part: Part, names: Names): DeadLetterQueue;
 }

@@ -14,7 +14,7 @@ import { lagBehind } from '../../log/offsets.ts';
 import { recentQueriesOf } from '../../query/replay.ts';
 import { findTable, writerOf } from '../../store/table-source.ts';
 import type { CatchUp } from '../catch-up.ts';
-import { listIndex } from '../index-listing.ts';
+import { listGenerations } from '../index-listing.ts';
 import { readProgress } from '../part-status.ts';
 import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
 import { leaseResources, type PartKind, type Running, UNCHECKED } from './part-kind.ts';
@@ -106,9 +106,9 @@ export const indexKind: PartKind<IndexConfig> = {
 
   catchUp: (index, catchUp) => awaitGenerations(catchUp, index),
 
-  async status(index, deployment) {
-    const { basics, cut } = await readProgress<IndexCut>(deployment, index);
-    const { generations } = await listIndex(deployment, index.name, cut);
+  async status(index, view) {
+    const { basics, cut } = await readProgress<IndexCut>(view, index);
+    const generations = await listGenerations(view, (await view.generations(index.name)).state, cut);
     return { ...basics, lag: generations.find(({ state }) => state === 'live')?.lag, generations };
   },
 };

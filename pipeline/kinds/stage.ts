@@ -10,7 +10,6 @@ import type { Names } from '../../coordination/names.ts';
 import { type PartName, PROGRESS_SETTINGS, progressTopic } from '../../coordination/progress.ts';
 import { tableLedgerTopic } from '../../coordination/table-ledger.ts';
 import { keptTopic } from '../../log/log.ts';
-import { lagOf } from '../../log/offsets.ts';
 import { reviewTypes } from '../../runtime/column-types.ts';
 import type { Engine, WorkerContext } from '../../runtime/engine.ts';
 import { groupRepartition, type OperatorConfig } from '../../runtime/operators/operator-plan.ts';
@@ -21,6 +20,7 @@ import { awaitTypes, hasRunOnText } from '../../runtime/typed-since.ts';
 import type { StageVersion } from '../../runtime/versions.ts';
 import { subjectOf } from '../../schema/registry.ts';
 import type { Deployment } from '../deployment.ts';
+import type { LogView } from '../health/log-view.ts';
 import { historyWarning } from '../history-gap.ts';
 import { type PartStatus, readProgress, watermarkText } from '../part-status.ts';
 import type { Shapes } from '../shapes.ts';
@@ -96,11 +96,11 @@ function resourcesOf(stage: StageConfig, names: Names, internal: readonly OwnTop
   };
 }
 
-async function statusOf(stage: StageConfig, deployment: Deployment): Promise<PartStatus> {
-  const { basics, cut } = await readProgress<StageCut>(deployment, stage);
+async function statusOf(stage: StageConfig, view: LogView): Promise<PartStatus> {
+  const { basics, cut } = await readProgress<StageCut>(view, stage);
   let lag = 0;
   for (const [topic, offsets] of Object.entries(cut?.inputs ?? { [stage.input.topic]: [] })) {
-    lag += await lagOf(deployment.log, topic, offsets);
+    lag += await view.lagOf(topic, offsets);
   }
   return { ...basics, lag, watermark: watermarkText(cut?.watermarkMs), counts: cut?.counts };
 }

@@ -1,0 +1,90 @@
+import { expect, test } from 'vitest';
+import { expectProblems, follow, freezableProxy, statusOf, summarize } from '../support/health.ts';
+import { connector, fillUsers, newProject, USER_LOOKUP } from '../support/project.ts';
+import { tune } from '../support/tuning.ts';
+
+const STALE_AFTER_MS = 4000;
+const event = (n) => ({ n, at: Date.now(), userId: 1 });
+const stalenessByName = ({ parts }) => Object.fromEntries(parts.map((part) => [part.name, part.stalenessSeconds]));
+
+test('a frozen Postgres is named, all that depends on it is stale, and the rest is fresh', async () => {
+  tune({ staleAfterMs: STALE_AFTER_MS });
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1 } }),
+    aggregates: { totals: { stream: 'enriched', select: ['count(*) AS views'] } },
+    indexes: {
+      people: { from: 'users', fields: { name: 'text' } },
+      sums: { from: 'totals', fields: { views: 'number' } },
+      pages: { from: 'events', fields: { page: 'keyword' } },
+    },
+  });
+  const proxy = await freezableProxy(project.database.url);
+  project.env.DATABASE_URL = proxy.url;
+  await fillUsers(project, 1, 3);
+  const url = await project.spawn(['run']).url();
+  const overHttp = async () => (await fetch(`${url}/v1/status`)).json();
+  await project.produce([event(1)]);
+  await expectProblems(overHttp, []);
+
+  const { connections } = proxy;
+  for (let poll = 0; poll < 3; poll++) expect((await statusOf(project)).parts[0].slot.retainedBytes).toBeGreaterThan(0);
+  await fetch(`${url}/metrics`);
+  expect(proxy.connections).toBe(connections);
+
+  proxy.setFrozen(true);
+  const frozenAtMs = Date.now();
+  const below = ['users', 'enriched', 'totals', 'people', 'sums'];
+  await expectProblems(overHttp, [expect.stringMatching(/^db \w+$/), ...below.map((name) => `${name} STALE < db`)]);
+  const leastSeconds = (Date.now() - frozenAtMs) / 1000 - 1;
+  const { pages, ...stale } = stalenessByName(await statusOf(project));
+  expect(pages).toBe(0);
+  expect(Math.min(...Object.values(stale))).toBeGreaterThan(leastSeconds);
+  const metrics = await (await fetch(`${url}/metrics`)).text();
+  expect(metrics).toContain('evert_problem{name="sums",code="STALE",root="db"} 1');
+  expect(Number(/^evert_staleness_seconds\{kind="aggregate",name="totals"\} (.+)/m.exec(metrics)[1])).toBeGreaterThan(
+    leastSeconds,
+  );
+  expect((await fetch(`${url}/v1/ready`)).status).toBe(200);
+  expect(await project.cli('status', '--check')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(new RegExp(`^db: .*\n  affects: ${below.join(', ')}\n  fix: `)),
+  });
+
+  proxy.setFrozen(false);
+  await expectProblems(overHttp, []);
+});
+
+test("a generation on a join's earlier version is stale with a lag of 0, also after a rollback", async () => {
+  const join = { stream: 'events', lookup: USER_LOOKUP };
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1 } }),
+    indexes: { views: { from: 'enriched', fields: { n: 'number' } } },
+  });
+  const read = () => statusOf(project);
+  await fillUsers(project, 1, 3);
+  await project.produce([event(1)]);
+  const first = project.spawn(['run']);
+  await expectProblems(read, []);
+
+  project.configure({ joins: { enriched: { ...join, version: 2 } } });
+  // The server goes by the file too, and not by what it was started with.
+  const overHttp = async () => (await fetch(`${await first.url()}/v1/status`)).json();
+  await expectProblems(overHttp, ['enriched NOT_RUNNING', 'views CONFIG_DIFFERS', 'enriched CONFIG_DIFFERS']);
+  await first.kill('SIGTERM');
+  const stoppedAtMs = Date.now();
+  project.spawn(['run']);
+  await project.produce([event(2)]);
+
+  for (const generation of [2, 'rolled back']) {
+    await expectProblems(read, ['views STALE']);
+    const leastSeconds = (Date.now() - stoppedAtMs) / 1000;
+    const { problems, parts } = await read();
+    const { lag, stalenessSeconds } = parts.at(-1).generations[0];
+    expect([lag, stalenessSeconds >= leastSeconds]).toEqual([0, true]);
+    await follow(project, problems[0]);
+    await expectProblems(read, []);
+    expect((await project.search('views', '')).total).toBe(2);
+    if (generation === 2) await project.json('index', 'rollback');
+  }
+  expect(summarize(await project.json('status', '--check'))).toEqual([]);
+});

@@ -9,6 +9,7 @@ import type { Deployment } from '../pipeline/deployment.ts';
 import { consequenceOf, lostOffsets, slotProblems } from '../pipeline/health/causes.ts';
 import { ConfigDrift } from '../pipeline/health/config-drift.ts';
 import { CurrentConfig } from '../pipeline/health/current-config.ts';
+import { type Freshness, stalenessSeconds } from '../pipeline/health/freshness.ts';
 import { LogView, unlessRefused } from '../pipeline/health/log-view.ts';
 import { findProblems, type Observed } from '../pipeline/health/problems.ts';
 import { type ListedPart, partKindOf } from '../pipeline/kinds.ts';
@@ -31,9 +32,10 @@ const SHARED_FOR = { factor: 4, leastMs: 250, mostMs: 5 * SECOND_MS };
 const WATCH_EVERY_MS = 250;
 
 export class StatusMonitor {
+  readonly config: CurrentConfig;
+  private sources: ReadonlyMap<string, Freshness> = new Map();
   private readonly view: LogView;
   private readonly drift: ConfigDrift;
-  private readonly config: CurrentConfig;
   private readonly audits: AuditResults;
   private queue: Promise<unknown> = Promise.resolve();
   private shared: { readonly reading: Promise<Status>; untilMs: number } | undefined;
@@ -62,6 +64,12 @@ export class StatusMonitor {
     } finally {
       answered.abort();
     }
+  }
+
+  /** The staleness of a table or a stream, going by the last reading. One that is itself the source has none. */
+  stalenessOf(source: string): number | null | undefined {
+    const freshness = this.sources.get(source);
+    return freshness && freshness.matchedAtMs < Infinity ? stalenessSeconds(freshness, Date.now()) : undefined;
   }
 
   close(): void {
@@ -123,9 +131,10 @@ export class StatusMonitor {
     const observing = listParts(config).map(observe);
     // No part of a reading that has failed may overlap with the next.
     await Promise.allSettled(observing);
-    const { problems: found, parts } = await findProblems(this.view, config, await Promise.all(observing));
+    const { problems: found, parts, sources } = await findProblems(this.view, config, await Promise.all(observing));
     const others = [...ofConfig, ...(await this.drift.strays(config)), ...parts.flatMap(slotProblems)];
     const problems = [...found.filter(({ root }) => !root), ...others, ...found.filter(({ root }) => root)];
+    this.sources = sources;
     this.last = { parts, atMs: Date.now() };
     return { ok: problems.length === 0, problems, parts };
   }

@@ -32,12 +32,13 @@ export async function findProblems(
   view: LogView,
   config: Config,
   observed: readonly Observed[],
-): Promise<{ problems: Problem[]; parts: PartStatus[] }> {
+): Promise<{ problems: Problem[]; parts: PartStatus[]; sources: Map<string, Freshness> }> {
   const walk = new Walk(view, config, observed);
-  for (const source of config.sources.usable()) await walk.source(source);
+  const sources = new Map<string, Freshness>();
+  for (const source of config.sources.usable()) sources.set(source.name, await walk.source(source));
   const parts: PartStatus[] = [];
   for (const one of observed) parts.push(await walk.statusOf(one));
-  return { problems: [...walk.roots.values(), ...walk.consequences.values()], parts };
+  return { problems: [...walk.roots.values(), ...walk.consequences.values()], parts, sources };
 }
 
 interface Assessed extends Freshness {

@@ -42,6 +42,8 @@ export const DEFAULT_TUNING = Object.freeze({
   postgresSilenceMs: 5 * SECOND_MS,
   /** How long a write waits for another process to let go of the embedded log. */
   logLockWaitMs: 30 * SECOND_MS,
+  /** How long a module of steps may take to load, or block its process outside any step. */
+  stepsBlockedMsMax: 20 * SECOND_MS,
   /** How long a WebSocket has to send its token. */
   socketTokenWaitMs: 5 * SECOND_MS,
 });

@@ -184,6 +184,10 @@ export interface AggregateConfig extends Stage<'aggregate'>, ReadsEvents {
 
 export interface StepsConfig extends Stage<'steps'>, ReadsEvents {
   readonly module?: string;
+  /** How long one event or timer may take. */
+  readonly timeoutMs: number;
+  /** What the module's own process loads the config from. Without it, the steps run in the caller's process. */
+  readonly isolatedWith?: Origin;
   readonly run: readonly { readonly name: string; readonly options?: Json }[];
   readonly fold?: string;
   /** The fields under whose values the state is kept. Without them there is no state. */
@@ -273,9 +277,19 @@ export interface TokenConfig extends Declared<'token'> {
 /** What `evert run` runs. */
 export type PartConfig = ConnectorConfig | StageConfig | ArchiveConfig | IndexConfig;
 
+/** What a config was loaded from, so that another thread or process can load the same one, whatever is on the disk. */
+export interface Origin {
+  readonly path: string;
+  readonly env: NodeJS.ProcessEnv;
+  readonly included: readonly string[];
+  /** The text of each file that was read, by its path. */
+  readonly texts: Record<string, string>;
+  /** A config that was loaded with `LoadOptions` cannot be loaded again from this. */
+  readonly isAltered: boolean;
+}
+
 export interface Config {
-  /** What the config was loaded from, so that a thread can load it again. */
-  readonly origin: { readonly path: string; readonly env: NodeJS.ProcessEnv };
+  readonly origin: Origin;
   /** The main file and the included ones, as they were read, with no variable filled in. */
   readonly files: readonly SourceFile[];
   readonly names: Names;

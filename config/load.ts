@@ -5,14 +5,14 @@ import { globSync } from 'tinyglobby';
 import type { EvertError } from '../base/errors.ts';
 import { addAggregate } from './aggregates.ts';
 import { addArchive } from './archives.ts';
-import type { Config, ConfigDraft, SourceConfig } from './config.ts';
+import type { Config, ConfigDraft, Origin, SourceConfig } from './config.ts';
 import { addCapturedTables, addConnector } from './connectors.ts';
 import type { PlacedEntry, SectionEntry } from './entries.ts';
 import { includedFile, mainFile, type Parts, type Settings } from './file-format.ts';
 import { addBackend, addIndex } from './indexes.ts';
 import { addJoin } from './joins.ts';
 import type { Place } from './place.ts';
-import { readConfigFile } from './read-file.ts';
+import { readConfigFile, withTexts } from './read-file.ts';
 import { emptyConfig } from './settings.ts';
 import { addSharedTable, addStream } from './sources.ts';
 import { upstreamFirst } from './stage-order.ts';
@@ -30,16 +30,26 @@ export interface LoadOptions {
   };
 }
 
-export function loadConfig(
-  path: string,
-  env: NodeJS.ProcessEnv = process.env,
+export function loadConfig(path: string, env: NodeJS.ProcessEnv = process.env, options?: LoadOptions): Config {
+  const origin = { path: resolve(path), env, texts: {}, isAltered: options !== undefined };
+  return withTexts(origin.texts, () => load(origin, options));
+}
+
+/** Loads a config again as it was, also if its files have been edited since. */
+export function reloadConfig(origin: Origin): Config {
+  return withTexts(origin.texts, () => load(origin));
+}
+
+function load(
+  origin: Omit<Origin, 'included'> & Partial<Origin>,
   { ignored = [], overrides = {} }: LoadOptions = {},
 ): Config {
+  const { path, env } = origin;
   const main = readConfigFile(path, mainFile, env, ignored);
-  const included = includedPaths(main.content, main.place).filter((other) => other !== resolve(path));
+  const included = origin.included ?? includedPaths(main.content, main.place).filter((other) => other !== path);
   const files = [main, ...included.map((other) => readConfigFile(other, includedFile, env))];
   const sourceFiles = files.map(({ place }) => place.file);
-  const config = emptyConfig(main.content, main.place, { path: resolve(path), env }, sourceFiles);
+  const config = emptyConfig(main.content, main.place, { ...origin, included }, sourceFiles);
   const unset = files.flatMap((file) => file.unset);
   const { connectors, archives, backends, indexes, tokens } = config;
   const catalogOf = (section: string) =>

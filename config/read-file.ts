@@ -22,7 +22,25 @@ export function displayPath(path: string): string {
   return short.startsWith('..') ? resolve(path) : short;
 }
 
+let remembered: Record<string, string> | undefined;
+
+/** While `work` runs, a file is taken from `texts` if it is there, and is added to them if it is not. */
+export function withTexts<Result>(texts: Record<string, string>, work: () => Result): Result {
+  remembered = texts;
+  try {
+    return work();
+  } finally {
+    remembered = undefined;
+  }
+}
+
 export function readText(path: string): string {
+  if (!remembered) return readFromDisk(path);
+  remembered[resolve(path)] ??= readFromDisk(path);
+  return remembered[resolve(path)]!;
+}
+
+function readFromDisk(path: string): string {
   if (statSync(path).size > FILE_BYTES_MAX) throw new Error(`it is larger than ${FILE_BYTES_MAX} bytes`);
   return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
 }

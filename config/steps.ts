@@ -46,6 +46,8 @@ export function addSteps(config: ConfigDraft, name: string, entry: Entry, place:
     start: entry.start,
     where: whereOf(entry.where, place),
     module: module && resolve(place.file.directory, module),
+    timeoutMs: entry.timeout,
+    isolatedWith: config.origin.isAltered ? undefined : config.origin,
     run: steps,
     fold,
     by,

@@ -14,7 +14,11 @@ const INLINED = ['yaml', 'zod', 'zod-openapi'];
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 rmSync('dist', { recursive: true, force: true });
 await build({
-  entryPoints: ['index.ts', 'cli/main.ts', ...globSync('**/*-thread.ts', { ignore: ['node_modules', 'dist'] })],
+  entryPoints: [
+    'index.ts',
+    'cli/main.ts',
+    ...globSync('{**/*-thread,pipeline/**/*-process}.ts', { ignore: ['node_modules', 'dist'] }),
+  ],
   outdir: 'dist',
   outbase: '.',
   chunkNames: 'chunks/[name]-[hash]',

@@ -5,10 +5,11 @@ import { FOREVER_MS } from '../base/time.ts';
 import type { Place } from '../config/place.ts';
 import { fail } from '../schema/incomputable.ts';
 import type { GroupState, Timer } from './group-state.ts';
-import { type NamedStep, sharedStateError } from './load-steps.ts';
+import { asyncStepError, type NamedStep, sharedStateError } from './load-steps.ts';
 import type { Encoded, OutputEncoder } from './output-encoder.ts';
 import type { Fields, StepContext } from './step.ts';
 import type { StepTables } from './step-tables.ts';
+import type { Guard } from './watch/guard.ts';
 
 const DEPTH_MAX = 16;
 const DERIVED_MAX = 10_000;
@@ -20,6 +21,8 @@ export interface StepChain {
   readonly encoder: OutputEncoder;
   readonly tables: StepTables;
   readonly place: Place;
+  /** It is undefined where the steps run in their caller's process. */
+  readonly guard: Guard | undefined;
   /** State is stored under a step's name, so only one step of each name may use it. This holds the first that did. */
   readonly stateOwners: Map<string, NamedStep>;
 }
@@ -130,13 +133,11 @@ export class Invocation {
 
   private call(step: NamedStep, work: NamedStep['onEvent'], ...args: unknown[]): unknown {
     this.step = step;
+    this.chain.guard?.reach(step.number);
     const result = work(...([...args, this.contextOf(step)] as never[]));
     if (!(result instanceof Promise)) return result;
     result.catch(() => undefined);
-    throw this.chain.place.error(
-      `step ${step.name} is async`,
-      'A replay must give the same result: take data from tables.',
-    );
+    throw asyncStepError(step.name, this.chain.place);
   }
 
   private contextOf(own: NamedStep): StepContext {

@@ -1,5 +1,6 @@
 // Finds the steps that a config names, in the user's module or among the ready-made ones.
 import { existsSync } from 'node:fs';
+import { isAsyncFunction } from 'node:util/types';
 import { ZodError } from 'zod';
 import { messageOf } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
@@ -12,7 +13,11 @@ import type { SingleStep } from './step.ts';
 export interface NamedStep extends SingleStep {
   /** The name of the innermost export that holds the step. Its state is stored under this name. */
   readonly name: string;
+  /** Its place among all the steps, from 0. */
+  readonly number: number;
 }
+
+export type StepName = Pick<NamedStep, 'name' | 'kind'>;
 
 const STEPS_MAX = 1000;
 const KINDS: readonly unknown[] = ['filter', 'enrich', 'derive', 'fold'];
@@ -40,6 +45,7 @@ function instantiate(name: string, found: unknown, options: unknown, place: Plac
     if (options !== undefined) throw place.error(`${name} takes no options`, 'Export a function that makes the step.');
     return found;
   }
+  if (isAsyncFunction(found)) throw place.error(`${name} is async`, 'Await what it needs at the top of the module.');
   try {
     return found(options ?? {}, { directory: place.file.directory });
   } catch (error) {
@@ -53,10 +59,15 @@ export function sharedStateError(name: string, place: Place): Error {
   return place.error(`several steps in ${name} keep state`, 'Export each of them under a name of its own.');
 }
 
+export function asyncStepError(name: string, place: Place): Error {
+  return place.error(`step ${name} is async`, 'A replay must give the same result: take data from tables.');
+}
+
 /** Flattens nested lists of steps, and names each step. An export that is used again gets a number after its name. */
 class Flattener {
   private readonly uses = new Map<string, number>();
   private count = 0;
+  private stepCount = 0;
 
   constructor(private readonly exported: ReadonlyMap<unknown, string>) {}
 
@@ -76,7 +87,8 @@ class Flattener {
         this.exported.has(item) ? this.steps(item, this.exported.get(item)!, place) : this.within(item, name, place),
       );
     const step = made as SingleStep | undefined;
-    if (step && KINDS.includes(step.kind) && typeof step.onEvent === 'function') return [{ ...step, name }];
+    if (step && KINDS.includes(step.kind) && typeof step.onEvent === 'function')
+      return [{ ...step, name, number: this.stepCount++ }];
     throw place.error(`${name} is not a step`, "Make it with filter, enrich, derive or fold from 'evert'.");
   }
 }
@@ -99,6 +111,8 @@ async function load({ place, module, run, fold, by }: StepsConfig): Promise<Name
         module ? suggest(spelled, Object.keys(known)) : 'Name its file in module.',
       );
     const steps = flattener.steps(instantiate(name, known[name], options, at), name, at);
+    const asyncStep = steps.find(({ onEvent, onTimer }) => isAsyncFunction(onEvent) || isAsyncFunction(onTimer));
+    if (asyncStep) throw asyncStepError(asyncStep.name, at);
     if (isFold && steps.at(-1)?.kind !== 'fold')
       throw at.error(`${name} is not a fold`, "Make it with fold from 'evert'.");
     if (steps.slice(0, isFold ? -1 : undefined).some(({ kind }) => kind === 'fold'))

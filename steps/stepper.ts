@@ -3,6 +3,7 @@ import { ByteWriter, Span } from '../base/bytes.ts';
 import { digest } from '../base/digest.ts';
 import { EvertError, messageOf } from '../base/errors.ts';
 import { findHeader, HEADER, type Headers, HeaderWriter, keepHeaders, NO_HEADERS } from '../log/headers.ts';
+import type { RecordCursor } from '../log/record-cursor.ts';
 import { clockBefore } from '../runtime/event-clock.ts';
 import type { TablePartition } from '../runtime/lookups/table-partition.ts';
 import type { Event, Group, Operator, OperatorContext } from '../runtime/operators/operator.ts';
@@ -22,6 +23,8 @@ import { OutputEncoder } from './output-encoder.ts';
 import type { StepsPlan } from './plan.ts';
 import type { Fields } from './step.ts';
 import { StepTables } from './step-tables.ts';
+import { TIMER } from './watch/activity.ts';
+import type { Guard } from './watch/guard.ts';
 
 /** A timer that keeps setting the next one must not block the worker, so the rest fire in later rounds. */
 const FIRINGS_IN_A_ROW_MAX = 1000;
@@ -47,6 +50,7 @@ export class Stepper implements Operator {
     private readonly plan: StepsPlan,
     steps: readonly NamedStep[],
     { tables, outputs, counts }: OperatorContext,
+    guard: Guard | undefined,
   ) {
     const { stage, event, repartitions } = plan;
     this.outputs = outputs;
@@ -55,6 +59,7 @@ export class Stepper implements Operator {
       encoder: new OutputEncoder(plan),
       tables: new StepTables(plan, tables, counts),
       place: stage.place,
+      guard,
       stateOwners: new Map(),
     };
     this.toJson = jsonWriter(event.type);
@@ -74,13 +79,16 @@ export class Stepper implements Operator {
     task: Task,
     { key: group }: Group,
     { body, headers, timeMs }: Event,
-    key: Span | null,
+    input: number,
+    record: RecordCursor,
   ): OperatorFailure | undefined {
     const trigger = this.triggerOf(task, group, findHeader(headers, HEADER.id)?.text() ?? '', timeMs, false);
     const invocation = new Invocation(this.chain, trigger);
     const event = this.toJson(this.plan.event.decode(body)) as Fields;
-    const failure = attempt(invocation, () => invocation.runEvent(event));
-    if (!failure) this.applyEffects(task, group, trigger, invocation, key, headers);
+    const failure = this.guarded(input, record.source.partition, record.offset, invocation, () =>
+      invocation.runEvent(event),
+    );
+    if (!failure) this.applyEffects(task, group, trigger, invocation, record.key, headers);
     return failure;
   }
 
@@ -103,11 +111,39 @@ export class Stepper implements Operator {
       state.commit();
       const trigger = this.triggerOf(task, group, digest(timer, 24), timer.dueMs, true);
       const invocation = new Invocation(this.chain, trigger);
-      const failure = attempt(invocation, () => invocation.runTimer(timer));
+      // A timer has no offset, so it is known by as much of its id as a number holds.
+      const number = Number.parseInt(trigger.id.slice(0, 13), 16);
+      const failure = this.guarded(TIMER, task.number, number, invocation, () => invocation.runTimer(timer));
       if (failure) this.rejectTimer(group, timer.dueMs, failure);
       else this.applyEffects(task, group, trigger, invocation, new ByteWriter().latin1(group), NO_HEADERS);
     }
     return false;
+  }
+
+  async confirm(): Promise<boolean> {
+    return this.chain.guard?.confirm() ?? true;
+  }
+
+  private guarded(
+    input: number,
+    partition: number,
+    offset: number,
+    invocation: Invocation,
+    work: () => void,
+  ): OperatorFailure | undefined {
+    const { guard, steps } = this.chain;
+    const verdict = guard?.enter(input, partition, offset);
+    if (verdict) {
+      // It took two processes to reach such a verdict, so this asks for a commit before another can die.
+      if (verdict.isFatal) this.heldBytes = Infinity;
+      const reason = `step ${steps[verdict.step]?.name} ${verdict.reason}`;
+      return new OperatorFailure(reason, verdict.detail?.slice(0, DETAIL_LENGTH_MAX));
+    }
+    try {
+      return attempt(invocation, work);
+    } finally {
+      guard?.leave();
+    }
   }
 
   private rejectTimer(group: Bytes, dueMs: number, failure: OperatorFailure): void {

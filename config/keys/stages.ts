@@ -107,6 +107,7 @@ export const stepsSection = section({
     .refine((all) => all.length <= 100, 'there are more than 100 steps')
     .optional(),
   fold: text.optional(),
+  timeout: duration('100ms', '1h').prefault('5s'),
   by: list(text).optional(),
   tables: list(text)
     .refine((all) => all.length <= LOOKUPS_MAX, `there are more than ${LOOKUPS_MAX} tables`)

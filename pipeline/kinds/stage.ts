@@ -40,6 +40,11 @@ import { stageWarnings } from './stage-warnings.ts';
 /** What is particular to one kind of stage. */
 export interface StageTraits<Stage> extends Pick<StageKind<Stage>, 'plan' | 'outline' | 'lookupPolicy'> {
   engine(worker: WorkerContext, stage: Stage): Engine;
+  /** Runs a worker in another process, for a stage that has a user's code. */
+  readonly isolation?: {
+    isNeeded(stage: Stage): boolean;
+    run(deployment: Deployment, stage: Stage, stop: AbortSignal): Promise<void>;
+  };
   /** The topics through which its tasks reach one another, and its changelog. */
   internalTopics(stage: Stage, shapes: Shapes): Promise<OwnTopic[]>;
   /** Checks more than the topic and the plan, which are checked for every stage. */
@@ -144,6 +149,7 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       const { context, registry, config } = deployment;
       if (stage.input.kind === 'stream') await deployment.ensureStream(stage.input);
       await awaitTypes(context, registry, stage, checkedConnectors.get(deployment) ?? [], stop);
+      if (traits.isolation?.isNeeded(stage)) return traits.isolation.run(deployment, stage, stop);
       const demands = demandsOn(config, stage);
       return runStage(
         context,

@@ -1,13 +1,14 @@
 import { FOREVER_MS } from '../../base/time.ts';
 import type { StepsConfig } from '../../config/config.ts';
 import { stepsEngine } from '../../steps/engine.ts';
-import { loadSteps } from '../../steps/load-steps.ts';
 import { planSteps } from '../../steps/plan.ts';
+import { listSteps, needsIsolation, runIsolated } from '../isolation/isolated-steps.ts';
 import { outlineOperator } from './outlines.ts';
 import { operatorTopics, stageKind } from './stage.ts';
 export const stepsKind = stageKind<StepsConfig>({
   engine: stepsEngine,
   internalTopics: operatorTopics,
+  isolation: { isNeeded: needsIsolation, run: runIsolated },
 
   async plan(steps, shapes) {
     const schemas = await shapes.inputsOf(steps);
@@ -15,7 +16,7 @@ export const stepsKind = stageKind<StepsConfig>({
   },
 
   async check(steps) {
-    await loadSteps(steps);
+    await listSteps(steps);
   },
 
   lookupPolicy({ output, lookups }) {
@@ -25,7 +26,7 @@ export const stepsKind = stageKind<StepsConfig>({
 
   async outline(steps, shapes) {
     const common = outlineOperator(shapes.names, steps, await shapes.plan(steps));
-    const loaded = (await loadSteps(steps)).map(({ name, kind }) => ({ name, kind }));
+    const loaded = [...(await listSteps(steps))];
     return { section: 'steps', entry: { ...common, steps: loaded } };
   },
 });

@@ -130,7 +130,7 @@ export class Dispatcher implements RecordHandler {
     if (task.earliestMs <= timersMs && !operator.fireGroup!(task, group, timersMs)) return 'needs-commit';
     this.taken.count++;
     this.taken.latestMs = Math.max(this.taken.latestMs, timeMs);
-    return operator.take(task, { key: group, record: this.groupRecord }, eventReader, record.key) ?? 'joined';
+    return operator.take(task, { key: group, record: this.groupRecord }, eventReader, input, record) ?? 'joined';
   }
 
   private forward(taskNumber: number, { key }: RecordCursor): EventOutcome {

@@ -7,6 +7,7 @@ import { isStage } from '../../config/graph.ts';
 import type { ClockCut, OutputTableCut } from '../../coordination/cuts.ts';
 import type { PartName } from '../../coordination/progress.ts';
 import { HEARTBEAT_EVERY_MS } from '../../coordination/progress.ts';
+import { sumCounts } from '../../coordination/stage-feed.ts';
 import { FETCH_WAIT_MS } from '../../log/log.ts';
 import type { TaskState } from '../../store/task-state.ts';
 import type { WorkerContext } from '../engine.ts';
@@ -97,8 +98,14 @@ export class OperatorProcessor implements Processor {
 
   async process(round: Round): Promise<Pacing> {
     const { tasks, tables, states } = this.options;
+    const countsBefore = sumCounts([tasks.counts]);
     const hasTimersLeft = await this.fireTimers();
     await this.takeEvents();
+    if (this.operator.confirm && !(await this.operator.confirm())) {
+      // The round will be run again, and the metrics must count it once.
+      Object.assign(tasks.counts, countsBefore);
+      return { kind: 'replan' };
+    }
     const committed = await this.commit(round, hasTimersLeft);
     const hasEventsLeft = tasks.inputs.some(({ lag, awaited }) => lag > 0 && !awaited);
     if (hasTimersLeft || hasEventsLeft || tables.lag > 0) return { kind: 'busy' };

@@ -3,6 +3,7 @@
 
 import type { Span } from '../../base/bytes.ts';
 import type { StageCounts } from '../../coordination/cuts.ts';
+import type { RecordCursor } from '../../log/record-cursor.ts';
 import type { Bytes } from '../../schema/keys/byte-string.ts';
 import type { RecordLayout } from '../../schema/layout.ts';
 import { Unreadable } from '../../schema/registry.ts';
@@ -55,10 +56,12 @@ export interface Operator {
   timersBefore?(event: Event): number | undefined;
   /** Fires one group's timers up to a time. It returns false if some are left for another round. */
   fireGroup?(task: Task, group: Bytes, untilMs: number): boolean;
-  /** Either the event has its whole effect, or it has none and the reason is returned. `key` is the record's own. */
-  take(task: Task, group: Group, event: Event, key: Span | null): Unreadable | undefined;
+  /** Either the event has its whole effect, or it has none and the reason is returned. */
+  take(task: Task, group: Group, event: Event, input: number, record: RecordCursor): Unreadable | undefined;
   /** Carries out a timer. Event time has reached `untilMs`. */
   fire(task: Task, dueMs: number, name: Bytes, untilMs: number): void;
+  /** Whether what it has done since the last commit stands. If not, the worker goes back to that commit. */
+  confirm?(): Promise<boolean>;
   /** Puts what it holds in memory into the tasks' state and the outputs. */
   flush(nowMs: number): void;
 }

@@ -1,0 +1,61 @@
+// The entry point of the process that runs a user's module of steps. steps-child.ts starts it.
+
+import type { Config, StepsConfig } from '../../config/config.ts';
+import { demandsOn } from '../../config/demands.ts';
+import { stagesOf } from '../../config/graph.ts';
+import { reloadConfig } from '../../config/load.ts';
+import { runStage } from '../../runtime/run-stage.ts';
+import { stepsEngine } from '../../steps/engine.ts';
+import { loadSteps, type StepName } from '../../steps/load-steps.ts';
+import { Guard, type GuardOptions } from '../../steps/watch/guard.ts';
+import type { Deployment } from '../deployment.ts';
+import { type Relayed, relayedFailure, withRelayedDeployment } from '../relay.ts';
+
+/** The first message to the process. A second one asks it to stop. */
+export interface StepsJob extends GuardOptions {
+  readonly purpose: 'list' | 'run';
+  readonly origin: Config['origin'];
+  readonly name: string;
+}
+
+export type StepsMessage = Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] };
+
+/** The guard replaces `process.exit`. */
+const exit = process.exit.bind(process);
+const send = process.send!.bind(process);
+const stopping = new AbortController();
+let lastSent: Promise<unknown> = Promise.resolve();
+
+function post(message: StepsMessage): void {
+  lastSent = new Promise((resolve) => send(message, resolve));
+}
+
+function runWorker({ config, context, registry }: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
+  const demands = demandsOn(config, stage);
+  return runStage(
+    context,
+    stage,
+    (directory) => stepsEngine({ context, registry, demands, directory }, stage, guard),
+    stopping.signal,
+  );
+}
+
+async function perform(job: StepsJob): Promise<void> {
+  const config = reloadConfig(job.origin);
+  const stage = stagesOf(config).find(({ name }) => name === job.name) as StepsConfig;
+  const guard = await Guard.start(job, (message) => post({ kind: 'log', part: stage.name, message }));
+  const steps = await guard.whileLoading(() => loadSteps(stage));
+  post({ kind: 'loaded', steps: steps.map(({ name, kind }) => ({ name, kind })) });
+  if (job.purpose === 'list') return;
+  // A terminal or a service manager signals every process, and it is the parent that decides what follows.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
+  await withRelayedDeployment(config, post, (deployment) => runWorker(deployment, stage, guard));
+}
+
+process.on('message', async (message: StepsJob | 'stop') => {
+  if (message === 'stop') return stopping.abort();
+  await perform(message).catch((error: unknown) => post(relayedFailure(error)));
+  await lastSent;
+  // The user's module may have left timers or sockets that would keep the process alive.
+  exit(0);
+});

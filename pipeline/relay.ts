@@ -1,0 +1,51 @@
+// Carries the log lines, the metrics and the failure of work in another thread or process to the one that started it.
+
+import { type ErrorCode, EvertError, messageOf } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
+import type { Reading } from '../base/metrics.ts';
+import { SECOND_MS } from '../base/time.ts';
+import type { Config } from '../config/config.ts';
+import { Deployment } from './deployment.ts';
+
+export type Relayed =
+  | { readonly kind: 'log'; readonly part: string; readonly message: string }
+  | { readonly kind: 'metrics'; readonly readings: Reading[] }
+  | { readonly kind: 'failure'; readonly code?: ErrorCode; readonly message: string; readonly fix?: string };
+
+/** The receiving end. */
+export class Relay {
+  readings: readonly Reading[] = [];
+  failure: Error | undefined;
+
+  constructor(private readonly logger: Logger) {}
+
+  take(posted: Relayed): void {
+    if (posted.kind === 'log') this.logger(posted.part, posted.message);
+    else if (posted.kind === 'metrics') this.readings = posted.readings;
+    else if (posted.code) this.failure = new EvertError(posted.code, posted.message, posted.fix!);
+    else this.failure = new Error(posted.message);
+  }
+}
+
+/** An error that is sent as it is loses its class and its own properties. */
+export function relayedFailure(error: unknown): Relayed {
+  const { code, fix } = error instanceof EvertError ? error : { code: undefined, fix: undefined };
+  return { kind: 'failure', code, message: messageOf(error), fix };
+}
+
+/** The sending end. It does the work on a deployment of its own. */
+export async function withRelayedDeployment(
+  config: Config,
+  post: (message: Relayed) => void,
+  work: (deployment: Deployment) => Promise<void>,
+): Promise<void> {
+  const logger: Logger = (part, message) => post({ kind: 'log', part, message });
+  const deployment = await Deployment.open(config, { logger });
+  const timer = setInterval(() => post({ kind: 'metrics', readings: deployment.context.metrics.read() }), SECOND_MS);
+  try {
+    await work(deployment);
+  } finally {
+    clearInterval(timer);
+    deployment.close();
+  }
+}

@@ -51,6 +51,33 @@ export class TaskGroup {
   }
 }
 
+/**
+ * Works on up to `countMax` items at once, and gives the results in order. After a failure or an abort it starts no
+ * more, and throws once those under way have ended.
+ */
+export async function mapConcurrently<Item, Result>(
+  items: readonly Item[],
+  countMax: number,
+  work: (item: Item) => Promise<Result>,
+  signal?: AbortSignal,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const failures: unknown[] = [];
+  const queue = items.entries();
+  const takeTurns = async (): Promise<void> => {
+    for (const [index, item] of queue) {
+      if (failures.length > 0) return;
+      signal?.throwIfAborted();
+      results[index] = await work(item);
+    }
+  };
+  await Promise.all(
+    Array.from({ length: countMax }, () => takeTurns().catch((error: unknown) => failures.push(error))),
+  );
+  if (failures.length > 0) throw failures[0];
+  return results;
+}
+
 /** Makes the parent's abort reach the child, and returns the function that undoes this. */
 function link(parent: AbortSignal | undefined, child: AbortController): () => void {
   const abort = (): void => child.abort(parent?.reason);

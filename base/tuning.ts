@@ -7,6 +7,8 @@ export const DEFAULT_TUNING = Object.freeze({
   connectorCommitBytes: 4 * 2 ** 20,
   /** How often a connector compares its tables with Postgres's catalog. */
   catalogCheckEveryMs: 2 * SECOND_MS,
+  /** A connector in format 2 writes at least this much to its progress topic before it repeats every table's entry. */
+  cutRoundBytes: 2 ** 18,
   tableJoinCommitBytes: 4 * 2 ** 20,
   tableJoinRowsPerSlice: 2000,
   tableJoinChoresPerTurn: 512,

@@ -15,7 +15,7 @@ import { KafkaLog } from '../log/kafka/kafka-log.ts';
 import { Deployment } from '../pipeline/deployment.ts';
 import { Subject } from './subject.ts';
 
-const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
+export const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 export const PAGE_VIEW_SCHEMA = fileURLToPath(new URL('../examples/linkedin-wvmp/page-view.avsc', import.meta.url));
 export const PROFILES_SQL = readFileSync(new URL('../examples/linkedin-wvmp/schema.sql', import.meta.url), 'utf8');
 

@@ -7,6 +7,7 @@ import { ingest } from './ingest.ts';
 import { joinTable } from './join-table.ts';
 import { joinCold, joinHot, lookup, restore } from './joins.ts';
 import { idle, latency } from './live.ts';
+import { manyTables } from './many-tables.ts';
 import { rebuild, rebuildGrowth } from './rebuild.ts';
 import { Report } from './report.ts';
 import { catchUp, compression, failover, floor, growth, workers } from './scaling.ts';
@@ -38,6 +39,7 @@ const OURS_ALONE: Benchmarks = {
   failover,
   latency,
   idle,
+  'many-tables': manyTables,
 };
 const ALL = { ...AGAINST_PEERS, ...OURS_ALONE };
 const QUICK = { scale: 0.1, rounds: 1 };

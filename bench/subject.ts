@@ -15,6 +15,13 @@ export interface Sample {
   readonly peakMegabytes: number;
 }
 
+/** The CPU time of all of a process's threads together. */
+export function cpuSecondsOf(pid: number): number {
+  const [, afterName = ''] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ');
+  const fields = afterName.split(' ');
+  return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+}
+
 export class Subject {
   private static readonly running = new Set<Subject>();
   private readonly child: ChildProcess;
@@ -36,11 +43,12 @@ export class Subject {
     await Promise.all([...Subject.running].map((subject) => subject.stop()));
   }
 
-  /** The CPU time of all its threads together. */
+  get pid(): number {
+    return this.child.pid!;
+  }
+
   get cpuSeconds(): number {
-    const [, afterName = ''] = readFileSync(`/proc/${this.child.pid}/stat`, 'utf8').split(') ');
-    const fields = afterName.split(' ');
-    return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
+    return cpuSecondsOf(this.pid);
   }
 
   get peakMegabytes(): number {
@@ -73,6 +81,13 @@ export class Subject {
   async printed(pattern: RegExp): Promise<RegExpExecArray> {
     await this.until(() => pattern.test(this.output), 5);
     return pattern.exec(this.output)!;
+  }
+
+  /** Waits for a command to end, and fails with its last output unless it has succeeded. */
+  async succeeded(): Promise<void> {
+    await this.exited;
+    Subject.running.delete(this);
+    if (this.child.exitCode !== 0) throw new Error(`${this.child.spawnfile} has failed:\n${this.output}`);
   }
 
   async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {

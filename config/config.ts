@@ -81,6 +81,7 @@ export type AnyTable = TableConfig | SharedTable | DerivedTable;
 export interface ConnectorConfig extends Declared<'connector'> {
   readonly url: string;
   readonly heartbeatMs: number;
+  readonly cutFormat?: 1 | 2;
   readonly snapshotRate?: number;
   readonly slotWarningBytes: number;
   readonly tables: readonly TableConfig[];

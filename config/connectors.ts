@@ -87,6 +87,7 @@ export function addConnector(config: ConfigDraft, name: string, entry: Entry, pl
     place,
     url: entry.postgres,
     heartbeatMs: entry.heartbeat,
+    cutFormat: entry.cutFormat as 1 | 2 | undefined,
     snapshotRate: entry.snapshotRate,
     slotWarningBytes: entry.slotWarning,
     tables,

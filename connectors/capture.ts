@@ -130,9 +130,11 @@ export class Capture {
     try {
       while (!signal.aborted) {
         const messages = await replication.take(FETCH_WAIT_MS);
+        const { reachedCount } = this.barriers;
         if (messages.length > 0) await changes.store(messages);
         if (isSaveDue()) await mirrors.save();
-        if (!replication.isFull) await pause(LINGER_MS, signal);
+        // A snapshot waits for each of its barriers, and the next one follows at once.
+        if (!replication.isFull && this.barriers.reachedCount === reachedCount) await pause(LINGER_MS, signal);
         if (!isReportDue()) continue;
         if (changes.count - reportedCount > BACKLOG_ROWS)
           logger(`${formatCount(changes.count)} changes captured so far`);

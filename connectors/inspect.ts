@@ -10,6 +10,7 @@ import { checkInheritance } from './catalog/inheritance.ts';
 import { moneyWarnings } from './catalog/money.ts';
 import { collectProblem, describeSome, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
 import { Slot } from './catalog/slot.ts';
+import { cutFormatWarning } from './cut-format.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
 import { assertCompatible } from './writing/table-schemas.ts';
@@ -51,6 +52,7 @@ export function inspectConnector(
     const warnings = [
       state && slot.warning(state),
       !server.isKeptWalBounded && UNBOUNDED_SLOT_WARNING,
+      cutFormatWarning(config, latest),
       ...inheritance.warnings,
       ...(await moneyWarnings(database, tables)),
     ];

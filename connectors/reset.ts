@@ -4,9 +4,9 @@ import { EvertError, hasCode, isTransient } from '../base/errors.ts';
 import { pollUntil, SECOND_MS } from '../base/time.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
-import { Lease } from '../coordination/lease.ts';
 import { type CaptureCut, newCut } from './capture-cut.ts';
 import { Slot } from './catalog/slot.ts';
+import { holdConnector } from './cut-format.ts';
 import { Database } from './protocol/database.ts';
 
 export interface ResetOptions {
@@ -50,7 +50,7 @@ export async function resetConnector(
     await pollUntil(isFree, AbortSignal.timeout(RELEASE_MS)).catch(() => {
       throw new EvertError('CONNECTOR_REFUSED', `something is reading slot ${slot.name}`, 'Stop it first.');
     });
-    await Lease.hold<CaptureCut>(context, config, signal, async (lease) => {
+    await holdConnector(context, config, signal, async (lease) => {
       // Read the slot's state before the commit, which proves that no successor had replaced the slot by then.
       const seen = await slot.state();
       await lease.commit([], () => ({ ...(lease.cut ?? newCut()), lsn: null, resume: undefined }));

@@ -1,11 +1,10 @@
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
-import { Lease } from '../coordination/lease.ts';
 import type { Registry } from '../schema/registry.ts';
 import { Capture } from './capture.ts';
-import type { CaptureCut } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { Slot } from './catalog/slot.ts';
+import { holdConnector } from './cut-format.ts';
 import { definitionDigest } from './definition.ts';
 import { Database } from './protocol/database.ts';
 import { requestsOf } from './requests.ts';
@@ -22,7 +21,7 @@ export function runConnector(
   addTables: AddTables,
   stop: AbortSignal,
 ): Promise<void> {
-  return Lease.hold<CaptureCut>(context, given, stop, (lease) =>
+  return holdConnector(context, given, stop, (lease) =>
     Database.use(given.url, { signal: lease.signal }, async (database) => {
       const requests = requestsOf(context, given.name);
       await requests.create();

@@ -1,5 +1,6 @@
 // Brings the topics, the publication and the slot to where the stream can start. Each step is safe to repeat.
 import { EvertError, hasCode } from '../base/errors.ts';
+import { mapConcurrently } from '../base/tasks.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Lease } from '../coordination/lease.ts';
@@ -12,10 +13,14 @@ import type { Catalog } from './catalog/catalog.ts';
 import { checkInheritance } from './catalog/inheritance.ts';
 import { describeAll } from './catalog/readiness.ts';
 import type { Slot, SlotState } from './catalog/slot.ts';
+import type { SourceTable } from './catalog/source-table.ts';
 import type { Database } from './protocol/database.ts';
 import { OutboxRouter } from './writing/outbox-router.ts';
 import { startingTableCut } from './writing/starting-cut.ts';
 import { TableWriter } from './writing/table-writer.ts';
+
+/** Most of the time that a new topic takes is spent waiting for the brokers to learn of it. */
+const TOPICS_AT_ONCE = 16;
 
 /** What the owner of a connector's lease works with. */
 export interface ConnectorResources {
@@ -64,14 +69,10 @@ export async function prepareCapture(resources: ConnectorResources): Promise<Pre
   const sources = await describeAll(database, config);
   const tables: Record<string, CapturedTable> = {};
   const ends: Offsets = {};
-  const writers: TableWriter[] = [];
+  const writers = await openWriters(resources, sources.tables, ends);
   for (const [index, source] of sources.tables.entries()) {
     const { topic } = source.config;
-    // Record the writer before creating the topic, or another deployment could take it for a topic without cuts.
-    await new TableLedger(context, topic).recordWriter(config);
-    writers.push(await TableWriter.open(context.log, source));
-    ends[topic] = await endOffsets(context.log, topic);
-    tables[topic] = await startingTableCut(resources, last, { source, facts: facts[index]!, ends: ends[topic] });
+    tables[topic] = await startingTableCut(resources, last, { source, facts: facts[index]!, ends: ends[topic]! });
   }
   const router = await OutboxRouter.open(context, registry, config, sources.outboxes);
   // The cut keeps its stored offsets, because after a stop within a transaction the topics end beyond them.
@@ -80,6 +81,23 @@ export async function prepareCapture(resources: ConnectorResources): Promise<Pre
   await lease.commit([], () => cut);
   await lease.settle();
   return { cut, ends, writers, router };
+}
+
+/** Sets up the tables' topics, and enters in `ends` where each ends. */
+async function openWriters(
+  { context, config, lease }: ConnectorResources,
+  tables: readonly SourceTable[],
+  ends: Offsets,
+): Promise<TableWriter[]> {
+  const open = async (source: SourceTable): Promise<TableWriter> => {
+    const { topic } = source.config;
+    // Record the writer before creating the topic, or another deployment could take it for a topic without cuts.
+    await new TableLedger(context, topic).recordWriter(config);
+    const writer = await TableWriter.open(context.log, source);
+    ends[topic] = await endOffsets(context.log, topic);
+    return writer;
+  };
+  return mapConcurrently(tables, TOPICS_AT_ONCE, open, lease.signal);
 }
 
 /** Replaces whatever slot an earlier start has left, and gives the fields of the cut that belong to the new one. */

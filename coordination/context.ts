@@ -4,6 +4,7 @@ import { digest } from '../base/digest.ts';
 import type { Logger } from '../base/logger.ts';
 import { Metrics } from '../base/metrics.ts';
 import type { Log } from '../log/log.ts';
+import { ConnectorFeed } from './connector-feed.ts';
 import { Failures } from './failures.ts';
 import { isLocked } from './local-lock.ts';
 import type { Names } from './names.ts';
@@ -48,6 +49,7 @@ export class PartContext {
 
   feed<Cut>(part: PartName): ProgressFeed<Cut> {
     const topic = progressTopic(this.names, part);
+    if (part.kind === 'connector') return new ConnectorFeed(topic) as ProgressFeed<Cut>;
     return part.kind === 'join' ? (new StageFeed(topic) as ProgressFeed<Cut>) : new ProgressFeed(topic);
   }
 

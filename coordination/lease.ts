@@ -6,8 +6,11 @@ import { pause } from '../base/time.ts';
 import type { Batch, Position, Writer } from '../log/log.ts';
 import { jsonBatch } from '../log/record-batch-builder.ts';
 import type { PartContext } from './context.ts';
+import { CutRecords } from './cut-records.ts';
+import type { ConnectorCut } from './cuts.ts';
 import { tryLock } from './local-lock.ts';
 import {
+  CUT_KEY,
   HEARTBEAT_EVERY_MS,
   type HealthReport,
   nameOnly,
@@ -15,19 +18,18 @@ import {
   PROGRESS_FORMAT,
   PROGRESS_SETTINGS,
   type Progress,
+  type ProgressFormat,
 } from './progress.ts';
 
 const STANDBY_POLL_MS = 500;
 const STANDBY_LOG_AFTER_POLLS = 2;
 
-export function progressBatch<Cut>(
-  context: PartContext,
-  topic: string,
-  content: Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>,
-): Batch {
+type Content<Cut> = Omit<Progress<Cut>, 'version' | 'writtenAtMs' | 'owner'>;
+
+function progressOf<Cut>(context: PartContext, topic: string, content: Content<Cut>): Progress<Cut> {
   const waitsFor = content.waitsFor && nameOnly(content.waitsFor);
   const earlier = content.state === 'running' ? context.failures.get(topic) : undefined;
-  const progress: Progress<Cut> = {
+  return {
     version: PROGRESS_FORMAT,
     writtenAtMs: Date.now(),
     owner: context.id,
@@ -35,8 +37,12 @@ export function progressBatch<Cut>(
     ...(earlier && { failure: earlier, note: content.note ?? `${earlier.message}. ${earlier.fix}` }),
     waitsFor,
   };
+}
+
+export function progressBatch<Cut>(context: PartContext, topic: string, content: Content<Cut>): Batch {
   // Compaction keeps the last record of each set of tasks, and so the last cut of each task.
-  return jsonBatch(topic, content.tasks ? `tasks ${digest(content.tasks.own)}` : 'cut', progress);
+  const key = content.tasks ? `tasks ${digest(content.tasks.own)}` : CUT_KEY;
+  return jsonBatch(topic, key, progressOf(context, topic, content));
 }
 
 /** What a lease is made from, once its writer has fenced the last owner. */
@@ -49,6 +55,8 @@ export interface Grant<Cut> {
   readonly health?: HealthReport;
   /** A worker of a group has a lease on only some of the part's tasks. */
   readonly worker?: GroupWorker<Cut>;
+  /** Only a connector has this. Any other part's progress is one record. */
+  readonly records?: CutRecords;
 }
 
 export interface GroupWorker<Cut> {
@@ -98,12 +106,16 @@ export class Lease<Cut> {
     this.sendHeartbeat();
   }
 
-  /** Stands by while the part has another owner, then does its work until `stop` aborts. */
+  /**
+   * Stands by while the part has another owner, then does its work until `stop` aborts.
+   * A connector's cuts keep their format, unless `formatAfter` chooses another.
+   */
   static async hold<Cut>(
     context: PartContext,
     part: PartName,
     stop: AbortSignal,
     work: (lease: Lease<Cut>) => Promise<void>,
+    formatAfter = (last: Progress<Cut> | undefined): ProgressFormat => last?.version ?? PROGRESS_FORMAT,
   ): Promise<void> {
     const { log } = context;
     const feed = context.feed<Cut>(part);
@@ -126,7 +138,16 @@ export class Lease<Cut> {
         const latest = await feed.refresh(log, { settled: true });
         // An index's cut only describes its last owner's disk, so a new owner must not go on from it.
         const cut = part.kind === 'index' ? undefined : latest?.cut;
-        return await Lease.use(context, { topic: feed.topic, writer, cut, health: latest?.health }, stop, work);
+        const records =
+          part.kind === 'connector'
+            ? new CutRecords(feed.topic, formatAfter(latest), latest as Progress<ConnectorCut> | undefined)
+            : undefined;
+        return await Lease.use(
+          context,
+          { topic: feed.topic, writer, cut, health: latest?.health, records },
+          stop,
+          work,
+        );
       } finally {
         writer?.close();
         lock.release();
@@ -196,7 +217,7 @@ export class Lease<Cut> {
     batches: readonly Batch[],
     cutAt: (ends: readonly Position[]) => Cut | undefined,
   ): void {
-    const { topic, writer, worker } = this.grant;
+    const { topic, writer, worker, records } = this.grant;
     let cut: Cut | undefined;
     const build = (ends: readonly Position[]): Buffer => {
       cut = cutAt(ends);
@@ -205,7 +226,10 @@ export class Lease<Cut> {
       const { note, waitsFor, failure, context } = this;
       const problems = this.problems.size > 0 ? [...this.problems.values()] : undefined;
       const report = { state, note, waitsFor, failure, problems, health: this.health };
-      return progressBatch(context, topic, { ...report, seat: worker?.slot, tasks: worker?.tasks, cut }).bytes;
+      const content = { ...report, seat: worker?.slot, tasks: worker?.tasks, cut };
+      return records
+        ? records.batchOf(progressOf(context, topic, content) as Progress<ConnectorCut>)
+        : progressBatch(context, topic, content).bytes;
     };
     const consumed = worker && (() => worker.consumed(cut!));
     this.queued++;

@@ -40,7 +40,8 @@ export class LiveCut<Cut> {
 
   private async read(waitMs: number): Promise<Cut | undefined> {
     const { feed } = this;
-    if (!feed.latest || Date.now() - this.polledAtMs > READ_ON_MS) await feed.refresh(this.log);
+    const canReadOn = feed.latest && feed.lacksFrom === undefined && Date.now() - this.polledAtMs <= READ_ON_MS;
+    if (!canReadOn) await feed.refresh(this.log);
     else for (const fetched of await this.reader.fetch([feed], waitMs)) feed.accept(fetched);
     if (!feed.latest) await pause(waitMs);
     this.polledAtMs = Date.now();

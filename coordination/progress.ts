@@ -8,9 +8,15 @@ import { RecordCursor } from '../log/record-cursor.ts';
 import type { Names } from './names.ts';
 
 export const PROGRESS_FORMAT = 1;
+/** Only a connector has this format, in which each table's entry has its own key. */
+export const KEYED_FORMAT = 2;
+export type ProgressFormat = typeof PROGRESS_FORMAT | typeof KEYED_FORMAT;
+export const CUT_KEY = 'cut';
 export const HEARTBEAT_EVERY_MS = 2 * SECOND_MS;
 /** This is three times as long as a broker lets one of our transactions stay open. */
 const HANGS_AFTER_MS = 90 * SECOND_MS;
+/** A look back is repeated if compaction overtakes it, which it does not do many times in a row. */
+const LOOKS_MAX = 5;
 
 export const PROGRESS_SETTINGS: TopicSettings = {
   partitions: 1,
@@ -59,7 +65,7 @@ export interface HealthReport {
 
 /** A record of a part's progress topic. */
 export interface Progress<Cut> {
-  readonly version: typeof PROGRESS_FORMAT;
+  readonly version: ProgressFormat;
   readonly writtenAtMs: number;
   readonly owner: string;
   /** The slot of the worker that wrote it, among its owner's workers. */
@@ -98,11 +104,27 @@ function hanging({ topic, partition, readableEnd }: Fetched): EvertError {
   );
 }
 
+function incomplete(topic: string): EvertError {
+  return new EvertError(
+    'TOPIC_MISMATCH',
+    `${topic} has lost records that belong to its newest cut`,
+    'Restore the topic from a backup, and keep its cleanup.policy at compact.',
+  );
+}
+
+interface RefreshOptions {
+  readonly settled?: boolean;
+  readonly signal?: AbortSignal;
+}
+
 /** Follows a progress topic. Each record stands alone, so only the newest counts. */
 export class ProgressFeed<Cut> {
   latest: Progress<Cut> | undefined;
   readonly partition = 0;
   offset = 0;
+  /** It is set while the newest record needs earlier ones that have not been read. They begin at about this offset. */
+  lacksFrom: number | undefined;
+  protected readonly newestFormat: ProgressFormat = PROGRESS_FORMAT;
   private latestOffset = -1;
 
   constructor(readonly topic: string) {}
@@ -115,7 +137,8 @@ export class ProgressFeed<Cut> {
     this.offset = fetched.next;
     for (const { json, offset } of [...newest.values()].sort((a, b) => a.offset - b.offset)) {
       const progress: Progress<Cut> = JSON.parse(json.toString());
-      assertFormat(`the newest record of ${this.topic}`, progress.version, PROGRESS_FORMAT);
+      if (progress.version !== PROGRESS_FORMAT)
+        assertFormat(`the newest record of ${this.topic}`, progress.version, this.newestFormat);
       this.apply(progress, offset);
     }
   }
@@ -127,7 +150,7 @@ export class ProgressFeed<Cut> {
 
   /** Whether the records from this offset on are enough to know the part's progress. */
   protected isKnownFrom(offset: number): boolean {
-    return this.latestOffset >= offset;
+    return this.latestOffset >= offset && this.lacksFrom === undefined;
   }
 
   /**
@@ -141,6 +164,7 @@ export class ProgressFeed<Cut> {
       for (;;) {
         signal.throwIfAborted();
         for (const fetched of await reader.fetch([this], FETCH_WAIT_MS)) this.accept(fetched);
+        if (this.lacksFrom !== undefined) await this.refresh(log, { signal });
         yield this.latest;
       }
     } finally {
@@ -152,19 +176,25 @@ export class ProgressFeed<Cut> {
    * Moves to the newest committed record, looking back from the topic's end.
    * An owner asks for `settled`, and so waits out a transaction that is still being closed, unless `signal` aborts.
    */
-  async refresh(
-    log: Log,
-    { settled = false, signal }: { settled?: boolean; signal?: AbortSignal } = {},
-  ): Promise<Progress<Cut> | undefined> {
+  async refresh(log: Log, options: RefreshOptions = {}): Promise<Progress<Cut> | undefined> {
+    for (let looks = 0; looks < LOOKS_MAX; looks++) {
+      await this.lookBack(log, this.lacksFrom === undefined ? this.offset : 0, options);
+      if (this.lacksFrom === undefined || options.signal?.aborted) return this.latest;
+    }
+    throw incomplete(this.topic);
+  }
+
+  /** Reads ever more of the topic's end, but nothing below `readUntil`. */
+  private async lookBack(log: Log, readUntil: number, { settled = false, signal }: RefreshOptions): Promise<void> {
     const [range] = (await log.ranges(this.topic)) ?? [];
-    if (!range || range.end <= this.offset) return this.latest;
-    const floor = Math.max(range.start, this.offset);
+    if (!range || range.end <= readUntil) return;
+    const floor = Math.max(range.start, readUntil);
     const deadlineMs = Date.now() + HANGS_AFTER_MS;
     const reader = log.reader();
     try {
       let from = range.end;
       for (let window = 16; !this.isKnownFrom(from) && from > floor; window *= 16) {
-        from = Math.max(floor, range.end - window);
+        from = Math.max(floor, Math.min(range.end - window, this.lacksFrom ?? Infinity));
         this.offset = from;
         for (let end = range.end; this.offset < end && !signal?.aborted; ) {
           for (const fetched of await reader.fetch([this], settled ? 100 : 0)) {
@@ -177,6 +207,5 @@ export class ProgressFeed<Cut> {
     } finally {
       reader.close();
     }
-    return this.latest;
   }
 }

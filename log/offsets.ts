@@ -5,12 +5,16 @@ export function positionsOf(topic: string, offsets: readonly number[]): Position
   return offsets.map((offset, partition) => ({ topic, partition, offset }));
 }
 
-/** A copy of `offsets`, moved on to `ends`. Topics that `offsets` does not have are skipped. */
+/**
+ * A copy of `offsets`, moved on to `ends`, that shares the lists which stay. Topics that `offsets` does not have are
+ * skipped.
+ */
 export function advance(offsets: Offsets, ends: readonly Position[]): Offsets {
-  const moved = Object.fromEntries(Object.entries(offsets).map(([topic, ofTopic]) => [topic, [...ofTopic]]));
+  const moved = { ...offsets };
   for (const { topic, partition, offset } of ends) {
-    const ofTopic = moved[topic];
-    if (ofTopic) ofTopic[partition] = offset;
+    if (!Object.hasOwn(offsets, topic)) continue;
+    if (moved[topic] === offsets[topic]) moved[topic] = [...offsets[topic]!];
+    moved[topic]![partition] = offset;
   }
   return moved;
 }

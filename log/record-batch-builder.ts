@@ -83,9 +83,10 @@ export class RecordBatchBuilder {
     readonly topic: string,
     readonly partitions: number,
     batchBytesMax = format.BATCH_BYTES_MAX,
+    batchBytesTarget = BATCH_BYTES_TARGET,
   ) {
     this.recordBytesMax = batchBytesMax - BATCH_SPARE_BYTES;
-    this.batchBytesTarget = Math.min(BATCH_BYTES_TARGET, this.recordBytesMax);
+    this.batchBytesTarget = Math.min(batchBytesTarget, this.recordBytesMax);
     this.open = Array.from({ length: partitions }, () => undefined);
   }
 

@@ -1,7 +1,7 @@
 // Writes a first config from what a database has.
 
 import { existsSync, writeFileSync } from 'node:fs';
-import { dirname, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { Document, LineCounter, visit } from 'yaml';
 import { EvertError } from '../base/errors.ts';
 import { packageFile } from '../base/package-file.ts';
@@ -13,6 +13,7 @@ import { collectProblem } from '../connectors/catalog/readiness.ts';
 import { describeTable, listTables, type SourceTable } from '../connectors/catalog/source-table.ts';
 import { Database } from '../connectors/protocol/database.ts';
 import { avroName } from '../schema/types.ts';
+import { existingPartitions, partitionsBySize } from './init-partitions.ts';
 
 export interface InitOptions {
   /** By default, the URL is taken from DATABASE_URL. */
@@ -38,7 +39,8 @@ const TEXT_FIELDS_MAX = 20;
 const SECRET = /password|passwd|secret|token|hash|salt|api_?key/i;
 
 export async function init(file: string, options: InitOptions, env: NodeJS.ProcessEnv): Promise<InitOutcome> {
-  const { url = env.DATABASE_URL ?? '', brokers } = options;
+  const { url = env.DATABASE_URL ?? '' } = options;
+  const brokers = options.brokers ? options.brokers.split(',') : undefined;
   if (!/^postgres(ql)?:\/\//i.test(url))
     throw new EvertError(
       'BAD_USAGE',
@@ -51,7 +53,9 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
       `${displayPath(file)} exists`,
       'Name another file with --config, or give --force.',
     );
-  const { tables, skipped } = await Database.use(url, {}, (database) => findTables(database, options.tables));
+  const { tables, skipped, partitions } = await Database.use(url, {}, (database) =>
+    findTables(database, options.tables),
+  );
   if (tables.length === 0) {
     const reasons = skipped.slice(0, INDEXES_MAX).map(({ reason }) => reason);
     throw new EvertError(
@@ -63,9 +67,14 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
   const indexes = tables.flatMap(indexOf).slice(0, INDEXES_MAX);
   // A password stays out of the file.
   const isVariable = url === env.DATABASE_URL || /:[^@]*:[^@]*@|password=/.test(url);
-  const captured = tables.map(({ config: { name, from } }) => [name, { from: from.replaceAll('${', '$$${') }]);
+  const names = tables.map(({ config }) => config.name);
+  const existing = await existingPartitions(names, brokers, join(dirname(file), '.evert', 'log'));
+  const captured = tables.map(({ config: { name, from } }, index) => [
+    name,
+    { from: from.replaceAll('${', '$$${'), partitions: existing?.get(name) ?? partitions[index] },
+  ]);
   const document = new Document({
-    ...(brokers && { log: { kafka: { brokers: brokers.split(',') } } }),
+    ...(brokers && { log: { kafka: { brokers } } }),
     connectors: { db: { postgres: isVariable ? '${DATABASE_URL}' : url, tables: Object.fromEntries(captured) } },
     ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
   });
@@ -78,6 +87,8 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
   const notes = [
     `yaml-language-server: $schema=${schemaPath(file)}`,
     'Every column of these tables goes into the log. To keep one out, give its table `exclude: [column]`.',
+    "A table's `partitions` go by its size, and cannot change after the first run. Raise them if it will grow large.",
+    ...(existing ? [] : ['The log could not be read. If a table has a topic already, give it the partitions of that.']),
     ...skipped.map(({ reason }) => `Left out: ${reason.replace(/\s+/g, ' ')}`),
   ];
   document.commentBefore = notes.map((note) => ` ${note}`).join('\n');
@@ -92,7 +103,7 @@ export async function init(file: string, options: InitOptions, env: NodeJS.Proce
   }
   return {
     file: displayPath(file),
-    tables: tables.map(({ config }) => config.name),
+    tables: names,
     indexes: indexes.map(([name]) => name),
     skipped,
     needsVariable: isVariable && url !== env.DATABASE_URL,
@@ -121,14 +132,16 @@ async function findTables(database: Database, named: readonly string[] | undefin
   const place = new Place({ name: '', directory: '', document: new Document(), lines: new LineCounter() });
   const tables: SourceTable[] = [];
   const skipped: InitOutcome['skipped'][number][] = [];
+  const taken = new Set<string>();
   for (const { from, name } of candidates) {
-    const config = { place, from, name: freeName(name, tables), exclude: [] } as Partial<TableConfig> as TableConfig;
+    const config = { place, from, name: freeName(name, taken), exclude: [] } as Partial<TableConfig> as TableConfig;
     const problems: EvertError[] = [];
     await collectProblem(problems, async () => {
       const table = await describeTable(database, config);
       const problem = inheritanceProblem(table);
       if (problem) throw problem;
       tables.push(table);
+      taken.add(config.name.toLowerCase());
     });
     for (const { code, message, fix } of problems) {
       const problem = message.replace(`${place}: `, '');
@@ -136,17 +149,18 @@ async function findTables(database: Database, named: readonly string[] | undefin
       skipped.push({ table: from, reason: `${problem}. ${fix}` });
     }
   }
-  return { tables, skipped };
+  return { tables, skipped, partitions: await partitionsBySize(database, tables) };
 }
 
-function freeName(wanted: string, taken: readonly SourceTable[]): string {
+/** `taken` are in lower case. */
+function freeName(wanted: string, taken: ReadonlySet<string>): string {
   const stem =
     avroName(wanted.replace(/^public\./, ''))
       .replace(/^_+|_+$/g, '')
       .slice(0, 58) || 'table';
   for (let number = 1; ; number++) {
     const name = number === 1 ? stem : `${stem}_${number}`;
-    if (!taken.some(({ config }) => config.name.toLowerCase() === name.toLowerCase())) return name;
+    if (!taken.has(name.toLowerCase())) return name;
   }
 }
 

@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import { DATE_ORDERS } from '../../schema/spelled-times.ts';
 import { FORMATS } from '../../schema/value-reader.ts';
-import { duration, flag, list, matching, named, oneOf, section, size } from '../values.ts';
+import { duration, flag, list, matching, named, oneOf, section, size, wholeNumber } from '../values.ts';
 import {
   DEFAULT_PARTITIONS,
   NAME,
@@ -54,6 +54,7 @@ const table = section({
 export const connectorSection = section({
   postgres: matching('a Postgres URL', /^postgres(ql)?:\/\//i, 'Write postgres://USER:PASSWORD@HOST/DATABASE.'),
   heartbeat: duration('10ms', '1m').prefault('200ms'),
+  cutFormat: wholeNumber(1, 2).optional(),
   snapshotRate: rowsPerSecond.optional(),
   slotWarning: size.prefault('1GB'),
   tables: named(table, NAME, NAME_RULE).default({}),

@@ -3,6 +3,7 @@ import type { PostgresType } from '../../schema/postgres-type.ts';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { Database } from '../protocol/database.ts';
 import type { Relation, TypeName } from '../protocol/pgoutput.ts';
+import { catalogStamp } from './catalog-stamp.ts';
 import { type Drift, findDrift } from './drift.ts';
 import type { CatalogFacts, Shape } from './shape.ts';
 import {
@@ -47,11 +48,15 @@ const FACTS = `
     )) AS facts) found
   ORDER BY position`;
 
+/** From this many tables on, it pays to ask first whether anything in the catalog has changed. */
+const STAMPED_TABLES_MIN = 50;
+
 type TableNames = readonly { readonly from: string }[];
 
 /** What a connector asks Postgres about its tables, over one connection. It changes nothing. */
 export class Catalog {
   private readonly announced = new Map<number, TypeName>();
+  private stamped: { readonly stamp: string; readonly fingerprints: string[] } | undefined;
 
   constructor(
     private readonly database: Database,
@@ -96,8 +101,12 @@ export class Catalog {
 
   /** Gives only the fingerprint of each table's facts, which is enough to see that something has changed. */
   async fingerprints(tables: TableNames): Promise<string[]> {
-    const rows = await this.query(tables, false);
-    return rows.map(({ fingerprint }) => fingerprint);
+    const read = async (): Promise<string[]> => (await this.query(tables, false)).map(({ fingerprint }) => fingerprint);
+    if (tables.length < STAMPED_TABLES_MIN) return read();
+    // The stamp comes first, so that a change between the two queries is found at the next call.
+    const stamp = JSON.stringify([await catalogStamp(this.database), tables.map(({ from }) => from)]);
+    if (this.stamped?.stamp !== stamp) this.stamped = { stamp, fingerprints: await read() };
+    return this.stamped.fingerprints;
   }
 
   /** Compares a table with its earlier `shape`. It gives undefined if the rows in the topic are still right. */

@@ -10,6 +10,9 @@ export type BarrierWork = () => Promise<void>;
 export class Barriers {
   private readonly waiting = new Map<string, BarrierWork>();
 
+  /** How many barriers with work the stream has reached. */
+  reachedCount = 0;
+
   /** `prefix` sets this connector's logical messages apart from all others. */
   constructor(readonly prefix: string) {}
 
@@ -48,7 +51,7 @@ export class Barriers {
   /** Gives the work of the barrier with this message, once. A heartbeat has none, nor has an earlier run's barrier. */
   take(content: string): BarrierWork | undefined {
     const work = this.waiting.get(content);
-    this.waiting.delete(content);
+    if (this.waiting.delete(content)) this.reachedCount++;
     return work;
   }
 

@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { digest } from '../../base/digest.ts';
 import { type ErrorCode, EvertError, messageOf } from '../../base/errors.ts';
 
 /** These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. */
@@ -7,7 +8,11 @@ export const SESSION_SETTINGS = `
   SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET quote_all_identifiers = off;
   SET array_nulls = on; SET row_security = off;
   SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
-  SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local`;
+  SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local;
+  SET jit = off; SET plan_cache_mode = force_generic_plan`;
+
+/** A query of the catalog takes longer to plan than to run, so a long one is prepared once for each connection. */
+const PREPARED_LENGTH_MIN = 300;
 
 /**
  * The SQLSTATEs that are worth a retry: a lost connection; a server that is starting, stopping or full; a deadlock; a
@@ -92,7 +97,8 @@ export class Database {
 
   /** Runs after the queries that were started before it. `what` completes "could not …" in the error. */
   async query<Row extends pg.QueryResultRow>(what: string, sql: string, values?: unknown[]): Promise<Row[]> {
-    const result = this.last.then(() => this.client.query<Row>(sql, values));
+    const name = values && sql.length >= PREPARED_LENGTH_MIN ? digest(sql) : undefined;
+    const result = this.last.then(() => this.client.query<Row>({ name, text: sql, values }));
     this.last = result.catch(() => undefined);
     try {
       return (await result).rows;

@@ -50,21 +50,24 @@ export class Snapshotter {
   }
 
   private async readTables(isDue: (cut: CapturedTable) => boolean, signal: AbortSignal): Promise<void> {
-    const { draft } = this.dependencies;
+    const { config, draft } = this.dependencies;
     signal.addEventListener('abort', () => draft.readsDue.notifyAll());
+    const findDue = (): TableOutput | undefined =>
+      this.tables.find((table) => !this.beingRead.has(table) && isDue(draft.table(table.topic)));
+    // A new connection costs more than a small table's snapshot, so one serves all the tables that are due.
+    const readAllDue = async (database: Database): Promise<void> => {
+      for (let table = findDue(); table && !signal.aborted; table = findDue())
+        await this.readTable(table, database, signal);
+    };
     while (!signal.aborted) {
-      const table = this.tables.find((other) => !this.beingRead.has(other) && isDue(draft.table(other.topic)));
-      if (table) await this.readTable(table, signal);
+      if (findDue()) await Database.use(config.url, { signal }, readAllDue);
       else await draft.readsDue.wait(tuning.catalogCheckEveryMs);
     }
   }
 
-  private async readTable(table: TableOutput, signal: AbortSignal): Promise<void> {
-    const { dependencies } = this;
+  private async readTable(table: TableOutput, database: Database, signal: AbortSignal): Promise<void> {
     this.beingRead.add(table);
-    await Database.use(dependencies.config.url, { signal }, (database) =>
-      new TableSnapshot(dependencies, table, database, signal).run(),
-    );
+    await new TableSnapshot(this.dependencies, table, database, signal).run();
     this.beingRead.delete(table);
   }
 }

@@ -80,7 +80,7 @@ export class TableSnapshot {
     this.snapshotId = snapshot?.id;
     this.fingerprint = shape.fingerprint;
     if (!snapshot || snapshot.since) return;
-    await committer.commit();
+    if (committer.hasRecords) await committer.commit();
     const ends = await committer.durableEnds(this.table.topic);
     if (this.isCurrent) draft.recordSnapshotStart(this.table.topic, ends);
   }
@@ -184,9 +184,11 @@ export class TableSnapshot {
     const keepIfOlder = ({ value, offset, source }: RecordCursor): Span | null =>
       value && offset < since[source.partition]! ? PLACEHOLDER : null;
     const removeStaleKeys = async (): Promise<void> => {
-      await committer.commit();
-      await committer.durableEnds(table.topic);
-      if (hasOlderRecords) await staleKeys.catchUp(log, signal, keepIfOlder);
+      if (hasOlderRecords) {
+        await committer.commit();
+        await committer.durableEnds(table.topic);
+        await staleKeys.catchUp(log, signal, keepIfOlder);
+      }
       // A key that waits for a reread may still have a row. The next attempt rereads it, and then ends the snapshot.
       if (!this.isCurrent || this.cut.wanted) return;
       const { timeMs, lsn } = draft.current;

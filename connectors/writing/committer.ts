@@ -3,13 +3,17 @@ import type { Lease } from '../../coordination/lease.ts';
 import type { Offsets } from '../../log/log.ts';
 import { advance } from '../../log/offsets.ts';
 import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
-import { assertCutAdvances, assertSoundCut, type CaptureCut } from '../capture-cut.ts';
+import { assertCutAdvances, assertSoundCut, type CaptureCut, type CapturedTable } from '../capture-cut.ts';
 import { type Lsn, parseLsn } from '../protocol/lsn.ts';
 import type { CutReader } from './draft-cut.ts';
 
 /** Commits the records that a connector has gathered and its draft cut, in one transaction of the log. */
 export class Committer {
   private lastSent: CaptureCut;
+  /** Whether the last commit's offsets are the topics' ends, as they are not within a Postgres transaction. */
+  private hasEnds = false;
+  /** The draft's entries, as they were last committed. An entry that stays the same object is not written again. */
+  private readonly committed = new WeakMap<CapturedTable, CapturedTable>();
 
   /** The draft must be the cut that the lease has committed last. */
   constructor(
@@ -27,8 +31,14 @@ export class Committer {
     return this.builders.reduce((sum, builder) => sum + builder.sizeBytes, 0) >= tuning.connectorCommitBytes;
   }
 
+  get hasRecords(): boolean {
+    return this.builders.some((builder) => builder.sizeBytes > 0);
+  }
+
   /** Commits at the end of a Postgres transaction. It returns once the commit is under way, before it is durable. */
   commit(): Promise<void> {
+    // A barrier has just committed this very cut.
+    if (this.hasEnds && this.draft.current === this.lastSent && !this.hasRecords) return Promise.resolve();
     return this.send(this.draft.current, (topic) => this.ends[topic]!);
   }
 
@@ -49,17 +59,26 @@ export class Committer {
   }
 
   private send(cut: CaptureCut, offsetsOf: (topic: string) => readonly number[]): Promise<void> {
-    assertSoundCut(cut);
-    assertCutAdvances(this.lastSent, cut);
+    const previous = this.lastSent;
+    const batches = this.builders.filter((builder) => builder.sizeBytes > 0).flatMap((builder) => builder.take());
+    // Most commits of an idle connector only move the watermark, and must cost next to nothing for each table.
+    const keepsTables = this.hasEnds && batches.length === 0 && cut.tables === previous.tables;
+    assertSoundCut(keepsTables ? { ...cut, tables: {} } : cut);
+    assertCutAdvances(previous, cut);
     this.lastSent = cut;
-    const batches = this.builders.flatMap((builder) => builder.take());
+    this.hasEnds = cut.resume === undefined;
     return this.lease.commit(batches, (ends) => {
+      if (keepsTables) return { ...cut, tables: this.lease.cut!.tables };
       this.ends = advance(this.ends, ends);
-      const tables = Object.entries(cut.tables).map(([topic, table]) => [
-        topic,
-        { ...table, offsets: offsetsOf(topic) },
-      ]);
-      return { ...cut, tables: Object.fromEntries(tables) };
+      const tables: Record<string, CapturedTable> = {};
+      for (const topic of Object.keys(cut.tables))
+        tables[topic] = this.withOffsets(cut.tables[topic]!, offsetsOf(topic));
+      return { ...cut, tables };
     });
+  }
+
+  private withOffsets(table: CapturedTable, offsets: readonly number[]): CapturedTable {
+    if (this.committed.get(table)?.offsets !== offsets) this.committed.set(table, { ...table, offsets });
+    return this.committed.get(table)!;
   }
 }

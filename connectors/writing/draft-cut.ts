@@ -67,7 +67,9 @@ export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgre
   }
 
   advance(lsn: Lsn, timeMs: number): void {
-    this.cut = { ...this.cut, lsn: formatLsn(lsn), timeMs, resume: undefined };
+    const { cut } = this;
+    if (cut.lsn === formatLsn(lsn) && cut.timeMs === timeMs && !cut.resume) return;
+    this.cut = { ...cut, lsn: formatLsn(lsn), timeMs, resume: undefined };
   }
 
   adoptFormat(topic: string, format: RecordFormat): void {

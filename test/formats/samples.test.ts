@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { Span } from '../../base/bytes.ts';
 import { packageFile } from '../../base/package-file.ts';
 import { Mirror } from '../../connectors/writing/mirror.ts';
-import { ProgressFeed } from '../../coordination/progress.ts';
+import { ConnectorFeed } from '../../coordination/connector-feed.ts';
 import { endOffsets } from '../../log/offsets.ts';
 import { scratchFolder } from '../support/basics.ts';
 import { engine } from '../support/indexes.ts';
@@ -33,7 +33,7 @@ test.each(SAMPLES.map((path) => [basename(path), path]))(
 
     // The connector cannot run without its database, so its cut and its mirror are opened by hand.
     const log = await openTestLog('embedded', { folder: join(folder, '.evert', 'log') });
-    const { cut } = await new ProgressFeed('sample._evert.progress.connector.db').refresh(log);
+    const { cut } = await new ConnectorFeed('sample._evert.progress.connector.db').refresh(log);
     const mirrorPath = join(folder, '.evert', 'state', 'sample.connector.db', 'mirrors', 'sample.users');
     const mirror = Mirror.open(mirrorPath, 'sample.users', cut.captureId, await endOffsets(log, 'sample.users'));
     expect(mirror.get(Span.of(Buffer.from('1'))).text()).toContain('new name');

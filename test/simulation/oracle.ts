@@ -26,6 +26,8 @@ export class Oracle {
   private readonly checked = {};
   /** The last cut of each task of `teams`. */
   private readonly teamCuts = [];
+  /** The last entry of each table, where the connector writes them apart from the rest of its cut. */
+  private readonly entries = {};
   private checkedWatermarkMs;
   private indexOwner;
 
@@ -39,6 +41,8 @@ export class Oracle {
         const { revision, entry } = JSON.parse(record.value.text());
         if (revision === this.ledgers[topic].length) this.ledgers[topic].push(entry);
       } else if (topic.startsWith('_evert.progress.') && record.next()) {
+        for (; record.key.text().startsWith('table '); record.next())
+          this.entries[record.key.text().slice('table '.length)] = JSON.parse(record.value.text()).table;
         this.world.clock.trace(`${topic} gets ${this.world.clock.onLine && record.value.text()}`);
         if (topic.endsWith('.connector.db')) this.checkCut(JSON.parse(record.value.text()).cut);
         if (topic.endsWith('.join.teams')) this.checkWatermark(JSON.parse(record.value.text()));
@@ -102,7 +106,8 @@ export class Oracle {
   }
 
   /** Below a cut's offsets lies the table exactly as it was at the cut's LSN. */
-  private checkCut(cut) {
+  private checkCut(head) {
+    const cut = head && { tables: this.entries, ...head };
     const { postgres, coverage } = this.world;
     if (cut?.resume) coverage.count('commits within a transaction');
     for (const table of TABLES.filter((name) => cut?.tables[name]?.isLoaded)) {

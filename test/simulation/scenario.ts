@@ -208,9 +208,11 @@ export function chooseScenario(focus = {}) {
       documentsPerWrite: sometimes(3),
       buildCommitEveryMs: sometimes(5),
       outputCompactionLagMs: historyMs,
+      cutRoundBytes: 1,
       leaseTimeoutMs: between(2800, 4000),
     },
   };
+  chosen.config.connectors.db.cutFormat = pick([1, 2]);
   return merge(chosen, overrides);
 }
 

@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { expect, onTestFinished } from 'vitest';
 import { pause } from '../../base/time.ts';
-import { ProgressFeed } from '../../coordination/progress.ts';
+import { ConnectorFeed } from '../../coordination/connector-feed.ts';
 import { range, seeded } from './basics.ts';
 import { connector, newProject } from './project.ts';
 
@@ -66,6 +66,6 @@ export async function startRunning(project, ...args) {
 }
 
 export const latestCut = async (project, log) =>
-  (await new ProgressFeed(project.topic('_evert.progress.connector.db')).refresh(log)).cut;
+  (await new ConnectorFeed(project.topic('_evert.progress.connector.db')).refresh(log)).cut;
 
 export const refusal = (code, text) => ({ code, message: expect.stringContaining(text) });

@@ -26,8 +26,9 @@ export class Client {
     return world.network.request('postgres connect', open, () => this.lose());
   }
 
-  query(sql, values) {
-    if (typeof sql !== 'string') return this.copy(sql.copy);
+  query(given) {
+    if (given.copy) return this.copy(given.copy);
+    const { text: sql = given, values } = given;
     const query = findQuery(sql);
     if (!query) world.fail(`postgres-queries.ts has no answer to ${sql}`);
     const { session } = this;

@@ -1,4 +1,5 @@
 // Every error code, with what a failure of that kind means for a running part and for a command.
+import { getSystemErrorName } from 'node:util';
 
 interface Policy {
   /** Whether starting the part again can help. */
@@ -89,7 +90,7 @@ export function messageOf(error: unknown): string {
 /** Any call can meet these, and Node, LevelDB and SQLite each have a message of their own for them. */
 const SHORTAGES = [
   {
-    pattern: /no space left on device|disk is full|disk quota exceeded/i,
+    pattern: /no space left on device|disk is full|disk quota exceeded|\b(ENOSPC|EDQUOT)\b/i,
     code: 'DISK_FULL',
     message: 'the disk is full',
     fix: 'Make room where the data folder is. Nothing that was committed is lost.',
@@ -109,7 +110,9 @@ export function named(error: unknown): unknown {
   for (let depth = 0; cause instanceof Error && depth < CAUSES_MAX; depth++, cause = cause.cause) {
     // A server's refusal may speak of its own disk, which is not the one that the fix is about.
     if (cause instanceof EvertError || 'severity' in cause) continue;
-    const text = messageOf(cause);
+    // SQLite's message may only say that a file could not be opened or written, and the system's number says why.
+    const { systemErrno } = cause as { systemErrno?: number };
+    const text = `${messageOf(cause)} ${systemErrno ? getSystemErrorName(-systemErrno) : ''}`;
     const shortage = SHORTAGES.find(({ pattern }) => pattern.test(text));
     if (shortage) return new EvertError(shortage.code, shortage.message, shortage.fix);
   }

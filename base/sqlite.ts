@@ -18,6 +18,23 @@ export function isBusy(error: unknown): boolean {
 /** Runs `work` in a transaction. A write takes the lock first, so that it cannot fail halfway for the lack of it. */
 export function inTransaction<T>(database: Database, mode: 'read' | 'write', work: () => T): T {
   database.exec(mode === 'write' ? 'BEGIN IMMEDIATE' : 'BEGIN');
+  return commitAfter(database, work);
+}
+
+/** Runs `work` in a write transaction, or gives undefined at once if another connection is writing. */
+export function tryWrite<T>(database: Database, work: () => T): { result: T } | undefined {
+  try {
+    database.exec('PRAGMA busy_timeout = 0; BEGIN IMMEDIATE');
+  } catch (error) {
+    if (isBusy(error)) return undefined;
+    throw error;
+  } finally {
+    database.exec(`PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}`);
+  }
+  return { result: commitAfter(database, work) };
+}
+
+function commitAfter<T>(database: Database, work: () => T): T {
   try {
     const result = work();
     database.exec('COMMIT');

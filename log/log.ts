@@ -1,5 +1,6 @@
 // The interface that Kafka and the embedded log both implement. Nothing above this folder knows which it has.
 
+import type { EvertError } from '../base/errors.ts';
 import { FOREVER_MS } from '../base/time.ts';
 import type { Assignment, Assignor, Subscription } from './group-protocol.ts';
 
@@ -133,6 +134,8 @@ export interface Log extends ReadableLog {
   maintain(signal: AbortSignal): Promise<void>;
   /** Describes a fault that the server's release is known to have, and what to do about it. */
   knownFault?(): Promise<string | undefined>;
+  /** Names another process that keeps this one from writing, where the log has a lock that can be held so. */
+  blocker?(): EvertError | undefined;
   /** Also ends the log's readers and writers, and their retries. */
   close(): void;
 }

@@ -1,6 +1,14 @@
 import pg from 'pg';
 import { digest } from '../../base/digest.ts';
 import { type ErrorCode, EvertError, messageOf } from '../../base/errors.ts';
+import { hangUp, watchSilence } from './silence.ts';
+
+/**
+ * A backend that waits, as it does while it makes a slot, would otherwise not notice that its client has gone. Not every
+ * system allows the setting.
+ */
+const END_WITH_CLIENT = `SELECT set_config('client_connection_check_interval', '500', false)
+  WHERE version() ~* 'linux' AND current_setting('server_version_num')::int >= 140000`;
 
 /** These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. */
 export const SESSION_SETTINGS = `
@@ -9,7 +17,8 @@ export const SESSION_SETTINGS = `
   SET array_nulls = on; SET row_security = off;
   SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
   SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET synchronous_commit = local;
-  SET jit = off; SET plan_cache_mode = force_generic_plan`;
+  SET jit = off; SET plan_cache_mode = force_generic_plan;
+  ${END_WITH_CLIENT}`;
 
 /** A query of the catalog takes longer to plan than to run, so a long one is prepared once for each connection. */
 const PREPARED_LENGTH_MIN = 300;
@@ -63,34 +72,42 @@ interface Options {
   readonly replication?: 'database';
 }
 
+function newClient(url: string, { replication }: Options): pg.Client {
+  try {
+    const client = new pg.Client({ ...clientConfig(url), replication } as pg.ClientConfig);
+    client.on('error', () => undefined); // The next query reports it.
+    return client;
+  } catch (error) {
+    throw databaseError('connect', error);
+  }
+}
+
 /** One connection, whose failures say what was being done. */
 export class Database {
   private last: Promise<unknown> = Promise.resolve();
 
   private constructor(readonly client: pg.Client) {}
 
-  private static async connect(url: string, { replication }: Options): Promise<Database> {
-    try {
-      const client = new pg.Client({ ...clientConfig(url), replication } as pg.ClientConfig);
-      client.on('error', () => undefined); // The next query reports it.
-      await client.connect();
-      await client.query(SESSION_SETTINGS);
-      return new Database(client);
-    } catch (error) {
-      throw databaseError('connect', error);
-    }
-  }
-
   /** Lends a connection to `work`. When the signal aborts, the query under way fails. */
   static async use<T>(url: string, options: Options, work: (database: Database) => Promise<T>): Promise<T> {
-    const database = await Database.connect(url, options);
-    const close = (): Promise<void> => database.client.end();
-    options.signal?.addEventListener('abort', close);
+    const client = newClient(url, options);
+    const close = (): Promise<void> => hangUp(client, client.end());
+    const isWaiting = (): boolean => !(client as pg.Client & { readyForQuery: boolean }).readyForQuery;
+    let stopWatching = (): void => undefined;
     try {
+      try {
+        await client.connect();
+        stopWatching = watchSilence(client, clientConfig(url), isWaiting);
+        await client.query(SESSION_SETTINGS);
+      } catch (error) {
+        throw databaseError('connect', error);
+      }
+      options.signal?.addEventListener('abort', close);
       options.signal?.throwIfAborted();
-      return await work(database);
+      return await work(new Database(client));
     } finally {
       options.signal?.removeEventListener('abort', close);
+      stopWatching();
       await close();
     }
   }

@@ -5,11 +5,12 @@ import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import { LogicalReplicationService } from 'pg-logical-replication';
 import { ByteWriter } from '../../base/bytes.ts';
-import { Notifier } from '../../base/time.ts';
+import { every, Notifier } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
 import { clientConfig, databaseError, SESSION_SETTINGS } from './database.ts';
 import { formatLsn, type Lsn } from './lsn.ts';
 import { TAG } from './pgoutput.ts';
+import { watchSilence } from './silence.ts';
 
 /** A paused socket reads no keepalive, so we confirm unasked, and well within any wal_sender_timeout. */
 const CONFIRM_EVERY_MS = 500;
@@ -17,6 +18,19 @@ const CONFIRM_EVERY_MS = 500;
 const FULL_CHUNK_BYTES = 2 ** 16;
 const TRICKLE_BYTES = 1024;
 const READ_PAUSE_MS = 1;
+
+/**
+ * Only the connector's owner streams, so a walsender of Evert's that holds the slot is left over from a connection that
+ * has died. Postgres itself would end it only after wal_sender_timeout.
+ */
+async function setUpAndFreeSlot(client: pg.Client, slot: string): Promise<void> {
+  const holders = `SELECT pid FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
+    WHERE slot_name = '${slot}' AND usename = session_user AND application_name = current_setting('application_name')`;
+  const results: pg.QueryResult[] = [await client.query(`${SESSION_SETTINGS}; ${holders}`)].flat();
+  // If the role may not end it, the start of the stream says that the slot is in use.
+  for (const { pid } of results.at(-1)!.rows)
+    await client.query(`SELECT pg_terminate_backend(${Number(pid)}, 1000)`).catch(() => undefined);
+}
 
 /** The library listens for errors only after connecting, so one that came with the greeting would end the process. */
 // @ts-expect-error: `client` is private to the library, whose version is pinned.
@@ -41,6 +55,9 @@ export class Replication {
   private lastCommitEnd = 0;
   private socket: Duplex | undefined;
   private failure: unknown;
+  private stopWatching: (() => void) | undefined;
+  /** An idle walsender says nothing unless it is asked to answer. */
+  private readonly isPingDue = every(tuning.postgresSilenceMs / 3);
 
   /** The stream starts at `confirmableLsn`. It is called again for each confirmation to the slot. */
   constructor(
@@ -62,7 +79,8 @@ export class Replication {
       settle();
       this.socket = client.connection.stream;
       this.socket.on('data', (chunk: Buffer) => this.pauseReading(chunk.length));
-      await client.query(SESSION_SETTINGS);
+      this.stopWatching = watchSilence(client, clientConfig(url), () => true);
+      await setUpAndFreeSlot(client, slot);
       const options = `proto_version '1', publication_names '${slot}', messages 'true'`;
       await client.query(`START_REPLICATION SLOT ${slot} LOGICAL ${formatLsn(confirmableLsn())} (${options})`);
     };
@@ -99,7 +117,8 @@ export class Replication {
     await this.connecting;
     this.confirm();
     this.socket?.resume();
-    await this.service.stop();
+    // The watch goes on meanwhile, since a silent server would never hang up.
+    await this.service.stop().finally(this.stopWatching);
   }
 
   private enqueue(message: Buffer): void {
@@ -121,6 +140,6 @@ export class Replication {
 
   private confirm(): void {
     // The library adds one to the LSN, and Postgres would then skip a commit that begins at exactly our LSN.
-    void this.service.acknowledge(formatLsn(this.confirmableLsn() - 1n));
+    void this.service.acknowledge(formatLsn(this.confirmableLsn() - 1n), this.isPingDue());
   }
 }

@@ -37,7 +37,7 @@ function oldUntil(storage: Storage, { id, end }: StoredPartition, from: number, 
 async function expire(storage: Storage, partition: StoredPartition, timeMs: number): Promise<void> {
   if (timeMs < 0) return;
   const until = oldUntil(storage, partition, partition.start, timeMs);
-  if (until > partition.start) storage.write(() => storage.discardBelow(partition, until));
+  if (until > partition.start) await storage.write(() => storage.discardBelow(partition, until));
   await setImmediate();
 }
 
@@ -68,9 +68,9 @@ class Pass {
     const until = await this.walk(partition.compacted, cleanable, 'read', (batch) => this.remember(batch));
     await this.walk(0, until, 'write', (batch) => this.rewrite(batch));
     if (this.signal.aborted) return;
-    storage
+    await storage.write(() => storage
       .sql('UPDATE partitions SET compacted_offset = max(compacted_offset, ?) WHERE id = ?')
-      .run(until, partition.id);
+      .run(until, partition.id));
   }
 
   /** A pass reads the whole partition, so it waits until a third of it is new, or tombstones are due. */
@@ -93,7 +93,7 @@ class Pass {
     let offset = from;
     let more = true;
     while (more && offset < until && !this.signal.aborted) {
-      this.storage[mode](() => {
+      await this.storage[mode](() => {
         for (let sizeBytes = 0; more && offset < until && sizeBytes < STEP_BYTES; ) {
           const row = this.storage
             .sql(`SELECT next_offset AS nextOffset, tombstones_until_ms AS tombstonesUntilMs, bytes FROM batches

@@ -31,30 +31,34 @@ export class EmbeddedGroup implements Group {
     private readonly name: string,
     private readonly member: string,
     private readonly assign: Assignor,
-    private readonly openWriter: (isAllowed: () => boolean) => Writer,
+    private readonly openWriter: (isAllowed: () => boolean) => Promise<Writer>,
   ) {}
 
   async next(subscription: Subscription): Promise<Epoch> {
     clearInterval(this.timer);
-    const { epochId, assignmentJson } = this.storage.write(() => this.join(subscription));
+    const { epochId, assignmentJson } = await this.storage.write(() => this.join(subscription));
     const isCurrent = (): boolean => this.ownRow()?.epochId === epochId;
     const ending = new AbortController();
-    this.timer = setInterval(() => {
+    let isBeating = false;
+    this.timer = setInterval(async () => {
+      if (isBeating) return;
+      isBeating = true;
       try {
-        this.heartbeat();
+        await this.heartbeat();
         if (!isCurrent()) ending.abort();
       } catch {
         ending.abort(); // The worker rejoins, meets the same failure there, and reports it.
       }
+      isBeating = false;
     }, MEMBER_HEARTBEAT_MS).unref();
     const assignment: Assignment = JSON.parse(assignmentJson);
-    return { ...assignment, ending: ending.signal, writer: this.openWriter(isCurrent) };
+    return { ...assignment, ending: ending.signal, writer: await this.openWriter(isCurrent) };
   }
 
   async leave(): Promise<void> {
     clearInterval(this.timer);
     if (!this.storage.isOpen) return;
-    this.storage.write(() => {
+    await this.storage.write(() => {
       this.storage.sql('DELETE FROM members WHERE group_name = ? AND id = ?').run(this.name, this.member);
       this.rebalance();
     });
@@ -74,17 +78,17 @@ export class EmbeddedGroup implements Group {
     return joined;
   }
 
-  private heartbeat(): void {
+  private async heartbeat(): Promise<void> {
     const { storage } = this;
     const own = this.ownRow();
     // Storing a heartbeat is a synced write, so it is done only four times in a session.
     if (own && Date.now() - own.seenAtMs > tuning.groupSessionMs / 4) {
-      storage
+      await storage.write(() => storage
         .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
-        .run(Date.now(), this.name, this.member);
+        .run(Date.now(), this.name, this.member));
     }
     if (!this.hasExpiredMember()) return;
-    storage.write(() => {
+    await storage.write(() => {
       // Another process may have rebalanced before this one got the lock.
       if (this.hasExpiredMember()) this.rebalance();
     });

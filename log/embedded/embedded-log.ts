@@ -50,7 +50,7 @@ export class EmbeddedLog implements Log {
     const { storage } = this;
     const wanted = JSON.stringify(settings);
     if (JSON.stringify(storage.settings(topic)) === wanted) return;
-    storage.write(() => {
+    await storage.write(() => {
       assertPartitions(topic, storage.settings(topic)?.partitions ?? settings.partitions, settings.partitions);
       storage
         .sql('INSERT INTO topics VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET settings = ?2')
@@ -101,7 +101,7 @@ export class EmbeddedLog implements Log {
 
   async deleteTopic(topic: string): Promise<void> {
     const { storage } = this;
-    storage.write(() => {
+    await storage.write(() => {
       for (const partition of storage.partitions(topic)) storage.discardBelow(partition, partition.end);
       storage.sql('DELETE FROM partitions WHERE topic = ?').run(topic);
       storage.sql('DELETE FROM topics WHERE name = ?').run(topic);
@@ -109,13 +109,14 @@ export class EmbeddedLog implements Log {
   }
 
   /** The token in `writers` stands in for Kafka's producer epoch: only the writer that stored it last may commit. */
-  private openWriter(id: string, isAllowed: () => boolean): Writer {
+  private async openWriter(id: string, isAllowed: () => boolean): Promise<Writer> {
     const { storage } = this;
     const token = randomUUID();
-    storage.sql('INSERT OR REPLACE INTO writers VALUES (?, ?)').run(id, token);
+    await storage.write(() => storage.sql('INSERT OR REPLACE INTO writers VALUES (?, ?)').run(id, token));
+    let isClosed = false;
     const commit = async (batches: readonly Batch[], closing?: ClosingBatch): Promise<void> => {
-      storage.write(() => {
-        if (!isAllowed() || !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
+      await storage.write(() => {
+        if (isClosed || !isAllowed() || !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
           throw new EvertError('FENCED', `writer ${id} is fenced`, 'Another process has taken over.');
         }
         const ends = new Map(batches.map((batch) => [`${batch.topic}/${batch.partition}`, this.insert(batch)]));
@@ -124,13 +125,16 @@ export class EmbeddedLog implements Log {
       this.written.notifyAll();
     };
     const close = (): void => {
-      if (storage.isOpen) storage.sql('DELETE FROM writers WHERE id = ? AND token = ?').run(id, token);
+      isClosed = true;
+      const forget = (): unknown => storage.sql('DELETE FROM writers WHERE id = ? AND token = ?').run(id, token);
+      // A token that stays behind does no harm, since the next writer replaces it.
+      storage.write(forget).catch(() => undefined);
     };
     return { commit, close };
   }
 
   async append(batch: Batch): Promise<void> {
-    this.storage.write(() => this.insert(batch));
+    await this.storage.write(() => this.insert(batch));
     this.written.notifyAll();
   }
 
@@ -138,8 +142,12 @@ export class EmbeddedLog implements Log {
     const { storage } = this;
     for (const stored of storage.partitions(topic)) {
       const offset = offsets[stored.partition] ?? 0;
-      if (offset > stored.start) storage.write(() => storage.discardBelow(stored, offset));
+      if (offset > stored.start) await storage.write(() => storage.discardBelow(stored, offset));
     }
+  }
+
+  blocker(): EvertError | undefined {
+    return this.storage.blocker();
   }
 
   maintain(signal: AbortSignal): Promise<void> {

@@ -1,17 +1,24 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { EvertError } from '../../base/errors.ts';
+import { Backoff } from '../../base/retry.ts';
 import {
   type Database,
   ensureFormat,
   inTransaction,
   openDatabase,
   type Statement,
+  tryWrite,
   useWriteAheadLog,
 } from '../../base/sqlite.ts';
+import { SECOND_MS } from '../../base/time.ts';
+import { tuning } from '../../base/tuning.ts';
 import type { Partition, TopicSettings } from '../log.ts';
 import { missingTopic } from '../offsets.ts';
+import { lockHolder } from './lock-holder.ts';
 
 const FORMAT_VERSION = 1;
+const LOCK_DELAYS = { firstDelayMs: 1, delayMsMax: 25 };
 
 /**
  * In `members`, `offer` is a Subscription and `share` an Assignment, as JSON. `deal` is the id of the last rebalance.
@@ -55,8 +62,10 @@ export function storagePath(directory: string): string {
 export class Storage {
   private readonly database: Database;
   private readonly statements = new Map<string, Statement>();
+  /** Since when every attempt to write has found the lock taken. */
+  private blocked: { readonly sinceMs: number; lastMs: number } | undefined;
 
-  constructor(directory: string) {
+  constructor(private readonly directory: string) {
     mkdirSync(directory, { recursive: true });
     this.database = openDatabase(storagePath(directory));
     this.database.exec('PRAGMA page_size = 16384');
@@ -78,8 +87,40 @@ export class Storage {
     return inTransaction(this.database, 'read', work);
   }
 
-  write<T>(work: () => T): T {
-    return inTransaction(this.database, 'write', work);
+  /** Writes at once if it can. SQLite would wait for the lock by blocking the thread, so the waiting is done here. */
+  async write<T>(work: () => T): Promise<T> {
+    for (let backoff: Backoff | undefined; ; await backoff.wait()) {
+      const written = tryWrite(this.database, work);
+      if (written) {
+        this.blocked = undefined;
+        return written.result;
+      }
+      if (this.blockedForMs() === 0) this.blocked = { sinceMs: Date.now() - 1, lastMs: 0 };
+      this.blocked!.lastMs = Date.now();
+      backoff ??= new Backoff({ forMs: tuning.logLockWaitMs, ...LOCK_DELAYS });
+      if (backoff.isExhausted) throw this.lockError();
+    }
+  }
+
+  /** Names the process that keeps the others from writing, if it is stopped or has done so for long. */
+  blocker(): EvertError | undefined {
+    const holder = lockHolder(storagePath(this.directory));
+    return holder?.isStopped || this.blockedForMs() > tuning.logLockWaitMs / 3 ? this.lockError(holder) : undefined;
+  }
+
+  private blockedForMs(): number {
+    const { blocked } = this;
+    return blocked && Date.now() - blocked.lastMs < SECOND_MS ? Date.now() - blocked.sinceMs : 0;
+  }
+
+  private lockError(holder = lockHolder(storagePath(this.directory))): EvertError {
+    const who = holder ? `process ${holder.pid}${holder.isStopped ? ', which is stopped,' : ''}` : 'another process';
+    const fix = !holder
+      ? `Resume or end the process that is writing to ${storagePath(this.directory)}.`
+      : holder.isStopped
+        ? `Resume it with \`kill -CONT ${holder.pid}\`.`
+        : `End it with \`kill ${holder.pid}\`.`;
+    return new EvertError('LOG_UNREACHABLE', `${who} holds the write lock of the embedded log`, fix);
   }
 
   settings(topic: string): TopicSettings | undefined {

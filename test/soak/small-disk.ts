@@ -4,12 +4,10 @@ import { appendFileSync, mkdirSync, rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
 import { pause } from '../../base/time.ts';
 
-const BYTES = 512 * 2 ** 20;
-
 /** A disk in memory at `path`, in a mount namespace of its own. It needs no root, and ends when we do. */
-export async function smallDisk(path) {
+export async function smallDisk(path, bytes = 512 * 2 ** 20) {
   mkdirSync(path, { recursive: true });
-  const script = `mount -t tmpfs -o size=${BYTES} tmpfs "$0" && echo mounted && exec cat`;
+  const script = `mount -t tmpfs -o size=${bytes} tmpfs "$0" && echo mounted && exec cat`;
   const holder = spawn('unshare', ['--map-root-user', '--mount', 'sh', '-c', script, path], {
     stdio: ['pipe', 'pipe', 'inherit'],
   });
@@ -22,10 +20,12 @@ export async function smallDisk(path) {
     /** What to put before a command, for it to see the disk. */
     enter: ['nsenter', `--target=${holder.pid}`, '--user', '--mount', '--preserve-credentials'],
 
+    remove: () => void holder.stdin.end(),
+
     /** Also takes whatever room comes free meanwhile. */
     async keepFullUntil(isOver) {
       const { blocks, bsize } = statfsSync(fromOutside);
-      if (blocks * bsize !== BYTES) throw new Error(`${fromOutside} is not the small disk`);
+      if (blocks * bsize !== bytes) throw new Error(`${fromOutside} is not the small disk`);
       for (; !isOver(); await pause(100)) {
         try {
           for (;;) appendFileSync(filler, Buffer.alloc(2 ** 22));

@@ -2,18 +2,9 @@ import { expect, test } from 'vitest';
 import { pause } from '../../base/time.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { latestCut, tableRows } from '../support/capture.ts';
-import { fillUsers, joined, newProject } from '../support/project.ts';
+import { fillUsers, joined } from '../support/project.ts';
 import { postgresProxy, TERMINATION } from '../support/proxy.ts';
-import { tune } from '../support/tuning.ts';
-import { namesFound, PEOPLE, postEvent, QUICK_RETRIES, stateOf } from './support.ts';
-
-async function caughtUpProject() {
-  tune(QUICK_RETRIES);
-  const project = await newProject('embedded', PEOPLE);
-  await fillUsers(project, 1, 2);
-  await project.catchUp();
-  return project;
-}
+import { caughtUpProject, namesFound, postEvent, QUICK_RETRIES, stateOf } from './support.ts';
 
 const dropSlot = (project) =>
   project.sql(

@@ -104,7 +104,7 @@ export async function newProject(kind, parts = {}, { database: shared, tables, r
 
     /** Starts the real command. `ended` gives its exit code and output. `memoryMb` caps its memory, on Linux. */
     spawn(args, options = {}) {
-      const command = [process.execPath, CLI, ...args];
+      const command = [...(options.under ?? []), process.execPath, CLI, ...args];
       if (options.memoryMb) command.unshift('sh', '-c', `ulimit -d ${options.memoryMb * 1024}; exec "$@"`, 'sh');
       const child = spawn(command[0], command.slice(1), {
         cwd: folder,

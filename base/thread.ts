@@ -1,7 +1,7 @@
 // Calls the methods of an object that lives in another thread, so that its blocking calls do not block this one.
 import { once } from 'node:events';
 import { parentPort, Worker } from 'node:worker_threads';
-import { type ErrorCode, EvertError, messageOf } from './errors.ts';
+import { type ErrorCode, EvertError, messageOf, named } from './errors.ts';
 import { packageFile } from './package-file.ts';
 
 type Methods<Api> = { [Name in keyof Api]: (...args: never[]) => unknown };
@@ -69,7 +69,8 @@ export function answerCalls<Api extends Methods<Api>>(api: Api, onClose: () => v
     }
     try {
       port.postMessage({ result: api[call[0]](...call[1]) } satisfies Reply);
-    } catch (error) {
+    } catch (thrown) {
+      const error = named(thrown);
       // An error that crosses threads loses its class and its own properties, so these are sent as data.
       const { code, fix } = error instanceof EvertError ? error : { code: undefined, fix: undefined };
       port.postMessage({ code, message: messageOf(error), fix } satisfies Reply);

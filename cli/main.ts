@@ -9,6 +9,9 @@ import { program } from './commands.ts';
 // It is no failure when a reader such as `head` closes the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
+// A log file on a full disk must not end the process.
+process.stderr.on('error', () => undefined);
+
 const root = program().addHelpText('after', '\n`evert --version` shows the release.');
 // Commander takes a root option anywhere in the line, so `--version` would otherwise hide the option of `join drop`.
 if (process.argv[2] === '--version') root.version(packageVersion());

@@ -68,9 +68,11 @@ class Pass {
     const until = await this.walk(partition.compacted, cleanable, 'read', (batch) => this.remember(batch));
     await this.walk(0, until, 'write', (batch) => this.rewrite(batch));
     if (this.signal.aborted) return;
-    await storage.write(() => storage
-      .sql('UPDATE partitions SET compacted_offset = max(compacted_offset, ?) WHERE id = ?')
-      .run(until, partition.id));
+    await storage.write(() =>
+      storage
+        .sql('UPDATE partitions SET compacted_offset = max(compacted_offset, ?) WHERE id = ?')
+        .run(until, partition.id),
+    );
   }
 
   /** A pass reads the whole partition, so it waits until a third of it is new, or tombstones are due. */

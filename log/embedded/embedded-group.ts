@@ -83,9 +83,11 @@ export class EmbeddedGroup implements Group {
     const own = this.ownRow();
     // Storing a heartbeat is a synced write, so it is done only four times in a session.
     if (own && Date.now() - own.seenAtMs > tuning.groupSessionMs / 4) {
-      await storage.write(() => storage
-        .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
-        .run(Date.now(), this.name, this.member));
+      await storage.write(() =>
+        storage
+          .sql('UPDATE members SET seen_at_ms = ? WHERE group_name = ? AND id = ?')
+          .run(Date.now(), this.name, this.member),
+      );
     }
     if (!this.hasExpiredMember()) return;
     await storage.write(() => {

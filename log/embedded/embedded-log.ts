@@ -116,7 +116,11 @@ export class EmbeddedLog implements Log {
     let isClosed = false;
     const commit = async (batches: readonly Batch[], closing?: ClosingBatch): Promise<void> => {
       await storage.write(() => {
-        if (isClosed || !isAllowed() || !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)) {
+        if (
+          isClosed ||
+          !isAllowed() ||
+          !storage.sql('SELECT 1 FROM writers WHERE id = ? AND token = ?').get(id, token)
+        ) {
           throw new EvertError('FENCED', `writer ${id} is fenced`, 'Another process has taken over.');
         }
         const ends = new Map(batches.map((batch) => [`${batch.topic}/${batch.partition}`, this.insert(batch)]));

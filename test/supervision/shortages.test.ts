@@ -28,7 +28,9 @@ test("a stopped process that holds the embedded log's lock is named, and search 
     message: `process ${holder.pid}, which is stopped, holds the write lock of the embedded log`,
   };
   const log = await project.log();
-  await expect.poll(() => log.blocker()).toMatchObject({ ...blocker, fix: `Resume it with \`kill -CONT ${holder.pid}\`.` });
+  await expect
+    .poll(() => log.blocker())
+    .toMatchObject({ ...blocker, fix: `Resume it with \`kill -CONT ${holder.pid}\`.` });
   await fillUsers(project, 3, 3);
   expect(await (await postEvent(url, 1)).json()).toMatchObject({ error: blocker });
   expect((await fetch(`${url}/v1/health`)).status).toBe(200);

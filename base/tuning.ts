@@ -29,7 +29,7 @@ export const DEFAULT_TUNING = Object.freeze({
   /** An output that is further behind than this, beyond the waits that its config asks for, is stale. */
   staleAfterMs: 20 * SECOND_MS,
   /** A server reports the log as unreachable when a reading of the status gets no answer for this long. */
-  statusSilenceMs: 4 * SECOND_MS,
+  statusSilenceMs: 3 * SECOND_MS,
   /** A worker that is silent for this long loses its tasks. */
   groupSessionMs: 10 * SECOND_MS,
   /** How long a wait for a part goes on while the connector or stage that it reads is not running. */

@@ -60,7 +60,16 @@ export function auditReport(report: AuditReport): string {
   return [table([heading, ...rows]), ...checks.flatMap(differenceLines), auditSummary(report)].join('\n');
 }
 
-function detailsOf({ kind, note, slot, snapshots, counts, archived, generations = [] }: PartStatus): string {
+function detailsOf({
+  kind,
+  note,
+  slot,
+  snapshots,
+  counts,
+  archived,
+  waitingDeadLetters,
+  generations = [],
+}: PartStatus): string {
   const misses = Object.values(counts?.misses ?? {}).reduce((sum, count) => sum + count, 0);
   const problemCounts = Object.entries({
     misses,
@@ -69,6 +78,7 @@ function detailsOf({ kind, note, slot, snapshots, counts, archived, generations 
     marked: counts?.marked,
     'dead letters': counts?.deadLetters,
     'of them late': counts?.late,
+    'waiting to be dealt with': waitingDeadLetters,
     unreadable: archived?.unreadable,
     'offsets lost': archived?.lostOffsets,
   });

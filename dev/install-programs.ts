@@ -4,6 +4,7 @@ import { chromiumProgram } from './chromium.ts';
 import { kafkaClassPath } from './kafka.ts';
 import { openSearchProgram } from './opensearch.ts';
 import { postgresProgram } from './postgres.ts';
+import { promtoolProgram } from './promtool.ts';
 import { seaweedFsProgram } from './seaweedfs.ts';
 
 postgresProgram('postgres', 'usual');
@@ -12,3 +13,4 @@ kafkaClassPath();
 if (!process.env.OPENSEARCH_URL) openSearchProgram();
 chromiumProgram();
 seaweedFsProgram();
+promtoolProgram();

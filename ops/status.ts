@@ -1,10 +1,16 @@
 // The state of a whole deployment: one list of problems, which the command, the routes, the metrics and the console show.
 
-import { formatCount } from '../base/format.ts';
+import { EvertError } from '../base/errors.ts';
 import { causeOf, type Problem } from '../base/problem.ts';
 import { Semaphore } from '../base/semaphore.ts';
-import { pause, SECOND_MS } from '../base/time.ts';
+import { pause, SECOND_MS, withTimeout } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
+import type { Config } from '../config/config.ts';
+import { partNameOf } from '../config/graph.ts';
+import { progressTopic } from '../coordination/progress.ts';
+import { NONE_WAITING } from '../pipeline/dead-letters/causes.ts';
+import { DeadLetterCounter } from '../pipeline/dead-letters/counter.ts';
+import { deadLetterProblem } from '../pipeline/dead-letters/problem.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { consequenceOf, lostOffsets, slotProblems } from '../pipeline/health/causes.ts';
 import { ConfigDrift } from '../pipeline/health/config-drift.ts';
@@ -29,12 +35,17 @@ export interface Status {
 const PARTS_AT_ONCE = 8;
 /** A reading is shared for four times as long as it took, so that polls take at most a fifth of the time. */
 const SHARED_FOR = { factor: 4, leastMs: 250, mostMs: 5 * SECOND_MS };
-const WATCH_EVERY_MS = 250;
+const PROBE_EVERY_MS = SECOND_MS;
+
+const silence = (): EvertError =>
+  new EvertError('LOG_UNREACHABLE', 'the log does not answer', 'Bring it back, and every part goes on by itself.');
 
 export class StatusMonitor {
   readonly config: CurrentConfig;
   private sources: ReadonlyMap<string, Freshness> = new Map();
   private readonly view: LogView;
+  private readonly deadLetters: DeadLetterCounter;
+  private probe: Promise<unknown> | undefined;
   private readonly drift: ConfigDrift;
   private readonly audits: AuditResults;
   private queue: Promise<unknown> = Promise.resolve();
@@ -45,6 +56,7 @@ export class StatusMonitor {
     this.view = new LogView(deployment);
     this.drift = new ConfigDrift(this.view);
     this.config = new CurrentConfig(deployment.config);
+    this.deadLetters = new DeadLetterCounter(deployment);
     this.audits = new AuditResults(deployment.context);
   }
 
@@ -74,6 +86,7 @@ export class StatusMonitor {
 
   close(): void {
     this.view.close();
+    this.deadLetters.close();
   }
 
   private share(): Promise<Status> {
@@ -88,16 +101,18 @@ export class StatusMonitor {
     return reading;
   }
 
-  /** A large deployment may take long to read, so only a reading that makes no headway is given up. */
-  private async watchForSilence(answered: AbortSignal): Promise<Status> {
-    do await pause(WATCH_EVERY_MS, answered);
-    while (!answered.aborted && Date.now() - this.view.answeredAtMs < tuning.statusSilenceMs);
-    return this.withoutLog({
-      name: 'log',
-      code: 'LOG_UNREACHABLE',
-      message: `the log has not answered for ${formatCount(tuning.statusSilenceMs)} ms, so no output is known to be fresh`,
-      fix: 'Bring the log back. Every part then goes on by itself.',
-    });
+  /** A large deployment may take long to read, so a slow reading is given up only if the log answers nothing at all. */
+  private async watchForSilence(answered: AbortSignal): Promise<never> {
+    const { log, context, config } = this.deployment;
+    const [part = { kind: 'connector', name: 'any' }] = listParts(config);
+    for (;;) {
+      await pause(PROBE_EVERY_MS, answered);
+      answered.throwIfAborted();
+      this.probe ??= log.ranges(progressTopic(context.names, partNameOf(part))).finally(() => {
+        this.probe = undefined;
+      });
+      await withTimeout(tuning.statusSilenceMs, silence, undefined, () => this.probe!);
+    }
   }
 
   /** The parts are as they were last seen, and have aged since. */
@@ -109,8 +124,18 @@ export class StatusMonitor {
     });
     const parts = this.last.parts.map((part) => ({ ...aged(part), generations: part.generations?.map(aged) }));
     const names = new Set(listParts(this.deployment.config).map(({ name }) => name));
+    for (const { name } of this.deployment.context.failures.list()) names.delete(name);
     const consequences = [...names].map((name) => consequenceOf(name, problem, 'stale'));
-    return { ok: false, problems: [problem, ...consequences], parts };
+    return { ok: false, problems: [problem, ...this.localFailures([problem]), ...consequences], parts };
+  }
+
+  /** What fails in this process, and has not reached the log or is no part's. */
+  private localFailures(listed: readonly Problem[]): Problem[] {
+    const isListed = ({ name, code }: Problem): boolean =>
+      listed.some((other) => other.name === name && other.code === code);
+    return this.deployment.context.failures
+      .list()
+      .filter((failure) => failure.code !== 'RESTART' && !isListed(failure));
   }
 
   private enqueue(): Promise<Status> {
@@ -126,23 +151,38 @@ export class StatusMonitor {
     const turns = new Semaphore(PARTS_AT_ONCE);
     const observe = async (part: ListedPart): Promise<Observed> => {
       await turns.acquire(new AbortController().signal);
-      return this.observe(part, audits).finally(() => turns.release());
+      return this.observe(part, config, audits).finally(() => turns.release());
     };
     const observing = listParts(config).map(observe);
     // No part of a reading that has failed may overlap with the next.
     await Promise.allSettled(observing);
     const { problems: found, parts, sources } = await findProblems(this.view, config, await Promise.all(observing));
     const others = [...ofConfig, ...(await this.drift.strays(config)), ...parts.flatMap(slotProblems)];
-    const problems = [...found.filter(({ root }) => !root), ...others, ...found.filter(({ root }) => root)];
+    const roots = [...found.filter(({ root }) => !root), ...others];
+    const problems = [...roots, ...this.localFailures(roots), ...found.filter(({ root }) => root)];
     this.sources = sources;
     this.last = { parts, atMs: Date.now() };
     return { ok: problems.length === 0, problems, parts };
   }
 
-  private async observe(part: ListedPart, audits: readonly AuditResult[]): Promise<Observed> {
+  private async observe(part: ListedPart, config: Config, audits: readonly AuditResult[]): Promise<Observed> {
+    const { failures, names } = this.deployment.context;
     const status = await partKindOf(part).status(part, this.view);
     if (!isUsable(part)) return { part, status, faults: [] };
-    const faults = [...lostOffsets(part, status), ...auditProblems(part, status, audits)];
-    return { part, status, faults, drift: await this.drift.of(part, status) };
+    const waiting = await unlessRefused(this.deadLetters.count(part), NONE_WAITING);
+    const deadLetters = deadLetterProblem(part, waiting, config);
+    // Another process may run the part well, and its readers are then not held up.
+    const failure = status.state === 'running' ? undefined : failures.get(progressTopic(names, partNameOf(part)));
+    return {
+      part,
+      status: { ...status, waitingDeadLetters: waiting.count },
+      failure: failure?.code === 'RESTART' ? undefined : failure,
+      faults: [
+        ...(deadLetters ? [deadLetters] : []),
+        ...lostOffsets(part, status),
+        ...auditProblems(part, status, audits),
+      ],
+      drift: await this.drift.of(part, status),
+    };
   }
 }

@@ -28,6 +28,8 @@ export interface PartStatus {
   /** The snapshots that are under way. */
   readonly snapshots?: readonly { readonly topic: string; readonly rows: number }[];
   readonly counts?: StageCounts;
+  /** Its dead letters, or an index's rejected documents, that nobody has dealt with yet. */
+  readonly waitingDeadLetters?: number;
   readonly archived?: ArchiveCounts;
   readonly generations?: readonly GenerationStatus[];
 }

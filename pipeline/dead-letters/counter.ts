@@ -1,6 +1,7 @@
 // Keeps the number of each part's waiting dead letters current. A count reads only what has come since the last.
 
 import type { IndexConfig, PartConfig } from '../../config/config.ts';
+import { versionedName } from '../../coordination/progress.ts';
 import type { Deployment } from '../deployment.ts';
 import type { DeadLetterQueue } from '../kinds/part-kind.ts';
 import { partKindOf } from '../kinds.ts';
@@ -62,7 +63,7 @@ export class DeadLetterCounter {
   constructor(private readonly deployment: Deployment) {}
 
   count(part: PartConfig): Promise<WaitingDeadLetters> {
-    const key = `${part.kind} ${part.name}`;
+    const key = `${part.kind} ${versionedName(part)}`;
     const counter = this.counters.get(key) ?? this.counterOf(part);
     this.counters.set(key, counter);
     const counted = this.counting.get(key)?.then(counter.count, counter.count) ?? counter.count();

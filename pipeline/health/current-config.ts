@@ -1,27 +1,28 @@
 import { statSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { causeOf, type Problem } from '../../base/problem.ts';
 import { SECOND_MS } from '../../base/time.ts';
 import type { Config } from '../../config/config.ts';
 import { loadConfig } from '../../config/load.ts';
 
-/** An edit of an included file or of a schema does not touch the main file. */
+/** A new file to include, or an edit of a schema, touches none of the config's own files. */
 const RELOAD_EVERY_MS = 20 * SECOND_MS;
 
 /** The config as it is on disk now, so that a server which has run for long finds the problems that a command finds. */
 export class CurrentConfig {
   private problems: Problem[] = [];
   private loadedAtMs = Date.now();
-  private modifiedAtMs: number | undefined;
+  private modifiedTimes: string;
 
   constructor(private config: Config) {
-    this.modifiedAtMs = this.readModifiedTime();
+    this.modifiedTimes = this.readModifiedTimes();
   }
 
   /** While the file cannot be used, this gives the last config that could. */
   read(): { config: Config; problems: readonly Problem[] } {
-    const modifiedAtMs = this.readModifiedTime();
-    if (modifiedAtMs !== this.modifiedAtMs || Date.now() - this.loadedAtMs > RELOAD_EVERY_MS) this.reload();
-    this.modifiedAtMs = modifiedAtMs;
+    const modifiedTimes = this.readModifiedTimes();
+    if (modifiedTimes !== this.modifiedTimes || Date.now() - this.loadedAtMs > RELOAD_EVERY_MS) this.reload();
+    this.modifiedTimes = modifiedTimes;
     return { config: this.config, problems: this.problems };
   }
 
@@ -39,7 +40,8 @@ export class CurrentConfig {
     }
   }
 
-  private readModifiedTime(): number | undefined {
-    return statSync(this.config.origin.path, { throwIfNoEntry: false })?.mtimeMs;
+  private readModifiedTimes(): string {
+    const paths = this.config.files.map(({ directory, name }) => join(directory, basename(name)));
+    return paths.map((path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs).join();
   }
 }

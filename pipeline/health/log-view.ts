@@ -26,8 +26,7 @@ export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () =>
 /** Within one reading each question goes to the log once. Readings must not overlap. */
 export class LogView {
   readonly slots: SlotReports;
-  /** When the log last answered, or the reading began. */
-  answeredAtMs = 0;
+  private renewedAtMs = 0;
   private readonly answers = new Map<string, Promise<unknown>>();
   private readonly feeds = new Map<string, ProgressFeed<unknown>>();
   private readonly indexLedgers = new Map<string, Generations>();
@@ -42,8 +41,8 @@ export class LogView {
 
   /** Begins a reading. One fetch moves all the open feeds on. */
   async renew(): Promise<void> {
-    if (Date.now() - this.answeredAtMs > READ_ON_MS) this.feeds.clear();
-    this.answeredAtMs = Date.now();
+    if (Date.now() - this.renewedAtMs > READ_ON_MS) this.feeds.clear();
+    this.renewedAtMs = Date.now();
     this.answers.clear();
     const open = [...this.feeds.values()].filter(({ latest }) => latest);
     if (open.length === 0) return;
@@ -112,12 +111,7 @@ export class LogView {
   }
 
   private once<Answer>(question: string, ask: () => Promise<Answer>): Promise<Answer> {
-    const asking = (): Promise<Answer> =>
-      ask().then((answer) => {
-        this.answeredAtMs = Date.now();
-        return answer;
-      });
-    return getOrAdd(this.answers, question, asking) as Promise<Answer>;
+    return getOrAdd(this.answers, question, ask) as Promise<Answer>;
   }
 }
 

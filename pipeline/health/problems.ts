@@ -143,7 +143,9 @@ class Walk {
 
   /** With nothing left to read, even a dead part matches its input. The first release reported no time. */
   private readTimeMs(lag: number | undefined, reportedMs: number | undefined, progress: Progress<unknown>): number {
-    if (lag === 0) return this.nowMs;
+    // A part that has just started would otherwise be fresh until its first record, and then be loading.
+    const isStarting = progress.state === 'running' && progress.health !== undefined && !reportedMs;
+    if (lag === 0 && !isStarting) return this.nowMs;
     return progress.health ? (reportedMs ?? 0) : progress.writtenAtMs;
   }
 

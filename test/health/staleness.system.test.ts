@@ -11,7 +11,7 @@ test('a frozen Postgres is named, all that depends on it is stale, and the rest 
   tune({ staleAfterMs: STALE_AFTER_MS });
   const project = await newProject('embedded', {
     connectors: connector({ users: { partitions: 1 } }),
-    aggregates: { totals: { stream: 'enriched', select: ['count(*) AS views'] } },
+    aggregates: { totals: { stream: 'enriched', select: { views: 'count(*)' } } },
     indexes: {
       people: { from: 'users', fields: { name: 'text' } },
       sums: { from: 'totals', fields: { views: 'number' } },

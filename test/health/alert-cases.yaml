@@ -1,6 +1,7 @@
 rule_files: [../../deploy/alerts.yaml]
 tests:
   - name: a root cause fires once, however many processes report it and outputs follow from it, and then clears
+    interval: 1m
     input_series:
       - { series: 'evert_problem{job="evert",instance="a",name="db",code="STALE"}', values: 1 1 1 stale }
       - { series: 'evert_problem{job="evert",instance="b",name="db",code="STALE"}', values: 1 1 1 stale }
@@ -16,6 +17,7 @@ tests:
               description: &advice Run `evert status` for the cause, the outputs that it affects, and the fix.
       - { eval_time: 4m, alertname: EvertProblem }
   - name: a first load and dead letters wake nobody, and warn when they last
+    interval: 1m
     input_series:
       - { series: 'evert_problem{job="evert",name="users",code="LOADING"}', values: 1+0x400 }
       - { series: 'evert_problem{job="evert",name="totals",code="DEAD_LETTERS"}', values: 1+0x400 }
@@ -33,6 +35,7 @@ tests:
           - exp_labels: { job: evert, name: users, code: LOADING, severity: warning }
             exp_annotations: { summary: users has had the problem LOADING for 6 hours, description: *advice }
   - name: silence is no health
+    interval: 1m
     input_series:
       - { series: 'up{job="evert",instance="a"}', values: 1+0x9 0+0x10 }
       - { series: 'up{job="other",instance="b"}', values: 0+0x20 }

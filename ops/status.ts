@@ -115,7 +115,7 @@ export class StatusMonitor {
     }
   }
 
-  /** The parts are as they were last seen, and have aged since. */
+  /** For a log that cannot be read or written. The parts are as they were last seen, and have aged since. */
   private withoutLog(problem: Problem): Status {
     const ageSeconds = (Date.now() - this.last.atMs) / SECOND_MS;
     const aged = <Output extends { readonly stalenessSeconds?: number | null }>(output: Output): Output => ({
@@ -162,6 +162,9 @@ export class StatusMonitor {
     const problems = [...roots, ...this.localFailures(roots), ...found.filter(({ root }) => root)];
     this.sources = sources;
     this.last = { parts, atMs: Date.now() };
+    // No part can write its heartbeats then, and each would look dead for a cause of its own.
+    const blocker = this.deployment.log.blocker?.();
+    if (blocker) return this.withoutLog({ name: 'log', ...causeOf(blocker) });
     return { ok: problems.length === 0, problems, parts };
   }
 

@@ -28,7 +28,10 @@ test('promtool accepts the alert rules, and each fires when it should', () => {
 
 test("the dashboard's queries are PromQL", () => {
   const path = join(scratchFolder(), 'queries.yaml');
-  const records = queries.map(({ expr }, n) => ({ record: `query:${n}`, expr: expr.replaceAll('$__rate_interval', '1m') }));
+  const records = queries.map(({ expr }, n) => ({
+    record: `query:${n}`,
+    expr: expr.replaceAll('$__rate_interval', '1m'),
+  }));
   writeFileSync(path, JSON.stringify({ groups: [{ name: 'dashboard', rules: records }] }));
   expect(promtool('check', 'rules', path)).toContain(`SUCCESS: ${queries.length} rules`);
 });

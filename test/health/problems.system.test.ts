@@ -141,7 +141,11 @@ test("a reader of another deployment's table is stale once that deployment has s
 
 test('an index whose table has moved to another topic is stale until it is rebuilt', async () => {
   const indexes = { people: { from: 'users', fields: { name: 'text' } } };
-  const project = await newProject('embedded', { connectors: connector({ users: { partitions: 1 } }), joins: {}, indexes });
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1 } }),
+    joins: {},
+    indexes,
+  });
   await fillUsers(project, 1, 3);
   await project.catchUp();
   project.configure({ connectors: connector({ users: { partitions: 1, topic: project.topic('users2') } }) });

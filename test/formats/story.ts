@@ -16,6 +16,7 @@ const FILES = {
     connectors: {
       db: {
         postgres: '${DATABASE_URL}',
+        cutFormat: 2,
         tables: { users: { partitions: 1, changes: 'edits' }, teams: { partitions: 1 } },
       },
     },

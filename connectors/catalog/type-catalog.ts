@@ -30,23 +30,30 @@ const ELEMENT = `CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem
 const COLLATION =
   'coalesce((SELECT rngcollation FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)), t.typcollation)';
 
+// OFFSET 0 keeps Postgres from scanning all types, of which each table adds two, where it needs a few by their OIDs.
+const FROM_TYPES = 'FROM types, LATERAL (SELECT * FROM pg_type WHERE oid = types.oid OFFSET 0) t';
+
 const TYPE_FACTS = `
   WITH RECURSIVE types (oid) AS (
     SELECT unnest($1::oid[])
-    UNION SELECT unnest(ARRAY[t.typbasetype, ${ELEMENT}]) FROM types JOIN pg_type t USING (oid))
+    UNION SELECT unnest(ARRAY[t.typbasetype, ${ELEMENT}]) ${FROM_TYPES})
   SELECT t.oid, typname AS name, typbasetype AS base, typtypmod AS modifier, ${ELEMENT} AS element, typdelim AS delimiter,
     CASE WHEN typinput = 'array_in'::regproc THEN 'array' WHEN typtype = 'e' THEN 'enum' WHEN typtype = 'c' THEN 'composite'
       WHEN typtype = 'r' THEN 'range' WHEN typtype = 'm' THEN 'multirange'
       WHEN typnamespace = 'pg_catalog'::regnamespace AND t.oid < 16384 THEN NULL
-      WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')
+      WHEN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e' OFFSET 0)
         THEN 'extension' ELSE 'other' END AS kind,
     array(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
     ${collationFacts(COLLATION)} AS collation, typname = 'citext' AND ${FOLDS_ONLY_ASCII} AS "foldsOnlyAscii"
-  FROM types JOIN pg_type t USING (oid)`;
+  ${FROM_TYPES}`;
 
 const NO_MODIFIER = -1;
 /** Postgres adds the size of a value's header to the modifiers of `numeric`, `char` and `varchar`. */
 const HEADER_BYTES = 4;
+const FIRST_USER_OID = 16384;
+
+/** Postgres's own types never change, and are made of no others. Most tables have only those. */
+const builtInTypes = new WeakMap<Database, Map<number, TypeFacts>>();
 
 /** Some types, as the catalog had them at one moment. */
 export class TypeCatalog {
@@ -54,7 +61,11 @@ export class TypeCatalog {
 
   static async load(database: Database, uses: readonly TypeUse[]): Promise<TypeCatalog> {
     const oids = uses.map(({ typeOid }) => typeOid);
+    const builtIn = builtInTypes.get(database) ?? new Map<number, TypeFacts>();
+    builtInTypes.set(database, builtIn);
+    if (oids.every((oid) => builtIn.has(oid))) return new TypeCatalog(builtIn);
     const found = await database.query<TypeFacts>('look up types', TYPE_FACTS, [oids]);
+    for (const facts of found) if (facts.oid < FIRST_USER_OID) builtIn.set(facts.oid, facts);
     return new TypeCatalog(new Map(found.map((facts) => [facts.oid, facts])));
   }
 

@@ -2,6 +2,7 @@ import { mkdirSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { type Database, ensureFormat, openDatabase, type Statement, toBuffer } from '../../base/sqlite.ts';
+import { HOUR_MS } from '../../base/time.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Log } from '../../log/log.ts';
 import { endOffsets, lagBehind } from '../../log/offsets.ts';
@@ -25,6 +26,7 @@ interface Checkpoint {
 export class Mirror {
   private readonly statements: Readonly<Record<'put' | 'remove' | 'get' | 'next', Statement>>;
   private readonly keyBytes = new ByteWriter();
+  private saved: Checkpoint | undefined;
 
   private constructor(
     private readonly database: Database,
@@ -97,9 +99,13 @@ export class Mirror {
 
   /** All that has been written must be in the log, below these offsets. */
   save(captureId: string, offsets: readonly number[]): void {
+    const { saved } = this;
+    // An idle table's mirror is saved only to show that it has missed no tombstone.
+    if (saved?.offsets.join() === offsets.join() && Math.abs(Date.now() - saved.savedAtMs) < HOUR_MS) return;
     const checkpoint: Checkpoint = { captureId, offsets, savedAtMs: Date.now() };
     this.database.prepare('INSERT OR REPLACE INTO checkpoint VALUES (1, ?)').run(JSON.stringify(checkpoint));
     this.database.exec('COMMIT; BEGIN');
+    this.saved = checkpoint;
   }
 
   /** What has not been saved is undone. */

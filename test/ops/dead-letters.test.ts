@@ -71,7 +71,7 @@ test("a row's dead letter or rejection clears when the row is corrected, filtere
     DELETE FROM users WHERE id = 3; UPDATE users SET boss = 9 WHERE id = 4`);
   await expectKeys('n = 0');
   expect(await letters(project, 'people')).toContainEqual(
-    expect.objectContaining({ contents: { id: 4, n: 0, boss: 9 } }),
+    expect.objectContaining({ contents: { id: '4', n: 0, boss: '9' } }),
   );
   await withDeployment(project, async (deployment) => {
     for (const part of names.map((name) => partWithDeadLetters(deployment.config, name)))

@@ -47,6 +47,7 @@ function differenceLines({ layer, name, differences, differing }: AuditCheck): s
 }
 
 function auditSummary({ ok, checks }: AuditReport): string {
+  if (checks.some(({ problem }) => problem)) return 'Some outputs are frozen, or have lost a field.';
   if (!ok) return 'There are differences.';
   return checks.some(({ status }) => status === 'repaired') ? 'The differences are repaired.' : 'No differences.';
 }

@@ -23,11 +23,12 @@ function outputOf(
 /** A failed audit stays a problem until a later one passes. */
 export function auditProblems(part: PartConfig, status: PartStatus, results: readonly AuditResult[]): Problem[] {
   return results.flatMap((result) => {
-    const { layer, status: outcome, differing, at } = result;
+    const { layer, status: outcome, differing, advice, at } = result;
     const name = outcome === 'equal' || outcome === 'repaired' ? undefined : outputOf(part, status, result);
     if (name === undefined) return [];
     const finding = differing > 0 ? `${formatCount(differing)} keys that differ` : 'a fault';
     const message = `the audit at ${at} found ${finding} in ${layer} ${result.name}`;
-    return { name, code: 'AUDIT_FAILED', message, fix: 'Run `evert audit --repair`.' };
+    const fix = advice ? `The audit says: ${advice}. Then run \`evert audit\`.` : 'Run `evert audit --repair`.';
+    return { name, code: 'AUDIT_FAILED', message, fix };
   });
 }

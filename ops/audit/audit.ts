@@ -1,81 +1,60 @@
 // Compares each layer with the one that it follows, while writes go on.
 
 import { globSync } from 'tinyglobby';
-import type { EvertError } from '../../base/errors.ts';
-import { explain } from '../../base/errors.ts';
-import type { ConnectorConfig, IndexConfig, PartConfig, StageConfig, TableJoinConfig } from '../../config/config.ts';
+import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import type { ConnectorConfig, IndexConfig, PartConfig, StageConfig } from '../../config/config.ts';
 import { sourceOfKind } from '../../config/find-source.ts';
-import { tablesBehind } from '../../config/graph.ts';
-import { inheritanceProblem } from '../../connectors/catalog/inheritance.ts';
-import { describeTable } from '../../connectors/catalog/source-table.ts';
-import { Database } from '../../connectors/protocol/database.ts';
-import { keyRequests, type Request } from '../../connectors/requests.ts';
+import { sourcesRead, tablesBehind } from '../../config/graph.ts';
 import type { ConnectorCut } from '../../coordination/cuts.ts';
 import { generationRows } from '../../indexers/generations/generation-rows.ts';
-import { Generations } from '../../indexers/generations/generations.ts';
+import { type Generation, Generations } from '../../indexers/generations/generations.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
-import { CatchUp } from '../../pipeline/catch-up.ts';
-import { requestSnapshots } from '../../pipeline/connector-requests.ts';
 import type { Deployment } from '../../pipeline/deployment.ts';
-import { awaitConnector } from '../../pipeline/kinds/connector.ts';
 import { shapesInLog } from '../../pipeline/kinds.ts';
 import { isKeptByValue } from '../../runtime/lookups/key-column.ts';
-import type { Comparison, RowSet } from '../../store/compare.ts';
+import type { Comparison } from '../../store/compare.ts';
 import { findTable } from '../../store/table-source.ts';
 import { checkRate } from '../rate.ts';
-import { type Confirmed, compareTwice } from './compare-twice.ts';
-import type { AuditCheck, AuditReport } from './report.ts';
+import { ADVICE, type AuditOptions, Checker, type WithOwner } from './checker.ts';
+import type { Findings, Subject } from './findings.ts';
+import type { AuditReport } from './report.ts';
 import { recordAudit } from './results.ts';
-import { recomputedRows, rowsInLevelDb, rowsInPostgres } from './row-sets.ts';
+import { recomputedRows, rowsInLevelDb } from './row-sets.ts';
+import { auditEventStage } from './stages/event-stage.ts';
+import { TopicAudit, topicSubject } from './topics.ts';
 
-export interface AuditOptions {
-  /** Only the layers of these tables are compared. By default, all are. */
-  readonly tables?: readonly string[];
-  readonly repair?: boolean;
-  /** How many rows a second may be read from Postgres. */
-  readonly rate?: number;
-  readonly signal?: AbortSignal;
-}
-
-/** Makes sure that the connector runs while the work lasts. */
-export type WithConnector = <T>(
-  connector: ConnectorConfig,
-  work: (catchUp: CatchUp, signal: AbortSignal) => Promise<T>,
-) => Promise<T>;
-
-type Subject = Pick<AuditCheck, 'layer' | 'name' | 'against'>;
-
-/** What to do about differences that `--repair` cannot fix. */
-const ADVICE: Partial<Record<Subject['layer'], string>> = {
-  table: 'delete its files while the join is stopped',
-  join: 'raise its version',
-  index: 'rebuild the index',
-};
-const NOTHING_COMPARED: Comparison = { rows: 0, differing: 0, differences: [] };
+export type { AuditOptions };
 
 export class Audit {
-  private readonly checks: AuditCheck[] = [];
+  readonly findings: Findings;
+  private readonly checker: Checker;
   private readonly topics: readonly string[];
 
   constructor(
     private readonly deployment: Deployment,
-    private readonly options: AuditOptions,
-    private readonly withConnector: WithConnector,
+    options: AuditOptions,
+    withOwner: WithOwner,
     private readonly signal: AbortSignal,
   ) {
     checkRate(options.rate);
     this.topics = (options.tables ?? []).map((name) => sourceOfKind(deployment.config, ['table'], name).topic);
+    this.checker = new Checker(deployment, options, withOwner, signal);
+    this.findings = this.checker.findings;
   }
 
   /** Upstream parts come first, so that a repair of the topic reaches the others. */
   async run(parts: readonly PartConfig[]): Promise<AuditReport> {
-    for (const part of parts) await this.auditPart(part);
-    await recordAudit(this.deployment.context, this.checks);
-    return { ok: this.checks.every(({ status }) => status !== 'different'), checks: this.checks };
-  }
-
-  skip(subject: Subject, note: string): void {
-    this.checks.push({ ...subject, ...NOTHING_COMPARED, status: 'skipped', note });
+    const { context } = this.deployment;
+    const { checks } = this.findings;
+    const reporting = setInterval(() => this.findings.logProgress(context.logger), PROGRESS_EVERY_MS);
+    try {
+      for (const part of parts) await this.auditPart(part);
+    } finally {
+      clearInterval(reporting);
+      this.checker.close();
+    }
+    await recordAudit(context, checks);
+    return { ok: checks.every(({ status }) => status !== 'different'), checks };
   }
 
   isWanted(topic: string): boolean {
@@ -87,11 +66,10 @@ export class Audit {
       case 'connector':
         return this.connector(part);
       case 'table-join':
-        return this.tableJoin(part);
       case 'stream-join':
       case 'aggregate':
       case 'steps':
-        return this.lookedUpTables(part);
+        return this.stage(part);
       case 'index':
         return this.index(part);
       case 'archive':
@@ -103,29 +81,38 @@ export class Audit {
   }
 
   private async connector(connector: ConnectorConfig): Promise<void> {
-    const { deployment } = this;
-    const cut = (await deployment.context.feed<ConnectorCut>(connector).refresh(deployment.log))?.cut;
+    const { context, log } = this.deployment;
+    const cut = (await context.feed<ConnectorCut>(connector).refresh(log))?.cut;
     const tables = connector.tables.filter(({ topic }) => this.isWanted(topic));
     const captured = tables.filter(({ topic }) => cut?.lsn && cut.tables[topic]);
-    for (const { name, from } of tables.filter((table) => !captured.includes(table)))
-      this.skip({ layer: 'topic', name, against: from }, 'it is not being captured: run `evert run` first');
+    for (const table of tables.filter((one) => !captured.includes(one)))
+      this.findings.skip(topicSubject(table), 'it is not being captured: run `evert run` first');
     if (captured.length === 0) return;
-    await this.withConnector(connector, async (catchUp, signal) => {
-      for (const config of captured) {
-        await awaitConnector(catchUp, connector, [config]);
-        const table = await Database.use(connector.url, { signal }, (database) => describeTable(database, config));
-        const rows = rowsInPostgres(deployment, connector, table, { catchUp, rate: this.options.rate, signal });
-        await this.check(
-          { layer: 'topic', name: config.name, against: table.sqlName },
-          [rows],
-          inheritanceProblem(table),
-        );
-      }
-    });
+    await this.checker.withOwner(connector, (catchUp, signal) =>
+      new TopicAudit(this.checker, connector, catchUp, signal).run(captured),
+    );
+  }
+
+  private async stage(stage: StageConfig): Promise<void> {
+    const { deployment, findings, signal } = this;
+    const sources = stage.kind === 'table-join' ? tablesRead(stage) : sourcesRead(stage);
+    const subject: Subject = { layer: 'join', name: stage.name, against: sources.map(({ name }) => name).join(', ') };
+    if (this.topics.length > 0 && !tablesBehind(stage).some(({ topic }) => this.isWanted(topic))) return;
+    const fault = await this.checker.faults.ofStage(stage);
+    if (fault) return findings.fail(subject, fault);
+    if (stage.kind === 'table-join') return this.checker.check(subject, [await recomputedRows(deployment, stage, signal)]);
+    await this.lookedUpTables(stage);
+    // Steps are a user's code, which an audit must not run again.
+    if (stage.kind === 'steps') return;
+    findings.doing = `recomputing a sample of ${stage.name}`;
+    const found = await auditEventStage(deployment, stage, signal);
+    if (typeof found === 'string') findings.skip(subject, found);
+    else if (found.differing === 0) findings.add({ ...subject, ...found, status: 'equal' });
+    else findings.add({ ...subject, ...found, status: 'different', note: [found.note, ADVICE.join].filter(Boolean).join('; ') });
   }
 
   private async lookedUpTables(stage: StageConfig): Promise<void> {
-    const { deployment } = this;
+    const { deployment, findings } = this;
     const { context, registry } = deployment;
     for (const plan of (await shapesInLog(deployment).plan(stage))?.lookups ?? []) {
       const { name, table } = plan.lookup;
@@ -135,72 +122,39 @@ export class Audit {
       const cwd = context.stateDirectory(stage.part);
       const pattern = `worker-*/${name}/${plan.partitions === undefined ? 'whole' : '[0-9]*'}`;
       const directories = globSync(pattern, { cwd, onlyDirectories: true, expandDirectories: false, absolute: true });
-      if (source.foreign) this.skip(subject, 'another program writes its topic');
-      else if (plan.lookup.by) this.skip(subject, 'it is kept by other columns than its key');
+      if (source.foreign) findings.skip(subject, 'another program writes its topic');
+      else if (plan.lookup.by) findings.skip(subject, 'it is kept by other columns than its key');
       else if (isKeptByValue(plan, source.schema.type))
-        this.skip(subject, 'it is kept by the folded values of its key');
-      else if (directories.length === 0) this.skip(subject, 'it is not on this machine');
-      else
-        await this.check(
-          subject,
-          directories.map((directory) => rowsInLevelDb(deployment, directory, plan, source)),
-        );
+        findings.skip(subject, 'it is kept by the folded values of its key');
+      else if (directories.length === 0) findings.skip(subject, 'it is not on this machine');
+      else {
+        const stores = directories.map((directory) => rowsInLevelDb(deployment, directory, plan, source));
+        await this.checker.check(subject, stores, { reader: stage });
+      }
     }
-  }
-
-  private async tableJoin(join: TableJoinConfig): Promise<void> {
-    const subject: Subject = {
-      layer: 'join',
-      name: join.name,
-      against: tablesRead(join)
-        .map(({ name }) => name)
-        .join(', '),
-    };
-    if (tablesBehind(join).some(({ topic }) => this.isWanted(topic)))
-      await this.check(subject, [await recomputedRows(this.deployment, join, this.signal)]);
   }
 
   private async index(index: IndexConfig): Promise<void> {
-    const { context } = this.deployment;
-    for (const generation of (await new Generations(context, index.name).read()).generations) {
+    const { deployment, checker, findings } = this;
+    const { generations, live, trial } = await new Generations(deployment.context, index.name).read();
+    for (const generation of generations) {
       const { topic } = generation.definition;
+      if (!this.isWanted(topic) && !this.isWanted(index.from.topic)) continue;
       const subject: Subject = { layer: 'index', name: `${index.name}.${generation.number}`, against: topic };
-      if (this.isWanted(topic)) await this.check(subject, [generationRows(this.deployment, generation, this.signal)]);
+      const fault = await checker.faults.ofGeneration(index, generation);
+      const explainLeft = (left: Comparison): Promise<string | undefined> => this.rejectionAmong(generation, left);
+      if (!fault)
+        await checker.check(subject, [generationRows(deployment, generation, this.signal)], { reader: index, explainLeft });
+      else if (!live || generation === live || generation === trial?.generation) findings.fail(subject, fault);
+      else findings.skip(subject, `it serves no queries, and ${fault.message}`);
     }
   }
 
-  /** `knownCause` explains differences that no repair could fix. */
-  private async check(subject: Subject, rowSets: readonly RowSet[], knownCause?: EvertError): Promise<void> {
-    const found = await compareTwice(this.deployment.log, rowSets, this.signal);
-    if (typeof found === 'string') this.skip(subject, found);
-    else if (found.differing === 0) this.checks.push({ ...subject, ...found, status: 'equal' });
-    else if (knownCause) this.checks.push({ ...subject, ...found, status: 'different', note: explain(knownCause) });
-    else this.checks.push(await this.handleDifferences(subject, rowSets, found));
+  /** The back end refuses such a document however often the row is read again. */
+  private async rejectionAmong(generation: Generation, { differences }: Comparison): Promise<string | undefined> {
+    const backend = await this.deployment.backends.get(generation.definition.backend);
+    const keys = new Set(differences.map(({ key }) => key));
+    const reject = (await backend.checkpoint(generation))?.rejects.find(({ id }) => id !== undefined && keys.has(id));
+    return reject && `${reject.reason}. Correct the rows that \`evert dead-letters show ${generation.index}\` names`;
   }
-
-  /** Only a captured table can be repaired, by having its connector read the rows again. */
-  private async handleDifferences(subject: Subject, rowSets: readonly RowSet[], found: Confirmed): Promise<AuditCheck> {
-    const { config, log } = this.deployment;
-    const { topic } = rowSets[0]!;
-    const connector = config.connectors.usable().find(({ tables }) => tables.some((table) => table.topic === topic));
-    if (!connector) return { ...subject, ...found, status: 'different', note: ADVICE[subject.layer] };
-    if (!this.options.repair) return { ...subject, ...found, status: 'different', note: '--repair fixes it' };
-
-    const repair = (catchUp: CatchUp): Promise<void> =>
-      requestSnapshots(this.deployment.context, catchUp, connector, repairRequests(topic, found));
-    // A topic is compared with Postgres inside `withConnector`, so its connector is running already.
-    if (subject.layer === 'topic') await repair(new CatchUp(this.deployment, [connector], this.signal));
-    else await this.withConnector(connector, repair);
-
-    const left = await compareTwice(log, rowSets, this.signal);
-    if (typeof left !== 'string' && left.differing === 0) return { ...subject, ...found, status: 'repaired' };
-    const remaining = typeof left === 'string' ? found : left;
-    return { ...subject, ...remaining, status: 'different', note: 'these are left after a repair' };
-  }
-}
-
-/** Where more keys differ than are listed, the whole table is read again too. */
-function repairRequests(topic: string, { differing, differences }: Comparison): Request[] {
-  const keys = differences.map(({ key }) => key);
-  return [...(differing > keys.length ? [{ topic }] : []), ...keyRequests(topic, keys)];
 }

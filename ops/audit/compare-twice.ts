@@ -1,5 +1,5 @@
 import { formatCount } from '../../base/format.ts';
-import type { Log } from '../../log/log.ts';
+import type { ReadableLog } from '../../log/log.ts';
 import { type Comparison, compare, type Difference, LISTED_MAX, type RowSet } from '../../store/compare.ts';
 
 /** The note says which of the row sets could not be read. */
@@ -10,7 +10,7 @@ export type Confirmed = Comparison & { readonly note?: string };
  * agrees, which for Postgres comes after a later cut. Where no row set can be read, it gives the reason as a text.
  */
 export async function compareTwice(
-  log: Log,
+  log: ReadableLog,
   rowSets: readonly RowSet[],
   signal: AbortSignal,
 ): Promise<Confirmed | string> {

@@ -2,20 +2,23 @@
 
 import assert from 'node:assert/strict';
 
+import { Span } from '../../base/bytes.ts';
 import { assertFormat } from '../../base/errors.ts';
 import { isoTime } from '../../base/time.ts';
 import type { PartContext } from '../../coordination/context.ts';
 import type { Names } from '../../coordination/names.ts';
 import { PROGRESS_SETTINGS } from '../../coordination/progress.ts';
-import { jsonBatch } from '../../log/record-batch-builder.ts';
+import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
-import type { AuditCheck } from './report.ts';
+import { type AuditCheck, REPAIR_FIXES_IT } from './report.ts';
 
 const RESULT_FORMAT = 1;
 
 export type AuditResult = Pick<AuditCheck, 'layer' | 'name' | 'status' | 'rows' | 'differing'> & {
   readonly at: string;
+  /** What to do about differences that a repair does not fix. */
+  readonly advice?: string;
 };
 
 export function auditsTopic(names: Names): string {
@@ -29,12 +32,16 @@ function assertConsistent({ layer, name, status, differing }: AuditResult): void
 export async function recordAudit({ log, names }: PartContext, checks: readonly AuditCheck[]): Promise<void> {
   const topic = auditsTopic(names);
   await log.ensureTopic(topic, PROGRESS_SETTINGS);
-  for (const { layer, name, status, rows, differing } of checks) {
-    if (status === 'skipped') continue;
-    const result: AuditResult = { layer, name, status, rows, differing, at: isoTime(Date.now()) };
+  const builder = new RecordBatchBuilder(topic, 1);
+  for (const { layer, name, status, rows, differing, note, problem } of checks) {
+    // `status` names a problem by itself, and for just as long as it lasts.
+    if (status === 'skipped' || problem) continue;
+    const advice = status === 'different' && note !== REPAIR_FIXES_IT ? note : undefined;
+    const result: AuditResult = { layer, name, status, rows, differing, advice, at: isoTime(Date.now()) };
     assertConsistent(result);
-    await log.append(jsonBatch(topic, `${layer} ${name}`, { version: RESULT_FORMAT, result }));
+    builder.add(0, Date.now(), Span.of(`${layer} ${name}`), Span.of(JSON.stringify({ version: RESULT_FORMAT, result })));
   }
+  for (const batch of builder.take()) await log.append(batch);
 }
 
 export class AuditResults {

@@ -19,6 +19,7 @@ import { type StageCut, TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import type { Output } from '../../joins/table-table/home.ts';
 import { recompute } from '../../joins/table-table/recompute.ts';
 import { tablesRead } from '../../joins/table-table/table-plan.ts';
+import type { ReadableLog } from '../../log/log.ts';
 import { endOffsets } from '../../log/offsets.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import type { CatchUp } from '../../pipeline/catch-up.ts';
@@ -31,6 +32,7 @@ import { findTables } from '../../runtime/input-schemas.ts';
 import { rowSourceOf } from '../../runtime/lookups/table-replica.ts';
 import type { LookupPlan } from '../../runtime/plan.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
+import type { Bytes } from '../../schema/keys/byte-string.ts';
 import { projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, Unreadable } from '../../schema/registry.ts';
 import type { Schema } from '../../schema/schema.ts';
@@ -41,6 +43,10 @@ import { TableStore } from '../../store/table-store.ts';
 
 /** The digest of a record that cannot be decoded. No checksum is negative, so it differs from every row. */
 const UNDECODABLE = -1;
+const SMALL_TABLE_ROWS = 5000;
+const SMALL_TABLE_BYTES = 2 ** 20;
+/** About what the heap needs for a held row, besides its key. */
+const HELD_ROW_BYTES = 100;
 
 /**
  * Digests each record's row as the target schema encodes it. A join would not find a record that lies in the wrong
@@ -117,6 +123,52 @@ export function rowsInPostgres(
     return from;
   };
   return { topic, role: 'source', read, expect: expectRows(registry, table.encoder.schema, partitions) };
+}
+
+/** The keys and digests of a small table, and its topic's ends from before they were read. */
+export interface HeldRows {
+  readonly from: readonly number[];
+  readonly rows: readonly (readonly [key: Bytes, digest: number])[];
+  readonly sizeBytes: number;
+}
+
+/** Gives undefined for a larger table. */
+export async function holdSmallTable(
+  log: ReadableLog,
+  database: Database,
+  table: SourceTable,
+  limiter: RateLimiter,
+  signal: AbortSignal,
+): Promise<HeldRows | undefined> {
+  const from = await endOffsets(log, table.config.topic);
+  const reader = new ChunkReader(database, table);
+  const rows: [Bytes, number][] = [];
+  const body = new Span();
+  let sizeBytes = 0;
+  let chunk: Chunk | undefined;
+  do {
+    if (rows.length >= SMALL_TABLE_ROWS || sizeBytes > SMALL_TABLE_BYTES) return undefined;
+    chunk = await reader.after(chunk?.last, limiter.batchSize);
+    chunk.visit((key, value) => {
+      rows.push([key.text('latin1'), crc32c(bodyOf(value, body).view())]);
+      sizeBytes += key.length + HELD_ROW_BYTES;
+    });
+    await limiter.throttle(chunk.count, signal);
+  } while (chunk.last !== undefined);
+  return { from, rows, sizeBytes };
+}
+
+/** The first comparison takes the held rows, so the connector must have caught up since they were read. */
+export function withHeldRows(rowSet: RowSet, held: HeldRows): RowSet {
+  let isFirst = true;
+  const read: RowSet['read'] = async (onRow, keys) => {
+    if (!isFirst) return rowSet.read(onRow, keys);
+    isFirst = false;
+    const key = new ByteWriter();
+    for (const [text, digest] of held.rows) onRow(key.clear().latin1(text), digest);
+    return held.from;
+  };
+  return { ...rowSet, read };
 }
 
 export function rowsInLevelDb({ log }: Deployment, directory: string, plan: LookupPlan, source: TableSource): RowSet {

@@ -57,8 +57,9 @@ export async function auditOnSchedule(
 
 function linesOf({ checks }: AuditReport): string[] {
   const lines = checks
-    .filter(({ differing }) => differing > 0)
-    .map(({ layer, name, differing, status }) => {
+    .filter(({ differing, problem }) => differing > 0 || problem)
+    .map(({ layer, name, differing, status, problem }) => {
+      if (problem) return `${layer} ${name} fails: ${problem.message}. ${problem.fix}`;
       const outcome = status === 'repaired' ? 'have been repaired' : '`evert audit` names';
       return `${layer} ${name} differs in ${formatCount(differing)} keys, which ${outcome}`;
     });
@@ -70,8 +71,9 @@ function readingsOf({ checks }: AuditReport): Reading[] {
   const compared = checks.filter(({ status }) => status !== 'skipped');
   return [
     { name: 'evert_audit_end_timestamp_seconds', labels: {}, value: Date.now() / SECOND_MS },
-    ...compared.map(({ layer, name, differing }): Reading => {
-      return { name: 'evert_audit_differing_keys', labels: { layer, name }, value: differing };
+    ...compared.map(({ layer, name, differing, problem }): Reading => {
+      // An alert on this metric must also fire for an output that is frozen.
+      return { name: 'evert_audit_differing_keys', labels: { layer, name }, value: problem ? 1 : differing };
     }),
   ];
 }

@@ -20,7 +20,7 @@ async function newAudited(kind, parts = {}) {
   return project;
 }
 
-const ALL_EQUAL = { ok: true, found: [], statuses: ['topic equal', 'table equal', 'index equal'] };
+const ALL_EQUAL = { ok: true, found: [], statuses: ['topic equal', 'table equal', 'join equal', 'index equal'] };
 
 /** Key 1 gets the row of key 2, key 3 a tombstone, and key 9999 a row. */
 async function forgeRecords(project) {
@@ -40,7 +40,7 @@ test('finds and repairs records forged in the topic', async () => {
   const project = await newAudited('embedded');
   expect(await audit(project)).toMatchObject({
     ...ALL_EQUAL,
-    checks: [{ rows: 2000 }, { rows: 2000 }, { rows: 2000 }],
+    checks: [{ rows: 2000 }, { rows: 2000 }, { rows: 0 }, { rows: 2000 }],
   });
   await forgeRecords(project);
   await project.catchUp();

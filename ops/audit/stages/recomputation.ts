@@ -1,0 +1,93 @@
+// What the recomputation of a stream join and that of an aggregate have in common.
+
+import { setImmediate } from 'node:timers/promises';
+import type { StageCut } from '../../../coordination/cuts.ts';
+import type { Fetched } from '../../../log/log.ts';
+import { RecordCursor } from '../../../log/record-cursor.ts';
+import { scan } from '../../../log/scan.ts';
+import type { Deployment } from '../../../pipeline/deployment.ts';
+import type { RecordHandler } from '../../../runtime/input.ts';
+import type { StageVersion } from '../../../runtime/versions.ts';
+import type { Difference } from '../../../store/compare.ts';
+import type { Sample } from './sample.ts';
+
+export interface RecomputationContext {
+  readonly deployment: Deployment;
+  readonly cut: StageCut;
+  readonly version: StageVersion;
+  readonly sample: Sample;
+  /** A temporary folder. */
+  readonly directory: string;
+  readonly signal: AbortSignal;
+}
+
+/** What retention has removed from a topic. */
+export interface Expiry {
+  readonly hasExpired: boolean;
+  /** The latest of the times of the first records left in the partitions that have lost some, or else 0. */
+  readonly firstKeptMs: number;
+}
+
+/** Its methods are called in this order. One that takes a record returns a promise if it must fetch a schema. */
+export interface Recomputation {
+  takeOutput(record: OneRecord): Promise<void> | undefined;
+  /** Loads what the events need, now that no more of the output is read. */
+  prepare(): Promise<void>;
+  /** An event whose whole effect was in the output that has been read. */
+  takeEvent(record: OneRecord): Promise<void> | undefined;
+  /** An event that came later, so that what it bears on cannot be judged. */
+  takeLaterEvent(record: OneRecord): Promise<void> | undefined;
+  judge(input: Expiry, output: Expiry): Promise<{ rows: number; differences: Difference[]; note?: string }>;
+  close(): Promise<void>;
+}
+
+/** Lets a stage's own loop, which takes records until there are no more, take just the present one. */
+export class OneRecord extends RecordCursor {
+  private isOffered = false;
+
+  advance(): boolean {
+    return super.next();
+  }
+
+  override next(): boolean {
+    const { isOffered } = this;
+    this.isOffered = false;
+    return isOffered;
+  }
+
+  override putBack(): void {}
+
+  /** Returns false if the handler cannot take the record now. */
+  offerTo(handler: RecordHandler, input: number): boolean | Promise<boolean> {
+    this.isOffered = true;
+    const pause = handler.run(input, this, Date.now());
+    return pause === 'needs-schema' ? handler.loadSchema(this).then(() => this.offerTo(handler, input)) : pause === 'done';
+  }
+}
+
+/** Visits the records between two sets of offsets, and counts them. */
+export async function visit(
+  { deployment: { log }, signal }: Pick<RecomputationContext, 'deployment' | 'signal'>,
+  topic: string,
+  range: { readonly from: readonly number[]; readonly until: readonly number[] },
+  take: (record: OneRecord) => Promise<unknown> | undefined,
+): Promise<Expiry & { count: number }> {
+  const lacking = new Map<number, number | undefined>();
+  let count = 0;
+  const takeAll = async (fetched: Fetched): Promise<void> => {
+    const { partition } = fetched;
+    if (fetched.expired) lacking.set(partition, undefined);
+    for (const record = new OneRecord(fetched); record.advance() && record.offset < range.until[partition]!; count++) {
+      if (lacking.has(partition)) lacking.set(partition, lacking.get(partition) ?? record.timeMs);
+      const taking = take(record);
+      if (taking) await taking;
+    }
+  };
+  for await (const fetched of scan(log, topic, { ...range, signal })) {
+    await takeAll(fetched);
+    await setImmediate();
+  }
+  signal.throwIfAborted();
+  const firstKeptMs = Math.max(0, ...[...lacking.values()].map((timeMs) => timeMs ?? Date.now()));
+  return { count, hasExpired: lacking.size > 0, firstKeptMs };
+}

@@ -100,7 +100,8 @@ export class Audit {
     if (this.topics.length > 0 && !tablesBehind(stage).some(({ topic }) => this.isWanted(topic))) return;
     const fault = await this.checker.faults.ofStage(stage);
     if (fault) return findings.fail(subject, fault);
-    if (stage.kind === 'table-join') return this.checker.check(subject, [await recomputedRows(deployment, stage, signal)]);
+    if (stage.kind === 'table-join')
+      return this.checker.check(subject, [await recomputedRows(deployment, stage, signal)]);
     await this.lookedUpTables(stage);
     // Steps are a user's code, which an audit must not run again.
     if (stage.kind === 'steps') return;
@@ -108,7 +109,13 @@ export class Audit {
     const found = await auditEventStage(deployment, stage, signal);
     if (typeof found === 'string') findings.skip(subject, found);
     else if (found.differing === 0) findings.add({ ...subject, ...found, status: 'equal' });
-    else findings.add({ ...subject, ...found, status: 'different', note: [found.note, ADVICE.join].filter(Boolean).join('; ') });
+    else
+      findings.add({
+        ...subject,
+        ...found,
+        status: 'different',
+        note: [found.note, ADVICE.join].filter(Boolean).join('; '),
+      });
   }
 
   private async lookedUpTables(stage: StageConfig): Promise<void> {
@@ -144,7 +151,10 @@ export class Audit {
       const fault = await checker.faults.ofGeneration(index, generation);
       const explainLeft = (left: Comparison): Promise<string | undefined> => this.rejectionAmong(generation, left);
       if (!fault)
-        await checker.check(subject, [generationRows(deployment, generation, this.signal)], { reader: index, explainLeft });
+        await checker.check(subject, [generationRows(deployment, generation, this.signal)], {
+          reader: index,
+          explainLeft,
+        });
       else if (!live || generation === live || generation === trial?.generation) findings.fail(subject, fault);
       else findings.skip(subject, `it serves no queries, and ${fault.message}`);
     }

@@ -96,7 +96,12 @@ export class Checker {
   ): Promise<AuditCheck> {
     const { config, context, log } = this.deployment;
     const { topic } = rowSets[0]!;
-    const different = (note: string | undefined, keys = found): AuditCheck => ({ ...subject, ...keys, status: 'different', note });
+    const different = (note: string | undefined, keys = found): AuditCheck => ({
+      ...subject,
+      ...keys,
+      status: 'different',
+      note,
+    });
     const connector = config.connectors.usable().find(({ tables }) => tables.some((table) => table.topic === topic));
     if (!connector) return different((await explainLeft?.(found)) ?? ADVICE[subject.layer]);
     if (!this.options.repair) return different((await explainLeft?.(found)) ?? REPAIR_FIXES_IT);

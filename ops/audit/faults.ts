@@ -90,7 +90,11 @@ export class Faults {
     }
     for (const [topic, offsets] of Object.entries(positions)) {
       if (await this.hasUnread(topic, offsets))
-        return { code: 'NOT_RUNNING', message: `it is not running, and has not read all of ${topic}`, fix: restart(name) };
+        return {
+          code: 'NOT_RUNNING',
+          message: `it is not running, and has not read all of ${topic}`,
+          fix: restart(name),
+        };
     }
     return undefined;
   }
@@ -114,10 +118,15 @@ export class Faults {
   }
 
   /** Goes by the schema that is written now, and so holds whether or not the index has noticed. */
-  private async lostField(index: IndexConfig, { definition }: Generation, source: SourceConfig): Promise<Cause | undefined> {
+  private async lostField(
+    index: IndexConfig,
+    { definition }: Generation,
+    source: SourceConfig,
+  ): Promise<Cause | undefined> {
     const { context, registry } = this.deployment;
     const table = tableOf(source);
-    const schema = source.kind === 'stream' ? source.schema : table && (await findTable(context, registry, table))?.schema;
+    const schema =
+      source.kind === 'stream' ? source.schema : table && (await findTable(context, registry, table))?.schema;
     if (!schema) return undefined;
     const used = definition.fields.map(sourcePathOf);
     if (definition.where)

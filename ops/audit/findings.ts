@@ -33,6 +33,9 @@ export class Findings {
     const { checks, doing } = this;
     const rows = checks.reduce((sum, check) => sum + check.rows, 0);
     const failed = checks.filter(({ status }) => status === 'different').length;
-    logger('audit', `${doing} (${formatCount(checks.length)} checks done, ${formatCount(failed)} failed, ${formatCount(rows)} rows)`);
+    logger(
+      'audit',
+      `${doing} (${formatCount(checks.length)} checks done, ${formatCount(failed)} failed, ${formatCount(rows)} rows)`,
+    );
   }
 }

@@ -39,7 +39,12 @@ export async function recordAudit({ log, names }: PartContext, checks: readonly 
     const advice = status === 'different' && note !== REPAIR_FIXES_IT ? note : undefined;
     const result: AuditResult = { layer, name, status, rows, differing, advice, at: isoTime(Date.now()) };
     assertConsistent(result);
-    builder.add(0, Date.now(), Span.of(`${layer} ${name}`), Span.of(JSON.stringify({ version: RESULT_FORMAT, result })));
+    builder.add(
+      0,
+      Date.now(),
+      Span.of(`${layer} ${name}`),
+      Span.of(JSON.stringify({ version: RESULT_FORMAT, result })),
+    );
   }
   for (const batch of builder.take()) await log.append(batch);
 }

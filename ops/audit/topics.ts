@@ -64,10 +64,16 @@ export class TopicAudit {
     const { checker, catchUp, signal } = this;
     const flowing = new Set(await this.awaitTables(group.map(({ table }) => table.config)));
     for (const { table, held } of group.filter(({ table }) => flowing.has(table.config))) {
-      const whole = rowsInPostgres(this.deployment, this.connector, table, { catchUp, rate: checker.options.rate, signal });
+      const whole = rowsInPostgres(this.deployment, this.connector, table, {
+        catchUp,
+        rate: checker.options.rate,
+        signal,
+      });
       const rows: RowSet = held ? withHeldRows(whole, held) : whole;
       const subject = { ...topicSubject(table.config), against: table.sqlName };
-      await this.forTable(table.config, () => checker.check(subject, [rows], { knownCause: inheritanceProblem(table) }));
+      await this.forTable(table.config, () =>
+        checker.check(subject, [rows], { knownCause: inheritanceProblem(table) }),
+      );
     }
   }
 

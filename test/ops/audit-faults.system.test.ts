@@ -8,7 +8,9 @@ import { letters } from './dead-letters.ts';
 
 const failures = async (project) =>
   Object.fromEntries(
-    (await audit(project)).checks.filter(({ status }) => status === 'different').map(({ name, problem }) => [name, problem]),
+    (await audit(project)).checks
+      .filter(({ status }) => status === 'different')
+      .map(({ name, problem }) => [name, problem]),
   );
 
 test('a repair of a document that OpenSearch refuses is looked at again, and the audit exits with 1', async () => {
@@ -35,7 +37,10 @@ test('an output fails if its writer has stopped short or been replaced, or its s
   const project = await newProject('embedded', {
     streams: {},
     joins: { named },
-    indexes: { names: { from: 'named', fields: { name: 'text' } }, cities: { from: 'users', fields: { city: 'text' } } },
+    indexes: {
+      names: { from: 'named', fields: { name: 'text' } },
+      cities: { from: 'users', fields: { city: 'text' } },
+    },
   });
   await fillUsers(project, 1, 3);
   await project.catchUp();
@@ -65,7 +70,9 @@ test('an output fails if its writer has stopped short or been replaced, or its s
 
 test('many small tables are audited over a few connections', async () => {
   const names = range(60).map((n) => `t${n}`);
-  const tables = names.map((name) => `CREATE TABLE ${name} (id int PRIMARY KEY); INSERT INTO ${name} VALUES (1)`).join(';');
+  const tables = names
+    .map((name) => `CREATE TABLE ${name} (id int PRIMARY KEY); INSERT INTO ${name} VALUES (1)`)
+    .join(';');
   const connectors = connector(Object.fromEntries(names.map((name) => [name, { partitions: 1 }])));
   const project = await newProject('embedded', { ...ONLY_CAPTURE, connectors }, { tables });
   await project.catchUp();

@@ -24,7 +24,9 @@ const event = (n, at = Date.now()) => ({ n, at, userId: 1 + (n % 5), page: `page
 const stagesOf = ({ checks }) =>
   Object.fromEntries(checks.filter(({ layer }) => layer === 'join').map((check) => [check.name, check]));
 const auditStages = async (project) => stagesOf(await project.use((evert) => evert.audit()));
-const ALL_EQUAL = Object.fromEntries(['enriched', ...Object.keys(PARTS.aggregates)].map((name) => [name, { status: 'equal' }]));
+const ALL_EQUAL = Object.fromEntries(
+  ['enriched', ...Object.keys(PARTS.aggregates)].map((name) => [name, { status: 'equal' }]),
+);
 
 async function newStaged(kind) {
   const project = await newProject(kind, PARTS);
@@ -39,7 +41,14 @@ async function recordsOf(log, topic) {
     for (const record = new RecordCursor(fetched); record.next(); ) {
       const [key, value] = [record.key, record.value].map((span) => span && Span.of(Buffer.from(span.view())));
       const { offset, timeMs } = record;
-      records.push({ partition: fetched.partition, offset, timeMs, key, value, headers: new HeaderWriter().startFrom(record.headers) });
+      records.push({
+        partition: fetched.partition,
+        offset,
+        timeMs,
+        key,
+        value,
+        headers: new HeaderWriter().startFrom(record.headers),
+      });
     }
   }
   return records;
@@ -62,13 +71,22 @@ test('finds a forged, a missing and a doubled output of a stream join and of an 
   await project.produce(range(30).map((n) => event(n + 1, at)));
   await project.sql(`UPDATE users SET name = 'later'`);
   await project.catchUp();
-  expect(await auditStages(project)).toMatchObject({ ...ALL_EQUAL, enriched: { status: 'equal', rows: 30 }, totals: { status: 'equal', rows: 5 } });
+  expect(await auditStages(project)).toMatchObject({
+    ...ALL_EQUAL,
+    enriched: { status: 'equal', rows: 30 },
+    totals: { status: 'equal', rows: 5 },
+  });
 
   const log = await project.log();
   const ids = (await project.read('enriched')).map(({ headers }) => headers['evert.id']);
   const joined = await recordsOf(log, project.topic('enriched'));
   // The number of records stays the same, so only the sample can tell.
-  await rewrite(log, project.topic('enriched'), ([forged, _, doubled, ...rest]) => [{ ...forged, value: doubled.value }, doubled, doubled, ...rest]);
+  await rewrite(log, project.topic('enriched'), ([forged, _, doubled, ...rest]) => [
+    { ...forged, value: doubled.value },
+    doubled,
+    doubled,
+    ...rest,
+  ]);
   await rewrite(log, project.topic('totals'), (records) => {
     const row = (key) => records.findLast((record) => record.key.text() === key);
     const doubled = Buffer.from(row('3').value.view());
@@ -96,10 +114,17 @@ test.each(['embedded', 'kafka'])(
     const project = await newStaged(kind);
     await startRunning(project);
     await project.use(async (evert) => {
-      const send = (from, count) => evert.produce('events', range(count).map((n) => event(from + n)));
+      const send = (from, count) =>
+        evert.produce(
+          'events',
+          range(count).map((n) => event(from + n)),
+        );
       await send(0, 30);
       // The event 0 divides by zero, and the others come after their windows have closed.
-      await evert.produce('events', range(6).map((n) => event(n, Date.now() - HOUR_MS)));
+      await evert.produce(
+        'events',
+        range(6).map((n) => event(n, Date.now() - HOUR_MS)),
+      );
       await expect.poll(async () => (await project.status('windows')).counts.late).toBeGreaterThan(0);
       for (const name of ['enriched', 'windows']) await project.json('dead-letters', 'retry', name);
 

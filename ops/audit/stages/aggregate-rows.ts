@@ -42,12 +42,18 @@ export class AggregateRows {
     const group = this.groupKey.read(body);
     const fields = this.toJson(this.plan.output.decode(body)) as JsonObject;
     if (!this.plan.stage.window) return { group, startMs: 0, endMs: FOREVER_MS, fields };
-    return { group, startMs: Date.parse(String(fields.windowStart)), endMs: Date.parse(String(fields.windowEnd)), fields };
+    return {
+      group,
+      startMs: Date.parse(String(fields.windowStart)),
+      endMs: Date.parse(String(fields.windowEnd)),
+      fields,
+    };
   }
 
   noteOperands(values: readonly Value[]): void {
     for (const [at, value] of values.entries())
-      if (typeof value === 'number' && Number.isFinite(value)) this.greatest[at] = Math.max(this.greatest[at]!, Math.abs(value));
+      if (typeof value === 'number' && Number.isFinite(value))
+        this.greatest[at] = Math.max(this.greatest[at]!, Math.abs(value));
   }
 
   areSame(wanted: AggregateRow, held: AggregateRow): boolean {

@@ -34,7 +34,10 @@ const DEAD_LETTERS_MAX = 200_000;
 const HELD_BYTES_MAX = 64 * 2 ** 20;
 const DISCARDED_BYTES_MAX = 2 ** 20;
 
-export async function recomputeAggregate(aggregate: AggregateConfig, given: RecomputationContext): Promise<Recomputation | string> {
+export async function recomputeAggregate(
+  aggregate: AggregateConfig,
+  given: RecomputationContext,
+): Promise<Recomputation | string> {
   const { context, registry } = given.deployment;
   const schemas = await readInputSchemas(context, registry, aggregate);
   if (!('event' in schemas)) return 'its input is not in the log';
@@ -96,7 +99,15 @@ class AggregateAgain implements Recomputation {
     };
     const task = new Task(0, state);
     const tasks = new Map(Array.from({ length: stage.partitions }, (_, number) => [number, task]));
-    this.dispatcher = new Dispatcher({ plan, eventReader, operator, outputs, tasks, counts, repartitionSchemaId: undefined });
+    this.dispatcher = new Dispatcher({
+      plan,
+      eventReader,
+      operator,
+      outputs,
+      tasks,
+      counts,
+      repartitionSchemaId: undefined,
+    });
   }
 
   takeOutput(record: OneRecord): undefined {
@@ -137,7 +148,11 @@ class AggregateAgain implements Recomputation {
     this.collect();
     const { found, expected, given } = this;
     if (!this.areClosingsKnown)
-      return { rows: 0, differences: [], note: 'only its counts are checked, since not all its dead letters are known' };
+      return {
+        rows: 0,
+        differences: [],
+        note: 'only its counts are checked, since not all its dead letters are known',
+      };
     const wholeFromMs = this.wholeFromMs(input);
     const expiredUntilMs = Math.max(Date.now(), this.latestMs) - this.plan.stage.retentionMs;
     const differences: Difference[] = [];
@@ -146,13 +161,18 @@ class AggregateAgain implements Recomputation {
       const [wanted, held] = [expected.get(key), found.get(key)];
       const { group, endMs } = (wanted ?? held)!;
       const startMs = Math.min(wanted?.startMs ?? Infinity, held?.startMs ?? Infinity);
-      if (this.changedLater.has(key) || startMs < wholeFromMs || (group !== undefined && !given.sample.has(group))) continue;
+      if (this.changedLater.has(key) || startMs < wholeFromMs || (group !== undefined && !given.sample.has(group)))
+        continue;
       if (!held && endMs <= expiredUntilMs) continue;
       rows++;
       if (!held || !wanted) differences.push({ key, kind: held ? 'extra' : 'missing' });
       else if (!this.rows.areSame(wanted, held)) differences.push({ key, kind: 'different' });
     }
-    return { rows, differences, note: input.hasExpired ? 'rows whose events may have expired are left out' : undefined };
+    return {
+      rows,
+      differences,
+      note: input.hasExpired ? 'rows whose events may have expired are left out' : undefined,
+    };
   }
 
   close(): Promise<void> {
@@ -182,8 +202,10 @@ class AggregateAgain implements Recomputation {
   private take(task: Task, group: Group, event: Event): undefined {
     this.latestMs = Math.max(this.latestMs, event.timeMs);
     if (!this.given.sample.has(group.key) || (this.plan.stage.window && isBefore1970(event))) return;
-    const known = this.phase === 'dead-letters' || this.rejected.size > 0 ? this.rejected.get(identityOf(event)) : undefined;
-    if (this.phase === 'dead-letters') this.rejected.set(identityOf(event), { group: group.key, count: (known?.count ?? 0) + 1 });
+    const known =
+      this.phase === 'dead-letters' || this.rejected.size > 0 ? this.rejected.get(identityOf(event)) : undefined;
+    if (this.phase === 'dead-letters')
+      this.rejected.set(identityOf(event), { group: group.key, count: (known?.count ?? 0) + 1 });
     else if (this.phase === 'events' && known?.count) known.count--;
     else {
       this.rows.noteOperands(this.measures.map(({ read }) => read(event.body)));

@@ -31,7 +31,11 @@ const handled = ({ joined, dropped, filtered, deadLetters }: StageCounts): numbe
   joined + dropped + filtered + deadLetters;
 
 /** A difference counts only if a second look agrees. Where the stage cannot be audited, it gives the reason. */
-export async function auditEventStage(deployment: Deployment, stage: Stage, signal: AbortSignal): Promise<Confirmed | string> {
+export async function auditEventStage(
+  deployment: Deployment,
+  stage: Stage,
+  signal: AbortSignal,
+): Promise<Confirmed | string> {
   const sample = new Sample();
   const first = await look(deployment, stage, sample, signal);
   if (typeof first === 'string' || (first.differing === 0 && !first.miscount)) return first;
@@ -90,7 +94,9 @@ async function compareUpTo(done: readonly number[], stage: Stage, given: Recompu
   const { deployment, cut, version, signal, sample } = given;
   const { context, log } = deployment;
   const { topic } = stage.input;
-  const again = await (stage.kind === 'aggregate' ? recomputeAggregate(stage, given) : recomputeStreamJoin(stage, given));
+  const again = await (stage.kind === 'aggregate'
+    ? recomputeAggregate(stage, given)
+    : recomputeStreamJoin(stage, given));
   if (typeof again === 'string') return again;
   try {
     const written = await endOffsets(log, stage.topic);
@@ -110,14 +116,32 @@ async function compareUpTo(done: readonly number[], stage: Stage, given: Recompu
     const retried = later.inputs[retryTopic(context.names, stage.part)]?.[0] ?? 0;
     const isJoin = stage.kind === 'stream-join';
     const miscounts = [
-      { by: isJoin ? output.count - later.counts.joined : 0, what: 'more records are in its output than it has written' },
-      { by: isJoin && !output.hasExpired ? cut.counts.joined - output.count : 0, what: 'records that it has written are not in its output' },
-      { by: startTimeOf(stage) === undefined ? input.count - handled(cut.counts) : 0, what: 'events of its input are not among those that it has counted' },
-      { by: input.hasExpired ? 0 : handled(cut.counts) - input.count - newer.count - retried, what: 'more events have been counted than its input has' },
+      {
+        by: isJoin ? output.count - later.counts.joined : 0,
+        what: 'more records are in its output than it has written',
+      },
+      {
+        by: isJoin && !output.hasExpired ? cut.counts.joined - output.count : 0,
+        what: 'records that it has written are not in its output',
+      },
+      {
+        by: startTimeOf(stage) === undefined ? input.count - handled(cut.counts) : 0,
+        what: 'events of its input are not among those that it has counted',
+      },
+      {
+        by: input.hasExpired ? 0 : handled(cut.counts) - input.count - newer.count - retried,
+        what: 'more events have been counted than its input has',
+      },
     ];
     const wrong = miscounts.find(({ by }) => by > 0);
     const miscount = wrong && { by: wrong.by, text: `${formatCount(wrong.by)} ${wrong.what}` };
-    return { rows, differing: differences.length, differences, note: note ?? (sample.isWhole ? undefined : 'a sample'), ...(miscount && { miscount }) };
+    return {
+      rows,
+      differing: differences.length,
+      differences,
+      note: note ?? (sample.isWhole ? undefined : 'a sample'),
+      ...(miscount && { miscount }),
+    };
   } finally {
     await again.close();
   }

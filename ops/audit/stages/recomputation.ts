@@ -61,7 +61,9 @@ export class OneRecord extends RecordCursor {
   offerTo(handler: RecordHandler, input: number): boolean | Promise<boolean> {
     this.isOffered = true;
     const pause = handler.run(input, this, Date.now());
-    return pause === 'needs-schema' ? handler.loadSchema(this).then(() => this.offerTo(handler, input)) : pause === 'done';
+    return pause === 'needs-schema'
+      ? handler.loadSchema(this).then(() => this.offerTo(handler, input))
+      : pause === 'done';
   }
 }
 

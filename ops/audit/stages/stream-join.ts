@@ -47,14 +47,19 @@ interface Entry {
 
 const idOf = ({ headers }: Pick<RecordCursor, 'headers'>): string | undefined => findHeader(headers, HEADER.id)?.text();
 
-export async function recomputeStreamJoin(join: StreamJoinConfig, given: RecomputationContext): Promise<Recomputation | string> {
+export async function recomputeStreamJoin(
+  join: StreamJoinConfig,
+  given: RecomputationContext,
+): Promise<Recomputation | string> {
   const { context, registry } = given.deployment;
   const schemas = await readInputSchemas(context, registry, join);
   if (!('event' in schemas)) return 'its inputs are not in the log';
   // A time beyond the history is passed over here, even where the join itself would fail on it.
   const plan = planJoin(context.names, { ...join, beyondHistory: 'null' }, schemas);
   const written = await registry.find(given.cut.schemaId);
-  const hasHadNoTypes = await hasRunOnText(join, given.version, given.cut, (table) => findTable(context, registry, table));
+  const hasHadNoTypes = await hasRunOnText(join, given.version, given.cut, (table) =>
+    findTable(context, registry, table),
+  );
   const isRepeatable =
     written !== undefined &&
     formatType(written.type) === formatType(plan.output.type) &&
@@ -132,7 +137,9 @@ class StreamJoinAgain implements Recomputation {
       const kind = this.differenceOf(key, entry, input, output);
       if (kind) differences.push({ key, kind });
     }
-    const note = this.isRepeatable ? undefined : 'its records are counted by id, since their values cannot be recomputed';
+    const note = this.isRepeatable
+      ? undefined
+      : 'its records are counted by id, since their values cannot be recomputed';
     return { rows, differences, note };
   }
 
@@ -148,13 +155,16 @@ class StreamJoinAgain implements Recomputation {
     if (found.length > positions.length && !mayRepeat) return 'extra';
     if (entry.isRejected) return undefined;
     const isSure = this.isRepeatable && !entry.isUnsure;
-    const goesByRows = lookups.some(({ lookup }) => lookup.required) || filters.slice(this.isRepeatable ? 1 : 0).some((parts) => parts.length > 0);
+    const goesByRows =
+      lookups.some(({ lookup }) => lookup.required) ||
+      filters.slice(this.isRepeatable ? 1 : 0).some((parts) => parts.length > 0);
     if (!isSure && goesByRows) return undefined;
     if (found.length > expected.length) return mayRepeat ? undefined : 'extra';
     if (found.length < expected.length) {
       // An event that stopped waiting for its table may have been dropped, which leaves no mark.
       const mayBeDropped = goesByRows && stage.maxWaitMs < FOREVER_MS;
-      const mayHaveExpired = output.hasExpired && entry.timeMs <= Math.max(output.firstKeptMs, Date.now() - stage.retentionMs);
+      const mayHaveExpired =
+        output.hasExpired && entry.timeMs <= Math.max(output.firstKeptMs, Date.now() - stage.retentionMs);
       return mayBeDropped || mayHaveExpired ? undefined : 'missing';
     }
     if (!isSure || found.includes(ANY) || (mayRepeat && output.hasExpired)) return undefined;

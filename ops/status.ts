@@ -44,7 +44,7 @@ export class StatusMonitor {
   readonly config: CurrentConfig;
   private sources: ReadonlyMap<string, Freshness> = new Map();
   private readonly view: LogView;
-  private readonly deadLetters: DeadLetterCounter;
+  readonly deadLetters: DeadLetterCounter;
   private probe: Promise<unknown> | undefined;
   private readonly drift: ConfigDrift;
   private readonly audits: AuditResults;

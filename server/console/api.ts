@@ -1,5 +1,12 @@
 // Calls the server's routes, with the token that the user has signed in with.
+import { sentence } from './format.ts';
+
 const TOKEN_KEY = 'evert-token';
+const TIMEOUT_MS = 15_000;
+const UNREACHABLE = 'Evert cannot be reached. It has stopped, or the network to it is down.';
+export const SILENT = 'Evert does not answer. It is frozen or overloaded, or it is waiting for its log.';
+/** A failure has this in place of a status if Evert gave none. */
+export const NO_ANSWER = 0;
 
 export class Failure extends Error {
   constructor(
@@ -15,18 +22,32 @@ export function setToken(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token.replace(/[^!-~]/g, ''));
 }
 
+export function forgetToken(): void {
+  sessionStorage.removeItem(TOKEN_KEY);
+}
+
 export function hasToken(): boolean {
   return sessionStorage.getItem(TOKEN_KEY) !== null;
 }
 
-/** Sends a POST if there is a body, and a GET otherwise. */
-export async function call<Result>(path: string, body?: object, signal?: AbortSignal): Promise<Result> {
+/** Sends a POST if there is a body, and a GET otherwise. It throws a `Failure`, in words for the user. */
+export async function call<Result>(path: string, body?: object): Promise<Result> {
   const headers = {
     'content-type': 'application/json',
     ...(hasToken() && { authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` }),
   };
-  const response = await fetch(path, { method: body ? 'POST' : 'GET', headers, body: JSON.stringify(body), signal });
-  const answer = await response.json();
-  if (response.ok) return answer;
-  throw new Failure(response.status, `${answer.error.message}. ${answer.error.fix}`);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const request = { method: body ? 'POST' : 'GET', headers, body: JSON.stringify(body), signal };
+  const response = await fetch(path, request).catch(() => undefined);
+  const answer = await response?.json().catch(() => undefined);
+  if (response?.ok && answer) return answer;
+  if (response && answer?.error?.message)
+    throw new Failure(response.status, `${sentence(answer.error.message)} ${answer.error.fix}`);
+  // What is left is no answer at all, or a proxy's own page.
+  throw new Failure(NO_ANSWER, signal.aborted ? SILENT : UNREACHABLE);
+}
+
+export function pathOf(route: string, query: Readonly<Record<string, string | number | undefined>>): string {
+  const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]));
+  return `console/${route}?${new URLSearchParams(given)}`;
 }

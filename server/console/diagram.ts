@@ -2,13 +2,16 @@
 import type { Node } from '../../ops/overview.ts';
 import { el } from './dom.ts';
 import { bytes, compact } from './format.ts';
-import { problemsOf, toneOf } from './health.ts';
+import { hrefOf } from './links.ts';
 import type { Rates } from './rates.ts';
+import { problemsOf, type View } from './view.ts';
 
 const BOX = { width: 200, height: 78 };
 const STEP = { x: 240, y: 96 };
 const MARGIN = 6;
-const NAME_LENGTH_MAX = 21;
+/** A longer name goes on to a second line, and one that is too long for both is squeezed. */
+const LINE_LENGTH_MAX = 19;
+const PADDING = 14;
 const RATE_UNITS: Partial<Record<Node['kind'], string>> = { index: 'queries', table: 'changes' };
 
 interface Position {
@@ -75,31 +78,42 @@ function sparkline(values: readonly number[]): Element {
   return el('polyline', { class: 'spark', points: top > 1 ? points.join(' ') : '' });
 }
 
-function box(node: Node, { x, y }: Position, rates: Rates): Element {
+function nameLines(name: string): Element[] {
+  if (name.length <= LINE_LENGTH_MAX) return [el('text', { class: 'name', x: PADDING, y: 44 }, name)];
+  const half = Math.ceil(name.length / 2);
+  const squeezed = half > LINE_LENGTH_MAX + 3 && {
+    textLength: BOX.width - 2 * PADDING,
+    lengthAdjust: 'spacingAndGlyphs',
+  };
+  return [name.slice(0, half), name.slice(half)].map((text, at) =>
+    el('text', { class: 'name long', x: PADDING, y: 37 + 14 * at, ...squeezed }, text),
+  );
+}
+
+function box(view: View, node: Node, { x, y }: Position): Element {
+  const { rates } = view;
   const { id, kind, name, status } = node;
-  const tone = status && toneOf(problemsOf(node));
+  const tone = problemsOf(view, node).length > 0 ? 'bad' : status && 'good';
   return el(
-    'g',
-    { class: `node ${kind} ${tone ?? ''}`, transform: `translate(${x} ${y})`, 'data-node': id },
+    'svg:a',
+    { class: `node ${tone ?? ''}`, href: hrefOf(node), transform: `translate(${x} ${y})`, 'data-node': id },
     el('title', {}, `${kind} ${name}${status ? `: ${status.note ?? status.state}` : ''}`),
     el('rect', { ...BOX, rx: status ? 8 : 18 }),
     el(
       'text',
-      { class: 'kind', x: 14, y: 22 },
+      { class: 'kind', x: PADDING, y: 22 },
       status && status.state !== 'running' ? `${kind} · ${status.state}` : kind,
     ),
-    el(
-      'text',
-      { class: 'name', x: 14, y: 44 },
-      name.length > NAME_LENGTH_MAX ? `${name.slice(0, NAME_LENGTH_MAX - 1)}…` : name,
-    ),
-    el('text', { class: 'figures', x: 14, y: 65 }, figuresOf(node, rates)),
+    nameLines(name),
+    el('text', { class: 'figures', x: PADDING, y: 65 }, figuresOf(node, rates)),
     sparkline(rates.history(id)),
-    status && el('circle', { cx: BOX.width - 17, cy: 18, r: 5 }),
+    tone && el('circle', { cx: BOX.width - 17, cy: 18, r: 5 }),
   );
 }
 
-export function diagram(nodes: readonly Node[], rates: Rates): Element {
+export function diagram(view: View): Element {
+  const { rates } = view;
+  const { nodes } = view.overview;
   const positions = place(nodes);
   const lines = nodes.flatMap(({ id, kind, inputs, lookups }) =>
     [...inputs, ...new Set(lookups)].flatMap((from, at) => {
@@ -109,10 +123,10 @@ export function diagram(nodes: readonly Node[], rates: Rates): Element {
   );
   const width = Math.max(0, ...[...positions.values()].map(({ x }) => x)) + BOX.width + MARGIN;
   const height = Math.max(0, ...[...positions.values()].map(({ y }) => y)) + STEP.y - MARGIN;
-  const boxes = nodes.map((node) => box(node, positions.get(node.id)!, rates));
+  const boxes = nodes.map((node) => box(view, node, positions.get(node.id)!));
   return el(
     'div',
     { class: 'scroll' },
-    el('svg', { width, height, role: 'img', 'aria-label': 'The pipeline' }, lines, boxes),
+    el('svg', { width, height, role: 'group', 'aria-label': 'The pipeline' }, lines, boxes),
   );
 }

@@ -2,22 +2,13 @@
 import type { Verification } from '../../indexers/generations/verification.ts';
 import type { Node } from '../../ops/overview.ts';
 import type { GenerationStatus } from '../../pipeline/index-listing.ts';
-import type { Action } from './actions.ts';
-import { badge, el, table } from './dom.ts';
-import { ago, compact, count, duration } from './format.ts';
+import { badge, button, el, table } from './dom.ts';
+import { ago, compact, count, duration, staleness } from './format.ts';
+import { actOnGeneration, type GenerationAction, rebuild } from './index-actions.ts';
+import { linkTo } from './links.ts';
+import { lastAction } from './panels.ts';
 import type { Rates } from './rates.ts';
-
-/** Says how the last action on an index went, or that it is still running. */
-export interface ActionStatus {
-  readonly tone: 'busy' | 'good' | 'bad';
-  readonly text: string;
-}
-
-export interface CardContext {
-  readonly nowMs: number;
-  readonly rates: Rates;
-  readonly lastActionByIndex: ReadonlyMap<string, ActionStatus>;
-}
+import { isBusy, type View } from './view.ts';
 
 const HISTORY_LINES_SHOWN = 30;
 const STATE_TONES = { live: 'good', building: 'busy', standby: 'muted' } as const;
@@ -75,33 +66,27 @@ function verifiedCell({ verification, verifying }: GenerationStatus, nowMs: numb
   return el('details', {}, el('summary', {}, verdict, ' ', ago(verification.at, nowMs)), findings(verification));
 }
 
-export function indexCard(node: Node, { nowMs, rates, lastActionByIndex }: CardContext): Element {
+export function indexCard(view: View, node: Node): Element {
   const { name, status, history = [] } = node;
+  const { rates } = view;
+  const nowMs = view.overview.atMs;
   const generations = status?.generations ?? [];
-  const lastAction = lastActionByIndex.get(name);
-  const button = (action: Action, label: string, generation?: number, isPrimary = false): Element =>
-    el(
-      'button',
-      {
-        type: 'button',
-        class: isPrimary && 'primary',
-        disabled: lastAction?.tone === 'busy',
-        'data-action': action,
-        'data-index': name,
-        'data-generation': generation,
-      },
-      label,
-    );
+  const disabled = isBusy(view, node);
+  const actionButton = (action: GenerationAction, label: string, generation: number, isPrimary = false): Element =>
+    button(`${action} ${name} ${generation}`, label, () => void actOnGeneration(view, node, action, generation), {
+      class: isPrimary && 'primary',
+      disabled,
+    });
   const actions = ({ generation, state, percent, fallback }: GenerationStatus): Element =>
     el(
       'div',
       { class: 'actions' },
-      state !== 'building' && button('verify', 'Verify', generation),
+      state !== 'building' && actionButton('verify', 'Verify', generation),
       state === 'standby' && [
-        button('share', 'Share…', generation),
-        button('cutover', 'Cut over…', generation, !fallback),
+        actionButton('share', 'Share…', generation),
+        actionButton('cutover', 'Cut over…', generation, !fallback),
       ],
-      state !== 'live' && percent === 0 && button('drop', 'Drop…', generation),
+      state !== 'live' && percent === 0 && actionButton('drop', 'Drop…', generation),
     );
   const rows = generations.map((one) => [
     [
@@ -115,6 +100,7 @@ export function indexCard(node: Node, { nowMs, rates, lastActionByIndex }: CardC
     stateCell(one),
     trafficCell(node, one, rates),
     [count(one.documents), one.rejected > 0 && el('small', { class: 'warn' }, `${count(one.rejected)} rejected`)],
+    staleness(one),
     count(one.lag),
     verifiedCell(one, nowMs),
     actions(one),
@@ -126,20 +112,24 @@ export function indexCard(node: Node, { nowMs, rates, lastActionByIndex }: CardC
     .map(({ at, by, action, generation, detail }) => [ago(at, nowMs), by, action, String(generation), detail]);
   return el(
     'section',
-    { class: 'card index-card', 'aria-label': `index ${name}` },
+    { class: 'card index-card', 'aria-label': `index ${name}`, 'data-key': node.id },
     el(
       'div',
       { class: 'title' },
-      el('h2', {}, el('span', {}, 'Index '), name),
+      el('h2', {}, el('span', {}, 'Generations of '), linkTo(node)),
       el(
         'div',
         { class: 'actions' },
-        fallback && button('rollback', `Roll back to ${fallback.generation}…`, fallback.generation),
-        button('rebuild', 'Rebuild…'),
+        fallback && actionButton('rollback', `Roll back to ${fallback.generation}…`, fallback.generation),
+        button(`rebuild ${name}`, 'Rebuild…', () => void rebuild(view, node), { disabled }),
       ),
     ),
-    el('p', { class: `last-action ${lastAction?.tone ?? ''}`, role: 'status' }, lastAction?.text),
-    table(['Generation', 'State', 'Traffic', 'Documents#', 'Lag#', 'Verified', ''], rows),
+    lastAction(view, node),
+    table(
+      ['Generation', 'State', 'Traffic', 'Documents#', 'Staleness#', 'Lag#', 'Verified', ''],
+      rows,
+      generations.map(({ generation }) => String(generation)),
+    ),
     el(
       'details',
       { class: 'history' },

@@ -16,12 +16,12 @@ export class Rates {
       const kept = value < (points.at(-1)?.value ?? 0) ? [] : points.slice(1 - POINTS_KEPT);
       this.series.set(key, [...kept, { atMs, value }]);
     };
-    for (const { id, written, status, queries = {} } of nodes) {
-      const byGeneration = Object.entries(queries);
-      addPoint(
-        id,
-        status?.counts?.joined ?? written ?? byGeneration.reduce((sum, [, { ok, error }]) => sum + ok + error, 0),
-      );
+    for (const { id, written, status, queries } of nodes) {
+      // Only the nodes that the page shows in detail have counters.
+      if (written === undefined && !queries) continue;
+      const byGeneration = Object.entries(queries ?? {});
+      const total = byGeneration.reduce((sum, [, { ok, error }]) => sum + ok + error, 0);
+      addPoint(id, status?.counts?.joined ?? written ?? total);
       for (const [generation, counters] of byGeneration)
         for (const [name, value] of Object.entries(counters)) addPoint(`${id} ${generation} ${name}`, value);
     }

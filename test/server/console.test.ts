@@ -1,27 +1,12 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { launchChromium } from '../../dev/chromium.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { confirmDialog, MARKUP, shows, signIn, useBrowser } from '../support/console.ts';
 import { newIndexed } from '../support/indexes.ts';
 import { USER_LOOKUP } from '../support/project.ts';
 
-const MARKUP = '<img src=x onerror="document.title=1">';
 const TOKEN = 'operate-only-for-this-test';
-let browser: Awaited<ReturnType<typeof launchChromium>>;
-
-beforeAll(async () => {
-  browser = await launchChromium();
-}, 300_000);
-afterAll(() => browser.close());
-
-async function openPage(url) {
-  const page = await browser.newPage();
-  onTestFinished(() => page.close());
-  const errors = [];
-  page.on('pageerror', (error) => errors.push(error));
-  await page.goto(url);
-  return { page, errors };
-}
+const openPage = useBrowser();
 
 test('ops sign in, see the pipeline, and take an index through its whole life', async () => {
   const server = { listen: '127.0.0.1:0', tokens: { ops: { token: TOKEN, rights: 'operate, query' } } };
@@ -33,10 +18,8 @@ test('ops sign in, see the pipeline, and take an index through its whole life', 
   const project = await newIndexed('opensearch', { fields: { name: 'keyword' } }, { parts, tables });
   const running = await project.serve();
   const { page, errors } = await openPage(running.url);
-  const shows = (locator, text) => expect.poll(() => locator.textContent(), { timeout: 30_000 }).toMatch(text);
   for (const token of ['wrong', TOKEN]) {
-    await page.getByLabel('A token').fill(token);
-    await page.getByRole('button', { name: 'Sign in' }).click();
+    await signIn(page, token);
     if (token === 'wrong') await shows(page.getByRole('alert'), 'no valid token');
   }
   await shows(page.locator('header'), 'All is well');
@@ -59,7 +42,7 @@ test('ops sign in, see the pipeline, and take an index through its whole life', 
   const confirm = async (within, button, fill) => {
     await within.getByRole('button', { name: button }).click();
     if (fill) await page.getByRole('spinbutton').fill(fill);
-    await page.getByRole('dialog').getByRole('button').last().click();
+    await confirmDialog(page);
   };
   project.define({ fields: { name: 'keyword', city: 'keyword' } });
   await confirm(card, 'Rebuild', '300');

@@ -162,6 +162,6 @@ export class ChangeStream {
     this.dependencies.draft.advance(this.lsn, this.watermarkMs);
     // Commit at once. A commit within the next transaction keeps the old offsets, and so could call a table loaded at
     // offsets that lie before its last rows.
-    return barrierWork().then(() => this.dependencies.committer.commit());
+    return barrierWork().then(() => this.dependencies.committer.commit({ isAtBarrier: true }));
   }
 }

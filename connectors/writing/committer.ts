@@ -7,9 +7,14 @@ import { assertCutAdvances, assertSoundCut, type CaptureCut, type CapturedTable 
 import { type Lsn, parseLsn } from '../protocol/lsn.ts';
 import type { CutReader } from './draft-cut.ts';
 
+/** A commit costs something for each table, which tells from this many on. */
+const MANY_BUILDERS = 50;
+
 /** Commits the records that a connector has gathered and its draft cut, in one transaction of the log. */
 export class Committer {
   private lastSent: CaptureCut;
+  /** A cut that a barrier has left to the next commit. */
+  private deferred: CaptureCut | undefined;
   /** Whether the last commit's offsets are the topics' ends, as they are not within a Postgres transaction. */
   private hasEnds = false;
   /** The draft's entries, as they were last committed. An entry that stays the same object is not written again. */
@@ -36,10 +41,13 @@ export class Committer {
   }
 
   /** Commits at the end of a Postgres transaction. It returns once the commit is under way, before it is durable. */
-  commit(): Promise<void> {
-    // A barrier has just committed this very cut.
-    if (this.hasEnds && this.draft.current === this.lastSent && !this.hasRecords) return Promise.resolve();
-    return this.send(this.draft.current, (topic) => this.ends[topic]!);
+  commit({ isAtBarrier = false } = {}): Promise<void> {
+    const cut = this.draft.current;
+    // Two of the three barriers of a small table's snapshot write no records. Where there are many tables, their cuts
+    // wait for the next commit, which the next heartbeat brings at the latest.
+    if (isAtBarrier && this.builders.length >= MANY_BUILDERS) this.deferred = cut;
+    if ((cut === this.lastSent || cut === this.deferred) && this.hasCurrentOffsets) return Promise.resolve();
+    return this.send(cut, (topic) => this.ends[topic]!);
   }
 
   /** Commits in the middle of a Postgres transaction. The cut keeps its old offsets, so readers do not rely on half. */
@@ -56,6 +64,11 @@ export class Committer {
   /** Postgres may discard whatever is confirmed to the slot, so this is the committed cut's LSN, never the draft's. */
   confirmableLsn(): Lsn {
     return parseLsn(this.lease.cut!.lsn!);
+  }
+
+  /** Whether the last commit's offsets hold for the draft too, so that a commit within a transaction may keep them. */
+  private get hasCurrentOffsets(): boolean {
+    return this.hasEnds && !this.hasRecords;
   }
 
   private send(cut: CaptureCut, offsetsOf: (topic: string) => readonly number[]): Promise<void> {

@@ -211,7 +211,8 @@ class Walk {
       const abandoned = source || !input.stop ? undefined : abandonedGeneration(index, status, listed);
       const own = { matchedAtMs, allowanceMs: 0, stop: abandoned ?? blocked, fault };
       generations.push({ ...status, stalenessSeconds: stalenessSeconds(worstOf([own, input]), this.nowMs) });
-      if (status.percent > 0) serving.push({ own, input: source ? input : { ...input, stop: undefined } });
+      if (status.percent > 0)
+        serving.push({ own, input: source ? input : { ...input, stop: undefined, fault: undefined } });
       if (status.percent > 0 && abandoned) others.push(abandoned);
       if (blocked && !abandoned) others.push(blocked);
     }

@@ -56,7 +56,7 @@ export async function outsideFreshness(
   const failure = lastState === 'failed' ? stopOf(writer.name, lastState, progress) : undefined;
   const lateness = writerAtMs > 0 ? `is ${ageOf(writerAtMs)} behind` : 'has not caught up yet';
   const trouble = failure ? `has failed: ${failure.message}` : isLate(writerAtMs, allowanceMs, nowMs) && lateness;
-  const fault = progress.problems?.find((problem) => table === undefined || topic.endsWith(`.${problem.name}`));
+  const fault = progress.problems?.find((problem) => table === undefined || `.${topic}`.endsWith(`.${problem.name}`));
   const where = writer.namespace ? ` in namespace ${writer.namespace}` : '';
   const who = `${writer.kind} ${versionedName(writer)}${where}`;
   const fix = `Ask the owners of ${who} to run \`evert status\`, and to follow its advice.`;

@@ -1,4 +1,7 @@
+import { join } from 'node:path';
+import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
+import { openDatabase } from '../../base/sqlite.ts';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
 import { Services } from '../../ops/services.ts';
@@ -41,7 +44,7 @@ test('a part that was stopped is a problem only once its input has moved on', as
 
 test('waits that the config asks for raise no alarm, and each edit that does not run yet is named', async () => {
   tune({ staleAfterMs: STALE_AFTER_MS });
-  const join = { stream: 'events', lookup: USER_LOOKUP };
+  const enriched = { stream: 'events', lookup: USER_LOOKUP };
   const project = await newProject('embedded', {
     connectors: connector({ users: { partitions: 1 } }, { heartbeat: '5s' }),
     archives: { kept: { from: 'enriched', to: 'kept', every: '1h' } },
@@ -64,10 +67,10 @@ test('waits that the config asks for raise no alarm, and each edit that does not
     }
 
     const lookup = { user: { ...USER_LOOKUP.user, fields: ['name', 'city'] } };
-    project.configure({ joins: { enriched: { ...join, lookup } } });
+    project.configure({ joins: { enriched: { ...enriched, lookup } } });
     await expectProblems(read, ['enriched CONFIG_DIFFERS', 'kept INPUT_WRONG < enriched']);
     project.configure({
-      joins: { enriched: join },
+      joins: { enriched },
       archives: {},
       connectors: connector({ users: { partitions: 1, exclude: ['city'] } }),
     });
@@ -155,5 +158,27 @@ test('an index whose table has moved to another topic is stale until it is rebui
     await follow(project, (await evert.status()).problems[0]);
     await expectProblems(() => evert.status(), []);
     expect((await evert.search('people', '')).total).toBe(5);
+  });
+});
+
+test('a failed audit is a problem until its advice has been followed', async () => {
+  const indexes = { people: { from: 'users', fields: { name: 'text' } } };
+  const project = await newProject('embedded', {
+    connectors: connector({ users: { partitions: 1 } }),
+    joins: {},
+    indexes,
+  });
+  await fillUsers(project, 1, 3);
+  await project.catchUp();
+  const index = openDatabase(
+    globSync('*.index.*/*.sqlite', { cwd: join(project.folder, '.evert/state'), absolute: true })[0],
+  );
+  index.exec(`UPDATE documents SET json = '["damaged"]' WHERE id = '2'`);
+  index.close();
+  await whileRunning(project, async (evert) => {
+    expect((await evert.audit()).ok).toBe(false);
+    await expectProblems(() => evert.status(), ['people AUDIT_FAILED']);
+    await follow(project, (await evert.status()).problems[0]);
+    await expectProblems(() => evert.status(), []);
   });
 });

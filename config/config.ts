@@ -37,6 +37,8 @@ export interface TableConfig extends Declared<'table'>, Written {
   /** Without this list, every column is captured. */
   readonly columns?: readonly string[];
   readonly exclude: readonly string[];
+  /** Gives a column's values to the field of another name. */
+  readonly rename?: Readonly<Record<string, string>>;
   readonly changes?: ChangesConfig;
 }
 

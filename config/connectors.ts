@@ -50,6 +50,7 @@ export function addCapturedTables(
       topicSettings,
       columns,
       exclude,
+      rename: given.rename,
       changes: changeStream,
     };
     sources.add(table);

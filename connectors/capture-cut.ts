@@ -1,8 +1,11 @@
 // The stored form of a connector's cut: what it keeps for itself, beside what its readers rely on.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import type { Cause } from '../base/problem.ts';
 import { FOREVER_MS } from '../base/time.ts';
-import type { ConnectorCut, TableCut } from '../coordination/cuts.ts';
+import type { ConnectorCut, TableCut, TableStop } from '../coordination/cuts.ts';
+import type { CapturedOutboxes } from './catalog/outboxes.ts';
+import type { Sources } from './catalog/readiness.ts';
 import type { Shape } from './catalog/shape.ts';
 import { parseLsn } from './protocol/lsn.ts';
 
@@ -20,7 +23,35 @@ export interface Snapshot {
   readonly isRead?: boolean;
 }
 
+export interface CapturedStop extends TableStop {
+  /** That of the table's facts, when the cause was last found. */
+  readonly fingerprint?: string;
+  /** The statement that fixes it, if there is one. */
+  readonly sql?: string;
+  /** The cause has gone, and the stop lasts until the snapshot has ended. */
+  readonly isReturning?: boolean;
+}
+
+export interface LeftOutRow extends Cause {
+  readonly key: string;
+  /** The key itself cannot be encoded, so the row cannot be reread by it. */
+  readonly isKeyUnfit?: true;
+  /** The id of the snapshot that was due or under way when the row was last met. */
+  readonly snapshot?: string;
+}
+
+/** The rows that the topic cannot hold. */
+export interface LeftOut {
+  readonly rows: readonly LeftOutRow[];
+  /** It is there if the list had no room for some. */
+  readonly unlisted?: Pick<LeftOutRow, 'snapshot'>;
+}
+
 export interface CapturedTable extends TableCut {
+  readonly stopped?: CapturedStop;
+  readonly leftOut?: LeftOut;
+  /** The OIDs of the tables whose changes before `fromLsn` were due in the stream of changes, and are kept raw. */
+  readonly formerOrigins?: readonly number[];
   readonly shape: Shape;
   /** Changes that committed before this LSN belong to an earlier table of the same name, or to an earlier key. */
   readonly fromLsn: string;
@@ -32,6 +63,8 @@ export interface CapturedTable extends TableCut {
 
 export interface CaptureCut extends ConnectorCut {
   readonly tables: Readonly<Record<string, CapturedTable>>;
+  /** The key is the outbox's name. The first release stored none. */
+  readonly outboxes?: CapturedOutboxes;
   /** The OID of the publication that the slot began with. */
   readonly publication?: number;
   /** How many entries of the connector's ledger of requests have been accepted. */
@@ -48,6 +81,29 @@ export function newCut(): CaptureCut {
 /** Whether the table has a snapshot or rereads to finish. */
 export function isBusy({ copy, wanted }: CapturedTable): boolean {
   return copy !== undefined || wanted !== undefined;
+}
+
+/** Whether the table has stopped, and nothing is done about it until the cause has gone. */
+export function isHalted({ stopped }: CapturedTable): boolean {
+  return stopped !== undefined && !stopped.isReturning;
+}
+
+/** The OIDs of the tables and outboxes that have failed. They stay published, so that their changes can be kept. */
+export function failedOrigins(cut: CaptureCut | undefined, { stopped, failedOutboxes }: Sources): number[] {
+  const ofTables = [...stopped.keys()].map(({ topic }) => cut!.tables[topic]!.shape.origin);
+  return [...ofTables, ...[...failedOutboxes.keys()].map(({ name }) => cut!.outboxes![name]!.origins[0]!)];
+}
+
+export function leftOutCause(table: string, { rows, unlisted }: LeftOut): Cause {
+  const [first, ...others] = rows;
+  if (!first) return copyingCause(table, 'for the rows that it had left out');
+  const keys = [...others.map(({ key }) => JSON.stringify(key)), ...(unlisted ? ['and more'] : [])];
+  const more = keys.length > 0 ? `, as are the rows ${keys.join(', ')}` : '';
+  return { code: first.code, message: `${first.message}. It is left out${more}`, fix: first.fix };
+}
+
+export function copyingCause(table: string, why: string): Cause {
+  return { code: 'LOADING', message: `${table} is being copied again, ${why}`, fix: 'Wait for its snapshot to end.' };
 }
 
 /** Checks what holds for every cut, whether it has just been loaded or is about to be committed. */

@@ -13,7 +13,8 @@ import { every, pause, SECOND_MS } from '../base/time.ts';
 import type { Ledger } from '../coordination/ledger.ts';
 import type { SlotReport } from '../coordination/progress.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
-import { watchOutboxes, watchSlot } from './catalog/monitors.ts';
+import { isHalted } from './capture-cut.ts';
+import { watchFailedOutboxes, watchOutboxes, watchSlot } from './catalog/monitors.ts';
 import { Barriers } from './protocol/barriers.ts';
 import { Replication } from './protocol/replication.ts';
 import { acceptRequests, type Request } from './requests.ts';
@@ -22,7 +23,9 @@ import type { ConnectorResources, PreparedCapture } from './start.ts';
 import { ChangeStream } from './writing/change-stream.ts';
 import { Committer } from './writing/committer.ts';
 import { DraftCut } from './writing/draft-cut.ts';
+import { LeftOutRows } from './writing/left-out-rows.ts';
 import { MirrorFolder } from './writing/mirror-folder.ts';
+import { TableStops } from './writing/table-stops.ts';
 
 /** A trickle of changes is gathered for this long, because a commit costs the same whatever it holds. */
 const LINGER_MS = 25;
@@ -37,17 +40,21 @@ export class Capture {
   private readonly mirrors: MirrorFolder;
   private readonly changes: ChangeStream;
   private readonly snapshotter: Snapshotter;
+  private readonly stops: TableStops;
 
   constructor(
     private readonly resources: ConnectorResources,
     private readonly prepared: PreparedCapture,
   ) {
-    const { context, registry, config, lease, slot, catalog, logger } = resources;
-    const { cut, ends, writers, router } = prepared;
+    const { context, registry, config, lease, database, slot, catalog, check, logger } = resources;
+    const { cut, ends, writers, rawChanges, deadLetters, router } = prepared;
     const { log } = context;
     const barriers = new Barriers(slot.name);
     const draft = new DraftCut(cut);
-    const builders = [...writers.flatMap((writer) => writer.builders), ...router.builders];
+    const builders = [...writers.flatMap((writer) => writer.builders), ...router.builders, deadLetters.builder];
+    const stops = new TableStops({ config, database, catalog, check, draft, writers, logger });
+    for (const writer of writers)
+      writer.leftOut = new LeftOutRows({ draft, problems: lease.problems, logger }, writer.source.config);
     const committer = new Committer(lease, draft, builders, ends);
     const mirrors = new MirrorFolder({
       path: join(context.stateDirectory(config), 'mirrors'),
@@ -65,14 +72,28 @@ export class Capture {
     this.draft = draft;
     this.committer = committer;
     this.mirrors = mirrors;
+    this.stops = stops;
     this.changes = new ChangeStream(
-      { catalog, registry, draft, committer, mirrors, logger },
+      { catalog, stops, registry, draft, committer, mirrors, logger },
       writers,
+      rawChanges,
       router,
       barriers,
     );
     this.snapshotter = new Snapshotter(
-      { config, publication: slot.publication.name, log, registry, barriers, draft, committer, logger, setNote },
+      {
+        config,
+        publication: slot.publication.name,
+        log,
+        registry,
+        check,
+        stops,
+        barriers,
+        draft,
+        committer,
+        logger,
+        setNote,
+      },
       writers,
     );
   }
@@ -98,6 +119,7 @@ export class Capture {
   private startBackgroundTasks(tasks: TaskGroup, requests: Ledger<Request>): void {
     const { config, database, slot, catalog, logger } = this.resources;
     const { snapshotter } = this;
+    const { sources, cut } = this.prepared;
     const start = (task: (signal: AbortSignal) => Promise<void>): void => {
       tasks.start((signal) =>
         task(signal).catch((error: unknown) => {
@@ -115,7 +137,9 @@ export class Capture {
     start((signal) => snapshotter.runSnapshots(signal));
     start((signal) => snapshotter.runRereads(signal));
     start((signal) => snapshotter.watchCatalog(catalog, signal));
-    start((signal) => watchOutboxes(catalog, this.prepared.router.sources, signal));
+    start((signal) => this.stops.watch(signal));
+    start((signal) => watchOutboxes(catalog, sources.outboxes, signal));
+    start((signal) => watchFailedOutboxes(database, [...sources.failedOutboxes.keys()], cut.outboxes, signal));
     start((signal) => watchSlot(slot, onSlotReport, logger, signal));
   }
 
@@ -160,12 +184,14 @@ export class Capture {
     });
     return [
       reading('evert_connector_changes_total', this.changes.count),
-      reading('evert_connector_dead_letters_total', this.prepared.router.deadLetterCount),
+      reading('evert_connector_dead_letters_total', this.prepared.deadLetters.count),
       reading('evert_connector_watermark_age_seconds', (Date.now() - lease.cut!.timeMs) / SECOND_MS),
       reading('evert_connector_slot_retained_bytes', lease.health.slot?.retainedBytes ?? 0),
       ...config.tables.flatMap(({ name, topic }) => {
-        const { copy: snapshot } = this.draft.table(topic);
-        return snapshot ? reading('evert_connector_copied_rows', snapshot.rows, { table: name }) : [];
+        const table = this.draft.table(topic);
+        return table.copy && !isHalted(table)
+          ? reading('evert_connector_copied_rows', table.copy.rows, { table: name })
+          : [];
       }),
     ];
   }

@@ -1,19 +1,26 @@
 // Questions about a connector's database that change nothing.
 import type { EvertError } from '../base/errors.ts';
-import type { ConnectorConfig } from '../config/config.ts';
+import type { ConnectorConfig, TableConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { SlotReport } from '../coordination/progress.ts';
 import type { Registry } from '../schema/registry.ts';
-import { type CaptureCut, isBusy } from './capture-cut.ts';
+import { type CaptureCut, failedOrigins, isBusy, isHalted } from './capture-cut.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { checkInheritance } from './catalog/inheritance.ts';
 import { moneyWarnings } from './catalog/money.ts';
-import { collectProblem, describeSome, readServer, type Sources, serverProblems } from './catalog/readiness.ts';
+import {
+  collectProblem,
+  describeSome,
+  type Examine,
+  readServer,
+  type Sources,
+  serverProblems,
+} from './catalog/readiness.ts';
 import { Slot } from './catalog/slot.ts';
 import { cutFormatWarning } from './cut-format.ts';
 import { Database } from './protocol/database.ts';
 import { parseLsn } from './protocol/lsn.ts';
-import { assertCompatible } from './writing/table-schemas.ts';
+import { TableCheck, type TableReaders } from './writing/table-check.ts';
 
 export interface Inspection extends Sources {
   /** What would stop the connector from starting. */
@@ -28,23 +35,29 @@ export function inspectConnector(
   context: PartContext,
   registry: Registry,
   config: ConnectorConfig,
+  readers: TableReaders,
 ): Promise<Inspection> {
   return Database.use(config.url, {}, async (database) => {
     const server = await readServer(database);
     const slot = await Slot.of(database, context.names, config);
     const state = server.isStandby ? undefined : await slot.state();
     const problems = serverProblems(server, !state);
-    if (server.isStandby) return { tables: [], outboxes: [], problems, warnings: [] };
+    if (server.isStandby)
+      return { tables: [], outboxes: [], stopped: new Map(), failedOutboxes: new Map(), problems, warnings: [] };
     if (problems.length === 0)
       await collectProblem(problems, () =>
         Database.use(config.url, { replication: 'database' }, async () => undefined),
       );
-    const { tables, outboxes } = await describeSome(database, config, problems);
-    for (const table of tables)
-      await collectProblem(problems, () => assertCompatible(registry, table.config, table.encoder.schema));
-    if (tables.length + outboxes.length === config.tables.length + config.outboxes.length)
-      await collectProblem(problems, () => slot.publication.plan([...tables, ...outboxes]));
     const latest = await context.feed<CaptureCut>(config).refresh(context.log);
+    const known = latest?.cut?.tables ?? {};
+    const check = new TableCheck(registry, slot.publication.name, readers);
+    const examine: Examine = (table) => check.examine(database, table, known[table.topic]);
+    const countBefore = problems.length;
+    const sources = await describeSome(database, config, examine, problems, latest?.cut?.outboxes);
+    const { tables, outboxes } = sources;
+    const keptOids = failedOrigins(latest?.cut, sources);
+    if (problems.length === countBefore)
+      await collectProblem(problems, () => slot.publication.plan([...tables, ...outboxes], keptOids));
     // A running connector moves the slot on after we have read its cut, and the slot would then seem lost.
     if (!context.hasOwner(config, latest)) await collectProblem(problems, () => slot.assertFits(latest?.cut));
     const inheritance = checkInheritance([...tables, ...outboxes], latest?.cut);
@@ -56,7 +69,7 @@ export function inspectConnector(
       ...inheritance.warnings,
       ...(await moneyWarnings(database, tables)),
     ];
-    return { tables, outboxes, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
+    return { ...sources, problems, warnings: warnings.filter((warning) => typeof warning === 'string') };
   });
 }
 
@@ -74,7 +87,7 @@ export function slotReport(
 
 /**
  * Returns a test of whether a cut covers all that the database has committed by now, and so every earlier event.
- * The tables in `snapshotted` must also have no snapshot that is due or under way.
+ * The tables in `snapshotted` must also have no snapshot that is due or under way, unless they have stopped.
  */
 export async function coversPresent(
   { names }: PartContext,
@@ -89,11 +102,15 @@ export async function coversPresent(
   );
   return async ({ lsn, timeMs, tables }) => {
     const hasReachedPresent = lsn !== null && timeMs > present.time.getTime() && parseLsn(lsn) > parseLsn(present.lsn);
-    if (!hasReachedPresent || snapshotted.some(({ topic }) => !tables[topic] || isBusy(tables[topic]))) return false;
+    const isAtWork = ({ topic }: TableConfig): boolean =>
+      !tables[topic] || (isBusy(tables[topic]) && !isHalted(tables[topic]));
+    if (!hasReachedPresent || snapshotted.some(isAtWork)) return false;
     const fingerprints = await Database.use(config.url, {}, async (database) => {
       const { publication } = await Slot.of(database, names, config);
       return new Catalog(database, publication.name).fingerprints(snapshotted);
     });
-    return snapshotted.every(({ topic }, index) => tables[topic]!.shape.fingerprint === fingerprints[index]);
+    return snapshotted.every(
+      ({ topic }, index) => (tables[topic]!.stopped ?? tables[topic]!.shape).fingerprint === fingerprints[index],
+    );
   };
 }

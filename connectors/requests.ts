@@ -3,7 +3,7 @@ import { pause } from '../base/time.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 import type { Names } from '../coordination/names.ts';
-import { REREAD_LENGTH_MAX } from './capture-cut.ts';
+import { isHalted, REREAD_LENGTH_MAX } from './capture-cut.ts';
 import { restartError } from './catalog/restart-error.ts';
 import type { RequestProgress } from './writing/draft-cut.ts';
 
@@ -54,7 +54,7 @@ export async function acceptRequests(
     const request = requests.entries[index];
     const table = request && Object.hasOwn(tables, request.topic) ? tables[request.topic] : undefined;
     // More keys wait until the last ones have been reread, since too many at once would turn into a snapshot.
-    if (!request || (request.keys && table?.wanted)) {
+    if (!request || (request.keys && table?.wanted && !isHalted(table))) {
       await pause(POLL_MS, signal);
       continue;
     }

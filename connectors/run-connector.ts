@@ -9,6 +9,7 @@ import { definitionDigest } from './definition.ts';
 import { Database } from './protocol/database.ts';
 import { requestsOf } from './requests.ts';
 import { prepareCapture } from './start.ts';
+import { TableCheck, type TableReaders } from './writing/table-check.ts';
 
 /** Gives the connector's config, with those tables of `topics` that the config file has gained since it was read. */
 export type AddTables = (topics: readonly string[]) => ConnectorConfig;
@@ -19,6 +20,7 @@ export function runConnector(
   registry: Registry,
   given: ConnectorConfig,
   addTables: AddTables,
+  readers: TableReaders,
   stop: AbortSignal,
 ): Promise<void> {
   return holdConnector(context, given, stop, (lease) =>
@@ -33,7 +35,8 @@ export function runConnector(
       const slot = await Slot.of(database, context.names, config);
       const catalog = new Catalog(database, slot.publication.name);
       const logger = (message: string): void => context.logger(config.name, message);
-      const resources = { context, registry, config, lease, database, slot, catalog, logger };
+      const check = new TableCheck(registry, slot.publication.name, readers);
+      const resources = { context, registry, config, lease, database, slot, catalog, check, logger };
       await new Capture(resources, await prepareCapture(resources)).run(requests);
     }),
   );

@@ -1,5 +1,6 @@
 // Brings the topics, the publication and the slot to where the stream can start. Each step is safe to repeat.
-import { EvertError, hasCode } from '../base/errors.ts';
+import { EvertError, explain, hasCode } from '../base/errors.ts';
+import { causeOf } from '../base/problem.ts';
 import { mapConcurrently } from '../base/tasks.ts';
 import type { ConnectorConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
@@ -7,16 +8,22 @@ import type { Lease } from '../coordination/lease.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
 import type { Offsets } from '../log/log.ts';
 import { endOffsets } from '../log/offsets.ts';
-import type { Registry } from '../schema/registry.ts';
-import { assertSoundCut, type CaptureCut, type CapturedTable, newCut } from './capture-cut.ts';
+import { type Registry, requireSchema } from '../schema/registry.ts';
+import { assertSoundCut, type CaptureCut, type CapturedTable, failedOrigins, newCut } from './capture-cut.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { checkInheritance } from './catalog/inheritance.ts';
-import { describeAll } from './catalog/readiness.ts';
+import { capturedOutboxes } from './catalog/outboxes.ts';
+import { describeAll, type Examine, type Sources } from './catalog/readiness.ts';
 import type { Slot, SlotState } from './catalog/slot.ts';
 import type { SourceTable } from './catalog/source-table.ts';
 import type { Database } from './protocol/database.ts';
+import { withStop } from './writing/cut-transitions.ts';
+import { DeadLetterWriter } from './writing/dead-letter-writer.ts';
 import { OutboxRouter } from './writing/outbox-router.ts';
+import { RawChanges } from './writing/raw-changes.ts';
 import { startingTableCut } from './writing/starting-cut.ts';
+import type { TableCheck } from './writing/table-check.ts';
+import { stopLine } from './writing/table-stops.ts';
 import { TableWriter } from './writing/table-writer.ts';
 
 /** Most of the time that a new topic takes is spent waiting for the brokers to learn of it. */
@@ -32,6 +39,7 @@ export interface ConnectorResources {
   readonly database: Database;
   readonly slot: Slot;
   readonly catalog: Catalog;
+  readonly check: TableCheck;
   readonly logger: (message: string) => void;
 }
 
@@ -40,13 +48,19 @@ export interface PreparedCapture {
   readonly cut: CaptureCut;
   /** Where the tables' topics end. */
   readonly ends: Offsets;
+  readonly sources: Sources;
+  /** A table that has stopped has none. */
   readonly writers: readonly TableWriter[];
+  /** Each table with a stream of changes has one, under its topic. */
+  readonly rawChanges: ReadonlyMap<string, RawChanges>;
+  readonly deadLetters: DeadLetterWriter;
   readonly router: OutboxRouter;
 }
 
 export async function prepareCapture(resources: ConnectorResources): Promise<PreparedCapture> {
-  const { context, registry, config, lease, database, slot, catalog, logger } = resources;
-  const planned = await describeAll(database, config).catch((error: unknown) => {
+  const { context, registry, config, lease, database, slot, catalog, check, logger } = resources;
+  const examine: Examine = (table) => check.examine(database, table, lease.cut?.tables[table.topic]);
+  const planned = await describeAll(database, config, examine, lease.cut?.outboxes).catch((error: unknown) => {
     // A migration may drop a table a moment before it creates the replacement.
     throw hasCode(error, 'NO_SUCH_TABLE') ? new EvertError('RESTART', error.message, error.fix) : error;
   });
@@ -61,26 +75,48 @@ export async function prepareCapture(resources: ConnectorResources): Promise<Pre
   await lease.commit([], () => last);
   await lease.settle();
   // The publication must be older than the slot, or the stream stops at the first change between the two.
-  await slot.publication.ensure([...planned.tables, ...planned.outboxes]);
+  await slot.publication.ensure([...planned.tables, ...planned.outboxes], failedOrigins(last, planned));
   const position = last.lsn === null ? await renewSlot(resources, leftoverSlot) : {};
 
   // Read the facts before the columns, so that a migration between the two leaves an old fingerprint, and is detected.
-  const facts = await catalog.facts(config.tables);
-  const sources = await describeAll(database, config);
+  const facts = new Map((await catalog.facts(config.tables)).map((found, index) => [config.tables[index]!, found]));
+  const sources = await describeAll(database, config, examine, lease.cut?.outboxes);
   const tables: Record<string, CapturedTable> = {};
   const ends: Offsets = {};
   const writers = await openWriters(resources, sources.tables, ends);
-  for (const [index, source] of sources.tables.entries()) {
+  for (const source of sources.tables) {
     const { topic } = source.config;
-    tables[topic] = await startingTableCut(resources, last, { source, facts: facts[index]!, ends: ends[topic]! });
+    tables[topic] = await startingTableCut(resources, last, {
+      source,
+      facts: facts.get(source.config)!,
+      ends: ends[topic]!,
+    });
   }
-  const router = await OutboxRouter.open(context, registry, config, sources.outboxes);
+  for (const [table, error] of sources.stopped) {
+    const { topic } = table;
+    logger(stopLine(table, error));
+    ends[topic] = await endOffsets(context.log, topic);
+    tables[topic] = withStop(last.tables[topic]!, { error, fingerprint: facts.get(table)!.fingerprint }, last.timeMs);
+  }
+  const deadLetters = await DeadLetterWriter.open(context, config);
+  const router = await OutboxRouter.open(context, registry, deadLetters, config.outboxes);
+  const outboxes = capturedOutboxes(sources.outboxes, sources.failedOutboxes, last.outboxes);
+  for (const [{ name }, error] of sources.failedOutboxes) {
+    logger(`warning: outbox ${name}: ${explain(error)}`);
+    lease.problems.set(`outbox ${name}`, { name: config.name, ...causeOf(error) });
+  }
+  const rawChanges = new Map<string, RawChanges>();
+  for (const { topic, changes } of config.tables) {
+    if (!changes) continue;
+    const { fields } = (await requireSchema(registry, tables[topic]!.shape.schemaId, topic)).type;
+    rawChanges.set(topic, new RawChanges(changes, { fields, key: tables[topic]!.key }, deadLetters));
+  }
   // The cut keeps its stored offsets, because after a stop within a transaction the topics end beyond them.
-  const cut = { ...last, ...position, tables };
+  const cut = { ...last, ...position, tables, outboxes };
   assertSoundCut(cut);
   await lease.commit([], () => cut);
   await lease.settle();
-  return { cut, ends, writers, router };
+  return { cut, ends, sources, writers, rawChanges, deadLetters, router };
 }
 
 /** Sets up the tables' topics, and enters in `ends` where each ends. */

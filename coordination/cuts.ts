@@ -32,6 +32,8 @@ export interface TableCut {
 export interface TableStop extends Cause {
   /** The table's own watermark, which stands still: every change earlier than this lies below its offsets. */
   readonly timeMs: number;
+  /** The first release knows no stop, so the table's own `isLoaded` is false, which holds its readers back. */
+  readonly wasLoaded?: boolean;
 }
 
 /** Every change up to `lsn`, and every change earlier than `timeMs`, lies below the tables' offsets. */

@@ -29,7 +29,9 @@ export function tableAtCut(cut: WriterCut | undefined, topic: string): TableAtCu
   if (!cut) return undefined;
   if (isConnectorCut(cut)) {
     const table = cut.tables[topic];
-    return table && { ...table, captureId: cut.captureId, watermarkMs: table.stopped?.timeMs ?? cut.timeMs };
+    if (!table) return undefined;
+    const isLoaded = table.isLoaded || table.stopped?.wasLoaded === true;
+    return { ...table, isLoaded, captureId: cut.captureId, watermarkMs: table.stopped?.timeMs ?? cut.timeMs };
   }
   if (cut.table?.topic !== topic) return undefined;
   return {

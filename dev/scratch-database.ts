@@ -10,12 +10,13 @@ export interface ScratchDatabase {
 }
 
 /** A new database beside the one that the URL names, which is left as it is. */
-export async function createScratchDatabase(serverUrl: string): Promise<ScratchDatabase> {
+export async function createScratchDatabase(serverUrl: string, encoding?: 'SQL_ASCII'): Promise<ScratchDatabase> {
   const name = `evert_scratch_${randomBytes(4).toString('hex')}`;
   const admin = new pg.Client(serverUrl);
   admin.on('error', () => undefined); // The next query reports it.
   await admin.connect();
-  await admin.query(`CREATE DATABASE ${name}`).catch(async (error: unknown) => {
+  const options = encoding ? ` TEMPLATE template0 ENCODING ${encoding} LOCALE 'C'` : '';
+  await admin.query(`CREATE DATABASE ${name}${options}`).catch(async (error: unknown) => {
     await admin.end();
     throw error;
   });

@@ -14,6 +14,7 @@ export const HEADER = {
   error: Span.of('evert.error'),
   cleared: Span.of('evert.cleared'),
   position: Span.of('evert.position'),
+  piece: Span.of('evert.piece'),
   operation: Span.of('evert.op'),
   lsn: Span.of('evert.lsn'),
   transaction: Span.of('evert.xid'),

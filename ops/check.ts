@@ -38,8 +38,9 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
     const { name } = item;
     const { message, problems, warnings } = await checker.check(item);
     const warning = warnings.join('\n') || undefined;
-    if (problems.length === 0) findings.push({ kind, name, ok: true, message, warning });
-    for (const problem of problems) {
+    const stops = (item.kind === 'connector' && checker.stopped.get(item)) || [];
+    if (problems.length + stops.length === 0) findings.push({ kind, name, ok: true, message, warning });
+    for (const problem of [...problems, ...stops]) {
       const sql = problem instanceof FixableError ? `${problem.sql};` : undefined;
       findings.push({ kind, name, ok: false, message: problem.message, code: problem.code, fix: problem.fix, sql });
     }

@@ -5,7 +5,8 @@ import type { Logger } from '../base/logger.ts';
 import type { ArchiveConfig, Config, IndexConfig } from '../config/config.ts';
 import { kindOf } from '../config/declared.ts';
 import { connectorWriting, isStage } from '../config/graph.ts';
-import { describeAll } from '../connectors/catalog/readiness.ts';
+import { describeAll, type Sources } from '../connectors/catalog/readiness.ts';
+import { describeTable } from '../connectors/catalog/source-table.ts';
 import { Database } from '../connectors/protocol/database.ts';
 import { Deployment } from '../pipeline/deployment.ts';
 import type { JoinOutline, OperatorOutline, StageOutline } from '../pipeline/kinds/outlines.ts';
@@ -41,7 +42,9 @@ async function gatherShapes(
     findVersion: async (stage) => deployment && new StageVersions(deployment.context).find(stage).catch(skip),
   });
   for (const connector of config.connectors.usable()) {
-    const described = await Database.use(connector.url, {}, (database) => describeAll(database, connector)).catch(skip);
+    const describe = (database: Database): Promise<Sources> =>
+      describeAll(database, connector, async (table) => ({ source: await describeTable(database, table) }));
+    const described = await Database.use(connector.url, {}, describe).catch(skip);
     for (const table of described?.tables ?? []) shapes.describe(table);
   }
   return shapes;

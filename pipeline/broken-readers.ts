@@ -28,7 +28,7 @@ function faultsOf(columns: Columns, record: RecordType | undefined): string[] {
  * A reader that has not run for a week is taken to be gone. One whose progress we have no right to read counts as in
  * use.
  */
-async function isInUse(context: PartContext, part: PartName): Promise<boolean> {
+export async function isInUse(context: PartContext, part: PartName): Promise<boolean> {
   const latest = await context
     .feed(part)
     .refresh(context.log)

@@ -18,6 +18,7 @@ export interface CheckResult {
  */
 export class Checker {
   readonly captured: Checking['captured'] = new Map();
+  readonly stopped: Checking['stopped'] = new Map();
   private readonly shapes: Shapes;
 
   constructor(private readonly deployment: Deployment) {
@@ -25,8 +26,8 @@ export class Checker {
   }
 
   async check(item: PartConfig | StreamConfig): Promise<CheckResult> {
-    const { deployment, shapes, captured } = this;
-    const checking: Checking = { deployment, shapes, captured, problems: [], warnings: [] };
+    const { deployment, shapes, captured, stopped } = this;
+    const checking: Checking = { deployment, shapes, captured, stopped, problems: [], warnings: [] };
     const { problems, warnings } = checking;
     try {
       const message = await (item.kind === 'stream'

@@ -2,7 +2,7 @@
 
 import { EvertError } from '../base/errors.ts';
 import type { SourceConfig, StageConfig } from '../config/config.ts';
-import { connectorWriting, sourcesRead, stageWriting } from '../config/graph.ts';
+import { connectorWriting, sourcesRead, stageWriting, tablesBehind } from '../config/graph.ts';
 import { parseLsn } from '../connectors/protocol/lsn.ts';
 import type { StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
@@ -42,13 +42,25 @@ export class LsnLocator {
     if (stage) {
       // An LSN counts in one database, which is taken to be that of the stage's own input.
       await this.offsetsAfter(stage.input, lsn, signal);
+      await this.untilNoneStopped(stage, signal);
       return (await this.caughtUp(stage, signal)).outputs[stage.topic]!;
     }
     const connector = await this.writerOf(source);
     if (!connector) throw new EvertError('BAD_USAGE', `${source.name} does not come from Postgres`, 'Leave after out.');
-    const hasLsn = (cut: WriterCut): boolean => isConnectorCut(cut) && cut.lsn !== null && parseLsn(cut.lsn) >= lsn;
+    // The connector's LSN moves on without a table that has stopped.
+    const { topic } = source.kind === 'changes' ? source.table : source;
+    const hasLsn = (cut: WriterCut): boolean =>
+      isConnectorCut(cut) && cut.lsn !== null && parseLsn(cut.lsn) >= lsn && !cut.tables[topic]?.stopped;
     const cut = await this.cutOf(connector, hasLsn, signal);
     return tableAtCut(cut, source.topic)?.offsets ?? endOffsets(log, source.topic);
+  }
+
+  /** A stage that has read all of a stopped table has not seen that table's latest changes. */
+  private async untilNoneStopped(stage: StageConfig, signal: AbortSignal): Promise<void> {
+    for (const table of tablesBehind(stage)) {
+      const writer = table.origin === 'derived' ? undefined : await this.writerOf(table);
+      if (writer) await this.cutOf<WriterCut>(writer, (cut) => !tableAtCut(cut, table.topic)?.stopped, signal);
+    }
   }
 
   /** A stage that writes a table does not wait for the tables that it reads, so their stages are waited for here. */

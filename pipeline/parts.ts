@@ -4,6 +4,7 @@ import { EvertError } from '../base/errors.ts';
 import { matchName, suggest } from '../base/nearest.ts';
 import type { Catalog } from '../config/catalog.ts';
 import type {
+  AnyTable,
   ArchiveConfig,
   Config,
   ConnectorConfig,
@@ -12,10 +13,12 @@ import type {
   StreamConfig,
 } from '../config/config.ts';
 import { isStage, stagesOf, tablesBehind } from '../config/graph.ts';
+import type { CaptureCut } from '../connectors/capture-cut.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 import { CatchUp } from './catch-up.ts';
 import type { Deployment } from './deployment.ts';
 import { type ListedPart, partKindOf } from './kinds.ts';
+import { faultIn, stopError } from './table-faults.ts';
 
 /** The parts with these names, or all of them, upstream ones first. It throws if one of them is withheld. */
 export function selectParts(
@@ -69,7 +72,10 @@ export function streamsOf({ sources }: Config, parts: readonly PartConfig[], isE
   return [...new Set(isEverything ? sources.all() : read)].filter((source) => source.kind === 'stream');
 }
 
-/** Waits until what is in the inputs now has gone through every part. The parts must come upstream first. */
+/**
+ * Waits until what is in the inputs now has gone through every part. The parts must come upstream first. If a table has
+ * stopped or lacks a row, that is thrown in the end, once the parts that can catch up have done so.
+ */
 export async function catchUpAll(
   deployment: Deployment,
   parts: readonly PartConfig[],
@@ -77,16 +83,40 @@ export async function catchUpAll(
 ): Promise<void> {
   const catchUp = new CatchUp(deployment, parts, signal);
   await catchUp.start();
+  let fault: EvertError | undefined;
   for (const part of parts) {
     await assertTablesAreWritten(deployment, part);
-    await partKindOf(part).catchUp(part, catchUp);
+    const stop = await stopBehind(deployment, part);
+    if (!stop) await partKindOf(part).catchUp(part, catchUp);
+    fault ??= stop ?? (part.kind === 'connector' ? await faultOf(deployment, part) : undefined);
   }
+  if (fault) throw fault;
+}
+
+function tablesRead(part: PartConfig): AnyTable[] {
+  const { records, lookups } = partKindOf(part).inputs(part);
+  return [...(records ? [records] : []), ...lookups].flatMap(tablesBehind);
+}
+
+async function stopBehind({ context }: Deployment, part: PartConfig): Promise<EvertError | undefined> {
+  for (const table of tablesRead(part)) {
+    const writer = await writerOf(context, table);
+    const latest =
+      writer?.kind === 'connector' ? await context.feed<CaptureCut>(writer).refresh(context.log) : undefined;
+    const error = latest?.cut && stopError(latest.cut, [table]);
+    if (error) return error;
+  }
+  return undefined;
+}
+
+async function faultOf({ context }: Deployment, connector: ConnectorConfig): Promise<EvertError | undefined> {
+  const cut = (await context.feed<CaptureCut>(connector).refresh(context.log))?.cut;
+  return cut && faultIn(cut, connector.tables);
 }
 
 /** A wait for a table that nobody writes would never end. */
 async function assertTablesAreWritten({ context, registry }: Deployment, part: PartConfig): Promise<void> {
-  const { records, lookups } = partKindOf(part).inputs(part);
-  for (const table of [...(records ? [records] : []), ...lookups].flatMap(tablesBehind)) {
+  for (const table of tablesRead(part)) {
     if ((await writerOf(context, table)) || (await findTable(context, registry, table))) continue;
     const fix = 'Start the deployment that does. For a topic that another program writes, set external: true.';
     throw new EvertError('UPSTREAM_DEAD', `${part.name} waits for ${table.topic}, which no connector captures`, fix);

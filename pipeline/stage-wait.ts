@@ -5,7 +5,7 @@ import { demandsOn } from '../config/demands.ts';
 import { foldsEvents, holdsEvents, tablesBehind } from '../config/graph.ts';
 import type { PartContext } from '../coordination/context.ts';
 import { hasSettled, type StageCut } from '../coordination/cuts.ts';
-import { type WriterCut, watermarkOf } from '../coordination/table-cut.ts';
+import { tableAtCut, type WriterCut, watermarkOf } from '../coordination/table-cut.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
 import { writerOf } from '../store/table-source.ts';
 import type { Deployment } from './deployment.ts';
@@ -18,7 +18,7 @@ async function latestChangeMs(context: PartContext, stage: StageConfig): Promise
     if (table.origin === 'derived' && foldsEvents(table.stage)) return Date.now();
     const writer = table.origin === 'derived' ? undefined : await writerOf(context, table);
     const cut = writer && (await context.feed<WriterCut>(writer).refresh(context.log))?.cut;
-    if (cut) timeMs = Math.max(timeMs, watermarkOf(cut));
+    if (cut) timeMs = Math.max(timeMs, tableAtCut(cut, table.topic)?.watermarkMs ?? watermarkOf(cut));
   }
   return timeMs;
 }

@@ -6,7 +6,7 @@ import { FOREVER_MS, SECOND_MS } from '../base/time.ts';
 import type { StreamConfig } from '../config/config.ts';
 import type { ClockCut, EventTime, StageCut } from '../coordination/cuts.ts';
 import { LiveCut } from '../coordination/live-cut.ts';
-import { isConnectorCut } from '../coordination/table-cut.ts';
+import { isConnectorCut, tableAtCut } from '../coordination/table-cut.ts';
 import type { Headers, HeaderWriter } from '../log/headers.ts';
 import { findHeader, HEADER } from '../log/headers.ts';
 import { endOffsets, furthest } from '../log/offsets.ts';
@@ -141,7 +141,10 @@ export class EventClock {
   private timeOfWriter(): EventTime {
     const cut = this.tables.eventWriterCut;
     if (!cut) return NO_TIME;
-    return isConnectorCut(cut) ? { ...NO_TIME, timeMs: cut.timeMs } : (cut.clock?.levels.at(-1) ?? NO_TIME);
+    if (!isConnectorCut(cut)) return cut.clock?.levels.at(-1) ?? NO_TIME;
+    const { input } = this.plan.stage;
+    const table = input.kind === 'changes' ? tableAtCut(cut, input.table.topic) : undefined;
+    return { ...NO_TIME, timeMs: table?.watermarkMs ?? cut.timeMs };
   }
 
   /** A declared stream has no cuts, so its time is that of its slowest partition which is not idle. */

@@ -44,6 +44,7 @@ const table = section({
   topicSettings,
   columns: list(text).optional(),
   exclude: list(text).optional(),
+  rename: z.record(text, text).optional(),
   changes: changes.optional(),
   from: text.optional(),
   topic: topic.optional(),

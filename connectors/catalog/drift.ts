@@ -1,5 +1,5 @@
 // Decides whether a migration has made the rows in a table's topic differ from those in the table.
-import { type AvroType, avroName, formatType, type RecordType } from '../../schema/types.ts';
+import { type AvroType, formatType, type RecordType } from '../../schema/types.ts';
 import type { Database } from '../protocol/database.ts';
 import { postgresTypeOf } from './encodings.ts';
 import { type CatalogFacts, haveChanged, type Shape } from './shape.ts';
@@ -33,9 +33,11 @@ export async function findDrift(
 
   const { fields } = source.encoder.schema.type;
   const [lastKnownColumn] = shape.columns;
-  const altered = fields.filter(({ name, type }) => {
+  const altered = fields.filter(({ name, type }, index) => {
     const old = record.fields.find((field) => field.name === name);
-    const [number = 0, , , hasOldValue] = facts.columns.find((column) => avroName(column[1]) === name) ?? [];
+    const number = source.numbers[index]!;
+    const [, , , hasOldValue] = facts.columns.find((column) => column[0] === number) ?? [];
+    if (old && (shape.numbers?.[record.fields.indexOf(old)] ?? number) !== number) return true;
     // An added column is null in the older rows, unless it replaces another, has a default, or came with a rewrite.
     if (number > lastKnownColumn) return old !== undefined || hasOldValue || haveLeavesChanged;
     return !old || formatType(old.type) !== formatType(type) || !printAlike(old.type, type);

@@ -1,8 +1,11 @@
 // Background tasks that poll Postgres for trouble that the stream does not show. Each runs until its signal aborts.
 import { every, MINUTE_MS, pause, SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
+import type { OutboxConfig } from '../../config/config.ts';
 import type { SlotReport } from '../../coordination/progress.ts';
+import type { Database } from '../protocol/database.ts';
 import type { Catalog } from './catalog.ts';
+import { type CapturedOutboxes, examineOutbox } from './outboxes.ts';
 import { restartError } from './restart-error.ts';
 import type { Slot } from './slot.ts';
 import type { SourceOutbox } from './source-table.ts';
@@ -27,6 +30,22 @@ export async function watchOutboxes(
     );
     if (parent)
       throw restartError(`outbox ${parent.sqlName} has gained a child by INHERITS, whose rows give no events`);
+    await pause(tuning.catalogCheckEveryMs, signal);
+  }
+}
+
+/** Throws once an outbox that had failed is as the config says again. */
+export async function watchFailedOutboxes(
+  database: Database,
+  failed: readonly OutboxConfig[],
+  known: CapturedOutboxes | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  while (!signal.aborted && failed.length > 0) {
+    for (const config of failed) {
+      const { source } = await examineOutbox(database, config, known);
+      if (source) throw restartError(`outbox ${config.name} can be captured again`);
+    }
     await pause(tuning.catalogCheckEveryMs, signal);
   }
 }

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { type Database, FixableError } from '../protocol/database.ts';
-import type { Published } from './source-table.ts';
+import { type Published, sqlNameOf } from './source-table.ts';
 
 interface PublicationState {
   oid: number;
@@ -27,7 +27,12 @@ const STATE = `
 
 const RIGHTS = `
   SELECT has_database_privilege(current_database(), 'CREATE') AS "mayCreate",
-    (SELECT bool_and(pg_has_role(relowner, 'USAGE')) FROM pg_class WHERE oid = ANY($1)) AS "ownsTables"`;
+    (SELECT bool_and(pg_has_role(relowner, 'USAGE')) IS NOT FALSE FROM pg_class WHERE oid = ANY($1)) AS "ownsTables"`;
+
+const CANNOT_ADD = `
+  SELECT FROM pg_publication p, pg_class c WHERE pubname = $1 AND c.oid = $2
+    AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid)
+    AND NOT (pg_has_role(pubowner, 'USAGE') AND pg_has_role(relowner, 'USAGE'))`;
 
 /** Says which tables' changes Postgres sends to a connector. */
 export class Publication {
@@ -45,13 +50,32 @@ export class Publication {
     return (await this.state([]))?.sendsGenerated ?? false;
   }
 
-  /** Gives the statements that would publish these tables. If this role may not run them, its error lists them. */
-  async plan(tables: readonly Published[]): Promise<string[]> {
+  /** Throws if the publication lacks the table, and this role may not add it. */
+  async assertMayAdd({ oid, sqlName, config }: Published): Promise<void> {
+    if ((await this.database.query('read the rights', CANNOT_ADD, [this.name, oid])).length === 0) return;
+    throw new FixableError(
+      'DATABASE_REFUSED',
+      `${config.place}: publication ${this.name} lacks ${sqlName}, and this role may not alter it`,
+      `ALTER PUBLICATION ${pg.escapeIdentifier(this.name)} ADD TABLE ONLY ${sqlName}`,
+      "Do so as the tables' owner.",
+    );
+  }
+
+  /**
+   * Gives the statements that would publish these tables. If this role may not run them, its error lists them.
+   * The tables of `stoppedOids` stay published if they are, so that their changes can still be kept.
+   */
+  async plan(tables: readonly Published[], stoppedOids: readonly number[] = []): Promise<string[]> {
     const state = await this.state(tables);
     const name = pg.escapeIdentifier(this.name);
-    const list = tables.map(({ sqlName }) => `ONLY ${sqlName}`).join(', ');
+    const names = new Map(tables.map(({ oid, sqlName }) => [oid, sqlName]));
+    for (const oid of stoppedOids) {
+      const sqlName = state?.tables.includes(oid) && (await sqlNameOf(this.database, oid));
+      if (sqlName) names.set(oid, sqlName);
+    }
+    const list = [...names.values()].map((sqlName) => `ONLY ${sqlName}`).join(', ');
     const lacksTables = tables.some(({ oid }) => !state?.tables.includes(oid));
-    const hasOthers = state?.isOurs && state.tableCount > tables.length;
+    const hasOthers = state?.isOurs && names.size > 0 && state.tableCount > names.size;
     const statements: string[] = [];
     const needsGenerated = tables.some(({ sendsGenerated }) => sendsGenerated);
     const options = needsGenerated ? `${OPTIONS}, ${GENERATED_OPTION}` : OPTIONS;
@@ -61,7 +85,7 @@ export class Publication {
         statements.push(`ALTER PUBLICATION ${name} SET (${GENERATED_OPTION})`);
       if (lacksTables || hasOthers) statements.push(`ALTER PUBLICATION ${name} SET TABLE ${list}`);
       if (!state.hasOptions) statements.push(`ALTER PUBLICATION ${name} SET (${OPTIONS})`);
-    } else statements.push(`CREATE PUBLICATION ${name} FOR TABLE ${list} WITH (${options})`);
+    } else statements.push(`CREATE PUBLICATION ${name} ${list && `FOR TABLE ${list} `}WITH (${options})`);
     if (statements.length === 0) return statements;
     const oids = tables.map(({ oid }) => oid);
     const rights = await this.database.row<Record<'mayCreate' | 'ownsTables', boolean>>('read the rights', RIGHTS, [
@@ -75,8 +99,8 @@ export class Publication {
   }
 
   /** Leaves a correct publication alone, so that a role which owns no table can use one that was made for it. */
-  async ensure(tables: readonly Published[]): Promise<void> {
-    for (const sql of await this.plan(tables)) await this.database.query(`run ${sql}`, sql);
+  async ensure(tables: readonly Published[], stoppedOids: readonly number[]): Promise<void> {
+    for (const sql of await this.plan(tables, stoppedOids)) await this.database.query(`run ${sql}`, sql);
   }
 
   async drop(): Promise<void> {

@@ -1,13 +1,24 @@
 // Whether the server, the role and the tables are fit for a connector. It changes nothing.
 import { EvertError, isTransient } from '../../base/errors.ts';
-import type { ConnectorConfig } from '../../config/config.ts';
+import type { ConnectorConfig, OutboxConfig, TableConfig } from '../../config/config.ts';
 import { type Database, FixableError } from '../protocol/database.ts';
-import { assertDisjoint, describeOutbox, describeTable, type SourceOutbox, type SourceTable } from './source-table.ts';
+import { type CapturedOutboxes, examineOutbox } from './outboxes.ts';
+import { assertDisjoint, type SourceOutbox, type SourceTable } from './source-table.ts';
 
 export interface Sources {
   readonly tables: readonly SourceTable[];
   readonly outboxes: readonly SourceOutbox[];
+  /** The tables that have been captured and cannot go on. They stop alone. */
+  readonly stopped: ReadonlyMap<TableConfig, EvertError>;
+  readonly failedOutboxes: ReadonlyMap<OutboxConfig, EvertError>;
 }
+
+export type Examined =
+  | { readonly source: SourceTable; readonly failure?: undefined }
+  | { readonly source?: undefined; readonly failure: EvertError };
+
+/** It throws for a table whose problem must keep the whole connector from starting. */
+export type Examine = (table: TableConfig) => Promise<Examined>;
 
 export interface ServerFacts {
   version: number;
@@ -79,22 +90,37 @@ export async function collectProblem<T>(problems: EvertError[], check: () => T |
 export async function describeSome(
   database: Database,
   config: ConnectorConfig,
+  examine: Examine,
   problems: EvertError[],
+  known?: CapturedOutboxes,
 ): Promise<Sources> {
   const tables: SourceTable[] = [];
   const outboxes: SourceOutbox[] = [];
-  for (const table of config.tables)
-    await collectProblem(problems, async () => tables.push(await describeTable(database, table)));
-  for (const outbox of config.outboxes)
-    await collectProblem(problems, async () => outboxes.push(await describeOutbox(database, outbox)));
+  const stopped = new Map<TableConfig, EvertError>();
+  for (const table of config.tables) {
+    const { source, failure } = (await collectProblem(problems, () => examine(table))) ?? {};
+    if (source) tables.push(source);
+    if (failure) stopped.set(table, failure);
+  }
+  const failedOutboxes = new Map<OutboxConfig, EvertError>();
+  for (const outbox of config.outboxes) {
+    const { source, failure } = (await collectProblem(problems, () => examineOutbox(database, outbox, known))) ?? {};
+    if (source) outboxes.push(source);
+    if (failure) failedOutboxes.set(outbox, failure);
+  }
   await collectProblem(problems, () => assertDisjoint([...tables, ...outboxes]));
-  return { tables, outboxes };
+  return { tables, outboxes, stopped, failedOutboxes };
 }
 
 /** Describes every table, or throws the first problem with the server or a table. */
-export async function describeAll(database: Database, config: ConnectorConfig): Promise<Sources> {
+export async function describeAll(
+  database: Database,
+  config: ConnectorConfig,
+  examine: Examine,
+  known?: CapturedOutboxes,
+): Promise<Sources> {
   const problems = serverProblems(await readServer(database), false);
-  const sources = await describeSome(database, config, problems);
+  const sources = await describeSome(database, config, examine, problems, known);
   if (problems[0]) throw problems[0];
   return sources;
 }

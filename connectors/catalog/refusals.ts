@@ -1,6 +1,6 @@
 // Why capturing a table would be wrong, or would harm the application.
 import pg from 'pg';
-import { EvertError } from '../../base/errors.ts';
+import { type ErrorCode, EvertError } from '../../base/errors.ts';
 import type { TableConfig } from '../../config/config.ts';
 import type { Place } from '../../config/place.ts';
 import { FixableError } from '../protocol/database.ts';
@@ -20,6 +20,8 @@ export interface TableFacts {
   /** The tables that inherit from it, quoted for SQL. Partitions are not among them. */
   children: string[];
   hasRowSecurity: boolean;
+  /** Whether the database is SQL_ASCII, and so takes any bytes as text. */
+  hasRawText: boolean;
   /** The connector's role, quoted for SQL. */
   role: string;
   /** The server's major version. */
@@ -28,11 +30,25 @@ export interface TableFacts {
 
 export interface ColumnFacts extends TypeUse {
   name: string;
+  number: number;
   typeName: string;
   isGenerated: boolean;
   isVirtual: boolean;
   isReadable: boolean;
   keyPosition: number | null;
+}
+
+const TABLE_CODES: readonly ErrorCode[] = [
+  'NO_SUCH_TABLE',
+  'TABLE_UNSUPPORTED',
+  'TABLE_INCOMPATIBLE',
+  'BREAKS_READER',
+  'BAD_CONFIG',
+];
+
+/** Whether the error is about one table, and not about the server, the log or the registry. */
+export function isTableFailure(error: unknown): error is EvertError {
+  return error instanceof FixableError || (error instanceof EvertError && TABLE_CODES.includes(error.code));
 }
 
 function refusals(place: Place, { sqlName }: TableFacts) {

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import type { KeyPart } from '../../coordination/cuts.ts';
@@ -16,9 +17,35 @@ const SCHEMA_LENGTH_MAX = 500_000;
 
 export interface Column {
   readonly name: string;
+  readonly field: string;
   readonly type: ColumnType;
   /** The column's index among a row's cells. */
   readonly cell: number;
+}
+
+interface EncoderOptions {
+  readonly generatedLeftOut: readonly string[];
+  readonly hasRawText: boolean;
+}
+
+/** One row cannot be encoded. If the cause is in its key, `key` is made of the texts that Postgres gave. */
+export class UnfitRowError extends EvertError {
+  constructor(
+    problem: string,
+    readonly key: string,
+    readonly isKeyUnfit?: true,
+  ) {
+    super('TABLE_UNSUPPORTED', problem, 'Correct that value in Postgres, or delete the row.');
+  }
+}
+
+export function orUnfit<Result>(encode: () => Result): Result | UnfitRowError {
+  try {
+    return encode();
+  } catch (error) {
+    if (error instanceof UnfitRowError) return error;
+    throw error;
+  }
 }
 
 /** Makes a table's keys and Avro records from the text of its rows. */
@@ -39,12 +66,12 @@ export class RowEncoder {
     private readonly table: string,
     private readonly columns: readonly Column[],
     keyNames: readonly string[],
-    generatedLeftOut: readonly string[] = [],
+    { generatedLeftOut, hasRawText }: EncoderOptions,
   ) {
     const isKey = columns.map(({ name }) => keyNames.includes(name));
     const types = columns.map(({ type }, index) => (isKey[index] ? withoutArrays(type) : type));
     const names = fieldNames(table, columns);
-    this.encoders = types.map(({ encode }) => encode);
+    this.encoders = types.map(({ encode }) => (hasRawText ? checkingText(encode) : encode));
     this.cells = columns.map(({ cell }) => cell);
     this.needsBranch = types.map(({ avro }, index) => !isKey[index] && avro.type !== 'union');
     // Any other column may lose its NOT NULL, or be dropped, so it is nullable from the start.
@@ -106,17 +133,20 @@ export class RowEncoder {
       }
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
-      throw this.unfit(index, JSON.stringify(this.writeKey(cells, new ByteWriter()).text()), error);
+      throw this.unfit(index, error, this.writeKey(cells, new ByteWriter()).text());
     }
     return out;
   }
 
-  private unfit(index: number, row: string, { message }: RangeError): EvertError {
-    const problem = `${this.columns[index]!.name} of row ${row} of ${this.table} does not fit in Avro: ${message}`;
-    const fix = this.keyColumns.some((column) => column.index === index)
-      ? 'Correct the row, and run `evert connector recover`.'
-      : 'Leave the column out with exclude; or correct the row, and run `evert connector recover`.';
-    return new EvertError('TABLE_UNSUPPORTED', problem, fix);
+  private unfit(index: number, { message }: RangeError, key: string, isKeyUnfit?: true): UnfitRowError {
+    const problem = `${this.columns[index]!.name} of row ${JSON.stringify(key)} of ${this.table} does not fit in Avro: ${message}`;
+    return new UnfitRowError(problem, key, isKeyUnfit);
+  }
+
+  private rawKeyOf(cells: Cells): string {
+    const values = this.keyColumns.map(({ index }) => cells.rawAt(this.cells[index]!));
+    const texts = values.map((value) => (typeof value === 'string' ? value : `base64:${value?.base64}`));
+    return texts.length === 1 ? texts[0]! : keyOfParts(texts);
   }
 
   private writeKeyPart(cells: Cells, { index, write }: (typeof this.keyColumns)[number], out: ByteWriter): Span {
@@ -125,11 +155,18 @@ export class RowEncoder {
     try {
       this.encoders[index]!(cells.text, cells.starts[cell]!, cells.ends[cell]!, value);
     } catch (error) {
-      throw error instanceof RangeError ? this.unfit(index, JSON.stringify(cells.textAt(cell)), error) : error;
+      throw error instanceof RangeError ? this.unfit(index, error, this.rawKeyOf(cells), true) : error;
     }
     write(this.at.point(value.buffer, 0, value.end), out.clear());
     return out;
   }
+}
+
+function checkingText(encode: Encode): Encode {
+  return (source, start, end, out) => {
+    if (!isUtf8(source.buffer.subarray(start, end))) throw new RangeError('its bytes are not UTF-8');
+    encode(source, start, end, out);
+  };
 }
 
 function rowSchema(record: RecordType, generatedLeftOut: readonly string[]): Schema {
@@ -140,7 +177,7 @@ function rowSchema(record: RecordType, generatedLeftOut: readonly string[]): Sch
 }
 
 function fieldNames(table: string, columns: readonly Column[]): string[] {
-  const names = columns.map(({ name }) => avroName(name));
+  const names = columns.map(({ field }) => field);
   const second = names.findIndex((name, index) => names.indexOf(name) < index);
   if (second < 0) return names;
   const first = columns[names.indexOf(names[second]!)]!;

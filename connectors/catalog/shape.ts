@@ -32,6 +32,9 @@ type Summary = readonly [last: number, digest: string];
 export interface Shape extends Pick<CatalogFacts, 'fingerprint' | 'origin' | 'key' | 'membership'> {
   /** The schema that the table's rows had with this shape. */
   readonly schemaId: number;
+  /** The numbers of the columns that its fields hold, and the excluded columns. The first release stored neither. */
+  readonly numbers?: readonly number[];
+  readonly excluded?: readonly (readonly [name: string, number: number])[];
   readonly leaves: Summary;
   readonly columns: Summary;
   readonly labels: Summary;
@@ -44,9 +47,20 @@ function summarize(entries: NumberedEntries, last = entries.at(-1)?.[0] ?? 0): S
   return [last, digest(covered, 8)];
 }
 
-export function shapeOf(facts: CatalogFacts, schemaId: number): Shape {
+export function shapeOf(
+  facts: CatalogFacts,
+  schemaId: number,
+  { numbers, excluded }: Required<Pick<Shape, 'numbers' | 'excluded'>>,
+): Shape {
   const { origin, key, membership, fingerprint, leaves, columns, labels } = facts;
-  const identity = { key, origin, membership, fingerprint };
+  const identity = {
+    key,
+    origin,
+    membership,
+    fingerprint,
+    numbers,
+    excluded: excluded.length > 0 ? excluded : undefined,
+  };
   return { ...identity, schemaId, leaves: summarize(leaves), columns: summarize(columns), labels: summarize(labels) };
 }
 

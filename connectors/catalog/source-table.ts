@@ -6,6 +6,7 @@ import type { Place } from '../../config/place.ts';
 import { type Database, FixableError, stateOf } from '../protocol/database.ts';
 import { collationFacts } from './collations.ts';
 import { encodingOf } from './encodings.ts';
+import { fieldOf, otherNamesOf } from './field-names.ts';
 import { assertPublishable, assertReadable, type ColumnFacts, type TableFacts, whyNotSent } from './refusals.ts';
 import { restartError } from './restart-error.ts';
 import { RowEncoder } from './row-encoder.ts';
@@ -29,6 +30,11 @@ export interface SourceTable extends Published {
   readonly config: TableConfig;
   /** The names of the captured columns. */
   readonly columns: readonly string[];
+  /** Their numbers in the table, which a rename leaves as they are. */
+  readonly numbers: readonly number[];
+  readonly excluded: readonly (readonly [name: string, number: number])[];
+  /** Whether its text may be other than UTF-8. */
+  readonly hasRawText: boolean;
   readonly textColumns: readonly string[];
   readonly keyNames: readonly string[];
   /** The generated columns that are neither captured nor excluded. */
@@ -41,6 +47,21 @@ export interface SourceOutbox extends Published {
   /** The names of the two columns, as the table spells them. */
   readonly payload: string;
   readonly route: string | undefined;
+}
+
+export class MissingColumnError extends EvertError {
+  /** The key of the config that names the column. */
+  readonly list: string;
+
+  constructor(
+    place: Place,
+    sqlName: string,
+    readonly column: string,
+    names: readonly string[],
+  ) {
+    super('BAD_CONFIG', `${place}: ${sqlName} has no column "${column}"`, suggest(column, names));
+    this.list = String(place.path.findLast((step) => typeof step === 'string'));
+  }
 }
 
 /** Selects the rows that Postgres streams for the table: those of its partitions, and none of a child that inherits. */
@@ -83,13 +104,14 @@ const TABLE_FACTS = `
     (${UNIQUE_INDEX}) AS "uniqueIndex",
     array(SELECT format('%s.%I', child.relnamespace::regnamespace, child.relname) ${fromChildren('c.oid')} ORDER BY 1) AS children,
     row_security_active(c.oid) AS "hasRowSecurity", quote_ident(current_user) AS role,
+    getdatabaseencoding() = 'SQL_ASCII' AS "hasRawText",
     current_setting('server_version_num')::int / 10000 AS version
   FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_index i ON i.indrelid = c.oid AND ${IS_KEY_INDEX}
   ORDER BY c.oid <> to_regclass($1), c.oid`;
 
 const COLUMN_FACTS = `
-  SELECT a.attname AS name, a.atttypid AS "typeOid", a.atttypmod AS modifier,
+  SELECT a.attname AS name, a.attnum AS number, a.atttypid AS "typeOid", a.atttypmod AS modifier,
     format_type(a.atttypid, a.atttypmod) AS "typeName", a.attgenerated <> '' AS "isGenerated", a.attgenerated = 'v' AS "isVirtual",
     has_column_privilege(a.attrelid, a.attnum, 'SELECT') AS "isReadable", ${collationFacts('a.attcollation')} AS collation,
     array_position(i.indkey[0:i.indnkeyatts - 1], a.attnum) AS "keyPosition"
@@ -107,6 +129,12 @@ const BAD_NAME = /^(42602|42601|0A000)$/;
 
 export function listTables(database: Database): Promise<{ sqlName: string; name: string; schema: string }[]> {
   return database.query('list the tables', TABLE_NAMES);
+}
+
+/** Gives undefined for a table that has been dropped. */
+export async function sqlNameOf(database: Database, tableOid: number): Promise<string | undefined> {
+  const sql = `SELECT format('%s.%I', relnamespace::regnamespace, relname) AS name FROM pg_class WHERE oid = $1`;
+  return (await database.query<{ name: string }>('look for a table', sql, [tableOid]))[0]?.name;
 }
 
 export function listColumns(database: Database, tableOid: number): Promise<ColumnFacts[]> {
@@ -137,13 +165,14 @@ async function describe(database: Database, config: Published['config']) {
   const key = all.filter(({ keyPosition }) => keyPosition !== null).sort((a, b) => a.keyPosition! - b.keyPosition!);
   const table = tree[0]!;
   const names = all.map(({ name }) => name);
+  // One keyboard types an accent as a character of its own, and another as part of its letter.
+  const composed = names.map((other) => other.normalize('NFC'));
+  const indexOf = (name: string): number =>
+    names.includes(name) ? names.indexOf(name) : composed.indexOf(matchName(name.normalize('NFC'), composed) ?? '');
   const find = (name: string, place: Place): ColumnFacts => {
-    // One keyboard types an accent as a character of its own, and another as part of its letter.
-    const composed = names.map((other) => other.normalize('NFC'));
-    const index = names.includes(name)
-      ? names.indexOf(name)
-      : composed.indexOf(matchName(name.normalize('NFC'), composed) ?? '');
-    if (index < 0) throw place.error(`${sqlName} has no column "${name}"`, suggest(name, names));
+    const spellings = config.kind === 'outbox' ? [name] : [name, ...otherNamesOf(config, name)];
+    const index = spellings.map(indexOf).find((found) => found >= 0);
+    if (index === undefined) throw new MissingColumnError(place, sqlName, name, names);
     return all[index]!;
   };
   const members = tree.map((member) => member.oid);
@@ -162,7 +191,8 @@ export async function describeTable(database: Database, config: TableConfig): Pr
   });
   const sendsGenerated = named?.some(({ isGenerated }) => isGenerated) ?? false;
   assertPublishable(place, tree, all, key, sendsGenerated);
-  const unwanted = config.exclude.map((name, index) => find(name, place.at('exclude', index)).name);
+  const excluded = config.exclude.map((name, index) => find(name, place.at('exclude', index)));
+  const unwanted = excluded.map(({ name }) => name);
   const keyNames = key.map(({ name }) => name);
   const keyLeftOut = keyNames.find((name) => unwanted.includes(name));
   if (keyLeftOut) throw place.at('exclude').error(`"${keyLeftOut}" is part of the key`, 'Take it off the list.');
@@ -177,16 +207,20 @@ export async function describeTable(database: Database, config: TableConfig): Pr
   const inexact = key.find((use) => !hasOneText(types.describe(use)));
   assertReadable(config, table, chosen, inexact);
   const columns = chosen.map((use, cell) => {
-    return { name: use.name, type: encodingOf(types.describe(use), types.delimiterOf(use)), cell };
+    const type = encodingOf(types.describe(use), types.delimiterOf(use));
+    return { name: use.name, field: fieldOf(config, use.name), type, cell };
   });
   const textColumns = chosen.flatMap(({ name, typeName }) =>
     /^(text|citext|character[\w ]*(\(\d+\))?)$/.test(typeName) ? name : [],
   );
-  const encoder = new RowEncoder(config.name, columns, keyNames, generatedLeftOut);
+  const encoder = new RowEncoder(config.name, columns, keyNames, { generatedLeftOut, hasRawText: table.hasRawText });
   return {
     ...published,
     config,
     columns: chosen.map(({ name }) => name),
+    numbers: chosen.map(({ number }) => number),
+    excluded: excluded.map(({ name, number }) => [name, number]),
+    hasRawText: table.hasRawText,
     textColumns,
     keyNames,
     generatedLeftOut,

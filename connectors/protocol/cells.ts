@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 
 export const NULL_CELL = -1;
@@ -24,6 +25,14 @@ export class Cells {
   textAt(column: number): string | null {
     const start = this.starts[column] ?? NULL_CELL;
     return start < 0 ? null : this.text.buffer.toString('utf8', start, this.ends[column]);
+  }
+
+  /** As `textAt`, but it loses nothing of bytes that are not UTF-8, which a SQL_ASCII database can hold. */
+  rawAt(column: number): string | { base64: string } | null {
+    const start = this.starts[column] ?? NULL_CELL;
+    if (start < 0) return null;
+    const bytes = this.text.buffer.subarray(start, this.ends[column]);
+    return isUtf8(bytes) ? bytes.toString() : { base64: bytes.toString('base64') };
   }
 
   /** Makes a copy that shares no memory with the stream. */

@@ -10,9 +10,13 @@ import { hangUp, watchSilence } from './silence.ts';
 const END_WITH_CLIENT = `SELECT set_config('client_connection_check_interval', '500', false)
   WHERE version() ~* 'linux' AND current_setting('server_version_num')::int >= 140000`;
 
-/** These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. */
+/**
+ * These decide how Postgres prints values, so snapshots and the stream both set them, whatever the server's are. Asked
+ * for UTF-8, a SQL_ASCII database would end the stream at one bad byte of any column, so we check its text ourselves.
+ */
 export const SESSION_SETTINGS = `
-  SET client_encoding = 'UTF8'; SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
+  SELECT set_config('client_encoding', CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false);
+  SET DateStyle = 'ISO, YMD'; SET TimeZone = 'UTC'; SET IntervalStyle = 'iso_8601';
   SET extra_float_digits = 3; SET bytea_output = 'hex'; SET lc_monetary = 'C'; SET quote_all_identifiers = off;
   SET array_nulls = on; SET row_security = off;
   SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;

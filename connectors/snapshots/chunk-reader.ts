@@ -2,6 +2,7 @@
 import pg from 'pg';
 import copyStreams from 'pg-copy-streams';
 import { ByteWriter, Span } from '../../base/bytes.ts';
+import { UnfitRowError } from '../catalog/row-encoder.ts';
 import { fromClause, type SourceTable } from '../catalog/source-table.ts';
 import { CopyParser } from '../protocol/copy-text.ts';
 import { type Database, databaseError, stateOf } from '../protocol/database.ts';
@@ -20,6 +21,8 @@ export class Chunk {
   /** The key that the next chunk starts after. It is undefined if the table has no more rows. */
   last: string | undefined;
   readonly bytes = new ByteWriter(2 ** 16);
+  /** The rows that cannot be encoded. They are counted, and not visited. */
+  readonly unfit: UnfitRowError[] = [];
 
   /** Each value is framed with the schema id 0. The two spans are reused from row to row. */
   visit(onRow: (key: Span, value: Span) => void): void {
@@ -39,7 +42,7 @@ export class ChunkReader {
   private rows = FIRST_ROWS;
   private readonly key = new ByteWriter();
   private readonly keyList: string;
-
+  private readonly skipsUnfit: boolean;
   private readonly readsChildren: boolean;
 
   /**
@@ -52,16 +55,22 @@ export class ChunkReader {
     rows: 'streamed' | 'queried' = 'queried',
   ) {
     this.readsChildren = rows === 'queried' && source.children.length > 0;
+    this.skipsUnfit = rows === 'streamed';
     this.keyList = source.keyNames.map((name) => pg.escapeIdentifier(name)).join(', ');
   }
 
   /** Reads the rows that follow a key, or the table's first rows. */
-  async after(key: string | undefined, rowsMax: number): Promise<Chunk> {
+  async after(key: string | undefined, rowsMax: number, limit = Math.min(this.rows, rowsMax)): Promise<Chunk> {
     const chunk = new Chunk();
-    const limit = Math.min(this.rows, rowsMax);
     const where = key === undefined ? '' : `WHERE (${this.keyList}) > ${this.literalOf(key)}`;
     const isWhole = await this.copy(`${where} ORDER BY ${this.keyList} LIMIT ${limit}`, chunk, CHUNK_BYTES_MAX);
-    if (!isWhole || chunk.count === limit) chunk.last = this.key.text();
+    const hasMore = !isWhole || chunk.count === limit;
+    // The next chunk starts after the last key that can be encoded, so this one needs to have such a key.
+    if (hasMore && chunk.unfit.filter(({ isKeyUnfit }) => isKeyUnfit).length === chunk.count) {
+      if (limit >= ROWS_MAX) throw chunk.unfit[0];
+      return this.after(key, rowsMax, Math.min(8 * limit, ROWS_MAX));
+    }
+    if (hasMore) chunk.last = this.key.text();
     const fitting = Math.ceil((CHUNK_BYTES * chunk.count) / (chunk.bytes.length + 1));
     this.rows = Math.max(1, Math.min(fitting, 8 * limit, ROWS_MAX));
     return chunk;
@@ -104,8 +113,15 @@ export class ChunkReader {
         isWhole &&= chunk.bytes.length < bytesMax;
         if (!isWhole) continue;
         parser.push(text, (cells) => {
-          chunk.bytes.sized(encoder.writeKey(cells, key)).sized(encoder.encode(cells, 0));
           chunk.count++;
+          try {
+            encoder.writeKey(cells, key);
+            const value = encoder.encode(cells, 0);
+            chunk.bytes.sized(key).sized(value);
+          } catch (error) {
+            if (!(error instanceof UnfitRowError && this.skipsUnfit)) throw error;
+            chunk.unfit.push(error);
+          }
         });
       }
       if (isWhole) parser.end();

@@ -34,20 +34,21 @@ export async function refreshShape(
 
 /** Gives false if an enum was altered meanwhile, which the lock does not prevent. */
 async function adoptAtBarrier(
-  { publication, registry, barriers, draft, logger }: SnapshotDependencies,
+  { publication, registry, check, barriers, draft, logger }: SnapshotDependencies,
   database: Database,
   table: TableOutput,
   signal: AbortSignal,
   afterwards: BarrierWork | undefined,
 ): Promise<boolean> {
   const catalog = new Catalog(database, publication);
-  const { config, sqlName, keyNames } = table.source;
+  const { config, sqlName, encoder } = table.source;
   await beginWithLock(database, table.source);
   const facts = (await catalog.facts([config]))[0]!;
   if (!facts.membership || !isSameTable(draft.table(table.topic).shape, facts))
     throw restartError(`${sqlName} has been replaced or unpublished`);
-  const source = await catalog.describe(config);
-  if (source.keyNames.join() !== keyNames.join()) throw restartError(`the key of ${sqlName} has been renamed`);
+  const source = await check.describe(database, config, draft.table(table.topic));
+  if (source.encoder.key.some(({ field }, part) => field !== encoder.key[part]?.field))
+    throw restartError(`the key of ${sqlName} has been renamed`);
   if (source.sendsGenerated && !(await new Publication(database, publication).sendsGenerated()))
     throw restartError(`the generated columns of ${sqlName} have been unpublished`);
   const inheritance = table.source.children.length === 0 && inheritanceProblem(source);
@@ -63,7 +64,7 @@ async function adoptAtBarrier(
       if (hasLostLabels(streamed.type, record)) drift = LOST_LABEL;
     }
     const ids = await registerSchemas(registry, config, source.encoder.schema);
-    const shape = shapeOf(facts, ids.schemaId);
+    const shape = shapeOf(facts, ids.schemaId, source);
     table.adoptSource(source);
     draft.adoptShape(table.topic, { ...ids, key: source.encoder.key, shape }, drift?.unknown);
     if (drift) logger(`${sqlName} ${drift.reason}, and is copied again`);

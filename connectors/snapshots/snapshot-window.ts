@@ -52,6 +52,10 @@ export class SnapshotWindow implements ChangeListener {
     return this.untracked.size === 0;
   }
 
+  hasChanges(key: Span): boolean {
+    return this.entries.has(key.text());
+  }
+
   /**
    * Brings a row that was read at the floor up to date with the changes streamed since. Null stands for no row.
    * Nothing may be written for `whole`, where the topic has a later version already, or for `moved`, where the key has

@@ -1,7 +1,10 @@
+import { EvertError } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
-import type { CapturedTable } from '../capture-cut.ts';
+import { type CapturedTable, isHalted } from '../capture-cut.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { isTableFailure } from '../catalog/refusals.ts';
+import { restartError } from '../catalog/restart-error.ts';
 import { Database } from '../protocol/database.ts';
 import type { TableOutput } from '../writing/table-output.ts';
 import type { SnapshotDependencies } from './dependencies.ts';
@@ -15,7 +18,6 @@ import { TableSnapshot } from './table-snapshot.ts';
 export class Snapshotter {
   private readonly beingRead = new Set<TableOutput>();
 
-  /** `tables` are in the order of the config's. */
   constructor(
     private readonly dependencies: SnapshotDependencies,
     private readonly tables: readonly TableOutput[],
@@ -23,7 +25,7 @@ export class Snapshotter {
 
   /** Takes the snapshots that the cut asks for, one table at a time. */
   runSnapshots(signal: AbortSignal): Promise<void> {
-    return this.readTables(({ copy: snapshot }) => snapshot !== undefined, signal);
+    return this.readTables((cut) => cut.copy !== undefined && !isHalted(cut), signal);
   }
 
   /** Rereads keys of the tables that have no snapshot, so that a repair need not wait for another table's. */
@@ -35,15 +37,20 @@ export class Snapshotter {
   async watchCatalog(catalog: Pick<Catalog, 'fingerprints'>, signal: AbortSignal): Promise<void> {
     const { dependencies } = this;
     const { config, draft } = dependencies;
+    const configs = this.tables.map(({ source }) => source.config);
     while (!signal.aborted) {
-      const fingerprints = await catalog.fingerprints(config.tables);
+      const fingerprints = await catalog.fingerprints(configs);
       for (const [index, table] of this.tables.entries()) {
         const { shape, changesSchemaId } = draft.table(table.topic);
         const hasSchemas = !table.source.config.changes || changesSchemaId !== undefined;
         if (shape.fingerprint === fingerprints[index] && hasSchemas) continue;
         // A table that is being read has its fingerprint checked with each chunk.
-        if (this.beingRead.has(table)) continue;
-        await Database.use(config.url, { signal }, (database) => refreshShape(dependencies, database, table, signal));
+        if (this.beingRead.has(table) || isHalted(draft.table(table.topic))) continue;
+        await Database.use(config.url, { signal }, (database) =>
+          refreshShape(dependencies, database, table, signal).catch((error: unknown) =>
+            this.stopAlone(table, error, database, signal),
+          ),
+        );
       }
       await pause(tuning.catalogCheckEveryMs, signal);
     }
@@ -67,7 +74,29 @@ export class Snapshotter {
 
   private async readTable(table: TableOutput, database: Database, signal: AbortSignal): Promise<void> {
     this.beingRead.add(table);
-    await new TableSnapshot(this.dependencies, table, database, signal).run();
+    await new TableSnapshot(this.dependencies, table, database, signal)
+      .run()
+      .catch((error: unknown) => this.stopAlone(table, error, database, signal));
     this.beingRead.delete(table);
+  }
+
+  /** Stops the table if it cannot be captured as it is. Any other cause is the connector's, and is thrown on. */
+  private async stopAlone(table: TableOutput, error: unknown, database: Database, signal: AbortSignal): Promise<void> {
+    const { barriers, stops, setNote } = this.dependencies;
+    const { config, sqlName } = table.source;
+    if (!(error instanceof EvertError) || signal.aborted) throw error;
+    const failure = await database
+      .query(`look at ${sqlName}`, 'ROLLBACK')
+      .then(() => stops.failureOf(config, database))
+      .catch(() => undefined);
+    // A migration that is undone at once leaves no cause to find.
+    if (!failure) throw isTableFailure(error) ? restartError(error.message) : error;
+    // The barrier lets the stream write what it can of the changes that came before.
+    const { done } = await barriers.insert(database, signal, async () => {
+      table.listen(undefined);
+      stops.stop(config, failure);
+    });
+    await done;
+    setNote(undefined);
   }
 }

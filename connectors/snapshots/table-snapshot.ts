@@ -6,7 +6,7 @@ import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, RateLimiter } from '../../base/time.ts';
 import type { RecordCursor } from '../../log/record-cursor.ts';
 import { setSchemaId } from '../../schema/frame.ts';
-import type { CapturedTable } from '../capture-cut.ts';
+import { type CapturedTable, isHalted } from '../capture-cut.ts';
 import { Catalog } from '../catalog/catalog.ts';
 import { hasLabels } from '../catalog/labels.ts';
 import { beginWithLock } from '../catalog/table-lock.ts';
@@ -69,7 +69,12 @@ export class TableSnapshot {
 
   private get isCurrent(): boolean {
     const { copy: snapshot, shape } = this.cut;
-    return !this.isAbandoned && snapshot?.id === this.snapshotId && shape.fingerprint === this.fingerprint;
+    return (
+      !this.isAbandoned &&
+      !isHalted(this.cut) &&
+      snapshot?.id === this.snapshotId &&
+      shape.fingerprint === this.fingerprint
+    );
   }
 
   /** It runs at a barrier. */
@@ -169,7 +174,18 @@ export class TableSnapshot {
       if (rereadKeys) missingKeys.delete(key.text());
       writeRow(key, setSchemaId(value, schemaId));
     });
+    for (const row of chunk.unfit) {
+      const key = Span.of(row.key);
+      missingKeys.delete(row.key);
+      if (!window.hasChanges(key)) table.leaveOut(timeMs, row, headers);
+      else if (window.reconcile(key, null) !== 'whole') {
+        // A change since the read may have corrected the row, and has not brought all of it.
+        settledKeys.delete(row.key);
+        draft.requestReread(table.topic, [row.key]);
+      }
+    }
     for (const key of missingKeys) writeRow(Span.of(key), null);
+    if (!this.isCurrent) return;
     if (rereadKeys) draft.recordReread(table.topic, settledKeys);
     else draft.recordChunk(table.topic, chunk.last, chunk.count);
   }
@@ -199,7 +215,10 @@ export class TableSnapshot {
         removed++;
         if (committer.isFull) await committer.commit();
       }
-      if (this.isCurrent) draft.endSnapshot(table.topic);
+      if (this.isCurrent) {
+        draft.endSnapshot(table.topic);
+        table.leftOut.keepOnly(this.snapshotId);
+      }
       const andRemoved = removed > 0 ? `, and removed ${formatCount(removed)}` : '';
       logger(`copied ${formatCount(rows)} rows of ${this.name}${andRemoved}`);
     };

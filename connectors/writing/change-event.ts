@@ -3,6 +3,7 @@ import { type ByteWriter, Span } from '../../base/bytes.ts';
 import { startFrame } from '../../schema/frame.ts';
 import { Schema } from '../../schema/schema.ts';
 import { avroName, type Field, nullable } from '../../schema/types.ts';
+import { TAG } from '../protocol/pgoutput.ts';
 
 export const OPERATIONS = {
   snapshot: Span.of('snapshot'),
@@ -17,6 +18,11 @@ export interface RowChange {
   /** The two rows are Avro bodies, without their frames. */
   readonly before: Span | undefined;
   readonly after: Span | undefined;
+}
+
+export function operationOf(tag: number): RowChange['operation'] {
+  if (tag === TAG.insert) return 'insert';
+  return tag === TAG.update ? 'update' : 'delete';
 }
 
 export function changesSchema(name: string, row: Schema): Schema {

@@ -1,17 +1,26 @@
 import { every, isoTime, MINUTE_MS, SECOND_MS } from '../../base/time.ts';
-import type { SourceOutbox } from '../catalog/source-table.ts';
+import { isHalted } from '../capture-cut.ts';
 import type { Barriers, BarrierWork } from '../protocol/barriers.ts';
 import { Cells } from '../protocol/cells.ts';
 import { formatLsn, type Lsn, parseLsn } from '../protocol/lsn.ts';
 import * as pgoutput from '../protocol/pgoutput.ts';
 import { Transaction } from '../protocol/transaction.ts';
-import type { OutboxRouter } from './outbox-router.ts';
-import { type StreamDependencies, StreamedTable, type StreamPosition } from './streamed-table.ts';
+import type { OutboxRouter, RoutedOutbox } from './outbox-router.ts';
+import type { RawChanges } from './raw-changes.ts';
+import { type StreamDependencies, StreamedTable, type StreamPosition, TABLE_STOPPED } from './streamed-table.ts';
 import type { TableWriter } from './table-writer.ts';
 
 const { TAG } = pgoutput;
 const CLOCK_AHEAD_MS_MAX = MINUTE_MS;
 const CLOCK_WARNING_EVERY_MS = 10 * SECOND_MS;
+
+/** A table whose changes are due in a stream of changes, and that no writer takes before `untilLsn`, or at all. */
+interface UnwrittenTable {
+  readonly raw: RawChanges;
+  readonly reason: string;
+  readonly untilLsn?: Lsn;
+  relation?: pgoutput.Relation;
+}
 
 /** Follows the transactions of the replication stream, passes each change to its table, and commits. */
 export class ChangeStream {
@@ -20,7 +29,8 @@ export class ChangeStream {
   private readonly transaction = new Transaction();
   /** The tables and the outboxes are kept by their OIDs. */
   private readonly tables = new Map<number, StreamedTable>();
-  private readonly outboxes = new Map<number, { readonly source: SourceOutbox; relation?: pgoutput.Relation }>();
+  private readonly outboxes = new Map<number, { readonly source: RoutedOutbox; relation?: pgoutput.Relation }>();
+  private readonly unwritten = new Map<number, UnwrittenTable>();
   /** Where the last run stopped, if that was in the middle of a Postgres transaction. */
   private readonly resume: { readonly commitLsn: Lsn; readonly changes: number } | undefined;
   private readonly isClockWarningDue = every(CLOCK_WARNING_EVERY_MS);
@@ -41,6 +51,8 @@ export class ChangeStream {
   constructor(
     private readonly dependencies: StreamDependencies,
     writers: readonly TableWriter[],
+    /** The key is the topic of the table. */
+    rawChanges: ReadonlyMap<string, RawChanges>,
     private readonly router: OutboxRouter,
     private readonly barriers: Pick<Barriers, 'prefix' | 'take'>,
   ) {
@@ -54,8 +66,28 @@ export class ChangeStream {
       after: new Cells(),
       commit: () => this.commit(),
     };
-    for (const writer of writers) this.tables.set(writer.source.oid, new StreamedTable(dependencies, position, writer));
-    for (const source of router.sources) this.outboxes.set(source.oid, { source });
+    for (const writer of writers)
+      this.tables.set(
+        writer.source.oid,
+        new StreamedTable(dependencies, position, writer, rawChanges.get(writer.topic)),
+      );
+    for (const [topic, raw] of rawChanges) {
+      const table = dependencies.draft.table(topic);
+      const former = {
+        raw,
+        reason: 'its table was replaced, or got a new key or topic',
+        untilLsn: parseLsn(table.fromLsn),
+      };
+      for (const oid of table.formerOrigins ?? []) this.unwritten.set(oid, { ...former });
+      if (isHalted(table)) this.unwritten.set(table.shape.origin, { raw, reason: TABLE_STOPPED });
+    }
+    for (const config of router.outboxes) {
+      const { origins, payload, route } = dependencies.draft.current.outboxes![config.name]!;
+      // A table that was once this outbox may be another by now.
+      for (const oid of origins)
+        if (oid === origins[0] || !this.outboxes.has(oid))
+          this.outboxes.set(oid, { source: { config, payload, route } });
+    }
   }
 
   /** Writes and commits a run of pgoutput messages, each behind its length. It may end within a transaction. */
@@ -110,8 +142,9 @@ export class ChangeStream {
 
   private applyChange(buffer: Buffer, at: number): Promise<void> | undefined {
     this.count++;
-    if (buffer[at] === TAG.truncate) return this.truncate(pgoutput.readTruncated(buffer, at));
+    if (buffer[at] === TAG.truncate) return this.truncate(buffer, at);
     const oid = pgoutput.readTableOid(buffer, at);
+    if (this.unwritten.size > 0) this.keepUnwritten(oid, buffer, at);
     const table = this.tables.get(oid);
     if (table) return table.apply(buffer, at);
     const outbox = this.outboxes.get(oid);
@@ -119,8 +152,18 @@ export class ChangeStream {
     return undefined;
   }
 
-  private async truncate(oids: readonly number[]): Promise<void> {
-    for (const oid of oids) await this.tables.get(oid)?.truncate();
+  private async truncate(buffer: Buffer, at: number): Promise<void> {
+    for (const oid of pgoutput.readTruncated(buffer, at)) {
+      this.keepUnwritten(oid, buffer, at);
+      await this.tables.get(oid)?.truncate(buffer, at);
+    }
+  }
+
+  private keepUnwritten(oid: number, buffer: Buffer, at: number): void {
+    const { transaction } = this;
+    const table = this.unwritten.get(oid);
+    if (table && (table.untilLsn === undefined || transaction.commitLsn < table.untilLsn))
+      table.raw.keep(table.reason, transaction, table.relation!, buffer, at);
   }
 
   private applyRelation(buffer: Buffer, at: number): void {
@@ -129,6 +172,8 @@ export class ChangeStream {
     this.tables.get(oid)?.setRelation(relation);
     const outbox = this.outboxes.get(oid);
     if (outbox) outbox.relation = relation;
+    const unwritten = this.unwritten.get(oid);
+    if (unwritten) unwritten.relation = relation;
   }
 
   private applyMessage(buffer: Buffer, at: number): void {

@@ -1,9 +1,11 @@
 // The steps by which a table's entry in the cut enters and leaves a snapshot, as pure functions.
 import { randomUUID } from 'node:crypto';
+import type { EvertError } from '../../base/errors.ts';
 import { FOREVER_MS } from '../../base/time.ts';
 import type { UnknownSpan } from '../../coordination/cuts.ts';
-import { type CapturedTable, REREAD_LENGTH_MAX } from '../capture-cut.ts';
+import { type CapturedTable, copyingCause, REREAD_LENGTH_MAX } from '../capture-cut.ts';
 import type { UnknownScope } from '../catalog/drift.ts';
+import { FixableError } from '../protocol/database.ts';
 
 /** Every cut repeats the unknown spans, so beyond this number the two oldest are merged. */
 const SPANS_MAX = 16;
@@ -31,7 +33,33 @@ export function withSnapshotEnded(table: CapturedTable, timeMs: number): Capture
   const unknown = table.unknown.map(([fromMs, untilMs, ...fields]): UnknownSpan => {
     return [fromMs, untilMs === FOREVER_MS ? timeMs : untilMs, ...fields];
   });
-  return { ...table, copy: undefined, isLoaded: true, unknown };
+  return { ...table, copy: undefined, stopped: undefined, isLoaded: true, unknown };
+}
+
+/** Why a table cannot be captured, and the fingerprint that its facts had. */
+export interface Failure {
+  readonly error: EvertError;
+  readonly fingerprint: string;
+}
+
+/**
+ * Stops the table's watermark at `timeMs`, unless it stands already. To a process of the first release the table looks
+ * like one that waits for its snapshot: a reader keeps its last watermark, and a connector takes that snapshot.
+ */
+export function withStop(table: CapturedTable, { error, fingerprint }: Failure, timeMs: number): CapturedTable {
+  const { code, message, fix } = error;
+  const since = { timeMs: table.stopped?.timeMs ?? timeMs, wasLoaded: table.isLoaded || table.stopped?.wasLoaded };
+  const sql = error instanceof FixableError ? error.sql : undefined;
+  const stopped = { code, message, fix, sql, fingerprint, ...since };
+  return withUnknownSpan({ ...table, stopped, isLoaded: false }, 'rows', stopped.timeMs);
+}
+
+/** Lets a stopped table's snapshot begin. Its watermark stands until that has ended. */
+export function withReturn(table: CapturedTable, name: string): CapturedTable {
+  if (!table.stopped) return table;
+  // A connector of the first release has taken the snapshot, and has not known to clear the stop.
+  if (table.isLoaded) return { ...table, stopped: undefined };
+  return { ...table, stopped: { ...table.stopped, ...copyingCause(name, 'after it had stopped'), isReturning: true } };
 }
 
 /** Adds keys to reread. If they do not fit in a cut, the table gets a snapshot in their place. */

@@ -37,6 +37,8 @@ export interface SnapshotProgress extends CutReader {
   recordSnapshotStart(topic: string, ends: readonly number[]): void;
   /** Records that a chunk has been written. `lastKey` is undefined for the table's last chunk. */
   recordChunk(topic: string, lastKey: string | undefined, rowCount: number): void;
+  /** Has the rows of these keys read from the table. */
+  requestReread(topic: string, keys: readonly string[]): void;
   /** Takes these keys off the list of those to reread. */
   recordReread(topic: string, keys: ReadonlySet<string>): void;
   /** Declares the table loaded, and closes its open unknown spans at the cut's time. */
@@ -53,7 +55,12 @@ export interface RequestProgress extends CutReader {
   countRequest(): void;
 }
 
-export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgress {
+/** What the failure of a table or of a row does to the cut. */
+export interface FailureProgress extends CutReader {
+  changeTable(topic: string, change: (table: CapturedTable) => CapturedTable): void;
+}
+
+export class DraftCut implements FailureProgress, StreamProgress, SnapshotProgress, RequestProgress {
   readonly readsDue = new Notifier();
 
   constructor(private cut: CaptureCut) {}
@@ -116,6 +123,10 @@ export class DraftCut implements StreamProgress, SnapshotProgress, RequestProgre
 
   countRequest(): void {
     this.cut = { ...this.cut, requests: this.cut.requests + 1 };
+  }
+
+  changeTable(topic: string, change: (table: CapturedTable) => CapturedTable): void {
+    this.setTable(topic, change(this.table(topic)));
   }
 
   private setTable(topic: string, table: CapturedTable): void {

@@ -1,15 +1,11 @@
 // Turns the rows that an application inserts into its outbox tables into events of declared streams.
 import { Span } from '../../base/bytes.ts';
 import { EvertError, hasCode } from '../../base/errors.ts';
-import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every } from '../../base/time.ts';
-import type { ConnectorConfig, StreamConfig } from '../../config/config.ts';
+import type { OutboxConfig, StreamConfig } from '../../config/config.ts';
 import { topicSettingsOf } from '../../config/topics.ts';
 import type { PartContext } from '../../coordination/context.ts';
-import type { Names } from '../../coordination/names.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
-import { keptTopic } from '../../log/log.ts';
-import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
+import type { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
 import { EventEncoder } from '../../runtime/event-encoder.ts';
 import { parseJsonExactly } from '../../schema/from-json.ts';
 import { type Registry, subjectOf } from '../../schema/registry.ts';
@@ -17,51 +13,48 @@ import type { SourceOutbox } from '../catalog/source-table.ts';
 import { Cells } from '../protocol/cells.ts';
 import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
 import type { Transaction } from '../protocol/transaction.ts';
+import type { DeadLetterWriter } from './dead-letter-writer.ts';
 
-export function connectorDeadLettersTopic(names: Names, connector: string): string {
-  return names.internal('connector-dead-letters', connector);
-}
+export type RoutedOutbox = Pick<SourceOutbox, 'config' | 'payload' | 'route'>;
 
 export class OutboxRouter {
-  deadLetterCount = 0;
-  /** The committer takes the gathered events and dead letters from these. */
+  /** The committer takes the gathered events from these. */
   readonly builders: readonly RecordBatchBuilder[];
-  private readonly deadLetters: RecordBatchBuilder;
   private readonly row = new Cells();
   private readonly headers = new HeaderWriter();
-  private readonly isLogLineDue = every(PROGRESS_EVERY_MS, { first: true });
 
   private constructor(
-    private readonly context: PartContext,
-    private readonly connector: string,
-    readonly sources: readonly SourceOutbox[],
+    private readonly deadLetters: DeadLetterWriter,
+    readonly outboxes: readonly OutboxConfig[],
     private readonly encoders: ReadonlyMap<StreamConfig, EventEncoder>,
   ) {
-    this.deadLetters = new RecordBatchBuilder(connectorDeadLettersTopic(context.names, connector), 1);
-    this.builders = [...[...encoders.values()].map(({ builder }) => builder), this.deadLetters];
+    this.builders = [...encoders.values()].map(({ builder }) => builder);
   }
 
   static async open(
     context: PartContext,
     registry: Registry,
-    { name }: ConnectorConfig,
-    sources: readonly SourceOutbox[],
+    deadLetters: DeadLetterWriter,
+    outboxes: readonly OutboxConfig[],
   ): Promise<OutboxRouter> {
     const encoders = new Map<StreamConfig, EventEncoder>();
-    for (const stream of new Set(sources.flatMap(({ config }) => [...config.streams.values()]))) {
+    for (const stream of new Set(outboxes.flatMap(({ streams }) => [...streams.values()]))) {
       await context.log.ensureTopic(stream.topic, topicSettingsOf(stream));
       encoders.set(stream, new EventEncoder(stream, await registry.register(subjectOf(stream.topic), stream.schema)));
     }
-    if (sources.length > 0) await context.log.ensureTopic(connectorDeadLettersTopic(context.names, name), keptTopic());
-    return new OutboxRouter(context, name, sources, encoders);
+    return new OutboxRouter(deadLetters, outboxes, encoders);
   }
 
   /** Only an insert gives an event. Updates and deletes are the application's own housekeeping. */
-  apply(source: SourceOutbox, { columns }: Relation, buffer: Buffer, at: number, transaction: Transaction): void {
+  apply(source: RoutedOutbox, { columns }: Relation, buffer: Buffer, at: number, transaction: Transaction): void {
     if (buffer[at] !== TAG.insert) return;
     const { row, headers } = this;
     readChange(buffer, at, row, row);
-    const textOf = (column: string): string | null => row.textAt(columns.findIndex(({ name }) => name === column));
+    const textOf = (column: string): string | null => {
+      const value = row.rawAt(columns.findIndex(({ name }) => name === column));
+      if (value !== null && typeof value !== 'string') throw badRow(`its ${column} is not UTF-8`);
+      return value;
+    };
     headers.startFrom(NO_HEADERS).add(HEADER.lsn, transaction.lsnText).add(HEADER.transaction, transaction.idText);
     try {
       const route = source.route === undefined ? null : textOf(source.route);
@@ -71,20 +64,9 @@ export class OutboxRouter {
       this.encoders.get(stream)!.add(payload, () => `for ${stream.name}`, transaction.timeMs, headers);
     } catch (error) {
       if (!hasCode(error, 'BAD_INPUT')) throw error;
-      const whole = Object.fromEntries(columns.map(({ name }, cell) => [name, row.textAt(cell)]));
-      this.reject(`${source.config.name}/${transaction.changeId().text()}`, error.message, whole, transaction);
+      const whole = Object.fromEntries(columns.map(({ name }, cell) => [name, row.rawAt(cell)]));
+      this.deadLetters.add(source.config.name, error.message, transaction, Span.of(JSON.stringify(whole)));
     }
-  }
-
-  private reject(position: string, reason: string, row: object, { timeMs }: Transaction): void {
-    const { deadLetters, headers } = this;
-    headers.add(HEADER.error, Span.of(reason)).add(HEADER.position, Span.of(position));
-    const value = Span.of(JSON.stringify(row));
-    const fits = value.length + 2 * headers.length < deadLetters.recordBytesMax;
-    deadLetters.add(0, timeMs, null, fits ? value : null, headers);
-    this.deadLetterCount++;
-    if (this.isLogLineDue())
-      this.context.logger(this.connector, `the row at ${position} went to ${deadLetters.topic}: ${reason}`);
   }
 }
 

@@ -3,8 +3,8 @@ import { ByteWriter, Span } from '../../base/bytes.ts';
 import { bodyOf, schemaIdOf } from '../../schema/frame.ts';
 import { type Projection, projection } from '../../schema/projection.ts';
 import { BySchema, type Registry, requireSchema, Unreadable } from '../../schema/registry.ts';
-import { avroName } from '../../schema/types.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { fieldOf, otherNamesOf } from '../catalog/field-names.ts';
 import { labelsOf } from '../catalog/labels.ts';
 import { RowEncoder } from '../catalog/row-encoder.ts';
 import type { Shape } from '../catalog/shape.ts';
@@ -18,6 +18,9 @@ interface Dependencies {
   readonly catalog: Pick<Catalog, 'typesOf' | 'announcedType' | 'describe'>;
   readonly registry: Registry;
 }
+
+/** The names of some fields, with the numbers of their columns where those are known. */
+export type LostFields = ReadonlyMap<string, number | undefined>;
 
 export class RowFormat {
   /** Whether rows may have a label that has been renamed since, which only a snapshot takes out of the topic. */
@@ -39,25 +42,36 @@ export class RowFormat {
     this.projections = new BySchema(registry, (writer) => projection(writer, encoder.schema));
   }
 
-  /** Registers the format's schemas. It gives undefined if the relation does not identify rows by the table's key. */
+  /**
+   * Registers the format's schemas. It gives undefined if the relation does not identify rows by the table's key. If the
+   * rows would lack fields of the table's shape, `mayLose` is asked first.
+   */
   static async of(
     dependencies: Dependencies,
     source: SourceTable,
     shape: Shape,
     seen: Seen,
+    mayLose: (lost: LostFields) => Promise<boolean>,
   ): Promise<RowFormat | undefined> {
     const { registry, catalog } = dependencies;
-    const { config, keyNames } = source;
+    const { config } = source;
     const { columns, identity } = seen.relation;
+    const keyNames = source.encoder.key.flatMap(
+      ({ field }) => identity.find((name) => fieldOf(config, name) === field) ?? [],
+    );
     const isKeyOrRow = identity.length === keyNames.length || identity.length === columns.length;
-    if (!isKeyOrRow || !keyNames.every((name) => identity.includes(name))) return undefined;
+    if (!isKeyOrRow || keyNames.length < source.keyNames.length) return undefined;
     const isCaptured = await columnFilter(dependencies, source, shape);
-    const streamed = await streamedColumns(catalog, source.oid, seen);
+    const streamed = await streamedColumns(catalog, source, seen);
     // If one table asks for a generated column, Postgres sends those of every table.
     const captured = streamed.filter(({ name, isGenerated }) =>
       isGenerated ? source.columns.includes(name) : isCaptured(name),
     );
-    const encoder = new RowEncoder(config.name, captured, keyNames, source.generatedLeftOut);
+    const encoder = new RowEncoder(config.name, captured, keyNames, source);
+    const { fields } = (await requireSchema(registry, shape.schemaId, config.topic)).type;
+    const lost = new Map(fields.map(({ name }, index) => [name, shape.numbers?.[index]]));
+    for (const { field } of captured) lost.delete(field);
+    if (lost.size > 0 && !(await mayLose(lost))) return undefined;
     return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), captured, registry);
   }
 
@@ -89,12 +103,15 @@ async function columnFilter(
   shape: Shape,
 ): Promise<(column: string) => boolean> {
   const { config } = source;
-  if (config.columns) return (name) => source.columns.includes(name);
+  const namesOf = (name: string): string[] => [name, ...otherNamesOf(config, name)];
+  if (config.columns) {
+    return (name) => source.columns.some((column) => fieldOf(config, column) === fieldOf(config, name));
+  }
   if (config.exclude.length === 0) return () => true;
   const { columns } = await catalog.describe(config);
   const { fields } = (await requireSchema(registry, shape.schemaId, config.topic)).type;
   const isExcluded = (name: string): boolean =>
-    config.exclude.some((other) => other.toLowerCase() === name.toLowerCase());
+    config.exclude.flatMap(namesOf).some((other) => other.toLowerCase() === name.toLowerCase());
   return (name) =>
-    columns.includes(name) || (!isExcluded(name) && fields.some((field) => field.name === avroName(name)));
+    columns.includes(name) || (!isExcluded(name) && fields.some((field) => field.name === fieldOf(config, name)));
 }

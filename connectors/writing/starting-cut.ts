@@ -8,7 +8,8 @@ import type { CaptureCut, CapturedTable } from '../capture-cut.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { type CatalogFacts, isSameTable, shapeOf } from '../catalog/shape.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
-import { withHistory, withUnknownSpan } from './cut-transitions.ts';
+import { parseLsn } from '../protocol/lsn.ts';
+import { withHistory, withRereads, withReturn, withUnknownSpan } from './cut-transitions.ts';
 import { registerSchemas } from './table-schemas.ts';
 
 interface Dependencies {
@@ -30,10 +31,10 @@ export async function startingTableCut(
   last: CaptureCut,
   { source, facts, ends }: FoundTable,
 ): Promise<CapturedTable> {
-  const { topic, historyMs } = source.config;
+  const { name, topic, historyMs } = source.config;
   const { key, schema } = source.encoder;
   const stored = last.tables[topic];
-  const known = stored && withHistory(stored, historyMs);
+  const known = stored && withLeftOutReread(withReturn(withHistory(stored, historyMs), name));
   if (known && last.lsn && isSameTable(known.shape, facts) && haveSameFields(known.key, key)) {
     const beyond = positionsOf(topic, known.offsets).find(({ partition, offset }) => offset > ends[partition]!);
     if (beyond) throw beyondEnd(beyond, ends[beyond.partition]!);
@@ -41,24 +42,57 @@ export async function startingTableCut(
     // is adopted only when the stream has reached the present.
     const drift = await catalog.findDrift(registry, known.shape, facts, source);
     if (drift) return withUnknownSpan(known, drift.unknown, last.timeMs);
-    return known.shape.fingerprint === facts.fingerprint ? withPresentTypes(registry, known, source) : known;
+    return known.shape.fingerprint === facts.fingerprint ? withPresentTypes(registry, known, facts, source) : known;
   }
   if (known) logger(`${source.sqlName} is copied again`);
   const ids = await registerSchemas(registry, source.config, schema);
   const fromLsn = await catalog.currentLsn();
-  const { isLoaded = false, unknown = [] } = known ?? {};
-  const shape = shapeOf(facts, ids.schemaId);
-  const table = { ...ids, key, historyMs, offsets: ends, isLoaded, unknown, shape, fromLsn };
+  const { isLoaded = false, unknown = [], stopped, leftOut } = known ?? {};
+  const shape = shapeOf(facts, ids.schemaId, source);
+  const formerOrigins = source.config.changes && originsInBacklog(last, source);
+  const table = {
+    ...ids,
+    key,
+    historyMs,
+    offsets: ends,
+    isLoaded,
+    unknown,
+    shape,
+    fromLsn,
+    formerOrigins,
+    stopped,
+    leftOut,
+  };
   return withUnknownSpan(table, 'rows', known ? last.timeMs : 0);
 }
 
-/** The stored schema of an unaltered table may say less about its types, as those of the first release do. */
-async function withPresentTypes(registry: Registry, table: CapturedTable, source: SourceTable): Promise<CapturedTable> {
+/** The config may have changed so that a row which was left out now fits. */
+function withLeftOutReread(table: CapturedTable): CapturedTable {
+  const keys = table.leftOut?.rows.flatMap(({ key, isKeyUnfit }) => (isKeyUnfit ? [] : key)) ?? [];
+  return keys.length > 0 ? withRereads(table, keys) : table;
+}
+
+/** The tables whose changes the slot may still hold for this one's stream of changes, under this topic or an earlier. */
+function originsInBacklog({ lsn, tables }: CaptureCut, { oid, config }: SourceTable): number[] | undefined {
+  const earlier = tables[config.topic] ?? Object.values(tables).find(({ shape }) => shape.origin === oid);
+  if (lsn === null || earlier?.changesSchemaId === undefined) return undefined;
+  const unpassed = parseLsn(lsn) < parseLsn(earlier.fromLsn) ? (earlier.formerOrigins ?? []) : [];
+  return [...new Set([...unpassed, earlier.shape.origin, oid])];
+}
+
+/** The stored schema and shape of an unaltered table may say less, as those of the first release do. */
+async function withPresentTypes(
+  registry: Registry,
+  table: CapturedTable,
+  facts: CatalogFacts,
+  source: SourceTable,
+): Promise<CapturedTable> {
   const { config, encoder } = source;
   const stored = await requireSchema(registry, table.schemaId, config.topic);
-  if (formatType(stored.type) !== formatType(encoder.schema.type) || stored.text === encoder.schema.text) return table;
+  if (formatType(stored.type) !== formatType(encoder.schema.type)) return table;
+  if (stored.text === encoder.schema.text) return { ...table, shape: shapeOf(facts, table.schemaId, source) };
   const ids = await registerSchemas(registry, config, encoder.schema);
-  return { ...table, ...ids, shape: { ...table.shape, schemaId: ids.schemaId } };
+  return { ...table, ...ids, shape: shapeOf(facts, ids.schemaId, source) };
 }
 
 function haveSameFields(a: readonly KeyPart[], b: readonly KeyPart[]): boolean {

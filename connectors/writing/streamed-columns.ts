@@ -1,11 +1,13 @@
 // The types of the columns that a relation message lists. The stream can be far behind the catalog, so it may name a
 // type that has been dropped, and its rows may have labels that have been renamed.
 import type { PostgresType } from '../../schema/postgres-type.ts';
-import { avroName, type RecordType } from '../../schema/types.ts';
+import type { RecordType } from '../../schema/types.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { encodingOf } from '../catalog/encodings.ts';
+import { fieldOf } from '../catalog/field-names.ts';
 import { fieldTypeOf, labelsOf, mergeLabels, withLabels } from '../catalog/labels.ts';
 import type { Column } from '../catalog/row-encoder.ts';
+import type { SourceTable } from '../catalog/source-table.ts';
 import type { Relation } from '../protocol/pgoutput.ts';
 
 export interface StreamedColumn extends Column {
@@ -26,13 +28,14 @@ export interface Seen {
 
 export async function streamedColumns(
   catalog: Pick<Catalog, 'typesOf' | 'announcedType'>,
-  tableOid: number,
+  { oid, config }: SourceTable,
   seen: Seen,
 ): Promise<StreamedColumn[]> {
-  const { types, uses } = await catalog.typesOf(tableOid, seen.relation.columns);
+  const { types, uses } = await catalog.typesOf(oid, seen.relation.columns);
   return uses.map((use, cell) => {
     const { name, isGenerated } = use;
-    const former = fieldTypeOf(seen.record, avroName(name));
+    const field = fieldOf(config, name);
+    const former = fieldTypeOf(seen.record, field);
     const exists = types.has(use);
     let postgres = exists ? types.describe(use) : droppedType(catalog.announcedType(use.typeOid), former);
     const present = labelsOf(postgres);
@@ -45,7 +48,7 @@ export async function streamedColumns(
       postgres = withLabels(postgres, labels);
     }
     const type = encodingOf(postgres, exists ? types.delimiterOf(use) : undefined);
-    return { name, cell, type, postgres, isGenerated, hasFormerLabels };
+    return { name, field, cell, type, postgres, isGenerated, hasFormerLabels };
   });
 }
 

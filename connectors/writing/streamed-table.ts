@@ -1,34 +1,33 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ByteWriter, Span } from '../../base/bytes.ts';
 import { formatCount } from '../../base/format.ts';
-import { HEADER } from '../../log/headers.ts';
+import { HEADER, type Headers } from '../../log/headers.ts';
 import { bodyOf, FRAME_BYTES } from '../../schema/frame.ts';
-import { type Registry, requireSchema } from '../../schema/registry.ts';
-import type { Catalog } from '../catalog/catalog.ts';
+import { UnfitRowError } from '../catalog/row-encoder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
 import type { Cells } from '../protocol/cells.ts';
 import { type Lsn, parseLsn } from '../protocol/lsn.ts';
-import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
+import { type Relation, readChange } from '../protocol/pgoutput.ts';
 import type { Transaction } from '../protocol/transaction.ts';
-import type { RowChange } from './change-event.ts';
+import { adoptFormat, type FormatDependencies } from './adopt-format.ts';
+import { operationOf, type RowChange } from './change-event.ts';
 import type { Committer } from './committer.ts';
-import type { StreamProgress } from './draft-cut.ts';
 import type { Mirror } from './mirror.ts';
 import type { MirrorFolder } from './mirror-folder.ts';
+import type { RawChanges } from './raw-changes.ts';
 import { RowFormat } from './row-format.ts';
 import type { Seen } from './streamed-columns.ts';
 import type { KeyChange, Reapply } from './table-output.ts';
 import type { TableWriter } from './table-writer.ts';
+import { writeUnfitChange } from './unfit-change.ts';
 
 const INCOMPLETE = Span.of('incomplete');
+export const TABLE_STOPPED = 'its table had stopped';
+const DID_NOT_FIT = 'its table had columns or a key that did not fit the topic';
 
-export interface StreamDependencies {
-  readonly catalog: Pick<Catalog, 'typesOf' | 'announce' | 'announcedType' | 'describe'>;
-  readonly registry: Registry;
-  readonly draft: StreamProgress;
+export interface StreamDependencies extends FormatDependencies {
   readonly committer: Pick<Committer, 'isFull' | 'commit' | 'commitWithinTransaction'>;
   readonly mirrors: Pick<MirrorFolder, 'open'>;
-  readonly logger: (message: string) => void;
 }
 
 /** The transaction and the row that the stream is at. */
@@ -60,6 +59,8 @@ export class StreamedTable {
     private readonly dependencies: StreamDependencies,
     private readonly position: StreamPosition,
     private readonly writer: TableWriter,
+    /** Only a table with a stream of changes has this. */
+    private readonly raw: RawChanges | undefined,
   ) {
     this.fromLsn = parseLsn(dependencies.draft.table(writer.topic).fromLsn);
   }
@@ -73,11 +74,21 @@ export class StreamedTable {
 
   /** Writes an insert, an update or a delete. It returns a promise only if it needs the registry or the mirror. */
   apply(buffer: Buffer, at: number): Promise<void> | undefined {
-    const { writer } = this;
     const format = this.currentFormat();
-    const { transaction, before, after } = this.position;
-    if (transaction.commitLsn < this.fromLsn || format === 'unusable') return undefined;
+    if (this.position.transaction.commitLsn < this.fromLsn) return undefined;
+    if (this.writer.isStopped) return this.keepRaw(TABLE_STOPPED, buffer, at);
+    if (format === 'unusable') return this.keepRaw(DID_NOT_FIT, buffer, at);
     if (!format) return this.adoptRelation().then(() => this.apply(buffer, at));
+    try {
+      return this.applyRow(format, buffer, at)?.catch((error: unknown) => this.applyUnfit(error, format, buffer, at));
+    } catch (error) {
+      return this.applyUnfit(error, format, buffer, at);
+    }
+  }
+
+  private applyRow(format: RowFormat, buffer: Buffer, at: number): Promise<void> | undefined {
+    const { writer } = this;
+    const { before, after } = this.position;
     const { encoder } = format;
     const operation = operationOf(buffer[at]!);
     const old = readChange(buffer, at, before, after);
@@ -100,13 +111,39 @@ export class StreamedTable {
       .then((previous) => this.write(format, operation, oldKey, key, previous, isPartial));
   }
 
+  /** A change is encoded before any of it is written, so nothing has to be undone. */
+  private applyUnfit(error: unknown, format: RowFormat, buffer: Buffer, at: number): undefined {
+    if (!(error instanceof UnfitRowError)) throw error;
+    const { transaction, before, after } = this.position;
+    const operation = operationOf(buffer[at]!);
+    const old = readChange(buffer, at, before, after);
+    const rows = { before: old === 'nothing' ? undefined : before, after: operation === 'delete' ? undefined : after };
+    writeUnfitChange(this.writer, format, this.dependencies.draft, { transaction, operation, ...rows });
+    return this.keepRaw('a value of its row does not fit in Avro', buffer, at);
+  }
+
+  private keepRaw(reason: string, buffer: Buffer, at: number): undefined {
+    this.raw?.keep(reason, this.position.transaction, this.relation!, buffer, at);
+    return undefined;
+  }
+
+  private writeChange(format: RowFormat, key: Span, change: RowChange, headers: Headers): void {
+    const { transaction } = this.position;
+    const tooLarge = this.writer.writeChange(transaction.timeMs, key, format.ids.changesSchemaId!, change, headers);
+    if (tooLarge) this.raw!.keepEncoded(transaction, key, tooLarge);
+  }
+
   /** Writes a tombstone for every key. If it is interrupted, the next run removes the keys that are left. */
-  async truncate(): Promise<void> {
+  async truncate(buffer: Buffer, at: number): Promise<void> {
     const { writer, position } = this;
     const { transaction } = position;
     const { committer, logger } = this.dependencies;
     if (transaction.commitLsn < this.fromLsn) return;
-    const format = writer.hasChangeEvents && (this.currentFormat() ?? (await this.adoptRelation()));
+    const needsFormat = writer.hasChangeEvents && !writer.isStopped;
+    const format = needsFormat && (this.currentFormat() ?? (await this.adoptRelation()));
+    if (writer.isStopped) return this.keepRaw(TABLE_STOPPED, buffer, at);
+    if (format === 'unusable') this.keepRaw(DID_NOT_FIT, buffer, at);
+    writer.leftOut.keepOnly(undefined);
     const mirror = await this.mirror();
     let count = 0;
     for (const key of mirror.drain()) {
@@ -116,7 +153,7 @@ export class StreamedTable {
       if (format instanceof RowFormat) {
         const change: RowChange = { operation: 'delete', before: row, after: undefined };
         headers.add(HEADER.id, transaction.rowId(key));
-        writer.writeChange(transaction.timeMs, key, format.ids.changesSchemaId!, change, headers);
+        this.writeChange(format, key, change, headers);
       }
       if (committer.isFull) await position.commit();
       count++;
@@ -159,13 +196,14 @@ export class StreamedTable {
     headers.add(HEADER.id, transaction.changeId());
     if (isIncomplete || (operation !== 'insert' && !previous)) headers.add(HEADER.mark, INCOMPLETE);
     const change = { operation, before: previous, after: value ? bodyOf(value, new Span()) : undefined };
-    writer.writeChange(timeMs, key, ids.changesSchemaId!, change, headers);
+    this.writeChange(format, key, change, headers);
     return undefined;
   }
 
   /** Whether the large values that a partial row took from the mirror may be missing or out of date. */
   private needsReread(oldKey: Span, isMoved: boolean, isIncomplete: boolean): boolean {
     const { copy: snapshot, wanted } = this.dependencies.draft.table(this.writer.topic);
+    if (isIncomplete && this.writer.leftOut.has(oldKey)) return true;
     // While a snapshot is reading, the mirror may lack any row or have an old one. The snapshot fixes a row that keeps
     // its key, but a row can move to a key that the snapshot has passed.
     if (snapshot && !snapshot.isRead) return isMoved;
@@ -186,35 +224,16 @@ export class StreamedTable {
     const { source } = this.writer;
     if (source === this.source) return this.format;
     this.source = source;
-    if (this.format instanceof RowFormat && this.format.encoder.schema.text !== source.encoder.schema.text)
+    if (this.format === 'unusable' || this.format?.encoder.schema.text !== source.encoder.schema.text)
       this.format = undefined;
     return this.format;
   }
 
   private async adoptRelation(labels: Seen['labels'] = new Map()): Promise<RowFormat | 'unusable'> {
-    const { registry, draft, logger } = this.dependencies;
-    const { source, topic } = this.writer;
-    const { type: record } = await requireSchema(registry, draft.table(topic).schemaId, topic);
-    const seen = { relation: this.relation!, record, labels };
-    const format = await RowFormat.of(this.dependencies, source, draft.table(topic).shape, seen);
-    if (format) {
-      const { schemaId } = format.ids;
-      if (schemaId !== draft.table(topic).schemaId)
-        logger(`the columns of ${source.sqlName} have changed, and its rows now have schema ${schemaId}`);
-      draft.adoptFormat(topic, { ...format.ids, key: format.encoder.key });
-      if (format.hasFormerLabels) draft.markRowsUnknown(topic);
-    } else {
-      logger(`${source.sqlName} has had changes that do not name their rows by its key, and is copied again`);
-      draft.markRowsUnknown(topic);
-    }
+    const format = await adoptFormat(this.dependencies, this.writer.source, { relation: this.relation!, labels });
     this.format = format ?? 'unusable';
     return this.format;
   }
-}
-
-function operationOf(tag: number): RowChange['operation'] {
-  if (tag === TAG.insert) return 'insert';
-  return tag === TAG.update ? 'update' : 'delete';
 }
 
 function reapplyOf({ encoder, ids }: RowFormat, cells: Cells): Reapply {

@@ -1,7 +1,9 @@
 // What a snapshot may do with the writer of its table.
 import type { Span } from '../../base/bytes.ts';
 import type { Headers } from '../../log/headers.ts';
+import type { UnfitRowError } from '../catalog/row-encoder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
+import type { LeftOutRows } from './left-out-rows.ts';
 
 /** Applies an update again, taking the large values that Postgres left out of it from the given record. */
 export type Reapply = (previous: Span) => Span;
@@ -23,6 +25,7 @@ export interface TableOutput {
   readonly topic: string;
   /** The table as the catalog described it at the stream's position. */
   readonly source: SourceTable;
+  readonly leftOut: Pick<LeftOutRows, 'keepOnly'>;
   /** Replaces `source`. Call it only at a barrier. */
   adoptSource(source: SourceTable): void;
   /** Reports each change that the stream writes from here on to `listener`, and no longer to an earlier one. */
@@ -31,4 +34,6 @@ export interface TableOutput {
   headers(operation: 'snapshot', lsn: Span): Headers;
   /** Adds a record to the next commit. A null value is a tombstone. Outside the stream, call it only at a barrier. */
   write(timeMs: number, key: Span, value: Span | null, headers: Headers): void;
+  /** Takes a row that cannot be encoded out of the topic, and names it. */
+  leaveOut(timeMs: number, row: UnfitRowError, headers: Headers): void;
 }

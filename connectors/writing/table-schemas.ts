@@ -7,14 +7,19 @@ import { changesSchema } from './change-event.ts';
 
 export type SchemaIds = Pick<TableCut, 'schemaId' | 'changesSchemaId'>;
 
-/** Throws an error that lists the user's choices, if the table's topic cannot take rows of this schema. */
-export async function assertCompatible(registry: Registry, table: TableConfig, row: Schema): Promise<void> {
+/** Throws if the table's topic cannot take rows of this schema. */
+export async function assertCompatible(
+  registry: Registry,
+  table: TableConfig,
+  row: Schema,
+  advice = (): string => 'Run `evert check`, which says how to give the table a new topic.',
+): Promise<void> {
   await registry.assertFits(subjectOf(table.topic), row).catch((error: unknown) => {
     if (!hasCode(error, 'REGISTRY_REFUSED') || error.cause) throw error;
     throw new EvertError(
       'TABLE_INCOMPATIBLE',
       `${table.place}: the columns of ${table.from} no longer fit its topic: ${error.message}`,
-      `Choose one: leave the column out with exclude; give the table a new topic, into which it is copied; or change the column back, and run \`evert connector recover ${table.connector}\`.`,
+      advice(),
     );
   });
 }

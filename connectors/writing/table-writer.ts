@@ -1,4 +1,4 @@
-import { ByteWriter, type Span } from '../../base/bytes.ts';
+import { ByteWriter, Span } from '../../base/bytes.ts';
 import { EvertError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import type { ChangesConfig, TableConfig } from '../../config/config.ts';
@@ -8,8 +8,10 @@ import { HEADER, type Headers, HeaderWriter, NO_HEADERS } from '../../log/header
 import type { Log } from '../../log/log.ts';
 import { partitionFor } from '../../log/partitioner.ts';
 import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
+import type { UnfitRowError } from '../catalog/row-encoder.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
 import { encodeChange, OPERATIONS, type RowChange } from './change-event.ts';
+import type { LeftOutRows } from './left-out-rows.ts';
 import type { Mirror } from './mirror.ts';
 import type { ChangeListener, TableOutput } from './table-output.ts';
 
@@ -22,6 +24,9 @@ export class TableWriter implements TableOutput {
   readonly hasChangeEvents: boolean;
   /** The committer takes the gathered records from these. */
   readonly builders: readonly RecordBatchBuilder[];
+  /** It needs the cut, which is made after the topics, so the capture sets it before anything is written. */
+  leftOut!: LeftOutRows;
+  private hasStopped = false;
   private attachedMirror: Mirror | undefined;
   private changeListener: ChangeListener | undefined;
   private readonly headerBytes = new HeaderWriter();
@@ -57,6 +62,14 @@ export class TableWriter implements TableOutput {
     return this.changeListener;
   }
 
+  get isStopped(): boolean {
+    return this.hasStopped;
+  }
+
+  stop(): void {
+    this.hasStopped = true;
+  }
+
   adoptSource(source: SourceTable): void {
     this.described = source;
   }
@@ -78,31 +91,48 @@ export class TableWriter implements TableOutput {
     return transactionId ? headers.add(HEADER.transaction, transactionId) : headers;
   }
 
+  /** A row that is too large is left out. */
   write(timeMs: number, key: Span, value: Span | null, headers: Headers): void {
-    this.add(this.rows, timeMs, key, value, headers);
+    const sizeBytes = sizeOf(key, value, headers);
+    const fits = sizeBytes <= this.rows.recordBytesMax;
+    this.put(timeMs, key, fits ? value : null, headers);
+    if (fits) this.leftOut.remove(key);
+    else this.leftOut.add(key.text(), this.tooLarge(this.rows, key, sizeBytes));
+  }
+
+  /** The row gets a tombstone, because its earlier version would pass for the present one. */
+  leaveOut(timeMs: number, row: UnfitRowError, headers: Headers): void {
+    if (!row.isKeyUnfit) this.put(timeMs, Span.of(row.key), null, headers);
+    this.leftOut.add(row.key, row, row.isKeyUnfit);
+  }
+
+  /** Call it only if the table `hasChangeEvents`. It gives back an event that is too large, which the caller must keep. */
+  writeChange(timeMs: number, key: Span, schemaId: number, change: RowChange, headers: Headers): Span | undefined {
+    const events = this.changeEvents!;
+    const event = encodeChange(change, schemaId, this.changeBytes);
+    if (sizeOf(key, event, headers) > events.recordBytesMax) return event;
+    events.add(partitionFor(key, events.partitions), timeMs, key, event, headers);
+    return undefined;
+  }
+
+  private put(timeMs: number, key: Span, value: Span | null, headers: Headers): void {
+    this.rows.add(partitionFor(key, this.rows.partitions), timeMs, key, value, headers);
     this.attachedMirror?.write(key, value);
   }
 
-  /** Call it only if the table `hasChangeEvents`. */
-  writeChange(timeMs: number, key: Span, schemaId: number, change: RowChange, headers: Headers): void {
-    this.add(this.changeEvents!, timeMs, key, encodeChange(change, schemaId, this.changeBytes), headers);
-  }
-
-  private add(to: RecordBatchBuilder, timeMs: number, key: Span, value: Span | null, headers: Headers): void {
-    const sizeBytes = key.length + (value?.length ?? 0) + headers.length + RECORD_SPARE_BYTES;
-    if (sizeBytes > to.recordBytesMax) throw this.tooLarge(to, key, sizeBytes);
-    to.add(partitionFor(key, to.partitions), timeMs, key, value, headers);
-  }
-
   private tooLarge({ topic, recordBytesMax }: RecordBatchBuilder, key: Span, sizeBytes: number): EvertError {
-    const { name, place } = this.source.config;
+    const { name } = this.source.config;
     const enough = 2 ** Math.ceil(Math.log2(sizeBytes + 2 ** 11));
     return new EvertError(
       'ROW_TOO_LARGE',
       `row ${JSON.stringify(key.text())} of ${name} takes ${formatCount(sizeBytes)} bytes, and topic ${topic} allows ${formatCount(recordBytesMax)}`,
-      `At ${place}, set topicSettings: { ${BATCH_BYTES_SETTING}: ${enough} }, or leave its large columns out with exclude.`,
+      `Under \`tables.${name}\`, set \`topicSettings: { ${BATCH_BYTES_SETTING}: ${enough} }\`. Restart \`evert run\`.`,
     );
   }
+}
+
+function sizeOf(key: Span, value: Span | null, headers: Headers): number {
+  return key.length + (value?.length ?? 0) + headers.length + RECORD_SPARE_BYTES;
 }
 
 async function openTopic(log: Log, config: TableConfig | ChangesConfig): Promise<RecordBatchBuilder> {

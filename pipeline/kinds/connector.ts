@@ -1,23 +1,31 @@
 import { explain } from '../../base/errors.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import { loadConfig } from '../../config/load.ts';
-import type { CaptureCut } from '../../connectors/capture-cut.ts';
+import { type CaptureCut, isHalted } from '../../connectors/capture-cut.ts';
 import { coversPresent, inspectConnector } from '../../connectors/inspect.ts';
 import { requestsTopic } from '../../connectors/requests.ts';
-import { connectorDeadLettersTopic } from '../../connectors/writing/outbox-router.ts';
+import { connectorDeadLettersTopic, hasDeadLetters } from '../../connectors/writing/dead-letter-writer.ts';
 import { keptTopic } from '../../log/log.ts';
 import type { CatchUp } from '../catch-up.ts';
 import type { Deployment } from '../deployment.ts';
 import { readProgress, watermarkText } from '../part-status.ts';
+import { stopError } from '../table-faults.ts';
+import { tableReaders } from '../table-readers.ts';
 import { checkTopic } from './check-topic.ts';
 import { leaseResources, type PartKind, type Withheld } from './part-kind.ts';
-/** Waits until the connector has all that Postgres has committed, and has ended the snapshots of these tables. */
+
+/**
+ * Waits until the connector has all that Postgres has committed, and has ended the snapshots of these tables. It throws
+ * if one of them has stopped.
+ */
 export async function awaitConnector(
   catchUp: CatchUp,
   connector: ConnectorConfig,
   tables = connector.tables,
 ): Promise<void> {
-  await catchUp.until(connector, await coversPresent(catchUp.deployment.context, connector, tables));
+  const cut = await catchUp.until(connector, await coversPresent(catchUp.deployment.context, connector, tables));
+  const error = stopError(cut, tables);
+  if (error) throw error;
 }
 
 /**
@@ -46,24 +54,31 @@ function withAddedTables(
 export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld<'connector'>> = {
   inputs: () => ({ lookups: [] }),
   logsOwnWarnings: true,
-  deadLetters: ({ name, outboxes }, names) => ({
-    topic: connectorDeadLettersTopic(names, name),
-    isInUse: outboxes.length > 0,
+  deadLetters: (connector, names) => ({
+    topic: connectorDeadLettersTopic(names, connector.name),
+    isInUse: hasDeadLetters(connector),
   }),
 
   async resources(connector, { names }) {
     const { topics, transactionalIds } = leaseResources(names, connector);
-    const hasOutboxes = 'outboxes' in connector && connector.outboxes.length > 0;
+    const keepsEvents = 'outboxes' in connector && hasDeadLetters(connector);
     const kept = [
       requestsTopic(names, connector.name),
-      ...(hasOutboxes ? [connectorDeadLettersTopic(names, connector.name)] : []),
+      ...(keepsEvents ? [connectorDeadLettersTopic(names, connector.name)] : []),
     ];
     return { topics: [...topics, ...kept.map((name) => ({ name, settings: keptTopic() }))], transactionalIds };
   },
 
   async check(connector, checking) {
     const { context, registry } = checking.deployment;
-    const { tables, outboxes, problems, warnings } = await inspectConnector(context, registry, connector);
+    const readers = tableReaders(checking.deployment);
+    const { tables, outboxes, stopped, failedOutboxes, problems, warnings } = await inspectConnector(
+      context,
+      registry,
+      connector,
+      readers,
+    );
+    checking.stopped.set(connector, [...stopped.values(), ...failedOutboxes.values()]);
     checking.problems.push(...problems);
     checking.warnings.push(...warnings);
     if (tables.length === connector.tables.length) checking.captured.set(connector, tables);
@@ -79,16 +94,18 @@ export const connectorKind: PartKind<ConnectorConfig, ConnectorConfig | Withheld
     // The replication client is loaded only here, so that other commands start sooner.
     const { runConnector } = await import('../../connectors/run-connector.ts');
     const withTables = (topics: readonly string[]): ConnectorConfig => withAddedTables(deployment, connector, topics);
-    return runConnector(deployment.context, deployment.registry, connector, withTables, stop);
+    return runConnector(deployment.context, deployment.registry, connector, withTables, tableReaders(deployment), stop);
   },
 
-  catchUp: (connector, catchUp) => awaitConnector(catchUp, connector),
+  async catchUp(connector, catchUp) {
+    await catchUp.until(connector, await coversPresent(catchUp.deployment.context, connector));
+  },
 
   async status(connector, view) {
     const { basics, cut } = await readProgress<CaptureCut>(view, connector);
     // The stored key `copy` holds the progress of a snapshot that is under way.
-    const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, { copy }]) =>
-      copy ? { topic, rows: copy.rows } : [],
+    const snapshots = Object.entries(cut?.tables ?? {}).flatMap(([topic, table]) =>
+      table.copy && !isHalted(table) ? { topic, rows: table.copy.rows } : [],
     );
     const inLog = { ...basics, watermark: watermarkText(cut?.timeMs), snapshots };
     const reported = (await view.progress(connector))?.health?.slot;

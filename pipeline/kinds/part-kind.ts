@@ -58,6 +58,8 @@ export interface Checking {
   readonly shapes: Shapes;
   /** A connector adds itself here if it could describe all of its tables. */
   readonly captured: Map<ConnectorConfig, readonly SourceTable[]>;
+  /** Why some of a connector's tables cannot go on. They stop alone, so they keep no part from starting. */
+  readonly stopped: Map<ConnectorConfig, readonly EvertError[]>;
   readonly problems: EvertError[];
   readonly warnings: string[];
 }

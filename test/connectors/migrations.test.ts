@@ -8,7 +8,7 @@ import {
   startRunning,
   tableRows,
 } from '../support/capture.ts';
-import { connector, newProject } from '../support/project.ts';
+import { connector } from '../support/project.ts';
 import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
 
 const TABLE = `CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE users (id int PRIMARY KEY, v int, mood mood, big text);
@@ -79,35 +79,6 @@ test('changes that alter no row lead to no snapshot', async () => {
   await project.sql(`UPDATE users SET added = 'x', mood = 'glad'`);
   await expectTopicToEqualTable(project);
   expect(await project.read('users')).toHaveLength(4);
-});
-
-test('an incompatible change stops only its connector, and each choice in the message works', async () => {
-  const indexes = { people: { from: 'users', fields: { name: 'text' } } };
-  const project = await newProject('embedded', { indexes });
-  await project.sql(`INSERT INTO users VALUES (1, 'Ada', '5')`);
-  const running = await startRunning(project);
-  const retype = (type, id) =>
-    project.sql(`ALTER TABLE users ALTER city TYPE ${type} USING '6'; INSERT INTO users VALUES (${id}, 'B', '7')`);
-  await retype('int', 2);
-  await expect
-    .poll(() => project.status('db'))
-    .toMatchObject({ state: 'failed', note: expect.stringContaining('Choose one') });
-  expect(await (await fetch(`${await running.url()}/v1/indexes/people/search?q=ada`)).json()).toMatchObject({
-    total: 1,
-  });
-  await running.kill();
-  await expect(project.catchUp()).rejects.toMatchObject(refusal('TABLE_INCOMPATIBLE', 'city'));
-
-  await retype('text', 3);
-  await project.json('connector', 'recover');
-  await expectTopicToEqualTable(project);
-
-  await retype('int', 4);
-  project.configure({ connectors: connector({ users: { partitions: 4, exclude: ['city'] } }) });
-  await expectTopicToEqualTable(project, 'users', 'id, name');
-
-  project.configure({ connectors: connector({ users: { topic: project.topic('users-2') } }), joins: {}, indexes: {} });
-  await expectTopicToEqualTable(project);
 });
 
 test('a row that is too large is named, and the setting in the message lets it through', async () => {

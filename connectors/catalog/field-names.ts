@@ -1,0 +1,43 @@
+// Which field holds which column. A column keeps its number when it is renamed, which tells a rename from a drop.
+import type { TableConfig } from '../../config/config.ts';
+import { avroName, type RecordType } from '../../schema/types.ts';
+import type { CatalogFacts } from './shape.ts';
+
+type Renaming = Pick<TableConfig, 'rename'>;
+
+export interface RenamedColumn {
+  readonly field: string;
+  readonly formerName: string;
+  readonly name: string;
+}
+
+export function fieldOf({ rename = {} }: Renaming, column: string): string {
+  return avroName(Object.hasOwn(rename, column) ? rename[column]! : column);
+}
+
+/** The names that `rename` gives to one column, so that a config holds both before and after the migration. */
+export function otherNamesOf({ rename = {} }: Renaming, column: string): string[] {
+  return Object.entries(rename).flatMap((pair) =>
+    pair.includes(column) ? pair.filter((name) => name !== column) : [],
+  );
+}
+
+/** Gives undefined for a column that has been dropped. */
+export function presentNameOf({ columns }: CatalogFacts, number: number | undefined): string | undefined {
+  const [, name] = columns.find((column) => column[0] === number) ?? [];
+  return name === `........pg.dropped.${number}........` ? undefined : name;
+}
+
+/** Finds the columns that would move to another field unasked. `numbers` are those of the record's columns. */
+export function renamedColumns(
+  config: Renaming,
+  { fields }: RecordType,
+  numbers: readonly number[],
+  facts: CatalogFacts,
+): RenamedColumn[] {
+  return fields.flatMap(({ name: field, column: formerName = field }, index) => {
+    const name = presentNameOf(facts, numbers[index]);
+    if (name === undefined || Object.hasOwn(config.rename ?? {}, name) || avroName(name) === field) return [];
+    return { field, formerName, name };
+  });
+}

@@ -1,0 +1,71 @@
+// Keeps a table's changes as Postgres sent them, where they cannot become events of its stream of changes.
+import { Span } from '../../base/bytes.ts';
+import type { ChangesConfig } from '../../config/config.ts';
+import type { KeyPart } from '../../coordination/cuts.ts';
+import type { Field } from '../../schema/types.ts';
+import { fieldOf, otherNamesOf } from '../catalog/field-names.ts';
+import { Cells, UNCHANGED_CELL } from '../protocol/cells.ts';
+import { type Relation, readChange, TAG } from '../protocol/pgoutput.ts';
+import type { Transaction } from '../protocol/transaction.ts';
+import { operationOf } from './change-event.ts';
+import type { DeadLetterWriter } from './dead-letter-writer.ts';
+
+/** A change is kept without a pause, so all tables share these. */
+const before = new Cells();
+const after = new Cells();
+
+export class RawChanges {
+  constructor(
+    private readonly changes: ChangesConfig,
+    /** The fields that the table's rows have had. */
+    private readonly known: { readonly fields: readonly Field[]; readonly key: readonly KeyPart[] },
+    private readonly deadLetters: DeadLetterWriter,
+  ) {}
+
+  /** Takes an insert, an update, a delete or a truncate. A large value that Postgres left out is absent. */
+  keep(reason: string, transaction: Transaction, relation: Relation, buffer: Buffer, at: number): void {
+    const change = buffer[at] === TAG.truncate ? { op: 'truncate' } : this.read(relation, buffer, at);
+    this.deadLetters.add(this.changes.name, reason, transaction, Span.of(JSON.stringify(change)));
+  }
+
+  /** Takes an event that has been encoded, and that its topic has no room for. */
+  keepEncoded(transaction: Transaction, key: Span, event: Span): void {
+    const { name, topic } = this.changes;
+    this.deadLetters.add(name, `the event is larger than topic ${topic} allows`, transaction, event, key);
+  }
+
+  private read(relation: Relation, buffer: Buffer, at: number): object {
+    const op = operationOf(buffer[at]!);
+    const old = readChange(buffer, at, before, after);
+    const names = relation.columns.map(({ name }) => name);
+    const allowed = this.allowedColumns(names);
+    const rowOf = (cells: Cells, sent: readonly string[]): object => {
+      const isKept = (name: string, cell: number): boolean =>
+        allowed.includes(name) && sent.includes(name) && cells.starts[cell] !== UNCHANGED_CELL;
+      return Object.fromEntries(names.flatMap((name, cell) => (isKept(name, cell) ? [[name, cells.rawAt(cell)]] : [])));
+    };
+    return {
+      op,
+      before: old === 'nothing' ? null : rowOf(before, old === 'key' ? relation.identity : names),
+      after: op === 'delete' ? null : rowOf(after, names),
+    };
+  }
+
+  /** A column that is left out must not reach the log here either, not even under a new name. */
+  private allowedColumns(names: readonly string[]): string[] {
+    const { table } = this.changes;
+    const matches = (given: string, name: string): boolean =>
+      [given, ...otherNamesOf(table, given)].some((other) => fold(other) === fold(name));
+    const hadField = (name: string): boolean => this.known.fields.some((field) => field.name === fieldOf(table, name));
+    const isKey = (name: string): boolean => this.known.key.some(({ field }) => field === fieldOf(table, name));
+    const isListed = (list: readonly string[], name: string): boolean => list.some((given) => matches(given, name));
+    const { columns, exclude } = table;
+    if (columns) return names.filter((name) => isListed(columns, name) || isKey(name));
+    const hasAllExcluded = exclude.every((given) => names.some((name) => matches(given, name)));
+    return names.filter((name) => !isListed(exclude, name) && (hasAllExcluded || hadField(name)));
+  }
+}
+
+function fold(name: string): string {
+  return name.normalize('NFC').toLowerCase();
+}

@@ -81,7 +81,7 @@ export function indexWork(deployment: Deployment, request: IndexAction, by: stri
     const control = new IndexControl(deployment, deployment.config.indexes.get(name), signal, by, precondition);
     if (request.action !== 'verify') return sentenceOf(await control[request.action](request));
     const { generation, ok, problem } = await control.verify(request);
-    if (!ok) refuse(`generation ${generation} fails verification: ${problem}`, 'Its row on the page has the findings.');
+    if (!ok) refuse(`Generation ${generation} fails verification: ${problem}`, 'Its row on the page has the findings.');
     return `Generation ${generation} passes verification.`;
   };
 }

@@ -88,6 +88,6 @@ export function deadLettersCard(view: View, node: Node): Element | undefined {
   const unlisted = node.waiting.count - node.waiting.causes.reduce((sum, group) => sum + group.count, 0);
   const rest =
     unlisted > 0 &&
-    muted(withCode(`${count(unlisted)} more are not shown here. \`evert dead-letters list ${node.name}\` lists them.`));
+    muted(withCode(`${count(unlisted)} more are not shown here. \`evert dead-letters show ${node.name}\` lists them.`));
   return card('Dead letters', node.waiting.count > 0 ? sections : muted('None are waiting.'), rest, buttons);
 }

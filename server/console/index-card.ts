@@ -3,7 +3,7 @@ import type { Verification } from '../../indexers/generations/verification.ts';
 import type { Node } from '../../ops/overview.ts';
 import type { GenerationStatus } from '../../pipeline/index-listing.ts';
 import { badge, button, el, table } from './dom.ts';
-import { ago, compact, count, duration, staleness } from './format.ts';
+import { ago, compact, count, duration, plural, staleness } from './format.ts';
 import { actOnGeneration, type GenerationAction, rebuild } from './index-actions.ts';
 import { linkTo } from './links.ts';
 import { lastAction } from './panels.ts';
@@ -94,7 +94,7 @@ export function indexCard(view: View, node: Node): Element {
       el(
         'small',
         { title: Object.keys(one.fields).join(', ') },
-        `${one.backend}, ${Object.keys(one.fields).length} fields`,
+        `${one.backend}, ${plural(Object.keys(one.fields).length, 'field')}`,
       ),
     ],
     stateCell(one),

@@ -47,7 +47,7 @@ test('dead letters are listed by cause with their contents, for the right token,
     numbersTo(23).map((n) => [n, MARKUP]),
   );
   expect(await zero.locator('td code').first().textContent()).toBe(MARKUP);
-  await shows(region('Recent records'), '{"n":7,"ratio":2,"scaled":7000000}');
+  await shows(region('Recent records'), '{"n":7,"ratio":"2","scaled":7000000}');
 
   await range.getByRole('button', { name: 'Retry' }).click();
   await confirmDialog(page);

@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileNameFor } from '../../base/file-name.ts';
 import type { Log } from '../../log/log.ts';
 import type { Committer } from './committer.ts';
 import { Mirror } from './mirror.ts';
@@ -23,7 +24,7 @@ export class MirrorFolder {
   async open(table: TableWriter): Promise<Mirror> {
     const { path, captureId, committer, log, logger, signal } = this.dependencies;
     const { topic } = table;
-    const file = join(path, topic);
+    const file = join(path, fileNameFor(topic));
     if (!existsSync(file)) logger(`reading ${topic} back, for the keys and values that Postgres does not send`);
     const mirror = Mirror.open(file, topic, captureId, await committer.durableEnds(topic));
     // Attach first, so that `close` finds the mirror even if catching up fails.
@@ -39,11 +40,10 @@ export class MirrorFolder {
   async reopen(): Promise<void> {
     const { path, tables } = this.dependencies;
     mkdirSync(path, { recursive: true });
-    for (const topic of readdirSync(path).filter((name) => !name.endsWith('-journal'))) {
-      const table = tables.find((other) => other.topic === topic);
-      if (table) await this.open(table);
-      else rmSync(join(path, topic));
-    }
+    const byFile = new Map(tables.map((table) => [fileNameFor(table.topic), table]));
+    const found = readdirSync(path);
+    for (const name of found.filter((other) => !byFile.has(other.replace(/-journal$/, '')))) rmSync(join(path, name));
+    for (const name of found.filter((other) => byFile.has(other))) await this.open(byFile.get(name)!);
   }
 
   /** Checkpoints the open mirrors. No table may have uncommitted records. */

@@ -1,3 +1,4 @@
+import { ArchivedLog } from '../archive/archived-log.ts';
 import type { IndexConfig } from '../config/config.ts';
 import { tableOf } from '../config/graph.ts';
 import type { Definition } from '../indexers/feed/definition.ts';
@@ -23,7 +24,7 @@ export async function definitionForRebuild(
       `${from.name} is not whole in the log yet`,
       'Run `evert run` first, until `evert status` shows no copy under way.',
     );
-  if (!force && (await startOffsets(log, from.topic)).some((start) => start > 0))
+  if (!force && (await startOffsets(new ArchivedLog(context, config), from.topic)).some((start) => start > 0))
     refuse(
       `the first records of ${from.topic} have been deleted, so a rebuild would lack them`,
       'Give --force to build from those that are left.',

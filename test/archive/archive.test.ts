@@ -423,9 +423,13 @@ describe.each([
       documents: { expectedCount: 100 },
     });
 
+    const rebuild = () => project.use((evert) => evert.index('pages').rebuild());
+    await rebuild();
+    await project.use((evert) => evert.index('pages').cutover());
+    expect(await documentsOf(project)).toMatchObject(expected(range(100)));
+
     await expire(project);
     await produce(100, 110);
-    const rebuild = () => project.use((evert) => evert.index('pages').rebuild({ force: true }));
     const gap = {
       code: 'INDEX_REFUSED',
       fix: expect.stringMatching(/archive kept lacks offsets \d+ to \d+ of .*events, partition \d/),

@@ -3,13 +3,14 @@
 import { type ErrorCode, EvertError, messageOf } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Reading } from '../base/metrics.ts';
+import type { Problem } from '../base/problem.ts';
 import { SECOND_MS } from '../base/time.ts';
 import type { Config } from '../config/config.ts';
-import { Deployment } from './deployment.ts';
+import { Deployment, type DeploymentOptions } from './deployment.ts';
 
 export type Relayed =
   | { readonly kind: 'log'; readonly part: string; readonly message: string }
-  | { readonly kind: 'metrics'; readonly readings: Reading[] }
+  | { readonly kind: 'metrics'; readonly readings: Reading[]; readonly failures: Problem[] }
   | { readonly kind: 'failure'; readonly code?: ErrorCode; readonly message: string; readonly fix?: string };
 
 /** The receiving end. */
@@ -36,12 +37,14 @@ export function relayedFailure(error: unknown): Relayed {
 /** The sending end. It does the work on a deployment of its own. */
 export async function withRelayedDeployment(
   config: Config,
+  options: Pick<DeploymentOptions, 'toleratesOutage'>,
   post: (message: Relayed) => void,
   work: (deployment: Deployment) => Promise<void>,
 ): Promise<void> {
   const logger: Logger = (part, message) => post({ kind: 'log', part, message });
-  const deployment = await Deployment.open(config, { logger });
-  const timer = setInterval(() => post({ kind: 'metrics', readings: deployment.context.metrics.read() }), SECOND_MS);
+  const deployment = await Deployment.open(config, { ...options, logger });
+  const { metrics, failures } = deployment.context;
+  const timer = setInterval(() => post({ kind: 'metrics', readings: metrics.read(), failures: failures.list() }), SECOND_MS);
   try {
     await work(deployment);
   } finally {

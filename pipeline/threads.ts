@@ -2,12 +2,11 @@
 
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { type ErrorCode, EvertError } from '../base/errors.ts';
-import type { Reading } from '../base/metrics.ts';
 import { packageFile } from '../base/package-file.ts';
 import type { Problem } from '../base/problem.ts';
 import type { Config } from '../config/config.ts';
 import type { Deployment } from './deployment.ts';
+import { Relay, type Relayed } from './relay.ts';
 
 export interface ThreadWork {
   readonly stageNames: readonly string[];
@@ -20,18 +19,11 @@ export interface ThreadData extends ThreadWork {
   readonly origin: Config['origin'];
 }
 
-/** What a thread posts to the thread that started it. */
-export type ThreadMessage =
-  | { readonly kind: 'log'; readonly part: string; readonly message: string }
-  | { readonly kind: 'metrics'; readonly readings: Reading[]; readonly failures: Problem[] }
-  | { readonly kind: 'failure'; readonly code: ErrorCode; readonly message: string; readonly fix: string };
-
 /** Runs one more worker of each of these stages, until `stop` aborts. */
 export async function runThread({ config, context }: Deployment, work: ThreadWork, stop: AbortSignal): Promise<void> {
   const workerData: ThreadData = { ...work, origin: { ...config.origin, env: { ...config.origin.env } } };
   const thread = new Worker(packageFile('dist/pipeline/worker-thread.js'), { workerData, execArgv: [] });
-  let readings: Reading[] = [];
-  let failure: EvertError | undefined;
+  const relay = new Relay(context.logger);
   const { threadId } = thread;
   let failureKeys: string[] = [];
   const adoptFailures = (problems: readonly Problem[]): void => {
@@ -43,26 +35,22 @@ export async function runThread({ config, context }: Deployment, work: ThreadWor
     });
     for (const key of before) if (!failureKeys.includes(key)) context.failures.delete(key);
   };
-  thread.on('message', (posted: ThreadMessage) => {
-    if (posted.kind === 'log') context.logger(posted.part, posted.message);
-    else if (posted.kind === 'failure') failure = new EvertError(posted.code, posted.message, posted.fix);
-    else {
-      readings = posted.readings;
-      adoptFailures(posted.failures);
-    }
+  thread.on('message', (posted: Relayed) => {
+    relay.take(posted);
+    if (posted.kind === 'metrics') adoptFailures(posted.failures);
   });
   const askToStop = (): void => thread.postMessage('stop');
   stop.addEventListener('abort', askToStop);
   if (stop.aborted) askToStop();
   try {
     await context.metrics.during(
-      () => readings,
+      () => relay.readings,
       () => once(thread, 'exit'),
     );
   } finally {
     stop.removeEventListener('abort', askToStop);
     adoptFailures([]);
   }
-  if (failure) throw failure;
+  if (relay.failure) throw relay.failure;
   if (!stop.aborted) throw new Error('a thread of workers has ended by itself');
 }

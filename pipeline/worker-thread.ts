@@ -1,61 +1,42 @@
 // The entry point of a thread that runs one more worker of each stage.
 
 import { parentPort, workerData } from 'node:worker_threads';
-import { EvertError } from '../base/errors.ts';
-import type { Logger } from '../base/logger.ts';
 import { TaskGroup } from '../base/tasks.ts';
-import { SECOND_MS } from '../base/time.ts';
 import { stagesOf } from '../config/graph.ts';
-import { loadConfig } from '../config/load.ts';
+import { reloadConfig } from '../config/load.ts';
 import { Checker } from './checker.ts';
-import { Deployment } from './deployment.ts';
+import type { Deployment } from './deployment.ts';
+import { type Relayed, relayedFailure, withRelayedDeployment } from './relay.ts';
 import { supervise, superviseForever } from './supervise.ts';
-import type { ThreadData, ThreadMessage } from './threads.ts';
+import type { ThreadData } from './threads.ts';
 
-function post(message: ThreadMessage): void {
+function post(message: Relayed): void {
   parentPort!.postMessage(message);
 }
 
-async function runWorkers({ stageNames, keepGoing, origin }: ThreadData): Promise<void> {
-  const stopping = new AbortController();
-  // The only message that a thread is sent asks it to stop.
-  parentPort!.once('message', () => stopping.abort()).unref();
-  let deployment: Deployment | undefined;
-  const metricsTimer = setInterval(
-    () =>
-      post({
-        kind: 'metrics',
-        readings: deployment?.context.metrics.read() ?? [],
-        failures: deployment?.context.failures.list() ?? [],
-      }),
-    SECOND_MS,
-  );
-  try {
-    const logger: Logger = (part, message) => post({ kind: 'log', part, message });
-    const opened = await Deployment.open(loadConfig(origin.path, origin.env), {
-      logger,
-      toleratesOutage: keepGoing !== undefined,
-    });
-    deployment = opened;
-    await TaskGroup.run(stopping.signal, (tasks) => {
-      for (const stage of stagesOf(opened.config)) {
+const data: ThreadData = workerData;
+const stopping = new AbortController();
+// The only message that a thread is sent asks it to stop.
+parentPort!.once('message', () => stopping.abort()).unref();
+
+function runWorkers(deployment: Deployment): Promise<void> {
+  const { stageNames, keepGoing } = data;
+    return TaskGroup.run(stopping.signal, (tasks) => {
+      for (const stage of stagesOf(deployment.config)) {
         if (!stageNames.includes(stage.name)) continue;
         tasks.start(async (signal) => {
-          if (!keepGoing) return supervise(opened, stage, signal);
-          const checked = keepGoing.unchecked.includes(stage.name) ? await new Checker(opened).check(stage) : undefined;
-          return superviseForever(opened, stage, { checkFailure: checked?.problems[0] }, signal);
+          if (!keepGoing) return supervise(deployment, stage, signal);
+          const checked = keepGoing.unchecked.includes(stage.name) ? await new Checker(deployment).check(stage) : undefined;
+          return superviseForever(deployment, stage, { checkFailure: checked?.problems[0] }, signal);
         });
       }
       return tasks.ended();
     });
-  } catch (error) {
-    if (!(error instanceof EvertError)) throw error;
-    // A thrown error would reach the other thread as a plain Error, and not as an EvertError.
-    post({ kind: 'failure', code: error.code, message: error.message, fix: error.fix });
-  } finally {
-    clearInterval(metricsTimer);
-    deployment?.close();
-  }
 }
 
-await runWorkers(workerData);
+try {
+  const options = { toleratesOutage: data.keepGoing !== undefined };
+  await withRelayedDeployment(reloadConfig(data.origin), options, post, runWorkers);
+} catch (error) {
+  post(relayedFailure(error));
+}

@@ -1,7 +1,7 @@
 // Keeps a user's module of steps out of this process, and decides what follows when its own process dies.
 
 import { EvertError } from '../../base/errors.ts';
-import { Metrics } from '../../base/metrics.ts';
+import { progressTopic } from '../../coordination/progress.ts';
 import { SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
 import type { StepsConfig } from '../../config/config.ts';
@@ -56,8 +56,7 @@ export function needsIsolation(stage: StepsConfig): boolean {
 export async function listSteps(stage: StepsConfig): Promise<readonly StepName[]> {
   if (!needsIsolation(stage)) return (await loadSteps(stage)).map(({ name, kind }) => ({ name, kind }));
   if (listed.has(stage)) return listed.get(stage)!;
-  const unheard = { logger: () => undefined, metrics: new Metrics() };
-  const { steps, death } = await runChild(unheard, jobOf(stage, 'list'));
+  const { steps, death } = await runChild(jobOf(stage, 'list'));
   if (!steps) throw unloadable(stage, death!);
   listed.set(stage, steps);
   return steps;
@@ -67,8 +66,9 @@ export async function listSteps(stage: StepsConfig): Promise<readonly StepName[]
 export async function runIsolated({ context }: Deployment, stage: StepsConfig, stop: AbortSignal): Promise<void> {
   const history = histories.get(stage) ?? { deaths: [], isTracing: false };
   histories.set(stage, history);
+  const parent = { context, key: progressTopic(context.names, stage.part), stop };
   while (!stop.aborted) {
-    const { steps, death, suspect } = await runChild(context, jobOf(stage, 'run'), stop);
+    const { steps, death, suspect } = await runChild(jobOf(stage, 'run'), parent);
     if (!death || stop.aborted) return;
     if (!steps && death !== 'crash') throw unloadable(stage, death);
     if (!suspect) {

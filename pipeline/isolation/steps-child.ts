@@ -12,7 +12,7 @@ import type { PartContext } from '../../coordination/context.ts';
 import type { StepName } from '../../steps/load-steps.ts';
 import { REPORT_FD, type Report, type Suspect } from '../../steps/watch/activity.ts';
 import { Relay } from '../relay.ts';
-import type { StepsJob, StepsMessage } from './steps-process.ts';
+import type { StepsJob, StepsMessage, StepsOrder } from './steps-process.ts';
 
 /** How long a process has to stop by itself. Killing it is safe too, but the part is then shown as dead. */
 const STOP_GRACE_MS = { inUsersCode: SECOND_MS, otherwise: 30 * SECOND_MS };
@@ -26,29 +26,38 @@ export interface Ending {
   readonly suspect: Suspect | undefined;
 }
 
+/** What a process that runs a worker reports to. */
+export interface Parent {
+  readonly context: PartContext;
+  /** The stage's key in `context.failures`. */
+  readonly key: string;
+  readonly stop: AbortSignal;
+}
+
 function onLines(stream: unknown, take: (line: string) => void): void {
   createInterface({ input: stream as Readable }).on('line', take);
 }
 
 /** Throws what the job threw. */
 export async function runChild(
-  { logger, metrics }: Pick<PartContext, 'logger' | 'metrics'>,
   job: StepsJob,
-  stop?: AbortSignal,
+  parent?: Parent,
 ): Promise<Ending> {
   const child = fork(packageFile('dist/pipeline/isolation/steps-process.js'), [job.name], {
     execArgv: [],
     serialization: 'advanced',
     stdio: ['ignore', 'inherit', 'pipe', 'ipc', 'pipe', 'pipe'],
   });
-  const relay = new Relay(logger);
+  const relay = new Relay(parent?.context.logger ?? (() => undefined));
   let steps: Ending['steps'];
   let last: Report = {};
   let isDumping = false;
   let isOutOfMemory = false;
   child.on('message', (posted: StepsMessage) => {
     if (posted.kind === 'loaded') steps = posted.steps;
-    else relay.take(posted);
+    else if (posted.kind !== 'committed') relay.take(posted);
+    else if (parent?.context.failures.get(parent.key)) parent.context.failures.countCommit(parent.key);
+    else send('recovered');
   });
   onLines(child.stdio[REPORT_FD], (line) => {
     last = JSON.parse(line);
@@ -61,7 +70,7 @@ export async function runChild(
   });
 
   // A message is lost only if the process has ended, which is noticed anyway.
-  const send = (message: StepsJob | 'stop'): boolean => child.send(message, () => undefined);
+  const send = (message: StepsOrder): boolean => child.send(message, () => undefined);
   let killer: NodeJS.Timeout | undefined;
   const askToStop = (): void => {
     const askedAtMs = Date.now();
@@ -70,18 +79,16 @@ export async function runChild(
       if (last.suspect || !steps || Date.now() - askedAtMs > STOP_GRACE_MS.otherwise) child.kill('SIGKILL');
     }, STOP_GRACE_MS.inUsersCode);
   };
-  send(job);
-  stop?.addEventListener('abort', askToStop);
+  send({ ...job, failure: parent?.context.failures.get(parent.key) });
+  parent?.stop.addEventListener('abort', askToStop);
   try {
-    const [code] = await metrics.during(
-      () => relay.readings,
-      () => once(child, 'close'),
-    );
+    const closed = once(child, 'close');
+    const [code] = await (parent?.context.metrics.during(() => relay.readings, () => closed) ?? closed);
     if (relay.failure) throw relay.failure;
     const death = last.isTimedOut ? 'timeout' : isOutOfMemory ? 'memory' : 'crash';
     return { steps, death: code === 0 && steps ? undefined : death, suspect: last.suspect };
   } finally {
-    stop?.removeEventListener('abort', askToStop);
+    parent?.stop.removeEventListener('abort', askToStop);
     clearInterval(killer);
   }
 }

@@ -1,5 +1,7 @@
 // The entry point of the process that runs a user's module of steps. steps-child.ts starts it.
 
+import type { Problem } from '../../base/problem.ts';
+import { progressTopic } from '../../coordination/progress.ts';
 import type { Config, StepsConfig } from '../../config/config.ts';
 import { demandsOn } from '../../config/demands.ts';
 import { stagesOf } from '../../config/graph.ts';
@@ -11,14 +13,20 @@ import { Guard, type GuardOptions } from '../../steps/watch/guard.ts';
 import type { Deployment } from '../deployment.ts';
 import { type Relayed, relayedFailure, withRelayedDeployment } from '../relay.ts';
 
-/** The first message to the process. A second one asks it to stop. */
+/** The first message to the process. */
 export interface StepsJob extends GuardOptions {
   readonly purpose: 'list' | 'run';
   readonly origin: Config['origin'];
   readonly name: string;
+  /** Why the last attempt failed. The stage's progress records say so until the parent takes it to have recovered. */
+  readonly failure?: Problem;
 }
 
-export type StepsMessage = Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] };
+export type StepsOrder = StepsJob | 'recovered' | 'stop';
+
+export type StepsMessage = Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };
+
+const COMMIT_POLL_MS = 200;
 
 /** The guard replaces `process.exit`. */
 const exit = process.exit.bind(process);
@@ -28,6 +36,20 @@ let lastSent: Promise<unknown> = Promise.resolve();
 
 function post(message: StepsMessage): void {
   lastSent = new Promise((resolve) => send(message, resolve));
+}
+
+/** The supervisor is in the parent, and takes a stage to have recovered only once it has committed. */
+function carryFailure({ context: { failures, names } }: Deployment, stage: StepsConfig, failure: Problem): void {
+  const key = progressTopic(names, stage.part);
+  failures.set(key, failure);
+  const timer = setInterval(() => {
+    if (failures.hasCommitted(key)) post({ kind: 'committed' });
+  }, COMMIT_POLL_MS);
+  process.on('message', (order: StepsOrder) => {
+    if (order !== 'recovered') return;
+    clearInterval(timer);
+    failures.delete(key);
+  });
 }
 
 function runWorker({ config, context, registry }: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
@@ -49,12 +71,16 @@ async function perform(job: StepsJob): Promise<void> {
   if (job.purpose === 'list') return;
   // A terminal or a service manager signals every process, and it is the parent that decides what follows.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
-  await withRelayedDeployment(config, post, (deployment) => runWorker(deployment, stage, guard));
+  await withRelayedDeployment(config, {}, post, (deployment) => {
+    if (job.failure) carryFailure(deployment, stage, job.failure);
+    return runWorker(deployment, stage, guard);
+  });
 }
 
-process.on('message', async (message: StepsJob | 'stop') => {
-  if (message === 'stop') return stopping.abort();
-  await perform(message).catch((error: unknown) => post(relayedFailure(error)));
+process.on('message', async (order: StepsOrder) => {
+  if (order === 'stop') stopping.abort();
+  if (typeof order === 'string') return;
+  await perform(order).catch((error: unknown) => post(relayedFailure(error)));
   await lastSent;
   // The user's module may have left timers or sockets that would keep the process alive.
   exit(0);

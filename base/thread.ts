@@ -1,6 +1,6 @@
 // Calls the methods of an object that lives in another thread, so that its blocking calls do not block this one.
 import { once } from 'node:events';
-import { parentPort, Worker } from 'node:worker_threads';
+import { parentPort, type ResourceLimits, Worker } from 'node:worker_threads';
 import { type ErrorCode, EvertError, messageOf, named } from './errors.ts';
 import { packageFile } from './package-file.ts';
 
@@ -15,8 +15,8 @@ export class Thread<Api extends Methods<Api>> {
   private end: Error | undefined;
 
   /** `module` is a compiled file that calls `answerCalls`. */
-  constructor(module: string) {
-    this.worker = new Worker(packageFile(module), { execArgv: [] });
+  constructor(module: string, resourceLimits?: ResourceLimits) {
+    this.worker = new Worker(packageFile(module), { execArgv: [], resourceLimits });
     this.worker.on('message', (reply: Reply) => this.settle(reply));
     this.worker.on('error', (error) => this.fail(error));
     this.worker.on('exit', () => this.fail(new Error('its thread has ended')));

@@ -44,6 +44,10 @@ export const DEFAULT_TUNING = Object.freeze({
   postgresSilenceMs: 5 * SECOND_MS,
   /** How long a write waits for another process to let go of the embedded log. */
   logLockWaitMs: 30 * SECOND_MS,
+  /** Past this size, the writer of a SQLite index waits for the queries under way, and empties its write-ahead log. */
+  indexWalBytesMax: 64 * 2 ** 20,
+  /** How long a request's body may stand still. */
+  uploadSilenceMs: 15 * SECOND_MS,
   /** How long a module of steps may take to load, or block its process outside any step. */
   stepsBlockedMsMax: 20 * SECOND_MS,
   /** How long a WebSocket has to send its token. */

@@ -1,5 +1,7 @@
 import type { ServerResponse } from 'node:http';
+import { noteGarbage } from '../base/garbage.ts';
 import { MINUTE_MS } from '../base/time.ts';
+import { SMALL_RESULT_SIZE } from '../indexers/backends/result-size.ts';
 import { HttpError } from './http-error.ts';
 import type { Reply } from './routes.ts';
 
@@ -14,8 +16,9 @@ export class Backlog {
 
   /** Counts the reply's bytes until they are sent or the connection closes. Throws a 429 if there is no room. */
   reserve(reply: Reply, response: ServerResponse): Reply {
-    const bytes = Buffer.byteLength(reply.body);
+    const bytes = reply.sizeBytes;
     const { socket } = response.req;
+    if (bytes > SMALL_RESULT_SIZE) noteGarbage(bytes);
     if (bytes < LARGE_BYTES || socket.destroyed) return reply;
     if (this.bytes >= BYTES_MAX) {
       const problem = `${BYTES_MAX / 2 ** 20} MB of answers are waiting to be read`;

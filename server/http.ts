@@ -48,7 +48,7 @@ export async function listen(
   const router = new Router(routes, tokens);
   const backlog = new Backlog();
   const respond: RequestListener = async (request, response) => {
-    const { status, type, body, headers } = await router
+    const { status, type, pieces, sizeBytes, headers } = await router
       .dispatch(request, response)
       .then((reply) => backlog.reserve(reply, response))
       .catch((error: unknown) => {
@@ -56,14 +56,16 @@ export async function listen(
         return new Reply(httpError.status, 'application/json', JSON.stringify(httpError.body));
       });
     if (status === 401) response.setHeader('www-authenticate', 'Bearer');
+    if (status === 408) response.setHeader('connection', 'close');
     if (status === 429) response.setHeader('retry-after', 1);
     response.writeHead(status, {
       ...SECURITY_HEADERS,
       ...headers,
       'content-type': type,
-      'content-length': Buffer.byteLength(body),
+      'content-length': sizeBytes,
     });
-    response.end(body);
+    for (const piece of pieces.slice(0, -1)) response.write(piece);
+    response.end(pieces.at(-1));
   };
   let server: ReturnType<typeof createServer | typeof createSecureServer>;
   let destroySockets: () => void;

@@ -10,10 +10,9 @@ import { BATCH_EVENTS_MAX, type IngestOutcome, PROBLEMS_MAX } from '../pipeline/
 import { type HttpCode, HttpError } from './http-error.ts';
 import { INGESTED } from './response-schemas.ts';
 import { parameter, type Request, type Route } from './routes.ts';
+import { type Upload, Uploads } from './uploads.ts';
 
 const BODY_BYTES_MAX = 8 * 2 ** 20;
-/** This bounds the sum of all the bodies whose requests have not been answered yet. */
-const PENDING_BYTES_MAX = 64 * 2 ** 20;
 const KEY_LENGTH_MAX = 255;
 const NOTHING_STORED = 'Nothing was stored.';
 
@@ -51,29 +50,16 @@ function keyOf({ headers }: IncomingMessage): string | undefined {
   );
 }
 
-/** Calls `reserve` for the bytes as they take up memory. It may throw to refuse them. */
-async function bodyOf(request: IncomingMessage, reserve: (bytes: number) => void): Promise<Buffer> {
+async function bodyOf(request: IncomingMessage, upload: Upload): Promise<Buffer> {
   const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
   if (encoding !== 'identity' && encoding !== 'gzip')
     throw batchError(415, 'the Content-Encoding is not gzip', 'Use gzip, or none.');
   if (Number(request.headers['content-length']) > BODY_BYTES_MAX) throw tooLarge();
-  const chunks: Buffer[] = [];
-  let length = 0;
-  try {
-    // Destroying the request would cut the caller off before it had read the error.
-    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-      length += chunk.length;
-      if (length > BODY_BYTES_MAX) throw tooLarge();
-      reserve(chunk.length);
-      chunks.push(chunk);
-    }
-  } catch (error) {
-    request.resume();
-    throw error instanceof HttpError ? error : batchError(400, 'the body was cut off', 'Send it again.');
-  }
-  if (encoding === 'identity') return Buffer.concat(chunks);
-  const body = unpack(Buffer.concat(chunks));
-  reserve(body.length);
+  const sent = await upload.read(BODY_BYTES_MAX);
+  if (!sent) throw tooLarge();
+  if (encoding === 'identity') return sent;
+  const body = unpack(sent);
+  upload.reserve(body.length);
   return body;
 }
 
@@ -117,7 +103,7 @@ export function ingestRoute(services: Services): Route {
   const streams = services.deployment.config.sources
     .usable()
     .flatMap((source) => (source.kind === 'stream' && !source.external ? source : []));
-  let pendingBytes = 0;
+  const uploads = new Uploads(NOTHING_STORED);
   const names = streams.map(({ name }) => name);
   // Opening the writers aborts the transactions that a killed server left open. Those block the streams' readers, so
   // this does not wait for the first batch.
@@ -130,21 +116,12 @@ export function ingestRoute(services: Services): Route {
     }
     const format = formatOf(raw);
     const idempotencyKey = keyOf(raw);
-    let ownBytes = 0;
-    const reserve = (bytes: number): void => {
-      if (pendingBytes + bytes > PENDING_BYTES_MAX)
-        throw batchError(429, 'too many batches are waiting to be stored', 'Send it again soon.', 'OVERLOADED');
-      ownBytes += bytes;
-      pendingBytes += bytes;
-    };
-    try {
-      const body = await bodyOf(raw, reserve);
+    return uploads.during(raw, async (upload) => {
+      const body = await bodyOf(raw, upload);
       return responseTo(
         await services.ingest.post({ stream, format, body, idempotencyKey }).catch(explainUnknownOutcome),
       );
-    } finally {
-      pendingBytes -= ownBytes;
-    }
+    });
   };
 
   const event = z.looseObject({});

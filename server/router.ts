@@ -1,13 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
-import { json } from 'node:stream/consumers';
 import { type MatchFunction, match } from 'path-to-regexp';
 import { EvertError } from '../base/errors.ts';
 import { suggest } from '../base/nearest.ts';
 import type { TokenConfig } from '../config/config.ts';
 import { authorize } from './access.ts';
 import { HttpError } from './http-error.ts';
+import { jsonBody } from './json-body.ts';
 import { Reply, type Request, type Route } from './routes.ts';
+import { Uploads } from './uploads.ts';
 
 const BODY_BYTES_MAX = 2 ** 20;
 /** With a decoder, the library would split a wildcard's value into segments. */
@@ -15,6 +16,7 @@ const MATCH_OPTIONS = { sensitive: true, trailing: false, decode: false } as con
 
 /** Finds a request's route, checks the caller's access, and calls the route's handler. */
 export class Router {
+  private readonly uploads = new Uploads();
   private readonly matchers: readonly { route: Route; match: MatchFunction<Request['params']> }[];
 
   constructor(
@@ -31,11 +33,11 @@ export class Router {
     const query = new URLSearchParams(rest.join('?'));
     if (route.query) refuseUnknownParameters(query, Object.keys(route.query));
     const signal = disconnectSignal(response);
-    const result = await route.handle({ params, query, caller, signal, raw: request, body: () => readBody(request) });
+    const result = await route.handle({ params, query, caller, signal, raw: request, body: () => readBody(request, this.uploads) });
     if (result instanceof Reply) return result;
     return typeof route.response === 'string'
       ? new Reply(200, route.response, result as string)
-      : new Reply(200, 'application/json', JSON.stringify(result));
+      : new Reply(200, 'application/json', jsonBody(result));
   }
 
   private find(method: string | undefined, path: string): { route: Route; params: Request['params'] } {
@@ -70,7 +72,7 @@ function disconnectSignal(response: ServerResponse): AbortSignal {
   return controller.signal;
 }
 
-async function readBody(request: IncomingMessage): Promise<unknown> {
+async function readBody(request: IncomingMessage, uploads: Uploads): Promise<unknown> {
   const { 'content-type': type = '', 'content-length': length } = request.headers;
   // An HTML form cannot send this type, so a form on another site cannot call a route.
   if (!/^application\/([\w.]+\+)?json\b/i.test(type)) {
@@ -84,7 +86,10 @@ async function readBody(request: IncomingMessage): Promise<unknown> {
       'Send less, with a Content-Length.',
     );
   }
-  return json(request).catch(() => {
+  const body = await uploads.during(request, (upload) => upload.read(BODY_BYTES_MAX));
+  try {
+    return JSON.parse(new TextDecoder().decode(body));
+  } catch {
     throw HttpError.of(400, 'BAD_INPUT', 'the body is not valid JSON', 'Correct it.');
-  });
+  }
 }

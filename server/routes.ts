@@ -56,7 +56,15 @@ export class Reply {
   constructor(
     readonly status: number,
     readonly type: string,
-    readonly body: string | Buffer,
+    readonly body: string | Buffer | readonly Buffer[],
     readonly headers: Readonly<Record<string, string>> = {},
   ) {}
+
+  get pieces(): readonly (string | Buffer)[] {
+    return [this.body].flat();
+  }
+
+  get sizeBytes(): number {
+    return this.pieces.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
+  }
 }

@@ -31,7 +31,7 @@ function holds(condition: Condition, group: Group, comparers: readonly Comparer[
 }
 
 /** It holds only about twice as many groups in memory as OFFSET and LIMIT need. The groups' keys break ties. */
-export function chooseGroups(fields: readonly IndexField[], grouping: Grouping, groups: Iterable<Group>): Group[] {
+export function chooseGroups(fields: readonly IndexField[], grouping: Grouping, groups: Iterable<Group>, sizeMax = RESULT_SIZE_MAX): Group[] {
   const { keys, measures, having, order, limit, offset } = grouping;
   const comparers = [...keys, ...measures].map((term) => comparerOf(typeOfTerm(fields, term)));
   const orders = [...order, ...keys.map((_, field) => ({ field, isDescending: false, hasNullsFirst: false }))];
@@ -53,10 +53,10 @@ export function chooseGroups(fields: readonly IndexField[], grouping: Grouping, 
     if (!holds(having, group, comparers)) continue;
     kept.push(group);
     size += sizeOf(group);
-    if (kept.length <= 2 * count + SPARE_GROUPS && size <= 2 * RESULT_SIZE_MAX) continue;
+    if (kept.length <= 2 * count + SPARE_GROUPS && size <= 2 * sizeMax) continue;
     kept = kept.sort(compare).slice(0, count);
     size = sizeOf(kept);
-    if (size > RESULT_SIZE_MAX) throw tooLarge();
+    if (size > sizeMax) throw tooLarge();
   }
   return kept.sort(compare).slice(offset, count);
 }

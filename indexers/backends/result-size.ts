@@ -2,12 +2,19 @@
 import { EvertError, hasCode } from '../../base/errors.ts';
 
 export const RESULT_SIZE_MAX = 32 * 2 ** 20;
+/** A back end builds only one result at a time that is larger than this. The others queue. */
+export const SMALL_RESULT_SIZE = 2 * 2 ** 20;
+export const LARGE_RESULTS_MAX = 1;
 const SCALAR_SIZE = 8;
 const DOCUMENTS_PER_PAGE = 2000;
 const TOO_LARGE = `the result takes more than ${RESULT_SIZE_MAX / 2 ** 20} MB`;
 
 export function tooLarge(): EvertError {
   return new EvertError('BAD_USAGE', TOO_LARGE, 'Ask for fewer rows or fields.');
+}
+
+export function isTooLarge(error: unknown): boolean {
+  return hasCode(error, 'BAD_USAGE') && error.message === TOO_LARGE;
 }
 
 /** Estimates the length of a value's JSON, without the keys of its objects. */
@@ -35,7 +42,7 @@ export async function readPage<Page>(
   count = DOCUMENTS_PER_PAGE,
 ): Promise<Page> {
   return read(count).catch((error: unknown) => {
-    if (count === 1 || !hasCode(error, 'BAD_USAGE') || error.message !== TOO_LARGE) throw error;
+    if (count === 1 || !isTooLarge(error)) throw error;
     return readPage(read, Math.ceil(count / 8));
   });
 }

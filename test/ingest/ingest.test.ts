@@ -60,7 +60,7 @@ test('each form of body is stored, and a bad one stores nothing', async () => {
   expect(await numbersIn(project)).toEqual(range(7));
 });
 
-test('past 64 MiB of waiting bodies a batch gets 429, and there is room again once their senders have gone', async () => {
+test('past 64 MiB of waiting bodies a batch gets 429, and stalled senders keep no other batch out', async () => {
   const project = await streamsOnly('embedded');
   const url = await project.spawn(['run']).url();
   const answers = [];
@@ -71,9 +71,10 @@ test('past 64 MiB of waiting bodies a batch gets 429, and there is room again on
     return sending;
   });
   await expect.poll(() => answers[0]).toEqual([429, '1']);
-  for (const sending of stalled) sending.destroy();
+  expect((await post(url, lines([event(0)]))).status).toBe(200);
   const batch = lines(range(8).map((n) => event(n, { page: 'x'.repeat(1_040_000) })));
   await expect.poll(async () => (await post(url, batch)).status).toBe(200);
+  for (const sending of stalled) sending.destroy();
   const more = await Promise.all(range(3).map(() => post(url, batch)));
   expect(more.map(({ status }) => status)).toEqual([200, 200, 200]);
 });

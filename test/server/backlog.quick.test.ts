@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { expect, onTestFinished, test } from 'vitest';
 import { listen } from '../../server/http.ts';
+import { jsonBody } from '../../server/json-body.ts';
 import { range } from '../support/basics.ts';
 
 test('large answers give way while 128 MB are unread, and small ones do not', async () => {
@@ -23,4 +24,10 @@ test('large answers give way while 128 MB are unread, and small ones do not', as
   expect([another.statusCode, await statusOf(2 ** 20)]).toEqual([200, 429]);
   another.destroy();
   await expect.poll(() => statusOf(2 ** 20)).toBe(200);
+});
+
+test('an answer that is sent in pieces is the same JSON', () => {
+  const rows = [undefined, ...range(5000).map((n) => ({ n, text: 'é"😀'.repeat(9) }))];
+  for (const value of [{ gone: undefined, rows, none: [], at: new Date(0) }, {}, [1], new Date(0), null])
+    expect([jsonBody(value)].flat().join('')).toBe(JSON.stringify(value));
 });

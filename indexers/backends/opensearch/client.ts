@@ -1,9 +1,11 @@
 // The REST calls that OpenSearch and Elasticsearch share. Their official clients each refuse the other's server.
+import { StringDecoder } from 'node:string_decoder';
 import { Agent, errors, request } from 'undici';
 import { EvertError, messageOf } from '../../../base/errors.ts';
+import { Semaphore } from '../../../base/semaphore.ts';
 import { MINUTE_MS } from '../../../base/time.ts';
 import type { EngineConfig } from '../../../config/config.ts';
-import { RESULT_SIZE_MAX, tooLarge } from '../result-size.ts';
+import { LARGE_RESULTS_MAX, RESULT_SIZE_MAX, SMALL_RESULT_SIZE, tooLarge } from '../result-size.ts';
 
 // biome-ignore lint/suspicious/noExplicitAny: the engine's JSON, whose shape depends on the route
 export type Body = any;
@@ -41,6 +43,7 @@ export function describeFailure(error: Body): string {
 
 export class EngineClient {
   private readonly agent: Agent;
+  private readonly large = new Semaphore(LARGE_RESULTS_MAX);
   private readonly headers: Record<string, string> = {};
 
   constructor(private readonly config: EngineConfig) {
@@ -105,6 +108,24 @@ export class EngineClient {
     void this.agent.destroy();
   }
 
+  /** An answer that turns out large is left with the server, until its turn comes. */
+  private async textOf(body: AsyncIterable<Buffer>, signal = new AbortController().signal): Promise<string> {
+    const decoder = new StringDecoder();
+    let text = '';
+    let hasPermit = false;
+    try {
+      for await (const chunk of body) {
+        text += decoder.write(chunk);
+        if (hasPermit || text.length <= SMALL_RESULT_SIZE) continue;
+        await this.large.acquire(signal);
+        hasPermit = true;
+      }
+      return text + decoder.end();
+    } finally {
+      if (hasPermit) this.large.release();
+    }
+  }
+
   private async send({ method, path, body, signal, amend = String }: Call): Promise<Reply> {
     const isLines = typeof body === 'string';
     const response = await request(this.config.url.replace(/\/+$/, '') + path, {
@@ -115,7 +136,7 @@ export class EngineClient {
       body: isLines ? body : JSON.stringify(body, (_, value) => (typeof value === 'bigint' ? String(value) : value)),
     });
     const status = response.statusCode;
-    if (status < 300) return { status, body: JSON.parse(amend(await response.body.text())) };
+    if (status < 300) return { status, body: JSON.parse(amend(await this.textOf(response.body, signal))) };
     // A proxy's refusal need not be JSON.
     return { status, body: await response.body.json().catch(() => undefined) };
   }

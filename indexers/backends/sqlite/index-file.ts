@@ -2,6 +2,7 @@ import { assertFormat } from '../../../base/errors.ts';
 import { type Database, inTransaction, openDatabase, type Statement, storedFormat } from '../../../base/sqlite.ts';
 import { parseNumeric } from '../../../sql/types/numbers.ts';
 import { NEWEST_FORMAT } from '../format.ts';
+import { RESULT_SIZE_MAX } from '../result-size.ts';
 import type { Cell } from './cells.ts';
 
 /** Statements are cached, because subscriptions repeat their queries, and SQL over many shards is slow to prepare. */
@@ -11,12 +12,20 @@ function addDecimals(sum: string | null, text: string | null): string | null {
   return sum === null || text === null ? (sum ?? text) : String(parseNumeric(sum)!.plus(parseNumeric(text)!));
 }
 
+export interface ReadLimits {
+  /** Another thread can stop the read by storing anything but 0 here. */
+  readonly stop: Int32Array;
+  readonly sizeMax: number;
+}
+
 /** A generation's file, open for reading. */
 export class IndexFile {
   readonly database: Database;
   readonly format: number;
   /** What the SQL function `bucket(KEY, MS)` gives, for the query that is running. */
   buckets: readonly (((ms: number) => number) | undefined)[] = [];
+  /** How large the result of the query that is running may be. */
+  sizeMax = RESULT_SIZE_MAX;
   private readonly statements = new Map<string, Statement>();
   private cachedLength = 0;
   private stop: Int32Array | undefined;
@@ -33,9 +42,10 @@ export class IndexFile {
     this.database.function('may_go_on', () => this.mayGoOn());
   }
 
-  /** Runs `work` in one transaction. Another thread can stop it by storing anything but 0 in `stop`. */
-  read<Result>(stop: Int32Array | undefined, work: () => Result): Result {
-    this.stop = stop;
+  /** Runs `work` in one transaction. */
+  read<Result>(limits: ReadLimits | undefined, work: () => Result): Result {
+    this.stop = limits?.stop;
+    this.sizeMax = limits?.sizeMax ?? RESULT_SIZE_MAX;
     try {
       return inTransaction(this.database, 'read', work);
     } catch (error) {

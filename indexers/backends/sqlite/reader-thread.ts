@@ -1,11 +1,13 @@
 // A thread that reads generations' files while their owner writes to them. Until a generation is ready its file has
 // a draft's name, so a reader finds none.
 import { statSync } from 'node:fs';
+import { noteGarbage } from '../../../base/garbage.ts';
 import { answerCalls } from '../../../base/thread.ts';
 import type { BackendSearch, Checkpoint, StoredDocument } from '../backend.ts';
 import { assertFormatFits } from '../format.ts';
+import { SMALL_RESULT_SIZE, sizeOf } from '../result-size.ts';
 import { ID_FIELD, type Selection } from '../selection.ts';
-import { IndexFile } from './index-file.ts';
+import { IndexFile, type ReadLimits } from './index-file.ts';
 import { Search } from './search.ts';
 import { selectGroups, selectRows } from './select.ts';
 import { type Layout, readCheckpoint } from './tables.ts';
@@ -27,14 +29,20 @@ function current(path: string): IndexFile | undefined {
 }
 
 function reading<Request, Result>(read: (file: IndexFile, layout: Layout, request: Request) => Result) {
-  return (path: string, layout: Layout, request: Request, stop?: Int32Array): Result | undefined => {
+  return (path: string, layout: Layout, request: Request, limits?: ReadLimits): Result | undefined => {
     const file = current(path);
     if (file) assertFormatFits(`the index file ${path}`, file.format, layout.fields);
-    return file?.read(stop, () => read(file, layout, request));
+    const result = file?.read(limits, () => read(file, layout, request));
+    const size = limits ? sizeOf(result) : 0;
+    // By then the result has been sent.
+    if (size > SMALL_RESULT_SIZE) queueMicrotask(() => noteGarbage(size));
+    return result;
   };
 }
 
 const api = {
+  /** Its answer tells that the thread has loaded its code. */
+  start: (): void => undefined,
   checkpoint(path: string): Checkpoint | undefined {
     const file = current(path);
     return file && readCheckpoint(file.database).checkpoint;

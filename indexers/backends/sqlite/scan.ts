@@ -120,7 +120,7 @@ export class Scan {
       `SELECT * FROM (SELECT id, json${columns} FROM ${this.tables} WHERE ${this.where} ${shardLimit})`,
     );
     const rows = this.file.rows<[string, string]>(`${each} ${order} LIMIT ${limit} OFFSET ${offset}`, this.values);
-    const guard = sizeGuard();
+    const guard = sizeGuard(this.file.sizeMax);
     const wanted = fields && new Set(fields);
     return Array.from(rows, ([id, json]) => {
       const values: FieldValue[] = JSON.parse(json);

@@ -19,7 +19,7 @@ export function slotSql(micros: string, slotMs: number): string {
 
 export class Search {
   private readonly scan: Scan;
-  private readonly guard = sizeGuard();
+  private readonly guard: ReturnType<typeof sizeGuard>;
 
   constructor(
     private readonly file: IndexFile,
@@ -28,6 +28,7 @@ export class Search {
   ) {
     const { words, isPrefix, filters } = query;
     const ranked = words.length > 0 ? phrasesOf(words) + (isPrefix ? '*' : '') : undefined;
+    this.guard = sizeGuard(file.sizeMax);
     this.scan = new Scan(file, layout, conditionOf(filters), ranked);
   }
 

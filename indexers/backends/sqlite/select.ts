@@ -146,5 +146,5 @@ export function selectGroups(file: IndexFile, layout: Layout, grouping: Grouping
   function* groups(): Iterable<Group> {
     for (const cells of rows) yield outputs.map(({ columns, read }) => read(cells.splice(0, columns.length)));
   }
-  return chooseGroups(layout.fields, grouping, groups());
+  return chooseGroups(layout.fields, grouping, groups(), file.sizeMax);
 }

@@ -64,8 +64,8 @@ export class SqliteBackend implements SqlBackend {
   }
 
   search(generation: GenerationSpec, query: BackendSearch, signal: AbortSignal): Promise<BackendAnswer | undefined> {
-    return this.readers.useStoppable(signal, (reader, stop) =>
-      reader.call('search', this.pathOf(generation), layoutOf(generation), query, stop),
+    return this.readers.query(signal, (reader, limits) =>
+      reader.call('search', this.pathOf(generation), layoutOf(generation), query, limits),
     );
   }
 
@@ -74,14 +74,14 @@ export class SqliteBackend implements SqlBackend {
     selection: Selection,
     signal: AbortSignal,
   ): Promise<StoredDocument[] | undefined> {
-    return this.readers.useStoppable(signal, (reader, stop) =>
-      reader.call('selectRows', this.pathOf(generation), layoutOf(generation), selection, stop),
+    return this.readers.query(signal, (reader, limits) =>
+      reader.call('selectRows', this.pathOf(generation), layoutOf(generation), selection, limits),
     );
   }
 
   selectGroups(generation: GenerationSpec, grouping: Grouping, signal: AbortSignal): Promise<Group[] | undefined> {
-    return this.readers.useStoppable(signal, (reader, stop) =>
-      reader.call('selectGroups', this.pathOf(generation), layoutOf(generation), grouping, stop),
+    return this.readers.query(signal, (reader, limits) =>
+      reader.call('selectGroups', this.pathOf(generation), layoutOf(generation), grouping, limits),
     );
   }
 

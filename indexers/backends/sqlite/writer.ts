@@ -18,6 +18,7 @@ import {
   type Shard,
   tablesOf,
 } from './tables.ts';
+import { WalLimit } from './wal-limit.ts';
 
 /** Each thread of a sort takes as much memory as the cache may. */
 const SORT_SETTINGS = 'PRAGMA cache_size = -4096; PRAGMA threads = 2';
@@ -47,11 +48,13 @@ export class SqliteWriter {
   private database: Database;
   private readonly shards: Set<number>;
   private readonly writers = new Map<Shard, ShardWriter>();
+  private readonly walLimit: WalLimit;
 
   constructor(
     private readonly path: string,
     private readonly layout: Layout,
   ) {
+    this.walLimit = new WalLimit(path);
     this.draft = existsSync(path) ? undefined : `${path}.draft`;
     this.database = connect(this.draft ?? path, layout, this.draft !== undefined);
     const stored = layout.timeSeries ? this.database.prepare('SELECT shard FROM shards').all() : [];
@@ -110,7 +113,9 @@ export class SqliteWriter {
   }
 
   private begin(): Database {
-    if (!this.database.isTransaction) this.database.exec('BEGIN IMMEDIATE');
+    if (this.database.isTransaction) return this.database;
+    this.walLimit.enforce();
+    this.database.exec('BEGIN IMMEDIATE');
     return this.database;
   }
 

@@ -1,6 +1,6 @@
 // Carries the log lines, the metrics and the failure of work in another thread or process to the one that started it.
 
-import { type ErrorCode, EvertError, messageOf } from '../base/errors.ts';
+import { type ErrorCode, EvertError, messageOf, named } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Reading } from '../base/metrics.ts';
 import type { Problem } from '../base/problem.ts';
@@ -29,7 +29,8 @@ export class Relay {
 }
 
 /** An error that is sent as it is loses its class and its own properties. */
-export function relayedFailure(error: unknown): Relayed {
+export function relayedFailure(thrown: unknown): Relayed {
+  const error = named(thrown);
   const { code, fix } = error instanceof EvertError ? error : { code: undefined, fix: undefined };
   return { kind: 'failure', code, message: messageOf(error), fix };
 }
@@ -44,7 +45,10 @@ export async function withRelayedDeployment(
   const logger: Logger = (part, message) => post({ kind: 'log', part, message });
   const deployment = await Deployment.open(config, { ...options, logger });
   const { metrics, failures } = deployment.context;
-  const timer = setInterval(() => post({ kind: 'metrics', readings: metrics.read(), failures: failures.list() }), SECOND_MS);
+  const timer = setInterval(
+    () => post({ kind: 'metrics', readings: metrics.read(), failures: failures.list() }),
+    SECOND_MS,
+  );
   try {
     await work(deployment);
   } finally {

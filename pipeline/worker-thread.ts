@@ -21,17 +21,19 @@ parentPort!.once('message', () => stopping.abort()).unref();
 
 function runWorkers(deployment: Deployment): Promise<void> {
   const { stageNames, keepGoing } = data;
-    return TaskGroup.run(stopping.signal, (tasks) => {
-      for (const stage of stagesOf(deployment.config)) {
-        if (!stageNames.includes(stage.name)) continue;
-        tasks.start(async (signal) => {
-          if (!keepGoing) return supervise(deployment, stage, signal);
-          const checked = keepGoing.unchecked.includes(stage.name) ? await new Checker(deployment).check(stage) : undefined;
-          return superviseForever(deployment, stage, { checkFailure: checked?.problems[0] }, signal);
-        });
-      }
-      return tasks.ended();
-    });
+  return TaskGroup.run(stopping.signal, (tasks) => {
+    for (const stage of stagesOf(deployment.config)) {
+      if (!stageNames.includes(stage.name)) continue;
+      tasks.start(async (signal) => {
+        if (!keepGoing) return supervise(deployment, stage, signal);
+        const checked = keepGoing.unchecked.includes(stage.name)
+          ? await new Checker(deployment).check(stage)
+          : undefined;
+        return superviseForever(deployment, stage, { checkFailure: checked?.problems[0] }, signal);
+      });
+    }
+    return tasks.ended();
+  });
 }
 
 try {

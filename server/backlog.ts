@@ -5,7 +5,7 @@ import { SMALL_RESULT_SIZE } from '../indexers/backends/result-size.ts';
 import { HttpError } from './http-error.ts';
 import type { Reply } from './routes.ts';
 
-const BYTES_MAX = 128 * 2 ** 20;
+const BYTES_MAX = 64 * 2 ** 20;
 /** A smaller response is always sent, because it may report a change that has already been made. */
 const LARGE_BYTES = 2 ** 18;
 const STALL_TIMEOUT_MS = MINUTE_MS;

@@ -33,7 +33,14 @@ export class Router {
     const query = new URLSearchParams(rest.join('?'));
     if (route.query) refuseUnknownParameters(query, Object.keys(route.query));
     const signal = disconnectSignal(response);
-    const result = await route.handle({ params, query, caller, signal, raw: request, body: () => readBody(request, this.uploads) });
+    const result = await route.handle({
+      params,
+      query,
+      caller,
+      signal,
+      raw: request,
+      body: () => readBody(request, this.uploads),
+    });
     if (result instanceof Reply) return result;
     return typeof route.response === 'string'
       ? new Reply(200, route.response, result as string)

@@ -31,7 +31,12 @@ function holds(condition: Condition, group: Group, comparers: readonly Comparer[
 }
 
 /** It holds only about twice as many groups in memory as OFFSET and LIMIT need. The groups' keys break ties. */
-export function chooseGroups(fields: readonly IndexField[], grouping: Grouping, groups: Iterable<Group>, sizeMax = RESULT_SIZE_MAX): Group[] {
+export function chooseGroups(
+  fields: readonly IndexField[],
+  grouping: Grouping,
+  groups: Iterable<Group>,
+  sizeMax = RESULT_SIZE_MAX,
+): Group[] {
   const { keys, measures, having, order, limit, offset } = grouping;
   const comparers = [...keys, ...measures].map((term) => comparerOf(typeOfTerm(fields, term)));
   const orders = [...order, ...keys.map((_, field) => ({ field, isDescending: false, hasNullsFirst: false }))];

@@ -1,11 +1,11 @@
 // Keeps a user's module of steps out of this process, and decides what follows when its own process dies.
 
 import { EvertError } from '../../base/errors.ts';
-import { progressTopic } from '../../coordination/progress.ts';
 import { SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
 import type { StepsConfig } from '../../config/config.ts';
 import { displayPath } from '../../config/read-file.ts';
+import { progressTopic } from '../../coordination/progress.ts';
 import { loadSteps, type StepName } from '../../steps/load-steps.ts';
 import type { Verdict } from '../../steps/watch/activity.ts';
 import type { Deployment } from '../deployment.ts';

@@ -39,10 +39,7 @@ function onLines(stream: unknown, take: (line: string) => void): void {
 }
 
 /** Throws what the job threw. */
-export async function runChild(
-  job: StepsJob,
-  parent?: Parent,
-): Promise<Ending> {
+export async function runChild(job: StepsJob, parent?: Parent): Promise<Ending> {
   const child = fork(packageFile('dist/pipeline/isolation/steps-process.js'), [job.name], {
     execArgv: [],
     serialization: 'advanced',
@@ -83,7 +80,10 @@ export async function runChild(
   parent?.stop.addEventListener('abort', askToStop);
   try {
     const closed = once(child, 'close');
-    const [code] = await (parent?.context.metrics.during(() => relay.readings, () => closed) ?? closed);
+    const [code] = await (parent?.context.metrics.during(
+      () => relay.readings,
+      () => closed,
+    ) ?? closed);
     if (relay.failure) throw relay.failure;
     const death = last.isTimedOut ? 'timeout' : isOutOfMemory ? 'memory' : 'crash';
     return { steps, death: code === 0 && steps ? undefined : death, suspect: last.suspect };

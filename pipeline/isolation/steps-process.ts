@@ -1,11 +1,11 @@
 // The entry point of the process that runs a user's module of steps. steps-child.ts starts it.
 
 import type { Problem } from '../../base/problem.ts';
-import { progressTopic } from '../../coordination/progress.ts';
 import type { Config, StepsConfig } from '../../config/config.ts';
 import { demandsOn } from '../../config/demands.ts';
 import { stagesOf } from '../../config/graph.ts';
 import { reloadConfig } from '../../config/load.ts';
+import { progressTopic } from '../../coordination/progress.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { stepsEngine } from '../../steps/engine.ts';
 import { loadSteps, type StepName } from '../../steps/load-steps.ts';
@@ -24,7 +24,8 @@ export interface StepsJob extends GuardOptions {
 
 export type StepsOrder = StepsJob | 'recovered' | 'stop';
 
-export type StepsMessage = Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };
+export type StepsMessage =
+  Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };
 
 const COMMIT_POLL_MS = 200;
 
@@ -36,6 +37,16 @@ let lastSent: Promise<unknown> = Promise.resolve();
 
 function post(message: StepsMessage): void {
   lastSent = new Promise((resolve) => send(message, resolve));
+}
+
+function runWorker({ config, context, registry }: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
+  const demands = demandsOn(config, stage);
+  return runStage(
+    context,
+    stage,
+    (directory) => stepsEngine({ context, registry, demands, directory }, stage, guard),
+    stopping.signal,
+  );
 }
 
 /** The supervisor is in the parent, and takes a stage to have recovered only once it has committed. */
@@ -50,16 +61,6 @@ function carryFailure({ context: { failures, names } }: Deployment, stage: Steps
     clearInterval(timer);
     failures.delete(key);
   });
-}
-
-function runWorker({ config, context, registry }: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
-  const demands = demandsOn(config, stage);
-  return runStage(
-    context,
-    stage,
-    (directory) => stepsEngine({ context, registry, demands, directory }, stage, guard),
-    stopping.signal,
-  );
 }
 
 async function perform(job: StepsJob): Promise<void> {

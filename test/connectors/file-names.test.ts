@@ -25,7 +25,8 @@ test('the tables ledger and ledger-journal each keep their mirror, and one under
     { ...ONLY_CAPTURE, connectors: connector(tables) },
     {
       tables: forEach(
-        (name) => `CREATE TABLE ${name} (id int PRIMARY KEY, v text, big text); INSERT INTO ${name} VALUES (1, '', ${BIG})`,
+        (name) =>
+          `CREATE TABLE ${name} (id int PRIMARY KEY, v text, big text); INSERT INTO ${name} VALUES (1, '', ${BIG})`,
       ),
     },
   );

@@ -5,7 +5,7 @@ import { listen } from '../../server/http.ts';
 import { jsonBody } from '../../server/json-body.ts';
 import { range } from '../support/basics.ts';
 
-test('large answers give way while 128 MB are unread, and small ones do not', async () => {
+test('large answers give way while 64 MB are unread, and small ones do not', async () => {
   const route = {
     method: 'GET',
     path: '/:bytes',
@@ -16,7 +16,7 @@ test('large answers give way while 128 MB are unread, and small ones do not', as
   onTestFinished(server.close);
   const ask = async (bytes) => (await once(get(`${server.url}/${bytes}`), 'response'))[0];
   const statusOf = async (bytes) => (await ask(bytes)).resume().statusCode;
-  const unread = await Promise.all(range(4).map(() => ask(2 ** 25)));
+  const unread = await Promise.all(range(2).map(() => ask(2 ** 25)));
   expect([await statusOf(2 ** 20), await statusOf(1000)]).toEqual([429, 200]);
   unread[0].resume();
   await expect.poll(() => statusOf(2 ** 20)).toBe(200);

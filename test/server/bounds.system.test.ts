@@ -22,7 +22,8 @@ const query = (url, sql) =>
 test("a SQLite index's write-ahead log stays bounded under constant writes and queries that overlap", async () => {
   tune({ indexWalBytesMax: MIB });
   const project = await indexedEvents('sqlite', { n: 'number', page: 'keyword' });
-  const events = (from, count) => range(count).map((n) => ({ n: from + n, at: 0, page: `${(n * 7919) % 1000} ${from + n}` }));
+  const events = (from, count) =>
+    range(count).map((n) => ({ n: from + n, at: 0, page: `${(n * 7919) % 1000} ${from + n}` }));
   await project.produce(events(0, 20_000));
   const url = await project.spawn(['run']).url();
   const count = async () => Number((await (await query(url, 'SELECT count(*) AS n FROM people')).json()).rows?.[0].n);

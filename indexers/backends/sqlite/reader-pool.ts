@@ -39,7 +39,10 @@ export class ReaderPool {
   }
 
   /** A query that finds no room for a large result is tried as a small one. If it is not, it waits, and starts again. */
-  async query<Result>(signal: AbortSignal, read: (reader: Reader, limits: ReadLimits) => Promise<Result>): Promise<Result> {
+  async query<Result>(
+    signal: AbortSignal,
+    read: (reader: Reader, limits: ReadLimits) => Promise<Result>,
+  ): Promise<Result> {
     const within = (sizeMax: number): Promise<Result> =>
       this.useStoppable(signal, (reader, stop) => read(reader, { stop, sizeMax }));
     if (!this.large.tryAcquire()) {

@@ -92,5 +92,5 @@ test('a row that is too large is named, and the setting in the message lets it t
     connectors: connector({ users: { partitions: 4, topicSettings: { [setting]: Number(value) } } }),
   });
   await project.catchUp();
-  expect((await project.read('users')).map(({ value }) => value.name.length).sort()).toEqual([5, 9_000_000]);
+  expect(Object.values(await project.rows('users')).map(({ name }) => name.length)).toEqual([5, 9_000_000]);
 });

@@ -17,6 +17,7 @@ import { assertNames } from '../sql/columns.ts';
 import { badSql, type Expression } from '../sql/tree.ts';
 import type { Measure } from './measures.ts';
 import { measureOf, sketchesIn } from './measures.ts';
+import { planThroughWidening } from './widened.ts';
 
 /** Each call of `top` may keep a megabyte, and a window's state must fit in one record. */
 const TOPS_MAX = 4;
@@ -78,8 +79,10 @@ export function planAggregate(
   schemas: InputSchemas,
   version: StageVersion | undefined,
 ): AggregatePlan {
-  const plan = planOperator(names, aggregate, schemas, version, (layout, group, types) =>
-    planOutput(aggregate, compileMeasures(aggregate, layout, types), group!),
+  const plan = planThroughWidening(aggregate, schemas.event, version, (event) =>
+    planOperator(names, aggregate, { ...schemas, event }, version, (layout, group, types) =>
+      planOutput(aggregate, compileMeasures(aggregate, layout, types), group!),
+    ),
   );
   const operandsOf = (areKept: boolean): Expression[] =>
     aggregate.measures.flatMap(({ call }) => (KEEPING_VALUES.includes(call.name) === areKept ? call.args : []));

@@ -41,6 +41,7 @@ const policies = {
   JOIN_UNAVAILABLE: failure,
   BEYOND_HISTORY: failure,
   BREAKS_READER: failure,
+  FIELD_LOST: failure,
   INDEX_REFUSED: failure,
   INDEX_UNAVAILABLE: failure,
   BACKEND_UNREACHABLE: transient,

@@ -12,7 +12,6 @@ export type ProblemCode =
   | 'INPUT_WRONG'
   | 'SLOT_BEHIND'
   | 'AUDIT_FAILED'
-  | 'FIELD_LOST'
   | 'CONFIG_DIFFERS'
   | 'DEAD_LETTERS'
   | 'REJECTED';

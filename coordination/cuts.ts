@@ -148,6 +148,8 @@ export interface GenerationCut {
   readonly problem?: string;
   /** Whether the owner has given up trying it again. */
   readonly hasStopped?: boolean;
+  /** Whether it waits for a field that its topic has lost. */
+  readonly isHeld?: boolean;
 }
 
 /** It is only a report. A generation's durable position is stored with its documents. */

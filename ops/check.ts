@@ -36,7 +36,8 @@ export async function check(deployment: Deployment): Promise<CheckReport> {
   for (const item of [...streams, ...selectParts(config)]) {
     const kind = kindOf(item);
     const { name } = item;
-    const { message, problems, warnings } = await checker.check(item);
+    const { message, warnings, heldBy, ...result } = await checker.check(item);
+    const problems = heldBy ? [...result.problems, heldBy] : result.problems;
     const warning = warnings.join('\n') || undefined;
     const stops = (item.kind === 'connector' && checker.stopped.get(item)) || [];
     if (problems.length + stops.length === 0) findings.push({ kind, name, ok: true, message, warning });

@@ -1,16 +1,22 @@
 import { formatCount } from '../base/format.ts';
-import { HOUR_MS } from '../base/time.ts';
+import { FOREVER_MS, HOUR_MS, pause } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { IndexConfig } from '../config/config.ts';
+import { stageWriting, tableOf } from '../config/graph.ts';
+import { rebuildAdvice } from '../config/migration-advice.ts';
 import type { IndexCut } from '../coordination/cuts.ts';
+import { pathsLacking, SourceSchema } from '../indexers/feed/source-schema.ts';
 import { chooseGeneration, refuse } from '../indexers/generations/decisions.ts';
 import type { Generation, Generations } from '../indexers/generations/generations.ts';
 import type { Verification } from '../indexers/generations/verification.ts';
 import { endOffsets, lagBehind } from '../log/offsets.ts';
 import type { CatchUp } from '../pipeline/catch-up.ts';
+import { fieldsIn } from '../sql/tree.ts';
+import { findTable } from '../store/table-source.ts';
 
 /** A cutover accepts a verification that passed less than this long ago. */
 const VERIFICATION_VALID_MS = HOUR_MS;
+const SNAPSHOT_POLL_MS = 200;
 
 function describeLag(problem: string | undefined, lag: number): string | undefined {
   if (problem) return `does not follow the log: ${problem.replace(/\.$/, '')}`;
@@ -55,8 +61,10 @@ export class GenerationChecks {
   /** Refuses unless the generation has caught up and has passed a recent verification. */
   async requireFit(target: Generation): Promise<Verification> {
     const subject = `generation ${target.number} of ${this.index.name}`;
+    await this.awaitSnapshot(target, subject);
     const whyBehind = await this.awaitTopicEnd(target);
     if (whyBehind) refuse(`${subject} ${whyBehind}`, 'Try again when it has caught up, or give --force.');
+    await this.requireFields(target, subject);
     const last = target.verification;
     const isValid = last?.ok && Date.now() - Date.parse(last.at) < VERIFICATION_VALID_MS;
     const verification = isValid ? last : await this.verify(target);
@@ -66,5 +74,43 @@ export class GenerationChecks {
         '`evert index verify` says more. To go on anyway, give --force.',
       );
     return verification;
+  }
+
+  /** A renamed column is null under its new name in each row that the connector's snapshot has yet to reach. */
+  private async awaitSnapshot({ definition }: Generation, subject: string): Promise<void> {
+    const { context, registry } = this.catchUp.deployment;
+    const table = tableOf(this.index.from);
+    if (table?.topic !== definition.topic) return;
+    const used = [
+      ...definition.fields.map(({ path }) => path),
+      ...(definition.where ? fieldsIn(definition.where).map(([first]) => first!) : []),
+    ];
+    const isUsed = (field: string): boolean => used.some((path) => path.split(/\.|->/)[0] === field);
+    const deadlineMs = Date.now() + tuning.cutoverLagWaitMs;
+    for (;;) {
+      const spans = (await findTable(context, registry, table))?.cut?.unknown ?? [];
+      const field = spans.flatMap(([, untilMs, fields = []]) => (untilMs >= FOREVER_MS ? fields : [])).find(isUsed);
+      if (field === undefined) return;
+      if (Date.now() > deadlineMs)
+        refuse(
+          `${subject} lacks values of ${field}, since ${table.name} is still being copied`,
+          `Run \`evert run --until-caught-up ${table.origin === 'captured' ? table.connector : this.index.name}\`, and then \`evert index cutover ${this.index.name}\`.`,
+        );
+      await pause(SNAPSHOT_POLL_MS);
+    }
+  }
+
+  /** A generation is defined by the config, while a stage writes by the config that it was started with. */
+  private async requireFields({ definition }: Generation, subject: string): Promise<void> {
+    const { deployment } = this.catchUp;
+    const { from } = this.index;
+    const written = await new SourceSchema(deployment, definition).read();
+    const lacking = written ? pathsLacking(definition, written) : [];
+    const stage = stageWriting(from);
+    if (lacking.length === 0 || !stage) return;
+    refuse(
+      `${subject} has no values for ${lacking.join(', ')}, since ${from.name} has not written any`,
+      rebuildAdvice(deployment.config, stage),
+    );
   }
 }

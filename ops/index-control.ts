@@ -40,6 +40,8 @@ export interface IndexOutcome {
   readonly percent?: number;
   /** A dry run gives the verification on which it relied. */
   readonly verification?: Verification;
+  /** Says that the generation follows a topic which nothing in the config writes any more. */
+  readonly warning?: string;
 }
 
 export type VerifyOutcome = Pick<IndexOutcome, 'index' | 'generation'> & Verification;
@@ -133,7 +135,8 @@ export class IndexControl {
     return this.withOwner(async (catchUp) => {
       const checks = new GenerationChecks(this.config, this.generations, catchUp);
       const verification = getsMoreQueries && !force ? await checks.requireFit(target) : undefined;
-      if (dryRun && !isMet(state, intent)) return { ...this.outcome(target, 'planned', percent), verification };
+      if (dryRun && !isMet(state, intent))
+        return { ...this.outcome(target, 'planned', percent), verification, ...this.warnIfFrozen(target) };
       return this.moveQueries(catchUp, target, { ...intent, force: force && !dryRun });
     });
   }
@@ -171,7 +174,7 @@ export class IndexControl {
     if (context.hasOwner(this.config, await context.feed(this.config).refresh(context.log))) return;
     const { live, trial } = await this.generations.read();
     const serves = ({ id }: Generation): boolean => !live || id === live.id || id === trial?.generation.id;
-    await this.withOwner((catchUp) => awaitGenerations(catchUp, this.config, serves));
+    await this.withOwner((catchUp) => awaitGenerations(catchUp, this.config, serves, { acceptsHeld: true }));
   }
 
   private requireBuilt(generation: Generation): Generation {
@@ -205,8 +208,27 @@ export class IndexControl {
         end.reason,
       );
     if (problem) this.deployment.context.logger(name, `warning: ${problem}`);
-    if (intent.percent < 100) return this.outcome(target, 'split', intent.percent);
-    return this.outcome(target, isMetAlready ? 'already-live' : 'live');
+    const status = isMetAlready ? 'already-live' : 'live';
+    return {
+      ...this.outcome(target, intent.percent < 100 ? 'split' : status, intent.percent),
+      ...this.warnIfFrozen(target),
+    };
+  }
+
+  /** It is no refusal, since a rollback to the old version of a join is the first step of going back to that version. */
+  private warnIfFrozen({ number, definition: { topic } }: Generation): Pick<IndexOutcome, 'warning'> {
+    const { config, context } = this.deployment;
+    if (config.sources.usable().some((source) => source.topic === topic)) return {};
+    const { name } = this;
+    const current = this.generations.state.generations.findLast(
+      ({ definition }) => definition.topic === this.config.from.topic,
+    );
+    const fix = current
+      ? `\`evert index cutover ${name} --generation ${current.number}\``
+      : `\`evert index rebuild ${name}\`, \`evert index cutover ${name}\``;
+    const warning = `generation ${number} of ${name} is frozen, since nothing in the config writes ${topic} any more. For fresh answers, run ${fix}`;
+    context.logger(name, `warning: ${warning}`);
+    return { warning };
   }
 
   /** Waits until the owner has acted on every entry of the ledger that this process has read. */

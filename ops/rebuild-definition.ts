@@ -1,12 +1,33 @@
 import { ArchivedLog } from '../archive/archived-log.ts';
+import { MINUTE_MS, pause, SECOND_MS } from '../base/time.ts';
 import type { IndexConfig } from '../config/config.ts';
-import { tableOf } from '../config/graph.ts';
+import { stageWriting, tableOf } from '../config/graph.ts';
 import type { Definition } from '../indexers/feed/definition.ts';
 import { refuse } from '../indexers/generations/decisions.ts';
+import { Generations } from '../indexers/generations/generations.ts';
 import { startOffsets } from '../log/offsets.ts';
 import type { Deployment } from '../pipeline/deployment.ts';
 import { shapesInLog } from '../pipeline/kinds.ts';
-import { findTable } from '../store/table-source.ts';
+import { brokenUpstream, diagnose } from '../pipeline/migrated-readers.ts';
+import { findTable, writerOf } from '../store/table-source.ts';
+
+const POLL_MS = 200;
+const WAIT_MS_MAX = { forWriter: 10 * SECOND_MS, forTopic: 10 * MINUTE_MS };
+
+/** A rebuild often follows at once on the restart that gives the source a new topic, so it waits for that topic. */
+async function awaitNewTopic({ context, registry, log }: Deployment, { name, from }: IndexConfig): Promise<void> {
+  const { live } = await new Generations(context, name).read();
+  const table = tableOf(from);
+  const writer = table ? await writerOf(context, table) : stageWriting(from)?.part;
+  if (!writer || !live || live.definition.topic === from.topic) return;
+  for (const startMs = Date.now(); ; await pause(POLL_MS)) {
+    const cut = table && (await findTable(context, registry, table))?.cut;
+    if (table ? cut?.isLoaded || cut?.stopped : await log.ranges(from.topic)) return;
+    const isAtWork = context.hasOwner(writer, await context.feed(writer).refresh(log));
+    // A connector that runs with the old config will never write the topic.
+    if (Date.now() - startMs > WAIT_MS_MAX[isAtWork && cut ? 'forTopic' : 'forWriter']) return;
+  }
+}
 
 /** Gives the definition for a new generation, and refuses if the log or the back end is not ready to build it. */
 export async function definitionForRebuild(
@@ -16,7 +37,11 @@ export async function definitionForRebuild(
 ): Promise<Definition> {
   const { log, backends, config, context, registry } = deployment;
   const { from } = index;
-  const definition = await shapesInLog(deployment).definition(index);
+  await awaitNewTopic(deployment, index);
+  const shapes = shapesInLog(deployment);
+  const definition = await shapes.definition(index).catch(async (error: unknown) => {
+    throw await diagnose(deployment, shapes, (await brokenUpstream(deployment, shapes, index)) ?? index, error);
+  });
   const table = tableOf(from);
   const isLoading = table && !(await findTable(context, registry, table))?.cut?.isLoaded;
   if (!definition || isLoading || !(await log.ranges(from.topic)))

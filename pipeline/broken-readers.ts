@@ -5,8 +5,8 @@ import type { ConnectorConfig } from '../config/config.ts';
 import type { SourceTable } from '../connectors/catalog/source-table.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { ConnectorCut } from '../coordination/cuts.ts';
-import { type PartName, versionedName } from '../coordination/progress.ts';
-import { type Columns, TableLedger } from '../coordination/table-ledger.ts';
+import { isFresh, type PartName, versionedName } from '../coordination/progress.ts';
+import { type Columns, type ReaderEntry, TableLedger } from '../coordination/table-ledger.ts';
 import { formatType, type RecordType } from '../schema/types.ts';
 
 export interface BrokenReader {
@@ -20,7 +20,9 @@ function faultsOf(columns: Columns, record: RecordType | undefined): string[] {
   return Object.entries(columns).flatMap(([name, type]) => {
     const field = record.fields.find((other) => other.name === name);
     if (!field) return [`has lost the column ${name}`];
-    return type === null || type === formatType(field.type) ? [] : [`has another type for the column ${name}`];
+    // Every reader of a table goes on when an integer becomes a bigint.
+    const fits = type === null || [type, type.replace('"int"', '"long"')].includes(formatType(field.type));
+    return fits ? [] : [`has another type for the column ${name}`];
   });
 }
 
@@ -36,6 +38,18 @@ export async function isInUse(context: PartContext, part: PartName): Promise<boo
   return !latest || Date.now() - latest.writtenAtMs < WEEK_MS;
 }
 
+/** Whether a later version of the stage reads the table, and this one no longer runs. */
+async function isReplaced(context: PartContext, part: PartName, readers: readonly ReaderEntry[]): Promise<boolean> {
+  const isLater = ({ part: { kind, name, namespace, version = 1 } }: ReaderEntry): boolean =>
+    kind === part.kind && name === part.name && namespace === part.namespace && version > (part.version ?? 1);
+  if (!readers.some(isLater)) return false;
+  const latest = await context
+    .feed(part)
+    .refresh(context.log)
+    .catch(() => undefined);
+  return !latest || !isFresh(latest);
+}
+
 export async function brokenReaders(
   context: PartContext,
   connector: ConnectorConfig,
@@ -45,9 +59,11 @@ export async function brokenReaders(
   const broken: BrokenReader[] = [];
   for (const topic of captured) {
     const record = tables.find(({ config }) => config.topic === topic)?.encoder.schema.type;
-    for (const { part, columns } of (await new TableLedger(context, topic).read()).readers) {
+    const { readers } = await new TableLedger(context, topic).read();
+    for (const { part, columns } of readers) {
       const faults = faultsOf(columns!, record);
       if (faults.length === 0 || !(await isInUse(context, part))) continue;
+      if (await isReplaced(context, part, readers)) continue;
       const where = part.namespace ? ` in namespace ${part.namespace}` : '';
       const message = `${part.kind} ${versionedName(part)}${where} reads ${topic}, which ${faults.join(' and ')}`;
       broken.push({ part, message, fix: 'Keep the table as it was until its owners have changed or dropped it.' });

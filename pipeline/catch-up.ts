@@ -1,11 +1,22 @@
 // Waits for parts by their cuts alone, so it works the same whichever process runs them.
 
 import { EvertError } from '../base/errors.ts';
+import type { Cause } from '../base/problem.ts';
 import { tuning } from '../base/tuning.ts';
 import type { PartConfig } from '../config/config.ts';
-import { partNameOf } from '../config/graph.ts';
+import { isStage, partNameOf } from '../config/graph.ts';
 import { type PartName, progressTopic } from '../coordination/progress.ts';
 import type { Deployment } from './deployment.ts';
+
+/** Gives a function that throws once a reader has lacked a column for longer than it takes to notice its return. */
+export function lastingLoss(): (loss: Cause | undefined) => void {
+  let sinceMs: number | undefined;
+  return (loss) => {
+    sinceMs = loss && (sinceMs ?? Date.now());
+    if (loss && Date.now() - sinceMs! > tuning.upstreamGraceMs)
+      throw new EvertError('FIELD_LOST', loss.message, loss.fix);
+  };
+}
 
 export class CatchUp {
   /** For each progress topic, the offset from which its cuts count. */
@@ -35,9 +46,11 @@ export class CatchUp {
   async until<Cut>(part: PartConfig, isEnough: (cut: Cut) => boolean | Promise<boolean>, patienceMs = 0): Promise<Cut> {
     const { context } = this.deployment;
     const feed = context.feed<Cut>(partNameOf(part));
+    const failIfLasting = lastingLoss();
     let lastAliveMs = Date.now();
     for await (const latest of feed.watch(context.log, this.signal, this.starts.get(feed.topic))) {
       if (latest?.cut && (await isEnough(latest.cut))) return latest.cut;
+      if (isStage(part)) failIfLasting(latest?.problems?.find(({ code }) => code === 'FIELD_LOST'));
       const upstream = latest?.waitsFor;
       if (upstream === undefined || (await this.isAlive(upstream))) lastAliveMs = Date.now();
       if (Date.now() - lastAliveMs < tuning.upstreamGraceMs + patienceMs) continue;

@@ -1,16 +1,20 @@
 import { EvertError } from '../base/errors.ts';
 import type { PartConfig, StreamConfig } from '../config/config.ts';
+import { isStage } from '../config/graph.ts';
 import { subjectOf } from '../schema/registry.ts';
 import type { Deployment } from './deployment.ts';
 import { checkTopic } from './kinds/check-topic.ts';
 import type { Checking } from './kinds/part-kind.ts';
 import { partKindOf, shapesInLog } from './kinds.ts';
+import { brokenUpstream, diagnose } from './migrated-readers.ts';
 import type { Shapes } from './shapes.ts';
 export interface CheckResult {
   /** A line about what was found. It is empty if a problem ended the check. */
   readonly message: string;
   readonly problems: readonly EvertError[];
   readonly warnings: readonly string[];
+  /** The part can start, and will then wait for a column that it has lost. */
+  readonly heldBy?: EvertError;
 }
 
 /**
@@ -36,7 +40,12 @@ export class Checker {
       return { message, problems, warnings };
     } catch (error) {
       if (!(error instanceof EvertError)) throw error;
-      return { message: '', problems: [...problems, error], warnings };
+      if (item.kind !== 'index' && !isStage(item)) return { message: '', problems: [...problems, error], warnings };
+      const upstream = await brokenUpstream(deployment, shapes, item);
+      if (upstream) return { message: `not checked, since ${upstream.name} cannot go on`, problems, warnings };
+      const cause = (await diagnose(deployment, shapes, item, error)) as EvertError;
+      if (cause.code === 'FIELD_LOST') return { message: '', problems, warnings, heldBy: cause };
+      return { message: '', problems: [...problems, cause], warnings };
     }
   }
 }

@@ -6,7 +6,8 @@ import type { Names } from '../coordination/names.ts';
 import { type Definition, defineIndex } from '../indexers/feed/definition.ts';
 import type { InputSchemas, StagePlan } from '../runtime/plan.ts';
 import type { StageVersion } from '../runtime/versions.ts';
-import type { Schema } from '../schema/schema.ts';
+import { Schema } from '../schema/schema.ts';
+import type { Field } from '../schema/types.ts';
 import type { TableShape, TableSource } from '../store/table-source.ts';
 
 type KnownTable = TableShape & Partial<TableSource>;
@@ -33,6 +34,18 @@ export class Shapes {
   /** Takes a table as Postgres has it. A table that is not described here is looked for in the source. */
   describe({ config, encoder }: SourceTable): void {
     this.tables.set(config, { schema: encoder.schema, key: encoder.key, partitions: config.partitions });
+  }
+
+  /** Gives shapes in which the tables have these columns too. */
+  async withColumns(columns: readonly { readonly of: AnyTable; readonly field: Field }[]): Promise<Shapes> {
+    const shapes = new Shapes(this.names, this.source, this.planStage);
+    for (const [table, known] of this.tables) if (table.origin !== 'derived') shapes.tables.set(table, known);
+    for (const { of, field } of columns) {
+      const known = (await shapes.table(of))!;
+      const { type } = known.schema;
+      shapes.tables.set(of, { ...known, schema: Schema.of({ ...type, fields: [...type.fields, field] }) });
+    }
+    return shapes;
   }
 
   async table(table: AnyTable): Promise<KnownTable | undefined> {

@@ -9,7 +9,7 @@ import type { RecordType } from '../schema/types.ts';
 import { lostLiteral } from '../sql/lost-literal.ts';
 import { findPath } from '../sql/paths.ts';
 import { type Expression, fieldsIn } from '../sql/tree.ts';
-import type { Computation, EventPlan, StagePlan } from './plan.ts';
+import { assertContinues, type Computation, type EventPlan, type StagePlan } from './plan.ts';
 import { hasReadInput, mayLackTypes } from './typed-since.ts';
 import type { StageVersion } from './versions.ts';
 
@@ -17,6 +17,8 @@ export interface TypeReview {
   /** What the ledger's entry should hold. A column that has changed keeps its earlier type there. */
   readonly columnTypes?: ColumnTypes;
   readonly warnings: readonly string[];
+  /** The first change that a warning is about. */
+  readonly change?: string;
 }
 
 /** A field that is only copied to the output is left out, since it means there whatever it means in the input. */
@@ -50,13 +52,13 @@ export function assertLiteralsHold(plan: Computation & Pick<StagePlan, 'stage'>,
   );
 }
 
-function warningOf(stage: StageConfig, column: string, { kind, text }: TypeChange): string {
+function warningOf(stage: StageConfig, column: string, { kind, text }: TypeChange, advice: string): string {
   const { place, name, version, topic } = stage;
   const stored =
     kind === 'labels'
       ? 'Stored events keep their labels: the new version dead-letters those with a lost label wherever it needs their order, and elsewhere takes that label for a value of its own'
       : 'The new version reads the stored events as they were written, by the new type';
-  return `${place}: ${column} ${text} since version ${version} of ${name} began, so its output ${topic} may be wrong. Set version: ${version + 1}, and build again what reads it. ${stored}`;
+  return `${place}: ${column} ${text} since version ${version} of ${name} began, so its output ${topic} may be wrong. ${advice} ${stored}`;
 }
 
 function readsEvents(plan: StagePlan): plan is EventPlan {
@@ -64,7 +66,12 @@ function readsEvents(plan: StagePlan): plan is EventPlan {
 }
 
 /** Throws if a literal is no longer valid. A join of tables goes by its frozen schemas instead. */
-export function reviewTypes(plan: StagePlan, version: StageVersion | undefined, cut: StageCut | undefined): TypeReview {
+export function reviewTypes(
+  plan: StagePlan,
+  version: StageVersion | undefined,
+  cut: StageCut | undefined,
+  advice = `Set version: ${plan.stage.version + 1}, and build again what reads it.`,
+): TypeReview {
   if (!readsEvents(plan)) return { warnings: [] };
   const { stage, record, event, lookups, kept = [] } = plan;
   assertLiteralsHold(plan, version?.columnTypes);
@@ -77,13 +84,27 @@ export function reviewTypes(plan: StagePlan, version: StageVersion | undefined, 
   const columnTypes = { ...recorded, ...columnTypesOf(record, expressionsOf(plan), showsTypes) };
   const inState = columnTypesOf(record, kept, () => true);
   const warnings: string[] = [];
+  let first: string | undefined;
   for (const [column, is] of Object.entries(columnTypesOf(record, expressionsOf(plan), () => true))) {
     const was = recorded && Object.hasOwn(recorded, column) ? recorded[column] : undefined;
     const change = typeChange(was, is);
     // A size changes only how a value is spelled, which matters where the state holds the earlier spelling.
     if (!change || (change.kind === 'size' && !Object.hasOwn(inState, column))) continue;
     columnTypes[column] = was!;
-    warnings.push(warningOf(stage, column, change));
+    first ??= `${column} ${change.text}`;
+    warnings.push(warningOf(stage, column, change, advice));
   }
-  return { columnTypes: Object.keys(columnTypes).length > 0 ? columnTypes : undefined, warnings };
+  return { columnTypes: Object.keys(columnTypes).length > 0 ? columnTypes : undefined, warnings, change: first };
+}
+
+/** Works as `assertContinues` does, but blames a column whose type has changed, if there is one. */
+export function assertContinuesWithTypes(plan: StagePlan, cut: StageCut | undefined, { change }: TypeReview): void {
+  try {
+    assertContinues(plan, cut);
+  } catch (error) {
+    if (!change) throw error;
+    const { stage } = plan;
+    const problem = `${stage.place}: ${kindOf(stage)} ${stage.name} cannot go on: ${change} since this version began`;
+    throw new EvertError('JOIN_CHANGED', problem, `Set version: ${stage.version + 1}.`);
+  }
 }

@@ -1,5 +1,6 @@
 // Reads from the log the schemas that a running stage is planned with.
 
+import type { Problem } from '../base/problem.ts';
 import type { AnyTable, EventStageConfig, LookupConfig } from '../config/config.ts';
 import { lookupsOf } from '../config/graph.ts';
 import type { PartContext } from '../coordination/context.ts';
@@ -12,17 +13,24 @@ import type { TableSource } from '../store/table-source.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 import type { PlannedInput } from './label-guard.ts';
 import type { InputSchemas } from './plan.ts';
+import { registryForPlan } from './writer-schemas.ts';
 
-export interface LoggedSchemas extends InputSchemas {
-  shapeOf(lookup: LookupConfig): TableSource;
+interface LoggedEvents extends Pick<InputSchemas, 'event'> {
+  /** The registry through which the events are to be read. */
+  readonly eventRegistry: Registry;
   /** The connector or the stage that writes the events. A declared stream has none. */
   readonly eventWriter?: PlannedInput;
+}
+
+export interface LoggedSchemas extends LoggedEvents {
+  shapeOf(lookup: LookupConfig): TableSource;
 }
 
 /** Why a stage cannot be planned yet. It is shown by `evert status`. */
 export interface Missing {
   readonly waitsFor?: PartName;
   readonly note?: string;
+  readonly problems?: readonly Problem[];
 }
 
 export async function findTables(
@@ -37,7 +45,9 @@ export async function findTables(
       const waitsFor = await writerOf(context, table);
       return waitsFor ? { waitsFor } : { note: `waiting for a connector to capture ${table.topic}` };
     }
-    sources.set(table, source);
+    const planned = plannedTable(table.topic, source);
+    const guarded = planned && registryForPlan(context, source.registry, planned, source.cut!.schemaId);
+    sources.set(table, { ...source, registry: guarded ?? source.registry });
   }
   return sources;
 }
@@ -54,12 +64,20 @@ export async function readInputSchemas(
   registry: Registry,
   stage: EventStageConfig,
 ): Promise<LoggedSchemas | Missing> {
-  const { input } = stage;
   const tables = lookupsOf(stage).map(({ table }) => table);
   const sources = await findTables(context, registry, tables);
   if (!(sources instanceof Map)) return sources;
   const shapeOf = ({ table }: LookupConfig): TableSource => sources.get(table)!;
-  if (input.kind === 'stream') return { event: input.schema, shapeOf };
+  const events = await readEventSchema(context, registry, stage.input);
+  return 'event' in events ? { ...events, shapeOf } : events;
+}
+
+export async function readEventSchema(
+  context: PartContext,
+  registry: Registry,
+  input: EventStageConfig['input'],
+): Promise<LoggedEvents | Missing> {
+  if (input.kind === 'stream') return { event: input.schema, eventRegistry: registry };
 
   const part: PartName = input.kind === 'changes' ? { kind: 'connector', name: input.table.connector } : input.part;
   const schemaIdIn = (cut: WriterCut | undefined): number | undefined => {
@@ -70,5 +88,6 @@ export async function readInputSchemas(
   if (schemaId === undefined) return { waitsFor: part };
   const event = await requireSchema(registry, schemaId, input.topic);
   const hasNewSchema = (cut: WriterCut | undefined): boolean => schemaIdIn(cut) !== schemaId;
-  return { event, shapeOf, eventWriter: { topic: input.topic, part, type: event.type, hasNewSchema } };
+  const eventWriter = { topic: input.topic, part, type: event.type, hasNewSchema };
+  return { event, eventWriter, eventRegistry: registryForPlan(context, registry, eventWriter, schemaId) };
 }

@@ -10,6 +10,7 @@ import type { Schema } from '../schema/schema.ts';
 import type { RecordType } from '../schema/types.ts';
 import type { Expression } from '../sql/tree.ts';
 import type { TableShape } from '../store/table-source.ts';
+import type { FieldsRead } from './fields-read.ts';
 import type { PlanWarning } from './warnings.ts';
 
 /**
@@ -33,6 +34,8 @@ export interface StagePlan extends PlanSignature {
   readonly tableKey?: readonly KeyPart[];
   /** The traits of any earlier plan whose output this one still gives. */
   readonly covers: readonly string[];
+  /** The version's entry in the ledger keeps them. */
+  readonly fieldsRead?: FieldsRead;
   /** `check` and `run` show them. */
   readonly warnings?: readonly PlanWarning[];
 }

@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { join as joinPath } from 'node:path';
-import { explain, isTransient } from '../base/errors.ts';
+import { explain, hasCode, isTransient } from '../base/errors.ts';
+import { causeOf } from '../base/problem.ts';
 import { every, pause } from '../base/time.ts';
 import type { StageConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
@@ -10,11 +11,13 @@ import { tryLock } from '../coordination/local-lock.ts';
 import type { PartName, Progress } from '../coordination/progress.ts';
 import { HEARTBEAT_EVERY_MS, PROGRESS_SETTINGS } from '../coordination/progress.ts';
 import { isDamage } from '../store/level.ts';
-import type { Engine } from './engine.ts';
+import type { Engine, PreparedStage } from './engine.ts';
 import type { Missing } from './input-schemas.ts';
 import { Member } from './member.ts';
 
 const PREPARE_POLL_MS = 100;
+const HELD_POLL_MS = 500;
+const DIAGNOSE_EVERY_MS = 10_000;
 const LOCK_RETRY_MS = 20;
 
 /** Each worker on a machine has a slot, whose number names its folder and its membership of the group. */
@@ -28,11 +31,15 @@ async function takeSlot(context: PartContext, part: PartName): Promise<{ slot: n
   }
 }
 
-/** Runs one worker of a stage until `stop` aborts. A declared stream that it reads must have its topic. */
+/**
+ * Runs one worker of a stage until `stop` aborts. A declared stream that it reads must have its topic. `diagnose` gives
+ * the real cause of an error in planning.
+ */
 export async function runStage(
   context: PartContext,
   stage: StageConfig,
   createEngine: (directory: string) => Engine,
+  diagnose: (error: unknown) => Promise<unknown>,
   stop: AbortSignal,
 ): Promise<void> {
   const { topic } = context.feed(stage.part);
@@ -53,16 +60,40 @@ export async function runStage(
     await rm(directory, { recursive: true });
   };
 
+  const isDiagnosisDue = every(DIAGNOSE_EVERY_MS);
+  let held: { readonly by: string; readonly missing: Missing } | undefined;
+
+  /** A stage that has lost a column keeps its output and its state, and waits for the column to come back. */
+  const hold = async (error: unknown): Promise<Missing> => {
+    if (held?.by === explain(error) && !isDiagnosisDue()) return held.missing;
+    const cause = await diagnose(error);
+    if (!hasCode(cause, 'FIELD_LOST')) throw cause;
+    const note = explain(cause);
+    if (note !== held?.missing.note) context.logger(stage.name, note);
+    held = { by: explain(error), missing: { note, problems: [{ name: stage.name, ...causeOf(cause) }] } };
+    return held.missing;
+  };
+
+  const prepare = async (): Promise<PreparedStage | Missing> => {
+    try {
+      const prepared = await engine.prepare();
+      held = undefined;
+      return prepared;
+    } catch (error) {
+      return hold(error);
+    }
+  };
+
   const serve = async (): Promise<void> => {
     const isHeartbeatDue = every(HEARTBEAT_EVERY_MS, { first: true });
     let isWaiting = false;
     while (!stop.aborted) {
-      const prepared = await engine.prepare();
+      const prepared = await prepare();
       isWaiting = !('plan' in prepared);
       if ('plan' in prepared) await member.serveEpoch(prepared, stop).catch(discardIfDamaged);
       else {
         if (isHeartbeatDue()) await report('running', prepared);
-        await pause(PREPARE_POLL_MS, stop);
+        await pause(held ? HELD_POLL_MS : PREPARE_POLL_MS, stop);
       }
     }
     if (isWaiting) await report('stopped');

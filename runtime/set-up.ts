@@ -12,10 +12,10 @@ import { endOffsets, startOffsets } from '../log/offsets.ts';
 import { hasRecords } from '../log/scan.ts';
 import type { Registry } from '../schema/registry.ts';
 import { subjectOf } from '../schema/registry.ts';
-import { reviewTypes } from './column-types.ts';
+import { assertContinuesWithTypes, reviewTypes } from './column-types.ts';
 import type { InputTopic } from './input.ts';
 import type { EventPlan, StagePlan } from './plan.ts';
-import { assertContinues, RETRIES, STREAM } from './plan.ts';
+import { RETRIES, STREAM } from './plan.ts';
 import { deadLetterTopic, retryTopic } from './topics.ts';
 import { hasReadInput, untypedTables } from './typed-since.ts';
 import type { StageVersion } from './versions.ts';
@@ -50,13 +50,19 @@ export async function setUpOutput(
   const { log, names } = context;
   const { stage } = plan;
   const cut = (await context.feed<StageCut>(stage.part).refresh(log))?.cut;
-  assertContinues(plan, cut);
-  const { columnTypes, warnings } = reviewTypes(plan, await new StageVersions(context).find(stage), cut);
+  const review = reviewTypes(plan, await new StageVersions(context).find(stage), cut);
+  assertContinuesWithTypes(plan, cut, review);
+  const { columnTypes, warnings } = review;
   for (const warning of warnings) context.logger(stage.name, warning);
   const schemaId = await registry.register(subjectOf(stage.topic), plan.output);
   await log.ensureTopic(stage.topic, topicSettingsOf(stage));
   const tables = [...new Set(needs.map(([topic]) => topic))];
-  const version = await recordVersion(context, registry, stage, cut, { ...details, tables, columnTypes });
+  const version = await recordVersion(context, registry, stage, cut, {
+    ...details,
+    tables,
+    columnTypes,
+    fieldsRead: plan.fieldsRead,
+  });
   await log.ensureTopic(deadLetterTopic(names, stage.part), keptTopic());
   for (const table of tables) {
     const columns = needs.flatMap(([topic, some]) => (topic === table ? Object.entries(some) : []));
@@ -109,7 +115,7 @@ async function recordVersion(
   registry: Registry,
   stage: StageConfig,
   cut: StageCut | undefined,
-  details: VersionDetails & Pick<StageVersion, 'tables' | 'columnTypes'>,
+  details: VersionDetails & Pick<StageVersion, 'tables' | 'columnTypes' | 'fieldsRead'>,
 ): Promise<StageVersion> {
   const { name, version, topic } = stage;
   const versions = new StageVersions(context);

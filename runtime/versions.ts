@@ -1,8 +1,10 @@
 // The ledger of the stages' versions, by which one can still be found and dropped after it has left the config.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { PartContext } from '../coordination/context.ts';
 import { Ledger } from '../coordination/ledger.ts';
 import type { ColumnTypes } from '../schema/type-changes.ts';
+import { type FieldsRead, withNewFields } from './fields-read.ts';
 
 export interface StageVersion {
   readonly name: string;
@@ -14,6 +16,8 @@ export interface StageVersion {
   readonly untyped?: readonly string[];
   /** The Postgres types of the columns that it computes with, as it first saw them, with any labels added since. */
   readonly columnTypes?: ColumnTypes;
+  /** The fields of an aggregate's or of steps' inputs, each with the type that it first had. */
+  readonly fieldsRead?: FieldsRead;
   readonly topic: string;
   /**
    * The topics that it owns besides its output, its dead letters and its retries: repartitions, changelog and so on.
@@ -63,8 +67,10 @@ export class StageVersions {
       const hasMoreTopics = hops.size + tables.size > known.hops.length + known.tables.length;
       const columnTypes = proposed.columnTypes ?? known.columnTypes;
       const hasOtherTypes = JSON.stringify(columnTypes) !== JSON.stringify(known.columnTypes);
-      return hasMoreTopics || hasOtherTypes || typedSinceMs !== known.typedSinceMs
-        ? { ...known, typedSinceMs, columnTypes, hops: [...hops], tables: [...tables] }
+      const fieldsRead = withNewFields(known.fieldsRead, proposed.fieldsRead);
+      const hasMoreFields = !isDeepStrictEqual(fieldsRead, known.fieldsRead);
+      return hasMoreTopics || hasOtherTypes || hasMoreFields || typedSinceMs !== known.typedSinceMs
+        ? { ...known, typedSinceMs, columnTypes, fieldsRead, hops: [...hops], tables: [...tables] }
         : undefined;
     });
     return find()!;

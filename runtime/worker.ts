@@ -20,6 +20,7 @@ import { LabelGuard } from './label-guard.ts';
 import type { AssignedTasks, Committed, Processor, TimeProgress } from './processor.ts';
 import { WatermarkTracker } from './watermark.ts';
 import type { WorkerStores } from './worker-stores.ts';
+import { SchemaChanged } from './writer-schemas.ts';
 
 /** A table that is fewer changes behind than this is following its topic, and not being restored. */
 const RESTORE_LAG = 10_000;
@@ -65,6 +66,8 @@ export class Worker {
     try {
       await stores.states?.restore(tasks.active, lease, this.reader, ending);
       await this.loop(ending);
+    } catch (error) {
+      if (!(error instanceof SchemaChanged)) throw error;
     } finally {
       this.reader.close();
       this.labelGuard?.close();

@@ -54,6 +54,12 @@ export class BuiltInRegistry implements Registry {
     return entry && new Schema(entry.schema);
   }
 
+  async history(subject: string): Promise<Schema[]> {
+    return (await this.versions()).flatMap((version) =>
+      version.subject === subject ? new Schema(version.schema) : [],
+    );
+  }
+
   of(namespace: string | undefined): Registry {
     return namespace === undefined ? this : new BuiltInRegistry(this.log, this.names.of(namespace));
   }

@@ -11,6 +11,8 @@ export interface RegistryOptions {
 }
 
 const TIMEOUT_MS = 10_000;
+/** Each version takes a request, so a history has only the newest. */
+const HISTORY_MAX = 100;
 
 function statusOf(error: unknown): number | undefined {
   return (error as { status?: number }).status;
@@ -63,6 +65,18 @@ export class OutsideRegistry implements Registry {
       `find the schema of ${subject}`,
       this.api.Subject.latestVersion({ subject, timeout: TIMEOUT_MS }),
     );
+  }
+
+  async history(subject: string): Promise<Schema[]> {
+    const what = `find the schemas of ${subject}`;
+    const latest = await this.entryIn(what, this.api.Subject.latestVersion({ subject, timeout: TIMEOUT_MS }));
+    const last = (latest as { version?: number } | undefined)?.version ?? 0;
+    const schemas: Schema[] = [];
+    for (let version = Math.max(1, last - HISTORY_MAX + 1); version <= last; version++) {
+      const schema = await this.fetch(what, this.api.Subject.version({ subject, version, timeout: TIMEOUT_MS }));
+      if (schema) schemas.push(schema);
+    }
+    return schemas;
   }
 
   of(): Registry {

@@ -12,8 +12,23 @@ export interface Registry {
   find(id: number): Promise<Schema | undefined>;
   /** Gives undefined when the registry has no such subject. */
   latest(subject: string): Promise<Schema | undefined>;
+  /** Gives the subject's versions, oldest first. A schema that was registered again keeps its first place. */
+  history(subject: string): Promise<Schema[]>;
   /** Gives the registry of the deployment in that namespace, or this one if the namespace is undefined. */
   of(namespace: string | undefined): Registry;
+}
+
+/** Gives the same registry, except in how it finds a schema by its id. */
+export function withFinder(registry: Registry, find: Registry['find']): Registry {
+  const changed: Registry = {
+    find,
+    register: (subject, schema) => registry.register(subject, schema),
+    assertFits: (subject, schema) => registry.assertFits(subject, schema),
+    latest: (subject) => registry.latest(subject),
+    history: (subject) => registry.history(subject),
+    of: (namespace) => (namespace === undefined ? changed : registry.of(namespace)),
+  };
+  return changed;
 }
 
 export function subjectOf(topic: string): string {

@@ -3,6 +3,7 @@
 import type { StepsConfig } from '../config/config.ts';
 import type { KeyPart } from '../coordination/cuts.ts';
 import type { Names } from '../coordination/names.ts';
+import { fieldsRead } from '../runtime/fields-read.ts';
 import { keyPartOf } from '../runtime/key-part.ts';
 import { type Grouping, withPostgresType } from '../runtime/operators/grouping.ts';
 import type { OperatorOutput, OperatorPlan } from '../runtime/operators/operator-plan.ts';
@@ -10,6 +11,7 @@ import { planOperator } from '../runtime/operators/operator-plan.ts';
 import type { InputSchemas } from '../runtime/plan.ts';
 import type { StageVersion } from '../runtime/versions.ts';
 import { keySource } from '../schema/keys/key-text.ts';
+import { fieldAt } from '../schema/lost-fields.ts';
 import { Schema } from '../schema/schema.ts';
 import { findField, formatSchema, matchField, withoutNull } from '../schema/types.ts';
 
@@ -43,5 +45,14 @@ export function planSteps(
   schemas: InputSchemas,
   version: StageVersion | undefined,
 ): StepsPlan {
-  return planOperator(names, steps, schemas, version, (_, group) => planOutput(steps, schemas.event, group));
+  const tables = steps.lookups.map((lookup) => [lookup.table, schemas.shapeOf(lookup).schema.type] as const);
+  const inputs = [[steps.input, schemas.event.type] as const, ...tables];
+  // There is no telling which fields the code reads, so it needs every one that it has been given.
+  for (const [{ name, topic }, record] of inputs) {
+    const paths = Object.keys(version?.fieldsRead?.[topic] ?? {}).map((path) => path.split('.'));
+    const lost = paths.find((path) => !fieldAt(record, path));
+    if (lost) throw steps.place.error(`${name} has no field "${lost.at(-1)}"`, `Set version: ${steps.version + 1}.`);
+  }
+  const plan = planOperator(names, steps, schemas, version, (_, group) => planOutput(steps, schemas.event, group));
+  return { ...plan, fieldsRead: fieldsRead(inputs) };
 }

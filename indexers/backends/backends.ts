@@ -20,6 +20,7 @@ export interface Backends {
 
 /** What the indexers need of a deployment. */
 export interface IndexDependencies {
+  readonly config: Config;
   readonly context: PartContext;
   readonly registry: Registry;
   readonly backends: Backends;

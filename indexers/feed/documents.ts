@@ -16,6 +16,7 @@ import { withoutNul } from '../backends/field-values.ts';
 import { SHARDS_AHEAD_MAX, shardAt, shardOf } from '../backends/time-series.ts';
 import type { Definition } from './definition.ts';
 import { conditionReader, type FieldReader, fieldReader, ifPresent } from './field-readers.ts';
+import { pathsLacking, roundedPath } from './source-schema.ts';
 import { withWhereTypes } from './where-types.ts';
 
 const NO_TIME = new Unreadable('it has no time to shard it by');
@@ -31,6 +32,8 @@ function documentOf(record: RecordCursor, id: string, values: DocumentChange['va
 class DocumentReader {
   /** Describes a literal of `where` that is not valid for this schema's types. */
   readonly lostLiteral: string | undefined;
+  /** Whether the schema lacks a field, or has one that the generation would round. */
+  readonly isDoubtful: boolean;
   private readonly layout: RecordLayout;
   private readonly readers: readonly FieldReader[];
   private readonly matches: ((body: Span) => boolean) | undefined;
@@ -45,6 +48,8 @@ class DocumentReader {
   ) {
     const { topic, idField, fields, where, whereTypes } = definition;
     this.fromJson = definition.jsonSchema ? jsonValueReader(writer) : undefined;
+    this.isDoubtful =
+      pathsLacking(definition, writer.type).length > 0 || roundedPath(definition, writer.type) !== undefined;
     this.lostLiteral = where && whereTypes && lostLiteral([where], writer.type, whereTypes);
     this.layout = new RecordLayout(
       where ? withWhereTypes(writer.type, whereTypes, this.lostLiteral !== undefined) : writer.type,
@@ -98,23 +103,27 @@ export class DocumentSource {
   firstShard = 0;
   /** Until the generation is ready, a schema that lacks a label may be from before the label, and not from after it. */
   isReady = false;
+  /** While it is set, a schema that does not fit the definition is asked for, even if it has been loaded. */
+  hasDoubts = false;
   private readonly readers: BySchema<DocumentReader>;
   private readonly jsonReader: DocumentReader | undefined;
 
   constructor(
     registry: Registry,
     private readonly definition: Definition,
+    private readonly replaceAdvice = 'rebuild the index',
   ) {
-    const { namespace, jsonSchema } = definition;
-    this.readers = new BySchema(registry.of(namespace), (writer) => new DocumentReader(definition, writer));
+    const { jsonSchema } = definition;
+    this.readers = new BySchema(registry, (writer) => new DocumentReader(definition, writer));
     this.jsonReader = jsonSchema ? new DocumentReader(definition, new Schema(jsonSchema)) : undefined;
   }
 
   read(record: RecordCursor): Outcome | 'needs-schema' {
     const reader = this.jsonReader ?? this.readers.get(schemaIdOf(record.value));
     if (!reader) return 'needs-schema';
+    if (this.hasDoubts && reader instanceof DocumentReader && reader.isDoubtful) return 'needs-schema';
     if (this.isReady && reader instanceof DocumentReader && reader.lostLiteral) {
-      const fix = 'Write a valid value in where, run `evert index rebuild`, cut over, and drop this generation.';
+      const fix = `Write a valid value in where, and ${this.replaceAdvice}.`;
       throw new EvertError('INDEX_REFUSED', `its where cannot be computed: ${reader.lostLiteral}`, fix);
     }
     const read = reader instanceof Unreadable ? reader : reader.read(record);

@@ -4,6 +4,7 @@ import { EvertError } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
 import { every, HOUR_MS, Notifier, pause, RateLimiter, SECOND_MS } from '../../base/time.ts';
 import { tuning } from '../../base/tuning.ts';
+import { replaceAdvice } from '../../config/migration-advice.ts';
 import { TOMBSTONE_MS } from '../../coordination/cuts.ts';
 import { FETCH_WAIT_MS, type Fetched, type Reader } from '../../log/log.ts';
 import { furthest, lagBehind, positionsOf, requireRanges } from '../../log/offsets.ts';
@@ -23,6 +24,7 @@ import { Boundaries } from './boundaries.ts';
 import type { Definition } from './definition.ts';
 import { DocumentSource } from './documents.ts';
 import { Rejections } from './rejections.ts';
+import { SourceSchema } from './source-schema.ts';
 
 const WRITE_BYTES_MAX = 4 * 2 ** 20;
 const COUNT_EVERY_MS = 400;
@@ -66,7 +68,8 @@ export class Follower {
   /** Limits the documents a second until the generation is ready. */
   limiter = new RateLimiter();
 
-  private readonly source: DocumentSource;
+  private readonly schema: SourceSchema;
+  private source!: DocumentSource;
   private readonly released = new Notifier();
   private readonly isRejectLogDue = every(PROGRESS_EVERY_MS, { first: true });
   /** The boundary at which `holdAt` keeps it. */
@@ -85,7 +88,7 @@ export class Follower {
     private readonly dependencies: FollowerDependencies,
     private readonly generation: FollowedGeneration,
   ) {
-    this.source = new DocumentSource(dependencies.registry, generation.definition);
+    this.schema = new SourceSchema(dependencies, generation.definition);
   }
 
   /** Makes the follower read up to exactly this boundary and stay there. Undefined lets it go on. */
@@ -96,7 +99,9 @@ export class Follower {
 
   async run(signal: AbortSignal): Promise<void> {
     const { context, backends } = this.dependencies;
-    const { definition } = this.generation;
+    const { definition, index, number } = this.generation;
+    // What a schema's fields are called may have changed since the last run.
+    this.source = new DocumentSource(this.schema.registry, definition, replaceAdvice(index, number));
     await this.requireSameTopic();
     const backend = await backends.get(definition.backend);
     await this.open(backend, signal);
@@ -114,11 +119,23 @@ export class Follower {
     }
   }
 
+  /** Throws unless the topic is written with all that the generation needs. */
+  assertFits(options?: { settled: boolean }): Promise<void> {
+    return this.schema.assertFits(this.generation.index, this.generation.number, options);
+  }
+
   private async open(backend: Backend, signal: AbortSignal): Promise<void> {
     const { generation } = this;
     this.writer = await backend.open(generation, signal);
     const syncedAtMs = this.writer.checkpoint?.syncedAtMs ?? Date.now();
-    if (generation.definition.kind === 'table' && Date.now() - syncedAtMs > TOMBSTONE_MS) {
+    const isFarBehind = generation.definition.kind === 'table' && Date.now() - syncedAtMs > TOMBSTONE_MS;
+    // It may hold the last copy of a column that has been lost.
+    const fits = (): Promise<boolean> =>
+      this.assertFits().then(
+        () => true,
+        () => false,
+      );
+    if (isFarBehind && (await fits())) {
       this.log('is so far behind that it may have missed a delete, and is built again');
       await this.writer.close();
       await backend.drop(generation);
@@ -139,6 +156,7 @@ export class Follower {
     this.starts = ranges.map(({ start }) => start);
     this.offsets = ranges.map(({ start }, partition) => this.checkpoint.offsets[partition] ?? start);
     this.documents = await this.writer.count();
+    await this.assertFits();
     let boundary = await boundaries.first(this.dependencies.source);
     let results: Fetched[] = [];
     const isIdleCheckDue = every(IDLE_CHECK_EVERY_MS);
@@ -190,13 +208,16 @@ export class Follower {
     const until = this.goal[partition]!;
     if (fetched.expired)
       this.log(`lacks offsets ${offset} to ${next - 1} of ${topic}, partition ${partition}: they have expired`);
+    this.source.hasDoubts = true;
     this.source.isReady = this.checkpoint.ready;
     this.source.firstShard = firstShardKept(this.generation.timeSeries, Date.now());
     const countMax = Math.min(tuning.documentsPerWrite, this.checkpoint.ready ? Infinity : this.limiter.batchSize);
     for (const record = new RecordCursor(fetched); record.next() && record.offset < until; ) {
       const outcome = this.source.read(record);
       if (outcome === 'needs-schema') {
+        await this.assertFits({ settled: true });
         await this.source.loadSchema(record);
+        this.source.hasDoubts = false;
         record.putBack();
         continue;
       }
@@ -280,16 +301,17 @@ export class Follower {
   /** While there is nothing to write, no failed write can reveal that the topic or the back end's data has gone. */
   private async checkWhileIdle(backend: Backend): Promise<void> {
     await this.requireSameTopic();
+    await this.assertFits();
     if (!backend.isLocal && !(await backend.checkpoint(this.generation)))
       throw new EvertError('BACKEND_UNREACHABLE', 'its data has gone from the back end', 'It is built again.');
   }
 
   /** A document's version is its offset, so a back end would mistake the records of a re-created topic for replays. */
   private async requireSameTopic(): Promise<void> {
-    const { index, source, definition } = this.generation;
+    const { index, number, source, definition } = this.generation;
     if ((await this.dependencies.source.identity(definition.topic)) === source) return;
     const problem = `topic ${definition.topic} has been deleted, re-created or given more partitions`;
-    throw new EvertError('TOPIC_MISMATCH', problem, `Run \`evert index rebuild ${index}\`, and cut over.`);
+    throw new EvertError('TOPIC_MISMATCH', problem, `To follow the new topic, ${replaceAdvice(index, number)}.`);
   }
 
   private reject(reject: Reject): void {

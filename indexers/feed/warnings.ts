@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { IndexConfig } from '../../config/config.ts';
+import { replaceAdvice } from '../../config/migration-advice.ts';
 import { RecordLayout } from '../../schema/layout.ts';
 import { PLAIN_TEXT, postgresTypeOf, typeChange } from '../../schema/type-changes.ts';
 import type { AvroType, RecordType } from '../../schema/types.ts';
@@ -110,7 +111,7 @@ export function indexWarnings(
   }
   const lost = where && lostLiteral([where], record, recorded);
   if (lost) flaws.push(`cannot go on until its where is corrected, since ${lost}`);
-  const fix = `run \`evert index rebuild ${index.name}\`, and cut over`;
+  const fix = replaceAdvice(index.name, live.number);
   if (flaws.length > 0) lines.push(`generation ${live.number} ${flaws.join('; ')}. It should be rebuilt: ${fix}`);
   return [...new Set(lines)];
 }

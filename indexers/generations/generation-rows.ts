@@ -7,6 +7,7 @@ import type { DocumentChange, StoredDocument } from '../backends/backend.ts';
 import type { IndexDependencies } from '../backends/backends.ts';
 import { firstShardKept, shardOf } from '../backends/time-series.ts';
 import { DocumentSource } from '../feed/documents.ts';
+import { SourceSchema } from '../feed/source-schema.ts';
 import type { Generation } from './generations.ts';
 
 function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number | null {
@@ -14,13 +15,10 @@ function digestOf({ id, values }: Pick<DocumentChange, 'id' | 'values'>): number
 }
 
 /** Presents a generation to `compare`, which checks it against its topic for verification and for audits. */
-export function generationRows(
-  { context, registry, backends }: IndexDependencies,
-  generation: Generation,
-  signal: AbortSignal,
-): RowSet {
+export function generationRows(dependencies: IndexDependencies, generation: Generation, signal: AbortSignal): RowSet {
   const { definition } = generation;
-  const documents = new DocumentSource(registry, definition);
+  const { context, backends } = dependencies;
+  const documents = new DocumentSource(new SourceSchema(dependencies, definition).registry, definition);
   const { timeSeries } = definition;
   // A shard that may expire during the comparison is left out of it.
   const marginMs = Math.min(HOUR_MS, (timeSeries?.retentionMs ?? 0) / 2);

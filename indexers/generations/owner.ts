@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { explain } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
+import { causeOf } from '../../base/problem.ts';
 import type { TaskGroup } from '../../base/tasks.ts';
 import { every, Notifier, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut, IndexCut } from '../../coordination/cuts.ts';
@@ -218,6 +219,7 @@ export class Owner {
       );
       for (const { id, number, isBuilt, cut } of reports)
         if (cut.ready && !isBuilt) await this.recordBuilt(id, number, cut.documents);
+      this.reportLosses();
       this.describeProgress(reports, isLogLineDue());
       this.lease.health.generationsReadAtMs = Object.fromEntries(
         Array.from(this.supervisors, ([id, { supervisor }]) => [id, supervisor.follower.readAtMs]),
@@ -232,6 +234,24 @@ export class Owner {
         await this.lease.commit([], () => cut);
       }
       await this.changed.wait(TICK_MS);
+    }
+  }
+
+  private reportLosses(): void {
+    const { generations, live } = this.generations.state;
+    const { index: name, lease } = this;
+    for (const { id } of this.generations.all.values()) lease.problems.delete(`lost ${id}`);
+    for (const { id, number } of generations) {
+      const loss = this.supervisors.get(id)?.supervisor.loss;
+      if (!loss) continue;
+      // While the live generation is held too, its fix comes first, and may cure both.
+      const isSpare = id !== live!.id;
+      if (isSpare && this.supervisors.get(live!.id)?.supervisor.loss) continue;
+      const spare = {
+        message: `generation ${number} of ${loss.message}`,
+        fix: `Run \`evert index drop ${name} --generation ${number}\`.`,
+      };
+      lease.problems.set(`lost ${id}`, { name, ...causeOf(loss), ...(isSpare && spare) });
     }
   }
 

@@ -1,8 +1,8 @@
-import { explain, isTransient } from '../../base/errors.ts';
+import { type EvertError, explain, hasCode, isTransient } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import type { Reading } from '../../base/metrics.ts';
 import { keepTrying } from '../../base/retry.ts';
-import { formatSeconds, RateLimiter, SECOND_MS } from '../../base/time.ts';
+import { formatSeconds, pause, RateLimiter, SECOND_MS } from '../../base/time.ts';
 import type { GenerationCut } from '../../coordination/cuts.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import type { FollowerDependencies } from '../backends/backends.ts';
@@ -11,11 +11,14 @@ import type { Generation } from './generations.ts';
 
 /** A build's rate is averaged over about this long. */
 const RATE_WINDOW_MS = 5 * SECOND_MS;
+const HELD_POLL_MS = SECOND_MS;
 
 /** Runs one generation's follower, restarts it after transient failures, and reports its progress. */
 export class Supervisor {
   readonly follower: Follower;
   hasStopped = false;
+  /** The loss of a field, while the generation waits for that field. */
+  loss: EvertError | undefined;
   private failure: string | undefined;
   private rate: number | undefined;
   private readonly progressSamples: { readonly atMs: number; readonly done: number }[] = [];
@@ -28,6 +31,7 @@ export class Supervisor {
   }
 
   get problem(): string | undefined {
+    if (this.loss) return explain(this.loss);
     return this.follower.isCaughtUp ? undefined : this.failure;
   }
 
@@ -43,7 +47,7 @@ export class Supervisor {
     this.failure = undefined;
     try {
       await keepTrying(
-        () => this.follower.run(signal),
+        () => this.follow(signal),
         signal,
         (error) => recordFailure(error, 'is blocked'),
       );
@@ -52,6 +56,24 @@ export class Supervisor {
       this.hasStopped = true;
       recordFailure(error, 'has stopped');
       if (isTransient(error)) throw error;
+    }
+  }
+
+  /** A generation that has lost a field serves what it has, and goes on from there when the field is back. */
+  private async follow(signal: AbortSignal): Promise<void> {
+    const { index, number } = this.generation;
+    while (!signal.aborted) {
+      try {
+        if (this.loss) await this.follower.assertFits();
+        this.loss = undefined;
+        return await this.follower.run(signal);
+      } catch (error) {
+        if (!hasCode(error, 'FIELD_LOST')) throw error;
+        if (error.message !== this.loss?.message)
+          this.dependencies.context.logger(index, `generation ${number} is held: ${explain(error)}`);
+        this.loss = error;
+        await pause(HELD_POLL_MS, signal);
+      }
     }
   }
 
@@ -64,7 +86,8 @@ export class Supervisor {
     }
     if (follower.isCaughtUp) this.failure = undefined;
     const { offsets, rejected, cleared, ready } = follower.checkpoint;
-    const cut = { offsets, documents: follower.documents, rejected, cleared, ready, problem, hasStopped };
+    const isHeld = this.loss && true;
+    const cut = { offsets, documents: follower.documents, rejected, cleared, ready, problem, hasStopped, isHeld };
     return ready || follower.goal.length === 0 ? cut : { ...cut, build: this.measureBuild() };
   }
 

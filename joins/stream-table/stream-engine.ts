@@ -21,7 +21,8 @@ export function streamJoinEngine(worker: WorkerContext, join: StreamJoinConfig):
       schemaId: setUp.schemaId,
       inputs: setUp.inputs,
       outputs: [join.topic],
-      begin: (tasks) => new StreamJoinProcessor({ worker, plan, setUp, tables, tasks }),
+      begin: (tasks) =>
+        new StreamJoinProcessor({ worker: { ...worker, registry: schemas.eventRegistry }, plan, setUp, tables, tasks }),
     };
   };
   return { stores: new WorkerStores({ tables }), prepare };

@@ -11,8 +11,10 @@ import { assertLiteralsHold, columnTypesOf, expressionsOf } from '../../runtime/
 import type { StageVersion } from '../../runtime/versions.ts';
 import { type PlanWarning, warnAt } from '../../runtime/warnings.ts';
 import { RecordLayout } from '../../schema/layout.ts';
+import { fieldAt } from '../../schema/lost-fields.ts';
 import { Schema } from '../../schema/schema.ts';
 import { formatType, type RecordType } from '../../schema/types.ts';
+import { withPresentLongs } from '../../schema/widening.ts';
 import { findPath } from '../../sql/paths.ts';
 import { fieldsIn, mapFields, type SortItem } from '../../sql/tree.ts';
 import type { TableShape } from '../../store/table-source.ts';
@@ -175,7 +177,7 @@ export function planTableJoin(
     );
   const asItBegan = (table: AnyTable): TableShape => ({
     ...shapeOf(table),
-    schema: new Schema(frozen.schemas[table.topic]!),
+    schema: Schema.of(withPresentLongs(new Schema(frozen.schemas[table.topic]!).type, shapeOf(table).schema.type)),
   });
   const asItWas = (table: AnyTable): TableShape => {
     if (!frozen.schemas[table.topic]) throw changed(`it did not read ${table.name} before`);
@@ -199,11 +201,12 @@ export function planTableJoin(
   );
   for (const [at, table] of [join.input, ...join.lookups.map((lookup) => lookup.table)].entries()) {
     const was = { ...plan.needs[at]![1], ...kept[at] };
-    const [altered] =
-      Object.entries(columnsNamed(shapeOf(table).schema, Object.keys(was))).find(
-        ([name, type]) => was[name] !== type,
-      ) ?? [];
-    if (altered) throw changed(`column ${altered} of ${table.name} has another type than when this version began`);
+    for (const name of Object.keys(was)) {
+      const now = fieldAt(shapeOf(table).schema.type, [name])?.type;
+      if (!now) throw join.place.error(`${table.name} has no field "${name}"`, `Set version: ${join.version + 1}.`);
+      if (was[name] !== formatType(now))
+        throw changed(`column ${name} of ${table.name} has another type than when this version began`);
+    }
     const retyped = retypedColumn(table, asItBegan(table).schema.type, shapeOf(table).schema.type, Object.keys(was));
     if (retyped) throw changed(`${retyped} since this version began`);
   }

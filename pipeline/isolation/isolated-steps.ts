@@ -10,7 +10,7 @@ import { loadSteps, type StepName } from '../../steps/load-steps.ts';
 import type { Verdict } from '../../steps/watch/activity.ts';
 import type { Deployment } from '../deployment.ts';
 import { type Ending, runChild } from './steps-child.ts';
-import type { StepsJob } from './steps-process.ts';
+import type { StepsJob } from './steps-job.ts';
 
 /** A process commits as soon as it has carried out a verdict, so only the last few deaths can matter again. */
 const DEATHS_KEPT = 1000;

@@ -12,7 +12,7 @@ import type { PartContext } from '../../coordination/context.ts';
 import type { StepName } from '../../steps/load-steps.ts';
 import { REPORT_FD, type Report, type Suspect } from '../../steps/watch/activity.ts';
 import { Relay } from '../relay.ts';
-import type { StepsJob, StepsMessage, StepsOrder } from './steps-process.ts';
+import type { StepsJob, StepsMessage, StepsOrder } from './steps-job.ts';
 
 /** How long a process has to stop by itself. Killing it is safe too, but the part is then shown as dead. */
 const STOP_GRACE_MS = { inUsersCode: SECOND_MS, otherwise: 30 * SECOND_MS };

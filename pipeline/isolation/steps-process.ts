@@ -1,31 +1,20 @@
 // The entry point of the process that runs a user's module of steps. steps-child.ts starts it.
 
 import type { Problem } from '../../base/problem.ts';
-import type { Config, StepsConfig } from '../../config/config.ts';
+import type { StepsConfig } from '../../config/config.ts';
 import { demandsOn } from '../../config/demands.ts';
 import { stagesOf } from '../../config/graph.ts';
 import { reloadConfig } from '../../config/load.ts';
 import { progressTopic } from '../../coordination/progress.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { stepsEngine } from '../../steps/engine.ts';
-import { loadSteps, type StepName } from '../../steps/load-steps.ts';
-import { Guard, type GuardOptions } from '../../steps/watch/guard.ts';
+import { loadSteps } from '../../steps/load-steps.ts';
+import { Guard } from '../../steps/watch/guard.ts';
 import type { Deployment } from '../deployment.ts';
-import { type Relayed, relayedFailure, withRelayedDeployment } from '../relay.ts';
-
-/** The first message to the process. */
-export interface StepsJob extends GuardOptions {
-  readonly purpose: 'list' | 'run';
-  readonly origin: Config['origin'];
-  readonly name: string;
-  /** Why the last attempt failed. The stage's progress records say so until the parent takes it to have recovered. */
-  readonly failure?: Problem;
-}
-
-export type StepsOrder = StepsJob | 'recovered' | 'stop';
-
-export type StepsMessage =
-  Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };
+import { shapesInLog } from '../kinds.ts';
+import { diagnose } from '../migrated-readers.ts';
+import { relayedFailure, withRelayedDeployment } from '../relay.ts';
+import type { StepsJob, StepsMessage, StepsOrder } from './steps-job.ts';
 
 const COMMIT_POLL_MS = 200;
 
@@ -39,12 +28,14 @@ function post(message: StepsMessage): void {
   lastSent = new Promise((resolve) => send(message, resolve));
 }
 
-function runWorker({ config, context, registry }: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
+function runWorker(deployment: Deployment, stage: StepsConfig, guard: Guard): Promise<void> {
+  const { config, context, registry } = deployment;
   const demands = demandsOn(config, stage);
   return runStage(
     context,
     stage,
     (directory) => stepsEngine({ context, registry, demands, directory }, stage, guard),
+    (error) => diagnose(deployment, shapesInLog(deployment), stage, error),
     stopping.signal,
   );
 }

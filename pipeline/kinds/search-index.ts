@@ -13,21 +13,26 @@ import { keptTopic } from '../../log/log.ts';
 import { lagBehind } from '../../log/offsets.ts';
 import { recentQueriesOf } from '../../query/replay.ts';
 import { findTable, writerOf } from '../../store/table-source.ts';
-import type { CatchUp } from '../catch-up.ts';
+import { type CatchUp, lastingLoss } from '../catch-up.ts';
 import { listGenerations } from '../index-listing.ts';
 import { readProgress } from '../part-status.ts';
 import { hasTopic, SOURCE_POLL_MS } from './await-topic.ts';
 import { leaseResources, type PartKind, type Running, UNCHECKED } from './part-kind.ts';
 
-/** Waits until the generations that `choose` picks, or all of them, have reached the present ends of their topics. */
+/**
+ * Waits until the generations that `choose` picks, or all of them, have reached the present ends of their topics.
+ * One that has lost a field is as far as it can get, which is an error for the live one, unless `acceptsHeld`.
+ */
 export async function awaitGenerations(
   catchUp: CatchUp,
   index: IndexConfig,
   choose: (generation: Generation) => boolean = () => true,
+  { acceptsHeld = false } = {},
 ): Promise<void> {
   const { context, log } = catchUp.deployment;
   const generations = new Generations(context, index.name);
   const targets = new Map<string, number[]>();
+  const failIfLasting = lastingLoss();
   await catchUp.until<IndexCut>(index, async (cut) => {
     const chosen = (await generations.read()).generations.filter(choose);
     for (const { id, definition } of chosen) {
@@ -39,8 +44,17 @@ export async function awaitGenerations(
       );
     }
     if (cut.revision < generations.revision) return false;
+    const isDone = ({ id, isBuilt }: Generation): boolean =>
+      isBuilt && cut.generations[id]!.ready && (acceptsHeld || id !== generations.state.live!.id);
+    const held = chosen.find((generation) => cut.generations[generation.id]?.isHeld && !isDone(generation));
+    const fix = held && cut.generations[held.id]!.problem!;
+    failIfLasting(
+      held && { code: 'FIELD_LOST', message: `generation ${held.number} of ${index.name} is held`, fix: fix! },
+    );
+    if (held) return false;
     return chosen.every(({ id, number, isBuilt }) => {
-      const { ready, offsets, hasStopped, problem } = cut.generations[id] ?? {};
+      const { ready, offsets, hasStopped, isHeld, problem } = cut.generations[id] ?? {};
+      if (isHeld) return true;
       if (hasStopped)
         throw new EvertError('INDEX_REFUSED', `generation ${number} of ${index.name} has stopped`, problem!);
       return isBuilt && ready && lagBehind(offsets, targets.get(id)!) === 0;
@@ -95,6 +109,7 @@ export const indexKind: PartKind<IndexConfig> = {
   run(index, running) {
     const { context, registry, backends, config } = running.deployment;
     const dependencies = {
+      config,
       context,
       source: new ArchivedLog(context, config),
       registry,

@@ -1,27 +1,13 @@
 // Words a plan's warnings for `check` and `run`.
 
-import type { Config, SourceConfig, StageConfig } from '../../config/config.ts';
-import { sourcesRead, stagesOf, stageWriting } from '../../config/graph.ts';
+import type { Config, StageConfig } from '../../config/config.ts';
+import { rebuildAdvice } from '../../config/migration-advice.ts';
 import { keyColumnsOf } from '../../runtime/lookups/key-column.ts';
 import type { StagePlan } from '../../runtime/plan.ts';
 import type { PlanWarning } from '../../runtime/warnings.ts';
 
-function dependsOn(source: SourceConfig, stage: StageConfig): boolean {
-  const writer = stageWriting(source);
-  return writer !== undefined && (writer === stage || sourcesRead(writer).some((read) => dependsOn(read, stage)));
-}
-
-/** Names the stage, and every stage and index that its output reaches. */
 function howToRebuild(config: Config, stage: StageConfig): string {
-  const versions = stagesOf(config)
-    .filter((other) => dependsOn(other, stage))
-    .map(({ name, version }) => `version: ${version + 1} on ${name}`);
-  const indexes = config.indexes.usable().filter(({ from }) => dependsOn(from, stage));
-  const commands = indexes.flatMap(({ name }) => [`evert index rebuild ${name}`, `evert index cutover ${name}`]);
-  // A rebuild is refused until the new version has written its topic.
-  const steps = ['evert run --until-caught-up', ...commands].map((command) => `\`${command}\``);
-  const then = `, and then run ${steps.join(', ')}`;
-  return `to build version ${stage.version} of ${stage.name} again, with all that reads it, set ${versions.join(' and ')}${then}`;
+  return `version ${stage.version} of ${stage.name} should be built again, with all that reads it. ${rebuildAdvice(config, stage)}`;
 }
 
 /** Steps choose their keys as they run, so only the tables' own columns can be judged. */

@@ -4,16 +4,16 @@ import { FOREVER_MS } from '../../base/time.ts';
 import type { StageConfig } from '../../config/config.ts';
 import { demandsOn } from '../../config/demands.ts';
 import { holdsEvents, lookupsOf } from '../../config/graph.ts';
+import { rebuildAdvice } from '../../config/migration-advice.ts';
 import { tableTopic } from '../../config/topics.ts';
 import type { StageCut } from '../../coordination/cuts.ts';
 import type { Names } from '../../coordination/names.ts';
 import { type PartName, PROGRESS_SETTINGS, progressTopic } from '../../coordination/progress.ts';
 import { tableLedgerTopic } from '../../coordination/table-ledger.ts';
 import { keptTopic } from '../../log/log.ts';
-import { reviewTypes } from '../../runtime/column-types.ts';
+import { assertContinuesWithTypes, reviewTypes } from '../../runtime/column-types.ts';
 import type { Engine, WorkerContext } from '../../runtime/engine.ts';
 import { groupRepartition, type OperatorConfig } from '../../runtime/operators/operator-plan.ts';
-import { assertContinues } from '../../runtime/plan.ts';
 import { runStage } from '../../runtime/run-stage.ts';
 import { deadLetterTopic, groupName, retryPart, retryTopic, stateTopic } from '../../runtime/topics.ts';
 import { awaitTypes, hasRunOnText } from '../../runtime/typed-since.ts';
@@ -22,9 +22,11 @@ import { subjectOf } from '../../schema/registry.ts';
 import type { Deployment } from '../deployment.ts';
 import type { LogView } from '../health/log-view.ts';
 import { historyWarning } from '../history-gap.ts';
+import { diagnose } from '../migrated-readers.ts';
 import { type PartStatus, readProgress, watermarkText } from '../part-status.ts';
 import type { Shapes } from '../shapes.ts';
 import { hasCaughtUp } from '../stage-wait.ts';
+import { awaitSchemas, expectSchemas } from './await-schemas.ts';
 import { checkTopic } from './check-topic.ts';
 import {
   type Checking,
@@ -131,9 +133,10 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
       const plan = await shapes.plan(stage);
       if (!plan) return UNCHECKED;
       const cut = (await deployment.context.feed<StageCut>(stage.part).refresh(deployment.log))?.cut;
-      assertContinues(plan, cut);
       const version = await shapes.source.findVersion(stage);
-      warnings.push(...reviewTypes(plan, version, cut).warnings);
+      const review = reviewTypes(plan, version, cut, rebuildAdvice(deployment.config, stage));
+      assertContinuesWithTypes(plan, cut, review);
+      warnings.push(...review.warnings);
       const isSuspect = await hasRunOnText(stage, version, cut, (table) => shapes.table(table));
       warnings.push(...stageWarnings(deployment.config, plan, isSuspect));
       const policy = traits.lookupPolicy(stage);
@@ -142,12 +145,14 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
         if (warning) warnings.push(warning);
       }
       await deployment.registry.assertFits(subjectOf(stage.topic), plan.output);
+      await expectSchemas(stage, checking);
       return line;
     },
 
-    async run(stage, { deployment, stop }) {
+    async run(stage, { deployment, newShapes, stop }) {
       const { context, registry, config } = deployment;
       if (stage.input.kind === 'stream') await deployment.ensureStream(stage.input);
+      await awaitSchemas(deployment, stage, stop);
       await awaitTypes(context, registry, stage, checkedConnectors.get(deployment) ?? [], stop);
       if (traits.isolation?.isNeeded(stage)) return traits.isolation.run(deployment, stage, stop);
       const demands = demandsOn(config, stage);
@@ -155,6 +160,7 @@ export function stageKind<Stage extends StageConfig>(traits: StageTraits<Stage>)
         context,
         stage,
         (directory) => traits.engine({ context, registry, demands, directory }, stage),
+        (error) => diagnose(deployment, newShapes(), stage, error),
         stop,
       );
     },

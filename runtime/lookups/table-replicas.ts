@@ -10,6 +10,7 @@ import type { LoggedSchemas } from '../input-schemas.ts';
 import { plannedTable } from '../input-schemas.ts';
 import type { PlannedInput } from '../label-guard.ts';
 import type { EventPlan } from '../plan.ts';
+import { SchemaChanged } from '../writer-schemas.ts';
 import type { TablePartition } from './table-partition.ts';
 import { TableReplica } from './table-replica.ts';
 /**
@@ -108,7 +109,15 @@ export class TableReplicas {
   async accept(results: readonly Fetched[]): Promise<boolean> {
     for (const fetched of results) this.feeds.get(fetched.topic)?.accept(fetched);
     if (this.hasNewSchema()) return false;
-    await allOrFirstFailure(this.partitions.map((partition) => partition.apply(results)));
+    try {
+      await allOrFirstFailure(this.partitions.map((partition) => partition.apply(results)));
+    } catch (error) {
+      if (!(error instanceof SchemaChanged)) throw error;
+      // A store has taken in part of a fetch, so it is opened again at its checkpoint.
+      await this.close();
+      this.replicas = [];
+      return false;
+    }
     const nowMs = Date.now();
     for (const replica of this.replicas) replica.advance(this.cutOf(replica), nowMs);
     return true;

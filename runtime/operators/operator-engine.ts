@@ -52,7 +52,15 @@ export function operatorEngine(
       inputs: setUp.inputs,
       outputs: [stage.topic, ...changelogs],
       begin: (tasks) =>
-        new OperatorProcessor({ worker, plan, setUp, tables, states: states?.of(tasks.active), tasks, create }),
+        new OperatorProcessor({
+          worker: { ...worker, registry: schemas.eventRegistry },
+          plan,
+          setUp,
+          tables,
+          states: states?.of(tasks.active),
+          tasks,
+          create,
+        }),
     };
   };
   return { stores: new WorkerStores({ tables, states }), prepare };

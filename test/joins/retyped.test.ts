@@ -40,7 +40,7 @@ test('an aggregate says which column has changed under its state, and what a new
   expect(project.lines.join('\n')).toMatch(/^highest: .*has lost the label 'PG-13'/m);
   const report = await checked(project);
   expect(report).toMatch(/after.rate has changed from numeric\(6, 3\) to numeric\(8, 4\) since version 1 of rates/);
-  expect(report).toMatch(/after.rating has lost the label 'PG-13' since version 1 of highest.*Set version: 2/);
+  expect(report).toMatch(/after.rating has lost the label 'PG-13' since version 1 of highest.*set `version: 2`/);
 
   project.configure(partsWith({ aggregates: aggregatesAt(2) }));
   await project.catchUp();

@@ -30,7 +30,7 @@ test('a change that the join does not use writes nothing, and one that it does w
   expect(await written(`UPDATE companies SET name = 'New' WHERE id = 1`)).toBe(150);
 
   await project.sql('ALTER TABLE companies DROP name');
-  await expect(project.catchUp()).rejects.toMatchObject(refusal('BAD_CONFIG', 'companies has no field "name"'));
+  await expect(project.catchUp()).rejects.toMatchObject(refusal('FIELD_LOST', 'companies has lost the column name'));
   await project.sql('ALTER TABLE companies ADD name text');
   project.configure({ joins: { employed: { ...EMPLOYED, select: [...EMPLOYED.select, 'code'] } } });
   await expect(project.catchUp()).rejects.toMatchObject({

@@ -53,8 +53,10 @@ const soldInPostgres = (project) =>
 test('a join goes on from the cut of the first release with typed keys, and check names what to build again', async () => {
   const project = await storedByFirstRelease();
   const warnings = {
-    sold: expect.stringMatching(/char products.sku.*citext people.email.*version: 2 on sold.*index rebuild sales/s),
-    dear: expect.stringMatching(/on the text of numeric.*version: 2 on dear/s),
+    sold: expect.stringMatching(
+      /char products.sku.*citext people.email.*joins.sold`, set `version: 2.*index rebuild sales/s,
+    ),
+    dear: expect.stringMatching(/on the text of numeric.*dear`, set `version: 2/s),
   };
   expect(await warningsOf(project)).toEqual(warnings);
   await project.catchUp('db');
@@ -66,7 +68,7 @@ test('a join goes on from the cut of the first release with typed keys, and chec
 
   const { sold: advice } = await warningsOf(project);
   project.configure({ joins: joinsAt(2) });
-  for (const [, command] of advice.matchAll(/`evert ([^`]+)`/g)) {
+  for (const [, command] of advice.matchAll(/`evert (?!run`)([^`]+)`/g)) {
     expect(await project.cli(...command.split(' ')), command).toMatchObject({ code: 0 });
   }
   const { rows } = await project.use((evert) => evert.query('SELECT name FROM sales WHERE n < 10 ORDER BY n'));

@@ -1,0 +1,21 @@
+// What the process of a user's steps and its parent send one another.
+
+import type { Problem } from '../../base/problem.ts';
+import type { Config } from '../../config/config.ts';
+import type { StepName } from '../../steps/load-steps.ts';
+import type { GuardOptions } from '../../steps/watch/guard.ts';
+import type { Relayed } from '../relay.ts';
+
+/** The first message to the process. */
+export interface StepsJob extends GuardOptions {
+  readonly purpose: 'list' | 'run';
+  readonly origin: Config['origin'];
+  readonly name: string;
+  /** Why the last attempt failed. The stage's progress records say so until the parent takes it to have recovered. */
+  readonly failure?: Problem;
+}
+
+export type StepsOrder = StepsJob | 'recovered' | 'stop';
+
+export type StepsMessage =
+  Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };

@@ -1,0 +1,57 @@
+// A relay between Evert and one server, so that a life can have an outage while others go on with the same server.
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+
+const addressBytes = (host, port) => Buffer.concat([Buffer.from(host), Buffer.from([0, 0, port >> 8, port & 0xff])]);
+
+/** A broker tells its clients where to connect, so with `isBroker` its address in replies becomes the relay's. */
+export async function startRelay(address, { isBroker = false } = {}) {
+  const [host, port] = address.split(':');
+  const sockets = new Set();
+  const silenced = new WeakSet();
+  let state = 'open';
+  const server = createServer((client) => {
+    if (state === 'refusing') return client.destroy();
+    const upstream = connect(Number(port), host);
+    for (const [socket, other] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
+      sockets.add(socket);
+      if (state === 'silent') silenced.add(socket);
+      socket.setNoDelay(true).on('error', () => undefined);
+      socket.on('close', () => {
+        sockets.delete(socket);
+        // A firewall that has forgotten a connection does not pass on its end either.
+        if (!silenced.has(socket)) other.end();
+      });
+      socket.on('data', (chunk) => {
+        if (silenced.has(socket)) return;
+        const at = isBroker && socket === upstream ? chunk.indexOf(addressBytes(host, Number(port))) : -1;
+        if (at >= 0) addressBytes(host, server.address().port).copy(chunk, at);
+        other.write(chunk);
+      });
+    }
+  });
+  await once(server.listen(0, host), 'listening');
+  const refuse = () => {
+    state = 'refusing';
+    for (const socket of sockets) socket.destroy();
+  };
+  return {
+    address: `${host}:${server.address().port}`,
+    refuse,
+    /** The connections that are open now, or are opened before `open`, lose all their bytes for good. */
+    silence() {
+      state = 'silent';
+      for (const socket of sockets) silenced.add(socket);
+    },
+    open() {
+      state = 'open';
+    },
+    close() {
+      refuse();
+      server.close();
+    },
+  };
+}

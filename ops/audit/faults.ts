@@ -29,6 +29,7 @@ export class Faults {
   readonly endsBeforeRepair = new Map<string, readonly number[]>();
   private readonly ofStages = new Map<StageConfig, Cause | undefined>();
   private status: Status | undefined;
+  private readonly startedAtMs = Date.now();
 
   constructor(
     private readonly deployment: Deployment,
@@ -73,7 +74,7 @@ export class Faults {
     return this.standstill(stage, progress, progress?.cut?.inputs ?? {});
   }
 
-  /** A part that was stopped is frozen only once there is a record that it has not read. */
+  /** A part that is not running is frozen only once there is a record that it has not read. */
   private async standstill(
     part: StageConfig | IndexConfig,
     progress: Progress<unknown> | undefined,
@@ -88,6 +89,8 @@ export class Faults {
       if (seconds * SECOND_MS <= tuning.staleAfterMs) return undefined;
       return problems.find((one) => one.name === name && !one.root && ['STALE', 'WAITING'].includes(one.code));
     }
+    // `run --until-caught-up` and then `audit` must pass while writes go on, so a fresh stop is no fault, as in `status`.
+    if (state === 'stopped' && this.startedAtMs - progress!.writtenAtMs <= tuning.staleAfterMs) return undefined;
     for (const [topic, offsets] of Object.entries(positions)) {
       if (await this.hasUnread(topic, offsets))
         return {

@@ -3,6 +3,7 @@ import { range } from '../support/basics.ts';
 import { ONLY_CAPTURE } from '../support/capture.ts';
 import { newIndexed } from '../support/indexes.ts';
 import { connector, fillUsers, newProject } from '../support/project.ts';
+import { tune } from '../support/tuning.ts';
 import { audit } from './audit.ts';
 import { letters } from './dead-letters.ts';
 
@@ -48,6 +49,9 @@ test('an output fails if its writer has stopped short or been replaced, or its s
 
   await fillUsers(project, 4, 4);
   await project.catchUp('db', 'cities');
+  tune({ staleAfterMs: 300_000 });
+  expect(await failures(project)).toEqual({});
+  tune({ staleAfterMs: 0 });
   expect(await failures(project)).toMatchObject({
     named: { code: 'NOT_RUNNING' },
     'names.1': { code: 'NOT_RUNNING', message: expect.stringContaining('it depends on named') },

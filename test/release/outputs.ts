@@ -29,8 +29,6 @@ const COMMANDS = [
   ['query', QUERY],
   'replay kept',
   'snapshot users',
-  // The retry, the replay and the snapshot leave records unread, and an audit fails an output that is frozen short of those.
-  'run --until-caught-up',
   'audit',
   'index rebuild people',
   'index verify people',

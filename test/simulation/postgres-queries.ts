@@ -32,7 +32,7 @@ function copy({ visible }, sql) {
 
 /** Each entry has a step's name, a piece of its query's text, and a function that gives the rows. */
 const QUERIES = [
-  ['set up', 'SET client_encoding', () => []],
+  ['set up', 'SET DateStyle', () => []],
   ['name the slot', 'current_database() AS name', () => [{ name: 'simulated', version: 16 }]],
   [
     'read the settings',
@@ -61,6 +61,7 @@ const QUERIES = [
     (_, { values: [oid] }) =>
       Object.entries(TABLES[nameOf(oid)].columns).map(([name, typeOid], at) => ({
         name,
+        number: at + 1,
         typeOid,
         modifier: -1,
         typeName: typeOid === 23 ? 'integer' : 'text',
@@ -81,6 +82,7 @@ const QUERIES = [
       oid ? [{ oid, isOurs: true, hasOptions: true, tables: OIDS, tableCount: OIDS.length }] : [],
   ],
   ['read the rights', '"mayCreate"', () => [{ mayCreate: true, ownsTables: true }]],
+  ['look for tables that cannot be added', 'FROM pg_publication p, pg_class c', () => []],
   [
     'create the publication',
     'CREATE PUBLICATION',

@@ -4,7 +4,14 @@ import { EvertError, hasCode } from '../base/errors.ts';
 import type { AnyTable, IndexConfig, StageConfig } from '../config/config.ts';
 import { kindOf } from '../config/declared.ts';
 import { isExternalTable, sourcesRead, stageWriting, tablesBehind } from '../config/graph.ts';
-import { fieldLost, type Loss, rebuildAdvice, removalAdvice, replaceAdvice } from '../config/migration-advice.ts';
+import {
+  fieldLost,
+  type Loss,
+  RESTART,
+  rebuildAdvice,
+  removalAdvice,
+  replaceAdvice,
+} from '../config/migration-advice.ts';
 import { Generations } from '../indexers/generations/generations.ts';
 import { columnOf, lostFromTopic } from '../schema/lost-fields.ts';
 import { writerOf } from '../store/table-source.ts';
@@ -26,12 +33,13 @@ async function lossesBehind({ context, registry }: Deployment, shapes: Shapes, r
   const losses: TableLoss[] = [];
   for (const table of new Set(tablesBehind(reader.kind === 'index' ? reader.from : reader))) {
     const isShared = table.origin === 'shared';
+    const captured = table.origin === 'captured' ? table : undefined;
     if (table.origin === 'derived' || isExternalTable(table)) continue;
     const present = (await shapes.table(table))?.schema.type;
     if (!present) continue;
     const owners = registry.of((await writerOf(context, table))?.namespace);
     for (const lost of await lostFromTopic(owners, table.topic, present))
-      losses.push({ ...lost, of: table, table: table.name, isShared });
+      losses.push({ ...lost, of: table, table: table.name, captured, isShared });
   }
   return losses;
 }
@@ -53,7 +61,7 @@ async function lossesNeeded(deployment: Deployment, shapes: Shapes, reader: Read
 async function adviceWithout({ config, context }: Deployment, reader: Reader): Promise<string> {
   if (reader.kind !== 'index') return rebuildAdvice(config, reader);
   const { live } = await new Generations(context, reader.name).read();
-  return live ? `Then ${replaceAdvice(reader.name, live.number)}.` : 'Restart `evert run`.';
+  return live ? `Then ${replaceAdvice(reader.name, live.number)}.` : RESTART;
 }
 
 /** Gives the error with its real cause, and with a fix that covers all that lies downstream. */

@@ -6,8 +6,8 @@ import { formatLsn, type Lsn, parseLsn } from '../protocol/lsn.ts';
 import * as pgoutput from '../protocol/pgoutput.ts';
 import { Transaction } from '../protocol/transaction.ts';
 import type { OutboxRouter, RoutedOutbox } from './outbox-router.ts';
-import type { RawChanges } from './raw-changes.ts';
-import { type StreamDependencies, StreamedTable, type StreamPosition, TABLE_STOPPED } from './streamed-table.ts';
+import { KEPT_BECAUSE, type RawChanges } from './raw-changes.ts';
+import { type StreamDependencies, StreamedTable, type StreamPosition } from './streamed-table.ts';
 import type { TableWriter } from './table-writer.ts';
 
 const { TAG } = pgoutput;
@@ -75,11 +75,11 @@ export class ChangeStream {
       const table = dependencies.draft.table(topic);
       const former = {
         raw,
-        reason: 'its table was replaced, or got a new key or topic',
+        reason: KEPT_BECAUSE.replaced,
         untilLsn: parseLsn(table.fromLsn),
       };
       for (const oid of table.formerOrigins ?? []) this.unwritten.set(oid, { ...former });
-      if (isHalted(table)) this.unwritten.set(table.shape.origin, { raw, reason: TABLE_STOPPED });
+      if (isHalted(table)) this.unwritten.set(table.shape.origin, { raw, reason: KEPT_BECAUSE.stopped });
     }
     for (const config of router.outboxes) {
       const { origins, payload, route } = dependencies.draft.current.outboxes![config.name]!;

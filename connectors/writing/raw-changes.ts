@@ -10,6 +10,20 @@ import type { Transaction } from '../protocol/transaction.ts';
 import { operationOf } from './change-event.ts';
 import type { DeadLetterWriter } from './dead-letter-writer.ts';
 
+/** Why a change is kept. These are the causes of its dead letter. */
+export const KEPT_BECAUSE = {
+  stopped: 'its table had stopped',
+  replaced: 'its table was replaced, or got a new key or topic',
+  unfitTable: 'its table had columns or a key that did not fit the topic',
+  unfitRow: 'a value of its row does not fit in Avro',
+  tooLarge: 'the event is larger than topic',
+} as const;
+
+/** Tells a kept change from a row of an outbox, with which it shares a topic. */
+export function isKeptChange(cause: string): boolean {
+  return Object.values(KEPT_BECAUSE).some((reason) => cause.startsWith(reason));
+}
+
 /** A change is kept without a pause, so all tables share these. */
 const before = new Cells();
 const after = new Cells();
@@ -31,7 +45,7 @@ export class RawChanges {
   /** Takes an event that has been encoded, and that its topic has no room for. */
   keepEncoded(transaction: Transaction, key: Span, event: Span): void {
     const { name, topic } = this.changes;
-    this.deadLetters.add(name, `the event is larger than topic ${topic} allows`, transaction, event, key);
+    this.deadLetters.add(name, `${KEPT_BECAUSE.tooLarge} ${topic} allows`, transaction, event, key);
   }
 
   private read(relation: Relation, buffer: Buffer, at: number): object {

@@ -14,7 +14,7 @@ import { operationOf, type RowChange } from './change-event.ts';
 import type { Committer } from './committer.ts';
 import type { Mirror } from './mirror.ts';
 import type { MirrorFolder } from './mirror-folder.ts';
-import type { RawChanges } from './raw-changes.ts';
+import { KEPT_BECAUSE, type RawChanges } from './raw-changes.ts';
 import { RowFormat } from './row-format.ts';
 import type { Seen } from './streamed-columns.ts';
 import type { KeyChange, Reapply } from './table-output.ts';
@@ -22,8 +22,6 @@ import type { TableWriter } from './table-writer.ts';
 import { writeUnfitChange } from './unfit-change.ts';
 
 const INCOMPLETE = Span.of('incomplete');
-export const TABLE_STOPPED = 'its table had stopped';
-const DID_NOT_FIT = 'its table had columns or a key that did not fit the topic';
 
 export interface StreamDependencies extends FormatDependencies {
   readonly committer: Pick<Committer, 'isFull' | 'commit' | 'commitWithinTransaction'>;
@@ -76,8 +74,8 @@ export class StreamedTable {
   apply(buffer: Buffer, at: number): Promise<void> | undefined {
     const format = this.currentFormat();
     if (this.position.transaction.commitLsn < this.fromLsn) return undefined;
-    if (this.writer.isStopped) return this.keepRaw(TABLE_STOPPED, buffer, at);
-    if (format === 'unusable') return this.keepRaw(DID_NOT_FIT, buffer, at);
+    if (this.writer.isStopped) return this.keepRaw(KEPT_BECAUSE.stopped, buffer, at);
+    if (format === 'unusable') return this.keepRaw(KEPT_BECAUSE.unfitTable, buffer, at);
     if (!format) return this.adoptRelation().then(() => this.apply(buffer, at));
     try {
       return this.applyRow(format, buffer, at)?.catch((error: unknown) => this.applyUnfit(error, format, buffer, at));
@@ -119,7 +117,7 @@ export class StreamedTable {
     const old = readChange(buffer, at, before, after);
     const rows = { before: old === 'nothing' ? undefined : before, after: operation === 'delete' ? undefined : after };
     writeUnfitChange(this.writer, format, this.dependencies.draft, { transaction, operation, ...rows });
-    return this.keepRaw('a value of its row does not fit in Avro', buffer, at);
+    return this.keepRaw(KEPT_BECAUSE.unfitRow, buffer, at);
   }
 
   private keepRaw(reason: string, buffer: Buffer, at: number): undefined {
@@ -141,8 +139,8 @@ export class StreamedTable {
     if (transaction.commitLsn < this.fromLsn) return;
     const needsFormat = writer.hasChangeEvents && !writer.isStopped;
     const format = needsFormat && (this.currentFormat() ?? (await this.adoptRelation()));
-    if (writer.isStopped) return this.keepRaw(TABLE_STOPPED, buffer, at);
-    if (format === 'unusable') this.keepRaw(DID_NOT_FIT, buffer, at);
+    if (writer.isStopped) return this.keepRaw(KEPT_BECAUSE.stopped, buffer, at);
+    if (format === 'unusable') this.keepRaw(KEPT_BECAUSE.unfitTable, buffer, at);
     writer.leftOut.keepOnly(undefined);
     const mirror = await this.mirror();
     let count = 0;

@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { EvertError } from '../../base/errors.ts';
 import type { TableConfig } from '../../config/config.ts';
+import { RESTART, renameEdit, yamlName } from '../../config/migration-advice.ts';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { CapturedTable } from '../capture-cut.ts';
 import { Catalog } from '../catalog/catalog.ts';
@@ -22,8 +23,6 @@ export interface TableReaders {
   /** Says how to move the table, and all that reads it, to a new topic. */
   moveAdvice(table: TableConfig): string;
 }
-
-const RESTART = 'Restart `evert run`';
 
 export class TableCheck {
   constructor(
@@ -69,14 +68,17 @@ export class TableCheck {
     return source;
   }
 
-  /** A renamed column gets a new field only if nothing would miss the old one. */
+  /**
+   * A renamed column gets a new field only if nothing would miss the old one. A table with `changes` goes on all the
+   * same, and its readers wait for the field, because a stop would keep events out of that stream for good.
+   */
   private async assertKeepsFields(source: SourceTable, known: CapturedTable, facts: CatalogFacts): Promise<void> {
     const { config, columns, numbers } = source;
     const renamed = (await this.renamed(config, known, facts, numbers)).filter(({ name }) => columns.includes(name));
     const needs: string[] = [];
     for (const { field } of renamed) {
       if (known.key.some((part) => part.field === field)) needs.push("the topic's key");
-      needs.push(...(await this.readers.using(config, field)));
+      if (!config.changes) needs.push(...(await this.readers.using(config, field)));
     }
     if (needs.length === 0) return;
     const changes = renamed.map(({ field, name }) => `field ${field} is now the column "${name}"`).join(', and ');
@@ -120,7 +122,7 @@ export class TableCheck {
     const entry = `\`tables.${config.name}\``;
     const edit =
       names.length > 0 ? `Under ${entry}, set \`${list}: [${names.join(', ')}]\`` : `Take \`${list}\` out of ${entry}`;
-    return new EvertError(code, message, `${edit}. ${RESTART}.`);
+    return new EvertError(code, message, `${edit}. ${RESTART}`);
   }
 
   private async factsOf(database: Database, config: TableConfig): Promise<CatalogFacts> {
@@ -128,17 +130,9 @@ export class TableCheck {
   }
 }
 
-function yamlName(name: string): string {
-  return /^(?!(true|false|null)$)[a-z_]\w*$/i.test(name) ? name : JSON.stringify(name);
-}
-
-function renameAdvice({ name: table, rename }: TableConfig, renamed: readonly RenamedColumn[]): string {
-  const isReplaced = (field: string): boolean => renamed.some((column) => column.field === field);
-  const kept = Object.entries(rename ?? {}).filter(([, field]) => !isReplaced(field));
-  const pairs = [...kept, ...renamed.map(({ name, field }) => [name, field])].map((pair) =>
-    pair.map(yamlName).join(': '),
-  );
-  return `Under \`tables.${table}\`, set \`rename: { ${pairs.join(', ')} }\`. ${RESTART}.`;
+function renameAdvice(config: TableConfig, renamed: readonly RenamedColumn[]): string {
+  const wanted = renamed.map(({ name, field }) => [name, field] as const);
+  return `${renameEdit(config, wanted)} ${RESTART}`;
 }
 
 function goneError({ name, from, place, isOnly }: TableConfig, presentName: string | undefined): EvertError {
@@ -147,6 +141,6 @@ function goneError({ name, from, place, isOnly }: TableConfig, presentName: stri
     const fix = `Create it again, and it is copied by itself. If it is gone for good, take \`tables.${name}\` and all that reads it out of the config.`;
     return new EvertError('NO_SUCH_TABLE', `${problem}: it has been dropped`, fix);
   }
-  const fix = `Under \`tables.${name}\`, set \`from: ${isOnly ? 'ONLY ' : ''}${presentName}\`. ${RESTART}.`;
+  const fix = `Under \`tables.${name}\`, set \`from: ${isOnly ? 'ONLY ' : ''}${presentName}\`. ${RESTART}`;
   return new EvertError('NO_SUCH_TABLE', `${problem}: the table that was captured is now ${presentName}`, fix);
 }

@@ -2,14 +2,15 @@
 // field was added, and then has a null there. Only the present schema tells that from a field that has been lost.
 
 import { EvertError } from '../../base/errors.ts';
+import type { AnyTable } from '../../config/config.ts';
 import { tablesBehind } from '../../config/graph.ts';
 import { fieldLost, type Loss, replaceAdvice } from '../../config/migration-advice.ts';
 import type { ProgressFeed } from '../../coordination/progress.ts';
 import { isConnectorCut, tableAtCut, type WriterCut } from '../../coordination/table-cut.ts';
 import { TableLedger } from '../../coordination/table-ledger.ts';
 import { StageVersions } from '../../runtime/versions.ts';
-import { fieldAt, lostFromTopic, withPresentNames } from '../../schema/lost-fields.ts';
-import { type Registry, requireSchema, withFinder } from '../../schema/registry.ts';
+import { fieldAt, type LostField, lostFromTopic, withPresentNames } from '../../schema/lost-fields.ts';
+import { type Registry, requireSchema, subjectOf, withFinder } from '../../schema/registry.ts';
 import type { RecordType } from '../../schema/types.ts';
 import { numberTypeOf } from '../../schema/widening.ts';
 import { findPath } from '../../sql/paths.ts';
@@ -95,12 +96,29 @@ export class SourceSchema {
     const lacking = pathsLacking(this.definition, present);
     if (lacking.length === 0) return [];
     const source = this.dependencies.config.sources.usable().find((one) => one.topic === topic);
-    const tables = (source ? tablesBehind(source) : []).filter(({ origin }) => origin !== 'derived');
-    const table = [...new Set(tables.map(({ name }) => name))].join(' or ') || topic;
-    const isShared = tables.every(({ origin }) => origin === 'shared');
-    return (await lostFromTopic(this.stored, topic, present))
-      .filter(({ path }) => lacking.some((used) => `${used}.`.startsWith(`${path.join('.')}.`)))
-      .map((lost) => ({ ...lost, table, isShared }));
+    const tables = [...new Set(source ? tablesBehind(source) : [])].filter(({ origin }) => origin !== 'derived');
+    const used = (await lostFromTopic(this.stored, topic, present)).filter(({ path }) =>
+      lacking.some((lacked) => `${lacked}.`.startsWith(`${path.join('.')}.`)),
+    );
+    return Promise.all(used.map((lost) => this.withTable(lost, tables)));
+  }
+
+  /** A join's output has columns of several tables, and the advice must name the one that has lost this. */
+  private async withTable(lost: LostField, tables: readonly AnyTable[]): Promise<Loss> {
+    const names = [lost.field.name, ...(lost.successor ? [lost.successor.name] : [])];
+    const owners: AnyTable[] = [];
+    for (const table of tables.length > 1 ? tables : []) {
+      const history = await this.stored.history(subjectOf(table.topic));
+      if (names.every((name) => history.some(({ type }) => fieldAt(type, [name])))) owners.push(table);
+    }
+    const likely = owners.length > 0 ? owners : tables;
+    const only = likely.length === 1 ? likely[0] : undefined;
+    return {
+      ...lost,
+      table: likely.map(({ name }) => name).join(' or ') || this.definition.topic,
+      captured: only?.origin === 'captured' ? only : undefined,
+      isShared: likely.every(({ origin }) => origin === 'shared'),
+    };
   }
 
   private async findWriter(): Promise<Writer | undefined> {

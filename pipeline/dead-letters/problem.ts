@@ -2,6 +2,7 @@ import { formatCount } from '../../base/format.ts';
 import type { Problem } from '../../base/problem.ts';
 import type { Config, PartConfig } from '../../config/config.ts';
 import { holdsEvents, stagesOf } from '../../config/graph.ts';
+import { isKeptChange } from '../../connectors/writing/raw-changes.ts';
 import { LATE } from '../../runtime/operators/operator.ts';
 import type { WaitingDeadLetters } from './causes.ts';
 
@@ -20,7 +21,18 @@ export function deadLetterFix(part: PartConfig, { causes }: WaitingDeadLetters, 
   if (part.kind === 'table-join' || (part.kind === 'index' && !holdsEvents(part.from)))
     return `Correct or delete the rows that ${show} names, and each clears itself.`;
   if (part.kind === 'index') return `Correct the program that sent what ${show} shows, and run ${discard}.`;
-  if (part.kind === 'connector') return `Write what ${show} shows to Postgres again, corrected, and run ${discard}.`;
+  if (part.kind === 'connector') {
+    const hasChanges = causes.some(({ cause }) => isKeptChange(cause)) || part.outboxes.length === 0;
+    const hasOutboxRows = !hasChanges || causes.some(({ cause }) => !isKeptChange(cause));
+    return [
+      ...(hasOutboxRows ? [`Insert the outbox rows that ${show} shows again, corrected.`] : []),
+      // Postgres has these changes, so writing them again would apply them twice.
+      ...(hasChanges
+        ? [`The changes that ${show} shows will not reach their stream: pass them on where each counts.`]
+        : []),
+      `Then run ${discard}.`,
+    ].join(' ');
+  }
   if (causes.every(({ cause }) => cause === LATE.reason))
     return `A window that has closed takes no more events, so run ${discard}.`;
   return `Correct the cause that ${show} shows, and run \`evert dead-letters retry ${name}\`.`;

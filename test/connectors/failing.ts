@@ -1,7 +1,5 @@
 // What the tests of failing tables and rows share: a run in this process, and ways to see and to follow its advice.
-import { readFileSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
-import { parse } from 'yaml';
 import { findHeader, HEADER } from '../../log/headers.ts';
 import { RecordCursor } from '../../log/record-cursor.ts';
 import { scan } from '../../log/scan.ts';
@@ -44,18 +42,6 @@ export const failureOf = (project) =>
     () => undefined,
     (error) => error,
   );
-
-/** Makes the edits to the config that a fix asks for. */
-export function editAsAdvised(project, fix) {
-  const config = parse(readFileSync(project.configFile, 'utf8'));
-  const find = (path) =>
-    path.split('.').reduce((node, key) => node[key], path.startsWith('tables.') ? config.connectors.db : config);
-  for (const [, path, settings] of fix.matchAll(/Under `([^`]+)`, set ((?:`[^`]+`(?: and )?)+)/g)) {
-    for (const [, setting] of settings.matchAll(/`([^`]+)`/g)) Object.assign(find(path), parse(setting));
-  }
-  for (const [, key, path] of fix.matchAll(/Take `(\w+)` out of `([^`]+)`/g)) delete find(path)[key];
-  project.configure(config);
-}
 
 /** The bytes of each of the connector's dead letters, with their pieces joined. */
 export async function keptChanges(project) {

@@ -1,19 +1,12 @@
 // A table that cannot be captured stops alone, is named with a fix, and returns by a snapshot.
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { FOREVER_MS } from '../../base/time.ts';
+import { editAsAdvised, follow } from '../support/advice.ts';
 import { unique } from '../support/basics.ts';
 import { expectTopicToEqualTable, latestCut, ONLY_CAPTURE, refusal, tableRows } from '../support/capture.ts';
 import { connector, EVENTS, joined, newProject } from '../support/project.ts';
 import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
-import {
-  editAsAdvised,
-  expectToFlow,
-  failureOf,
-  keepRunning,
-  keptChanges,
-  problemNamed,
-  problemsOf,
-} from './failing.ts';
+import { expectToFlow, failureOf, keepRunning, keptChanges, problemNamed, problemsOf } from './failing.ts';
 
 const TABLES = `CREATE TABLE users (id bigint PRIMARY KEY, name text, score int, secret text);
   CREATE TABLE others (id int PRIMARY KEY); INSERT INTO users VALUES (1, 'Ada', 1, 'hush'), (2, 'Bo', 2, 'hush')`;
@@ -141,15 +134,14 @@ test('the advice for a type that the topic cannot take ends with a fresh join an
   const { fix } = await problemNamed(project, 'users', 'TABLE_INCOMPATIBLE');
   await stop();
   await project.sql(`UPDATE users SET name = 'Al', score = 1.5 WHERE id = 1`);
-  editAsAdvised(project, fix);
-  await keepRunning(project);
-  const commands = [...fix.matchAll(/`evert (index [^`]+)`/g)].map(([, command]) => command.split(' '));
-  for (const command of commands) await project.json(...command);
+  await follow(project, fix, { restart: () => keepRunning(project) });
   await project.sql(`UPDATE users SET name = 'Al' WHERE id = 2`);
   await project.produce([{ n: 1, at: await project.moment(), userId: 2 }]);
   await expect.poll(() => names(project, 'al')).toEqual(['Al', 'Al']);
   await expect.poll(() => joined(project)).toEqual([{ n: 1, name: 'Al' }]);
   expect((await keptChanges(project)).map((bytes) => JSON.parse(bytes).after.score)).toEqual(['1.5']);
+  const kept = await problemNamed(project, 'db', 'DEAD_LETTERS');
+  expect(kept.fix).toMatch(/^The changes that .* will not reach their stream.* `evert dead-letters discard db`\.$/);
 });
 
 test('a table that is swapped for another is copied, and the changes from before the swap are kept', async () => {
@@ -188,12 +180,16 @@ test('a table that the role may no longer read stops alone, until the advised gr
 });
 
 test('a renamed column that is read stops its table before any row lacks it, until rename maps it', async () => {
-  const project = await newTwoTables({}, { indexes: PEOPLE });
+  const rest = { from: 'others', fields: { id: 'number' } };
+  const project = await newTwoTables({}, { indexes: { ...PEOPLE, rest } });
   const stop = await keepRunning(project);
   await project.sql(`ALTER TABLE users RENAME name TO title; UPDATE users SET title = 'Al' WHERE id = 1`);
   const { message, fix } = await problemNamed(project, 'users', 'BREAKS_READER');
   expect(message).toMatch(/people/);
   expect(fix).toContain('`rename: { title: name }`');
+  const named = async () =>
+    Object.fromEntries((await problemsOf(project)).map(({ name, root }) => [name, root ?? name]));
+  await expect.poll(named).toEqual({ users: 'users', people: 'users', enriched: 'users' });
   expect(await names(project, 'ada')).toEqual(['Ada']);
   await stop();
   expect(await failureOf(project)).toMatchObject({ code: 'BREAKS_READER', fix });

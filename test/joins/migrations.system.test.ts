@@ -69,9 +69,11 @@ describe.each([
     });
     project.write('steps.ts', `import { filter } from 'evert'; export const same = filter(() => true);`);
     const people = { from: 'users', fields: { email: 'keyword' } };
+    const texts = { from: 'notes', fields: { body: 'keyword' } };
     const indexes = {
-      people: { ...people, ...(isRunning && { backend: 'opensearch' }) },
+      people,
       reachable: { from: 'users', where: 'email IS NOT NULL', fields: { score: 'number' } },
+      texts: { ...texts, ...(isRunning && { backend: 'opensearch' }) },
       history: { from: 'written', fields: { 'after.body': 'keyword' } },
       sales: SALES,
     };
@@ -85,15 +87,20 @@ describe.each([
     await project.sql(`INSERT INTO users VALUES (3, 30, 'd@x'); INSERT INTO orders VALUES (3, 3, 1)`);
     await project.sql(`ALTER TABLE notes RENAME body TO words; INSERT INTO notes VALUES (2, 'second')`);
     if (!isRunning) {
-      rmSync(join(project.folder, '.evert', 'state', 'join.receipts'), { recursive: true });
+      rmSync(join(project.folder, '.evert', 'state', project.topic('join.receipts')), { recursive: true });
       await evert.start();
     }
     const told = async () =>
       (await problemsOf(project)).filter(({ fix }) => /rename: { (mail: email|words: body) }/.test(fix));
-    const readers = ['bought', 'counted', 'history', 'noted', 'people', 'reachable', 'receipts'];
+    const readers = ['bought', 'counted', 'history', 'noted', 'people', 'reachable', 'receipts', 'texts'];
     await expect
       .poll(async () => (await told()).map(({ name }) => name), { interval: 1000 })
       .toEqual(expect.arrayContaining(readers));
+    // A table with changes goes on, so that its stream lacks no event, and its readers hold themselves.
+    const codes = (await told()).map(({ name, code }) => `${name} ${code}`);
+    expect(codes).toEqual(expect.arrayContaining(['users BREAKS_READER', 'texts FIELD_LOST', 'history FIELD_LOST']));
+    const bodies = async () => (await documents(project, 'texts')).map(({ doc }) => doc.body);
+    expect(await bodies()).toEqual(['first']);
     const fixes = (await told()).map(({ fix }) => fix).join(' ');
     expect(await emails(project)).toEqual(['a@x', 'b@x']);
     expect(await documents(project, 'reachable')).toHaveLength(2);
@@ -109,6 +116,7 @@ describe.each([
     expect(await documents(project, 'reachable')).toHaveLength(3);
     expect(await sales(project)).toEqual(await project.sql(SALES_SQL.replace('email', `${name} AS email`)));
     const written = await column(project, `SELECT ${isRunning ? 'body' : 'words'} FROM notes ORDER BY id`);
+    expect(await bodies()).toEqual(written);
     expect(Object.keys(await project.rows('counted')).sort()).toEqual(written);
     expect((await project.read('noted')).map(({ value }) => value.after.body)).toEqual(written);
     expect((await documents(project, 'history')).map(({ doc }) => doc.after.body).sort()).toEqual(written);

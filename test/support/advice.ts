@@ -1,14 +1,21 @@
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 
-/** Does what a fix says, to the letter: it sets the versions and the renames that it names, and runs its commands. */
-export async function follow(project, fix, { restart = async () => {} } = {}) {
+/** Makes the edits to the config that a fix asks for. */
+export function editAsAdvised(project, fix) {
   const config = parse(readFileSync(project.configFile, 'utf8'));
-  for (const [, section, name, version] of fix.matchAll(/`(\w+)\.([\w-]+)`, set `version: (\d+)`/g))
-    config[section][name].version = Number(version);
-  for (const [, table, rename] of fix.matchAll(/`tables\.(\w+)`, set `rename: (.*?)`/g))
-    config.connectors.db.tables[table].rename = parse(rename);
+  const find = (path) =>
+    path.split('.').reduce((node, key) => node[key], path.startsWith('tables.') ? config.connectors.db : config);
+  for (const [, path, settings] of fix.matchAll(/Under `([^`]+)`, set ((?:`[^`]+`(?: and )?)+)/g)) {
+    for (const [, setting] of settings.matchAll(/`([^`]+)`/g)) Object.assign(find(path), parse(setting));
+  }
+  for (const [, key, path] of fix.matchAll(/Take `(\w+)` out of `([^`]+)`/g)) delete find(path)[key];
   project.configure(config);
+}
+
+/** Does what a fix says, to the letter: it makes the edits that it names, and runs its commands. */
+export async function follow(project, fix, { restart = async () => {} } = {}) {
+  editAsAdvised(project, fix);
   if (/restart/i.test(fix)) await restart();
   for (const [, command] of fix.matchAll(/`evert (?!run`)(.*?)`/g)) {
     const words = command.split(' ');

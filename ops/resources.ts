@@ -3,6 +3,7 @@
 import type { Config, SourceConfig } from '../config/config.ts';
 import { holdsEvents, stagesOf } from '../config/graph.ts';
 import { topicSettingsOf } from '../config/topics.ts';
+import { hasDeadLetters } from '../connectors/writing/dead-letter-writer.ts';
 import { PROGRESS_SETTINGS, progressTopic } from '../coordination/progress.ts';
 import { tableLedgerTopic } from '../coordination/table-ledger.ts';
 import { RECEIPTS_SETTINGS, receiptsTopic } from '../ingest/receipts.ts';
@@ -82,9 +83,10 @@ function ingestResources({ names, sources }: Config): PartResources {
 
 /** A stage that can retry lists this lease itself. Any other part needs it only to discard its dead letters. */
 function closingResources(config: Config): PartResources {
-  const parts = listParts(config).filter((part) =>
-    'input' in part ? !holdsEvents(part.input) : part.kind === 'connector' || part.kind === 'index',
-  );
+  const parts = listParts(config).filter((part) => {
+    if ('input' in part) return !holdsEvents(part.input);
+    return 'outboxes' in part ? hasDeadLetters(part) : part.kind === 'index';
+  });
   return leaseResources(config.names, ...parts.map(closingPart));
 }
 

@@ -8,12 +8,15 @@ import { startBrokers } from '../../dev/kafka.ts';
 import { freePort } from '../../dev/server-process.ts';
 import { range, scratchFolder } from '../support/basics.ts';
 import { stockClient } from '../support/logs.ts';
-import { EVENTS, joined, newProject } from '../support/project.ts';
+import { EVENTS, joined, newProject, USER_LOOKUP } from '../support/project.ts';
 
 const { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } = kafkajs;
 const PASSWORD = 'only-for-this-test';
 const constantName = (word) =>
   word.replace(/(?<=.)[A-Z]|-(\w)/g, (whole, letter) => `_${letter ?? whole}`).toUpperCase();
+
+/** A condition that holds for every value but one, for which it makes a dead letter. */
+const failsAt = (field, value) => `1 / (${field} - ${value}) < 2`;
 
 /** Its plain listener is for the test itself, which may do anything. */
 async function startSecuredBroker() {
@@ -52,8 +55,6 @@ async function useEveryTopic(project) {
   for (const command of [
     'status',
     'audit',
-    'dead-letters retry enriched',
-    'dead-letters retry counted',
     'index rebuild',
     'explain enriched --key 1',
     'replay kept --into again',
@@ -63,23 +64,31 @@ async function useEveryTopic(project) {
   const posting = {
     method: 'POST',
     headers: { 'content-type': 'text/csv', 'idempotency-key': '1' },
-    body: 'n,at\n5,0',
+    body: `n,at\n5,${Date.now()}`,
   };
   expect((await fetch(`${await server.url()}/v1/streams/events`, posting)).status).toBe(200);
   await server.kill('SIGTERM');
+
+  await project.sql(`INSERT INTO users VALUES (9, 'B')`);
+  await project.produce([7, 8].map((n) => ({ n, userId: 1, at: Date.now() })));
+  await project.catchUp();
+  for (const name of ['enriched', 'counted'])
+    expect(await project.json('dead-letters', 'retry', name)).toEqual({ retried: 1 });
+  expect(await project.json('dead-letters', 'discard', 'people')).toEqual({ discarded: 1 });
 }
 
 test('over TLS and SASL, the rights that plan lists are enough, and fewer where the topics are made beforehand', {
-  timeout: 240_000,
+  timeout: 600_000,
 }, async () => {
   const { secured, certificate, admin } = await startSecuredBroker();
   for (const [username, mechanism] of Object.entries({ creator: 'scram-sha-512', tenant: 'plain' })) {
     const kafka = { brokers: secured, tls: { ca: 'ca.pem' }, sasl: { mechanism, username, password: PASSWORD } };
     const project = await newProject('kafka', {
       log: { kafka },
-      indexes: { people: { from: 'users', fields: { name: 'text' } } },
+      indexes: { people: { from: 'users', where: failsAt('id', 9), fields: { name: 'text' } } },
+      joins: { enriched: { stream: 'events', lookup: USER_LOOKUP, where: failsAt('n', 7) } },
       streams: { ...EVENTS, again: EVENTS.events },
-      aggregates: { counted: { stream: 'enriched', by: 'userId', window: '1h', select: { n: 'count(*)' } } },
+      aggregates: { counted: { stream: 'enriched', where: failsAt('n', 8), by: 'userId', window: '1h', select: { n: 'count(*)' } } },
       archives: { kept: { from: 'events', to: 'archive' } },
     });
     project.write('ca.pem', certificate);

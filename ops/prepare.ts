@@ -55,7 +55,7 @@ async function prepareEach(
     const fault = await deployment.log.knownFault?.();
     if (fault) deployment.context.logger('log', `warning: ${fault}`);
   });
-  const checker = new Checker(deployment);
+  const checker = new Checker(deployment, { isBeforeRun: true });
   for (const item of [...streams, ...parts]) await attempt(item, () => assertFit(deployment, checker, item));
   for (const stream of streams) await attempt(stream, () => createStream(deployment, stream));
 }

@@ -25,13 +25,16 @@ export class Checker {
   readonly stopped: Checking['stopped'] = new Map();
   private readonly shapes: Shapes;
 
-  constructor(private readonly deployment: Deployment) {
+  constructor(
+    private readonly deployment: Deployment,
+    private readonly options = { isBeforeRun: false },
+  ) {
     this.shapes = shapesInLog(deployment);
   }
 
   async check(item: PartConfig | StreamConfig): Promise<CheckResult> {
     const { deployment, shapes, captured, stopped } = this;
-    const checking: Checking = { deployment, shapes, captured, stopped, problems: [], warnings: [] };
+    const checking: Checking = { deployment, shapes, captured, stopped, ...this.options, problems: [], warnings: [] };
     const { problems, warnings } = checking;
     try {
       const message = await (item.kind === 'stream'

@@ -9,25 +9,27 @@ import { progressTopic } from '../../coordination/progress.ts';
 import { loadSteps, type StepName } from '../../steps/load-steps.ts';
 import type { Verdict } from '../../steps/watch/activity.ts';
 import type { Deployment } from '../deployment.ts';
-import { type Ending, runChild } from './steps-child.ts';
+import { type Ending, StepsChild } from './steps-child.ts';
 import type { StepsJob } from './steps-job.ts';
 
 /** A process commits as soon as it has carried out a verdict, so only the last few deaths can matter again. */
 const DEATHS_KEPT = 1000;
+const SPARE_KEPT_MS = 30 * SECOND_MS;
 
 /** The deaths of each stage's processes. They outlast a restart by the supervisor. */
 const histories = new WeakMap<StepsConfig, { readonly deaths: Verdict[]; isTracing: boolean }>();
 const listed = new WeakMap<StepsConfig, readonly StepName[]>();
+/** The process that has loaded a module for the check before a run goes on as the first worker. */
+const spares = new WeakMap<StepsConfig, StepsChild>();
 
 function blockedMsMax({ timeoutMs }: StepsConfig): number {
   return Math.max(timeoutMs, tuning.stepsBlockedMsMax);
 }
 
-function jobOf(stage: StepsConfig, purpose: StepsJob['purpose']): StepsJob {
+function jobOf(stage: StepsConfig): StepsJob {
   const origin = stage.isolatedWith!;
   const { deaths = [], isTracing = false } = histories.get(stage) ?? {};
   return {
-    purpose,
     origin: { ...origin, env: { ...origin.env } },
     name: stage.name,
     timeoutMs: stage.timeoutMs,
@@ -53,11 +55,14 @@ export function needsIsolation(stage: StepsConfig): boolean {
 }
 
 /** Loads the steps, which finds the mistakes in them. */
-export async function listSteps(stage: StepsConfig): Promise<readonly StepName[]> {
+export async function listSteps(stage: StepsConfig, { isBeforeRun = false } = {}): Promise<readonly StepName[]> {
   if (!needsIsolation(stage)) return (await loadSteps(stage)).map(({ name, kind }) => ({ name, kind }));
   if (listed.has(stage)) return listed.get(stage)!;
-  const { steps, death } = await runChild(jobOf(stage, 'list'));
+  const child = new StepsChild(jobOf(stage));
+  const { steps, death } = await child.load();
   if (!steps) throw unloadable(stage, death!);
+  if (isBeforeRun) spares.set(stage, child.keepFor(SPARE_KEPT_MS));
+  else await child.end();
   listed.set(stage, steps);
   return steps;
 }
@@ -68,7 +73,10 @@ export async function runIsolated({ context }: Deployment, stage: StepsConfig, s
   histories.set(stage, history);
   const parent = { context, key: progressTopic(context.names, stage.part), stop };
   while (!stop.aborted) {
-    const { steps, death, suspect } = await runChild(jobOf(stage, 'run'), parent);
+    const spare = spares.get(stage);
+    spares.delete(stage);
+    const child = spare?.isAlive ? spare : new StepsChild(jobOf(stage));
+    const { steps, death, suspect } = await child.run(parent);
     if (!death || stop.aborted) return;
     if (!steps && death !== 'crash') throw unloadable(stage, death);
     if (!suspect) {

@@ -6,16 +6,19 @@ import type { StepName } from '../../steps/load-steps.ts';
 import type { GuardOptions } from '../../steps/watch/guard.ts';
 import type { Relayed } from '../relay.ts';
 
-/** The first message to the process. */
+/** The first message to the process. It loads the module, and then waits. */
 export interface StepsJob extends GuardOptions {
-  readonly purpose: 'list' | 'run';
   readonly origin: Config['origin'];
   readonly name: string;
-  /** Why the last attempt failed. The stage's progress records say so until the parent takes it to have recovered. */
-  readonly failure?: Problem;
 }
 
-export type StepsOrder = StepsJob | 'recovered' | 'stop';
+/** Has the process run a worker. */
+export interface StartOrder {
+  /** Why the last attempt failed. The stage's progress records say so until the parent takes it to have recovered. */
+  readonly failure: Problem | undefined;
+}
+
+export type StepsOrder = StepsJob | StartOrder | 'recovered' | 'stop';
 
 export type StepsMessage =
   Relayed | { readonly kind: 'loaded'; readonly steps: readonly StepName[] } | { readonly kind: 'committed' };

@@ -14,7 +14,7 @@ import type { Deployment } from '../deployment.ts';
 import { shapesInLog } from '../kinds.ts';
 import { diagnose } from '../migrated-readers.ts';
 import { relayedFailure, withRelayedDeployment } from '../relay.ts';
-import type { StepsJob, StepsMessage, StepsOrder } from './steps-job.ts';
+import type { StartOrder, StepsJob, StepsMessage, StepsOrder } from './steps-job.ts';
 
 const COMMIT_POLL_MS = 200;
 
@@ -22,6 +22,9 @@ const COMMIT_POLL_MS = 200;
 const exit = process.exit.bind(process);
 const send = process.send!.bind(process);
 const stopping = new AbortController();
+const startOrder = new Promise<StartOrder>((resolve) => {
+  process.on('message', (order: StepsOrder) => typeof order !== 'string' && 'failure' in order && resolve(order));
+});
 let lastSent: Promise<unknown> = Promise.resolve();
 
 function post(message: StepsMessage): void {
@@ -60,18 +63,18 @@ async function perform(job: StepsJob): Promise<void> {
   const guard = await Guard.start(job, (message) => post({ kind: 'log', part: stage.name, message }));
   const steps = await guard.whileLoading(() => loadSteps(stage));
   post({ kind: 'loaded', steps: steps.map(({ name, kind }) => ({ name, kind })) });
-  if (job.purpose === 'list') return;
+  const { failure } = await startOrder;
   // A terminal or a service manager signals every process, and it is the parent that decides what follows.
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
   await withRelayedDeployment(config, {}, post, (deployment) => {
-    if (job.failure) carryFailure(deployment, stage, job.failure);
+    if (failure) carryFailure(deployment, stage, failure);
     return runWorker(deployment, stage, guard);
   });
 }
 
 process.on('message', async (order: StepsOrder) => {
   if (order === 'stop') stopping.abort();
-  if (typeof order === 'string') return;
+  if (typeof order === 'string' || !('origin' in order)) return;
   await perform(order).catch((error: unknown) => post(relayedFailure(error)));
   await lastSent;
   // The user's module may have left timers or sockets that would keep the process alive.

@@ -60,6 +60,8 @@ export interface Checking {
   readonly captured: Map<ConnectorConfig, readonly SourceTable[]>;
   /** Why some of a connector's tables cannot go on. They stop alone, so they keep no part from starting. */
   readonly stopped: Map<ConnectorConfig, readonly EvertError[]>;
+  /** The part is about to start here, and may keep what its check has loaded. */
+  readonly isBeforeRun: boolean;
   readonly problems: EvertError[];
   readonly warnings: string[];
 }

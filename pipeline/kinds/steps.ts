@@ -15,8 +15,8 @@ export const stepsKind = stageKind<StepsConfig>({
     return schemas && planSteps(shapes.names, steps, schemas, await shapes.source.findVersion(steps));
   },
 
-  async check(steps) {
-    await listSteps(steps);
+  async check(steps, { isBeforeRun }) {
+    await listSteps(steps, { isBeforeRun });
   },
 
   lookupPolicy({ output, lookups }) {

@@ -138,6 +138,19 @@ test('while a step hangs, health, metrics, ingest and signals answer, and its pr
   expect(await reasons()).toBeNull();
 });
 
+test('a run loads the module once, and one that fails its checks leaves no process', async () => {
+  const { project, send, notes } = await faultyProject('embedded');
+  project.write('steps.js', `${MODULE}\nwriteFileSync('loads', process.pid + '\\n', { flag: 'a' });`);
+  const loads = () => readFileSync(join(project.folder, 'loads'), 'utf8').trim().split('\n').map(Number);
+  await send(['a']);
+  expect(await project.cli('run', '--until-caught-up')).toMatchObject({ code: 0 });
+  expect([await notes(), loads().length]).toEqual([numbered('a'), 1]);
+
+  project.configure({ indexes: { wrong: { from: 'out', fields: { absent: 'text' } } } });
+  expect(await project.cli('run')).toMatchObject({ code: 2 });
+  await expect.poll(() => loads().map(isAlive)).toEqual([false, false]);
+});
+
 test('check refuses an async step, and a module that loops or exits as it loads', async () => {
   const { project, declare } = await faultyProject('embedded');
   const refusal = async (own) => {

@@ -1,20 +1,33 @@
-import type { PartConfig } from '../config/config.ts';
+import type { PartConfig, StageConfig } from '../config/config.ts';
 import { isStage } from '../config/graph.ts';
+import { progressTopic } from '../coordination/progress.ts';
 import type { Services } from '../ops/services.ts';
 import { statusReadings } from '../ops/status-readings.ts';
+import type { Deployment } from '../pipeline/deployment.ts';
 import { HttpError } from './http-error.ts';
 import { metricsRoute } from './metrics-route.ts';
 import { OK, STATUS } from './response-schemas.ts';
 import type { Route } from './routes.ts';
 
-/** The process reports that it is ready only when all of `parts` are. */
+/** Such a stage will not load by itself, and a probe that waited for it would cut off search, ingest and the console. */
+async function hasStopped({ context, log }: Deployment, stage: StageConfig): Promise<boolean> {
+  if (context.failures.get(progressTopic(context.names, stage.part))) return true;
+  const progress = await context
+    .feed(stage.part)
+    .refresh(log)
+    .catch(() => undefined);
+  return progress?.problems?.some(({ code }) => code === 'FIELD_LOST') ?? false;
+}
+
+/** The process reports that it is ready only when all of `parts` are, apart from the stages that have stopped. */
 export function healthRoutes(services: Services, parts: readonly PartConfig[]): Route[] {
   const readiness = async (): Promise<unknown> => {
     const readings = services.deployment.context.metrics.read().filter(({ name }) => name === 'evert_join_ready');
     for (const part of parts) {
       const { kind, name } = part;
       const workers = readings.filter(({ labels }) => labels.join === name);
-      if (isStage(part) && (workers.length === 0 || workers.some(({ value }) => value === 0)))
+      const isLoaded = workers.length > 0 && workers.every(({ value }) => value !== 0);
+      if (isStage(part) && !isLoaded && !(await hasStopped(services.deployment, part)))
         throw HttpError.of(503, 'JOIN_UNAVAILABLE', `join ${name} is still loading its tables`, 'Try again.');
       if (kind !== 'index') continue;
       const searcher = services.searcher(name);

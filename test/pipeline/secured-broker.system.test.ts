@@ -52,13 +52,7 @@ async function startSecuredBroker() {
 }
 
 async function useEveryTopic(project) {
-  for (const command of [
-    'status',
-    'audit',
-    'index rebuild',
-    'explain enriched --key 1',
-    'replay kept --into again',
-  ])
+  for (const command of ['status', 'audit', 'index rebuild', 'explain enriched --key 1', 'replay kept --into again'])
     await project.json(...command.split(' '));
   const server = project.spawn(['run', 'people']);
   const posting = {
@@ -88,7 +82,9 @@ test('over TLS and SASL, the rights that plan lists are enough, and fewer where 
       indexes: { people: { from: 'users', where: failsAt('id', 9), fields: { name: 'text' } } },
       joins: { enriched: { stream: 'events', lookup: USER_LOOKUP, where: failsAt('n', 7) } },
       streams: { ...EVENTS, again: EVENTS.events },
-      aggregates: { counted: { stream: 'enriched', where: failsAt('n', 8), by: 'userId', window: '1h', select: { n: 'count(*)' } } },
+      aggregates: {
+        counted: { stream: 'enriched', where: failsAt('n', 8), by: 'userId', window: '1h', select: { n: 'count(*)' } },
+      },
       archives: { kept: { from: 'events', to: 'archive' } },
     });
     project.write('ca.pem', certificate);

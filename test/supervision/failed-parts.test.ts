@@ -40,6 +40,24 @@ test('a part whose check fails stops alone, keeps its cut, and comes back once i
   expect(await running.kill('SIGTERM')).toMatchObject({ code: 0 });
 });
 
+test.for([
+  [
+    'has failed',
+    'JOIN_CHANGED',
+    (project) => project.configure({ joins: { enriched: { stream: 'events', select: ['n'] } } }),
+  ],
+  ['has lost a column', 'FIELD_LOST', (project) => project.sql('ALTER TABLE users DROP name')],
+])('a process whose join %s is ready for the requests that it can still answer', async ([, code, harm]) => {
+  const project = await caughtUpProject();
+  project.configure({ indexes: {} });
+  await harm(project);
+  const url = await project.spawn(['run']).url();
+  const problems = async () => (await (await fetch(`${url}/v1/status`)).json()).problems;
+  await expect.poll(problems).toContainEqual(expect.objectContaining({ name: 'enriched', code }));
+  await expect.poll(async () => (await fetch(`${url}/v1/ready`)).status).toBe(200);
+  expect((await postEvent(url, 1)).status).toBe(200);
+});
+
 test('a run that serves nothing exits once its last part has failed, and leaves the cause on record', async () => {
   const project = await caughtUpProject();
   await dropSlot(project);

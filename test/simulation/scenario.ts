@@ -141,12 +141,16 @@ function chooseConfig({ stages, index, historyMs, partitions }) {
   };
 }
 
-/** The first two machines stand by for one another's connector and index. Every machine runs every stage. */
+/**
+ * The first two machines stand by for one another's connector and index. Every machine runs every stage. The second
+ * runs with `--fail-fast`, which supervises in another way than a plain run.
+ */
 function machinesOf({ stages, index, machineCount }) {
   const leased = index ? ['db', 'found'] : ['db'];
   return Array.from({ length: machineCount }, (_, number) => ({
     name: 'abc'[number],
     parts: number < 2 ? [...leased, ...stages] : stages,
+    failsFast: number === 1,
   }));
 }
 

@@ -3,7 +3,7 @@ import { explain } from '../../base/errors.ts';
 import { pause } from '../../base/time.ts';
 import { loadConfig } from '../../config/load.ts';
 import { prepare } from '../../ops/prepare.ts';
-import { runParts } from '../../ops/run.ts';
+import { runParts, runPartsForever } from '../../ops/run.ts';
 import { Deployment } from '../../pipeline/deployment.ts';
 import { selectParts } from '../../pipeline/parts.ts';
 import { Broker } from './broker.ts';
@@ -25,6 +25,8 @@ import { Workload } from './workload.ts';
 const SETTLED_WITHIN_MS = 60_000;
 /** The topics must have been idle for this long before the comparison, or a duplicate could still be on its way. */
 const IDLE_MS = 1000;
+/** What is logged when a part or a table stops alone, and its process goes on. */
+const GIVING_UP = /^stopped: | has stopped, and the other tables go on: /;
 
 export class World {
   readonly clock;
@@ -210,7 +212,9 @@ export class World {
     if (this.isEnding) return;
     const parts = selectParts(this.config, machine.parts);
     const started = this.start(`${machine.name}${++machine.startCount}`, machine, (deployment, signal) =>
-      runParts(deployment, parts, { signal }),
+      machine.failsFast
+        ? runParts(deployment, parts, { signal, failFast: true })
+        : runPartsForever(deployment, parts, { signal, startFailures: new Map(), isServing: true }),
     );
     started.atDeath.add(() => this.clock.after(spread(20, 5000), this.clock.outside, () => this.startRun(machine)));
   }
@@ -224,7 +228,7 @@ export class World {
     this.start(name, pick(this.machines.slice(0, 2)), run).isCommand = true;
   }
 
-  /** Starts a process. Every simulated fault is transient, so the seed fails if the process ends with an error. */
+  /** Starts a process. Every simulated fault is transient, so the seed fails if it, a part or a table gives up. */
   private start(name, machine, main) {
     const { clock } = this;
     const started = new Process(name, machine);
@@ -233,8 +237,13 @@ export class World {
     this.processes.add(started);
     clock.after(0, started, async () => {
       try {
-        const logger = (part, message) => clock.trace(`LOG ${part}: ${message}`);
-        await main(await this.openDeployment(logger), stopping.signal);
+        const deployment = await this.openDeployment((part, message) => {
+          clock.trace(`LOG ${part}: ${message}`);
+          if (!GIVING_UP.test(message)) return;
+          const failure = deployment.context.failures.list().find((problem) => problem.name === part);
+          this.fail(`${name} has given up: ${failure?.code ?? part}: ${message}`);
+        });
+        await main(deployment, stopping.signal);
         clock.after(0, clock.outside, () => this.remove(started));
       } catch (error) {
         this.fail(`${name} has given up: ${error.code ? `${error.code}: ${explain(error)}` : error.stack}`);

@@ -12,7 +12,7 @@ import { brokenUpstream, diagnose } from '../pipeline/migrated-readers.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 
 const POLL_MS = 200;
-const WAIT_MS_MAX = { forWriter: 10 * SECOND_MS, forTopic: 10 * MINUTE_MS };
+const WAIT_MS_MAX = { forWriter: 30 * SECOND_MS, forTopic: 10 * MINUTE_MS };
 
 /** A rebuild often follows at once on the restart that gives the source a new topic, so it waits for that topic. */
 async function awaitNewTopic({ context, registry, log }: Deployment, { name, from }: IndexConfig): Promise<void> {

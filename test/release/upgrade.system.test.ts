@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { buildRelease, RELEASES } from '../../dev/release.ts';
 import { engine } from '../support/indexes.ts';
 import { LOG_KINDS, stockClient } from '../support/logs.ts';
-import { newProject } from '../support/project.ts';
+import { connector, newProject } from '../support/project.ts';
 import { openSearchUrl } from '../support/servers.ts';
 import { beside, call, commandOf, TODAY, waitFor } from './command.ts';
 import * as checks from './upgrade-checks.ts';
@@ -214,4 +214,30 @@ describe.each(RELEASES)('release $version', (release) => {
       expect(await outsideState(project)).toEqual({ ...outside, indexes: expect.arrayContaining(outside.indexes) });
     },
   );
+});
+
+test("the first release refuses a connector's cut of format 2, and goes on from one of format 1", async () => {
+  const tables = "CREATE TABLE users (id int PRIMARY KEY, name text); INSERT INTO users VALUES (1, 'first')";
+  const project = await newProject('embedded', { streams: {}, joins: {} }, { tables });
+  const first = commandOf(buildRelease(RELEASES[0]), project.folder, project.env);
+  const storeIn = async (cutFormat) => {
+    project.configure({ connectors: connector(undefined, { cutFormat }) });
+    await project.catchUp();
+    // The first release does not know the key.
+    project.configure({ connectors: connector() });
+  };
+
+  await storeIn(2);
+  await project.sql("INSERT INTO users VALUES (2, 'second')");
+  // The command prints no code, and these are the words of NEWER_FORMAT.
+  expect(await first.attempt('run', '--until-caught-up')).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/has format version 2, and this release reads version 1\s+Upgrade Evert/),
+  });
+
+  await storeIn(1);
+  await project.sql("INSERT INTO users VALUES (3, 'third')");
+  await first.run('run', '--until-caught-up');
+  const captured = (await project.read('users')).map(({ value }) => value).sort((a, b) => a.id - b.id);
+  expect(captured).toEqual(await project.sql('SELECT id, name FROM users ORDER BY id'));
 });

@@ -39,6 +39,7 @@ export function firstConfig({ namespace, postgres, brokers, openSearch }) {
     connectors: {
       shop: {
         postgres,
+        heartbeat: '500ms',
         tables: {
           customers: { partitions },
           products: { partitions: 1 },

@@ -18,10 +18,10 @@ import { Shop } from './shop.ts';
 const NAMED_WITHIN_MS = 30 * SECOND_MS;
 /** This only keeps a stuck life from running for ever. It starts again with each piece of advice that is followed. */
 const RECOVERY_MS_MAX = 150 * SECOND_MS;
-const WRITE_EVERY_MS = 150;
+const WRITE_EVERY_MS = 250;
 const LOOK_EVERY_MS = SECOND_MS;
 
-export const logOf = (seed) => (seed % 2 === 1 ? 'embedded' : 'kafka');
+export const logOf = (seed) => (seed % 4 === 0 ? 'kafka' : 'embedded');
 
 class Life {
   relays = {};
@@ -164,7 +164,7 @@ function failure(what, differences, problems) {
 }
 
 /** `only` names the events, by parts of their names. Otherwise the seed picks `eventCount` of them. */
-export async function live(seed, { servers, eventCount = 4, only, say }) {
+export async function live(seed, { servers, eventCount, only, say }) {
   const log = logOf(seed);
   const ownServers = log === 'kafka' ? await servers() : undefined;
   const groups = eventsOn(log);

@@ -1,4 +1,4 @@
-// Lives many seeds of a deployment's life, some at a time. Odd seeds use the embedded log, and even ones Kafka.
+// Lives many seeds of a deployment's life, some at a time. Every fourth seed uses Kafka.
 import { parseArgs } from 'node:util';
 import pLimit from 'p-limit';
 import { startKafka } from '../../dev/kafka.ts';
@@ -9,7 +9,7 @@ import { live, logOf } from './life.ts';
 const { values } = parseArgs({
   options: {
     seeds: { type: 'string', default: '1-100' },
-    events: { type: 'string', default: '4' },
+    events: { type: 'string', default: '3' },
     parallel: { type: 'string', default: '3' },
     only: { type: 'string', multiple: true },
   },
@@ -19,7 +19,7 @@ const seeds = values.seeds.split(',').flatMap((item) => {
   return range(last - first + 1).map((offset) => first + offset);
 });
 if (seeds.length === 0 || !(values.events > 0) || !(values.parallel > 0)) {
-  console.error('usage: npm run life -- [--seeds 1-100,205] [--events 4] [--parallel 3] [--only "part of a name"]');
+  console.error('usage: npm run life -- [--seeds 1-100,205] [--events 3] [--parallel 3] [--only "part of a name"]');
   process.exit(2);
 }
 

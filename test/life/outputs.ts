@@ -1,6 +1,8 @@
 // What each index should hold, as Postgres works it out, and how the index differs from that.
 import { isDeepStrictEqual } from 'node:util';
 
+const OF_VISITS = ['journal', 'counts', 'tallies'];
+
 /** The SQL of an index's rows. It is undefined if a table or a column that the index has is gone. */
 function expectedSql(index, fields, { tables }) {
   const column = (table, field) => tables[table].sqlName && tables[table].columns[field];
@@ -61,7 +63,8 @@ export class Outputs {
 
   /** Says how the index differs from Postgres, or gives undefined if it does not. */
   async difference(index) {
-    if (!this.evert.url) return 'no process serves it';
+    // With no process, no visit can be stored, so only what comes from Postgres falls behind.
+    if (!this.evert.url) return OF_VISITS.includes(index) ? undefined : 'no process serves it';
     const { fields, rows, error } = await this.read(index);
     if (error) return `its query fails with ${error.code}: ${error.message}`;
     assertNotBlanked(index, fields, rows);

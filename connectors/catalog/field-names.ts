@@ -37,7 +37,14 @@ export function renamedColumns(
 ): RenamedColumn[] {
   return fields.flatMap(({ name: field, column: formerName = field }, index) => {
     const name = presentNameOf(facts, numbers[index]);
-    if (name === undefined || Object.hasOwn(config.rename ?? {}, name) || avroName(name) === field) return [];
-    return { field, formerName, name };
+    if (name === undefined || fieldOf(config, name) === field) return [];
+    const column = { field, formerName, name };
+    return isAskedFor(config, column) ? [] : column;
   });
+}
+
+/** A `rename` that was written for two columns which swapped their names does not ask for what a second swap does. */
+function isAskedFor({ rename = {} }: Renaming, { field, formerName, name }: RenamedColumn): boolean {
+  if (!Object.hasOwn(rename, name)) return false;
+  return rename[name] === name || !Object.hasOwn(rename, formerName) || fieldOf({ rename }, formerName) !== field;
 }

@@ -1,10 +1,11 @@
 // Decides what becomes of the rows that follow a relation message: records of some format, a snapshot, or a stop.
+import { isDeepStrictEqual } from 'node:util';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { isTableFailure } from '../catalog/refusals.ts';
 import type { SourceTable } from '../catalog/source-table.ts';
 import type { StreamProgress } from './draft-cut.ts';
-import { type LostFields, RowFormat } from './row-format.ts';
+import { type KnownFields, RowFormat } from './row-format.ts';
 import type { Seen } from './streamed-columns.ts';
 import type { TableStops } from './table-stops.ts';
 
@@ -29,14 +30,13 @@ export async function adoptFormat(
   const { config, sqlName } = source;
   const { topic } = config;
   const { type: record } = await requireSchema(registry, draft.table(topic).schemaId, topic);
-  const mayLose = (lost: LostFields): Promise<boolean> => mayLoseFields(dependencies, source, lost);
   try {
     const format = await RowFormat.of(
       dependencies,
       source,
       draft.table(topic).shape,
       { relation, record, labels },
-      mayLose,
+      (known, streamed) => mayDiffer(dependencies, source, known, streamed),
     );
     if (format) {
       const { schemaId } = format.ids;
@@ -58,13 +58,23 @@ export async function adoptFormat(
   return undefined;
 }
 
-/** Rows must not lack a field because its column had another name for a while, or has one that breaks a reader. */
-async function mayLoseFields(
+/**
+ * Rows must not lack a field, or fill it from another column, because a column had another name for a while or has one
+ * that breaks a reader. So the fields that still hold their columns must all be streamed, in their order.
+ */
+async function mayDiffer(
   { catalog, stops }: FormatDependencies,
   { config }: SourceTable,
-  lost: LostFields,
+  known: KnownFields,
+  streamed: readonly string[],
 ): Promise<boolean> {
   if (await stops.failureOf(config)) return false;
   const { encoder, numbers } = await catalog.describe(config);
-  return !encoder.schema.type.fields.some(({ name }, index) => lost.has(name) && lost.get(name) === numbers[index]);
+  const kept = encoder.schema.type.fields.flatMap(({ name }, index) =>
+    known.get(name) === numbers[index] ? name : [],
+  );
+  return isDeepStrictEqual(
+    streamed.filter((name) => kept.includes(name)),
+    kept,
+  );
 }

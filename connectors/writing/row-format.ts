@@ -19,8 +19,8 @@ interface Dependencies {
   readonly registry: Registry;
 }
 
-/** The names of some fields, with the numbers of their columns where those are known. */
-export type LostFields = ReadonlyMap<string, number | undefined>;
+/** The fields of the table's shape, with the numbers of their columns where those are known. */
+export type KnownFields = ReadonlyMap<string, number | undefined>;
 
 export class RowFormat {
   /** Whether rows may have a label that has been renamed since, which only a snapshot takes out of the topic. */
@@ -44,14 +44,14 @@ export class RowFormat {
 
   /**
    * Registers the format's schemas. It gives undefined if the relation does not identify rows by the table's key. If the
-   * rows would lack fields of the table's shape, `mayLose` is asked first.
+   * rows would not begin with the fields of the table's shape, `mayDiffer` is asked first.
    */
   static async of(
     dependencies: Dependencies,
     source: SourceTable,
     shape: Shape,
     seen: Seen,
-    mayLose: (lost: LostFields) => Promise<boolean>,
+    mayDiffer: (known: KnownFields, streamed: readonly string[]) => Promise<boolean>,
   ): Promise<RowFormat | undefined> {
     const { registry, catalog } = dependencies;
     const { config } = source;
@@ -69,9 +69,11 @@ export class RowFormat {
     );
     const encoder = new RowEncoder(config.name, captured, keyNames, source);
     const { fields } = (await requireSchema(registry, shape.schemaId, config.topic)).type;
-    const lost = new Map(fields.map(({ name }, index) => [name, shape.numbers?.[index]]));
-    for (const { field } of captured) lost.delete(field);
-    if (lost.size > 0 && !(await mayLose(lost))) return undefined;
+    const known = new Map(fields.map(({ name }, index) => [name, shape.numbers?.[index]]));
+    const names = captured.map(({ field }) => field);
+    // The message has no numbers of columns, so only their order shows that two have swapped names.
+    const differs = fields.some(({ name }, index) => name !== names[index]);
+    if (differs && !(await mayDiffer(known, names))) return undefined;
     return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), captured, registry);
   }
 

@@ -4,10 +4,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { EvertError } from '../../base/errors.ts';
 import type { TableConfig } from '../../config/config.ts';
 import { RESTART, renameEdit, yamlName } from '../../config/migration-advice.ts';
+import { lostFromTopic } from '../../schema/lost-fields.ts';
 import { type Registry, requireSchema } from '../../schema/registry.ts';
 import type { CapturedTable } from '../capture-cut.ts';
 import { Catalog } from '../catalog/catalog.ts';
-import { presentNameOf, type RenamedColumn, renamedColumns } from '../catalog/field-names.ts';
+import { fieldOf, presentNameOf, type RenamedColumn, renamedColumns } from '../catalog/field-names.ts';
 import { Publication } from '../catalog/publication.ts';
 import type { Examined } from '../catalog/readiness.ts';
 import { isTableFailure } from '../catalog/refusals.ts';
@@ -70,7 +71,8 @@ export class TableCheck {
 
   /**
    * A renamed column gets a new field only if nothing would miss the old one. A table with `changes` goes on all the
-   * same, and its readers wait for the field, because a stop would keep events out of that stream for good.
+   * same, and its readers wait for the field, because a stop would keep events out of that stream for good. They
+   * cannot wait for a field that another column fills, so that stops it too.
    */
   private async assertKeepsFields(source: SourceTable, known: CapturedTable, facts: CatalogFacts): Promise<void> {
     const { config, columns, numbers } = source;
@@ -80,12 +82,28 @@ export class TableCheck {
       if (known.key.some((part) => part.field === field)) needs.push("the topic's key");
       if (!config.changes) needs.push(...(await this.readers.using(config, field)));
     }
+    if (config.changes && (await this.refillsField(source, known, renamed))) needs.push(config.changes.name);
     if (needs.length === 0) return;
     const changes = renamed.map(({ field, name }) => `field ${field} is now the column "${name}"`).join(', and ');
     throw new EvertError(
       'BREAKS_READER',
       `${config.place}: ${source.sqlName} has had a column renamed: ${changes}. The old name is needed by ${[...new Set(needs)].join(', ')}`,
-      renameAdvice(config, renamed),
+      renameAdvice(config, renamed, columns),
+    );
+  }
+
+  /** Whether a column takes over the field of one that has been renamed, in this migration or in an earlier one. */
+  private async refillsField(
+    { config, columns }: SourceTable,
+    { shape }: CapturedTable,
+    renamed: readonly RenamedColumn[],
+  ): Promise<boolean> {
+    if (renamed.length === 0) return false;
+    if (renamed.some(({ field }) => columns.some((name) => fieldOf(config, name) === field))) return true;
+    const { type: record } = await requireSchema(this.registry, shape.schemaId, config.topic);
+    const vacated = await lostFromTopic(this.registry, config.topic, record);
+    return renamed.some(({ field, name }) =>
+      vacated.some((lost) => lost.field.name === fieldOf(config, name) && (lost.successor?.name ?? field) !== field),
     );
   }
 
@@ -130,9 +148,14 @@ export class TableCheck {
   }
 }
 
-function renameAdvice(config: TableConfig, renamed: readonly RenamedColumn[]): string {
+/** A new one of the `columns` that has taken the name of a renamed one needs a field of its own. */
+function renameAdvice(config: TableConfig, renamed: readonly RenamedColumn[], columns: readonly string[] = []): string {
   const wanted = renamed.map(({ name, field }) => [name, field] as const);
-  return `${renameEdit(config, wanted)} ${RESTART}`;
+  const displaced = columns
+    .filter((column) => !renamed.some(({ name }) => name === column))
+    .filter((column) => renamed.some(({ field }) => field === fieldOf(config, column)))
+    .map((column) => [column, `new_${fieldOf(config, column)}`] as const);
+  return `${renameEdit(config, [...wanted, ...displaced])} ${RESTART}`;
 }
 
 function goneError({ name, from, place, isOnly }: TableConfig, presentName: string | undefined): EvertError {

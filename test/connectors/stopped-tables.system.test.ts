@@ -217,13 +217,53 @@ test('rename can be deployed before the migration, which then takes no snapshot 
   ).toBe('AABBCC');
 });
 
-test('a rename that was undone while the connector was down writes no row without the field', async () => {
+const renames = (...pairs) => pairs.map((pair) => `ALTER TABLE users RENAME ${pair}`).join('; ');
+const SWAP = renames('name TO t', 'secret TO name', 't TO secret');
+
+test('a rename or a swap that was undone while the connector was down writes no row without the field', async () => {
   const project = await newTwoTables({}, { indexes: PEOPLE });
-  await project.sql(
-    `ALTER TABLE users RENAME name TO title; UPDATE users SET title = 'Al'; ALTER TABLE users RENAME title TO name`,
-  );
-  await expectTopicToEqualTable(project);
-  expect((await project.read('users')).filter(({ value }) => !value.name)).toEqual([]);
+  for (const [change, undoing] of [
+    [renames('name TO title'), renames('title TO name')],
+    [SWAP, SWAP],
+  ]) {
+    await project.sql(`${change}; UPDATE users SET score = score + 1; ${undoing}`);
+    await expectTopicToEqualTable(project);
+  }
+  expect((await project.read('users')).filter(({ value }) => !value.name || value.name === 'hush')).toEqual([]);
+});
+
+test.each([{}, { changes: 'edits' }])(
+  'a table with %j stops before a field is filled from another column, and the advice brings it back',
+  async (users) => {
+    const project = await newTwoTables(users, { indexes: PEOPLE });
+    for (const [change, columns] of [
+      [SWAP, 'id, secret AS name, score, name AS secret'],
+      [SWAP, 'id, name, score, secret'],
+      [
+        `${renames('score TO points')}; ALTER TABLE users ADD score int`,
+        'id, name, points AS score, secret, score AS new_score',
+      ],
+    ]) {
+      const stop = await keepRunning(project);
+      await project.sql(`${change}; UPDATE users SET id = id + 10`);
+      const { fix } = await problemNamed(project, 'users', 'BREAKS_READER');
+      await stop();
+      editAsAdvised(project, fix);
+      await expectTopicToEqualTable(project, 'users', columns);
+    }
+    const written = (await project.read('users')).flatMap(({ value }) => value ?? []);
+    expect(written.filter(({ name, score }) => name === 'hush' || !score)).toEqual([]);
+  },
+);
+
+test('a table with changes goes on through a rename, and stops when another column takes the old name', async () => {
+  const project = await newTwoTables({ changes: 'edits' });
+  for (const pair of ['name TO t', 't TO name', 'name TO t']) {
+    await project.sql(renames(pair));
+    await expectTopicToEqualTable(project);
+  }
+  await project.sql(renames('secret TO name'));
+  expect(await failureOf(project)).toMatchObject(refusal('BREAKS_READER', 'needed by edits'));
 });
 
 test('a column is replaced by expanding and contracting, and its field is never empty', async () => {

@@ -93,6 +93,7 @@ export class Capture {
         committer,
         logger,
         setNote,
+        reportGap: (topic) => this.changes.reportGap(topic),
       },
       writers,
     );

@@ -34,7 +34,7 @@ export async function refreshShape(
 
 /** Gives false if an enum was altered meanwhile, which the lock does not prevent. */
 async function adoptAtBarrier(
-  { publication, registry, check, barriers, draft, logger }: SnapshotDependencies,
+  { publication, registry, check, barriers, draft, logger, reportGap }: SnapshotDependencies,
   database: Database,
   table: TableOutput,
   signal: AbortSignal,
@@ -65,6 +65,8 @@ async function adoptAtBarrier(
     }
     const ids = await registerSchemas(registry, config, source.encoder.schema);
     const shape = shapeOf(facts, ids.schemaId, source);
+    // The snapshot brings the rows, but nothing brings the events.
+    if (draft.table(table.topic).shape.membership !== shape.membership) reportGap(table.topic);
     table.adoptSource(source);
     draft.adoptShape(table.topic, { ...ids, key: source.encoder.key, shape }, drift?.unknown);
     if (drift) logger(`${sqlName} ${drift.reason}, and is copied again`);

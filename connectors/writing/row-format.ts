@@ -44,7 +44,7 @@ export class RowFormat {
 
   /**
    * Registers the format's schemas. It gives undefined if the relation does not identify rows by the table's key. If the
-   * rows would not begin with the fields of the table's shape, `mayDiffer` is asked first.
+   * rows may not have the columns of the table's shape, `mayDiffer` is asked first.
    */
   static async of(
     dependencies: Dependencies,
@@ -71,9 +71,10 @@ export class RowFormat {
     const { fields } = (await requireSchema(registry, shape.schemaId, config.topic)).type;
     const known = new Map(fields.map(({ name }, index) => [name, shape.numbers?.[index]]));
     const names = captured.map(({ field }) => field);
-    // The message has no numbers of columns, so only their order shows that two have swapped names.
-    const differs = fields.some(({ name }, index) => name !== names[index]);
-    if (differs && !(await mayDiffer(known, names))) return undefined;
+    // The message has no numbers of columns, so only their order shows that two have swapped names. Not even that
+    // shows an excluded column under a new name.
+    const isInDoubt = config.exclude.length > 0 || fields.some(({ name }, index) => name !== names[index]);
+    if (isInDoubt && !(await mayDiffer(known, names))) return undefined;
     return new RowFormat(encoder, await registerSchemas(registry, config, encoder.schema), captured, registry);
   }
 

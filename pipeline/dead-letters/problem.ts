@@ -2,7 +2,7 @@ import { formatCount } from '../../base/format.ts';
 import type { Problem } from '../../base/problem.ts';
 import type { Config, PartConfig } from '../../config/config.ts';
 import { holdsEvents, stagesOf } from '../../config/graph.ts';
-import { isKeptChange } from '../../connectors/writing/raw-changes.ts';
+import { GAP, isKeptChange } from '../../connectors/writing/raw-changes.ts';
 import { LATE } from '../../runtime/operators/operator.ts';
 import type { WaitingDeadLetters } from './causes.ts';
 
@@ -22,9 +22,14 @@ export function deadLetterFix(part: PartConfig, { causes }: WaitingDeadLetters, 
     return `Correct or delete the rows that ${show} names, and each clears itself.`;
   if (part.kind === 'index') return `Correct the program that sent what ${show} shows, and run ${discard}.`;
   if (part.kind === 'connector') {
-    const hasChanges = causes.some(({ cause }) => isKeptChange(cause)) || part.outboxes.length === 0;
-    const hasOutboxRows = !hasChanges || causes.some(({ cause }) => !isKeptChange(cause));
+    const kept = causes.filter(({ cause }) => cause !== GAP);
+    const isChange = ({ cause }: { cause: string }): boolean => isKeptChange(cause);
+    const hasChanges = kept.some((one) => isChange(one) || part.outboxes.length === 0);
+    const hasOutboxRows = !kept.every(isChange);
     return [
+      ...(kept.length < causes.length
+        ? [`Nothing can bring back the events before a gap that ${show} shows: tell those who count on that stream.`]
+        : []),
       ...(hasOutboxRows ? [`Insert the outbox rows that ${show} shows again, corrected.`] : []),
       // Postgres has these changes, so writing them again would apply them twice.
       ...(hasChanges

@@ -1,7 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { editAsAdvised } from '../support/advice.ts';
 import { BIG, BIG_TABLE, expectTopicToEqualTable, newCapture } from '../support/capture.ts';
 import { LOG_KINDS, valuesIn } from '../support/logs.ts';
 import { connector, EVENTS, newProject } from '../support/project.ts';
+import { expectToFlow, keepRunning, keptChanges, problemNamed } from './failing.ts';
 
 const SECRETS = `CREATE TABLE users (id int PRIMARY KEY, name text, ssn text); ALTER TABLE users REPLICA IDENTITY FULL;
   INSERT INTO users VALUES (1, 'visible', 'hidden')`;
@@ -24,6 +26,20 @@ test.each([{ columns: ['NAME'] }, { exclude: ['ssn'] }])(
     }
   },
 );
+
+test('an excluded column stays out of the log when it is renamed and a new one takes its name', async () => {
+  const project = await newCapture(SECRETS, { users: { exclude: ['ssn'], changes: 'edits' } });
+  const stop = await keepRunning(project);
+  await expectToFlow(project, 'users', 'id, name');
+  await project.sql(`ALTER TABLE users RENAME ssn TO old; ALTER TABLE users ADD ssn text; UPDATE users SET name = 'new'`);
+  const { fix } = await problemNamed(project, 'users', 'BAD_CONFIG');
+  await stop();
+  editAsAdvised(project, fix);
+  await expectTopicToEqualTable(project, 'users', 'id, name');
+  expect((await keptChanges(project)).map((bytes) => JSON.parse(bytes).after)).toEqual([{ id: '1', name: 'new' }]);
+  const log = await project.log();
+  for (const name of ['users', 'edits']) expect((await valuesIn(log, project.topic(name))).join()).not.toContain('hidden');
+});
 
 test.each([
   [{ exclude: ['sn'] }, /evert.yaml:\d+:\d+.*no column "sn"[\s\S]*Did you mean "ssn"/],

@@ -10,6 +10,7 @@ import {
 } from '../support/capture.ts';
 import { connector } from '../support/project.ts';
 import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
+import { keepRunning, problemNamed, problemsOf } from './failing.ts';
 
 const TABLE = `CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE users (id int PRIMARY KEY, v int, mood mood, big text);
   INSERT INTO users VALUES (1, 1, 'sad', ${BIG}), (2, 2, 'sad', '')`;
@@ -51,6 +52,19 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
     await project.sql('DELETE FROM users WHERE id = 2');
     await expectTopicToEqualTable(project);
   });
+});
+
+test('the gap in the changes of a table that has left the publication is a problem until it is discarded', async () => {
+  const project = await newCapture(TABLE, { users: { changes: 'edits' } });
+  await project.catchUp();
+  await project.sql(`${publication('DROP TABLE users')}; DELETE FROM users WHERE id = 2`);
+  await expectTopicToEqualTable(project);
+  await keepRunning(project);
+  const { message, fix } = await problemNamed(project, 'db', 'DEAD_LETTERS');
+  expect(message).toMatch(/1 waiting dead letter: .*out of the publication/);
+  expect(fix).toMatch(/^Nothing can bring back .* Then run `evert dead-letters discard db`\.$/);
+  await project.json('dead-letters', 'discard', 'db');
+  await expect.poll(() => problemsOf(project)).toEqual([]);
 });
 
 test('a running connector notices one such change after another', async () => {

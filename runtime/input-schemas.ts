@@ -8,7 +8,8 @@ import type { PartName } from '../coordination/progress.ts';
 import type { WriterCut } from '../coordination/table-cut.ts';
 import { isConnectorCut, tableAtCut } from '../coordination/table-cut.ts';
 import type { Registry } from '../schema/registry.ts';
-import { requireSchema } from '../schema/registry.ts';
+import { withPresentNames } from '../schema/lost-fields.ts';
+import { requireSchema, withFinder } from '../schema/registry.ts';
 import type { TableSource } from '../store/table-source.ts';
 import { findTable, writerOf } from '../store/table-source.ts';
 import type { PlannedInput } from './label-guard.ts';
@@ -70,6 +71,15 @@ export async function readInputSchemas(
   const shapeOf = ({ table }: LookupConfig): TableSource => sources.get(table)!;
   const events = await readEventSchema(context, registry, stage.input);
   return 'event' in events ? { ...events, shapeOf } : events;
+}
+
+/** Reads older events as `eventRegistry` does, for a reader that cannot be planned again. */
+export function withPlannedNames(registry: Registry, { event, eventWriter }: LoggedEvents): Registry {
+  if (!eventWriter) return registry;
+  return withFinder(registry, async (id) => {
+    const writer = await registry.find(id);
+    return writer && withPresentNames(registry, eventWriter.topic, writer, event.type);
+  });
 }
 
 export async function readEventSchema(

@@ -7,7 +7,7 @@ import { RecordCursor } from '../../log/record-cursor.ts';
 import { scanAll } from '../../log/scan.ts';
 import { range } from '../support/basics.ts';
 import { startRunning } from '../support/capture.ts';
-import { EVENTS, fillUsers, newProject, USER_LOOKUP } from '../support/project.ts';
+import { connector, EVENTS, fillUsers, newProject, USER_LOOKUP } from '../support/project.ts';
 
 const SELECT = { events: 'count(*)', total: 'sum(n)', mean: 'avg(n / 7.0::float8)' };
 const PARTS = {
@@ -153,3 +153,22 @@ test.each(['embedded', 'kafka'])(
     });
   },
 );
+
+test('reads the changes from while a column had another name as the stages do', async () => {
+  const users = { changes: 'edits' };
+  const project = await newProject('embedded', {
+    connectors: connector({ users }),
+    streams: {},
+    joins: { named: { stream: 'edits', lookup: { user: { table: 'users', on: 'after.id', fields: ['id'] } }, select: [{ name: 'after.name' }] } },
+    aggregates: { counted: { stream: 'edits', by: ['after.name'], select: { n: 'count(*)' } } },
+  });
+  await fillUsers(project, 1, 2);
+  await project.catchUp();
+  await project.sql(`ALTER TABLE users RENAME name TO title; UPDATE users SET title = 'Al' WHERE id = 1`);
+  await project.catchUp('db');
+  project.configure({ connectors: connector({ users: { ...users, rename: { title: 'name' } } }) });
+  await project.catchUp('db');
+  await project.catchUp();
+  expect(Object.keys(await project.rows('counted'))).toEqual(['Al']);
+  expect(await auditStages(project)).toMatchObject({ named: { status: 'equal' }, counted: { status: 'equal' } });
+});

@@ -15,7 +15,7 @@ import { RecordCursor } from '../../../log/record-cursor.ts';
 import { causeOfReason } from '../../../pipeline/dead-letters/causes.ts';
 import { type ClosingCut, closingPart, readClosings, stateAt } from '../../../pipeline/dead-letters/closings.ts';
 import { EventReader } from '../../../runtime/event-reader.ts';
-import { readInputSchemas } from '../../../runtime/input-schemas.ts';
+import { type LoggedSchemas, readInputSchemas, withPlannedNames } from '../../../runtime/input-schemas.ts';
 import { Dispatcher } from '../../../runtime/operators/dispatcher.ts';
 import type { Event, Group, Operator } from '../../../runtime/operators/operator.ts';
 import { Task } from '../../../runtime/operators/task.ts';
@@ -50,7 +50,7 @@ export async function recomputeAggregate(
     tombstoneMs: FOREVER_MS,
     onDiscard: () => undefined,
   });
-  return new AggregateAgain(plan, state, given);
+  return new AggregateAgain(plan, schemas, state, given);
 }
 
 /** Events with the same id and the same fields can stand in for each other. */
@@ -76,13 +76,14 @@ class AggregateAgain implements Recomputation {
 
   constructor(
     private readonly plan: AggregatePlan,
+    schemas: LoggedSchemas,
     private readonly state: TaskState,
     private readonly given: RecomputationContext,
   ) {
     const { context, registry } = given.deployment;
     const { stage, repartitions: internal } = plan;
     const counts = sumCounts([]);
-    const eventReader = new EventReader(plan, registry, [], undefined);
+    const eventReader = new EventReader(plan, withPlannedNames(registry, schemas), [], undefined);
     const outputs = new Outputs({ names: context.names, stage, schemaId: 0, counts, internal });
     this.outputs = outputs;
     this.rows = new AggregateRows(plan);

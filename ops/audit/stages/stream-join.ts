@@ -14,7 +14,7 @@ import { endOffsets } from '../../../log/offsets.ts';
 import { RecordCursor } from '../../../log/record-cursor.ts';
 import { scanAll } from '../../../log/scan.ts';
 import { EventReader } from '../../../runtime/event-reader.ts';
-import { type LoggedSchemas, readInputSchemas } from '../../../runtime/input-schemas.ts';
+import { type LoggedSchemas, readInputSchemas, withPlannedNames } from '../../../runtime/input-schemas.ts';
 import { rowLoader } from '../../../runtime/lookups/row-loader.ts';
 import { TablePartition } from '../../../runtime/lookups/table-partition.ts';
 import { Outputs } from '../../../runtime/outputs.ts';
@@ -86,7 +86,7 @@ class StreamJoinAgain implements Recomputation {
   ) {
     const { context, registry } = given.deployment;
     const { stage, repartitions: internal } = plan;
-    this.eventReader = new EventReader(plan, registry, [], undefined);
+    this.eventReader = new EventReader(plan, withPlannedNames(registry, schemas), [], undefined);
     this.outputs = new Outputs({ names: context.names, stage, schemaId: 0, counts: this.counts, internal });
   }
 

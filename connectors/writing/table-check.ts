@@ -159,7 +159,9 @@ function assertKeepsExcluded({ config, oid, sqlName, columns, numbers, excluded 
     return { formerName, name, isSwapped: shape.numbers?.includes(successor) };
   });
   if (exposed.length === 0) return;
-  const names = excluded.map(([name]) => name).filter((name) => !exposed.some((one) => one.formerName === name && one.isSwapped));
+  const names = excluded
+    .map(([name]) => name)
+    .filter((name) => !exposed.some((one) => one.formerName === name && one.isSwapped));
   const list = [...names, ...exposed.map(({ name }) => name)].map(yamlName).join(', ');
   const changes = exposed.map(({ formerName, name }) => `"${formerName}" is now "${name}"`).join(', and ');
   throw new EvertError(

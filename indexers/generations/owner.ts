@@ -244,9 +244,9 @@ export class Owner {
     for (const { id, number } of generations) {
       const loss = this.supervisors.get(id)?.supervisor.loss;
       if (!loss) continue;
-      // While the live generation is held too, its fix comes first, and may cure both.
+      // While the live generation is held for the same cause, its fix comes first, and may cure both.
       const isSpare = id !== live!.id;
-      if (isSpare && this.supervisors.get(live!.id)?.supervisor.loss) continue;
+      if (isSpare && this.supervisors.get(live!.id)?.supervisor.loss?.message === loss.message) continue;
       const spare = {
         message: `generation ${number} of ${loss.message}`,
         fix: `Run \`evert index drop ${name} --generation ${number}\`.`,

@@ -18,7 +18,10 @@ export function blockedGeneration(
   const [code, state] = cut.hasStopped
     ? (['NOT_RUNNING', 'has stopped'] as const)
     : (['WAITING', 'is blocked'] as const);
-  const own = reported.find((problem) => problem.message.includes(message) || cut.problem!.includes(problem.message));
+  // One generation's message can begin with the whole of another's, so a match at the end comes first.
+  const own =
+    reported.find((problem) => problem.message.endsWith(message)) ??
+    reported.find((problem) => problem.message.includes(message) || cut.problem!.includes(problem.message));
   return own ?? { name, code, message: `generation ${generation} ${state}: ${message}`, fix };
 }
 

@@ -31,14 +31,17 @@ test('an excluded column stays out of the log when it is renamed and a new one t
   const project = await newCapture(SECRETS, { users: { exclude: ['ssn'], changes: 'edits' } });
   const stop = await keepRunning(project);
   await expectToFlow(project, 'users', 'id, name');
-  await project.sql(`ALTER TABLE users RENAME ssn TO old; ALTER TABLE users ADD ssn text; UPDATE users SET name = 'new'`);
+  await project.sql(
+    `ALTER TABLE users RENAME ssn TO old; ALTER TABLE users ADD ssn text; UPDATE users SET name = 'new'`,
+  );
   const { fix } = await problemNamed(project, 'users', 'BAD_CONFIG');
   await stop();
   editAsAdvised(project, fix);
   await expectTopicToEqualTable(project, 'users', 'id, name');
   expect((await keptChanges(project)).map((bytes) => JSON.parse(bytes).after)).toEqual([{ id: '1', name: 'new' }]);
   const log = await project.log();
-  for (const name of ['users', 'edits']) expect((await valuesIn(log, project.topic(name))).join()).not.toContain('hidden');
+  for (const name of ['users', 'edits'])
+    expect((await valuesIn(log, project.topic(name))).join()).not.toContain('hidden');
 });
 
 test.each([

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { keepRunning } from '../connectors/failing.ts';
 import { follow } from '../support/advice.ts';
 import { openSearchBackend } from '../support/indexes.ts';
 import { connector, newProject } from '../support/project.ts';
@@ -222,6 +223,22 @@ test('a dropped column is kept, in another deployment too, until the config does
   });
   await follow(platform, ofJoin.fix);
   expect((await sales(platform)).map(({ score }) => score)).toEqual(scores);
+});
+
+test('a generation that waits for a column which the live one does without is to be dropped, also if both wait', async () => {
+  const people = (fields) => ({ indexes: { people: { from: 'users', fields } } });
+  const project = await started({ joins: {}, ...people({ email: 'keyword', score: 'number' }) });
+  await project.catchUp();
+  await project.sql('ALTER TABLE users DROP email');
+  project.configure(people({ score: 'number' }));
+  await project.catchUp('db');
+  await follow(project, '`evert index rebuild people`, `evert index cutover people`');
+  await keepRunning(project);
+  const fixes = async () => (await problemsOf(project)).map(({ fix }) => fix).sort();
+  const drop = 'Run `evert index drop people --generation 1`.';
+  await expect.poll(fixes).toEqual([drop]);
+  await project.sql('ALTER TABLE users DROP score');
+  await expect.poll(fixes).toEqual([drop, expect.stringMatching(/^Take `score` out .* --generation 2`\.$/)]);
 });
 
 test('a cutover is refused while the running join lacks a field, and a rollback to its old version warns', async () => {

@@ -159,7 +159,13 @@ test('reads the changes from while a column had another name as the stages do', 
   const project = await newProject('embedded', {
     connectors: connector({ users }),
     streams: {},
-    joins: { named: { stream: 'edits', lookup: { user: { table: 'users', on: 'after.id', fields: ['id'] } }, select: [{ name: 'after.name' }] } },
+    joins: {
+      named: {
+        stream: 'edits',
+        lookup: { user: { table: 'users', on: 'after.id', fields: ['id'] } },
+        select: [{ name: 'after.name' }],
+      },
+    },
     aggregates: { counted: { stream: 'edits', by: ['after.name'], select: { n: 'count(*)' } } },
   });
   await fillUsers(project, 1, 2);

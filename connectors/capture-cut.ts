@@ -61,10 +61,21 @@ export interface CapturedTable extends TableCut {
   readonly wanted?: readonly string[];
 }
 
+export interface EventSource extends Pick<Shape, 'origin' | 'membership'> {
+  /** When it stopped or left the config. */
+  readonly pausedAtMs?: number;
+  readonly isRemoved?: true;
+}
+
+/** The key is the topic of a stream of changes, or `outbox NAME`. */
+export type EventSources = Readonly<Record<string, EventSource>>;
+
 export interface CaptureCut extends ConnectorCut {
   readonly tables: Readonly<Record<string, CapturedTable>>;
   /** The key is the outbox's name. The first release stored none. */
   readonly outboxes?: CapturedOutboxes;
+  /** Where the events of changes and outboxes come from. The first release stored none. */
+  readonly eventSources?: EventSources;
   /** The OID of the publication that the slot began with. */
   readonly publication?: number;
   /** How many entries of the connector's ledger of requests have been accepted. */

@@ -15,6 +15,7 @@ import type { SlotReport } from '../coordination/progress.ts';
 import { FETCH_WAIT_MS } from '../log/log.ts';
 import { isHalted } from './capture-cut.ts';
 import { watchFailedOutboxes, watchOutboxes, watchSlot } from './catalog/monitors.ts';
+import { outboxLabel } from './event-gaps.ts';
 import { Barriers } from './protocol/barriers.ts';
 import { Replication } from './protocol/replication.ts';
 import { acceptRequests, type Request } from './requests.ts';
@@ -93,7 +94,6 @@ export class Capture {
         committer,
         logger,
         setNote,
-        reportGap: (topic) => this.changes.reportGap(topic),
       },
       writers,
     );
@@ -132,6 +132,7 @@ export class Capture {
     const onSlotReport = (report: SlotReport | undefined): void => {
       this.resources.lease.health.slot = report;
     };
+    const membershipOf = (outbox: string): string | null => cut.eventSources![outboxLabel(outbox)]!.membership;
     start((signal) => this.barriers.sendHeartbeats(database, config.heartbeatMs, signal));
     start((signal) => requests.follow(signal));
     start((signal) => acceptRequests(requests, this.draft, signal));
@@ -139,7 +140,7 @@ export class Capture {
     start((signal) => snapshotter.runRereads(signal));
     start((signal) => snapshotter.watchCatalog(catalog, signal));
     start((signal) => this.stops.watch(signal));
-    start((signal) => watchOutboxes(catalog, sources.outboxes, signal));
+    start((signal) => watchOutboxes(catalog, sources.outboxes, membershipOf, signal));
     start((signal) => watchFailedOutboxes(database, [...sources.failedOutboxes.keys()], cut.outboxes, signal));
     start((signal) => watchSlot(slot, onSlotReport, logger, signal));
   }

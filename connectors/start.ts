@@ -2,7 +2,7 @@
 import { EvertError, explain, hasCode } from '../base/errors.ts';
 import { causeOf } from '../base/problem.ts';
 import { mapConcurrently } from '../base/tasks.ts';
-import type { ConnectorConfig } from '../config/config.ts';
+import type { ConnectorConfig, TableConfig } from '../config/config.ts';
 import type { PartContext } from '../coordination/context.ts';
 import type { Lease } from '../coordination/lease.ts';
 import { TableLedger } from '../coordination/table-ledger.ts';
@@ -14,8 +14,10 @@ import type { Catalog } from './catalog/catalog.ts';
 import { checkInheritance } from './catalog/inheritance.ts';
 import { capturedOutboxes } from './catalog/outboxes.ts';
 import { describeAll, type Examine, type Sources } from './catalog/readiness.ts';
+import type { CatalogFacts } from './catalog/shape.ts';
 import type { Slot, SlotState } from './catalog/slot.ts';
 import type { SourceTable } from './catalog/source-table.ts';
+import { type FoundSource, findGaps, outboxLabel } from './event-gaps.ts';
 import type { Database } from './protocol/database.ts';
 import { withStop } from './writing/cut-transitions.ts';
 import { DeadLetterWriter } from './writing/dead-letter-writer.ts';
@@ -111,12 +113,34 @@ export async function prepareCapture(resources: ConnectorResources): Promise<Pre
     const { fields } = (await requireSchema(registry, tables[topic]!.shape.schemaId, topic)).type;
     rawChanges.set(topic, new RawChanges(changes, { fields, key: tables[topic]!.key }, deadLetters));
   }
+  const { gaps, eventSources } = findGaps(config, last, await findEventSources(resources, last, sources, facts));
+  for (const gap of gaps) deadLetters.addGap(gap);
   // The cut keeps its stored offsets, because after a stop within a transaction the topics end beyond them.
-  const cut = { ...last, ...position, tables, outboxes };
+  const cut = { ...last, ...position, tables, outboxes, eventSources };
   assertSoundCut(cut);
-  await lease.commit([], () => cut);
+  await lease.commit(deadLetters.builder.take(), () => cut);
   await lease.settle();
   return { cut, ends, sources, writers, rawChanges, deadLetters, router };
+}
+
+async function findEventSources(
+  { config, catalog }: ConnectorResources,
+  last: CaptureCut,
+  { stopped, failedOutboxes }: Sources,
+  tableFacts: ReadonlyMap<TableConfig, CatalogFacts>,
+): Promise<FoundSource[]> {
+  const outboxFacts = config.outboxes.length > 0 ? await catalog.facts(config.outboxes) : [];
+  const ofTables = config.tables.flatMap((table) => {
+    if (!table.changes) return [];
+    const facts = stopped.has(table) ? undefined : tableFacts.get(table);
+    const stoppedAtMs = last.tables[table.topic]?.stopped?.timeMs;
+    return { key: table.changes.topic, name: table.changes.name, facts, stoppedAtMs };
+  });
+  const ofOutboxes = config.outboxes.map((outbox, index) => {
+    const label = outboxLabel(outbox.name);
+    return { key: label, name: label, facts: failedOutboxes.has(outbox) ? undefined : outboxFacts[index] };
+  });
+  return [...ofTables, ...ofOutboxes];
 }
 
 /** Sets up the tables' topics, and enters in `ends` where each ends. */

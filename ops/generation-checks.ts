@@ -76,6 +76,17 @@ export class GenerationChecks {
     return verification;
   }
 
+  /** Says so if the generation lacks more documents than the live one. A verification expects those to be missing. */
+  async moreRejections(target: Generation, live: Generation | undefined): Promise<string | undefined> {
+    const { context, log } = this.catchUp.deployment;
+    const { name } = this.index;
+    const cuts = (await context.feed<IndexCut>(this.index).refresh(log))?.cut?.generations ?? {};
+    const countOf = ({ id }: Generation): number => (cuts[id]?.rejected ?? 0) - (cuts[id]?.cleared ?? 0);
+    if (!live || countOf(target) <= countOf(live)) return undefined;
+    const counts = `${formatCount(countOf(target))}, against ${formatCount(countOf(live))}`;
+    return `generation ${target.number} of ${name} has rejected more documents than generation ${live.number}: ${counts}. \`evert index verify ${name} --generation ${target.number}\` names them`;
+  }
+
   /** A renamed column is null under its new name in each row that the connector's snapshot has yet to reach. */
   private async awaitSnapshot({ definition }: Generation, subject: string): Promise<void> {
     const { context, registry } = this.catchUp.deployment;

@@ -40,7 +40,7 @@ export interface IndexOutcome {
   readonly percent?: number;
   /** A dry run gives the verification on which it relied. */
   readonly verification?: Verification;
-  /** Says that the generation follows a topic which nothing in the config writes any more. */
+  /** Says that the generation follows a topic which nothing in the config writes any more, or rejects more documents. */
   readonly warning?: string;
 }
 
@@ -135,9 +135,14 @@ export class IndexControl {
     return this.withOwner(async (catchUp) => {
       const checks = new GenerationChecks(this.config, this.generations, catchUp);
       const verification = getsMoreQueries && !force ? await checks.requireFit(target) : undefined;
-      if (dryRun && !isMet(state, intent))
-        return { ...this.outcome(target, 'planned', percent), verification, ...this.warnIfFrozen(target) };
-      return this.moveQueries(catchUp, target, { ...intent, force: force && !dryRun });
+      const rejections = getsMoreQueries ? await checks.moreRejections(target, state.live) : undefined;
+      const outcome =
+        dryRun && !isMet(state, intent)
+          ? { ...this.outcome(target, 'planned', percent), verification, ...this.warnIfFrozen(target) }
+          : await this.moveQueries(catchUp, target, { ...intent, force: force && !dryRun });
+      if (!rejections) return outcome;
+      this.deployment.context.logger(this.name, `warning: ${rejections}`);
+      return { ...outcome, warning: outcome.warning ? `${outcome.warning}. Also, ${rejections}` : rejections };
     });
   }
 

@@ -7,6 +7,7 @@ import { pause, SECOND_MS, withTimeout } from '../base/time.ts';
 import { tuning } from '../base/tuning.ts';
 import type { Config } from '../config/config.ts';
 import { partNameOf } from '../config/graph.ts';
+import { gapIn } from '../connectors/event-gaps.ts';
 import { progressTopic } from '../coordination/progress.ts';
 import { NONE_WAITING } from '../pipeline/dead-letters/causes.ts';
 import { DeadLetterCounter } from '../pipeline/dead-letters/counter.ts';
@@ -180,6 +181,7 @@ export class StatusMonitor {
       part,
       status: { ...status, waitingDeadLetters: waiting.count },
       failure: failure?.code === 'RESTART' ? undefined : failure,
+      withGaps: waiting.causes.flatMap(({ cause }) => gapIn(cause) ?? []),
       faults: [
         ...(deadLetters ? [deadLetters] : []),
         ...lostOffsets(part, status),

@@ -16,11 +16,15 @@ const SLOT_CHECK_EVERY_MS = 5 * SECOND_MS;
 export async function watchOutboxes(
   catalog: Pick<Catalog, 'facts'>,
   outboxes: readonly SourceOutbox[],
+  membershipOf: (outbox: string) => string | null,
   signal: AbortSignal,
 ): Promise<void> {
   while (!signal.aborted && outboxes.length > 0) {
     const facts = await catalog.facts(outboxes.map(({ config }) => config));
-    const gone = outboxes.find(({ oid }, index) => facts[index]!.origin !== oid || !facts[index]!.membership);
+    const gone = outboxes.find(({ oid, config }, index) => {
+      const { origin, membership } = facts[index]!;
+      return origin !== oid || !membership || membership !== membershipOf(config.name);
+    });
     if (gone)
       throw restartError(
         `outbox ${gone.sqlName} has been replaced or unpublished, so rows inserted just now give no events`,

@@ -22,6 +22,4 @@ export interface SnapshotDependencies {
   readonly logger: (message: string) => void;
   /** Sets the note that `evert status` shows for the connector. */
   readonly setNote: (note: string | undefined) => void;
-  /** Records that Postgres may not have sent some of a table's changes. Call it only at a barrier. */
-  readonly reportGap: (topic: string) => void;
 }

@@ -34,7 +34,7 @@ export async function refreshShape(
 
 /** Gives false if an enum was altered meanwhile, which the lock does not prevent. */
 async function adoptAtBarrier(
-  { publication, registry, check, barriers, draft, logger, reportGap }: SnapshotDependencies,
+  { publication, registry, check, barriers, draft, logger }: SnapshotDependencies,
   database: Database,
   table: TableOutput,
   signal: AbortSignal,
@@ -46,6 +46,9 @@ async function adoptAtBarrier(
   const facts = (await catalog.facts([config]))[0]!;
   if (!facts.membership || !isSameTable(draft.table(table.topic).shape, facts))
     throw restartError(`${sqlName} has been replaced or unpublished`);
+  // The next start names the gap in the stream of changes.
+  const recorded = config.changes && draft.current.eventSources?.[config.changes.topic];
+  if (recorded && recorded.membership !== facts.membership) throw restartError(`${sqlName} has been published anew`);
   const source = await check.describe(database, config, draft.table(table.topic));
   if (source.encoder.key.some(({ field }, part) => field !== encoder.key[part]?.field))
     throw restartError(`the key of ${sqlName} has been renamed`);
@@ -65,8 +68,6 @@ async function adoptAtBarrier(
     }
     const ids = await registerSchemas(registry, config, source.encoder.schema);
     const shape = shapeOf(facts, ids.schemaId, source);
-    // The snapshot brings the rows, but nothing brings the events.
-    if (draft.table(table.topic).shape.membership !== shape.membership) reportGap(table.topic);
     table.adoptSource(source);
     draft.adoptShape(table.topic, { ...ids, key: source.encoder.key, shape }, drift?.unknown);
     if (drift) logger(`${sqlName} ${drift.reason}, and is copied again`);

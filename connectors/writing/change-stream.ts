@@ -52,7 +52,7 @@ export class ChangeStream {
     private readonly dependencies: StreamDependencies,
     writers: readonly TableWriter[],
     /** The key is the topic of the table. */
-    private readonly rawChanges: ReadonlyMap<string, RawChanges>,
+    rawChanges: ReadonlyMap<string, RawChanges>,
     private readonly router: OutboxRouter,
     private readonly barriers: Pick<Barriers, 'prefix' | 'take'>,
   ) {
@@ -102,11 +102,6 @@ export class ChangeStream {
   /** Postgres sends a transaction again from its start, so the changes that an earlier run committed are skipped. */
   isChangeStored(): boolean {
     return this.transaction.changes < this.storedChanges;
-  }
-
-  /** Records that Postgres may not have sent some of a table's changes. Call it only at a barrier. */
-  reportGap(topic: string): void {
-    this.rawChanges.get(topic)?.keepGap(this.transaction);
   }
 
   private async commit(): Promise<void> {

@@ -2,13 +2,14 @@
 import { Span } from '../../base/bytes.ts';
 import { EvertError, explain, hasCode } from '../../base/errors.ts';
 import { PROGRESS_EVERY_MS } from '../../base/logger.ts';
-import { every } from '../../base/time.ts';
+import { every, isoTime } from '../../base/time.ts';
 import type { ConnectorConfig } from '../../config/config.ts';
 import type { PartContext } from '../../coordination/context.ts';
 import type { Names } from '../../coordination/names.ts';
 import { HEADER, HeaderWriter, NO_HEADERS } from '../../log/headers.ts';
 import { keptTopic } from '../../log/log.ts';
 import { RecordBatchBuilder } from '../../log/record-batch-builder.ts';
+import { type Gap, gapReason } from '../event-gaps.ts';
 import type { Transaction } from '../protocol/transaction.ts';
 
 /** This is room for the header that numbers a piece, and for what a record has besides its content. */
@@ -49,6 +50,20 @@ export class DeadLetterWriter {
       logLine(`warning: a change that cannot be written would stop every table: ${explain(error)}`);
       return new DeadLetterWriter(new RecordBatchBuilder(topic, 1), logLine, error);
     }
+  }
+
+  /** Leaves one dead letter for all the events of a gap. Where the topic is refused, there is only the warning. */
+  addGap(gap: Gap): void {
+    const reason = gapReason(gap);
+    this.logger(`warning: ${reason}`);
+    if (this.refusal) return;
+    const value = { op: 'gap', from: isoTime(gap.fromMs), until: isoTime(gap.untilMs) };
+    const headers = this.headers
+      .startFrom(NO_HEADERS)
+      .add(HEADER.error, Span.of(reason))
+      .add(HEADER.position, Span.of(`${gap.name}/${value.until}`));
+    this.builder.add(0, gap.untilMs, null, Span.of(JSON.stringify(value)), headers);
+    this.count++;
   }
 
   /** Keeps the transaction's present change, in several records if one cannot hold it. `source` is its table or stream. */

@@ -19,9 +19,6 @@ export const KEPT_BECAUSE = {
   tooLarge: 'the event is larger than topic',
 } as const;
 
-/** The cause of a dead letter that stands for changes which Postgres did not send. */
-export const GAP = 'its table was out of the publication, or that was altered, so changes may be missing';
-
 /** Tells a kept change from a row of an outbox, with which it shares a topic. */
 export function isKeptChange(cause: string): boolean {
   return Object.values(KEPT_BECAUSE).some((reason) => cause.startsWith(reason));
@@ -49,11 +46,6 @@ export class RawChanges {
   keepEncoded(transaction: Transaction, key: Span, event: Span): void {
     const { name, topic } = this.changes;
     this.deadLetters.add(name, `${KEPT_BECAUSE.tooLarge} ${topic} allows`, transaction, event, key);
-  }
-
-  /** Leaves word that the stream of changes may lack events before this transaction. */
-  keepGap(transaction: Transaction): void {
-    this.deadLetters.add(this.changes.name, GAP, transaction, Span.of(JSON.stringify({ op: 'gap' })));
   }
 
   private read(relation: Relation, buffer: Buffer, at: number): object {

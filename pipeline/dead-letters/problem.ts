@@ -2,11 +2,14 @@ import { formatCount } from '../../base/format.ts';
 import type { Problem } from '../../base/problem.ts';
 import type { Config, PartConfig } from '../../config/config.ts';
 import { holdsEvents, stagesOf } from '../../config/graph.ts';
-import { GAP, isKeptChange } from '../../connectors/writing/raw-changes.ts';
+import { gapIn } from '../../connectors/event-gaps.ts';
+import { isKeptChange } from '../../connectors/writing/raw-changes.ts';
 import { LATE } from '../../runtime/operators/operator.ts';
 import type { WaitingDeadLetters } from './causes.ts';
 
 const CAUSES_NAMED = 3;
+/** Matches the reasons for which an index rejects a value that a field of another type would hold. */
+const MISFIT = /^its .+ (is not (a number|a time|true or false)|and the field is a|a number field cannot hold)/;
 
 /** A stage keeps a name that it shares with a connector or an index, and a connector one that it shares with an index. */
 export function nameInCommands(config: Config, { kind, name }: PartConfig): string {
@@ -18,17 +21,24 @@ export function nameInCommands(config: Config, { kind, name }: PartConfig): stri
 export function deadLetterFix(part: PartConfig, { causes }: WaitingDeadLetters, name = part.name): string {
   const show = `\`evert dead-letters show ${name}\``;
   const discard = `\`evert dead-letters discard ${name}\``;
-  if (part.kind === 'table-join' || (part.kind === 'index' && !holdsEvents(part.from)))
-    return `Correct or delete the rows that ${show} names, and each clears itself.`;
-  if (part.kind === 'index') return `Correct the program that sent what ${show} shows, and run ${discard}.`;
+  const correctRows = `Correct or delete the rows that ${show} names, and each clears itself.`;
+  if (part.kind === 'table-join') return correctRows;
+  if (part.kind === 'index') {
+    const fix = holdsEvents(part.from)
+      ? `Correct the program that sent what ${show} shows, and run ${discard}.`
+      : correctRows;
+    if (!causes.some(({ cause }) => MISFIT.test(cause))) return fix;
+    const rebuild = `\`evert index rebuild ${part.name}\` and \`evert index cutover ${part.name}\``;
+    return `${fix} If the values are right, instead give their field a type that holds them in \`indexes.${part.name}\`, and run ${rebuild}.`;
+  }
   if (part.kind === 'connector') {
-    const kept = causes.filter(({ cause }) => cause !== GAP);
+    const kept = causes.filter(({ cause }) => gapIn(cause) === undefined);
     const isChange = ({ cause }: { cause: string }): boolean => isKeptChange(cause);
     const hasChanges = kept.some((one) => isChange(one) || part.outboxes.length === 0);
     const hasOutboxRows = !kept.every(isChange);
     return [
       ...(kept.length < causes.length
-        ? [`Nothing can bring back the events before a gap that ${show} shows: tell those who count on that stream.`]
+        ? [`Nothing can bring back the events of a gap that ${show} shows: tell those who count on that stream.`]
         : []),
       ...(hasOutboxRows ? [`Insert the outbox rows that ${show} shows again, corrected.`] : []),
       // Postgres has these changes, so writing them again would apply them twice.

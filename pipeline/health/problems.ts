@@ -23,6 +23,8 @@ export interface Observed {
   readonly failure?: Cause;
   /** What makes its output wrong, such as dead letters. A connector's may name its tables. */
   readonly faults: readonly Problem[];
+  /** The names of a connector's streams of changes that have a gap among its waiting dead letters. */
+  readonly withGaps?: readonly string[];
   /** How it differs from its config. */
   readonly drift?: readonly Problem[];
 }
@@ -185,7 +187,10 @@ class Walk {
   private async changes(name: string, table: TableConfig): Promise<Freshness> {
     const ofTable = await this.source(table);
     const connector = await this.part({ kind: 'connector', name: table.connector });
-    return this.record(name, ALWAYS_FRESH, [ofTable.stop?.code === 'LOADING' ? connector : ofTable]);
+    const { withGaps, faults } = this.observed.get(keyOf({ kind: 'connector', name: table.connector }))!;
+    const gap = withGaps?.includes(name) ? faults.find(({ code }) => code === 'DEAD_LETTERS') : undefined;
+    const input = ofTable.stop?.code === 'LOADING' ? connector : ofTable;
+    return this.record(name, ALWAYS_FRESH, [{ ...input, fault: input.fault ?? gap }]);
   }
 
   private async index(

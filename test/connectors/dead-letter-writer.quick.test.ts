@@ -11,6 +11,8 @@ test('a connector that is refused its dead-letter topic starts with a warning, a
   const context = { log, names: new Names(undefined), logger: (_, line) => lines.push(line) };
   const writer = await DeadLetterWriter.open(context, { name: 'db', tables: [{ changes: {} }], outboxes: [] });
   expect(lines).toEqual([expect.stringMatching(/^warning: .*not allowed/)]);
+  writer.addGap({ name: 'edits', fromMs: 0, untilMs: 1, because: 'the slot was replaced' });
+  expect([lines[1], writer.builder.take()]).toEqual([expect.stringMatching(/^warning: edits may lack events/), []]);
   expect(() => writer.add('edits', 'its table had stopped', new Transaction(), Span.of('{}'))).toThrow(
     /must be kept in _evert.connector-dead-letters.db.*not allowed/,
   );

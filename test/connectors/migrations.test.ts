@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { letters } from '../ops/dead-letters.ts';
 import {
   BIG,
   expectTopicToEqualTable,
@@ -8,7 +9,7 @@ import {
   startRunning,
   tableRows,
 } from '../support/capture.ts';
-import { connector } from '../support/project.ts';
+import { connector, EVENTS, newProject } from '../support/project.ts';
 import { FREQUENT_CATALOG_CHECKS, tune } from '../support/tuning.ts';
 import { keepRunning, problemNamed, problemsOf } from './failing.ts';
 
@@ -54,17 +55,53 @@ describe.each(RELEASES)('on the %s Postgres', (release) => {
   });
 });
 
-test('the gap in the changes of a table that has left the publication is a problem until it is discarded', async () => {
-  const project = await newCapture(TABLE, { users: { changes: 'edits' } });
+test('each gap in a stream of changes or an outbox is a problem, with its time, until it is discarded', async () => {
+  tune(FREQUENT_CATALOG_CHECKS);
+  const outboxes = { outbox: { payload: 'payload', stream: 'events' } };
+  const parts = {
+    joins: {},
+    streams: EVENTS,
+    connectors: connector({ users: { changes: 'edits' } }, { outboxes }),
+    indexes: { history: { from: 'edits', fields: { op: 'keyword' } } },
+  };
+  const tables = `${TABLE}; CREATE TABLE outbox (id serial PRIMARY KEY, payload jsonb)`;
+  const project = await newProject('embedded', parts, { tables });
+  const discardGaps = async (...expected) => {
+    const gaps = await letters(project, 'db');
+    expect(gaps.map(({ cause }) => cause.replace(/ may lack events from about \S+ to \S+, because/, ':'))).toEqual(
+      expected,
+    );
+    await project.json('dead-letters', 'discard', 'db');
+    return gaps.map(({ contents }) => contents);
+  };
   await project.catchUp();
-  await project.sql(`${publication('DROP TABLE users')}; DELETE FROM users WHERE id = 2`);
-  await expectTopicToEqualTable(project);
+
+  await project.sql('SELECT pg_drop_replication_slot($1)', [(await project.status('db')).slot.name]);
+  const lostAtMs = await project.moment();
+  await project.json('connector', 'recover');
+  await project.catchUp();
+  const [{ from, until }] = await discardGaps('edits: the slot was replaced', 'outbox outbox: the slot was replaced');
+  expect([Date.parse(from) <= lostAtMs, lostAtMs <= Date.parse(until)]).toEqual([true, true]);
+
+  project.configure({ connectors: connector({ users: {} }, { outboxes }), indexes: {} });
+  await project.catchUp();
+  project.configure(parts);
+  await project.sql('ALTER TABLE outbox RENAME TO former; CREATE TABLE outbox (LIKE former INCLUDING ALL)');
+  await project.catchUp();
+  await discardGaps('edits: it was out of the config', 'outbox outbox: its table was replaced');
+
   await keepRunning(project);
-  const { message, fix } = await problemNamed(project, 'db', 'DEAD_LETTERS');
-  expect(message).toMatch(/1 waiting dead letter: .*out of the publication/);
-  expect(fix).toMatch(/^Nothing can bring back .* Then run `evert dead-letters discard db`\.$/);
-  await project.json('dead-letters', 'discard', 'db');
-  await expect.poll(() => problemsOf(project)).toEqual([]);
+  for (const [table, name, reader] of [
+    ['users', 'edits', 'history'],
+    ['outbox', 'outbox outbox', 'events'],
+  ]) {
+    await project.sql(`${publication(`DROP TABLE ${table}`)}; ${publication(`ADD TABLE ${table}`)}`);
+    const { fix } = await problemNamed(project, 'db', 'DEAD_LETTERS');
+    expect(fix).toMatch(/^Nothing can bring back .* Then run `evert dead-letters discard db`\.$/);
+    await expect.poll(() => problemsOf(project)).toContainEqual(expect.objectContaining({ name: reader, root: 'db' }));
+    await discardGaps(`${name}: its table was out of the publication, or that was altered`);
+    await expect.poll(() => problemsOf(project)).toEqual([]);
+  }
 });
 
 test('a running connector notices one such change after another', async () => {

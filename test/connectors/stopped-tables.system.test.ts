@@ -157,7 +157,8 @@ test('a table that is swapped for another is copied, and the changes from before
   await expectToFlow(project, 'users');
   await project.sql(`DELETE FROM old_6; UPDATE users SET name = 'Newer'`);
   await expectToFlow(project, 'users');
-  expect((await keptChanges(project)).map((bytes) => JSON.parse(bytes).before)).toEqual([{ id: '1' }]);
+  const kept = (await keptChanges(project)).map((bytes) => JSON.parse(bytes));
+  expect(kept).toMatchObject([{ op: 'gap' }, { before: { id: '1' } }, { op: 'gap' }]);
 });
 
 test('a table that the role may no longer read stops alone, until the advised grant', async () => {

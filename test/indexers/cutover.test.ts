@@ -133,6 +133,22 @@ describe.each(BACKENDS)('on %s', (backend) => {
   );
 });
 
+test('a cutover warns of documents that only the new generation rejects, and the advice names the type', async () => {
+  const project = await newIndexed('sqlite', { fields: { name: 'keyword' } });
+  await project.sql(`INSERT INTO users VALUES (1, '7'), (2, 'S1')`);
+  await project.catchUp();
+  const moveTo = async (type) => {
+    project.define({ fields: { name: type } });
+    await project.control('rebuild');
+    return project.control('cutover');
+  };
+  expect((await moveTo('number')).warning).toContain('more documents than generation 1: 1, against 0');
+  const { problems } = await project.use((evert) => evert.status());
+  expect(problems.find(({ code }) => code === 'REJECTED').fix).toContain('a type that holds them in `indexes.people`');
+  await project.control('drop');
+  expect(await moveTo('keyword')).not.toHaveProperty('warning');
+});
+
 test('a rebuild refuses a source whose start has been deleted, unless it is forced', async () => {
   const project = await newIndexed('sqlite', { from: 'events', fields: { n: 'number' } });
   for (const n of range(3)) await project.produce([{ n, at: 0 }]);

@@ -10,6 +10,7 @@ import { PART_SECTIONS } from '../../config/file-format.ts';
 import { stagesOf } from '../../config/graph.ts';
 import { loadConfig } from '../../config/load.ts';
 import { describeAll } from '../../connectors/catalog/readiness.ts';
+import { describeTable } from '../../connectors/catalog/source-table.ts';
 import { Database } from '../../connectors/protocol/database.ts';
 import { postgresProgram } from '../../dev/postgres.ts';
 import { freePort } from '../../dev/server-process.ts';
@@ -108,8 +109,10 @@ test('every config sample plans against the example, and every sample of a test 
     // This does not use `check`, which would call the servers that a sample names.
     const shapes = newShapes(config.names, { findTable: nothing, findVersion: nothing });
     for (const connector of config.connectors.all()) {
-      const { tables } = await Database.use(connector.url, {}, (database) => describeAll(database, connector));
-      for (const table of tables) shapes.describe(table);
+      await Database.use(connector.url, {}, async (database) => {
+        const examine = async (table) => ({ source: await describeTable(database, table) });
+        for (const table of (await describeAll(database, connector, examine)).tables) shapes.describe(table);
+      });
     }
     for (const stage of stagesOf(config)) expect(await shapes.plan(stage)).toBeDefined();
     for (const index of config.indexes.all()) expect(await shapes.definition(index)).toBeDefined();

@@ -36,7 +36,7 @@ const READERS = {
   async 'a join of tables'(cut) {
     const context = { log: { reader() {} }, feed: () => ({ latest: { cut }, refresh() {} }) };
     const input = new Input(0, TOPIC, 0, 0);
-    const table = new UpstreamTable(context, { topic: TOPIC, part: WRITER }, [input]);
+    const table = new UpstreamTable(context, { topic: TOPIC, part: WRITER, hasNewSchema: () => false }, [input]);
     await table.poll();
     return async (fetched) => {
       input.accept(fetched);

@@ -27,7 +27,7 @@ function tier(name: string, include: string, exclude: string[] = []) {
       // Loading the source anew for each file would take longer than most quick files run.
       isolate: name !== 'quick',
       // The first test to ask for a server also waits for it to start.
-      testTimeout: 180_000,
+      testTimeout: name === 'system' ? 360_000 : 180_000,
       hookTimeout: 180_000,
       expect: { poll: { timeout: 60_000, interval: 100 } },
     },

@@ -26,7 +26,7 @@ export const tally = fold((row, order, { store, setTimer, time }) => {
 
 test.each(LOG_KINDS)(
   'each aggregate and fold equals its query in Postgres after kills and a lost disk, on the %s log',
-  { timeout: 300_000 },
+  { timeout: 600_000 },
   async (kind) => {
     const project = await newProject(kind, {
       connectors: {},

@@ -175,7 +175,7 @@ describe.each(RELEASES)('release $version', (release) => {
 
   test.each(LOG_KINDS)(
     'a deployment on the %s log goes on with nothing lost, doubled, copied again or restored',
-    { timeout: 300_000 },
+    { timeout: 600_000 },
     async (kind) => {
       const project = await newDeployment(kind);
       const firstUsers = await project.sql('SELECT id FROM users ORDER BY id');

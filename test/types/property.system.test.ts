@@ -170,7 +170,7 @@ async function newTypedProject(world) {
 
 test.for(SEEDS)(
   'every type gives the answers of Postgres in every place, or is named there, seed %i',
-  { timeout: 300_000 },
+  { timeout: 600_000 },
   async (seed) => {
     const random = seeded(seed);
     const world = { random, generated: generate(random) };

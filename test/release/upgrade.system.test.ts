@@ -227,6 +227,12 @@ test("the first release refuses a connector's cut of format 2, and goes on from 
     project.configure({ connectors: connector() });
   };
 
+  await storeIn(1);
+  await project.sql("INSERT INTO users VALUES (3, 'third')");
+  await first.run('run', '--until-caught-up');
+  const captured = (await project.read('users')).map(({ value }) => value).sort((a, b) => a.id - b.id);
+  expect(captured).toEqual(await project.sql('SELECT id, name FROM users ORDER BY id'));
+
   await storeIn(2);
   await project.sql("INSERT INTO users VALUES (2, 'second')");
   // The command prints no code, and these are the words of NEWER_FORMAT.
@@ -234,10 +240,4 @@ test("the first release refuses a connector's cut of format 2, and goes on from 
     code: 1,
     stderr: expect.stringMatching(/has format version 2, and this release reads version 1\s+Upgrade Evert/),
   });
-
-  await storeIn(1);
-  await project.sql("INSERT INTO users VALUES (3, 'third')");
-  await first.run('run', '--until-caught-up');
-  const captured = (await project.read('users')).map(({ value }) => value).sort((a, b) => a.id - b.id);
-  expect(captured).toEqual(await project.sql('SELECT id, name FROM users ORDER BY id'));
 });
